@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(poolwatch VERSION 0.1.0 DESCRIPTION "Thread-pool starvation detector" LANGUAGES C)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+option(POOLWATCH_WERROR "Treat compiler warnings as errors" OFF)
+option(POOLWATCH_SANITIZE "Build the analyzer and its tests with ASan and UBSan" OFF)
+option(BUILD_TESTING "Build the tests" ON)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
+
+add_library(strict_warnings INTERFACE)
+target_compile_options(strict_warnings INTERFACE
+  -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes -Wmissing-prototypes
+  -Wwrite-strings $<$<BOOL:${POOLWATCH_WERROR}>:-Werror>)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(preload)
+add_subdirectory(analyzer)
+add_subdirectory(samples)
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

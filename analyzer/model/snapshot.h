@@ -1,0 +1,138 @@
+/* One look at one process: its threads and the pools that they form. */
+#pragma once
+
+#include "base/arena.h"
+#include "model/wait.h"
+
+#include <sys/types.h>
+
+enum run_state {
+    RUN_UNKNOWN, /* the kernel was not asked */
+    RUN_RUNNING, /* or ready to */
+    RUN_WAITING,
+    RUN_STOPPED, /* by a signal, a debugger or a freezer */
+};
+
+enum { SYSCALL_NONE = -1, SYSCALL_UNKNOWN = -2 };
+
+struct kernel_state {
+    enum run_state state;
+    long syscall;
+    uint64_t arguments[6];
+    uint64_t sp, pc;  /* 0 if unknown */
+    uint64_t cpu_ns;  /* spent running or ready to run */
+    uint64_t wakeups; /* times it got a CPU; while this stands still, so does the thread */
+};
+
+enum activity {
+    ACTIVITY_RUNNING,
+    ACTIVITY_IDLE,    /* waits for work, and would take it */
+    ACTIVITY_BLOCKED, /* waits, sleeps or polls inside a task */
+};
+
+struct thread {
+    pid_t tid;       /* as this analyzer sees it */
+    pid_t inner_tid; /* as its own PID namespace does: what mutexes and runtimes hold */
+    const char *name;
+    struct kernel_state kernel;
+    int64_t still_ms; /* how long it has been seen not to run at all */
+
+    struct wait wait;
+    const struct stack *stack; /* NULL until somebody needs it; a runtime may put its own here */
+    bool managed;              /* its libc calls are a runtime's, and say nothing about pools */
+
+    /* Known only from a record. */
+    uint64_t hook_frame;   /* frame address of the hook that it waits in, or 0 */
+    int accepts_on;        /* the listening descriptor that it last accepted from, or -1 */
+    struct pool *feeds;    /* the pool that it last submitted to */
+
+    struct pool *pool;
+    enum activity activity; /* of a worker */
+    struct thread *prev, *next; /* among the workers of `pool` */
+};
+
+enum { QUEUE_UNKNOWN = -1 };
+
+/* Queued tasks that were submitted from one place. */
+struct origin {
+    const struct stack *site;
+    int64_t count;
+    struct origin *prev, *next;
+};
+
+struct pool {
+    uint64_t id;         /* the same in every look at this process */
+    const char *name;    /* one that its owner would know */
+    const char *library; /* "GThreadPool", ".NET ThreadPool"; NULL if hand-written or unknown */
+    const struct stack *created_at;
+    const char *stopgap; /* how to give it more threads, if its runtime has a way */
+
+    struct thread *workers;
+    int worker_count;
+    int max_workers;     /* 0 if unknown or unlimited */
+    bool can_grow;       /* known to add a worker when work waits */
+    bool must_not_block; /* a scheduler for which all workers blocked is a fault, queue or no */
+    bool tentative;      /* threads that only look alike: never more than a suspect */
+
+    int64_t queued; /* never more than the truth; 0 only if it is empty; or QUEUE_UNKNOWN */
+    struct origin *origins;
+    /* Changes whenever a task ends or moves data. A new worker's first task is no progress. */
+    uint64_t progress;
+    uint64_t tasks_started; /* so far; 0 if unknown */
+
+    /* Set by the stall clocks, not by sources. */
+    int64_t stalled_ms; /* every worker blocked, with no progress */
+    int64_t starved_ms; /* and work queued throughout */
+    int64_t steady_ms;  /* since it last added a worker */
+
+    struct pool *prev, *next;
+};
+
+/* A wait of a worker for its own pool that a spare worker ended. */
+struct hazard {
+    const struct pool *pool;
+    pid_t tid;
+    enum wait_kind wait;
+    const struct stack *stack;
+    const struct stack *submitted_at;
+    const char *inferred_from; /* NULL if proven */
+    struct hazard *prev, *next;
+};
+
+/* Something that could not be seen, in one line. */
+struct caveat {
+    const char *text;
+    bool blind; /* so much that finding nothing does not mean healthy */
+    struct caveat *prev, *next;
+};
+
+struct snapshot {
+    struct arena arena; /* owns all below, but for stacks and names that outlive the look */
+    pid_t pid;
+    const char *program;
+    struct thread *threads; /* by ascending inner_tid */
+    size_t thread_count;
+    struct pool *pools;
+    struct hazard *hazards; /* new since the last look */
+    struct caveat *caveats;
+};
+
+void snapshot_init(struct snapshot *snapshot, pid_t pid, const char *program);
+void snapshot_deinit(struct snapshot *snapshot);
+
+/* NULL if there is none. */
+struct thread *snapshot_thread(const struct snapshot *snapshot, pid_t inner_tid);
+
+/* A pool with no workers and an unknown queue. */
+struct pool *snapshot_add_pool(struct snapshot *snapshot, uint64_t id, const char *name);
+void pool_add_worker(struct pool *pool, struct thread *thread, enum activity activity);
+int pool_count(const struct pool *pool, enum activity activity);
+
+struct need *need_pool(struct snapshot *snapshot, struct pool *pool, const char *inferred_from);
+struct need *need_thread(struct snapshot *snapshot, struct thread *thread,
+                         const char *inferred_from);
+/* NEED_ALL, NEED_ANY or NEED_OUTSIDE. */
+struct need *need_new(struct snapshot *snapshot, enum need_kind kind);
+void need_add_part(struct need *whole, struct need *part);
+
+void snapshot_add_caveat(struct snapshot *snapshot, const char *text, bool blind);

@@ -1,0 +1,37 @@
+/* Native stacks and symbols of one target. All results live as long as the `struct stacks`, and
+ * equal stacks are one object. Nothing is loaded until it is needed. */
+#pragma once
+
+#include "target/target.h"
+
+struct stacks;
+
+/* `debug_dirs` is NULL-terminated, or NULL. It and the target must outlive the result. */
+struct stacks *stacks_open(struct target *target, const char *const *debug_dirs);
+void stacks_close(struct stacks *stacks);
+
+/* Of an inspected thread, from `hook_frame` if it has one. NULL if it cannot be unwound, as when it
+ * is running. No frame of libpoolwatch.so shows, except as the name of the call that it hooks. */
+const struct stack *stacks_of_thread(struct stacks *stacks, const struct thread *thread);
+
+/* From a copy of a thread's stack that begins at a hook's frame address, which holds the caller's
+ * frame pointer and then the return address. */
+const struct stack *stacks_of_copy(struct stacks *stacks, uint64_t hook_frame, const void *bytes,
+                                   size_t size);
+
+/* The frames, inlined ones included, of the call that returns to `return_address`. */
+const struct stack *stacks_of_call(struct stacks *stacks, uint64_t return_address);
+
+/* NULL if unknown. */
+const char *stacks_function_at(struct stacks *stacks, uint64_t address);
+
+/* The address of a symbol in the module that `mapping` belongs to, or 0. For a static symbol,
+ * `source_file` may name the file symbol that it must follow; else it is NULL. */
+uint64_t stacks_find_symbol(struct stacks *stacks, const struct mapping *mapping, const char *name,
+                            const char *source_file);
+
+/* Names the frames of a saved stack again, from debug files found by build id. */
+struct namer;
+struct namer *namer_open(const char *const *debug_dirs);
+void namer_close(struct namer *namer);
+const struct stack *namer_rename(struct namer *namer, const struct stack *saved);
