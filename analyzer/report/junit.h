@@ -1,0 +1,9 @@
+/* JUnit XML: one test case for each finding, and one for the run. */
+#pragma once
+
+#include "report/summary.h"
+
+#include <stdio.h>
+
+/* `findings` is a list, or NULL. Those weaker than the summary's `fail_on` pass, with output. */
+void junit_write(FILE *out, const struct finding *findings, const struct summary *summary);
