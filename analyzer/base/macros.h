@@ -6,4 +6,4 @@
 
 /* Declares `item` and points it at each of `count` elements in turn. */
 #define FOR_EACH(item, array, count) \
-    for (__typeof__(&(array)[0]) item = (array); item != (array) + (count); item++)
+    for (__typeof__(*(array)) *item = (array); item != (array) + (count); item++)
