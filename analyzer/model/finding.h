@@ -25,13 +25,7 @@ enum cause {
     CAUSES
 };
 
-enum awaits {
-    AWAITS_UNKNOWN,
-    AWAITS_OWN_POOL,
-    AWAITS_OTHER_POOL,
-    AWAITS_THREAD,
-    AWAITS_KINDS
-};
+enum awaits { AWAITS_UNKNOWN, AWAITS_OWN_POOL, AWAITS_OTHER_POOL, AWAITS_THREAD, AWAITS_KINDS };
 
 /* One thread's wait for one task. */
 struct awaited_task {

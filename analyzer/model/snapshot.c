@@ -34,6 +34,7 @@ struct pool *snapshot_add_pool(struct snapshot *snapshot, uint64_t id, const cha
 {
     struct pool *pool = ARENA_NEW(&snapshot->arena, struct pool);
     pool->id = id;
+    pool->index = snapshot->pool_count++;
     pool->name = arena_strdup(&snapshot->arena, name);
     pool->queued = QUEUE_UNKNOWN;
     DL_APPEND(snapshot->pools, pool);
@@ -55,6 +56,14 @@ int pool_count(const struct pool *pool, enum activity activity)
     DL_FOREACH(pool->workers, worker)
         count += worker->activity == activity;
     return count;
+}
+
+bool pool_is_all_blocked(const struct pool *pool)
+{
+    for (const struct thread *worker = pool->workers; worker; worker = worker->next)
+        if (worker->activity != ACTIVITY_BLOCKED)
+            return false;
+    return pool->workers != NULL;
 }
 
 struct need *need_new(struct snapshot *snapshot, enum need_kind kind)

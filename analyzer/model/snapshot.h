@@ -42,12 +42,12 @@ struct thread {
     bool managed;              /* its libc calls are a runtime's, and say nothing about pools */
 
     /* Known only from a record. */
-    uint64_t hook_frame;   /* frame address of the hook that it waits in, or 0 */
-    int accepts_on;        /* the listening descriptor that it last accepted from, or -1 */
-    struct pool *feeds;    /* the pool that it last submitted to */
+    uint64_t hook_frame; /* frame address of the hook that it waits in, or 0 */
+    int accepts_on;      /* the listening descriptor that it last accepted from, or -1 */
+    struct pool *feeds;  /* the pool that it last submitted to */
 
     struct pool *pool;
-    enum activity activity; /* of a worker */
+    enum activity activity;     /* of a worker */
     struct thread *prev, *next; /* among the workers of `pool` */
 };
 
@@ -62,6 +62,7 @@ struct origin {
 
 struct pool {
     uint64_t id;         /* the same in every look at this process */
+    size_t index;        /* among the pools of this snapshot */
     const char *name;    /* one that its owner would know */
     const char *library; /* "GThreadPool", ".NET ThreadPool"; NULL if hand-written or unknown */
     const struct stack *created_at;
@@ -90,7 +91,8 @@ struct pool {
 
 /* A wait of a worker for its own pool that a spare worker ended. */
 struct hazard {
-    const struct pool *pool;
+    struct pool *pool;
+    int workers; /* at the time */
     pid_t tid;
     enum wait_kind wait;
     const struct stack *stack;
@@ -113,6 +115,7 @@ struct snapshot {
     struct thread *threads; /* by ascending inner_tid */
     size_t thread_count;
     struct pool *pools;
+    size_t pool_count;
     struct hazard *hazards; /* new since the last look */
     struct caveat *caveats;
 };
@@ -127,6 +130,7 @@ struct thread *snapshot_thread(const struct snapshot *snapshot, pid_t inner_tid)
 struct pool *snapshot_add_pool(struct snapshot *snapshot, uint64_t id, const char *name);
 void pool_add_worker(struct pool *pool, struct thread *thread, enum activity activity);
 int pool_count(const struct pool *pool, enum activity activity);
+bool pool_is_all_blocked(const struct pool *pool);
 
 struct need *need_pool(struct snapshot *snapshot, struct pool *pool, const char *inferred_from);
 struct need *need_thread(struct snapshot *snapshot, struct thread *thread,

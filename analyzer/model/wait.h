@@ -7,7 +7,7 @@
 enum { ENDLESS_TIMEOUT_S = 60 };
 
 enum wait_kind {
-    WAIT_NONE, /* running, or not known */
+    WAIT_NONE,   /* running, or not known */
     WAIT_RESULT, /* a future, a task handle */
     WAIT_ALL,    /* several results */
     WAIT_ANY,    /* one of several results */
@@ -55,10 +55,11 @@ struct need {
 
 struct wait {
     enum wait_kind kind;
-    uint64_t object; /* the address waited on, if any */
-    int fd;          /* the descriptor waited on, or -1 */
-    bool expires;    /* ends by itself within ENDLESS_TIMEOUT_S */
-    bool repeats;    /* known to start over when it expires: a polling or retry loop */
+    uint64_t object;   /* the address waited on, if any */
+    int fd;            /* the descriptor waited on, or -1 */
+    bool peer_is_self; /* `fd` is connected to a port that this process listens on */
+    bool expires;      /* ends by itself within ENDLESS_TIMEOUT_S */
+    bool repeats;      /* known to start over when it expires: a polling or retry loop */
     /* NULL if unknown. Then a wait that expires or is for I/O may end at any time, and any other
      * needs some thread of the process to be going. */
     struct need *need;

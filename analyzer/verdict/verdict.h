@@ -1,4 +1,5 @@
-/* From pools to findings. Pure: no I/O, no clock, no state. Results live in the snapshot's arena. */
+/* From pools to findings. Pure: no I/O, no clock, no state. Results live in the snapshot's arena.
+ */
 #pragma once
 
 #include "model/finding.h"
