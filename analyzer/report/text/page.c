@@ -1,0 +1,35 @@
+#include "report/text/page.h"
+
+#include "base/macros.h"
+#include "report/words/escape.h"
+
+const struct detail every_detail = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX};
+
+const char *inked(const struct page *page, enum ink ink, const char *text)
+{
+    static const char *const codes[] = {[INK_BOLD] = "1",
+                                        [INK_DIM] = "2",
+                                        [INK_RED] = "1;31",
+                                        [INK_YELLOW] = "1;33",
+                                        [INK_GREEN] = "1;32"};
+    if (!page->style.colour || ink == INK_PLAIN)
+        return text;
+    return arena_printf(page->arena, "\033[%sm%s\033[0m", codes[ink], text);
+}
+
+enum ink ink_of_kind(enum finding_kind kind)
+{
+    return kind >= FINDING_STARVATION ? INK_RED : INK_YELLOW;
+}
+
+const char *padded(const struct page *page, const char *text, size_t width)
+{
+    size_t spaces = width - MIN(width, character_count(text));
+    return arena_printf(page->arena, "%s%*s", text, (int)spaces, "");
+}
+
+void print_labelled(const struct page *page, const char *label, const char *text)
+{
+    if (*text)
+        fprintf(page->out, "  %s: %s\n", inked(page, INK_BOLD, label), text);
+}

@@ -1,0 +1,115 @@
+/* Groups of threads and their stacks. */
+#include "base/macros.h"
+#include "report/text/page.h"
+#include "report/words/escape.h"
+#include "report/words/fold.h"
+#include "report/words/sentences.h"
+#include "report/words/terms.h"
+
+#include <utlist.h>
+
+enum { NARROWEST_COLUMN = 20, WIDEST_COLUMN = 56, CALLERS_IN_BRIEF = 2 };
+
+static void print_aside(const struct page *page, const char *text)
+{
+    if (*text)
+        fprintf(page->out, "        %s\n", inked(page, INK_DIM, text));
+}
+
+static void print_row(const struct page *page, const struct row *row, size_t column)
+{
+    const struct frame *frame = row->frame;
+    const char *text = say_function(page->arena, frame);
+    const char *source = say_both(page->arena, say_source(page->arena, frame), " ",
+                                  frame->guessed ? "(guessed)" : "");
+    if (*source)
+        text = say_both(page->arena, padded(page, text, column), " ", source);
+    if (row->guilty)
+        fprintf(page->out, "      %s %s\n", inked(page, INK_RED, ">"), inked(page, INK_BOLD, text));
+    else
+        fprintf(page->out, "        %s\n", inked(page, frame->library ? INK_DIM : INK_PLAIN, text));
+}
+
+static void print_stack(const struct page *page, const struct stack *stack)
+{
+    struct folded folded = (page->style.all ? unfolded_stack : fold_stack)(page->arena, stack);
+    if (!folded.count) {
+        print_aside(page, "(no stack)");
+        return;
+    }
+    /* The limit counts from the guilty frame outwards, where the rest of the story is. */
+    size_t shown = 0, column = NARROWEST_COLUMN;
+    while (!folded.rows[shown].guilty && shown + 1 < folded.count)
+        shown++;
+    shown += MIN(page->detail.frames, folded.count - shown);
+    if (shown + 1 == folded.count)
+        shown++; /* it takes no more room than saying that it is left out */
+
+    FOR_EACH(row, folded.rows, shown) {
+        size_t width = character_count(say_function(page->arena, row->frame)) + 1;
+        column = width <= WIDEST_COLUMN ? MAX(column, width) : column;
+    }
+    FOR_EACH(row, folded.rows, shown) {
+        print_row(page, row, column);
+        if (row->repeats || row + 1 < folded.rows + shown)
+            print_aside(page, say_left_out(page->arena, row));
+    }
+    if (shown < folded.count) {
+        size_t outer = stack->frames + stack->depth - folded.rows[shown].frame;
+        print_aside(
+            page, say_both(page->arena, "...", " ", say_count(page->arena, outer, "outer frame")));
+    }
+}
+
+static void print_tasks(const struct page *page, const struct waiters *waiters, bool past)
+{
+    size_t count = 0, limit = page->detail.tasks;
+    const struct awaited_task *task;
+    DL_FOREACH(waiters->tasks, task)
+        if (count++ < limit || (count - 1 == limit && !task->next))
+            fprintf(page->out, "    %s\n", say_task(page->arena, task, past));
+    if (limit && count > limit && count - limit > 1)
+        fprintf(page->out, "    and %s\n", say_count(page->arena, count - limit, "more such wait"));
+}
+
+const char *say_waiters_briefly(const struct page *page, const struct party *party,
+                                const struct waiters *waiters)
+{
+    struct arena *arena = page->arena;
+    const char *text = say_both(arena, say_members(arena, party, waiters->count), " ",
+                                say_wait(arena, waiters, false));
+    if (!stack_culprit(waiters->stack))
+        return text;
+    return say_both(arena, text, " in ", say_call_chain(arena, waiters->stack, CALLERS_IN_BRIEF));
+}
+
+static void print_group(const struct page *page, const struct party *party,
+                        const struct waiters *waiters, bool past)
+{
+    struct arena *arena = page->arena;
+    fprintf(page->out, "  %s (%s) %s\n", say_members(arena, party, waiters->count),
+            say_tids(arena, waiters->tids, waiters->count), say_wait(arena, waiters, past));
+    print_stack(page, waiters->stack);
+    print_tasks(page, waiters, past);
+}
+
+void print_waiters(const struct page *page, const struct party *party, size_t stacks, bool past)
+{
+    size_t index = 0, other_threads = 0, other_stacks = 0;
+    const struct waiters *waiters;
+    DL_FOREACH(party->waiters, waiters) {
+        if (index < stacks) {
+            print_group(page, party, waiters, past);
+        } else if (index - stacks < page->detail.briefs || (!other_stacks && !waiters->next)) {
+            fprintf(page->out, "  %s\n", say_waiters_briefly(page, party, waiters));
+        } else {
+            other_threads += waiters->count;
+            other_stacks++;
+        }
+        index++;
+    }
+    if (other_stacks)
+        fprintf(page->out, "  and %s with %s (--all shows them)\n",
+                say_members(page->arena, party, other_threads),
+                say_count(page->arena, other_stacks, "other stack"));
+}

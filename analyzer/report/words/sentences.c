@@ -1,0 +1,305 @@
+#include "report/words/sentences.h"
+
+#include "report/words/names.h"
+#include "report/words/terms.h"
+
+#include <inttypes.h>
+#include <utlist.h>
+
+const struct frame *finding_culprit(const struct finding *finding)
+{
+    const struct waiters *waiters;
+    DL_FOREACH(finding->parties->waiters, waiters)
+        if (stack_culprit(waiters->stack))
+            return stack_culprit(waiters->stack);
+    return NULL;
+}
+
+static const char *say_partners(struct arena *arena, const struct finding *finding,
+                                const char *unknown)
+{
+    const struct party *party, *first = NULL;
+    size_t count = 0;
+    DL_FOREACH(finding->parties, party)
+        if (party->role == ROLE_PARTNER && count++ == 0)
+            first = party;
+    if (count > 1)
+        return say_count(arena, count, "other");
+    return first ? say_party(arena, first) : unknown;
+}
+
+const char *say_headline(struct arena *arena, const struct finding *finding)
+{
+    const char *cause = say_party(arena, finding->parties);
+    if (finding->kind == FINDING_HAZARD)
+        return arena_printf(arena, "%s waited on itself, and a spare worker saved it", cause);
+
+    switch (finding->cause) {
+    case CAUSE_GROWTH:
+        return arena_printf(arena, "%s only moves by adding workers, which block in turn", cause);
+    case CAUSE_SELF:
+        return arena_printf(arena, "%s is waiting on itself", cause);
+    case CAUSE_POOL_CYCLE:
+    case CAUSE_THREAD:
+        return arena_printf(
+            arena, "%s and %s are waiting on each other", cause,
+            say_partners(arena, finding,
+                         finding->cause == CAUSE_THREAD ? "a thread" : "another pool"));
+    case CAUSE_LOCK:
+        return arena_printf(arena, "%s is waiting for a lock whose owner waits for the pool",
+                            cause);
+    case CAUSE_SOCKET:
+        return arena_printf(arena, "%s is waiting on a connection that only it can serve", cause);
+    case CAUSE_LOCK_CYCLE:
+        return "threads in a lock cycle each hold a lock that the next one wants";
+    default:
+        if (finding->kind == FINDING_SUSPECT)
+            return arena_printf(arena, "all of %s is blocked, and work may be waiting", cause);
+        return arena_printf(arena, "%s has no worker left for its queue", cause);
+    }
+}
+
+const char *say_gist(struct arena *arena, const struct finding *finding)
+{
+    const struct frame *culprit = finding_culprit(finding);
+    const char *where =
+        culprit ? say_both(arena, say_function(arena, culprit), " ", say_source(arena, culprit))
+                : say_party(arena, finding->parties);
+    return arena_printf(arena, "%s in %s", kind_names[finding->kind], where);
+}
+
+const char *say_evidence(struct arena *arena, const struct finding *finding)
+{
+    if (finding->inferred_from)
+        return say_both(arena, "inferred", "; ", say_prose(arena, finding->inferred_from));
+    if (finding->kind == FINDING_HAZARD)
+        return "proven; the wait was for a particular task of this pool";
+    return "proven; every wait is for a particular task or lock";
+}
+
+const char *say_risk(struct arena *arena, const struct finding *finding)
+{
+    if (finding->kind != FINDING_HAZARD)
+        return "";
+    if (finding->tasks_to_deadlock <= 0)
+        return "as many such tasks at once as the pool can have workers would deadlock it";
+    if (finding->tasks_to_deadlock == 1)
+        return "a single such task can deadlock the pool";
+    return arena_printf(arena, "%s like this one would deadlock the pool",
+                        say_count(arena, finding->tasks_to_deadlock, "overlapping task"));
+}
+
+const char *say_provenance(struct arena *arena, const struct party *party)
+{
+    const struct frame *creator = stack_culprit(party->created_at);
+    const char *library = party->library ? say_name(arena, party->library) : "";
+    if (!creator || creator->library)
+        return library;
+    return say_both(arena, library, ", ",
+                    arena_printf(arena, "created at %s", say_place(arena, creator)));
+}
+
+const char *say_members(struct arena *arena, const struct party *party, size_t count)
+{
+    return say_count(arena, count, party->is_pool ? "worker" : "thread");
+}
+
+const char *say_state(struct arena *arena, const struct party *party)
+{
+    const char *text = arena_printf(arena, "%s of %s blocked", say_number(arena, party->blocked),
+                                    say_members(arena, party, party->workers));
+    if (party->stalled_ms > 0)
+        text = say_both(arena, text, " for ", say_duration(arena, party->stalled_ms));
+    if (party->max_workers > party->workers)
+        text = arena_printf(arena, "%s (it may grow to %s)", text,
+                            say_number(arena, party->max_workers));
+    if (!party->is_pool)
+        return text;
+    if (party->queued < 0)
+        return say_both(arena, text, ", ", "queue not visible");
+    return arena_printf(arena, "%s, %s queued", text, say_count(arena, party->queued, "task"));
+}
+
+const char *say_origins(struct arena *arena, const struct party *party, size_t limit)
+{
+    const char *text = "";
+    uint64_t places = 0, other_tasks = 0;
+    const struct origin *origin;
+    DL_FOREACH(party->origins, origin) {
+        if (places++ < limit)
+            text = say_both(arena, text, ", ",
+                            say_both(arena, say_number(arena, origin->count), " from ",
+                                     say_site(arena, origin->site)));
+        else
+            other_tasks += origin->count;
+    }
+    if (places <= limit)
+        return text;
+    return arena_printf(arena, "%s, %s from %s", text, say_number(arena, other_tasks),
+                        say_count(arena, places - limit, "other place"));
+}
+
+/* What the threads do, as a regular verb and what follows it. */
+struct action {
+    const char *verb, *object;
+};
+
+static struct action action_on_pool(struct arena *arena, const struct waiters *waiters,
+                                    const char *pool)
+{
+    const char *what = waiters->count == 1 ? "for a task queued to" : "for tasks queued to";
+    switch (waiters->wait) {
+    case WAIT_ROOM:
+        what = "for room in the queue of";
+        break;
+    case WAIT_ALL:
+        what = "for all of several tasks of";
+        break;
+    case WAIT_ANY:
+        what = "for any of several tasks of";
+        break;
+    case WAIT_READ:
+    case WAIT_WRITE:
+    case WAIT_POLL:
+        what = "for an answer from";
+        break;
+    case WAIT_LOCK:
+        what = "for a lock held by";
+        break;
+    default:
+        break;
+    }
+    bool polls = waiters->wait == WAIT_SLEEP || waiters->repeats;
+    return (struct action){polls ? "poll" : "wait", say_both(arena, what, " ", pool)};
+}
+
+static struct action action_on_thread(struct arena *arena, const struct waiters *waiters)
+{
+    const char *thread = arena_printf(arena, "thread %d", waiters->awaited_tid);
+    if (waiters->awaited_name)
+        thread = arena_printf(arena, "%s \"%s\"", thread, say_name(arena, waiters->awaited_name));
+    if (waiters->wait == WAIT_LOCK)
+        return (struct action){"wait", arena_printf(arena, "for a lock held by %s", thread)};
+    const char *until = waiters->wait == WAIT_JOIN ? " to end" : "";
+    return (struct action){"wait", arena_printf(arena, "for %s%s", thread, until)};
+}
+
+static struct action action_of(struct arena *arena, const struct waiters *waiters)
+{
+    static const struct action plain[WAIT_KINDS] = {
+        [WAIT_RESULT] = {"wait", "for a result"},
+        [WAIT_ALL] = {"wait", "for all of several results"},
+        [WAIT_ANY] = {"wait", "for any of several results"},
+        [WAIT_CONDVAR] = {"wait", "on a condition variable"},
+        [WAIT_SEMAPHORE] = {"wait", "on a semaphore"},
+        [WAIT_FUTEX] = {"wait", "to be woken"},
+        [WAIT_BARRIER] = {"wait", "at a barrier"},
+        [WAIT_LOCK] = {"wait", "for a lock"},
+        [WAIT_JOIN] = {"wait", "for a thread to end"},
+        [WAIT_ROOM] = {"wait", "for room in a full queue"},
+        [WAIT_SLEEP] = {"sleep", ""},
+        [WAIT_READ] = {"wait", "for input"},
+        [WAIT_WRITE] = {"wait", "to write"},
+        [WAIT_ACCEPT] = {"wait", "for a connection"},
+        [WAIT_POLL] = {"wait", "for I/O"},
+        [WAIT_SYSTEM] = {"wait", "in a system call"},
+    };
+    if (waiters->activity == ACTIVITY_IDLE)
+        return (struct action){"wait", "for work"};
+    if (waiters->awaits == AWAITS_OWN_POOL)
+        return action_on_pool(arena, waiters, "this pool");
+    if (waiters->awaits == AWAITS_OTHER_POOL)
+        return action_on_pool(
+            arena, waiters,
+            arena_printf(arena, "pool \"%s\"", say_name(arena, waiters->awaited_name)));
+    if (waiters->awaits == AWAITS_THREAD)
+        return action_on_thread(arena, waiters);
+    struct action action = plain[waiters->wait];
+    if (!action.verb)
+        return (struct action){waiters->activity == ACTIVITY_RUNNING ? "run" : "wait", ""};
+    if (waiters->repeats)
+        action.object = say_both(arena, action.object, " ", "in a loop");
+    return action;
+}
+
+const char *say_wait(struct arena *arena, const struct waiters *waiters, bool past)
+{
+    struct action action = action_of(arena, waiters);
+    const char *verb =
+        past ? "waited" : say_both(arena, action.verb, "", waiters->count == 1 ? "s" : "");
+    const char *text = say_both(arena, verb, " ", action.object);
+    return waiters->detail ? arena_printf(arena, "%s (%s)", text, say_prose(arena, waiters->detail))
+                           : text;
+}
+
+static const char *say_task_name(struct arena *arena, const struct task *task)
+{
+    const char *name = "a task";
+    if (task->id > UINT32_MAX) /* an address, not a serial number */
+        name = arena_printf(arena, "task %#" PRIx64, task->id);
+    else if (task->id)
+        name = arena_printf(arena, "task %" PRIu64, task->id);
+    if (!task->function)
+        return name;
+    return arena_printf(arena, "%s (%s)", name,
+                        say_function(arena, &(struct frame){.function = task->function}));
+}
+
+const char *say_task(struct arena *arena, const struct awaited_task *awaited, bool past)
+{
+    const char *text =
+        arena_printf(arena, "%d %s for %s", awaited->waiter, past ? "waited" : "waits",
+                     say_task_name(arena, &awaited->task));
+    const struct frame *submitter = stack_culprit(awaited->task.submitted_at);
+    if (submitter)
+        text = say_both(arena, text, ", submitted at ", say_place(arena, submitter));
+    if (awaited->runner)
+        return arena_printf(arena, "%s, started by %d", text, awaited->runner);
+    return past ? text : say_both(arena, text, ", ", "not started");
+}
+
+const char *say_watched(struct arena *arena, const struct summary *summary)
+{
+    const char *text = arena_printf(
+        arena, "watched %s, %s and %s", say_count(arena, summary->processes, "process"),
+        say_count(arena, summary->pools, "pool"), say_count(arena, summary->tasks, "task"));
+    if (summary->elapsed_ms > 0)
+        text = say_both(arena, text, " in ", say_duration(arena, summary->elapsed_ms));
+    return text;
+}
+
+static const char *say_tally(struct arena *arena, const struct summary *summary)
+{
+    const char *text = "";
+    for (int kind = FINDING_KINDS - 1; kind >= 0; kind--)
+        if (summary->findings[kind])
+            text = say_both(arena, text, ", ",
+                            say_count(arena, summary->findings[kind], kind_names[kind]));
+    if (!*text && summary->outcome != OUTCOME_BLIND)
+        text = summary->unwatched ? "no findings in what was watched" : "no findings";
+    if (summary->suppressed)
+        text = say_both(arena, text, ", ",
+                        say_both(arena, say_number(arena, summary->suppressed), " ", "suppressed"));
+    return text;
+}
+
+const char *say_verdict(struct arena *arena, const struct summary *summary)
+{
+    static const char *const openings[OUTCOMES] = {
+        [OUTCOME_PASSED] = "OK",
+        [OUTCOME_FAILED] = "FAILED",
+        [OUTCOME_SUSPECT] = "UNSURE",
+        [OUTCOME_TIMEOUT] = "TIMED OUT",
+        [OUTCOME_BLIND] = "COULD NOT LOOK",
+    };
+    const char *text = say_tally(arena, summary);
+    if (summary->outcome == OUTCOME_BLIND)
+        text = say_both(arena, text, "; ", "this is no sign of health");
+    if (summary->worst)
+        text = say_both(arena, text, "; ", say_gist(arena, summary->worst));
+    /* "OK" as the last word of a failed job would mislead. */
+    if (summary->outcome == OUTCOME_PASSED && summary->command_status)
+        return arena_printf(arena, "%s; the command itself failed with status %d", text,
+                            summary->command_status);
+    return say_both(arena, openings[summary->outcome], ": ", text);
+}

@@ -1,0 +1,158 @@
+#include "report/words/terms.h"
+
+#include "report/words/escape.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+enum {
+    LONGEST_NAME = 64,
+    LONGEST_FUNCTION = 96,
+    LONGEST_TEMPLATE = 40, /* a longer name loses its template arguments */
+    LONGEST_PROSE = 400,
+    MOST_TID_RANGES = 4,
+};
+
+const char *say_number(struct arena *arena, uint64_t number)
+{
+    const char *groups = "";
+    for (; number >= 1000; number /= 1000)
+        groups = arena_printf(arena, ",%03" PRIu64 "%s", number % 1000, groups);
+    return arena_printf(arena, "%" PRIu64 "%s", number, groups);
+}
+
+const char *say_count(struct arena *arena, uint64_t count, const char *noun)
+{
+    const char *plural = noun[strlen(noun) - 1] == 's' ? "es" : "s";
+    return arena_printf(arena, "%s %s%s", say_number(arena, count), noun, count == 1 ? "" : plural);
+}
+
+const char *say_duration(struct arena *arena, int64_t ms)
+{
+    int64_t seconds = ms / 1000, minutes = seconds / 60;
+    if (seconds < 1)
+        return arena_printf(arena, "%" PRId64 " ms", ms);
+    if (minutes < 1)
+        return arena_printf(arena, "%" PRId64 ".%" PRId64 " s", seconds, ms % 1000 / 100);
+    if (minutes < 60)
+        return arena_printf(arena, "%" PRId64 " min %" PRId64 " s", minutes, seconds % 60);
+    return arena_printf(arena, "%" PRId64 " h %" PRId64 " min", minutes / 60, minutes % 60);
+}
+
+const char *say_both(struct arena *arena, const char *first, const char *separator,
+                     const char *second)
+{
+    return arena_printf(arena, "%s%s%s", first, *first && *second ? separator : "", second);
+}
+
+const char *say_tids(struct arena *arena, const pid_t *tids, size_t count)
+{
+    const char *text = "";
+    for (size_t first = 0, ranges = 0; first < count; ranges++) {
+        if (ranges == MOST_TID_RANGES)
+            return say_both(arena, text, ", ", "...");
+        size_t last = first;
+        while (last + 1 < count && tids[last + 1] == (int64_t)tids[last] + 1)
+            last++;
+        text = say_both(arena, text, ", ",
+                        last == first ? arena_printf(arena, "%d", tids[first])
+                                      : arena_printf(arena, "%d-%d", tids[first], tids[last]));
+        first = last + 1;
+    }
+    return text;
+}
+
+const char *say_name(struct arena *arena, const char *name)
+{
+    return name && *name ? clipped(arena, name, LONGEST_NAME) : "unnamed";
+}
+
+const char *say_prose(struct arena *arena, const char *text)
+{
+    return text ? clipped(arena, text, LONGEST_PROSE) : "";
+}
+
+const char *say_process(struct arena *arena, const char *program, pid_t pid)
+{
+    return arena_printf(arena, "%s (pid %d)", say_name(arena, program), pid);
+}
+
+const char *say_party(struct arena *arena, const struct party *party)
+{
+    const char *noun = party->is_pool ? "pool" : party->workers > 1 ? "threads" : "thread";
+    return arena_printf(arena, "%s \"%s\"", noun, say_name(arena, party->name));
+}
+
+/* Not the bracket of "operator<", nor that of C#'s "<Main>b__0" or Rust's "<T as U>::f". */
+static bool opens_template(const char *name, const char *bracket)
+{
+    static const char keyword[] = "operator";
+    size_t before = bracket - name, length = strlen(keyword);
+    if (!before || !(isalnum((unsigned char)bracket[-1]) || bracket[-1] == '_'))
+        return false;
+    return before < length || memcmp(bracket - length, keyword, length) != 0;
+}
+
+static const char *without_template_arguments(struct arena *arena, const char *name)
+{
+    char *shorter = arena_strdup(arena, name), *end = shorter;
+    size_t depth = 0;
+    for (const char *at = name; *at; at++) {
+        if (depth && *at == '>' && at[-1] != '-')
+            depth--;
+        if (!depth)
+            *end++ = *at;
+        if (*at == '<' && (depth || opens_template(name, at)))
+            depth++;
+    }
+    *end = '\0';
+    return depth ? name : shorter;
+}
+
+static const char *say_file(struct arena *arena, const char *path)
+{
+    const char *windows = strrchr(basename(path), '\\'); /* an assembly may be built there */
+    return say_name(arena, windows ? windows + 1 : basename(path));
+}
+
+const char *say_function(struct arena *arena, const struct frame *frame)
+{
+    const char *name = frame->function;
+    if (!name && !frame->module)
+        return "??";
+    if (!name)
+        return arena_printf(arena, "%s+%#" PRIx64, say_file(arena, frame->module), frame->offset);
+    if (strlen(name) > LONGEST_TEMPLATE)
+        name = without_template_arguments(arena, name);
+    return clipped(arena, name, LONGEST_FUNCTION);
+}
+
+const char *say_source(struct arena *arena, const struct frame *frame)
+{
+    /* Of a library, its name says more than a line of code that the reader does not have. */
+    bool by_module = frame->library && frame->module && !frame->inlined;
+    if (frame->file && !by_module)
+        return frame->line ? arena_printf(arena, "%s:%d", say_file(arena, frame->file), frame->line)
+                           : say_file(arena, frame->file);
+    if (!frame->module || !frame->function)
+        return "";
+    if (frame->library || !frame->offset)
+        return say_file(arena, frame->module);
+    return arena_printf(arena, "%s+%#" PRIx64, say_file(arena, frame->module), frame->offset);
+}
+
+const char *say_place(struct arena *arena, const struct frame *frame)
+{
+    bool has_line = frame->file && frame->line && !frame->library;
+    return has_line ? say_source(arena, frame) : say_function(arena, frame);
+}
+
+const char *say_site(struct arena *arena, const struct stack *stack)
+{
+    const struct frame *frame = stack_culprit(stack);
+    if (!frame)
+        return "an unknown place";
+    const char *function = say_function(arena, frame), *source = say_source(arena, frame);
+    return *source ? arena_printf(arena, "%s (%s)", function, source) : function;
+}
