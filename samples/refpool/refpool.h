@@ -42,5 +42,5 @@ struct future *refpool_when_any(struct future *const *futures, size_t count);
 struct future *refpool_promise(void);
 void refpool_complete(struct future *promise);
 void refpool_follow(struct future *promise, struct future *leader); /* completes when it does */
-void refpool_schedule(struct refpool *pool, struct future *task);   /* queues a task that is ready */
-void refpool_execute(struct refpool *pool, struct future *task);    /* runs it on this thread */
+void refpool_schedule(struct refpool *pool, struct future *task); /* queues a task that is ready */
+void refpool_execute(struct refpool *pool, struct future *task);  /* runs it on this thread */
