@@ -12,6 +12,7 @@ struct scene {
     /* Somebody wants to know now why the process hangs: attach, a core, top, a timeout. Otherwise
      * this is a routine look, a few times a second, and a healthy host must not feel it. */
     bool asked;
+    int64_t stall_ms; /* how long a pool must stand still before it is a finding */
 };
 
 /* The thread's native stack, unwound on first use; that also sharpens its `wait`. May be NULL. */

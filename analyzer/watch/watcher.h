@@ -43,7 +43,8 @@ bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error);
 /* One look at a core file, in which whatever is blocked counts as stalled. */
 bool watcher_examine_core(struct watcher *watcher, const char *path, struct error *error);
 
-/* Does what is due, then sleeps until more is, `wake_fd` (or -1) is readable, or `limit_ms` pass. */
+/* Does what is due, then sleeps until more is, `wake_fd` (or -1) is readable, or `limit_ms` pass.
+ */
 void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms);
 /* Looks in depth at every process now, as if `asked`. */
 void watcher_ask(struct watcher *watcher);

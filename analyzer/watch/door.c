@@ -1,0 +1,120 @@
+#include "watch/door.h"
+
+#include "base/macros.h"
+#include "base/scoped.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/random.h>
+
+enum { DEEPEST_TREE = 256 };
+
+bool door_open(struct door *door, struct error *error)
+{
+    struct {
+        uint8_t token[TOKEN_LENGTH / 2];
+        unsigned name;
+    } random;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return fail(error, "cannot get random bytes: %m");
+    spell_token(door->token, random.token);
+    char name[48];
+    snprintf(name, sizeof name, "poolwatch.%d.%08x", getpid(), random.name);
+    snprintf(door->variable, sizeof door->variable, WATCHER_VARIABLE "=%.*s:%s", TOKEN_LENGTH,
+             door->token, name);
+
+    struct sockaddr_un address;
+    socklen_t length = watcher_address(&address, name);
+    SCOPED_FD int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, length) != 0 ||
+        listen(listener, SOMAXCONN) != 0)
+        return fail(error, "cannot open a socket for processes to register on: %m");
+    door->listener = take_fd(&listener);
+    return true;
+}
+
+bool door_inherit(struct door *door, struct error *error)
+{
+    const char *tree = getenv(TREE_VARIABLE);
+    /* Listening again makes us the peer that later hosts see, and let trace them. */
+    if (!tree || strlen(tree) <= TOKEN_LENGTH + 1 || listen(SIDE_LISTENER_FD, SOMAXCONN) != 0)
+        return fail(error, "only libpoolwatch.so starts a side process");
+    memcpy(door->token, tree, TOKEN_LENGTH);
+    door->root = (pid_t)strtol(tree + TOKEN_LENGTH + 1, NULL, 10);
+    door->listener = SIDE_LISTENER_FD;
+    fcntl(door->listener, F_SETFD, FD_CLOEXEC);
+    unsetenv(TREE_VARIABLE);
+    return true;
+}
+
+void door_close(struct door *door)
+{
+    scoped_close(&door->listener);
+    door->listener = -1;
+}
+
+int door_accept(struct door *door)
+{
+    return accept4(door->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    char path[32], stat[512] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const char *after_name = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
+    return after_name ? (pid_t)strtol(after_name + strlen(") S"), NULL, 10) : 0;
+}
+
+static bool descends_from(pid_t pid, pid_t root)
+{
+    for (int depth = 0; depth < DEEPEST_TREE && pid > 0 && pid != root; depth++)
+        pid = parent_of(pid);
+    return root && pid == root;
+}
+
+static void collect_fds(struct msghdr *header, struct visit *visit)
+{
+    FOR_EACH(fd, visit->fds, MESSAGE_FDS)
+        *fd = -1;
+    const struct cmsghdr *control = CMSG_FIRSTHDR(header);
+    if (control && control->cmsg_level == SOL_SOCKET && control->cmsg_type == SCM_RIGHTS)
+        memcpy(visit->fds, CMSG_DATA(control), control->cmsg_len - CMSG_LEN(0));
+}
+
+enum hearing door_hear(const struct door *door, int connection, struct visit *visit)
+{
+    struct message message;
+    _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof visit->fds)];
+    struct msghdr header = {
+        .msg_iov = &(struct iovec){&message, sizeof message},
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof control,
+    };
+    ssize_t size = recvmsg(connection, &header, MSG_CMSG_CLOEXEC);
+    if (size < 0)
+        return errno == EAGAIN ? HEARD_NOTHING_YET : HEARD_STRANGER;
+    collect_fds(&header, visit);
+
+    struct ucred peer = {0};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    bool ours = size == sizeof message && peer.pid > 0 &&
+                (memcmp(message.token, door->token, TOKEN_LENGTH) == 0 ||
+                 descends_from(peer.pid, door->root));
+    if (!ours) {
+        visit_deinit(visit);
+        return HEARD_STRANGER;
+    }
+    visit->pid = peer.pid;
+    visit->kind = message.kind == MESSAGE_FAREWELL ? MESSAGE_FAREWELL : MESSAGE_REGISTER;
+    visit->compatible = message.version == RECORD_VERSION;
+    return HEARD_HOST;
+}
+
+void visit_deinit(struct visit *visit)
+{
+    FOR_EACH(fd, visit->fds, MESSAGE_FDS)
+        scoped_close(fd);
+}

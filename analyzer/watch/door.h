@@ -1,0 +1,36 @@
+/* The socket on which hosts register, and the check that they belong to our tree. */
+#pragma once
+
+#include "base/error.h"
+#include "record/protocol.h"
+
+#include <sys/types.h>
+
+struct door {
+    int listener; /* -1 while it is closed */
+    char token[TOKEN_LENGTH];
+    pid_t root; /* its descendants need no token; 0 if all need it */
+    char variable[128];
+};
+
+/* For descendants, whose environment must then hold `door->variable`. */
+bool door_open(struct door *door, struct error *error);
+/* From the library that started this side process. */
+bool door_inherit(struct door *door, struct error *error);
+void door_close(struct door *door);
+
+/* A connection, or -1 if nobody is waiting. */
+int door_accept(struct door *door);
+
+struct visit {
+    pid_t pid;
+    enum message_kind kind;
+    bool compatible;
+    int fds[MESSAGE_FDS]; /* -1 where missing */
+};
+
+enum hearing { HEARD_NOTHING_YET, HEARD_STRANGER, HEARD_HOST };
+
+/* After HEARD_HOST, the caller must call visit_deinit(). */
+enum hearing door_hear(const struct door *door, int connection, struct visit *visit);
+void visit_deinit(struct visit *visit);

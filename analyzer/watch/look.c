@@ -1,0 +1,163 @@
+#include "watch/look.h"
+
+#include "base/macros.h"
+#include "verdict/verdict.h"
+
+#include <string.h>
+#include <utlist.h>
+
+enum { MOST_CAVEATS = 32 };
+
+static const char *program_of(const struct process *process)
+{
+    if (process->target && target_is_live(process->target))
+        return target_program(process->target);
+    return process->reader ? reader_header(process->reader)->program
+                           : target_program(process->target);
+}
+
+void tell_caveat(struct process *process, const char *text, bool blind)
+{
+    int count = 0;
+    struct caveat *caveat;
+    DL_FOREACH(process->told, caveat)
+        if (strcmp(caveat->text, text) == 0 || ++count == MOST_CAVEATS)
+            return;
+    caveat = ARENA_NEW(&process->memory, struct caveat);
+    caveat->text = arena_strdup(&process->memory, text);
+    caveat->blind = blind;
+    DL_APPEND(process->told, caveat);
+    if (process->listener->caveat)
+        process->listener->caveat(process->listener->context, process->pid, program_of(process),
+                                  caveat);
+}
+
+static struct scene begin_scene(struct process *process, struct snapshot *snapshot, bool asked)
+{
+    snapshot_init(snapshot, process->pid, program_of(process));
+    return (struct scene){process->target, process->stacks, snapshot, asked,
+                          process->settings->stall_ms};
+}
+
+static void end_scene(struct process *process, struct scene *scene)
+{
+    for (const struct caveat *caveat = scene->snapshot->caveats; caveat; caveat = caveat->next)
+        tell_caveat(process, caveat->text, caveat->blind);
+    snapshot_deinit(scene->snapshot);
+}
+
+void look_for_sources(struct process *process)
+{
+    struct snapshot snapshot;
+    struct scene scene = begin_scene(process, &snapshot, process->settings->asked);
+    process->has_sources = survey_open_sources(process->survey, &scene);
+    end_scene(process, &scene);
+}
+
+static bool is_stopped(const struct snapshot *snapshot)
+{
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (thread->kernel.state == RUN_STOPPED)
+            return true;
+    return false;
+}
+
+/* Whether some pool has stood still for long enough that the reason matters. */
+static bool is_ripe(const struct scene *scene)
+{
+    for (const struct pool *pool = scene->snapshot->pools; pool; pool = pool->next)
+        if (pool_is_all_blocked(pool) && pool->stalled_ms >= scene->stall_ms &&
+            (pool->queued != 0 || pool->must_not_block))
+            return true;
+    return scene->asked;
+}
+
+static bool has_news(const struct process *process, const struct finding *findings)
+{
+    for (const struct finding *finding = findings; finding; finding = finding->next)
+        if (finding->kind != FINDING_HAZARD && episodes_is_news(&process->episodes, finding))
+            return true;
+    return false;
+}
+
+static struct finding *judge(struct process *process, struct scene *scene)
+{
+    struct criteria criteria = {scene->stall_ms, scene->asked};
+    if (!is_ripe(scene)) {
+        /* Only a proof can come this early, and it needs stacks only to be shown. */
+        struct finding *findings = verdict_findings(scene->snapshot, criteria);
+        if (!has_news(process, findings))
+            return findings;
+    }
+    survey_waits(process->survey, scene);
+    return verdict_findings(scene->snapshot, criteria);
+}
+
+static void report(struct process *process, struct scene *scene, struct finding *findings)
+{
+    episodes_review(&process->episodes, &process->clocks, findings);
+    for (struct finding *finding = findings; finding; finding = finding->next) {
+        if (!episodes_is_news(&process->episodes, finding))
+            continue;
+        clocks_add_timeline(&process->clocks, &scene->snapshot->arena, finding);
+        episodes_report(&process->episodes, finding, scene, process->survey,
+                        process->clocks.now_ms);
+    }
+}
+
+static int64_t youngest_stall_ms(const struct process *process, const struct snapshot *snapshot)
+{
+    int64_t youngest = -1;
+    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next) {
+        int64_t age = clocks_stalled_ms(&process->clocks, pool->id);
+        if (age < 0 || (pool->queued == 0 && !pool->must_not_block))
+            continue;
+        if (pool->queued > 0)
+            age = pool->starved_ms;
+        youngest = youngest < 0 ? age : MIN(youngest, age);
+    }
+    return youngest;
+}
+
+static void examine(struct process *process, struct scene *scene, int64_t elapsed_ms)
+{
+    struct snapshot *snapshot = scene->snapshot;
+    pulses_take(&process->pulses, scene, process->survey, elapsed_ms);
+    /* Nothing moves in a stopped process, and that is no fault of its pools. */
+    if (target_is_live(process->target) && is_stopped(snapshot)) {
+        if (scene->asked)
+            snapshot_add_caveat(snapshot, "it is stopped; continue it and look again", true);
+        process->youngest_stall_ms = -1;
+        return;
+    }
+    survey_pools(process->survey, scene);
+    clocks_advance(&process->clocks, snapshot, &process->pulses, elapsed_ms);
+    process->youngest_stall_ms = youngest_stall_ms(process, snapshot);
+    report(process, scene, judge(process, scene));
+    if (process->listener->overview)
+        process->listener->overview(process->listener->context, verdict_overview(snapshot));
+}
+
+/* With no threads left to see, only the hazards in the record can be judged. */
+static void examine_remains(struct process *process, struct scene *scene)
+{
+    survey_pools(process->survey, scene);
+    struct criteria criteria = {.stall_ms = scene->stall_ms};
+    for (struct finding *finding = verdict_findings(scene->snapshot, criteria); finding;
+         finding = finding->next)
+        episodes_report(&process->episodes, finding, scene, process->survey, 0);
+}
+
+void look_at(struct process *process, bool asked, int64_t elapsed_ms)
+{
+    struct snapshot snapshot;
+    struct scene scene = begin_scene(process, &snapshot, asked && !process->gone);
+    struct error error;
+    if (process->gone)
+        examine_remains(process, &scene);
+    else if (target_list_threads(process->target, &snapshot, &error))
+        examine(process, &scene, elapsed_ms);
+    else if (!process_has_exited(process))
+        snapshot_add_caveat(&snapshot, error.message, true);
+    end_scene(process, &scene);
+}

@@ -1,0 +1,239 @@
+#include "watch/process.h"
+
+#include "base/clock.h"
+#include "base/macros.h"
+#include "base/scoped.h"
+#include "watch/look.h"
+
+#include <libiberty/libiberty.h>
+
+enum {
+    GLANCE_MS = 50,
+    SLOWEST_GLANCE_MS = 400,
+    STALL_LOOK_MS = 200,   /* while a stall clock runs */
+    ROUTINE_LOOK_MS = 250, /* for pools that only a look can show */
+    LAZY_LOOK_MS = 1000,
+    SLOWEST_SOURCES_MS = 8000,
+    /* Work is followed by a pause so many times as long, to keep the watcher's CPU use down. */
+    CALM_PAUSE = 100,
+    ROUTINE_PAUSE = 20,
+    URGENT_PAUSE = 3,
+    /* A glance later than this was held up by a stop or a suspend, which must not count. */
+    LATENESS_MS = 250,
+};
+#define NEVER INT64_MAX
+
+static struct process *create(pid_t pid, int pidfd, const struct watch_settings *settings,
+                              const struct watch_listener *listener)
+{
+    struct process *process = xmalloc(sizeof *process);
+    int64_t now = monotonic_ms();
+    *process = (struct process){
+        .pid = pid,
+        .pidfd = pidfd,
+        .settings = settings,
+        .listener = listener,
+        .access = {.mem_fd = -1, .maps_fd = -1},
+        .episodes = {.listener = listener},
+        .due_ms = now,
+        .glanced_ms = now,
+        .sources_due_ms = now,
+        .sources_pause_ms = ROUTINE_LOOK_MS,
+        .youngest_stall_ms = -1,
+    };
+    arena_init(&process->memory);
+    return process;
+}
+
+static void set_target(struct process *process, struct target *target)
+{
+    process->target = target;
+    process->stacks = stacks_open(target, process->settings->debug_dirs);
+}
+
+struct process *process_register(pid_t pid, int pidfd, struct reader *reader,
+                                 struct live_access access, const struct watch_settings *settings,
+                                 const struct watch_listener *listener)
+{
+    struct process *process = create(pid, pidfd, settings, listener);
+    process->registered = true;
+    process->reader = reader;
+    process->access = access;
+    process->survey = survey_create(reader);
+    /* Most processes are over before this, and cost no more than their registration. */
+    process->due_ms += GLANCE_MS;
+    process->sources_due_ms += ROUTINE_LOOK_MS;
+    return process;
+}
+
+struct process *process_adopt(struct target *target, int pidfd,
+                              const struct watch_settings *settings,
+                              const struct watch_listener *listener)
+{
+    struct process *process = create(target_pid(target), pidfd, settings, listener);
+    set_target(process, target);
+    process->reader = reader_find(target);
+    process->survey = survey_create(process->reader);
+    return process;
+}
+
+static void close_target(struct process *process)
+{
+    if (process->target) {
+        stacks_close(process->stacks);
+        target_close(process->target);
+    }
+    process->target = NULL;
+}
+
+void process_destroy(struct process *process)
+{
+    episodes_deinit(&process->episodes);
+    clocks_deinit(&process->clocks);
+    pulses_deinit(&process->pulses);
+    survey_destroy(process->survey);
+    reader_close(process->reader);
+    close_target(process);
+    scoped_close(&process->access.mem_fd);
+    scoped_close(&process->access.maps_fd);
+    scoped_close(&process->pidfd);
+    arena_deinit(&process->memory);
+    free(process);
+}
+
+static bool open_target(struct process *process)
+{
+    if (process->target || process->gone)
+        return !process->gone;
+    struct live_access access = {take_fd(&process->access.mem_fd),
+                                 take_fd(&process->access.maps_fd), process->settings->ptrace};
+    struct error error;
+    struct target *target = target_open_live(process->pid, access, &error);
+    if (target)
+        set_target(process, target);
+    else if (!process_has_exited(process))
+        tell_caveat(process, error.message, true);
+    process->gone = !target;
+    return target != NULL;
+}
+
+/* The new program registers by itself if it makes a thread. */
+static bool has_executed(struct process *process)
+{
+    uint64_t magic = 0;
+    bool was_mapped = process->record_mapped;
+    if (process->registered)
+        target_read(process->target, reader_header(process->reader)->address, &magic, sizeof magic);
+    process->record_mapped = magic == RECORD_MAGIC;
+    return was_mapped && !process->record_mapped;
+}
+
+static void seek_sources(struct process *process, bool new_threads, int64_t now)
+{
+    /* A new thread is the first sign of a pool library that was loaded late. */
+    if (new_threads) {
+        process->sources_pause_ms = ROUTINE_LOOK_MS;
+        process->sources_due_ms = MIN(process->sources_due_ms, now + LAZY_LOOK_MS);
+    }
+    if (now < process->sources_due_ms)
+        return;
+    look_for_sources(process);
+    process->sources_due_ms = now + process->sources_pause_ms;
+    process->sources_pause_ms = MIN(2 * process->sources_pause_ms, SLOWEST_SOURCES_MS);
+}
+
+static int64_t look_interval_ms(const struct process *process, struct glance glance)
+{
+    const struct watch_settings *settings = process->settings;
+    int64_t urgent = MAX(URGENT_PAUSE * process->look_cost_ms, GLANCE_MS);
+    int64_t routine = MIN(ROUTINE_PAUSE * process->look_cost_ms, 4 * LAZY_LOOK_MS);
+    int64_t stalled_ms = process->youngest_stall_ms;
+    bool settled = stalled_ms > 2 * settings->stall_ms + LAZY_LOOK_MS;
+
+    if (glance.provable && !process->episodes.open && stalled_ms < LAZY_LOOK_MS)
+        return urgent;
+    if (stalled_ms >= 0 && stalled_ms < settings->stall_ms)
+        return MAX(urgent, MIN(STALL_LOOK_MS, settings->stall_ms - stalled_ms));
+    if (glance.hazards || settings->asked || (!settled && (glance.stalling || stalled_ms >= 0)))
+        return MAX(urgent, MIN(STALL_LOOK_MS, MAX(settings->stall_ms / 4, GLANCE_MS)));
+    if (process->has_sources || !process->registered || process->episodes.open)
+        return MAX(routine, ROUTINE_LOOK_MS);
+    if (glance.stalling || stalled_ms >= 0 || process->listener->overview)
+        return MAX(routine, LAZY_LOOK_MS);
+    return NEVER;
+}
+
+static struct glance take_glance(struct process *process, int64_t now)
+{
+    process->unseen_ms += MIN(now, process->due_ms + LATENESS_MS) - process->glanced_ms;
+    process->glanced_ms = now;
+    struct glance glance = survey_glance(process->survey, now);
+    if (glance.damaged && process->registered)
+        tell_caveat(process, "its record is damaged", true);
+    return glance;
+}
+
+static void take_look(struct process *process, bool asked)
+{
+    int64_t start = monotonic_ms();
+    look_at(process, asked, process->unseen_ms);
+    process->unseen_ms = 0;
+    process->looked_ms = start;
+    /* The first looks load symbols, which says nothing about the next. */
+    int64_t cost = monotonic_ms() - start;
+    process->look_cost_ms = MIN(cost, 2 * process->look_cost_ms + 1);
+}
+
+void process_tend(struct process *process)
+{
+    int64_t start_us = monotonic_us(), now = start_us / 1000;
+    struct glance glance = take_glance(process, now);
+    int64_t pause_ms = CALM_PAUSE * (monotonic_us() - start_us) / 1000;
+    if (!open_target(process))
+        return;
+    bool look = now - process->looked_ms >= look_interval_ms(process, glance) ||
+                (!process->looked_ms && !process->registered);
+    if ((look || now >= process->sources_due_ms) && has_executed(process)) {
+        process->gone = true;
+        return;
+    }
+    seek_sources(process, glance.new_threads, now);
+    if (look)
+        take_look(process, process->settings->asked);
+    process->due_ms = MAX(now + MIN(MAX(pause_ms, GLANCE_MS), SLOWEST_GLANCE_MS), monotonic_ms());
+}
+
+void process_look_now(struct process *process, bool asked)
+{
+    take_glance(process, monotonic_ms());
+    if (!open_target(process))
+        return;
+    if (asked)
+        look_for_sources(process);
+    else
+        target_refresh_mappings(process->target);
+    take_look(process, asked);
+}
+
+static void open_remains(struct process *process)
+{
+    SCOPED_FREE char *maps = xcalloc(1, RECORD_MAPS_BYTES + 1);
+    reader_copy(process->reader, offsetof(struct record, maps), maps, RECORD_MAPS_BYTES);
+    struct target *remains = target_open_remains(process->pid, maps, NULL);
+    if (remains)
+        set_target(process, remains);
+}
+
+void process_conclude(struct process *process)
+{
+    process->gone = true;
+    if (!process->registered)
+        return;
+    struct glance glance = take_glance(process, monotonic_ms());
+    episodes_conclude(&process->episodes, process->survey,
+                      process->clocks.now_ms + process->unseen_ms);
+    if (glance.hazards && !process->target)
+        open_remains(process);
+    if (glance.hazards && process->target)
+        look_at(process, false, 0);
+}

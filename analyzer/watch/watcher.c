@@ -1,0 +1,311 @@
+#include "watch/watcher.h"
+
+#include "base/clock.h"
+#include "base/macros.h"
+#include "base/scoped.h"
+#include "watch/borrow.h"
+#include "watch/door.h"
+#include "watch/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libiberty/libiberty.h>
+#include <sys/pidfd.h>
+#include <utlist.h>
+
+/* Connections that have not spoken yet. A host speaks at once, so the oldest may give way. */
+enum { MOST_CALLERS = 64 };
+
+struct watcher {
+    struct watch_settings settings;
+    struct watch_listener listener;
+    struct door door;
+    int callers[MOST_CALLERS];
+    size_t caller_count;
+    struct process *processes;
+    size_t process_count;
+    struct watch_totals departed;
+    const struct visit *farewell; /* while its host waits for the report */
+};
+
+struct watcher *watcher_create(const struct watch_settings *settings,
+                               const struct watch_listener *listener, struct error *error)
+{
+    (void)error;
+    struct watcher *watcher = xmalloc(sizeof *watcher);
+    *watcher = (struct watcher){*settings, *listener, .door.listener = -1};
+    return watcher;
+}
+
+static struct process *find(const struct watcher *watcher, pid_t pid)
+{
+    struct process *process;
+    DL_SEARCH_SCALAR(watcher->processes, process, pid, pid);
+    return process;
+}
+
+static void add_totals(struct watch_totals *totals, const struct process *process)
+{
+    struct survey_totals own = survey_totals(process->survey);
+    totals->processes++;
+    totals->pools += own.pools;
+    totals->tasks += own.tasks;
+}
+
+static void admit(struct watcher *watcher, struct process *process)
+{
+    DL_APPEND(watcher->processes, process);
+    watcher->process_count++;
+}
+
+static void drop(struct watcher *watcher, struct process *process)
+{
+    DL_DELETE(watcher->processes, process);
+    watcher->process_count--;
+    process_destroy(process);
+}
+
+static void see_off(struct watcher *watcher, struct process *process)
+{
+    pid_t pid = process->pid;
+    process_conclude(process);
+    add_totals(&watcher->departed, process);
+    drop(watcher, process);
+    if (watcher->listener.departure)
+        watcher->listener.departure(watcher->listener.context, pid);
+}
+
+void watcher_destroy(struct watcher *watcher)
+{
+    if (!watcher)
+        return;
+    while (watcher->processes)
+        drop(watcher, watcher->processes);
+    FOR_EACH(caller, watcher->callers, watcher->caller_count)
+        close(*caller);
+    door_close(&watcher->door);
+    free(watcher);
+}
+
+static void refuse(struct watcher *watcher, pid_t pid, const char *reason)
+{
+    struct caveat caveat = {.text = reason, .blind = true};
+    if (watcher->listener.caveat)
+        watcher->listener.caveat(watcher->listener.context, pid, "process", &caveat);
+}
+
+static void register_host(struct watcher *watcher, struct visit *visit)
+{
+    struct error error = {"its libpoolwatch.so is of another version"};
+    struct reader *reader = visit->compatible ? reader_map(visit->fds[0], &error) : NULL;
+    if (!reader) {
+        refuse(watcher, visit->pid, error.message);
+        return;
+    }
+    struct process *earlier = find(watcher, visit->pid);
+    if (earlier)
+        see_off(watcher, earlier);
+    struct live_access access = {.maps_fd = take_fd(&visit->fds[1]),
+                                 .mem_fd = take_fd(&visit->fds[2])};
+    struct process *process = process_register(visit->pid, pidfd_open(visit->pid, 0), reader,
+                                               access, &watcher->settings, &watcher->listener);
+    admit(watcher, process);
+    if (process->pidfd < 0 && errno == ESRCH)
+        see_off(watcher, process);
+}
+
+static void hear_farewell(struct watcher *watcher, const struct visit *visit)
+{
+    struct process *process = find(watcher, visit->pid);
+    watcher->farewell = visit;
+    if (process)
+        process_look_now(process, false);
+    watcher->farewell = NULL;
+}
+
+/* False if the connection must be heard again later. */
+static bool hear(struct watcher *watcher, int connection)
+{
+    struct visit visit;
+    enum hearing hearing = door_hear(&watcher->door, connection, &visit);
+    if (hearing == HEARD_NOTHING_YET)
+        return false;
+    if (hearing == HEARD_HOST) {
+        if (visit.kind == MESSAGE_REGISTER)
+            register_host(watcher, &visit);
+        else
+            hear_farewell(watcher, &visit);
+        visit_deinit(&visit);
+    }
+    close(connection);
+    return true;
+}
+
+static void answer_door(struct watcher *watcher)
+{
+    size_t kept = 0;
+    FOR_EACH(caller, watcher->callers, watcher->caller_count)
+        if (!hear(watcher, *caller))
+            watcher->callers[kept++] = *caller;
+    watcher->caller_count = kept;
+
+    for (int connection; (connection = door_accept(&watcher->door)) >= 0;) {
+        if (hear(watcher, connection))
+            continue;
+        if (watcher->caller_count == MOST_CALLERS) {
+            close(watcher->callers[0]);
+            memmove(watcher->callers, watcher->callers + 1, --watcher->caller_count * sizeof(int));
+        }
+        watcher->callers[watcher->caller_count++] = connection;
+    }
+}
+
+const char *watcher_invite(struct watcher *watcher, struct error *error)
+{
+    return door_open(&watcher->door, error) ? watcher->door.variable : NULL;
+}
+
+bool watcher_take_over(struct watcher *watcher, struct error *error)
+{
+    if (!door_inherit(&watcher->door, error))
+        return false;
+    answer_door(watcher);
+    return true;
+}
+
+bool watcher_retire(struct watcher *watcher)
+{
+    answer_door(watcher);
+    if (watcher->process_count)
+        return false;
+    /* From here on a host is refused and starts a watcher of its own; those who got in stay ours.
+     */
+    shutdown(watcher->door.listener, SHUT_RD);
+    answer_door(watcher);
+    door_close(&watcher->door);
+    return !watcher->process_count;
+}
+
+bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error)
+{
+    if (find(watcher, pid))
+        return true;
+    struct live_access access = {-1, -1, watcher->settings.ptrace};
+    struct target *target = target_open_live(pid, access, error);
+    if (!target)
+        return false;
+    int pidfd = pidfd_open(target_pid(target), 0);
+    if (pidfd < 0) {
+        fail(error, "cannot watch process %d: %m", pid);
+        target_close(target);
+        return false;
+    }
+    admit(watcher, process_adopt(target, pidfd, &watcher->settings, &watcher->listener));
+    return true;
+}
+
+bool watcher_examine_core(struct watcher *watcher, const char *path, struct error *error)
+{
+    struct target *target = target_open_core(path, error);
+    if (!target)
+        return false;
+    struct watch_settings settings = watcher->settings;
+    settings.stall_ms = 0;
+    struct process *process = process_adopt(target, -1, &settings, &watcher->listener);
+    process_look_now(process, true);
+    add_totals(&watcher->departed, process);
+    process_destroy(process);
+    return true;
+}
+
+static void see_off_the_gone(struct watcher *watcher)
+{
+    struct process *process, *next;
+    DL_FOREACH_SAFE(watcher->processes, process, next)
+        if (process->gone || process_has_exited(process))
+            see_off(watcher, process);
+}
+
+void watcher_drain(struct watcher *watcher)
+{
+    answer_door(watcher);
+    see_off_the_gone(watcher);
+}
+
+/* True if something that concerns the watcher ended the sleep. */
+static bool sleep_for(struct watcher *watcher, int wake_fd, int64_t milliseconds)
+{
+    size_t count = 0;
+    SCOPED_FREE struct pollfd *fds =
+        xcalloc(watcher->caller_count + watcher->process_count + 2, sizeof *fds);
+    fds[count++].fd = wake_fd;
+    fds[count++].fd = watcher->door.listener;
+    FOR_EACH(caller, watcher->callers, watcher->caller_count)
+        fds[count++].fd = *caller;
+    for (const struct process *process = watcher->processes; process; process = process->next)
+        fds[count++].fd = process->pidfd;
+    FOR_EACH(fd, fds, count)
+        fd->events = POLLIN;
+    return poll(fds, count, (int)MIN(milliseconds, INT32_MAX)) > (fds[0].revents != 0);
+}
+
+void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms)
+{
+    int64_t until = monotonic_ms() + (limit_ms < 0 ? INT32_MAX : MIN(limit_ms, INT32_MAX));
+    bool tended = false, any_gone = false;
+    for (struct process *process = watcher->processes; process; process = process->next) {
+        int64_t looked_ms = process->looked_ms;
+        if (process->due_ms <= monotonic_ms())
+            process_tend(process);
+        tended |= process->looked_ms != looked_ms;
+        any_gone |= process->gone;
+        until = MIN(until, process->due_ms);
+    }
+    /* After a look, the caller may have something to act on. */
+    int64_t pause_ms = tended || any_gone ? 0 : MAX(until - monotonic_ms(), 0);
+    if (sleep_for(watcher, wake_fd, pause_ms) || any_gone)
+        watcher_drain(watcher);
+}
+
+void watcher_ask(struct watcher *watcher)
+{
+    watcher_drain(watcher);
+    for (struct process *process = watcher->processes; process; process = process->next)
+        process_look_now(process, true);
+}
+
+size_t watcher_process_count(const struct watcher *watcher)
+{
+    return watcher->process_count;
+}
+
+bool watcher_watches(const struct watcher *watcher, pid_t pid)
+{
+    return find(watcher, pid) != NULL;
+}
+
+bool watcher_undecided(const struct watcher *watcher)
+{
+    for (const struct process *process = watcher->processes; process; process = process->next) {
+        int64_t stalled_ms = process->youngest_stall_ms;
+        if (!process->looked_ms || (stalled_ms >= 0 && stalled_ms < watcher->settings.stall_ms))
+            return true;
+    }
+    return false;
+}
+
+int watcher_borrow_stderr(const struct watcher *watcher, pid_t pid)
+{
+    if (watcher->farewell && watcher->farewell->pid == pid)
+        return fcntl(watcher->farewell->fds[0], F_DUPFD_CLOEXEC, 0);
+    const struct process *process = find(watcher, pid);
+    return process ? borrow_stderr(process->pid, process->pidfd) : -1;
+}
+
+struct watch_totals watcher_totals(const struct watcher *watcher)
+{
+    struct watch_totals totals = watcher->departed;
+    for (const struct process *process = watcher->processes; process; process = process->next)
+        add_totals(&totals, process);
+    return totals;
+}

@@ -1,0 +1,3 @@
+#include "pools/source.h"
+
+__attribute__((weak)) const struct pool_source tbb_source;
