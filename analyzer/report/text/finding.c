@@ -124,8 +124,7 @@ static void print_conclusion(const struct page *page, const struct finding *find
 
 /* A finding, and a copy of it whose waiters are folded. */
 struct entry {
-    const struct finding *finding;
-    struct finding folded;
+    const struct finding *finding, *folded;
 };
 
 static void print_in_full(const struct page *page, const struct entry *entry)
@@ -134,9 +133,9 @@ static void print_in_full(const struct page *page, const struct entry *entry)
     fprintf(page->out, "poolwatch: %s in %s: %s\n", say_kind_loudly(page, finding->kind),
             say_process(page->arena, finding->program, finding->pid),
             inked(page, INK_BOLD, say_headline(page->arena, finding)));
-    print_cause(page, &entry->folded);
-    print_parties(page, &entry->folded, ROLE_PARTNER);
-    print_parties(page, &entry->folded, ROLE_VICTIM);
+    print_cause(page, entry->folded);
+    print_parties(page, entry->folded, ROLE_PARTNER);
+    print_parties(page, entry->folded, ROLE_VICTIM);
     print_conclusion(page, finding);
     fprintf(page->out, "\nSUMMARY: poolwatch: %s [%s]\n", say_gist(page->arena, finding),
             fingerprint_of(finding).text);
@@ -150,22 +149,6 @@ static void print_in_a_line(const struct page *page, const struct finding *findi
         text = say_both(page->arena, text, ", ", say_waiters_briefly(page, cause, cause->waiters));
     fprintf(page->out, "poolwatch: also %s: %s [%s]\n", say_kind_loudly(page, finding->kind), text,
             fingerprint_of(finding).text);
-}
-
-static struct entry entry_of(const struct page *page, const struct finding *finding)
-{
-    struct entry entry = {finding, *finding};
-    if (page->style.all)
-        return entry;
-    entry.folded.parties = NULL;
-    const struct party *party;
-    DL_FOREACH(finding->parties, party) {
-        struct party *copy = ARENA_NEW(page->arena, struct party);
-        *copy = *party;
-        copy->waiters = fold_waiters(page->arena, party);
-        DL_APPEND(entry.folded.parties, copy);
-    }
-    return entry;
 }
 
 /* The first `in_full` of `count` findings in full, and the others in brief. */
@@ -226,7 +209,7 @@ static void print_findings(FILE *out, const struct finding *finding, size_t coun
     size_t in_full = style.all ? count : MIN(count, MOST_IN_FULL);
     struct entry *entries = ARENA_ARRAY(arena, struct entry, in_full);
     for (size_t i = 0; i < in_full; i++, finding = finding->next)
-        entries[i] = entry_of(&page, finding);
+        entries[i] = (struct entry){finding, style.all ? finding : fold_finding(arena, finding)};
     if (!style.all)
         in_full = lay_out(&page, entries, in_full, count);
     print_list(&page, entries, in_full, count);

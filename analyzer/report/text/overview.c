@@ -14,7 +14,7 @@ enum { MOST_ROWS = 7 };
 static void print_row(const struct page *page, const struct census_row *row, size_t name_width,
                       enum ink ink)
 {
-    const char *text = padded(page, row->cells[CENSUS_NAME], name_width);
+    const char *text = padded(page->arena, row->cells[CENSUS_NAME], name_width);
     for (int column = CENSUS_THREADS; column < CENSUS_WHERE; column++)
         text = arena_printf(page->arena, "%s %8s", text, row->cells[column]);
     text = say_both(page->arena, text, "  ", row->cells[CENSUS_WHERE]);

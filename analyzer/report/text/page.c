@@ -1,8 +1,5 @@
 #include "report/text/page.h"
 
-#include "base/macros.h"
-#include "report/words/escape.h"
-
 const struct detail every_detail = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX};
 
 const char *inked(const struct page *page, enum ink ink, const char *text)
@@ -20,12 +17,6 @@ const char *inked(const struct page *page, enum ink ink, const char *text)
 enum ink ink_of_kind(enum finding_kind kind)
 {
     return kind >= FINDING_STARVATION ? INK_RED : INK_YELLOW;
-}
-
-const char *padded(const struct page *page, const char *text, size_t width)
-{
-    size_t spaces = width - MIN(width, character_count(text));
-    return arena_printf(page->arena, "%s%*s", text, (int)spaces, "");
 }
 
 void print_labelled(const struct page *page, const char *label, const char *text)

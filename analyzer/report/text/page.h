@@ -25,8 +25,6 @@ enum ink { INK_PLAIN, INK_BOLD, INK_DIM, INK_RED, INK_YELLOW, INK_GREEN };
 
 const char *inked(const struct page *page, enum ink ink, const char *text);
 enum ink ink_of_kind(enum finding_kind kind);
-/* With spaces up to `width` characters. */
-const char *padded(const struct page *page, const char *text, size_t width);
 /* "  label: text", unless the text is empty. */
 void print_labelled(const struct page *page, const char *label, const char *text);
 

@@ -23,7 +23,7 @@ static void print_row(const struct page *page, const struct row *row, size_t col
     const char *source = say_both(page->arena, say_source(page->arena, frame), " ",
                                   frame->guessed ? "(guessed)" : "");
     if (*source)
-        text = say_both(page->arena, padded(page, text, column), " ", source);
+        text = say_both(page->arena, padded(page->arena, text, column), " ", source);
     if (row->guilty)
         fprintf(page->out, "      %s %s\n", inked(page, INK_RED, ">"), inked(page, INK_BOLD, text));
     else

@@ -111,6 +111,12 @@ size_t character_count(const char *text)
     return count;
 }
 
+const char *padded(struct arena *arena, const char *text, size_t width)
+{
+    size_t spaces = width - MIN(width, character_count(text));
+    return arena_printf(arena, "%s%*s", text, (int)spaces, "");
+}
+
 static const char *skip_characters(const char *text, size_t count)
 {
     for (; *text; text++)

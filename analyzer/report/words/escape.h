@@ -9,6 +9,8 @@ const char *printable(struct arena *arena, const char *bytes);
 const char *clipped(struct arena *arena, const char *bytes, size_t limit);
 /* Of printable text. */
 size_t character_count(const char *text);
+/* With spaces up to `width` characters. */
+const char *padded(struct arena *arena, const char *text, size_t width);
 
 /* Printable text as the content or an attribute value of XML or HTML. */
 const char *markup(struct arena *arena, const char *text);

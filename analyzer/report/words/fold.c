@@ -4,9 +4,7 @@
 #include "base/macros.h"
 #include "report/words/terms.h"
 
-#include <stdlib.h>
-#include <uthash.h>
-#include <utlist.h>
+#include <string.h>
 
 enum {
     LONGEST_PERIOD = 16,     /* of a recursion, in frames */
@@ -14,7 +12,7 @@ enum {
     INNER_LIBRARY_FRAMES = 3 /* shown of such a call */
 };
 
-static uint64_t hash_frame(uint64_t hash, const struct frame *frame)
+uint64_t hash_frame(uint64_t hash, const struct frame *frame)
 {
     uint64_t place = frame->line ? (uint64_t)frame->line : frame->offset;
     return hash_number(hash_text(hash_text(hash, frame->function), frame->file), place);
@@ -146,92 +144,4 @@ const char *say_call_chain(struct arena *arena, const struct stack *stack, size_
             callers--;
         }
     return text;
-}
-
-/* Waiters that look alike, or that wait at one place. */
-struct bin {
-    uint64_t key;
-    struct waiters merged;
-    size_t filled; /* of merged.tids */
-    UT_hash_handle hh;
-};
-
-static struct bin *bin_for(struct arena *arena, struct bin **bins, uint64_t key)
-{
-    struct bin *bin;
-    HASH_FIND(hh, *bins, &key, sizeof key, bin);
-    if (!bin) {
-        bin = ARENA_NEW(arena, struct bin);
-        bin->key = key;
-        HASH_ADD(hh, *bins, key, sizeof key, bin);
-    }
-    return bin;
-}
-
-static uint64_t hash_place(const struct waiters *waiters)
-{
-    const struct frame *culprit = stack_culprit(waiters->stack);
-    uint64_t hash = hash_number(hash_number(HASH_SEED, waiters->activity), waiters->wait);
-    hash = hash_number(hash_number(hash, waiters->awaits), waiters->awaited_id);
-    return culprit ? hash_frame(hash, culprit) : hash;
-}
-
-static uint64_t hash_looks(struct arena *arena, const struct waiters *waiters)
-{
-    uint64_t hash = hash_number(hash_place(waiters), waiters->awaited_tid);
-    struct folded folded = fold_stack(arena, waiters->stack);
-    FOR_EACH(row, folded.rows, folded.count)
-        hash = hash_frame(hash, row->frame);
-    obstack_free(&arena->blocks, folded.rows);
-    return hash_text(hash, waiters->detail);
-}
-
-static int compare_tids(const void *a, const void *b)
-{
-    pid_t left = *(const pid_t *)a, right = *(const pid_t *)b;
-    return (left > right) - (left < right);
-}
-
-/* `merged.count` is already that of the whole bin. */
-static void pour(struct arena *arena, struct bin *bin, const struct waiters *waiters)
-{
-    struct waiters *merged = &bin->merged;
-    if (!merged->tids) {
-        size_t count = merged->count;
-        *merged = *waiters;
-        merged->count = count;
-        merged->tids = ARENA_ARRAY(arena, pid_t, count);
-        merged->tasks = NULL;
-    }
-    FOR_EACH(tid, waiters->tids, waiters->count)
-        merged->tids[bin->filled++] = *tid;
-    const struct awaited_task *task;
-    DL_FOREACH(waiters->tasks, task) {
-        struct awaited_task *copy = ARENA_NEW(arena, struct awaited_task);
-        *copy = *task;
-        DL_APPEND(merged->tasks, copy);
-    }
-}
-
-struct waiters *fold_waiters(struct arena *arena, const struct party *party)
-{
-    struct bin *bins = NULL, *places = NULL;
-    const struct waiters *waiters;
-    DL_FOREACH(party->waiters, waiters)
-        bin_for(arena, &bins, hash_looks(arena, waiters))->merged.count += waiters->count;
-    DL_FOREACH(party->waiters, waiters)
-        pour(arena, bin_for(arena, &bins, hash_looks(arena, waiters)), waiters);
-
-    struct waiters *new_places = NULL, *old_places = NULL;
-    for (struct bin *bin = bins; bin; bin = bin->hh.next) {
-        struct waiters *merged = &bin->merged;
-        qsort(merged->tids, merged->count, sizeof *merged->tids, compare_tids);
-        bool is_new = bin_for(arena, &places, hash_place(merged))->filled++ == 0;
-        struct waiters **list = is_new ? &new_places : &old_places;
-        DL_APPEND(*list, merged);
-    }
-    HASH_CLEAR(hh, bins);
-    HASH_CLEAR(hh, places);
-    DL_CONCAT(new_places, old_places);
-    return new_places;
 }

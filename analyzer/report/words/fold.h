@@ -16,14 +16,17 @@ struct folded {
     size_t count;
 };
 
+/* Equal for frames that are shown alike. */
+uint64_t hash_frame(uint64_t hash, const struct frame *frame);
+
 /* Without recursion, and without the library frames that say nothing new. */
 struct folded fold_stack(struct arena *arena, const struct stack *stack);
 /* A row for every frame. */
 struct folded unfolded_stack(struct arena *arena, const struct stack *stack);
 
-/* The party's waiters, merged where they would be shown alike. Each place where threads wait comes
- * once before any comes again. */
-struct waiters *fold_waiters(struct arena *arena, const struct party *party);
+/* A shallow copy whose waiters are merged where they would be shown alike. Each place where a
+ * party's threads wait comes once before any comes again. */
+const struct finding *fold_finding(struct arena *arena, const struct finding *finding);
 
 /* "lock_table (db.c:9) < lookup < handle": the culprit and its callers, in one line. */
 const char *say_call_chain(struct arena *arena, const struct stack *stack, size_t callers);

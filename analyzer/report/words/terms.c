@@ -40,6 +40,11 @@ const char *say_duration(struct arena *arena, int64_t ms)
     return arena_printf(arena, "%" PRId64 " h %" PRId64 " min", minutes / 60, minutes % 60);
 }
 
+const char *say_seconds(struct arena *arena, int64_t ms)
+{
+    return arena_printf(arena, "%" PRId64 ".%03" PRId64, ms / 1000, ms % 1000);
+}
+
 const char *say_both(struct arena *arena, const char *first, const char *separator,
                      const char *second)
 {
