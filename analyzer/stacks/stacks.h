@@ -30,6 +30,10 @@ const char *stacks_function_at(struct stacks *stacks, uint64_t address);
 uint64_t stacks_find_symbol(struct stacks *stacks, const struct mapping *mapping, const char *name,
                             const char *source_file);
 
+/* Why stacks so far have been cut short, as one line for a blind caveat: a core's binary is missing
+ * or has changed. NULL if nothing is wrong. */
+const char *stacks_trouble(const struct stacks *stacks);
+
 /* Names the frames of a saved stack again, from debug files found by build id. */
 struct namer;
 struct namer *namer_open(const char *const *debug_dirs);

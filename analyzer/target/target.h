@@ -33,7 +33,7 @@ bool target_read_text(struct target *target, uint64_t address, char *buffer, siz
 
 /* Sets snapshot->threads: both tids, with `wait.fd` and `accepts_on` -1 and all else zero. */
 bool target_list_threads(struct target *target, struct snapshot *snapshot, struct error *error);
-/* Sets `name` and `kernel`, as far as permitted. False if the thread is gone. */
+/* Sets `kernel`, as far as permitted, and `name` if given an arena. False if the thread is gone. */
 bool target_inspect_thread(struct target *target, struct arena *arena, struct thread *thread);
 /* The cheapest sign of life: only `kernel.cpu_ns` and `kernel.wakeups`. */
 bool target_time_thread(struct target *target, struct thread *thread);
@@ -42,6 +42,7 @@ struct mapping {
     uint64_t start, end, file_offset;
     bool executable;
     const char *path; /* "" if anonymous; without " (deleted)" */
+    uint64_t inode;   /* 0 if unknown */
 };
 
 /* By ascending address; valid until the next target_refresh_mappings() that returns true. */

@@ -1,0 +1,132 @@
+#include "stacks/frames.h"
+
+#include "base/macros.h"
+
+static const struct frame left_out = {.function = "...", .library = true};
+
+static bool is_hook(const struct site *site)
+{
+    return site && site->loaded && site->loaded->module.owner == OWNER_HOOKS;
+}
+
+static void push_site(UT_array *frames, struct site *site, bool guessed)
+{
+    if (is_hook(site))
+        return;
+    const struct stack *named = site_frames(site);
+    FOR_EACH(original, named->frames, named->depth) {
+        struct frame frame = *original;
+        frame.guessed = guessed;
+        utarray_push_back(frames, &frame);
+    }
+}
+
+static const char *function_of(struct site *site)
+{
+    const struct stack *named = site_frames(site);
+    return named->frames[named->depth - 1].function;
+}
+
+static void push_detour(struct sites *sites, UT_array *frames, const struct detour *detour,
+                        struct site *arrival, bool guessed)
+{
+    for (size_t i = detour->count; i--;) {
+        struct site *site = sites_at(sites, detour->jumps[i]);
+        /* gcc moves unlikely paths out to a function of the same name. */
+        if (site && !is_hook(site) &&
+            !(arrival && function_of(site) && function_of(site) == function_of(arrival)))
+            push_site(frames, site, guessed);
+    }
+}
+
+/* NULL for code of ours that stands in for nothing, such as the start of a thread. */
+static const char *hooked_symbol(const struct site *site)
+{
+    return symbols_function_at(&site->loaded->module.exports, site->address - site->loaded->bias);
+}
+
+static struct frame frame_of_hooked(struct sites *sites, const struct site *hook)
+{
+    const char *symbol = hooked_symbol(hook);
+    struct site *real =
+        sites_at(sites, symbol ? layout_find_export(&sites->layout, symbol, false) : 0);
+    struct frame frame = {.library = true};
+    if (real && real->loaded)
+        frame = (struct frame){.module = real->loaded->module.path,
+                               .build_id = real->loaded->module.build_id,
+                               .offset = real->address - real->loaded->bias,
+                               .library = true};
+    frame.function = module_function_at(&hook->loaded->module, hook->address - hook->loaded->bias);
+    return frame;
+}
+
+static void push_hooked(struct sites *sites, UT_array *frames, uint64_t hook)
+{
+    struct site *site = sites_at(sites, hook);
+    if (!is_hook(site))
+        return;
+    if (!site->frames) { /* a hook has no other use for them */
+        struct frame frame = frame_of_hooked(sites, site);
+        site->frames = store_stack(sites->layout.store, (struct stack){&frame, 1});
+    }
+    utarray_push_back(frames, site->frames->frames);
+}
+
+static void push_hook_call(struct sites *sites, UT_array *frames, const struct site *caller,
+                           uint64_t hook)
+{
+    const struct detour *detour = NULL;
+    if (caller && caller->callee)
+        detour = sites_detour(sites, caller->callee, hook ? hook : ARRIVAL_ANY_HOOK);
+    push_hooked(sites, frames, hook || !detour ? hook : detour->arrival);
+    if (detour)
+        push_detour(sites, frames, detour, NULL, false);
+}
+
+uint64_t trace_innermost_hook(const struct trace *trace, size_t *after)
+{
+    /* Inside the hook there is only the real function, in the one library that defines it. */
+    const struct site *innermost = trace_site(trace, 0), *site;
+    size_t index = 0;
+    while ((site = trace_site(trace, index)) && !is_hook(site)) {
+        if (site->loaded != innermost->loaded || !site->loaded ||
+            site->loaded->module.owner != OWNER_RUNTIME)
+            return 0;
+        index++;
+    }
+    while (is_hook(trace_site(trace, index + 1)))
+        site = trace_site(trace, ++index);
+    *after = index + 1;
+    return site ? site->function.start : 0;
+}
+
+void frames_of_trace(struct sites *sites, const struct trace *trace, struct hook_call call,
+                     UT_array *frames)
+{
+    size_t first = 0;
+    if (!call.made) {
+        size_t after;
+        call.hook = trace_innermost_hook(trace, &after);
+        call.made = call.hook && hooked_symbol(sites_at(sites, call.hook));
+        first = call.made ? after : 0;
+    }
+    if (call.made)
+        push_hook_call(sites, frames, trace_site(trace, first), call.hook);
+
+    struct site *callee = NULL;
+    for (size_t i = first; i < trace->depth; i++) {
+        struct site *site = trace_site(trace, i);
+        bool guessed = i >= trace->first_guessed;
+        if (!site) {
+            utarray_push_back(frames, &left_out);
+            i = trace->depth - OUTER_FRAMES - 1;
+        } else if (callee && callee->function.start && !callee->returns_signal && site->callee &&
+                   site->callee != callee->function.start) {
+            const struct detour *detour = sites_detour(sites, site->callee, callee->function.start);
+            push_detour(sites, frames, detour, is_hook(callee) ? NULL : callee, guessed);
+        }
+        if (site)
+            push_site(frames, site, guessed);
+        callee = site;
+    }
+}

@@ -1,0 +1,39 @@
+/* The modules of one target, and where each is loaded. */
+#pragma once
+
+#include "stacks/module.h"
+
+/* The sorted table that leads from an address to its unwind rules. */
+struct rule_index {
+    uint64_t base;    /* that its entries are relative to */
+    uint64_t entries; /* an address in the target */
+    size_t count;
+};
+
+struct loaded_module {
+    struct module module;
+    uint64_t start, inode; /* of its first mapping */
+    uint64_t bias;         /* added to the file's addresses */
+    struct rule_index rules;
+    struct loaded_module *next;
+};
+
+struct layout {
+    struct debug_search search;
+    struct store *store;
+    uint64_t files; /* of the map that the modules are from */
+    struct loaded_module *modules;
+    struct error trouble; /* the last module that could not be had, if any */
+};
+
+void layout_deinit(struct layout *layout);
+/* Drops the modules that are no longer mapped. True if the mapped files have changed. */
+bool layout_update(struct layout *layout);
+
+/* NULL unless the address is in an ELF file. */
+struct loaded_module *layout_module_at(struct layout *layout, uint64_t address);
+/* From `address` on, as the file has it. */
+struct code loaded_bytes_at(const struct loaded_module *loaded, uint64_t address);
+
+/* The address of an exported function: that of its hook if `hooked` and there is one. Else 0. */
+uint64_t layout_find_export(struct layout *layout, const char *name, bool hooked);

@@ -1,0 +1,118 @@
+#include "stacks/module.h"
+
+#include "base/macros.h"
+#include "stacks/demangle.h"
+
+#include <elfutils/libdwelf.h>
+
+void module_deinit(struct module *module)
+{
+    lines_close(module->lines);
+    dwarf_end(module->dwarf);
+    dwarf_end(module->shared_dwarf);
+    binary_close(&module->shared_debug_file);
+    binary_close(&module->debug_file);
+    binary_close(&module->binary);
+}
+
+static bool has_dwarf(const struct binary *binary)
+{
+    return binary_section(binary, ".debug_info") || binary_section(binary, ".zdebug_info");
+}
+
+/* A runtime's frames are folded away, and inflating libc's DWARF takes longer than all the rest. */
+static bool deserves_lines(const struct module *module)
+{
+    return module->owner == OWNER_USER || module->owner == OWNER_SYSTEM;
+}
+
+static void load_symbols(struct module *module)
+{
+    if (module->sought_debug_file)
+        return;
+    module->sought_debug_file = true;
+    module->symbols = binary_symbols(&module->binary);
+    if (module->symbols.count && (has_dwarf(&module->binary) || !deserves_lines(module)))
+        return;
+    struct debug_wanted wanted = {.path = module->path,
+                                  .build_id = module->build_id ? module->build_id : "",
+                                  .download = deserves_lines(module)};
+    if (module->binary.elf)
+        wanted.link = dwelf_elf_gnu_debuglink(module->binary.elf, &wanted.checksum);
+    if (debug_file_find(module->search, &wanted, &module->debug_file) &&
+        binary_symbols(&module->debug_file).count)
+        module->symbols = binary_symbols(&module->debug_file);
+}
+
+/* dwz moves what several files have in common to another. If we do not hand that to libdw, it opens
+ * the path itself, whatever is there; so without it the DWARF is of no use. */
+static bool load_shared_dwarf(struct module *module)
+{
+    struct debug_wanted wanted = {.path = module->path, .download = true};
+    const void *id;
+    ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(module->dwarf, &wanted.link, &id);
+    if (id_size <= 0)
+        return true;
+    char text[BUILD_ID_TEXT_BYTES];
+    format_build_id(text, id, id_size);
+    wanted.build_id = text;
+    if (!debug_file_find(module->search, &wanted, &module->shared_debug_file) ||
+        binary_section(&module->shared_debug_file, ".gnu_debugaltlink"))
+        return false;
+    module->shared_dwarf = dwarf_begin_elf(module->shared_debug_file.elf, DWARF_C_READ, NULL);
+    dwarf_setalt(module->dwarf, module->shared_dwarf);
+    return module->shared_dwarf;
+}
+
+static void load_lines(struct module *module)
+{
+    if (module->sought_lines || !deserves_lines(module))
+        return;
+    module->sought_lines = true;
+    load_symbols(module);
+    const struct binary *file = has_dwarf(&module->binary) ? &module->binary : &module->debug_file;
+    if (has_dwarf(file))
+        module->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
+    if (module->dwarf && load_shared_dwarf(module))
+        module->lines = lines_open(module->dwarf);
+}
+
+const char *module_function_at(struct module *module, uint64_t address)
+{
+    const char *symbol = symbols_function_at(&module->exports, address);
+    if (!symbol) {
+        load_symbols(module);
+        symbol = symbols_function_at(&module->symbols, address);
+    }
+    struct name name = {0};
+    if (symbol)
+        name_append_symbol(&name, symbol);
+    return store_text(module->store, name.text);
+}
+
+const struct stack *module_frames_at(struct module *module, uint64_t address)
+{
+    struct frame frames[MOST_INLINED] = {0};
+    load_lines(module);
+    size_t depth =
+        module->lines ? lines_describe(module->lines, module->store, address, frames) : 1;
+    const char *symbol = module_function_at(module, address);
+    if (symbol)
+        frames[depth - 1].function = symbol;
+    FOR_EACH(frame, frames, depth) {
+        frame->module = module->path;
+        frame->build_id = module->build_id;
+        frame->offset = address;
+        frame->library = module->owner != OWNER_USER || is_library_code(frame);
+    }
+    return store_stack(module->store, (struct stack){frames, depth});
+}
+
+uint64_t module_find_symbol(struct module *module, const char *name, const char *source_file)
+{
+    uint64_t address = source_file ? 0 : symbols_find(&module->exports, name, NULL);
+    if (address)
+        return address;
+    load_symbols(module);
+    return symbols_find(&module->symbols, name, source_file);
+}

@@ -1,0 +1,123 @@
+#include "stacks/sites.h"
+
+#include "base/macros.h"
+
+static const struct frame unknown_frame = {.library = true};
+static const struct stack unknown_frames = {&unknown_frame, 1};
+
+void sites_init(struct sites *sites, struct debug_search search, struct store *store)
+{
+    *sites = (struct sites){.layout = {.search = search, .store = store}};
+    sites->unwinder = unwinder_open();
+    arena_init(&sites->arena);
+}
+
+static void forget(struct sites *sites)
+{
+    HASH_CLEAR(hh, sites->by_address);
+    HASH_CLEAR(hh, sites->detours);
+    arena_deinit(&sites->arena);
+}
+
+void sites_deinit(struct sites *sites)
+{
+    forget(sites);
+    unwinder_close(sites->unwinder);
+    layout_deinit(&sites->layout);
+}
+
+bool sites_update(struct sites *sites, bool reread)
+{
+    target_memory_map(sites->layout.search.target, reread);
+    if (!layout_update(&sites->layout))
+        return false;
+    forget(sites);
+    arena_init(&sites->arena);
+    unwinder_forget(sites->unwinder);
+    return true;
+}
+
+static struct loaded_module *module_with_code_at(struct sites *sites, uint64_t address,
+                                                 bool *is_code)
+{
+    const struct memory_map *map = target_memory_map(sites->layout.search.target, false);
+    const struct mapping *mapping = memory_map_find(map, address);
+    *is_code = mapping && mapping->executable;
+    return *is_code ? layout_module_at(&sites->layout, address) : NULL;
+}
+
+static bool starts_function(struct sites *sites, uint64_t address)
+{
+    bool is_code;
+    const struct loaded_module *loaded = module_with_code_at(sites, address, &is_code);
+    return loaded && unwinder_function_at(sites->unwinder, loaded, address).start == address;
+}
+
+/* Only the loader's slots count: any other pointer may have changed since the call. */
+static uint64_t read_slot(struct sites *sites, const struct loaded_module *from, uint64_t slot)
+{
+    const char *name = binary_import_at(&from->module.binary, from->bias, slot - from->bias);
+    uint64_t value;
+    if (!name)
+        return 0;
+    if (target_read(sites->layout.search.target, slot, &value, sizeof value))
+        return value;
+    return layout_find_export(&sites->layout, name, true);
+}
+
+uint64_t sites_follow(struct sites *sites, const struct loaded_module *from, struct branch branch)
+{
+    struct code code = loaded_bytes_at(from, branch.operand);
+    if (branch.kind == BRANCH_NONE || !code.size)
+        return 0;
+    uint64_t slot = branch.kind == BRANCH_SLOT ? branch.operand : decode_stub(code);
+    uint64_t destination = slot ? read_slot(sites, from, slot) : branch.operand;
+    return starts_function(sites, destination) ? destination : 0;
+}
+
+static void decode_call(struct sites *sites, struct site *site)
+{
+    uint64_t next = site->address + 1;
+    struct code before = loaded_bytes_at(site->loaded, next - LONGEST_CALL);
+    before.size = before.size < LONGEST_CALL ? 0 : LONGEST_CALL;
+    struct branch call = decode_fixed_call(before);
+    site->callee = sites_follow(sites, site->loaded, call);
+    site->ends_call = site->callee || ends_in_computed_call(before) ||
+                      (call.kind && loaded_bytes_at(site->loaded, call.operand).size);
+    site->is_computed = !site->callee && call.kind != BRANCH_SLOT && ends_in_computed_call(before);
+    site->returns_signal = is_signal_return(loaded_bytes_at(site->loaded, next));
+}
+
+struct site *sites_at(struct sites *sites, uint64_t address)
+{
+    static struct site generated_code = {.ends_call = true, .frames = &unknown_frames};
+    struct site *site;
+    HASH_FIND(hh, sites->by_address, &address, sizeof address, site);
+    if (site)
+        return site;
+    bool is_code;
+    struct loaded_module *loaded = module_with_code_at(sites, address, &is_code);
+    if (!loaded)
+        return is_code ? &generated_code : NULL;
+    site = ARENA_NEW(&sites->arena, struct site);
+    site->address = address;
+    site->loaded = loaded;
+    site->function = unwinder_function_at(sites->unwinder, loaded, address);
+    decode_call(sites, site);
+    HASH_ADD(hh, sites->by_address, address, sizeof address, site);
+    return site;
+}
+
+const struct stack *site_frames(struct site *site)
+{
+    if (!site->frames)
+        site->frames = module_frames_at(&site->loaded->module, site->address - site->loaded->bias);
+    return site->frames;
+}
+
+struct code site_code(const struct site *site)
+{
+    struct code code = loaded_bytes_at(site->loaded, site->function.start);
+    code.size = MIN(code.size, site->function.end - site->function.start);
+    return code;
+}

@@ -1,0 +1,66 @@
+/* What is known of each place in the code that a stack has led to. Worked out once, and kept until
+ * the mapped files change. */
+#pragma once
+
+#include "stacks/unwinder.h"
+
+#include <uthash.h>
+
+enum { MOST_TAIL_CALLS = 4 };
+
+struct site {
+    uint64_t address; /* inside an instruction: for a call, its return address less one */
+    struct loaded_module *loaded; /* NULL in code that was generated at run time */
+    struct function_bounds function;
+    bool ends_call;      /* a call may end just after `address` */
+    bool is_computed;    /* and it goes through a register */
+    bool returns_signal; /* a signal handler returns to just after `address` */
+    uint64_t callee;     /* where that call leads, if always to the same place; else 0 */
+
+    const struct stack *frames; /* NULL until asked for */
+    bool has_shape;
+    struct frame_shape shape;
+    UT_hash_handle hh;
+};
+
+struct sites {
+    struct layout layout;
+    struct unwinder *unwinder;
+    struct arena arena;
+    struct site *by_address;
+    struct detour *detours;
+};
+
+void sites_init(struct sites *sites, struct debug_search search, struct store *store);
+void sites_deinit(struct sites *sites);
+/* Catches up with the target's map. True if that has ended the life of all sites. */
+bool sites_update(struct sites *sites, bool reread);
+
+/* NULL if there is no code at `address`. */
+struct site *sites_at(struct sites *sites, uint64_t address);
+/* The frames of a site, inlined ones first: at least one. */
+const struct stack *site_frames(struct site *site);
+/* The whole function of a site. */
+struct code site_code(const struct site *site);
+
+/* Where a call or jump in `from` really leads, through any stub; 0 unless to a known function. */
+uint64_t sites_follow(struct sites *sites, const struct loaded_module *from, struct branch branch);
+
+/* tail_calls.c */
+
+/* The functions that left no frame between a call and the function that it ended up in. */
+struct detour {
+    struct {
+        uint64_t callee, arrival;
+    } key;
+    bool found;
+    uint64_t arrival;
+    size_t count;
+    uint64_t jumps[MOST_TAIL_CALLS]; /* an address in each, outermost first */
+    UT_hash_handle hh;
+};
+
+enum { ARRIVAL_ANY_HOOK = 1 };
+
+/* `arrival` is the start of a function, or ARRIVAL_ANY_HOOK. */
+const struct detour *sites_detour(struct sites *sites, uint64_t callee, uint64_t arrival);

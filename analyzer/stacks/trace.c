@@ -1,0 +1,173 @@
+#include "stacks/trace.h"
+
+#include "base/macros.h"
+
+/* Enough for an 8 MB stack of the smallest frames, and for the false starts of a guess. */
+enum { MOST_STEPS = 600000 };
+/* How far above its fixed part a frame may end: with alloca, and with only pushed arguments. */
+enum { LARGEST_GROWTH = 1 << 20, LARGEST_SLACK = 1 << 10 };
+
+struct walk {
+    struct sites *sites;
+    struct stack_memory *stack;
+    int steps_left;
+};
+
+static size_t slot_of(size_t index)
+{
+    return index < INNER_FRAMES ? index : INNER_FRAMES + (index - INNER_FRAMES) % OUTER_FRAMES;
+}
+
+struct site *trace_site(const struct trace *trace, size_t index)
+{
+    bool kept = index < INNER_FRAMES || index + OUTER_FRAMES >= trace->depth;
+    return index < trace->depth && kept ? trace->sites[slot_of(index)] : NULL;
+}
+
+static struct site *site_of(struct walk *walk, const struct registers *registers)
+{
+    return sites_at(walk->sites, registers->values[REGISTER_PC]);
+}
+
+/* Leaves the registers as they were unless the step is done. */
+static enum step step_by_rules(struct walk *walk, const struct site *site,
+                               struct registers *registers)
+{
+    if (walk->steps_left-- <= 0)
+        return STEP_FAILED;
+    struct registers caller = *registers;
+    enum step step = unwinder_step(walk->sites->unwinder, site->loaded, walk->stack, &caller,
+                                   site->returns_signal ? REGISTERS_ALL : REGISTERS_KEPT_BY_CALLS);
+    if (step != STEP_DONE)
+        return step;
+    /* A signal stops a thread at an instruction, not after a call, and may change its stack. */
+    if (!site->returns_signal) {
+        if (caller.values[REGISTER_SP] < registers->values[REGISTER_SP])
+            return STEP_FAILED;
+        caller.values[REGISTER_PC]--;
+    }
+    *registers = caller;
+    return STEP_DONE;
+}
+
+/* Whether `caller` is a place from which the function of `callee` can have been entered. */
+static bool may_call(struct walk *walk, const struct site *caller, const struct site *callee)
+{
+    if (!caller || !(caller->ends_call || caller->returns_signal))
+        return false;
+    if (!caller->callee || !callee->function.start || caller->callee == callee->function.start)
+        return true;
+    return sites_detour(walk->sites, caller->callee, callee->function.start)->found;
+}
+
+static struct frame_shape shape_of(struct site *site)
+{
+    if (!site->has_shape)
+        site->shape = decode_frame_shape(site_code(site));
+    site->has_shape = true;
+    return site->shape;
+}
+
+/* Memory from alloca covers the frames of calls that the function made before. Such a frame leads
+ * back into the same function, as it was when it had not grown yet. */
+static bool is_own_past(struct site *guessed, const struct site *site,
+                        const struct registers *registers)
+{
+    return site->function.start == guessed->function.start && shape_of(guessed).grows &&
+           registers->values[REGISTER_FP] - registers->values[REGISTER_SP] ==
+               shape_of(guessed).fixed_bytes;
+}
+
+/* Whether the frames from a guessed frame pointer on hold together to the end of the stack. */
+static bool chain_holds(struct walk *walk, struct site *guessed, struct registers registers)
+{
+    for (const struct site *site = guessed; site->function.start;) {
+        enum step step = step_by_rules(walk, site, &registers);
+        if (step != STEP_DONE)
+            return step == STEP_OUTERMOST;
+        const struct site *caller = site_of(walk, &registers);
+        if (!caller || is_own_past(guessed, caller, &registers) ||
+            !(site->returns_signal || caller->ends_call || caller->returns_signal))
+            return false;
+        site = caller;
+    }
+    return true;
+}
+
+static bool links_to_caller(struct walk *walk, const struct site *site, uint64_t fp,
+                            struct frame_link link)
+{
+    const struct site *caller = sites_at(walk->sites, link.return_address - 1);
+    if (!may_call(walk, caller, site))
+        return false;
+    /* Nothing vouches for generated code but that it keeps a frame pointer too. */
+    return caller->loaded || (link.caller_fp > fp && link.caller_fp - fp < LARGEST_GROWTH);
+}
+
+/* /proc tells sp and pc only. The frame pointer is the first place above the frame's fixed part
+ * that holds a link to a fitting call, from which the rest of the stack unwinds. */
+static bool guess_frame_pointer(struct walk *walk, struct site *site, struct registers *registers)
+{
+    uint64_t sp = registers->values[REGISTER_SP];
+    uint64_t fp = sp + shape_of(site).fixed_bytes;
+    /* The next thread's stack lies just above, and would unwind well. */
+    const struct memory_map *map = target_memory_map(walk->sites->layout.search.target, false);
+    const struct mapping *own_stack = memory_map_find(map, sp);
+    uint64_t end = own_stack ? MIN(own_stack->end, fp + LARGEST_GROWTH) : fp + LARGEST_SLACK;
+    struct frame_link link;
+    for (; fp < end && stack_memory_read(walk->stack, fp, &link, sizeof link); fp += WORD_BYTES) {
+        struct registers guess = *registers;
+        registers_set(&guess, REGISTER_FP, fp);
+        if (links_to_caller(walk, site, fp, link) && chain_holds(walk, site, guess)) {
+            *registers = guess;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* For compiled code that has no unwind rules. */
+static bool step_by_frame_pointer(struct walk *walk, const struct site *site,
+                                  struct registers *registers)
+{
+    uint64_t fp = registers->values[REGISTER_FP];
+    struct frame_link link;
+    if (!site->loaded || !registers_have(registers, REGISTER_FP) || walk->steps_left-- <= 0 ||
+        fp - registers->values[REGISTER_SP] > LARGEST_GROWTH ||
+        !stack_memory_read(walk->stack, fp, &link, sizeof link) ||
+        !links_to_caller(walk, site, fp, link))
+        return false;
+    *registers = registers_of_caller(fp, link);
+    return true;
+}
+
+static enum trace_end walk_frames(struct walk *walk, struct registers registers,
+                                  struct trace *trace)
+{
+    for (struct site *site; (site = site_of(walk, &registers));) {
+        trace->sites[slot_of(trace->depth++)] = site;
+        if (!site->function.start) {
+            if (!step_by_frame_pointer(walk, site, &registers))
+                return TRACE_FOREIGN;
+            trace->first_guessed = MIN(trace->first_guessed, trace->depth);
+            continue;
+        }
+        enum step step = step_by_rules(walk, site, &registers);
+        if (step == STEP_NEEDS_FP && guess_frame_pointer(walk, site, &registers)) {
+            trace->first_guessed = MIN(trace->first_guessed, trace->depth);
+            step = step_by_rules(walk, site, &registers);
+        }
+        if (step != STEP_DONE)
+            return step == STEP_OUTERMOST ? TRACE_COMPLETE : TRACE_BROKEN;
+    }
+    return TRACE_BROKEN;
+}
+
+void trace_stack(struct sites *sites, struct stack_memory *stack, struct registers registers,
+                 struct trace *trace)
+{
+    struct walk walk = {sites, stack, MOST_STEPS};
+    trace->depth = 0;
+    trace->first_guessed = SIZE_MAX;
+    trace->end = walk_frames(&walk, registers, trace);
+}

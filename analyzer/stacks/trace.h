@@ -1,0 +1,27 @@
+/* Walks a stack from registers to the sites of its frames. */
+#pragma once
+
+#include "stacks/sites.h"
+
+/* Of a deeper stack, the middle is left out. */
+enum { INNER_FRAMES = 192, OUTER_FRAMES = 64 };
+
+enum trace_end {
+    TRACE_COMPLETE, /* at the outermost frame */
+    TRACE_FOREIGN,  /* in code that has no unwind rules, such as a JIT compiler's */
+    TRACE_BROKEN,
+};
+
+struct trace {
+    struct site *sites[INNER_FRAMES + OUTER_FRAMES]; /* the outer ones in a ring */
+    size_t depth;                                    /* with those left out */
+    size_t first_guessed;                            /* SIZE_MAX if none is */
+    enum trace_end end;
+};
+
+/* NULL if the frame is beyond the trace or left out. */
+struct site *trace_site(const struct trace *trace, size_t index);
+
+/* The pc of `registers` lies inside the instruction that the innermost frame executes. */
+void trace_stack(struct sites *sites, struct stack_memory *stack, struct registers registers,
+                 struct trace *trace);

@@ -1,0 +1,105 @@
+/* All that the analyzer knows of the processor: its registers, and a few instructions. */
+#pragma once
+
+#include "model/snapshot.h"
+
+#include <elf.h>
+#include <libunwind-x86_64.h>
+#include <string.h>
+#include <sys/user.h>
+
+#define MACHINE_NAME "x86-64"
+enum { MACHINE_ELF = EM_X86_64, PAGE_BYTES = 4096, WORD_BYTES = 8, RED_ZONE_BYTES = 128 };
+
+/* Numbered as in DWARF and libunwind. */
+enum {
+    REGISTER_FP = UNW_X86_64_RBP,
+    REGISTER_SP = UNW_X86_64_RSP,
+    REGISTER_PC = UNW_X86_64_RIP,
+    REGISTER_COUNT,
+    REGISTERS_ALL = (1 << REGISTER_COUNT) - 1,
+    REGISTERS_KEPT_BY_CALLS = 1 << UNW_X86_64_RBX | 1 << REGISTER_FP | 1 << REGISTER_SP |
+                              0xf << UNW_X86_64_R12 | 1 << REGISTER_PC,
+};
+
+struct registers {
+    uint64_t values[REGISTER_COUNT];
+    uint32_t known; /* a bit for each */
+};
+
+static inline bool registers_have(const struct registers *registers, int number)
+{
+    return number >= 0 && number < REGISTER_COUNT && (registers->known >> number & 1);
+}
+
+static inline void registers_set(struct registers *registers, int number, uint64_t value)
+{
+    registers->values[number] = value;
+    registers->known |= 1U << number;
+}
+
+/* What a frame pointer points at. The caller's stack pointer is the address after it. */
+struct frame_link {
+    uint64_t caller_fp, return_address;
+};
+
+/* Their pc lies inside the call. */
+struct registers registers_of_caller(uint64_t fp, struct frame_link link);
+struct registers registers_from_kernel(const struct user_regs_struct *saved);
+/* Of a thread that a signal or a debugger has interrupted. */
+struct kernel_state kernel_state_from_registers(const struct user_regs_struct *saved);
+
+static inline bool is_import_relocation(uint32_t type)
+{
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;
+}
+
+/* Machine code or other bytes of a target, and the address of the first. */
+struct code {
+    const uint8_t *bytes;
+    size_t size;
+    uint64_t address;
+};
+
+static inline bool code_read(struct code code, uint64_t address, void *bytes, size_t size)
+{
+    uint64_t offset = address - code.address;
+    if (offset >= code.size || size > code.size - offset)
+        return false;
+    memcpy(bytes, code.bytes + offset, size);
+    return true;
+}
+
+enum branch_kind {
+    BRANCH_NONE,
+    BRANCH_DIRECT, /* to `operand` */
+    BRANCH_SLOT,   /* to the address stored at `operand` */
+};
+
+struct branch {
+    enum branch_kind kind;
+    uint64_t operand;
+};
+
+enum { LONGEST_CALL = 7, SYSCALL_SETUP_BYTES = 48 };
+
+/* Instructions cannot be decoded backwards with certainty, so `code` may seem to end in both. */
+struct branch decode_fixed_call(struct code code);
+bool ends_in_computed_call(struct code code);
+
+/* The jump to a fixed place that `code` begins with, conditional or not. */
+struct branch decode_jump(struct code code);
+/* The slot that a linker's stub jumps through, or 0 if `code` is no stub. */
+uint64_t decode_stub(struct code code);
+bool is_signal_return(struct code code);
+
+/* The call that restart_syscall continues, from the code that ends with the system call. */
+long decode_restarted_syscall(struct code code);
+
+/* How far a function that keeps a frame pointer moves the stack pointer below it. */
+struct frame_shape {
+    uint32_t fixed_bytes; /* at least */
+    bool grows;           /* by alloca or a variable-length array */
+};
+
+struct frame_shape decode_frame_shape(struct code function);
