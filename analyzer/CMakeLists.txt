@@ -1,4 +1,5 @@
-pkg_check_modules(ANALYZER_DEPS REQUIRED IMPORTED_TARGET libunwind-generic libdw libelf jansson)
+pkg_check_modules(ANALYZER_DEPS REQUIRED IMPORTED_TARGET libunwind-generic libdw libelf jansson
+  ncursesw)
 find_library(IBERTY iberty REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
@@ -8,9 +9,18 @@ list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
 add_library(analyzer STATIC ${sources})
 target_include_directories(analyzer PUBLIC . ${PROJECT_SOURCE_DIR}/preload)
 target_compile_definitions(analyzer PUBLIC POOLWATCH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(analyzer PUBLIC PkgConfig::ANALYZER_DEPS ${IBERTY} PRIVATE strict_warnings)
+target_link_libraries(analyzer PUBLIC PkgConfig::ANALYZER_DEPS ${IBERTY} m PRIVATE strict_warnings)
 if(POOLWATCH_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(analyzer PUBLIC ${sanitizers})
   target_link_options(analyzer PUBLIC ${sanitizers})
 endif()
+
+# The command finds the library from where it is itself, so an installed tree can be moved.
+include(GNUInstallDirs)
+file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(cli/environment.c PROPERTIES
+  COMPILE_DEFINITIONS POOLWATCH_BIN_TO_LIB="${bin_to_lib}")
+
+add_executable(poolwatch cli/main.c)
+target_link_libraries(poolwatch PRIVATE analyzer strict_warnings)

@@ -1,0 +1,74 @@
+#include "base/clock.h"
+#include "base/macros.h"
+#include "base/scoped.h"
+#include "cli/command.h"
+#include "cli/conclusion.h"
+#include "cli/console.h"
+#include "cli/processes.h"
+#include "cli/status.h"
+#include "cli/subject.h"
+
+enum { TEND_PERIOD_MS = 250, STALL_TIMES_TO_WAIT = 2 };
+
+static bool goes_on(const struct reporter *reporter, pid_t pid)
+{
+    const struct options *options = reporter->options;
+    if (interrupted() || !watcher_watches(reporter->watcher, pid))
+        return false;
+    return options->follow ||
+           (watcher_undecided(reporter->watcher) && reporter_until_certain(reporter) > 0 &&
+            reporter->clock_ms < STALL_TIMES_TO_WAIT * options->stall_ms);
+}
+
+/* Complains if the process is in no state to be called healthy or starved. */
+static bool stayed_to_be_seen(const struct reporter *reporter, pid_t pid)
+{
+    struct process_facts facts;
+    if (!process_read_facts(pid, &facts) || process_has_ended(&facts) ||
+        !watcher_watches(reporter->watcher, pid))
+        return complain("process %d ended while it was being looked at", pid);
+    if (facts.state == 'T' || facts.state == 't')
+        return complain("process %d is stopped by %s, so its pools cannot be judged", pid,
+                        facts.state == 'T' ? "a signal" : "a debugger");
+    return true;
+}
+
+static int attach(const struct options *options)
+{
+    pid_t pid = subject_parse(options->operands[0]);
+    if (!pid)
+        return STATUS_TROUBLE;
+    SCOPED(reporter_deinit) struct reporter reporter;
+    if (!reporter_init(&reporter, options) || !reporter_watch(&reporter))
+        return STATUS_TROUBLE;
+    reporter.holds_text = !options->follow;
+    reporter.keeps_overviews = true;
+    if (!subject_adopt(reporter.watcher, pid) ||
+        (!options->follow && !stayed_to_be_seen(&reporter, pid)))
+        return STATUS_TROUBLE;
+
+    catch_interrupts();
+    watcher_step(reporter.watcher, -1, 0);
+    while (goes_on(&reporter, pid)) {
+        watcher_step(reporter.watcher, -1, TEND_PERIOD_MS);
+        reporter_tend(&reporter);
+    }
+    if (!options->follow) {
+        if (!stayed_to_be_seen(&reporter, pid))
+            return STATUS_TROUBLE;
+        if (interrupted() && watcher_undecided(reporter.watcher))
+            reporter_note_unwatched(&reporter, "interrupted before the stall time had passed");
+    }
+    return conclude(&reporter, pid);
+}
+
+const struct command attach_command = {
+    .id = COMMAND_ATTACH,
+    .name = "attach",
+    .operand = "PID",
+    .purpose = "Diagnose a running process, without stopping it",
+    .details = "The process need not be preloaded. --stall 0 takes one look. The exit status is 66 "
+               "for a deadlock or starvation, 67 for only a suspect, 125 if it could not look, and "
+               "else 0.",
+    .main = attach,
+};

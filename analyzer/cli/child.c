@@ -1,0 +1,157 @@
+#include "cli/child.h"
+
+#include "base/scoped.h"
+#include "cli/console.h"
+#include "cli/inheritance.h"
+#include "cli/processes.h"
+#include "cli/status.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+
+enum { DEEPEST_ANCESTRY = 256 };
+
+/* All but those that are this process's own business. */
+static sigset_t relayed_signals(void)
+{
+    sigset_t signals;
+    sigfillset(&signals);
+    sigdelset(&signals, SIGSEGV);
+    sigdelset(&signals, SIGBUS);
+    sigdelset(&signals, SIGILL);
+    sigdelset(&signals, SIGFPE);
+    return signals;
+}
+
+static _Noreturn void become_command(char **argv, bool tied, int failure_pipe)
+{
+    if (tied)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    inheritance_restore();
+    execvp(argv[0], argv);
+    int cause = errno;
+    _exit(write(failure_pipe, &cause, sizeof cause) < 0 ? STATUS_TROUBLE : STATUS_NOT_FOUND);
+}
+
+int child_start(struct child *child, char **argv, bool tied)
+{
+    sigset_t signals = relayed_signals();
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    *child = (struct child){.signals = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
+
+    int failure_pipe[2];
+    if (child->signals < 0 || pipe2(failure_pipe, O_CLOEXEC) != 0 || (child->pid = fork()) < 0) {
+        complain("cannot start %s: %m", argv[0]);
+        return STATUS_TROUBLE;
+    }
+    if (child->pid == 0)
+        become_command(argv, tied, failure_pipe[1]);
+    close(failure_pipe[1]);
+    SCOPED_FD int failure = failure_pipe[0];
+    int cause;
+    if (read(failure, &cause, sizeof cause) != sizeof cause)
+        return STATUS_OK;
+    waitpid(child->pid, NULL, 0);
+    complain("cannot run %s: %s", argv[0], strerror(cause));
+    return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+}
+
+static bool is_within(pid_t pid, pid_t ancestor)
+{
+    struct process_facts facts = {.parent = pid};
+    for (int depth = 0; depth < DEEPEST_ANCESTRY && facts.parent != ancestor; depth++)
+        if (!process_read_facts(facts.parent, &facts))
+            break;
+    return facts.parent == ancestor;
+}
+
+static bool is_for_child(const struct child *child, const struct signalfd_siginfo *signal)
+{
+    pid_t sender = (pid_t)signal->ssi_pid;
+    if (signal->ssi_signo == SIGCHLD)
+        return false;
+    /* A terminal signals the whole group, but its hanging up only the leader of the session. */
+    if (signal->ssi_code == SI_KERNEL)
+        return getpgid(child->pid) != getpgrp() || signal->ssi_signo == SIGALRM ||
+               (signal->ssi_signo == SIGHUP && getsid(0) == getpid());
+    /* CMD has signalled its group or its parent, or a write here has failed. */
+    return sender != getpid() && !is_within(sender, child->pid);
+}
+
+/* Lets the signal have its default effect on this process. */
+static void succumb(int number)
+{
+    sigset_t only, old_mask;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &only, &old_mask);
+    sigprocmask(SIG_SETMASK, &old_mask, NULL);
+}
+
+static bool is_job_stop(int signal)
+{
+    return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
+}
+
+static bool is_foreground_job(void)
+{
+    SCOPED_FD int terminal = open("/dev/tty", O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return terminal >= 0 && tcgetpgrp(terminal) == getpgrp();
+}
+
+static void relay_signals(struct child *child)
+{
+    for (struct signalfd_siginfo signal; read(child->signals, &signal, sizeof signal) > 0;) {
+        int number = (int)signal.ssi_signo;
+        if (is_job_stop(number) || number == SIGCONT)
+            child->stop_requested = number != SIGCONT;
+        if (!child->ended && is_for_child(child, &signal))
+            kill(child->pid, number);
+    }
+}
+
+/* A shell waits for this process to stop. But whoever stops CMD alone will continue it alone. */
+static void follow_stop(struct child *child, int signal)
+{
+    relay_signals(child);
+    if (child->stop_requested || (is_job_stop(signal) && is_foreground_job()))
+        succumb(signal);
+}
+
+void child_attend(struct child *child)
+{
+    relay_signals(child);
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+        if (pid != child->pid || child->ended)
+            continue;
+        if (WIFSTOPPED(status)) {
+            follow_stop(child, WSTOPSIG(status));
+        } else {
+            child->ended = true;
+            child->wait_status = status;
+        }
+    }
+}
+
+void child_await(struct child *child, int limit_ms)
+{
+    poll(&(struct pollfd){.fd = child->signals, .events = POLLIN}, 1, limit_ms);
+    child_attend(child);
+}
+
+void child_follow_in_death(const struct child *child)
+{
+    if (!WIFSIGNALED(child->wait_status))
+        return;
+    console_finish();
+    prctl(PR_SET_DUMPABLE, 0); /* or this core file would replace CMD's */
+    succumb(WTERMSIG(child->wait_status));
+}

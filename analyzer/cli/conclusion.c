@@ -1,0 +1,139 @@
+#include "cli/conclusion.h"
+
+#include "base/clock.h"
+#include "cli/console.h"
+#include "cli/page.h"
+#include "cli/status.h"
+#include "report/github.h"
+#include "report/html.h"
+#include "report/junit.h"
+
+enum { MOST_OVERVIEWS = 12 };
+
+static enum outcome outcome_of(const struct summary *summary)
+{
+    if (summary->worst && summary->worst->kind >= summary->fail_on)
+        return OUTCOME_FAILED;
+    if (summary->outcome == OUTCOME_TIMEOUT)
+        return OUTCOME_TIMEOUT;
+    if (summary->findings[FINDING_SUSPECT])
+        return OUTCOME_SUSPECT;
+    return summary->unwatched ? OUTCOME_BLIND : summary->outcome;
+}
+
+static int status_of(const struct reporter *reporter)
+{
+    const struct summary *summary = &reporter->summary;
+    bool own_status = reporter->options->command == COMMAND_CHECK;
+    switch (summary->outcome) {
+    case OUTCOME_FAILED:
+        return STATUS_FINDING;
+    case OUTCOME_SUSPECT:
+        return STATUS_SUSPECT;
+    case OUTCOME_TIMEOUT:
+        return own_status ? STATUS_TIMEOUT : STATUS_TROUBLE;
+    case OUTCOME_PASSED:
+        if (!outputs_lost_report(&reporter->outputs))
+            return own_status ? summary->command_status : STATUS_OK;
+        /* fall through */
+    default:
+        return STATUS_TROUBLE;
+    }
+}
+
+static int busiest_first(const struct kept_overview *a, const struct kept_overview *b)
+{
+    size_t left = a->overview->thread_count, right = b->overview->thread_count;
+    return (left < right) - (left > right);
+}
+
+static void write_files(struct reporter *reporter, pid_t pid, const struct finding *findings)
+{
+    struct outputs *outputs = &reporter->outputs;
+    const struct summary *summary = &reporter->summary;
+    const struct kept_overview *overviews = reporter->overviews;
+    if (outputs->json.pattern) {
+        for (const struct kept_overview *kept = overviews; kept; kept = kept->hh.next)
+            reporter_write_json(reporter, kept->pid, json_of_overview(kept->overview));
+        reporter_write_json(reporter, pid, json_of_summary(summary));
+    }
+    if (outputs->html.pattern) {
+        DRAFT(html);
+        html_write(html.out, findings, overviews ? overviews->overview : NULL, summary);
+        output_file_append(&outputs->html, pid, draft_text(&html));
+    }
+    if (outputs->junit.pattern) {
+        DRAFT(junit);
+        junit_write(junit.out, findings, summary);
+        output_file_append(&outputs->junit, pid, draft_text(&junit));
+    }
+}
+
+static void print_held_text(struct page *page, const struct finding *findings)
+{
+    const struct reporter *reporter = page->reporter;
+    if (findings)
+        text_findings(page->out, findings, page->style);
+    for (const struct bug *bug = reporter->ledger.bugs; bug; bug = bug->hh.next) {
+        if (!bug_sightings(bug))
+            continue;
+        struct recovery recovery = bug->recovery;
+        recovery.finding = bug->finding;
+        if (recovery.lasted_ms)
+            text_recovery(page->out, &recovery, page->style);
+        if (reporter->options->print_suppressions)
+            suppressions_print_line_for(page->out, bug->finding);
+    }
+}
+
+static void print_overviews(struct page *page)
+{
+    const struct kept_overview *kept = page->reporter->overviews;
+    unsigned left = HASH_COUNT(kept);
+    for (int shown = 0; kept && (shown < MOST_OVERVIEWS || page->style.all); shown++, left--) {
+        text_overview(page->out, kept->overview, page->style);
+        kept = kept->hh.next;
+    }
+    if (left)
+        fprintf(page->out, "poolwatch: --all shows the other processes (%u)\n", left);
+}
+
+static void print_closing_text(struct reporter *reporter, pid_t pid, const struct finding *findings)
+{
+    const struct options *options = reporter->options;
+    PAGE(page, reporter, pid, PAGE_LOG_AND_USER);
+    if (reporter->holds_text)
+        print_held_text(&page, findings);
+    print_overviews(&page);
+    for (const struct finding *each = findings; each && options->github; each = each->next)
+        github_annotate(page.out, each, each->kind >= options->fail_on, getenv("GITHUB_WORKSPACE"));
+    suppressions_print_use(page.out, reporter->outputs.suppressions,
+                           options->command == COMMAND_CHECK);
+    text_summary(page.out, &reporter->summary, page.style);
+}
+
+static void add_totals(struct reporter *reporter)
+{
+    struct summary *summary = &reporter->summary;
+    struct watch_totals totals = watcher_totals(reporter->watcher);
+    summary->processes = totals.processes;
+    summary->pools = totals.pools;
+    summary->tasks = totals.tasks;
+    summary->elapsed_ms = monotonic_ms() - reporter->began_ms;
+}
+
+int conclude(struct reporter *reporter, pid_t pid)
+{
+    reporter_settle(reporter);
+    if (reporter->watcher)
+        add_totals(reporter);
+    const struct finding *findings = ledger_sum_up(&reporter->ledger, &reporter->summary);
+    reporter->summary.outcome = outcome_of(&reporter->summary);
+    HASH_SORT(reporter->overviews, busiest_first);
+
+    write_files(reporter, pid, findings);
+    reporter_finish_outputs(reporter);
+    if (reporter->options->command != COMMAND_RUN)
+        print_closing_text(reporter, pid, findings);
+    return status_of(reporter);
+}

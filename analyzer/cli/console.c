@@ -1,0 +1,69 @@
+#include "cli/console.h"
+
+#include "cli/draft.h"
+#include "cli/inheritance.h"
+#include "cli/outlet.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <string.h>
+#include <syslog.h>
+
+static struct outlet standard_error = {.fd = STDERR_FILENO};
+static bool detached;
+
+static void write_to_syslog(const char *text)
+{
+    while (*(text += strspn(text, "\n"))) {
+        int length = (int)strcspn(text, "\n");
+        syslog(LOG_DAEMON | LOG_WARNING, "%.*s", length, text);
+        text += length;
+    }
+}
+
+void console_write(const char *text)
+{
+    if (detached)
+        write_to_syslog(text);
+    else
+        outlet_write(&standard_error, text);
+}
+
+bool complain(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    SCOPED_FREE char *message = xvasprintf(format, arguments);
+    va_end(arguments);
+    for (char *letter = message; *letter; letter++)
+        if (iscntrl((unsigned char)*letter))
+            *letter = '?';
+    SCOPED_FREE char *line = xasprintf("poolwatch: %s\n", message);
+    console_write(line);
+    return false;
+}
+
+void console_tend(void)
+{
+    outlet_flush(&standard_error, 0);
+}
+
+void console_finish(void)
+{
+    outlet_flush(&standard_error, OUTLET_LAST_PATIENCE_MS);
+    outlet_deinit(&standard_error);
+}
+
+void console_detach(void)
+{
+    outlet_deinit(&standard_error);
+    silence_descriptor(STDERR_FILENO);
+    detached = true;
+}
+
+bool wants_colour(enum colour choice, int fd)
+{
+    if (choice != COLOUR_AUTO)
+        return choice == COLOUR_ALWAYS;
+    return isatty(fd) && !*(getenv("NO_COLOR") ?: "") && strcmp(getenv("TERM") ?: "", "dumb") != 0;
+}

@@ -1,0 +1,128 @@
+#include "cli/ledger.h"
+
+#include "base/macros.h"
+#include "report/saved.h"
+
+#include <libiberty/libiberty.h>
+#include <utlist.h>
+
+/* A pool can have a hazard in the midst of another episode. */
+static struct episode_key key_of(const struct finding *finding)
+{
+    uint64_t party = finding->parties ? finding->parties->id : 0;
+    return (struct episode_key){finding->pid, finding->kind == FINDING_HAZARD ? ~party : party};
+}
+
+static struct bug *bug_of(struct ledger *ledger, const struct finding *finding)
+{
+    struct fingerprint fingerprint = fingerprint_of(finding);
+    struct bug *bug;
+    HASH_FIND_STR(ledger->bugs, fingerprint.text, bug);
+    if (!bug) {
+        bug = xcalloc(1, sizeof *bug);
+        bug->fingerprint = fingerprint;
+        HASH_ADD_STR(ledger->bugs, fingerprint.text, bug);
+    } else if (finding->kind < bug->finding->kind) {
+        return bug;
+    } else {
+        arena_deinit(&bug->arena);
+    }
+    arena_init(&bug->arena);
+    bug->finding = keep_finding(&bug->arena, finding);
+    return bug;
+}
+
+struct episode *ledger_episode(const struct ledger *ledger, const struct finding *finding)
+{
+    struct episode_key key = key_of(finding);
+    struct episode *episode;
+    HASH_FIND(hh, ledger->episodes, &key, sizeof key, episode);
+    return episode;
+}
+
+struct episode *ledger_enter(struct ledger *ledger, const struct finding *finding, int64_t now_ms)
+{
+    struct episode *episode = ledger_episode(ledger, finding);
+    if (episode) {
+        episode->bug->count[episode->kind]--;
+    } else {
+        episode = xcalloc(1, sizeof *episode);
+        episode->key = key_of(finding);
+        arena_init(&episode->arena);
+        HASH_ADD(hh, ledger->episodes, key, sizeof episode->key, episode);
+    }
+    episode->kind = finding->kind;
+    episode->proven = !finding->inferred_from;
+    episode->began_ms = now_ms - (finding->parties ? finding->parties->stalled_ms : 0);
+    episode->bug = bug_of(ledger, finding);
+    episode->bug->count[episode->kind]++;
+    episode->bug->recovery = (struct recovery){0};
+    return episode;
+}
+
+void ledger_correct(struct episode *episode, const struct recovery *recovery)
+{
+    struct bug *bug = episode->bug;
+    bug->count[episode->kind]--;
+    /* A suspect that moves again is cleared. */
+    if (recovery->was != FINDING_SUSPECT)
+        bug->count[recovery->was]++;
+    episode->kind = recovery->was;
+    bug->recovery = (struct recovery){.was = recovery->was, .lasted_ms = recovery->lasted_ms};
+    if (!bug->count[bug->finding->kind])
+        bug->finding->kind = recovery->was;
+}
+
+void ledger_end(struct ledger *ledger, struct episode *episode)
+{
+    HASH_DEL(ledger->episodes, episode);
+    arena_deinit(&episode->arena);
+    free(episode);
+}
+
+int64_t ledger_until_certain(const struct ledger *ledger, int64_t confirm_ms, int64_t now_ms)
+{
+    int64_t soonest = INT64_MAX;
+    for (const struct episode *episode = ledger->episodes; episode; episode = episode->hh.next) {
+        int64_t left = episode->proven ? 0 : MAX(episode->began_ms + confirm_ms - now_ms, 0);
+        if (episode->kind == FINDING_DEADLOCK)
+            soonest = MIN(soonest, left);
+    }
+    return soonest;
+}
+
+uint64_t bug_sightings(const struct bug *bug)
+{
+    uint64_t sightings = 0;
+    FOR_EACH(count, bug->count, FINDING_KINDS)
+        sightings += *count;
+    return sightings;
+}
+
+struct finding *ledger_sum_up(struct ledger *ledger, struct summary *summary)
+{
+    struct finding *findings = NULL;
+    for (int kind = FINDING_KINDS - 1; kind >= 0; kind--) {
+        summary->findings[kind] = 0;
+        for (struct bug *bug = ledger->bugs; bug; bug = bug->hh.next) {
+            summary->findings[kind] += bug->count[kind];
+            if ((int)bug->finding->kind == kind && bug_sightings(bug))
+                DL_APPEND(findings, bug->finding);
+        }
+    }
+    summary->worst = findings;
+    return findings;
+}
+
+void ledger_deinit(struct ledger *ledger)
+{
+    while (ledger->episodes)
+        ledger_end(ledger, ledger->episodes);
+    struct bug *bug = ledger->bugs;
+    HASH_CLEAR(hh, ledger->bugs);
+    for (struct bug *next; bug; bug = next) {
+        next = bug->hh.next;
+        arena_deinit(&bug->arena);
+        free(bug);
+    }
+}

@@ -1,0 +1,66 @@
+/* What has been found so far. It grows with the number of bugs, not with how often they strike. */
+#pragma once
+
+#include "report/fingerprint.h"
+#include "report/summary.h"
+
+#include <uthash.h>
+
+/* How much has been said about a bug lately; see repeats.h. */
+struct airtime {
+    int64_t window_began_ms, unshown_since_ms;
+    int shown;
+    unsigned kinds; /* a bit for each that has ever been shown */
+    uint64_t unshown;
+};
+
+/* All findings with one fingerprint. */
+struct bug {
+    struct fingerprint fingerprint;
+    struct arena arena;
+    struct finding *finding; /* the latest of the strongest */
+    uint64_t count[FINDING_KINDS];
+    struct recovery recovery; /* of its latest episode; all zero while that lasts */
+    struct airtime airtime;
+    UT_hash_handle hh;
+};
+
+/* A pool that is in trouble now. */
+struct episode {
+    struct episode_key {
+        uint64_t pid, party;
+    } key;
+    struct bug *bug;
+    enum finding_kind kind;
+    bool proven;
+    int64_t began_ms;
+    bool shown;
+    struct arena arena;
+    const struct finding *withheld; /* in `arena`; NULL once it is shown */
+    UT_hash_handle hh;
+};
+
+/* All zero, it is empty. */
+struct ledger {
+    struct bug *bugs;
+    struct episode *episodes;
+};
+
+void ledger_deinit(struct ledger *ledger);
+
+/* Starts the finding's episode, or strengthens it. A hazard is over when it is found, and its
+ * episode is for the caller to end. */
+struct episode *ledger_enter(struct ledger *ledger, const struct finding *finding, int64_t now_ms);
+/* NULL if the finding's pool is in none. */
+struct episode *ledger_episode(const struct ledger *ledger, const struct finding *finding);
+/* Counts the episode as what it turned out to be. */
+void ledger_correct(struct episode *episode, const struct recovery *recovery);
+void ledger_end(struct ledger *ledger, struct episode *episode);
+
+/* Milliseconds until some deadlock is proven or has lasted `confirm_ms`; INT64_MAX if none is on.
+ */
+int64_t ledger_until_certain(const struct ledger *ledger, int64_t confirm_ms, int64_t now_ms);
+
+/* Fills in `findings` and `worst`, and returns one finding for each bug, strongest first. */
+struct finding *ledger_sum_up(struct ledger *ledger, struct summary *summary);
+uint64_t bug_sightings(const struct bug *bug);

@@ -1,0 +1,159 @@
+#include "cli/option_types.h"
+
+#include "base/macros.h"
+#include "base/scoped.h"
+#include "cli/options.h"
+
+#include <limits.h>
+#include <math.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { SECOND_MS = 1000, MINUTE_MS = 60 * SECOND_MS, HOUR_MS = 60 * MINUTE_MS };
+enum { DAY_MS = 24 * HOUR_MS, LONGEST_DAYS = 365 };
+
+struct word {
+    const char *text;
+    int meaning;
+};
+
+static const struct word *find_word(const struct word *words, size_t count, const char *text)
+{
+    FOR_EACH(word, words, count)
+        if (strcasecmp(word->text, text) == 0)
+            return word;
+    return NULL;
+}
+
+static bool parse_switch(struct arena *arena, const char *text, void *field, struct error *error)
+{
+    (void)arena;
+    static const struct word words[] = {{"1", true},      {"yes", true}, {"true", true},
+                                        {"on", true},     {"0", false},  {"no", false},
+                                        {"false", false}, {"off", false}};
+    const struct word *word = find_word(words, COUNT_OF(words), text);
+    if (!word)
+        return fail(error, "takes yes or no, not \"%s\"", text);
+    *(bool *)field = word->meaning;
+    return true;
+}
+
+int parse_positive(const char *text)
+{
+    char *end;
+    long number = strtol(text, &end, 10);
+    return *end || number < 1 || number > INT_MAX ? 0 : (int)number;
+}
+
+static bool parse_count(struct arena *arena, const char *text, void *field, struct error *error)
+{
+    (void)arena;
+    int count = parse_positive(text);
+    if (!count)
+        return fail(error, "takes a whole number from 1 up, not \"%s\"", text);
+    *(int *)field = count;
+    return true;
+}
+
+static bool parse_duration(struct arena *arena, const char *text, void *field, struct error *error)
+{
+    (void)arena;
+    static const struct word units[] = {{"ms", 1},        {"", SECOND_MS},    {"s", SECOND_MS},
+                                        {"m", MINUTE_MS}, {"min", MINUTE_MS}, {"h", HOUR_MS},
+                                        {"d", DAY_MS}};
+    char *end;
+    double number = strtod(text, &end);
+    bool decimal = end != text && end == text + strspn(text, "0123456789.");
+    const struct word *unit = find_word(units, COUNT_OF(units), end + strspn(end, " "));
+    if (!decimal || !unit)
+        return fail(error, "takes a duration such as 500ms, 2s, 1.5m or 1h, not \"%s\"", text);
+    double ms = number * unit->meaning;
+    if (ms > (double)LONGEST_DAYS * DAY_MS)
+        return fail(error, "takes at most %d days, not \"%s\"", LONGEST_DAYS, text);
+    /* Zero has a meaning of its own, so nothing is rounded to it. */
+    *(int64_t *)field = MAX(llround(ms), ms > 0);
+    return true;
+}
+
+static bool parse_kind(struct arena *arena, const char *text, void *field, struct error *error)
+{
+    (void)arena;
+    static const struct word kinds[] = {{"hazard", FINDING_HAZARD},
+                                        {"starvation", FINDING_STARVATION},
+                                        {"deadlock", FINDING_DEADLOCK}};
+    const struct word *kind = find_word(kinds, COUNT_OF(kinds), text);
+    if (!kind)
+        return fail(error, "takes hazard, starvation or deadlock, not \"%s\"", text);
+    *(enum finding_kind *)field = kind->meaning;
+    return true;
+}
+
+static bool parse_colour(struct arena *arena, const char *text, void *field, struct error *error)
+{
+    (void)arena;
+    static const struct word choices[] = {
+        {"auto", COLOUR_AUTO}, {"always", COLOUR_ALWAYS}, {"never", COLOUR_NEVER}};
+    const struct word *choice = find_word(choices, COUNT_OF(choices), text);
+    if (!choice)
+        return fail(error, "takes auto, always or never, not \"%s\"", text);
+    *(enum colour *)field = choice->meaning;
+    return true;
+}
+
+static bool parse_command(struct arena *arena, const char *text, void *field, struct error *error)
+{
+    (void)error;
+    *(const char **)field = arena_strdup(arena, text);
+    return true;
+}
+
+/* Absolute, since the side process leaves the directory that it starts in. No shell expands the
+ * tilde of "--json=~/file" or of POOLWATCH_OPTIONS. */
+static bool parse_path(struct arena *arena, const char *text, void *field, struct error *error)
+{
+    const char **path = field;
+    const char *home = getenv("HOME");
+    if (text[0] == '/' || strcmp(text, "-") == 0) {
+        *path = arena_strdup(arena, text);
+    } else if (home && strncmp(text, "~/", 2) == 0) {
+        *path = arena_printf(arena, "%s%s", home, text + 1);
+    } else {
+        SCOPED_FREE char *directory = getcwd(NULL, 0);
+        if (!directory)
+            return fail(error, "cannot find \"%s\" from the working directory: %m", text);
+        *path = arena_printf(arena, "%s/%s", directory[1] ? directory : "", text);
+    }
+    return true;
+}
+
+static bool parse_directory(struct arena *arena, const char *text, void *field, struct error *error)
+{
+    const char *path = "";
+    struct stat status;
+    if (!parse_path(arena, text, (void *)&path, error))
+        return false;
+    if (stat(path, &status) != 0)
+        return fail(error, "cannot use \"%s\": %m", text);
+    if (!S_ISDIR(status.st_mode))
+        return fail(error, "takes a directory, and \"%s\" is none", text);
+
+    const char ***list = field;
+    size_t count = 0;
+    while (*list && (*list)[count])
+        count++;
+    const char **longer = ARENA_ARRAY(arena, const char *, count + 2);
+    for (size_t i = 0; i < count; i++)
+        longer[i] = (*list)[i];
+    longer[count] = path;
+    *list = longer;
+    return true;
+}
+
+const struct option_type switch_type = {NULL, parse_switch};
+const struct option_type count_type = {"N", parse_count};
+const struct option_type duration_type = {"TIME", parse_duration};
+const struct option_type kind_type = {"KIND", parse_kind};
+const struct option_type colour_type = {"WHEN", parse_colour};
+const struct option_type command_type = {"CMD", parse_command};
+const struct option_type path_type = {"FILE", parse_path};
+const struct option_type directories_type = {"DIR", parse_directory};

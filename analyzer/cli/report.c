@@ -1,0 +1,121 @@
+#include "base/scoped.h"
+#include "cli/command.h"
+#include "cli/conclusion.h"
+#include "cli/console.h"
+#include "cli/status.h"
+#include "report/saved.h"
+#include "stacks/stacks.h"
+
+#include <elf.h>
+#include <sys/stat.h>
+
+static bool is_same_file(const char *path, FILE *in)
+{
+    struct stat named, held;
+    return path && stat(path, &named) == 0 && fstat(fileno(in), &held) == 0 &&
+           S_ISREG(held.st_mode) && named.st_dev == held.st_dev && named.st_ino == held.st_ino;
+}
+
+static const struct stack *rename_stack(void *namer, const struct stack *saved)
+{
+    return namer_rename(namer, saved);
+}
+
+/* A file may hold several runs, one after another. */
+static void take_summary(struct reporter *reporter, const struct summary *saved)
+{
+    struct summary *summary = &reporter->summary;
+    reporter_settle(reporter);
+    summary->command = saved->command;
+    summary->command_status = saved->command_status;
+    summary->elapsed_ms += saved->elapsed_ms;
+    summary->processes += saved->processes;
+    summary->pools += saved->pools;
+    summary->tasks += saved->tasks;
+    summary->suppressed += saved->suppressed;
+    if (saved->outcome == OUTCOME_TIMEOUT || saved->outcome == OUTCOME_BLIND)
+        summary->outcome = saved->outcome;
+    for (const struct caveat *caveat = saved->unwatched; caveat; caveat = caveat->next)
+        reporter_note_unwatched(reporter, caveat->text);
+}
+
+static void replay(struct reporter *reporter, struct saved_line *lines)
+{
+    const char *const *debug_dirs = reporter->options->debug_dirs;
+    struct namer *namer = debug_dirs ? namer_open(debug_dirs) : NULL;
+    struct watch_listener listener = reporter_listener(reporter);
+    for (struct saved_line *line = lines; line; line = line->next) {
+        if (namer)
+            saved_rename(line, rename_stack, namer);
+        if (line->finding)
+            listener.finding(listener.context, line->finding);
+        else if (line->recovery)
+            listener.recovery(listener.context, line->recovery);
+        else if (line->overview)
+            listener.overview(listener.context, line->overview);
+        else
+            take_summary(reporter, line->summary);
+    }
+    if (namer)
+        namer_close(namer);
+}
+
+static bool read_saved(struct reporter *reporter, FILE *in, const char *path, bool *whole)
+{
+    struct saved_line *lines = NULL;
+    struct error error;
+    *whole = saved_read(&reporter->arena, in, path, &lines, &error);
+    if (!lines)
+        return *whole ? complain("%s holds no report", path) : complain("%s", error.message);
+    replay(reporter, lines);
+    /* What came before the damage is still worth showing, but not as the whole truth. */
+    if (!*whole)
+        reporter_note_unwatched(reporter, error.message);
+    return true;
+}
+
+static bool read_core(struct reporter *reporter, const char *path)
+{
+    struct error error;
+    return reporter_watch(reporter) &&
+           (watcher_examine_core(reporter->watcher, path, &error) || complain("%s", error.message));
+}
+
+static int report(const struct options *options)
+{
+    const char *path = options->operands[0];
+    if (strcmp(path, "-") == 0)
+        path = "/dev/stdin";
+    SCOPED_FILE FILE *in = fopen(path, "re");
+    int first = in ? ungetc(getc(in), in) : EOF;
+    if (!in || ferror(in)) {
+        complain("cannot read %s: %m", path);
+        return STATUS_TROUBLE;
+    }
+    if (is_same_file(options->json, in) || is_same_file(options->html, in) ||
+        is_same_file(options->junit, in)) {
+        complain("%s cannot be both the input and an output", path);
+        return STATUS_TROUBLE;
+    }
+
+    SCOPED(reporter_deinit) struct reporter reporter;
+    if (!reporter_init(&reporter, options))
+        return STATUS_TROUBLE;
+    reporter.holds_text = reporter.keeps_overviews = true;
+    reporter.summary.command = path;
+    bool whole = true;
+    if (!(first == ELFMAG0 ? read_core(&reporter, path) : read_saved(&reporter, in, path, &whole)))
+        return STATUS_TROUBLE;
+    int status = conclude(&reporter, reporter.overviews ? reporter.overviews->pid : getpid());
+    return whole ? status : STATUS_TROUBLE;
+}
+
+const struct command report_command = {
+    .id = COMMAND_REPORT,
+    .name = "report",
+    .operand = "FILE",
+    .purpose = "Show a saved --json file again, or diagnose a core file",
+    .details = "--debug-dir adds names to a report that was saved without them. The exit status is "
+               "as for attach.",
+    .main = report,
+};

@@ -1,0 +1,47 @@
+#include "cli/subject.h"
+
+#include "base/macros.h"
+#include "cli/console.h"
+#include "cli/option_types.h"
+
+#include <signal.h>
+
+static volatile sig_atomic_t was_interrupted;
+
+pid_t subject_parse(const char *text)
+{
+    pid_t pid = parse_positive(text);
+    if (!pid)
+        complain("\"%s\" is not a process id", text);
+    return pid;
+}
+
+bool subject_adopt(struct watcher *watcher, pid_t pid)
+{
+    struct error error;
+    return watcher_adopt(watcher, pid, &error) || complain("%s", error.message);
+}
+
+static void note_interrupt(int signal)
+{
+    (void)signal;
+    was_interrupted = true;
+}
+
+void catch_interrupts(void)
+{
+    static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP};
+    /* A second one is fatal, for a user who will not wait for the report. */
+    const struct sigaction once = {.sa_handler = note_interrupt, .sa_flags = SA_RESETHAND};
+    FOR_EACH(interrupt, interrupts, COUNT_OF(interrupts)) {
+        struct sigaction old;
+        sigaction(*interrupt, NULL, &old);
+        if (old.sa_handler != SIG_IGN || *interrupt != SIGHUP) /* nohup */
+            sigaction(*interrupt, &once, NULL);
+    }
+}
+
+bool interrupted(void)
+{
+    return was_interrupted;
+}

@@ -1,0 +1,12 @@
+/* What `attach` and `top` share: one process that somebody else started. */
+#pragma once
+
+#include "watch/watcher.h"
+
+/* These two complain when they fail. */
+pid_t subject_parse(const char *text); /* 0 if it is no process id */
+bool subject_adopt(struct watcher *watcher, pid_t pid);
+
+/* From now on, Ctrl-C and its like only cut short a wait and set `interrupted()`. */
+void catch_interrupts(void);
+bool interrupted(void);
