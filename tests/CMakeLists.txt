@@ -1,6 +1,13 @@
+add_subdirectory(bench)
+
+include(CheckLanguage)
+check_language(CXX)
 pkg_check_modules(CRITERION IMPORTED_TARGET criterion)
-if(NOT CRITERION_FOUND)
-  message(STATUS "Skipping the tests: Criterion is not installed")
+if(NOT CRITERION_FOUND OR NOT CMAKE_CXX_COMPILER)
+  message(STATUS "Skipping the tests: they need Criterion and a C++ compiler")
+  if(NOT CMAKE_CXX_COMPILER)
+    unset(CMAKE_CXX_COMPILER CACHE) # look again next time
+  endif()
   return()
 endif()
 
@@ -19,14 +26,7 @@ target_compile_definitions(test_support PUBLIC
 target_link_libraries(test_support PUBLIC analyzer PkgConfig::CRITERION Threads::Threads
   strict_warnings)
 
-# Makes `suite` wait for the targets of `folder`, so that building a suite is enough to run it.
-function(depend_on_folder suite folder)
-  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
-  if(targets)
-    add_dependencies(${suite} ${targets})
-  endif()
-endfunction()
-
+# So that building a suite is enough to run it.
 function(depend_on_programs suite area)
   foreach(list IN LISTS fixture_lists)
     cmake_path(GET list PARENT_PATH folder)
@@ -60,13 +60,14 @@ function(add_suites kind timeout)
     add_dependencies(${kind}_tests ${suite})
     depend_on_programs(${suite} ${area})
     if(kind STREQUAL e2e)
-      foreach(folder preload analyzer samples)
-        depend_on_folder(${suite} ${PROJECT_SOURCE_DIR}/${folder})
-      endforeach()
+      add_dependencies(${suite} products)
+      depend_on_folder(${suite} ${PROJECT_SOURCE_DIR}/samples)
     endif()
     # Criterion names the tests that it skips only when verbose.
     add_test(NAME ${kind}/${area} COMMAND ${suite} --verbose)
-    set_tests_properties(${kind}/${area} PROPERTIES LABELS ${kind} TIMEOUT ${timeout})
+    # It also passes a test that leaks or crashes after its last assertion.
+    set_tests_properties(${kind}/${area} PROPERTIES LABELS ${kind} TIMEOUT ${timeout}
+      FAIL_REGULAR_EXPRESSION "ERROR: LeakSanitizer;during its setup or teardown")
   endforeach()
 endfunction()
 

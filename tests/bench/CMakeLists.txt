@@ -1,0 +1,37 @@
+# Only `./dev bench` builds these, as the target `bench`.
+add_custom_target(bench)
+add_dependencies(bench products)
+
+function(add_workload name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;FLAGS")
+  list(TRANSFORM arg_UNPARSED_ARGUMENTS PREPEND workloads/)
+  add_executable(bench_${name} EXCLUDE_FROM_ALL workloads/workload.c ${arg_UNPARSED_ARGUMENTS})
+  target_include_directories(bench_${name} PRIVATE ${PROJECT_SOURCE_DIR}/analyzer)
+  target_compile_options(bench_${name} PRIVATE -O2 -g ${arg_FLAGS})
+  target_link_options(bench_${name} PRIVATE ${arg_FLAGS})
+  target_link_libraries(bench_${name} PRIVATE Threads::Threads strict_warnings ${arg_LIBRARIES})
+  set_target_properties(bench_${name} PROPERTIES
+    OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+  add_dependencies(bench bench_${name})
+endfunction()
+
+function(add_compared_workload name)
+  add_workload(${name} ${ARGN})
+  add_workload(${name}_tsan ${ARGN} FLAGS -fsanitize=thread)
+endfunction()
+
+add_workload(client client.c)
+add_workload(crowd crowd.c plain_pool.c)
+add_workload(soak soak.c plain_pool.c)
+add_compared_workload(primitives primitives.c plain_pool.c)
+add_compared_workload(tasks_plain tasks.c tasks_plain.c plain_pool.c)
+add_compared_workload(tasks_refpool tasks.c tasks_refpool.c LIBRARIES refpool)
+
+pkg_check_modules(BENCH_GLIB QUIET IMPORTED_TARGET glib-2.0)
+if(BENCH_GLIB_FOUND)
+  add_compared_workload(tasks_glib tasks.c tasks_glib.c LIBRARIES PkgConfig::BENCH_GLIB)
+endif()
+pkg_check_modules(BENCH_LIBUV QUIET IMPORTED_TARGET libuv)
+if(BENCH_LIBUV_FOUND)
+  add_compared_workload(tasks_libuv tasks.c tasks_libuv.c LIBRARIES PkgConfig::BENCH_LIBUV)
+endif()
