@@ -1,0 +1,215 @@
+#include "example_finding.h"
+#include "report/text.h"
+#include "support/harness.h"
+
+#include <utlist.h>
+
+static const struct text_style usual, everything = {.all = true};
+
+static const char *text_of(const struct finding *finding)
+{
+    return WRITTEN(text_finding(out, finding, usual));
+}
+
+static const char *text_with_stack(const struct stack *stack)
+{
+    struct finding *finding = example_finding();
+    finding->parties->waiters->stack = stack;
+    return text_of(finding);
+}
+
+Test(text, tells_the_whole_story)
+{
+    cr_assert_str_eq(
+        text_of(example_finding()),
+        "poolwatch: DEADLOCK in thumbd (pid 100): pool \"render\" is waiting on itself\n"
+        "\n"
+        "  render (GThreadPool, created at svc.c:23): 8 of 8 workers blocked for 2.0 s, "
+        "64 tasks queued\n"
+        "\n"
+        "  8 workers (101-108) wait for tasks queued to this pool\n"
+        "        g_cond_wait          libglib.so\n"
+        "      > render_page          svc.c:16\n"
+        "        run_job              svc.c:8 (guessed)\n"
+        "    101 waits for task 12 (scale), submitted at svc.c:15, not started\n"
+        "  queued: 64 from handle_thumb (svc.c:19)\n"
+        "\n"
+        "  also stuck: pool \"http\", 64 workers wait for tasks queued to pool \"render\" in "
+        "handle_thumb (svc.c:20)\n"
+        "\n"
+        "  evidence: inferred; each worker submitted just before it blocked\n"
+        "  caveat: one library has no symbols\n"
+        "  fix: at svc.c:16, continue in a callback, run the task inline, or give it another pool\n"
+        "\n"
+        "SUMMARY: poolwatch: deadlock in render_page svc.c:16 [17c1ee83]\n");
+}
+
+Test(text, colours_only_on_request)
+{
+    const struct text_style colour = {.colour = true};
+    assert_contains(WRITTEN(text_finding(out, example_finding(), colour)),
+                    "\033[1;31mDEADLOCK\033[0m");
+}
+
+Test(text, folds_recursion)
+{
+    const char *text =
+        text_with_stack(STACK(USER("leaf", 1), USER("ping", 2), USER("pong", 3), USER("ping", 2),
+                              USER("pong", 3), USER("ping", 2), USER("pong", 3), USER("root", 4)));
+    cr_assert_eq(count_of_text(text, "ping"), 1);
+    assert_contains(text, "the 2 frames above, 2 more times\n        root");
+}
+
+Test(text, merges_stacks_that_differ_only_in_depth)
+{
+    struct finding *finding = example_finding();
+    struct party *pool = finding->parties;
+    pool->waiters = NULL;
+    example_waiters(pool, 2, STACK(USER("leaf", 1), USER("walk", 2)));
+    example_waiters(pool, 3, STACK(USER("leaf", 1), USER("walk", 2), USER("walk", 2)));
+    assert_contains(text_of(finding), "5 workers (173-177) wait on a condition variable");
+}
+
+Test(text, keeps_library_frames_when_there_are_no_others)
+{
+    const char *text = text_with_stack(
+        STACK(LIBRARY("poll", "/lib/libc.so.6"), LIBRARY("http::select_read", "/lib/libhttp.so"),
+              LIBRARY("http::keep_alive", "/lib/libhttp.so"), LIBRARY("clone", "/lib/libc.so.6")));
+    assert_contains(text, "http::keep_alive");
+    assert_lacks(text, "clone");
+}
+
+Test(text, names_stripped_frames_by_module_and_offset)
+{
+    assert_contains(text_with_stack(STACK({.module = "/bin/svc", .offset = 0x1a2b})),
+                    "> svc+0x1a2b\n");
+    assert_contains(text_with_stack(NULL), "(no stack)");
+}
+
+Test(text, shortens_templates_but_not_operators)
+{
+    assert_contains(
+        text_with_stack(STACK(USER("cache<std::map<int, std::vector<int> > >::operator<<", 1))),
+        "> cache<>::operator<< ");
+}
+
+Test(text, fix_fits_the_wait_and_a_runtime_has_the_last_word)
+{
+    struct finding *finding = example_finding();
+    struct waiters *waiters = finding->parties->waiters;
+    waiters->wait = WAIT_ROOM;
+    assert_contains(text_of(finding), "run the task inline when the queue is full");
+
+    *finding = (struct finding){FINDING_STARVATION, CAUSE_BLOCKED, .parties = finding->parties};
+    waiters->wait = WAIT_SLEEP;
+    waiters->awaits = AWAITS_UNKNOWN;
+    assert_contains(text_of(finding), "on a timer");
+
+    waiters->advice = "await Task.Delay";
+    finding->parties->stopgap = "call SetMinThreads";
+    assert_contains(text_of(finding), "fix: at svc.c:16, await Task.Delay\n"
+                                      "  stopgap: call SetMinThreads\n");
+}
+
+Test(text, fix_for_a_lock_is_at_its_owner)
+{
+    struct finding *finding = example_finding();
+    finding->cause = CAUSE_LOCK;
+    finding->parties->waiters->wait = WAIT_LOCK;
+    example_waiters(example_party(finding, "main", ROLE_PARTNER), 1, STACK(USER("reload", 40)));
+    assert_contains(text_of(finding), "> reload");
+    assert_contains(text_of(finding), "fix: at svc.c:40, release the lock");
+}
+
+Test(text, hazard_says_what_would_deadlock)
+{
+    struct finding *finding = example_finding();
+    finding->kind = FINDING_HAZARD;
+    finding->tasks_to_deadlock = 8;
+    assert_contains(text_of(finding), "8 overlapping tasks like this one would deadlock the pool");
+}
+
+Test(text, recovery_corrects_a_deadlock)
+{
+    struct recovery recovery = {example_finding(), FINDING_STARVATION, 4100};
+    const char *text = WRITTEN(text_recovery(out, &recovery, usual));
+    assert_contains(text, "after 4.1 s, so this was starvation, not a deadlock");
+    cr_assert_eq(count_of_text(text, "\n"), 1);
+}
+
+Test(text, verdict_comes_last_and_claims_no_more_than_was_seen)
+{
+    struct summary summary = {.processes = 2, .pools = 1, .tasks = 1200};
+    summary.unwatched = example_finding()->caveats;
+    cr_assert_str_eq(WRITTEN(text_summary(out, &summary, usual)),
+                     "poolwatch: watched 2 processes, 1 pool and 1,200 tasks\n"
+                     "poolwatch: not watched: one library has no symbols\n"
+                     "poolwatch: OK: no findings in what was watched\n");
+    summary.command_status = 3;
+    assert_lacks(WRITTEN(text_summary(out, &summary, usual)), "OK");
+    summary.outcome = OUTCOME_BLIND;
+    assert_lacks(WRITTEN(text_summary(out, &summary, usual)), "no findings");
+}
+
+static struct finding *crowded_finding(struct random *random)
+{
+    struct finding *finding = example_finding();
+    for (size_t parties = random_below(random, 12); parties; parties--)
+        example_party(finding, "other", 1 + random_below(random, 2));
+    struct party *party;
+    DL_FOREACH(finding->parties, party)
+        for (size_t stacks = random_below(random, 100); stacks; stacks--) {
+            struct frame frames[40];
+            FOR_EACH(frame, frames, COUNT_OF(frames))
+                *frame = (struct frame){"f", "f.c", (int)random_below(random, 9),
+                                        .library = random_below(random, 2)};
+            example_waiters(party, 3,
+                            example_stack(frames, random_below(random, COUNT_OF(frames))));
+        }
+    return finding;
+}
+
+Test(text, attach_fits_one_screen_whatever_the_stacks)
+{
+    struct random random = {.state = 1};
+    for (int round = 0; round < 30; round++) {
+        struct finding *all = NULL;
+        for (size_t count = 1 + random_below(&random, 8); count; count--) {
+            struct finding *finding = crowded_finding(&random);
+            DL_APPEND(all, finding);
+        }
+        const struct overview overview = {.parties = all->parties};
+        const char *text =
+            WRITTEN((text_findings(out, all, usual), text_overview(out, &overview, usual),
+                     text_summary(out, &(struct summary){0}, usual)));
+        cr_assert_leq(count_of_text(text, "\n"), 45, "%s", text);
+        assert_contains(text, "> render_page");
+    }
+}
+
+Test(text, a_rare_place_is_shown_before_more_stacks_of_a_common_one)
+{
+    struct finding *finding = example_finding();
+    for (int caller = 1; caller <= 2000; caller++)
+        example_waiters(finding->parties, 2, STACK(USER("common", 1), USER("caller", caller)));
+    example_waiters(finding->parties, 1, STACK(USER("rare", 2)));
+    assert_contains(text_of(finding), "rare");
+    assert_contains(text_of(finding), "other stacks");
+    cr_assert_eq(count_of_text(WRITTEN(text_finding(out, finding, everything)), "> common"), 2000);
+}
+
+Test(text, host_bytes_stay_text)
+{
+    const struct finding *finding = example_finding_with(HOSTILE);
+    const struct overview overview = {1, HOSTILE, 72, finding->parties, NULL};
+    const struct summary summary = {.worst = finding, .unwatched = finding->caveats};
+    const char *text =
+        WRITTEN((text_finding(out, finding, everything),
+                 text_recovery(out, &(struct recovery){.finding = finding}, usual),
+                 text_repeats(out, finding, 2, 1000, usual),
+                 text_caveat(out, 1, HOSTILE, finding->caveats, usual),
+                 text_overview(out, &overview, everything), text_summary(out, &summary, usual)));
+    assert_plain_text(text);
+    assert_contains(text, "\\x1b[2J\\x0d\\x0a::x\\xff");
+    assert_contains(text_of(example_finding_with("größe")), "pool \"größe\"");
+}
