@@ -141,6 +141,11 @@ Elf_Scn *binary_section(const struct binary *binary, const char *name)
     return NULL;
 }
 
+bool binary_has_dwarf(const struct binary *binary)
+{
+    return binary_section(binary, ".debug_info") || binary_section(binary, ".zdebug_info");
+}
+
 struct code binary_bytes_at(const struct binary *binary, uint64_t address)
 {
     const Elf64_Phdr *segment = binary_segment_at(binary, address);

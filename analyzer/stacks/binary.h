@@ -37,6 +37,7 @@ void format_build_id(char text[BUILD_ID_TEXT_BYTES], const void *id, ssize_t siz
 const Elf64_Phdr *binary_segment(const struct binary *binary, uint32_t type);
 const Elf64_Phdr *binary_segment_at(const struct binary *binary, uint64_t address);
 Elf_Scn *binary_section(const struct binary *binary, const char *name);
+bool binary_has_dwarf(const struct binary *binary);
 
 /* From `address` to the end of what the file holds of its segment; empty if nothing. */
 struct code binary_bytes_at(const struct binary *binary, uint64_t address);

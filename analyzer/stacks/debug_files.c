@@ -16,9 +16,10 @@ struct attempt {
     struct target *target;
     const struct debug_wanted *wanted;
     struct binary *found;
+    bool symbols_will_do;
 };
 
-/* The CRC-32 of .gnu_debuglink, which is libiberty's with the bits the other way round. */
+/* The CRC-32 of .gnu_debuglink, which neither libelf nor libiberty offers. */
 static uint32_t checksum_of(const struct binary *file)
 {
     uint32_t crc = -1U;
@@ -30,12 +31,16 @@ static uint32_t checksum_of(const struct binary *file)
     return ~crc;
 }
 
+static bool holds_enough(const struct binary *file, const struct attempt *attempt)
+{
+    if (attempt->wanted->code)
+        return binary_section(file, ".text");
+    return binary_section(file, ".debug_str") || binary_has_dwarf(file) ||
+           (attempt->symbols_will_do && binary_section(file, ".symtab"));
+}
+
 static bool is_wanted(const struct binary *file, const struct debug_wanted *wanted)
 {
-    bool has_names = binary_section(file, ".symtab") || binary_section(file, ".debug_info") ||
-                     binary_section(file, ".debug_str");
-    if (wanted->code ? !binary_section(file, ".text") : !has_names)
-        return false;
     if (*wanted->build_id)
         return strcmp(file->build_id, wanted->build_id) == 0;
     return wanted->link && checksum_of(file) == wanted->checksum;
@@ -43,7 +48,8 @@ static bool is_wanted(const struct binary *file, const struct debug_wanted *want
 
 static bool try_fd(const struct attempt *attempt, int fd)
 {
-    if (binary_open(attempt->found, fd) && is_wanted(attempt->found, attempt->wanted))
+    if (binary_open(attempt->found, fd) && holds_enough(attempt->found, attempt) &&
+        is_wanted(attempt->found, attempt->wanted))
         return true;
     binary_close(attempt->found);
     return false;
@@ -114,20 +120,28 @@ static bool is_hexadecimal(const char *text)
     return !text[length] && length % 2 == 0;
 }
 
+static bool try_disks(const struct debug_search *search, const struct attempt *here)
+{
+    struct attempt there = *here;
+    there.target = search->target;
+    for (const char *const *dir = search->dirs; dir && *dir; dir++)
+        if (try_user_dir(here, *dir) || try_every_file(here, *dir))
+            return true;
+    if (try_build_id(&there, SYSTEM_DIR) || try_link(&there))
+        return true;
+    return search->target ? try_build_id(here, SYSTEM_DIR)
+                          : try_path(here, "%s", here->wanted->path);
+}
+
 bool debug_file_find(const struct debug_search *search, const struct debug_wanted *wanted,
                      struct binary *found)
 {
-    const struct attempt here = {NULL, wanted, found}, there = {search->target, wanted, found};
+    struct attempt here = {.wanted = wanted, .found = found};
     if (!is_hexadecimal(wanted->build_id))
         return false;
-    for (const char *const *dir = search->dirs; dir && *dir; dir++)
-        if (try_user_dir(&here, *dir) || try_every_file(&here, *dir))
-            return true;
-    if (search->target && (try_build_id(&there, SYSTEM_DIR) || try_link(&there)))
+    if (try_disks(search, &here) || (wanted->download && *wanted->build_id &&
+                                     try_fd(&here, debuginfod_download(wanted->build_id))))
         return true;
-    if (!search->target && (try_link(&here) || try_path(&here, "%s", wanted->path)))
-        return true;
-    return try_build_id(&here, SYSTEM_DIR) ||
-           (wanted->download && *wanted->build_id &&
-            try_fd(&here, debuginfod_download(wanted->build_id)));
+    here.symbols_will_do = true;
+    return try_disks(search, &here);
 }

@@ -4,14 +4,9 @@
 
 static const struct frame left_out = {.function = "...", .library = true};
 
-static bool is_hook(const struct site *site)
-{
-    return site && site->loaded && site->loaded->module.owner == OWNER_HOOKS;
-}
-
 static void push_site(UT_array *frames, struct site *site, bool guessed)
 {
-    if (is_hook(site))
+    if (site_is_hook(site))
         return;
     const struct stack *named = site_frames(site);
     FOR_EACH(original, named->frames, named->depth) {
@@ -21,20 +16,14 @@ static void push_site(UT_array *frames, struct site *site, bool guessed)
     }
 }
 
-static const char *function_of(struct site *site)
-{
-    const struct stack *named = site_frames(site);
-    return named->frames[named->depth - 1].function;
-}
-
 static void push_detour(struct sites *sites, UT_array *frames, const struct detour *detour,
                         struct site *arrival, bool guessed)
 {
     for (size_t i = detour->count; i--;) {
         struct site *site = sites_at(sites, detour->jumps[i]);
         /* gcc moves unlikely paths out to a function of the same name. */
-        if (site && !is_hook(site) &&
-            !(arrival && function_of(site) && function_of(site) == function_of(arrival)))
+        if (site && !site_is_hook(site) &&
+            !(arrival && site_function(site) && site_function(site) == site_function(arrival)))
             push_site(frames, site, guessed);
     }
 }
@@ -42,6 +31,8 @@ static void push_detour(struct sites *sites, UT_array *frames, const struct deto
 /* NULL for code of ours that stands in for nothing, such as the start of a thread. */
 static const char *hooked_symbol(const struct site *site)
 {
+    if (!site_is_hook(site))
+        return NULL;
     return symbols_function_at(&site->loaded->module.exports, site->address - site->loaded->bias);
 }
 
@@ -63,7 +54,7 @@ static struct frame frame_of_hooked(struct sites *sites, const struct site *hook
 static void push_hooked(struct sites *sites, UT_array *frames, uint64_t hook)
 {
     struct site *site = sites_at(sites, hook);
-    if (!is_hook(site))
+    if (!site_is_hook(site))
         return;
     if (!site->frames) { /* a hook has no other use for them */
         struct frame frame = frame_of_hooked(sites, site);
@@ -83,36 +74,20 @@ static void push_hook_call(struct sites *sites, UT_array *frames, const struct s
         push_detour(sites, frames, detour, NULL, false);
 }
 
-uint64_t trace_innermost_hook(const struct trace *trace, size_t *after)
+/* Returns the index of the first site that is still to be shown. */
+static size_t push_innermost_hook(struct sites *sites, const struct trace *trace, UT_array *frames)
 {
-    /* Inside the hook there is only the real function, in the one library that defines it. */
-    const struct site *innermost = trace_site(trace, 0), *site;
-    size_t index = 0;
-    while ((site = trace_site(trace, index)) && !is_hook(site)) {
-        if (site->loaded != innermost->loaded || !site->loaded ||
-            site->loaded->module.owner != OWNER_RUNTIME)
-            return 0;
-        index++;
-    }
-    while (is_hook(trace_site(trace, index + 1)))
-        site = trace_site(trace, ++index);
-    *after = index + 1;
-    return site ? site->function.start : 0;
+    size_t caller = 0;
+    uint64_t hook = trace->from_hook ? trace->hook : trace_innermost_hook(trace, &caller);
+    if (!trace->from_hook && !(hook && hooked_symbol(sites_at(sites, hook))))
+        return 0;
+    push_hook_call(sites, frames, trace_site(trace, caller), hook);
+    return caller;
 }
 
-void frames_of_trace(struct sites *sites, const struct trace *trace, struct hook_call call,
-                     UT_array *frames)
+void frames_of_trace(struct sites *sites, const struct trace *trace, UT_array *frames)
 {
-    size_t first = 0;
-    if (!call.made) {
-        size_t after;
-        call.hook = trace_innermost_hook(trace, &after);
-        call.made = call.hook && hooked_symbol(sites_at(sites, call.hook));
-        first = call.made ? after : 0;
-    }
-    if (call.made)
-        push_hook_call(sites, frames, trace_site(trace, first), call.hook);
-
+    size_t first = push_innermost_hook(sites, trace, frames);
     struct site *callee = NULL;
     for (size_t i = first; i < trace->depth; i++) {
         struct site *site = trace_site(trace, i);
@@ -123,7 +98,7 @@ void frames_of_trace(struct sites *sites, const struct trace *trace, struct hook
         } else if (callee && callee->function.start && !callee->returns_signal && site->callee &&
                    site->callee != callee->function.start) {
             const struct detour *detour = sites_detour(sites, site->callee, callee->function.start);
-            push_detour(sites, frames, detour, is_hook(callee) ? NULL : callee, guessed);
+            push_detour(sites, frames, detour, site_is_hook(callee) ? NULL : callee, guessed);
         }
         if (site)
             push_site(frames, site, guessed);

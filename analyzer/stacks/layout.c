@@ -2,7 +2,6 @@
 
 #include "base/macros.h"
 
-#include <dwarf.h>
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +12,7 @@ enum { LARGEST_COPY = 512 << 20 };
 static void unload(struct layout *layout, struct loaded_module *loaded)
 {
     LL_DELETE(layout->modules, loaded);
+    rule_index_deinit(&loaded->rules);
     module_deinit(&loaded->module);
     free(loaded);
 }
@@ -41,8 +41,7 @@ bool layout_update(struct layout *layout)
     return true;
 }
 
-/* Only the build id in its memory tells whether a file is still the one that a core was made with.
- */
+/* Only the build id in its memory tells whether a file is still the one in a core. */
 static void open_for_core(struct layout *layout, const struct mapping *start, struct binary *file)
 {
     struct binary head;
@@ -52,12 +51,12 @@ static void open_for_core(struct layout *layout, const struct mapping *start, st
     if (!file->elf || strcmp(file->build_id, head.build_id) != 0) {
         binary_close(file);
         struct debug_wanted wanted = {.path = start->path, .build_id = head.build_id, .code = true};
-        if (!debug_file_find(&layout->search, &wanted, file)) {
+        /* gcore saves all of a file that was deleted. */
+        if (!debug_file_find(&layout->search, &wanted, file) &&
+            !(binary_from_memory(file, layout->search.target, start, LARGEST_COPY) &&
+              has_rule_index(file)))
             fail(&layout->trouble, "%s %s; give the folder of the right file with --debug-dir",
                  start->path, fault);
-            *file = head; /* for its build id */
-            return;
-        }
     }
     binary_close(&head);
 }
@@ -73,25 +72,6 @@ static void open_binary(struct layout *layout, const struct mapping *start, stru
         binary_from_memory(file, target, start, LARGEST_COPY);
 }
 
-static struct rule_index find_rules(const struct loaded_module *loaded)
-{
-    struct {
-        uint8_t format[4];
-        int32_t rules;
-        uint32_t count;
-    } header;
-    static const uint8_t format[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-                                     DW_EH_PE_datarel | DW_EH_PE_sdata4};
-    const Elf64_Phdr *segment = binary_segment(&loaded->module.binary, PT_GNU_EH_FRAME);
-    if (!segment)
-        return (struct rule_index){0};
-    struct code bytes = loaded_bytes_at(loaded, loaded->bias + segment->p_vaddr);
-    if (bytes.size < sizeof header || memcmp(bytes.bytes, format, sizeof format) != 0)
-        return (struct rule_index){0};
-    memcpy(&header, bytes.bytes, sizeof header);
-    return (struct rule_index){bytes.address, bytes.address + sizeof header, header.count};
-}
-
 static struct loaded_module *load(struct layout *layout, const struct mapping *start)
 {
     struct loaded_module *loaded = XNEW(struct loaded_module);
@@ -100,7 +80,7 @@ static struct loaded_module *load(struct layout *layout, const struct mapping *s
     open_binary(layout, start, &module->binary);
     const Elf64_Phdr *first = binary_segment(&module->binary, PT_LOAD);
     loaded->bias = start->start - (first ? first->p_vaddr - first->p_offset : 0);
-    loaded->rules = find_rules(loaded);
+    rule_index_init(&loaded->rules, &module->binary, loaded->bias);
     module->path = store_text(layout->store, start->path);
     module->build_id = store_text(layout->store, module->binary.build_id);
     module->owner = owner_of_module(start->path, target_is_program(layout->search.target, start));

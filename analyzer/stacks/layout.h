@@ -2,13 +2,7 @@
 #pragma once
 
 #include "stacks/module.h"
-
-/* The sorted table that leads from an address to its unwind rules. */
-struct rule_index {
-    uint64_t base;    /* that its entries are relative to */
-    uint64_t entries; /* an address in the target */
-    size_t count;
-};
+#include "stacks/rule_index.h"
 
 struct loaded_module {
     struct module module;

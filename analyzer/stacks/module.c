@@ -15,11 +15,6 @@ void module_deinit(struct module *module)
     binary_close(&module->binary);
 }
 
-static bool has_dwarf(const struct binary *binary)
-{
-    return binary_section(binary, ".debug_info") || binary_section(binary, ".zdebug_info");
-}
-
 /* A runtime's frames are folded away, and inflating libc's DWARF takes longer than all the rest. */
 static bool deserves_lines(const struct module *module)
 {
@@ -32,7 +27,7 @@ static void load_symbols(struct module *module)
         return;
     module->sought_debug_file = true;
     module->symbols = binary_symbols(&module->binary);
-    if (module->symbols.count && (has_dwarf(&module->binary) || !deserves_lines(module)))
+    if (module->symbols.count && (binary_has_dwarf(&module->binary) || !deserves_lines(module)))
         return;
     struct debug_wanted wanted = {.path = module->path,
                                   .build_id = module->build_id ? module->build_id : "",
@@ -70,8 +65,9 @@ static void load_lines(struct module *module)
         return;
     module->sought_lines = true;
     load_symbols(module);
-    const struct binary *file = has_dwarf(&module->binary) ? &module->binary : &module->debug_file;
-    if (has_dwarf(file))
+    const struct binary *file =
+        binary_has_dwarf(&module->binary) ? &module->binary : &module->debug_file;
+    if (binary_has_dwarf(file))
         module->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     if (module->dwarf && load_shared_dwarf(module))
         module->lines = lines_open(module->dwarf);

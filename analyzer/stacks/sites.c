@@ -115,6 +115,17 @@ const struct stack *site_frames(struct site *site)
     return site->frames;
 }
 
+const char *site_function(struct site *site)
+{
+    const struct stack *named = site_frames(site);
+    return named->frames[named->depth - 1].function;
+}
+
+bool site_is_hook(const struct site *site)
+{
+    return site && site->loaded && site->loaded->module.owner == OWNER_HOOKS;
+}
+
 struct code site_code(const struct site *site)
 {
     struct code code = loaded_bytes_at(site->loaded, site->function.start);

@@ -40,6 +40,10 @@ bool sites_update(struct sites *sites, bool reread);
 struct site *sites_at(struct sites *sites, uint64_t address);
 /* The frames of a site, inlined ones first: at least one. */
 const struct stack *site_frames(struct site *site);
+/* The name of the function that is not inlined, or NULL. */
+const char *site_function(struct site *site);
+/* Whether it is in libpoolwatch.so. `site` may be NULL. */
+bool site_is_hook(const struct site *site);
 /* The whole function of a site. */
 struct code site_code(const struct site *site);
 
@@ -61,6 +65,10 @@ struct detour {
 };
 
 enum { ARRIVAL_ANY_HOOK = 1 };
+
+/* Whether `caller`, which may be NULL, is a place from which the function of `callee` is entered.
+ */
+bool sites_may_call(struct sites *sites, const struct site *caller, const struct site *callee);
 
 /* `arrival` is the start of a function, or ARRIVAL_ANY_HOOK. */
 const struct detour *sites_detour(struct sites *sites, uint64_t callee, uint64_t arrival);

@@ -1,5 +1,6 @@
-/* Native stacks and symbols of one target. All results live as long as the `struct stacks`, and
- * equal stacks are one object. Nothing is loaded until it is needed. */
+/* Native stacks and symbols of one target. Equal stacks are one object. Those of threads and copies
+ * live until stacks_trim(), and all else, their texts included, as long as the `struct stacks`.
+ * Nothing is loaded until it is needed. */
 #pragma once
 
 #include "target/target.h"
@@ -9,6 +10,8 @@ struct stacks;
 /* `debug_dirs` is NULL-terminated, or NULL. It and the target must outlive the result. */
 struct stacks *stacks_open(struct target *target, const char *const *debug_dirs);
 void stacks_close(struct stacks *stacks);
+/* To be called between looks: frees the stacks of threads and copies once there are many. */
+void stacks_trim(struct stacks *stacks);
 
 /* Of an inspected thread, from `hook_frame` if it has one. NULL if it cannot be unwound, as when it
  * is running. No frame of libpoolwatch.so shows, except as the name of the call that it hooks. */

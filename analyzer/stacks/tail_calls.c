@@ -14,7 +14,7 @@ struct search {
 static bool has_arrived(const struct search *search, const struct site *entry)
 {
     if (search->arrival == ARRIVAL_ANY_HOOK)
-        return entry->loaded->module.owner == OWNER_HOOKS;
+        return site_is_hook(entry);
     return entry->address == search->arrival;
 }
 
@@ -82,4 +82,13 @@ const struct detour *sites_detour(struct sites *sites, uint64_t callee, uint64_t
     detour->key.arrival = arrival;
     HASH_ADD(hh, sites->detours, key, sizeof detour->key, detour);
     return detour;
+}
+
+bool sites_may_call(struct sites *sites, const struct site *caller, const struct site *callee)
+{
+    if (!caller || !(caller->ends_call || caller->returns_signal))
+        return false;
+    if (!caller->callee || !callee->function.start || caller->callee == callee->function.start)
+        return true;
+    return sites_detour(sites, caller->callee, callee->function.start)->found;
 }

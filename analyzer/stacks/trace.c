@@ -24,6 +24,21 @@ struct site *trace_site(const struct trace *trace, size_t index)
     return index < trace->depth && kept ? trace->sites[slot_of(index)] : NULL;
 }
 
+uint64_t trace_innermost_hook(const struct trace *trace, size_t *caller)
+{
+    /* Inside the hook there is only the real function, in the one library that defines it. */
+    const struct site *site;
+    size_t index = 0;
+    for (; (site = trace_site(trace, index)) && !site_is_hook(site); index++)
+        if (!site->loaded || site->loaded != trace->sites[0]->loaded ||
+            site->loaded->module.owner != OWNER_RUNTIME)
+            return 0;
+    while (site_is_hook(trace_site(trace, index + 1)))
+        site = trace_site(trace, ++index);
+    *caller = index + 1;
+    return site ? site->function.start : 0;
+}
+
 static struct site *site_of(struct walk *walk, const struct registers *registers)
 {
     return sites_at(walk->sites, registers->values[REGISTER_PC]);
@@ -48,16 +63,6 @@ static enum step step_by_rules(struct walk *walk, const struct site *site,
     }
     *registers = caller;
     return STEP_DONE;
-}
-
-/* Whether `caller` is a place from which the function of `callee` can have been entered. */
-static bool may_call(struct walk *walk, const struct site *caller, const struct site *callee)
-{
-    if (!caller || !(caller->ends_call || caller->returns_signal))
-        return false;
-    if (!caller->callee || !callee->function.start || caller->callee == callee->function.start)
-        return true;
-    return sites_detour(walk->sites, caller->callee, callee->function.start)->found;
 }
 
 static struct frame_shape shape_of(struct site *site)
@@ -94,14 +99,23 @@ static bool chain_holds(struct walk *walk, struct site *guessed, struct register
     return true;
 }
 
+static bool follows_generated_call(struct walk *walk, uint64_t return_address)
+{
+    uint8_t bytes[LONGEST_CALL];
+    struct code before = {bytes, sizeof bytes, return_address - sizeof bytes};
+    return target_read(walk->sites->layout.search.target, before.address, bytes, sizeof bytes) &&
+           (decode_fixed_call(before).kind != BRANCH_NONE || ends_in_computed_call(before));
+}
+
 static bool links_to_caller(struct walk *walk, const struct site *site, uint64_t fp,
                             struct frame_link link)
 {
     const struct site *caller = sites_at(walk->sites, link.return_address - 1);
-    if (!may_call(walk, caller, site))
+    if (!sites_may_call(walk->sites, caller, site))
         return false;
-    /* Nothing vouches for generated code but that it keeps a frame pointer too. */
-    return caller->loaded || (link.caller_fp > fp && link.caller_fp - fp < LARGEST_GROWTH);
+    /* Little vouches for generated code but that it keeps a frame pointer too. */
+    return caller->loaded || (link.caller_fp > fp && link.caller_fp - fp < LARGEST_GROWTH &&
+                              follows_generated_call(walk, link.return_address));
 }
 
 /* /proc tells sp and pc only. The frame pointer is the first place above the frame's fixed part
@@ -168,6 +182,8 @@ void trace_stack(struct sites *sites, struct stack_memory *stack, struct registe
 {
     struct walk walk = {sites, stack, MOST_STEPS};
     trace->depth = 0;
+    trace->from_hook = false;
+    trace->hook = 0;
     trace->first_guessed = SIZE_MAX;
     trace->end = walk_frames(&walk, registers, trace);
 }

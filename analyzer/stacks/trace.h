@@ -17,10 +17,15 @@ struct trace {
     size_t depth;                                    /* with those left out */
     size_t first_guessed;                            /* SIZE_MAX if none is */
     enum trace_end end;
+    bool from_hook; /* it begins in the caller of a hook */
+    uint64_t hook;  /* the start of that hook, if its call does not tell; or 0 */
 };
 
 /* NULL if the frame is beyond the trace or left out. */
 struct site *trace_site(const struct trace *trace, size_t index);
+
+/* The start of the hook that the innermost call went through, or 0; and the index of its caller. */
+uint64_t trace_innermost_hook(const struct trace *trace, size_t *caller);
 
 /* The pc of `registers` lies inside the instruction that the innermost frame executes. */
 void trace_stack(struct sites *sites, struct stack_memory *stack, struct registers registers,

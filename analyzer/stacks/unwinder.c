@@ -33,6 +33,8 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
     struct context *context = argument;
     if (write || ++context->reads > MOST_READS_PER_STEP)
         return -UNW_EINVAL;
+    if (code_read(context->module->rules.entries, address, value, sizeof *value))
+        return 0;
     struct code file = loaded_bytes_at(context->module, address);
     *value = 0;
     if (file.size)
@@ -71,7 +73,9 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t
     unw_dyn_info_t table = {
         .end_ip = UINT64_MAX,
         .format = UNW_INFO_FORMAT_REMOTE_TABLE,
-        .u.rti = {.segbase = rules->base, .table_data = rules->entries, .table_len = rules->count},
+        .u.rti = {.segbase = rules->base,
+                  .table_data = rules->entries.address,
+                  .table_len = rules->entries.size / sizeof(unw_word_t)},
     };
     struct context tables_only = {.module = context->module};
     /* UNW_ENOINFO would set libunwind guessing, with no way to tell that it did. */
@@ -125,7 +129,8 @@ struct function_bounds unwinder_function_at(struct unwinder *unwinder,
 {
     struct context context = {.module = module};
     unw_proc_info_t info = {0};
-    if (!module->rules.count || find_proc_info(unwinder->space, address, &info, 0, &context) < 0)
+    if (!module->rules.entries.size ||
+        find_proc_info(unwinder->space, address, &info, 0, &context) < 0)
         return (struct function_bounds){0};
     return (struct function_bounds){info.start_ip, info.end_ip};
 }

@@ -28,6 +28,19 @@ static size_t read_mapping(int fd, const struct mapping *mapping, uint64_t addre
     return MAX(got, 0);
 }
 
+/* A core keeps the first page of each ELF file. Stripping changes only the file header in it. */
+static bool is_same_file(struct core *core, const struct mapping *mapping, int fd)
+{
+    const struct mapping *start = memory_map_file_start(core->target.newest, mapping);
+    const struct mapping *kept = start ? memory_map_find(core->dumped, start->start) : NULL;
+    char then[PAGE_BYTES], now[PAGE_BYTES];
+    size_t skipped = sizeof(Elf64_Ehdr);
+    if (!kept || read_mapping(core->fd, kept, start->start, then, sizeof then) != sizeof then)
+        return true;
+    size_t size = read_mapping(fd, start, start->start, now, sizeof now);
+    return size > skipped && memcmp(then + skipped, now + skipped, size - skipped) == 0;
+}
+
 /* A core leaves out the pages of files that the process never changed. */
 static size_t read_piece(struct core *core, uint64_t address, void *buffer, size_t size)
 {
@@ -36,7 +49,9 @@ static size_t read_piece(struct core *core, uint64_t address, void *buffer, size
         return read_mapping(core->fd, mapping, address, buffer, size);
     mapping = memory_map_find(core->target.newest, address);
     SCOPED_FD int fd = mapping ? target_open_mapped(&core->target, mapping) : -1;
-    return fd < 0 ? 0 : read_mapping(fd, mapping, address, buffer, size);
+    if (fd < 0 || !is_same_file(core, mapping, fd))
+        return 0;
+    return read_mapping(fd, mapping, address, buffer, size);
 }
 
 static size_t core_read(struct target *target, uint64_t address, void *buffer, size_t size)

@@ -66,6 +66,15 @@ int open_located(int located, uint64_t inode)
     return reopen(held, O_RDONLY);
 }
 
+int open_for_unknown_user(int located, uint64_t inode)
+{
+    SCOPED_FD int fd = open_located(located, inode);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0 || (geteuid() == 0 && !(status.st_mode & S_IROTH)))
+        return -1;
+    return take_fd(&fd);
+}
+
 int open_regular_file(const char *path)
 {
     return open_located(open(path, O_PATH | O_CLOEXEC), 0);

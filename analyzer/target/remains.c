@@ -1,34 +1,25 @@
 /* A process that has ended, known only by the map that it left behind. */
 #include "base/macros.h"
-#include "base/scoped.h"
 #include "target/backend.h"
 #include "target/files.h"
 
 #include <fcntl.h>
 #include <libiberty/libiberty.h>
-#include <sys/stat.h>
-
-/* The map is the host's own word, and nothing tells any more whether it had dropped root. So root
- * reads on its behalf only what the file's mode grants to everyone. */
-static int open_public(const char *path, uint64_t inode)
-{
-    SCOPED_FD int fd = open_located(open(path, O_PATH | O_CLOEXEC), inode);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0 || (geteuid() == 0 && !(status.st_mode & S_IROTH)))
-        return -1;
-    return take_fd(&fd);
-}
+#include <stdio.h>
+#include <stdlib.h>
 
 static int remains_open_file(struct target *target, const char *path)
 {
     (void)target;
-    return open_public(path, 0);
+    return open_for_unknown_user(open(path, O_PATH | O_CLOEXEC), 0);
 }
 
 static int remains_open_mapped(struct target *target, const struct mapping *mapping)
 {
     (void)target;
-    return mapping->inode ? open_public(mapping->path, mapping->inode) : -1;
+    if (!mapping->inode)
+        return -1;
+    return open_for_unknown_user(open(mapping->path, O_PATH | O_CLOEXEC), mapping->inode);
 }
 
 static void remains_close(struct target *target)

@@ -6,7 +6,6 @@
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 /* Unwinding may spend one part in this many of the time on reading the map again. */
 enum { REREAD_SHARE = 50 };
@@ -87,15 +86,8 @@ bool target_list_threads(struct target *target, struct snapshot *snapshot, struc
 
 bool target_inspect_thread(struct target *target, struct arena *arena, struct thread *thread)
 {
-    if (!target->backend->inspect_thread || !target->backend->inspect_thread(target, arena, thread))
-        return false;
-    /* A timed wait that was once stopped or debugged goes on under another number. */
-    uint8_t bytes[SYSCALL_SETUP_BYTES];
-    struct code setup = {bytes, sizeof bytes, thread->kernel.pc - sizeof bytes};
-    if (thread->kernel.syscall == SYS_restart_syscall &&
-        target_read(target, setup.address, bytes, sizeof bytes))
-        thread->kernel.syscall = decode_restarted_syscall(setup);
-    return true;
+    return target->backend->inspect_thread &&
+           target->backend->inspect_thread(target, arena, thread);
 }
 
 bool target_time_thread(struct target *target, struct thread *thread)
@@ -184,7 +176,7 @@ int target_open_file(struct target *target, const char *path)
 
 bool target_describe_fd(struct target *target, int fd, struct descriptor *descriptor)
 {
-    *descriptor = (struct descriptor){.pending = -1, .own_listener = -1};
+    *descriptor = (struct descriptor){.pending = -1, .own_listener = -1, .accepted_from = -1};
     return fd >= 0 && target->backend->describe_fd &&
            target->backend->describe_fd(target, fd, descriptor);
 }

@@ -68,9 +68,11 @@ enum descriptor_kind {
 struct descriptor {
     enum descriptor_kind kind;
     uint64_t inode;
-    char label[256];  /* for people: a path, "pipe", "socket to 127.0.0.1:80" */
-    int64_t pending;  /* bytes to read, an eventfd's count, connections to accept; -1 if unknown */
-    int own_listener; /* of a socket connected to this same process: the listening fd; else -1 */
+    char label[256];   /* for people: a path, "pipe", "socket to 127.0.0.1:80" */
+    int64_t pending;   /* bytes to read, an eventfd's count, connections to accept; -1 if unknown */
+    int own_listener;  /* of a socket connected to this same process: the listening fd; else -1 */
+    bool unanswered;   /* with `own_listener`: not accepted yet, or what it sent is still unread */
+    int accepted_from; /* of a socket that this process accepted: the listening fd; else -1 */
 };
 
 bool target_describe_fd(struct target *target, int fd, struct descriptor *descriptor);

@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 /* The kernel's own results for a call that it means to restart. */
 enum { ERESTARTSYS = 512, ERESTART_RESTARTBLOCK = 516 };
@@ -157,20 +156,6 @@ uint64_t decode_stub(struct code code)
 bool is_signal_return(struct code code)
 {
     return TAKE(&code, "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"); /* rt_sigreturn */
-}
-
-long decode_restarted_syscall(struct code code)
-{
-    for (size_t size = 5; size <= code.size; size++) {
-        struct code load = tail(code, size);
-        if ((take_operand(&load, 1) & 0xf8) != 0xb8) /* mov $number, %e.. */
-            continue;
-        long number = take_operand(&load, 4);
-        if (number == SYS_futex || number == SYS_poll || number == SYS_nanosleep ||
-            number == SYS_clock_nanosleep)
-            return number;
-    }
-    return SYS_restart_syscall;
 }
 
 static bool take_push(struct code *code)

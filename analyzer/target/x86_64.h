@@ -81,7 +81,7 @@ struct branch {
     uint64_t operand;
 };
 
-enum { LONGEST_CALL = 7, SYSCALL_SETUP_BYTES = 48 };
+enum { LONGEST_CALL = 7 };
 
 /* Instructions cannot be decoded backwards with certainty, so `code` may seem to end in both. */
 struct branch decode_fixed_call(struct code code);
@@ -92,9 +92,6 @@ struct branch decode_jump(struct code code);
 /* The slot that a linker's stub jumps through, or 0 if `code` is no stub. */
 uint64_t decode_stub(struct code code);
 bool is_signal_return(struct code code);
-
-/* The call that restart_syscall continues, from the code that ends with the system call. */
-long decode_restarted_syscall(struct code code);
 
 /* How far a function that keeps a frame pointer moves the stack pointer below it. */
 struct frame_shape {

@@ -55,7 +55,7 @@ static int open_as_host(const struct live *live, int root, const char *path, uin
 {
     struct identity host, own = {.user = geteuid(), .group = getegid()};
     if (own.user == 0 && !read_identity(live, &host))
-        return -1;
+        return open_for_unknown_user(locate_in_root(root, path), inode);
     if (own.user != 0 || host.user == 0)
         return open_located(locate_in_root(root, path), inode);
     own.group_count = MAX(getgroups(MOST_GROUPS, own.groups), 0);

@@ -173,5 +173,7 @@ struct target *target_open_live(pid_t pid, struct live_access access, struct err
     }
     find_program(live);
     name_program(live);
+    if (live->handed_over) /* its hazards may have to be named after it has gone */
+        target_memory_map(&live->target, false);
     return &live->target;
 }

@@ -2,12 +2,15 @@
 #include "base/scoped.h"
 #include "target/live/sockets.h"
 
+#include <fcntl.h>
 #include <linux/netlink.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <linux/unix_diag.h>
 #include <netinet/tcp.h>
+#include <sched.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 static int by_inode(const void *left, const void *right)
 {
@@ -113,7 +116,24 @@ static void take_message(const struct nlmsghdr *message, UT_array *rows, UT_arra
     utarray_push_back(rows, &row);
 }
 
-static void dump_unix_sockets(UT_array *rows, UT_array *queued)
+/* A socket stays in the namespace that it was made in. */
+static int open_diagnostics(struct live *live)
+{
+    SCOPED_FD int ours = open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC);
+    SCOPED_FD int theirs = proc_open(live, "ns/net", O_RDONLY);
+    struct stat our_space, their_space;
+    bool differ = fstat(ours, &our_space) == 0 && fstat(theirs, &their_space) == 0 &&
+                  our_space.st_ino != their_space.st_ino;
+    /* The first call proves that there is a way back. */
+    if (differ && (setns(ours, CLONE_NEWNET) != 0 || setns(theirs, CLONE_NEWNET) != 0))
+        return -1;
+    int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    if (differ)
+        setns(ours, CLONE_NEWNET);
+    return kernel;
+}
+
+static void dump_unix_sockets(struct live *live, UT_array *rows, UT_array *queued)
 {
     struct {
         struct nlmsghdr header;
@@ -124,7 +144,7 @@ static void dump_unix_sockets(UT_array *rows, UT_array *queued)
          .udiag_states = -1U,
          .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER | UDIAG_SHOW_ICONS | UDIAG_SHOW_RQLEN},
     };
-    SCOPED_FD int kernel = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
+    SCOPED_FD int kernel = open_diagnostics(live);
     if (kernel < 0 || send(kernel, &request, sizeof request, 0) < 0)
         return;
     struct nlmsghdr reply[2048];
@@ -136,12 +156,12 @@ static void dump_unix_sockets(UT_array *rows, UT_array *queued)
                 take_message(message, rows, queued);
 }
 
-void unix_rows_read(UT_array *rows)
+void unix_rows_read(struct live *live, UT_array *rows)
 {
     static const UT_icd queued_icd = {.sz = sizeof(struct queued_client)};
     UT_array queued;
     utarray_init(&queued, &queued_icd);
-    dump_unix_sockets(rows, &queued);
+    dump_unix_sockets(live, rows, &queued);
     socket_rows_sort(rows);
     for (const struct queued_client *entry = NULL; (entry = utarray_next(&queued, entry));) {
         struct socket_row *client = socket_rows_find(rows, entry->client);

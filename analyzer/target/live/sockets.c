@@ -153,7 +153,7 @@ static void refresh(struct live *live, struct table *table)
     if (table == &live->sockets->tcp)
         read_tcp_table(live, table);
     else
-        unix_rows_read(&table->rows);
+        unix_rows_read(live, &table->rows);
     for (const struct socket_row *row = NULL; (row = utarray_next(&table->rows, row));)
         if (row->listening)
             utarray_push_back(&table->listeners, row);
@@ -182,26 +182,36 @@ static bool stays_on_this_machine(const struct socket_row *row)
            (IN6_IS_ADDR_V4MAPPED(remote) && remote->s6_addr[12] == IN_LOOPBACKNET);
 }
 
-static int own_tcp_listener(struct live *live, const struct socket_row *row)
+/* The process's own listener for an endpoint, or -1. With `alone`, it must share the port with no
+ * other process. Of several, one that has connections waiting says the most. */
+static int own_tcp_listener(struct live *live, const struct endpoint *called, bool alone)
 {
-    const struct table *table = &live->sockets->tcp;
-    struct socket_row mirror = {.tcp = {row->tcp.remote, row->tcp.local}};
-    const struct socket_row *peer = utarray_find(&table->ends, &mirror, by_ends);
-    /* With a full accept queue there is no other end yet. */
-    if (peer ? peer->inode && own_fd(live, peer->inode) < 0 : !stays_on_this_machine(row))
-        return -1;
-    bool accepted = peer && peer->inode;
+    const UT_array *listeners = &live->sockets->tcp.listeners;
     int fd = -1;
-    for (const struct socket_row *at = NULL; (at = utarray_next(&table->listeners, at));) {
-        if (!accepts(&at->tcp.local, &row->tcp.remote))
+    for (const struct socket_row *at = NULL; (at = utarray_next(listeners, at));) {
+        if (!accepts(&at->tcp.local, called))
             continue;
         int own = own_fd(live, at->inode);
-        if (own < 0 && !accepted) /* another process shares the port, and may take the call */
+        if (own < 0 && alone)
             return -1;
         if (own >= 0 && (fd < 0 || at->pending))
             fd = own;
     }
     return fd;
+}
+
+static void follow_tcp(struct live *live, const struct socket_row *row,
+                       struct descriptor *descriptor)
+{
+    struct socket_row mirror = {.tcp = {row->tcp.remote, row->tcp.local}};
+    const struct socket_row *peer = utarray_find(&live->sockets->tcp.ends, &mirror, by_ends);
+    bool accepted = peer && peer->inode;
+    descriptor->accepted_from = own_tcp_listener(live, &row->tcp.local, false);
+    /* With a full accept queue there is no other end yet. */
+    if (accepted ? own_fd(live, peer->inode) < 0 : !peer && !stays_on_this_machine(row))
+        return;
+    descriptor->own_listener = own_tcp_listener(live, &row->tcp.remote, !accepted);
+    descriptor->unanswered = descriptor->own_listener >= 0 && (!accepted || peer->pending);
 }
 
 static void describe_tcp(struct live *live, const struct socket_row *row,
@@ -216,18 +226,15 @@ static void describe_tcp(struct live *live, const struct socket_row *row,
              row->listening ? "socket listening on" : "socket to", v4 ? "" : "[", address,
              v4 ? "" : "]", shown->port);
     if (!row->listening)
-        descriptor->own_listener = own_tcp_listener(live, row);
+        follow_tcp(live, row, descriptor);
 }
 
-/* The listener that a client has called. An accepted socket bears its listener's name. */
+/* An accepted socket bears its listener's name. */
 static const struct socket_row *unix_listener(const struct table *table,
-                                              const struct socket_row *client,
-                                              const struct socket_row *peer)
+                                              const struct socket_row *accepted)
 {
-    if (!peer)
-        return socket_rows_find(&table->rows, client->local.queued_at);
     for (const struct socket_row *at = NULL; (at = utarray_next(&table->listeners, at));)
-        if (strcmp(at->local.name, peer->local.name) == 0)
+        if (at->inode != accepted->inode && strcmp(at->local.name, accepted->local.name) == 0)
             return at;
     return NULL;
 }
@@ -237,7 +244,8 @@ static void describe_unix(struct live *live, const struct socket_row *row,
 {
     const struct table *table = &live->sockets->local;
     const struct socket_row *peer = socket_rows_find(&table->rows, row->local.peer);
-    const struct socket_row *listener = unix_listener(table, row, peer);
+    const struct socket_row *listener =
+        peer ? unix_listener(table, peer) : socket_rows_find(&table->rows, row->local.queued_at);
     const struct socket_row *called = peer ? peer : listener;
     if (called && called->local.name[0])
         snprintf(descriptor->label, sizeof descriptor->label, "socket to %s", called->local.name);
@@ -246,6 +254,10 @@ static void describe_unix(struct live *live, const struct socket_row *row,
                  row->listening ? "listening on" : "at", row->local.name);
     if (listener && (!peer || own_fd(live, peer->inode) >= 0))
         descriptor->own_listener = own_fd(live, listener->inode);
+    descriptor->unanswered = descriptor->own_listener >= 0 && (!peer || peer->pending);
+    const struct socket_row *origin = row->listening ? NULL : unix_listener(table, row);
+    if (origin)
+        descriptor->accepted_from = own_fd(live, origin->inode);
 }
 
 void sockets_describe(struct live *live, const char *link, struct descriptor *descriptor)

@@ -34,8 +34,8 @@ struct socket_row {
 
 /* Each appends `struct socket_row`s. The first takes the text of /proc/net/tcp or tcp6. */
 void tcp_rows_parse(char *text, UT_array *rows);
-/* Only of our own network namespace. */
-void unix_rows_read(UT_array *rows);
+/* In another network namespace than ours, this takes CAP_SYS_ADMIN. */
+void unix_rows_read(struct live *live, UT_array *rows);
 
 /* Sorts rows by inode, for socket_rows_find(). */
 void socket_rows_sort(UT_array *rows);
