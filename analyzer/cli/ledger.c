@@ -1,5 +1,6 @@
 #include "cli/ledger.h"
 
+#include "base/hash.h"
 #include "base/macros.h"
 #include "report/saved.h"
 
@@ -7,10 +8,11 @@
 #include <utlist.h>
 
 /* A pool can have a hazard in the midst of another episode. */
-static struct episode_key key_of(const struct finding *finding)
+static uint64_t key_of(const struct finding *finding)
 {
     uint64_t party = finding->parties ? finding->parties->id : 0;
-    return (struct episode_key){finding->pid, finding->kind == FINDING_HAZARD ? ~party : party};
+    uint64_t key = hash_number(hash_number(HASH_SEED, finding->pid), party);
+    return hash_number(key, finding->kind == FINDING_HAZARD);
 }
 
 static struct bug *bug_of(struct ledger *ledger, const struct finding *finding)
@@ -34,7 +36,7 @@ static struct bug *bug_of(struct ledger *ledger, const struct finding *finding)
 
 struct episode *ledger_episode(const struct ledger *ledger, const struct finding *finding)
 {
-    struct episode_key key = key_of(finding);
+    uint64_t key = key_of(finding);
     struct episode *episode;
     HASH_FIND(hh, ledger->episodes, &key, sizeof key, episode);
     return episode;
@@ -48,6 +50,7 @@ struct episode *ledger_enter(struct ledger *ledger, const struct finding *findin
     } else {
         episode = xcalloc(1, sizeof *episode);
         episode->key = key_of(finding);
+        episode->pid = finding->pid;
         arena_init(&episode->arena);
         HASH_ADD(hh, ledger->episodes, key, sizeof episode->key, episode);
     }

@@ -27,9 +27,8 @@ struct bug {
 
 /* A pool that is in trouble now. */
 struct episode {
-    struct episode_key {
-        uint64_t pid, party;
-    } key;
+    uint64_t key;
+    pid_t pid;
     struct bug *bug;
     enum finding_kind kind;
     bool proven;

@@ -65,12 +65,14 @@ static bool read_saved(struct reporter *reporter, FILE *in, const char *path, bo
     struct saved_line *lines = NULL;
     struct error error;
     *whole = saved_read(&reporter->arena, in, path, &lines, &error);
+    if (!*whole)
+        complain("%s", error.message);
     if (!lines)
-        return *whole ? complain("%s holds no report", path) : complain("%s", error.message);
+        return *whole && complain("%s holds no report", path);
     replay(reporter, lines);
     /* What came before the damage is still worth showing, but not as the whole truth. */
     if (!*whole)
-        reporter_note_unwatched(reporter, error.message);
+        reporter_note_unwatched(reporter, "the rest of the file, which is damaged");
     return true;
 }
 

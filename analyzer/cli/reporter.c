@@ -147,7 +147,7 @@ static void on_departure(void *context, pid_t pid)
         metrics_note_departure(reporter->outputs.metrics.metrics, pid);
     struct episode *episode, *next;
     HASH_ITER(hh, reporter->ledger.episodes, episode, next)
-        if (episode->key.pid == (uint64_t)pid)
+        if (episode->pid == pid)
             end_episode(reporter, episode);
 }
 
