@@ -10,6 +10,6 @@ void native_classify_wait(struct scene *scene, struct thread *thread);
  * somewhere: a lock's owner, a joined thread, the pool behind the process's own listening port. */
 void native_follow_waits(struct scene *scene);
 
-/* Runs last, and only when asked: makes pools of unclaimed threads that share their outer frames.
- */
-void native_group_threads(struct scene *scene);
+/* Looks last, and only when asked: makes pools of unclaimed threads that share their outer frames.
+ * It opens for every process. */
+extern const struct pool_source grouped_source;

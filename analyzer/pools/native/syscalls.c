@@ -10,6 +10,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
+enum { US_PER_MS = 1000, NS_PER_MS = 1000000, NS_PER_S = 1000000000 };
+
 enum timeout_form {
     TIMEOUT_NONE,
     TIMEOUT_MS,       /* an int; negative for none */
@@ -91,7 +93,6 @@ static const struct call *find_call(long number)
 
 static bool is_time(struct target *target, uint64_t address)
 {
-    enum { NS_PER_S = 1000000000 };
     struct timespec time;
     return target_read(target, address, &time, sizeof time) && time.tv_sec >= 0 &&
            time.tv_nsec >= 0 && time.tv_nsec < NS_PER_S;
@@ -194,50 +195,61 @@ const char *syscall_name(const struct thread *thread)
     return call && thread->wait.kind == WAIT_SYSTEM ? call->name : NULL;
 }
 
-/* Seconds come first in a timespec and a timeval alike. A timeout that cannot be read counts as
- * near: a wait that may end is never part of a deadlock. */
-static bool ends_soon(struct target *target, uint64_t timeout, time_t now)
+/* A timeout that cannot be read counts as due: a wait that may end is never part of a deadlock. */
+static int64_t read_ms(struct target *target, uint64_t address, long fractions_per_ms)
 {
-    time_t seconds;
-    return timeout && (!target_read(target, timeout, &seconds, sizeof seconds) ||
-                       seconds < now + ENDLESS_TIMEOUT_S);
+    const int64_t max_seconds = INT64_MAX / 2000;
+    struct timespec time; /* or a timeval, which differs only in its unit */
+    if (!address)
+        return NO_TIMEOUT;
+    if (!target_read(target, address, &time, sizeof time) || time.tv_sec < 0 || time.tv_nsec < 0)
+        return 0;
+    return MIN(time.tv_sec, max_seconds) * 1000 + time.tv_nsec / fractions_per_ms;
 }
 
-static bool deadline_is_near(struct target *target, uint64_t deadline, clockid_t clock)
+static int64_t ms_until(struct target *target, uint64_t address, clockid_t clock)
 {
+    int64_t deadline = read_ms(target, address, NS_PER_MS);
+    if (deadline == NO_TIMEOUT)
+        return NO_TIMEOUT;
     struct timespec now;
     bool same_clock = target_is_live(target) || clock == CLOCK_REALTIME;
     if (!same_clock || clock < 0 || clock_gettime(clock, &now) != 0)
-        return deadline != 0;
-    return ends_soon(target, deadline, now.tv_sec);
+        return 0;
+    return MAX(0, deadline - (now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS));
 }
 
-static bool futex_expires(struct target *target, int operation, uint64_t timeout)
+static int64_t futex_timeout_ms(struct target *target, int operation, uint64_t timeout)
 {
     int command = operation & FUTEX_CMD_MASK;
     if (command == FUTEX_WAIT)
-        return ends_soon(target, timeout, 0);
+        return read_ms(target, timeout, NS_PER_MS);
     bool realtime = command == FUTEX_LOCK_PI || (operation & FUTEX_CLOCK_REALTIME);
-    return deadline_is_near(target, timeout, realtime ? CLOCK_REALTIME : CLOCK_MONOTONIC);
+    return ms_until(target, timeout, realtime ? CLOCK_REALTIME : CLOCK_MONOTONIC);
 }
 
-static bool expires(struct target *target, const struct call *call, const uint64_t *arguments)
+static int64_t timeout_ms(struct target *target, const struct call *call, const uint64_t *arguments)
 {
     uint64_t timeout = arguments[call->timeout_argument];
     switch (call->timeout) {
     case TIMEOUT_MS:
-        return (int)timeout >= 0 && (int)timeout < ENDLESS_TIMEOUT_S * 1000;
+        return (int)timeout < 0 ? NO_TIMEOUT : (int)timeout;
     case TIMEOUT_INTERVAL:
-        return ends_soon(target, timeout, 0);
+        return read_ms(target, timeout, call->number == SYS_select ? US_PER_MS : NS_PER_MS);
     case TIMEOUT_FUTEX:
-        return futex_expires(target, (int)arguments[1], timeout);
+        return futex_timeout_ms(target, (int)arguments[1], timeout);
     case TIMEOUT_CLOCK:
-        return arguments[1] & TIMER_ABSTIME
-                   ? deadline_is_near(target, timeout, (clockid_t)arguments[0])
-                   : ends_soon(target, timeout, 0);
+        return arguments[1] & TIMER_ABSTIME ? ms_until(target, timeout, (clockid_t)arguments[0])
+                                            : read_ms(target, timeout, NS_PER_MS);
     default:
-        return false;
+        return NO_TIMEOUT;
     }
+}
+
+int64_t syscall_timeout_ms(struct target *target, const struct thread *thread)
+{
+    const struct call *call = call_of(target, thread);
+    return call ? timeout_ms(target, call, thread->kernel.arguments) : NO_TIMEOUT;
 }
 
 static bool polls_nothing(const struct call *call, const uint64_t *arguments)
@@ -259,7 +271,7 @@ void native_classify_wait(struct scene *scene, struct thread *thread)
         return;
     }
     wait->kind = polls_nothing(call, kernel->arguments) ? WAIT_SLEEP : call->kind;
-    wait->expires = expires(scene->target, call, kernel->arguments);
+    wait->expires = timeout_ms(scene->target, call, kernel->arguments) / 1000 < ENDLESS_TIMEOUT_S;
     if (call->subject == ON_ADDRESS)
         wait->object = kernel->arguments[0];
     int fds[FEW_DESCRIPTORS];

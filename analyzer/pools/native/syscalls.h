@@ -13,6 +13,11 @@ struct futex_call {
 /* False if the thread is not known to be in futex(2). */
 bool syscall_futex(struct target *target, const struct thread *thread, struct futex_call *call);
 
+#define NO_TIMEOUT INT64_MAX
+
+/* The interval that the call was given, or what is left until its deadline. */
+int64_t syscall_timeout_ms(struct target *target, const struct thread *thread);
+
 /* A wait on more descriptors than this is an event loop, and about none of them in particular. */
 enum { FEW_DESCRIPTORS = 4 };
 

@@ -1,0 +1,148 @@
+#include "pools/native/roster.h"
+
+#include "base/macros.h"
+
+#include <libiberty/libiberty.h>
+
+struct roster *roster_open(struct scene *scene)
+{
+    struct roster *roster = xcalloc(1, sizeof *roster);
+    roster->has_layout = pthreads_find_layout(scene, &roster->layout);
+    return roster;
+}
+
+static struct member *find(const struct roster *roster, pid_t inner_tid)
+{
+    struct member *member;
+    HASH_FIND_INT(roster->members, &inner_tid, member);
+    return member;
+}
+
+static void forget_absent(struct roster *roster)
+{
+    struct member *member, *next;
+    HASH_ITER(hh, roster->members, member, next) {
+        if (member->look != roster->look) {
+            HASH_DEL(roster->members, member);
+            free(member);
+        }
+    }
+    struct ledger *ledger, *next_ledger;
+    HASH_ITER(hh, roster->ledgers, ledger, next_ledger) {
+        if (roster->look - ledger->look > 1) {
+            HASH_DEL(roster->ledgers, ledger);
+            free(ledger);
+        }
+    }
+}
+
+void roster_close(void *roster)
+{
+    ((struct roster *)roster)->look += 2;
+    forget_absent(roster);
+    free(roster);
+}
+
+struct census {
+    struct roster *roster;
+    size_t missing;
+};
+
+static bool note_birth(void *context, pid_t inner_tid, const struct pthread_birth *birth)
+{
+    struct census *census = context;
+    struct member *member = find(census->roster, inner_tid);
+    if (member && !member->birth.self) {
+        member->birth = *birth;
+        census->missing--;
+    }
+    return census->missing > 0;
+}
+
+void roster_call(struct roster *roster, struct scene *scene)
+{
+    /* A walk can lose its way when a thread ends under it, and some threads are not glibc's. */
+    enum { RETRY_LOOKS = 8 };
+
+    struct census census = {.roster = roster};
+    bool newcomers = false;
+    roster->look++;
+    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
+        struct member *member = find(roster, thread->inner_tid);
+        if (!member) {
+            member = xcalloc(1, sizeof *member);
+            member->inner_tid = thread->inner_tid;
+            HASH_ADD_INT(roster->members, inner_tid, member);
+            newcomers = true;
+        }
+        member->look = roster->look;
+        census.missing += !member->birth.self;
+    }
+    forget_absent(roster);
+    if (roster->has_layout && census.missing && (newcomers || roster->look % RETRY_LOOKS == 0))
+        pthreads_walk(scene, &roster->layout, note_birth, &census);
+}
+
+struct member *roster_member(const struct roster *roster, const struct thread *thread)
+{
+    return find(roster, thread->inner_tid);
+}
+
+static bool is_due(const struct roster *roster, const struct member *member,
+                   const struct thread *thread)
+{
+    enum { EAGER_SEARCHES = 3, LOOKS_BETWEEN_SEARCHES = 4 };
+    if (member->searches && member->searched_at == thread->kernel.wakeups)
+        return false;
+    return member->searches < EAGER_SEARCHES || thread->still_ms > 0 ||
+           roster->look % LOOKS_BETWEEN_SEARCHES == 0;
+}
+
+uint64_t roster_tie(struct roster *roster, struct scene *scene, const struct thread *thread,
+                    uint64_t (*recognise)(struct target *, const struct member *, uint64_t root))
+{
+    struct member *member = roster_member(roster, thread);
+    if (member->tie || !member->birth.self || !is_due(roster, member, thread))
+        return member->tie;
+    member->searches++;
+    member->searched_at = thread->kernel.wakeups;
+    uint64_t roots[MAX_ROOTS];
+    size_t count = pthreads_roots(scene->target, &roster->layout, &member->birth, roots);
+    for (size_t i = 0; i < count && !member->tie; i++)
+        member->tie = recognise(scene->target, member, roots[i]);
+    return member->tie;
+}
+
+void roster_add_busy(struct roster *roster, struct scene *scene, struct pool *pool,
+                     struct thread *thread)
+{
+    struct member *member = roster_member(roster, thread);
+    motion_observe(&member->motion, scene, thread, member->birth.self);
+    pool_add_worker(pool, thread,
+                    thread->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED);
+    pool->progress += member->motion.moves;
+}
+
+struct ledger *roster_ledger(struct roster *roster, uint64_t id)
+{
+    struct ledger *ledger;
+    HASH_FIND(hh, roster->ledgers, &id, sizeof id, ledger);
+    if (!ledger) {
+        ledger = xcalloc(1, sizeof *ledger);
+        ledger->id = id;
+        HASH_ADD(hh, roster->ledgers, id, sizeof id, ledger);
+    }
+    ledger->look = roster->look;
+    return ledger;
+}
+
+void roster_check_layout(const struct roster *roster, struct scene *scene, const char *library)
+{
+    if (!roster->has_layout && scene->snapshot->thread_count > 1)
+        snapshot_add_caveat(scene->snapshot,
+                            arena_printf(&scene->snapshot->arena,
+                                         "the queues of %s cannot be read: that takes glibc 2.34 "
+                                         "or later",
+                                         library),
+                            false);
+}

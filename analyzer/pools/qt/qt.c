@@ -1,0 +1,114 @@
+/* QThreadPool, and with it QtConcurrent: found from its threads and read from memory. A pool's id
+ * is the address of the QThreadPool, which is also what the preloaded library notes at a submit. */
+#include "base/macros.h"
+#include "pools/native/memory.h"
+#include "pools/qt/layout.h"
+#include "pools/sources.h"
+
+#include <libiberty/libiberty.h>
+#include <string.h>
+#include <utlist.h>
+
+struct qt {
+    struct roster *roster;
+    struct qt_layout layout;
+    unsigned failed_looks; /* in a row, at pools whose layout is not known yet */
+};
+
+static void *open_qt(struct scene *scene)
+{
+    int major = target_find_mapping(scene->target, "libQt6Core*.so*")   ? 6
+                : target_find_mapping(scene->target, "libQt5Core*.so*") ? 5
+                                                                        : 0;
+    if (!major)
+        return NULL;
+    struct qt *qt = xcalloc(1, sizeof *qt);
+    qt->roster = roster_open(scene);
+    qt->layout.major = major;
+    return qt;
+}
+
+static void close_qt(void *state)
+{
+    roster_close(((struct qt *)state)->roster);
+    free(state);
+}
+
+/* Qt 6 names a pool's threads after its objectName. */
+static const char *name_of(struct scene *scene, const struct thread *worker, uint64_t handle)
+{
+    if (worker->name && strcmp(worker->name, "Thread (pooled)") != 0)
+        return worker->name;
+    return arena_printf(&scene->snapshot->arena, "QThreadPool %#lx", handle);
+}
+
+static struct pool *pool_of(struct qt *qt, struct scene *scene, const struct thread *thread,
+                            uint64_t manager)
+{
+    uint64_t handle = memory_word(scene->target, manager + sizeof(uint64_t));
+    if (!handle)
+        return NULL;
+    struct ledger *ledger = roster_ledger(qt->roster, handle);
+    if (ledger->pool_look != qt->roster->look) {
+        ledger->pool_look = qt->roster->look;
+        ledger->pool = snapshot_add_pool(scene->snapshot, handle, name_of(scene, thread, handle));
+        ledger->pool->library = "QThreadPool";
+        ledger->pool->stopgap = "raise QThreadPool::setMaxThreadCount()";
+    }
+    return ledger->pool;
+}
+
+static void enlist(struct qt *qt, struct scene *scene, struct thread *thread)
+{
+    enum { WAIT_CONDITION_SIZE = 96 };
+    uint64_t object = roster_tie(qt->roster, scene, thread, qt_recognise_worker);
+    struct qt_worker worker;
+    if (!object || !qt_read_worker(scene->target, object, &worker))
+        return;
+    struct pool *pool = pool_of(qt, scene, thread, worker.manager);
+    if (!pool)
+        return;
+    if (thread->wait.object - worker.ready < WAIT_CONDITION_SIZE)
+        pool_add_worker(pool, thread, ACTIVITY_IDLE);
+    else
+        roster_add_busy(qt->roster, scene, pool, thread);
+}
+
+static bool describe(struct qt *qt, struct scene *scene, struct pool *pool)
+{
+    struct qt_pool state;
+    uint64_t manager = memory_word(scene->target, pool->id + sizeof(uint64_t));
+    if (!qt_read_pool(scene->target, &qt->layout, manager, &state))
+        return false;
+    /* A worker that has called releaseThread() has lent its place to another. */
+    pool->max_workers = (int)MIN(MAX((int64_t)state.maximum - state.reserved, 1), INT32_MAX);
+    pool->tentative = state.active > pool->worker_count;
+    backlog_apply(&state.backlog, qt->roster, scene, pool);
+    return true;
+}
+
+static void look_at_qt(void *state, struct scene *scene)
+{
+    enum { PATIENCE_LOOKS = 3 };
+    struct qt *qt = state;
+    size_t first = scene->snapshot->pool_count;
+    roster_check_layout(qt->roster, scene, "QThreadPool");
+    roster_call(qt->roster, scene);
+    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
+        if (!thread->pool)
+            enlist(qt, scene, thread);
+
+    bool failed = false;
+    struct pool *pool;
+    DL_FOREACH(scene->snapshot->pools, pool)
+        if (pool->index >= first && !describe(qt, scene, pool))
+            failed |= !qt->layout.threads && pool_is_all_blocked(pool);
+    qt->failed_looks = failed ? qt->failed_looks + 1 : 0;
+    if (failed && (scene->asked || qt->failed_looks >= PATIENCE_LOOKS))
+        snapshot_add_caveat(scene->snapshot,
+                            "this release of Qt keeps its thread pools in an unknown way, so their "
+                            "queues cannot be read",
+                            !scene->asked);
+}
+
+const struct pool_source qt_source = {open_qt, look_at_qt, close_qt};
