@@ -45,6 +45,16 @@ static void add_candidate(struct target *target, struct worker *worker, uint64_t
         worker->candidates[worker->count++] = address;
 }
 
+/* The calls that fetched the task saved it too, in frames that a shallow task has not overwritten.
+ */
+static void add_leftovers(struct target *target, struct worker *worker)
+{
+    uint64_t words[128], sp = worker->thread->kernel.sp;
+    if (sp && target_read(target, sp - sizeof words, words, sizeof words))
+        for (size_t i = COUNT_OF(words); i--;)
+            add_candidate(target, worker, words[i]);
+}
+
 /* The variable is in a register, which some function of the task has saved: the outermost, likely.
  */
 static void find_candidates(struct target *target, const struct member *member,
@@ -60,6 +70,8 @@ static void find_candidates(struct target *target, const struct member *member,
     worker->sure = worker->count > 0;
     while (!worker->sure && count--)
         add_candidate(target, worker, words[count]);
+    if (!worker->count)
+        add_leftovers(target, worker);
     add_candidate(target, worker, member->tie);
 }
 

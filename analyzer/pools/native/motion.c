@@ -18,26 +18,26 @@ static bool points_to_data(struct target *target, uint64_t word)
 
 /* Stands for the task in hand: a hash of the objects that the stack refers to. 0 if the thread woke
  * while it was read. */
-static uint64_t hash_pointers(struct target *target, const struct thread *thread,
-                              uint64_t stack_end)
+static uint64_t hash_pointers(struct target *target, const struct thread *thread, uint64_t self)
 {
     enum { MAX_WORDS = 512 };
     uint64_t words[MAX_WORDS], sp = thread->kernel.sp, hash = HASH_SEED;
-    size_t count = memory_read_stack(target, sp, stack_end, words, MAX_WORDS);
+    uint64_t size = memory_stack_end(target, sp, self) - sp;
+    size_t count = memory_read_stack(target, sp, self, words, MAX_WORDS);
     struct thread after = *thread;
     if (!target_time_thread(target, &after) || after.kernel.wakeups != thread->kernel.wakeups)
         return 0;
     FOR_EACH(word, words, count)
-        if ((*word < sp || *word > stack_end) && points_to_data(target, *word))
+        if (*word - sp > size && points_to_data(target, *word))
             hash = hash_number(hash, *word);
     return hash;
 }
 
 /* A run of short tasks that sleep differs from one that polls only in what its stack refers to. */
 static bool sleeps_in_new_task(struct motion *motion, struct target *target,
-                               const struct thread *thread, uint64_t stack_end)
+                               const struct thread *thread, uint64_t self)
 {
-    uint64_t pointers = hash_pointers(target, thread, stack_end);
+    uint64_t pointers = hash_pointers(target, thread, self);
     if (!pointers)
         return false;
     FOR_EACH(sleep, motion->sleeps, REMEMBERED_SITES) {
@@ -82,58 +82,44 @@ static bool is_woken_early(struct motion *motion, struct target *target,
 }
 
 static bool has_moved(struct motion *motion, struct target *target, const struct thread *thread,
-                      uint64_t stack_end, int64_t now_ms)
+                      uint64_t self, int64_t now_ms)
 {
-    bool waited = motion->wait.kind != WAIT_NONE, waits = thread->wait.kind != WAIT_NONE;
-    if (waited && !motion->wait.expires)
+    if (motion->waited && !motion->timed)
         return true;
-    if (!waits)
+    if (thread->wait.kind == WAIT_NONE)
         return false;
     if (!thread->wait.expires)
-        return waited;
+        return motion->waited;
     return is_woken_early(motion, target, thread, now_ms) ||
-           (thread->wait.kind == WAIT_SLEEP &&
-            sleeps_in_new_task(motion, target, thread, stack_end));
-}
-
-static bool is_between_polls(const struct motion *motion, const struct thread *thread,
-                             int64_t now_ms)
-{
-    enum { NS_PER_MS = 1000000 };
-    int64_t used_ms = (int64_t)(thread->kernel.cpu_ns - motion->cpu_ns) / NS_PER_MS;
-    return thread->wait.kind == WAIT_NONE && motion->wait.repeats &&
-           thread->kernel.wakeups != motion->wakeups && used_ms < (now_ms - motion->seen_ms) / 2;
+           (thread->wait.kind == WAIT_SLEEP && sleeps_in_new_task(motion, target, thread, self));
 }
 
 void motion_observe(struct motion *motion, struct scene *scene, struct thread *thread,
-                    uint64_t stack_end)
+                    uint64_t self)
 {
     int64_t now_ms = monotonic_ms();
     struct wait *wait = &thread->wait;
-    bool woke = thread->kernel.wakeups != motion->wakeups;
-    if (is_between_polls(motion, thread, now_ms)) {
-        *wait = motion->wait;
-        thread->stack = motion->stack;
-    } else if (woke || !motion->seen_ms) {
-        if (!motion->seen_ms)
+    if (!motion->seen)
+        begin_timed_waits(motion, thread, now_ms);
+    motion->recent <<= 1;
+    if (!motion->seen || thread->kernel.wakeups != motion->wakeups) {
+        if (has_moved(motion, scene->target, thread, self, now_ms)) {
+            motion->moves++;
+            motion->recent |= 1;
             begin_timed_waits(motion, thread, now_ms);
-        bool moved = has_moved(motion, scene->target, thread, stack_end, now_ms);
-        motion->moves += moved;
-        if (moved)
-            begin_timed_waits(motion, thread, now_ms);
-        else if (wait->expires && motion->wait.expires)
+        } else if (wait->expires && motion->timed) {
             motion->rewaits++;
+        }
     }
     /* Once may be one task following another. */
     wait->repeats |= wait->expires && motion->rewaits > 1;
-    motion->seen_ms = now_ms;
+    motion->seen = true;
     motion->wakeups = thread->kernel.wakeups;
-    motion->cpu_ns = thread->kernel.cpu_ns;
-    motion->wait = (struct wait){.kind = wait->kind,
-                                 .object = wait->object,
-                                 .fd = wait->fd,
-                                 .expires = wait->expires,
-                                 .repeats = wait->repeats};
-    if (thread->stack || woke)
-        motion->stack = thread->stack;
+    motion->waited = wait->kind != WAIT_NONE;
+    motion->timed = wait->expires;
+}
+
+bool motion_is_steady(const struct motion *motion)
+{
+    return motion->recent & 1 && __builtin_popcount(motion->recent) > 1;
 }

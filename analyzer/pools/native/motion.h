@@ -7,12 +7,11 @@ enum { REMEMBERED_SITES = 4 };
 
 struct motion {
     uint64_t moves; /* times that it has been seen to get on */
+    uint8_t recent; /* a bit for each of the last looks, set if it had */
 
     /* At the last look. */
-    int64_t seen_ms;
-    uint64_t wakeups, cpu_ns;
-    struct wait wait; /* with no pointers */
-    const struct stack *stack;
+    bool seen, waited, timed;
+    uint64_t wakeups;
 
     /* Since its waits have all had timeouts. */
     int64_t timed_since_ms, longest_timeout_ms, shortest_timeout_ms;
@@ -23,7 +22,9 @@ struct motion {
     } sleeps[REMEMBERED_SITES];
 };
 
-/* Takes in this look. A poller gets `wait.repeats`, and its last wait back if it is caught awake.
- * `stack_end` may be 0. */
+/* Takes in this look, and gives a poller `wait.repeats`. `self` is the thread's pthread_t, or 0. */
 void motion_observe(struct motion *motion, struct scene *scene, struct thread *thread,
-                    uint64_t stack_end);
+                    uint64_t self);
+
+/* It keeps getting on, so it counts as running even if a look catches it in a wait. */
+bool motion_is_steady(const struct motion *motion);

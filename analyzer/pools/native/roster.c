@@ -1,8 +1,10 @@
 #include "pools/native/roster.h"
 
 #include "base/macros.h"
+#include "pools/native/native.h"
 
 #include <libiberty/libiberty.h>
+#include <unistd.h>
 
 struct roster *roster_open(struct scene *scene)
 {
@@ -59,6 +61,27 @@ static bool note_birth(void *context, pid_t inner_tid, const struct pthread_birt
     return census->missing > 0;
 }
 
+/* Of many pollers, one or another is awake at any moment. This waits a little for them. */
+static void catch_pollers(const struct roster *roster, struct scene *scene)
+{
+    enum { ROUNDS = 4, PAUSE_US = 500 };
+    bool awake = true;
+    for (int round = 0; round < ROUNDS && awake && target_is_live(scene->target); round++) {
+        if (round)
+            usleep(PAUSE_US);
+        awake = false;
+        FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
+            bool may_poll = roster->look == 1 || find(roster, thread->inner_tid)->motion.rewaits;
+            if (thread->pool || thread->managed || thread->kernel.state != RUN_RUNNING ||
+                thread->wait.kind != WAIT_NONE || !may_poll ||
+                !target_inspect_thread(scene->target, NULL, thread))
+                continue;
+            native_classify_wait(scene, thread);
+            awake |= thread->kernel.state == RUN_RUNNING;
+        }
+    }
+}
+
 void roster_call(struct roster *roster, struct scene *scene)
 {
     /* A walk can lose its way when a thread ends under it, and some threads are not glibc's. */
@@ -79,6 +102,7 @@ void roster_call(struct roster *roster, struct scene *scene)
         census.missing += !member->birth.self;
     }
     forget_absent(roster);
+    catch_pollers(roster, scene);
     if (roster->has_layout && census.missing && (newcomers || roster->look % RETRY_LOOKS == 0))
         pthreads_walk(scene, &roster->layout, note_birth, &census);
 }
@@ -118,8 +142,8 @@ void roster_add_busy(struct roster *roster, struct scene *scene, struct pool *po
 {
     struct member *member = roster_member(roster, thread);
     motion_observe(&member->motion, scene, thread, member->birth.self);
-    pool_add_worker(pool, thread,
-                    thread->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED);
+    bool running = thread->wait.kind == WAIT_NONE || motion_is_steady(&member->motion);
+    pool_add_worker(pool, thread, running ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED);
     pool->progress += member->motion.moves;
 }
 

@@ -21,6 +21,7 @@ struct ledger {
     uint64_t id;
     struct pool *pool; /* in this look, if `pool_look` is the roster's */
     unsigned look, pool_look;
+    const char *role; /* the source's own: a constant, or NULL */
 
     /* Of a queue that can be read, at the last look. */
     uint64_t head, takes;

@@ -6,39 +6,93 @@
 #include <limits.h>
 #include <uthash.h>
 
+/* Who serves one of the process's listening sockets. */
 struct server {
     int listener;
-    struct pool *pool;
+    struct pool *pool;       /* by the record */
+    struct thread *acceptor; /* that waits for more connections now */
+    struct pool **helpers;   /* without a record: the pools that the acceptor may feed */
+    size_t helper_count;
     UT_hash_handle hh;
 };
 
-static void add_server(struct scene *scene, struct server **servers, int listener,
-                       struct pool *pool)
+static struct server *server_of(struct scene *scene, struct server **servers, int listener)
 {
     struct server *server;
     HASH_FIND_INT(*servers, &listener, server);
-    if (server || listener < 0 || !pool)
-        return;
-    server = ARENA_NEW(&scene->snapshot->arena, struct server);
-    *server = (struct server){.listener = listener, .pool = pool};
-    HASH_ADD_INT(*servers, listener, server);
+    if (!server) {
+        server = ARENA_NEW(&scene->snapshot->arena, struct server);
+        server->listener = listener;
+        HASH_ADD_INT(*servers, listener, server);
+    }
+    return server;
 }
 
-static int listener_of(const struct thread *thread)
-{
-    return thread->wait.kind == WAIT_ACCEPT ? thread->wait.fd : thread->accepts_on;
-}
-
-/* An acceptor that hands its connections to a pool is served by that pool, unless it is a worker.
- */
 static struct server *find_servers(struct scene *scene)
 {
     struct server *servers = NULL;
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
-        add_server(scene, &servers, listener_of(thread), thread->pool);
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
-        add_server(scene, &servers, listener_of(thread), thread->feeds);
+    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
+        enum wait_kind kind = thread->wait.kind;
+        if (kind == WAIT_ACCEPT || (kind == WAIT_POLL && thread->wait.fd >= 0))
+            server_of(scene, &servers, thread->wait.fd)->acceptor = thread;
+        if (thread->accepts_on < 0)
+            continue;
+        /* A worker that is back at the listener has handed its connection on, if it feeds a pool.
+         */
+        struct server *server = server_of(scene, &servers, thread->accepts_on);
+        if (thread->feeds && (!thread->pool || kind == WAIT_ACCEPT))
+            server->pool = thread->feeds;
+        else if (!server->pool)
+            server->pool = thread->pool;
+    }
     return servers;
+}
+
+/* The length of the class or namespace in a function's name; 0 if it has none. */
+static size_t scope_length(const char *function)
+{
+    const char *colon = function ? memrchr(function, ':', strcspn(function, "<({")) : NULL;
+    return colon && strncmp(function, "std::", strlen("std::")) != 0
+               ? (size_t)(colon - function) + 1
+               : 0;
+}
+
+/* Whether the worker runs under code of the class that called accept. */
+static bool works_for(const struct stack *worker, const struct stack *acceptor)
+{
+    const struct frame *caller = stack_culprit(acceptor);
+    size_t length = caller ? scope_length(caller->function) : 0;
+    for (size_t i = 0; length && worker && i < worker->depth; i++) {
+        const char *function = worker->frames[i].function;
+        if (function && strncmp(function, caller->function, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void find_helpers(struct scene *scene, struct server *server)
+{
+    struct snapshot *snapshot = scene->snapshot;
+    server->helpers = ARENA_ARRAY(&snapshot->arena, struct pool *, snapshot->pool_count + 1);
+    for (struct pool *pool = snapshot->pools; pool; pool = pool->next)
+        if (pool_is_all_blocked(pool) && !pool->tentative &&
+            works_for(pool->workers->stack, scene_stack(scene, server->acceptor)))
+            server->helpers[server->helper_count++] = pool;
+}
+
+/* A request that was accepted and never read lies in the queue of a pool with no worker to spare.
+ */
+static struct need *need_any_helper(struct scene *scene, struct server *server)
+{
+    static const char evidence[] = "the request is unread, and this pool works for its acceptor";
+    if (!server->helpers)
+        find_helpers(scene, server);
+    if (server->helper_count <= 1)
+        return server->helper_count ? need_pool(scene->snapshot, *server->helpers, evidence) : NULL;
+    struct need *any = need_new(scene->snapshot, NEED_ANY);
+    FOR_EACH(helper, server->helpers, server->helper_count)
+        need_add_part(any, need_pool(scene->snapshot, *helper, evidence));
+    return any;
 }
 
 /* The one descriptor that the wait is about: HTTP clients poll a wake-up pipe beside the socket. */
@@ -84,7 +138,9 @@ static void follow(struct scene *scene, struct server *servers, struct thread *t
     wait->peer_is_self = true;
     struct server *server;
     HASH_FIND_INT(servers, &subject.own_listener, server);
-    if (server)
+    if (server && !server->pool && server->acceptor && subject.unanswered)
+        wait->need = need_any_helper(scene, server);
+    else if (server && server->pool)
         wait->need = need_pool(scene->snapshot, server->pool,
                                "the socket is connected to a port that this pool serves");
 }

@@ -278,3 +278,9 @@ void native_classify_wait(struct scene *scene, struct thread *thread)
     if (syscall_descriptors(scene->target, thread, fds) == 1)
         wait->fd = fds[0];
 }
+
+bool syscall_is_epoll(const struct thread *thread)
+{
+    const struct call *call = find_call(thread->kernel.syscall);
+    return call && call->kind == WAIT_POLL && call->subject == ON_FD;
+}

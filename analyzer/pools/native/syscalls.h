@@ -30,3 +30,5 @@ uint64_t syscall_path(const struct thread *thread);
 
 /* For people: "waitpid", "flock". NULL unless the wait is a WAIT_SYSTEM that has a name here. */
 const char *syscall_name(const struct thread *thread);
+
+bool syscall_is_epoll(const struct thread *thread);

@@ -34,12 +34,35 @@ static void close_qt(void *state)
     free(state);
 }
 
+/* Qt's own pools are those that its zero-initialised data points at. */
+static bool is_global(struct target *target, const struct mapping *library, uint64_t handle)
+{
+    enum { MAX_DATA_SIZE = 128 << 10, PAGE = 4096 };
+    size_t count;
+    const struct mapping *mappings = target_mappings(target, &count), *last = library;
+    while (last + 1 < mappings + count && strcmp(last[1].path, library->path) == 0)
+        last++;
+    uint64_t page[PAGE / sizeof handle], end = last->end + MAX_DATA_SIZE;
+    if (last + 1 < mappings + count)
+        end = *last[1].path || last[1].start != last->end ? last->end : MIN(end, last[1].end);
+    for (uint64_t at = last->end - sizeof page; at < end; at += sizeof page)
+        if (target_read(target, at, page, sizeof page) &&
+            memmem(page, sizeof page, &handle, sizeof handle))
+            return true;
+    return false;
+}
+
 /* Qt 6 names a pool's threads after its objectName. */
-static const char *name_of(struct scene *scene, const struct thread *worker, uint64_t handle)
+static const char *name_of(struct scene *scene, const struct thread *worker, struct ledger *ledger)
 {
     if (worker->name && strcmp(worker->name, "Thread (pooled)") != 0)
         return worker->name;
-    return arena_printf(&scene->snapshot->arena, "QThreadPool %#lx", handle);
+    if (!ledger->role) {
+        const struct mapping *library = target_find_mapping(scene->target, "libQt[56]Core*.so*");
+        ledger->role = library && is_global(scene->target, library, ledger->id) ? "global" : "";
+    }
+    return *ledger->role ? ledger->role
+                         : arena_printf(&scene->snapshot->arena, "QThreadPool %#lx", ledger->id);
 }
 
 static struct pool *pool_of(struct qt *qt, struct scene *scene, const struct thread *thread,
@@ -51,7 +74,7 @@ static struct pool *pool_of(struct qt *qt, struct scene *scene, const struct thr
     struct ledger *ledger = roster_ledger(qt->roster, handle);
     if (ledger->pool_look != qt->roster->look) {
         ledger->pool_look = qt->roster->look;
-        ledger->pool = snapshot_add_pool(scene->snapshot, handle, name_of(scene, thread, handle));
+        ledger->pool = snapshot_add_pool(scene->snapshot, handle, name_of(scene, thread, ledger));
         ledger->pool->library = "QThreadPool";
         ledger->pool->stopgap = "raise QThreadPool::setMaxThreadCount()";
     }

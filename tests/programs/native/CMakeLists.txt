@@ -1,0 +1,12 @@
+add_fixture(native_locks locks.c OPTIONS -O2)
+add_fixture(native_locks_stripped locks.c OPTIONS -O2 LINK_OPTIONS -s)
+add_fixture(native_crews crews.c OPTIONS -O2)
+add_fixture(native_crews_unoptimized crews.c OPTIONS -O0)
+add_fixture(native_crews_stripped crews.c OPTIONS -O2 LINK_OPTIONS -s)
+
+add_fixture(native_glib glib_pools.c PACKAGES gio-2.0 OPTIONS -O2)
+add_fixture(native_tbb tbb_arenas.cpp PACKAGES tbb OPTIONS -O2)
+add_fixture(native_qt5 qt_pools.cpp PACKAGES Qt5Concurrent OPTIONS -O2 -fPIC)
+add_fixture(native_qt6 qt_pools.cpp PACKAGES Qt6Concurrent OPTIONS -O2 -fPIC)
+add_fixture(native_qt6_plugin qt_pools.cpp SHARED PACKAGES Qt6Concurrent OPTIONS -O2)
+add_fixture(native_plugin_host plugin_host.c LIBRARIES ${CMAKE_DL_LIBS})
