@@ -34,7 +34,7 @@ Test(text, tells_the_whole_story)
         "    101 waits for task 12 (scale), submitted at svc.c:15, not started\n"
         "  queued: 64 from handle_thumb (svc.c:19)\n"
         "\n"
-        "  also stuck: pool \"http\", 64 workers wait for tasks queued to pool \"render\" in "
+        "  also stuck: pool \"http\", 64 workers wait for pool \"render\" in "
         "handle_thumb (svc.c:20)\n"
         "\n"
         "  evidence: inferred; each worker submitted just before it blocked\n"

@@ -11,15 +11,15 @@ enum {
     WIDTH = 1040,
     BOX_LEFT = 56,
     BOX_RIGHT = 556,
-    QUEUE_LEFT = 746,
-    QUEUE_RIGHT = WIDTH - 40,
+    QUEUE_LEFT = 756,
+    QUEUE_RIGHT = WIDTH - 2,
     GAP_MIDDLE = (BOX_RIGHT + QUEUE_LEFT) / 2,
     PADDING = 14,
     ARROW = 9,
     /* In characters, since nothing measures text here. */
     TITLE_ROOM = 34,
     ROW_ROOM = 60,
-    QUEUE_ROOM = 28,
+    QUEUE_ROOM = 33,
     /* Workers or tasks, drawn as a strip of cells. */
     MOST_CELLS = 16,
     CELL = 11,
@@ -94,7 +94,7 @@ static void emit_queue(const struct sheet *sheet, const struct vertex *queue, bo
     emit(sheet, "<rect class=\"box %s\" x=%d y=%d width=%d height=%d rx=10 />", look_of(queue),
          QUEUE_LEFT, queue->y, QUEUE_RIGHT - QUEUE_LEFT, QUEUE_HEIGHT);
     emit_text(sheet, "title", x, queue->y + 22,
-              arena_printf(arena, "queue of \"%s\"", say_name(arena, party->name)), QUEUE_ROOM - 2);
+              arena_printf(arena, "queue of \"%s\"", say_name(arena, party->name)), QUEUE_ROOM - 4);
     emit_text(sheet, "dim", x, queue->y + 40, size, QUEUE_ROOM);
     emit_cells(sheet, x, queue->y + 51, party->queued, party->queued, "backlog");
     if (party->origins)
@@ -114,15 +114,18 @@ static void emit_edge(const struct sheet *sheet, const struct vertex *from, cons
          end[1], tail, end[1] - ARROW / 2, tail, end[1] + ARROW / 2);
 }
 
+static int middle_of(const struct vertex *vertex)
+{
+    return vertex->waiters ? vertex->y + ROW_HEIGHT / 2 - 3 : vertex->y + BOX_HEAD / 2 + 3;
+}
+
 static void emit_wait(const struct sheet *sheet, const struct vertex *row)
 {
     const struct vertex *awaited = row->awaited;
-    int y = row->y + ROW_HEIGHT / 2 - 3;
+    int y = middle_of(row);
     if (!awaited->waiters) {
         emit_edge(sheet, row, (int[]){BOX_RIGHT - 5, y}, GAP_MIDDLE,
                   (int[]){QUEUE_LEFT, awaited->y + BOX_HEAD + ROW_HEIGHT / 2 - 3});
-        emit(sheet, "<text class=\"label %s\" x=%d y=%d>waits for</text>", look_of(row),
-             BOX_RIGHT + PADDING, y - 7);
         return;
     }
     /* Edges up and down bend apart, so that two threads waiting for each other show as a ring. */
@@ -135,12 +138,23 @@ static void emit_edges(const struct sheet *sheet, const struct box *box)
     FOR_EACH(row, box->rows, box->row_count)
         if (row->awaited)
             emit_wait(sheet, row);
-    if (!box->party->is_pool)
-        return;
-    int y = box->y + BOX_HEAD / 2 + 3;
-    emit_edge(sheet, &box->queue, (int[]){QUEUE_LEFT, y}, GAP_MIDDLE, (int[]){BOX_RIGHT, y});
-    emit(sheet, "<text class=\"label end %s\" x=%d y=%d>needs a free worker</text>",
-         look_of(&box->queue), QUEUE_LEFT - PADDING, y - 7);
+    int y = middle_of(&box->queue);
+    if (box->party->is_pool)
+        emit_edge(sheet, &box->queue, (int[]){QUEUE_LEFT, y}, GAP_MIDDLE, (int[]){BOX_RIGHT, y});
+}
+
+static void emit_labels(const struct sheet *sheet, const struct box *box)
+{
+    FOR_EACH(row, box->rows, box->row_count)
+        if (row->awaited && !row->awaited->waiters) {
+            bool rises =
+                row->awaited->y + BOX_HEAD < row->y; /* the label keeps clear of the bend */
+            emit(sheet, "<text class=\"label %s\" x=%d y=%d>waits for</text>", look_of(row),
+                 BOX_RIGHT + PADDING / 2, middle_of(row) + (rises ? 16 : -7));
+        }
+    if (box->party->is_pool)
+        emit(sheet, "<text class=\"label end %s\" x=%d y=%d>needs a free worker</text>",
+             look_of(&box->queue), QUEUE_LEFT - PADDING / 2, middle_of(&box->queue) - 7);
 }
 
 void html_graph(const struct sheet *sheet, const struct finding *finding)
@@ -160,6 +174,8 @@ void html_graph(const struct sheet *sheet, const struct finding *finding)
     }
     FOR_EACH(box, diagram.boxes, diagram.box_count)
         emit_edges(sheet, box);
+    FOR_EACH(box, diagram.boxes, diagram.box_count)
+        emit_labels(sheet, box);
     emit(sheet, "\n</svg></div>");
     if (diagram.other_parties)
         emit(sheet, "<p class=note>Not drawn: %s of threads.</p>",

@@ -94,7 +94,7 @@ void html_timeline(const struct sheet *sheet, const struct finding *finding)
         return;
     struct chart chart = {sheet, finding, .span_ms = finding->timeline->ago_ms};
     emit(sheet, "<div class=split>");
-    emit_chart(chart, "Blocked workers, of all", "blocked", blocked_at, workers_at);
+    emit_chart(chart, "Blocked workers", "blocked", blocked_at, workers_at);
     emit_chart(chart, "Backlog", "backlog", queued_at, NULL);
     emit(sheet, "</div>\n");
 }

@@ -51,7 +51,9 @@ void text_summary(FILE *out, const struct summary *summary, struct text_style st
 {
     SCRATCH(arena);
     const struct page page = {out, arena, style, every_detail};
-    fprintf(out, "poolwatch: %s\n", say_watched(arena, summary));
+    const char *watched = say_watched(arena, summary);
+    if (*watched)
+        fprintf(out, "poolwatch: %s\n", watched);
 
     size_t count = 0, limit = style.all ? SIZE_MAX : MOST_UNWATCHED;
     const char *label = inked(&page, INK_YELLOW, "not watched");

@@ -148,6 +148,8 @@ static struct action action_on_pool(struct arena *arena, const struct waiters *w
                                     const char *pool)
 {
     const char *what = waiters->count == 1 ? "for a task queued to" : "for tasks queued to";
+    if (waiters->awaits == AWAITS_OTHER_POOL)
+        what = "for";
     switch (waiters->wait) {
     case WAIT_ROOM:
         what = "for room in the queue of";
@@ -256,50 +258,4 @@ const char *say_task(struct arena *arena, const struct awaited_task *awaited, bo
     if (awaited->runner)
         return arena_printf(arena, "%s, started by %d", text, awaited->runner);
     return past ? text : say_both(arena, text, ", ", "not started");
-}
-
-const char *say_watched(struct arena *arena, const struct summary *summary)
-{
-    const char *text = arena_printf(
-        arena, "watched %s, %s and %s", say_count(arena, summary->processes, "process"),
-        say_count(arena, summary->pools, "pool"), say_count(arena, summary->tasks, "task"));
-    if (summary->elapsed_ms > 0)
-        text = say_both(arena, text, " in ", say_duration(arena, summary->elapsed_ms));
-    return text;
-}
-
-static const char *say_tally(struct arena *arena, const struct summary *summary)
-{
-    const char *text = "";
-    for (int kind = FINDING_KINDS - 1; kind >= 0; kind--)
-        if (summary->findings[kind])
-            text = say_both(arena, text, ", ",
-                            say_count(arena, summary->findings[kind], kind_names[kind]));
-    if (!*text && summary->outcome != OUTCOME_BLIND)
-        text = summary->unwatched ? "no findings in what was watched" : "no findings";
-    if (summary->suppressed)
-        text = say_both(arena, text, ", ",
-                        say_both(arena, say_number(arena, summary->suppressed), " ", "suppressed"));
-    return text;
-}
-
-const char *say_verdict(struct arena *arena, const struct summary *summary)
-{
-    static const char *const openings[OUTCOMES] = {
-        [OUTCOME_PASSED] = "OK",
-        [OUTCOME_FAILED] = "FAILED",
-        [OUTCOME_SUSPECT] = "UNSURE",
-        [OUTCOME_TIMEOUT] = "TIMED OUT",
-        [OUTCOME_BLIND] = "COULD NOT LOOK",
-    };
-    const char *text = say_tally(arena, summary);
-    if (summary->outcome == OUTCOME_BLIND)
-        text = say_both(arena, text, "; ", "this is no sign of health");
-    if (summary->worst)
-        text = say_both(arena, text, "; ", say_gist(arena, summary->worst));
-    /* "OK" as the last word of a failed job would mislead. */
-    if (summary->outcome == OUTCOME_PASSED && summary->command_status)
-        return arena_printf(arena, "%s; the command itself failed with status %d", text,
-                            summary->command_status);
-    return say_both(arena, openings[summary->outcome], ": ", text);
 }
