@@ -1,0 +1,200 @@
+/* Native pools from outside: attach and core files, and Qt and oneTBB under the library too. */
+#include "support/harness.h"
+
+#include "base/macros.h"
+
+#include <glob.h>
+#include <string.h>
+
+#define SOURCES "tests/programs/native/"
+#define STALL "stall=300ms"
+
+enum { FINDING = 66, SUSPECT = 67 };
+
+static const char *const CREWS[] = {"native_crews", "native_crews_unoptimized",
+                                    "native_crews_stripped"};
+static const char *const QTS[] = {"native_qt5", "native_qt6"};
+
+static bool all_asleep(struct process *host, void *unused)
+{
+    (void)unused;
+    glob_t files;
+    cr_assert_eq(glob(textf("/proc/%d/task/*/stat", host->pid), 0, NULL, &files), 0);
+    bool asleep = true;
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        char line[256] = "";
+        FILE *file = fopen(files.gl_pathv[i], "r");
+        asleep &= file && fgets(line, sizeof line, file) && strstr(line, ") S ");
+        if (file)
+            fclose(file);
+    }
+    globfree(&files);
+    return asleep;
+}
+
+static struct process *start_host(const char *name, const char *mode)
+{
+    struct process *host = START(.argv = ARGS(fixture(name), mode));
+    await_output(host, "ready");
+    if (strcmp(mode, "busy") != 0)
+        await_condition(host, all_asleep, NULL, "every thread to wait");
+    return host;
+}
+
+static struct process *attach_to(const char *name, const char *mode, int status)
+{
+    struct process *host = start_host(name, mode);
+    struct process *attach = start_attach(host->pid, ARGS(STALL));
+    int got = await_exit(attach);
+    cr_assert_eq(got, status, "%s %s: %s", name, mode, process_describe(attach));
+    process_kill(host);
+    return attach;
+}
+
+static json_t *diagnose(const char *name, const char *mode, const char *kind, int workers)
+{
+    struct process *attach = attach_to(name, mode, strcmp(kind, "suspect") ? FINDING : SUSPECT);
+    json_t *finding = await_finding(attach, kind);
+    if (workers)
+        assert_json_int(finding, "pool.workers", workers);
+    return finding;
+}
+
+static json_t *diagnose_core(const char *name, const char *mode, const char *kind)
+{
+    const char *gcore = program("gcore");
+    struct process *host = start_host(name, mode);
+    assert_status(RUN(.argv = ARGS(gcore, "-o", scratch("core"), textf("%d", host->pid))), 0);
+    const char *core = scratch(textf("core.%d", host->pid)), *json = scratch("core.json");
+    assert_status(POOLWATCH("report", "--json", json, core), FINDING);
+    json_t *finding = json_at(json_lines(json), "0");
+    assert_json_text(finding, "kind", kind);
+    return finding;
+}
+
+static json_t *watch(const char *const *argv, const char *kind)
+{
+    struct process *host = START(.via = VIA_RUN, .argv = argv, .options = ARGS(STALL));
+    json_t *finding = await_finding(host, kind);
+    process_kill(host);
+    return finding;
+}
+
+Test(native, every_kind_of_lock_leads_to_its_owner)
+{
+    static const char *const kinds[] = {"plain",   "recursive", "robust", "shared",
+                                        "inherit", "rwlock",    "join"};
+    FOR_EACH(kind, kinds, COUNT_OF(kinds))
+        assert_frame(diagnose("native_locks", *kind, "deadlock", 0), "take_other");
+    diagnose("native_locks_stripped", "plain", "deadlock", 0);
+}
+
+Test(native, a_core_shows_a_lock_cycle)
+{
+    assert_frame_at(diagnose_core("native_locks", "plain", "deadlock"), SOURCES "locks.c",
+                    "wants the other mutex");
+}
+
+Test(native, blocked_workers_are_a_suspect_with_or_without_symbols)
+{
+    FOR_EACH(crews, CREWS, COUNT_OF(CREWS)) {
+        diagnose(*crews, "gate", "suspect", 3);
+        diagnose(*crews, "polling", "suspect", 3);
+    }
+}
+
+Test(native, an_idle_pool_does_not_hide_its_blocked_twin)
+{
+    json_t *finding = diagnose("native_crews", "twins", "suspect", 3);
+    assert_json_text(finding, "pool.name", "pool_worker");
+    assert_frame_at(finding, SOURCES "crews.c", "waits at the gate");
+}
+
+Test(native, healthy_threads_are_no_suspect)
+{
+    static const char *const modes[] = {"idle", "spare", "busy", "stream", "tickers"};
+    FOR_EACH(crews, CREWS, COUNT_OF(CREWS))
+        FOR_EACH(mode, modes, COUNT_OF(modes))
+            attach_to(*crews, *mode, 0);
+    attach_to("native_crews", "peers", 0);
+}
+
+Test(native, an_accept_queue_is_a_backlog)
+{
+    json_t *finding = diagnose("native_crews", "door", "starvation", 3);
+    assert_json_int(finding, "pool.queued", 2);
+    assert_frame_at(finding, SOURCES "crews.c", "waits for the peer");
+}
+
+Test(native, glib_pools_are_read_without_a_record)
+{
+    assert_json_text(diagnose("native_glib", "gtask", "starvation", 0), "pool.name", "GTask");
+    json_t *finding = diagnose("native_glib", "reused", "starvation", 2);
+    assert_json_int(finding, "pool.queued", 5);
+    assert_frame_at(finding, SOURCES "glib_pools.c", "holds the worker");
+    attach_to("native_glib", "full", 0);
+}
+
+static void check_qt(const char *qt)
+{
+    json_t *finding = diagnose(qt, "global", "deadlock", 2);
+    assert_json_text(finding, "pool.name", "global");
+    assert_frame_at(finding, SOURCES "qt_pools.cpp", "waits for the child");
+    assert_json_int(diagnose(qt, "slow", "starvation", 2), "pool.queued", 300);
+    attach_to(qt, "full", 0);
+    attach_to(qt, "idle", 0);
+    attach_to(qt, "helping", 0);
+}
+
+Test(native, qt5_pools_are_read_from_memory)
+{
+    check_qt(QTS[0]);
+}
+
+Test(native, qt6_pools_are_read_from_memory)
+{
+    check_qt(QTS[1]);
+}
+
+Test(native, a_core_shows_a_qt_deadlock)
+{
+    assert_json_int(diagnose_core("native_qt6", "nested", "deadlock"), "pool.queued", 2);
+}
+
+Test(native, tbb_tasks_that_wait_for_their_children_deadlock)
+{
+    assert_frame_at(diagnose("native_tbb", "enqueue", "deadlock", 2), SOURCES "tbb_arenas.cpp",
+                    "waits for the enqueued child");
+    diagnose("native_tbb", "across", "deadlock", 2);
+    diagnose("native_tbb", "group", "deadlock", 3);
+    diagnose("native_tbb", "alone", "deadlock", 1);
+}
+
+Test(native, tbb_tasks_that_sleep_starve_only_a_backlog)
+{
+    assert_json_int(diagnose("native_tbb", "slow", "starvation", 2), "pool.queued", 200);
+    diagnose("native_tbb", "loop", "starvation", 3);
+    attach_to("native_tbb", "full", 0);
+    attach_to("native_tbb", "helping", 0);
+}
+
+Test(native, preloaded_qt_pools_get_the_exact_verdict)
+{
+    FOR_EACH(qt, QTS, COUNT_OF(QTS)) {
+        assert_frame(watch(ARGS(fixture(*qt), "nested"), "deadlock"), "await_child");
+        assert_frame(watch(ARGS(fixture(*qt), "polling"), "deadlock"), "poll_child");
+        assert_frame(watch(ARGS(fixture(*qt), "slow"), "starvation"), "fetch_slowly");
+    }
+}
+
+Test(native, qt_may_be_loaded_privately)
+{
+    const char *host = fixture("native_plugin_host"), *plugin = fixture("native_qt6_plugin");
+    assert_frame(watch(ARGS(host, "polling", plugin), "deadlock"), "poll_child");
+}
+
+Test(native, preloaded_tbb_arenas_get_the_exact_verdict)
+{
+    assert_frame(watch(ARGS(fixture("native_tbb"), "group"), "deadlock"), "await_spawned");
+    assert_frame(watch(ARGS(fixture("native_tbb"), "slow"), "starvation"), "fetch_slowly");
+}
