@@ -92,8 +92,9 @@ bool binary_from_memory(struct binary *binary, struct target *target, const stru
     char *copy = xcalloc(size, 1);
     for (const struct mapping *piece = start; piece != end; piece++)
         if (piece->file_offset < size)
-            target_read_some(target, piece->start, copy + piece->file_offset,
-                             MIN(piece->end - piece->start, size - piece->file_offset));
+            binary->has_holes |=
+                !target_read_some(target, piece->start, copy + piece->file_offset,
+                                  MIN(piece->end - piece->start, size - piece->file_offset));
     header.e_shoff = header.e_shnum = header.e_shstrndx = 0; /* sections are not loaded */
     memcpy(copy, &header, sizeof header);
     prepare_once();

@@ -18,7 +18,8 @@ struct binary {
     Elf *elf; /* NULL if there is no file */
     const uint8_t *bytes;
     size_t size;
-    void *copy; /* of the bytes, if they came from the target's memory */
+    void *copy;     /* of the bytes, if they came from the target's memory */
+    bool has_holes; /* where that memory could not be read */
     const Elf64_Phdr *segments;
     size_t segment_count;
     char build_id[BUILD_ID_TEXT_BYTES]; /* "" if it has none */

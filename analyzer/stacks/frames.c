@@ -95,7 +95,7 @@ void frames_of_trace(struct sites *sites, const struct trace *trace, UT_array *f
         if (!site) {
             utarray_push_back(frames, &left_out);
             i = trace->depth - OUTER_FRAMES - 1;
-        } else if (callee && callee->function.start && !callee->returns_signal && site->callee &&
+        } else if (callee && callee->loaded && !callee->returns_signal && site->callee &&
                    site->callee != callee->function.start) {
             const struct detour *detour = sites_detour(sites, site->callee, callee->function.start);
             push_detour(sites, frames, detour, site_is_hook(callee) ? NULL : callee, guessed);

@@ -54,7 +54,7 @@ static void open_for_core(struct layout *layout, const struct mapping *start, st
         /* gcore saves all of a file that was deleted. */
         if (!debug_file_find(&layout->search, &wanted, file) &&
             !(binary_from_memory(file, layout->search.target, start, LARGEST_COPY) &&
-              has_rule_index(file)))
+              !file->has_holes))
             fail(&layout->trouble, "%s %s; give the folder of the right file with --debug-dir",
                  start->path, fault);
     }

@@ -32,12 +32,6 @@ static struct code find_index(const struct binary *binary, struct header *header
     return found ? bytes : (struct code){0};
 }
 
-bool has_rule_index(const struct binary *binary)
-{
-    struct header header;
-    return find_index(binary, &header).size;
-}
-
 static int by_function(const void *left, const void *right)
 {
     const struct entry *a = left, *b = right;

@@ -11,4 +11,3 @@ struct rule_index {
 
 void rule_index_init(struct rule_index *index, const struct binary *binary, uint64_t bias);
 void rule_index_deinit(struct rule_index *index);
-bool has_rule_index(const struct binary *binary);

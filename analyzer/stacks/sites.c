@@ -46,11 +46,15 @@ static struct loaded_module *module_with_code_at(struct sites *sites, uint64_t a
     return *is_code ? layout_module_at(&sites->layout, address) : NULL;
 }
 
-static bool starts_function(struct sites *sites, uint64_t address)
+/* An imported address is taken on trust where there are no unwind rules to vouch for it. */
+static bool starts_function(struct sites *sites, uint64_t address, const struct loaded_module *from)
 {
     bool is_code;
     const struct loaded_module *loaded = module_with_code_at(sites, address, &is_code);
-    return loaded && unwinder_function_at(sites->unwinder, loaded, address).start == address;
+    if (!loaded)
+        return false;
+    uint64_t start = unwinder_function_at(sites->unwinder, loaded, address).start;
+    return start == address || (!start && loaded != from);
 }
 
 /* Only the loader's slots count: any other pointer may have changed since the call. */
@@ -72,7 +76,7 @@ uint64_t sites_follow(struct sites *sites, const struct loaded_module *from, str
         return 0;
     uint64_t slot = branch.kind == BRANCH_SLOT ? branch.operand : decode_stub(code);
     uint64_t destination = slot ? read_slot(sites, from, slot) : branch.operand;
-    return starts_function(sites, destination) ? destination : 0;
+    return starts_function(sites, destination, from) ? destination : 0;
 }
 
 static void decode_call(struct sites *sites, struct site *site)

@@ -6,11 +6,13 @@
 enum { MOST_STEPS = 600000 };
 /* How far above its fixed part a frame may end: with alloca, and with only pushed arguments. */
 enum { LARGEST_GROWTH = 1 << 20, LARGEST_SLACK = 1 << 10 };
+enum { LARGEST_LIBC_FRAMES = 8 << 10 };
 
 struct walk {
     struct sites *sites;
     struct stack_memory *stack;
     int steps_left;
+    bool guessing_fp;
 };
 
 static size_t slot_of(size_t index)
@@ -83,15 +85,26 @@ static bool is_own_past(struct site *guessed, const struct site *site,
                shape_of(guessed).fixed_bytes;
 }
 
-/* Whether the frames from a guessed frame pointer on hold together to the end of the stack. */
+static bool calls_ruleless_code(struct walk *walk, const struct site *site)
+{
+    const struct site *callee = site->callee ? sites_at(walk->sites, site->callee) : NULL;
+    return callee && !callee->function.start;
+}
+
+static bool guess_frame_pointer(struct walk *walk, struct site *site, struct registers *registers);
+
+/* Whether the frames from guessed registers on hold together to the end of the stack. */
 static bool chain_holds(struct walk *walk, struct site *guessed, struct registers registers)
 {
-    for (const struct site *site = guessed; site->function.start;) {
+    for (struct site *site = guessed; site->function.start;) {
         enum step step = step_by_rules(walk, site, &registers);
+        if (step == STEP_NEEDS_FP && !walk->guessing_fp)
+            return guess_frame_pointer(walk, site, &registers);
         if (step != STEP_DONE)
             return step == STEP_OUTERMOST;
-        const struct site *caller = site_of(walk, &registers);
+        struct site *caller = site_of(walk, &registers);
         if (!caller || is_own_past(guessed, caller, &registers) ||
+            calls_ruleless_code(walk, caller) ||
             !(site->returns_signal || caller->ends_call || caller->returns_signal))
             return false;
         site = caller;
@@ -101,21 +114,29 @@ static bool chain_holds(struct walk *walk, struct site *guessed, struct register
 
 static bool follows_generated_call(struct walk *walk, uint64_t return_address)
 {
+    struct target *target = walk->sites->layout.search.target;
+    const struct mapping *code =
+        memory_map_find(target_memory_map(target, false), return_address - 1);
     uint8_t bytes[LONGEST_CALL];
-    struct code before = {bytes, sizeof bytes, return_address - sizeof bytes};
-    return target_read(walk->sites->layout.search.target, before.address, bytes, sizeof bytes) &&
+    size_t size = MIN(sizeof bytes, return_address - code->start);
+    struct code before = {bytes, size, return_address - size};
+    return target_read(target, before.address, bytes, size) &&
            (decode_fixed_call(before).kind != BRANCH_NONE || ends_in_computed_call(before));
 }
 
-static bool links_to_caller(struct walk *walk, const struct site *site, uint64_t fp,
-                            struct frame_link link)
+static bool returns_to_caller(struct walk *walk, const struct site *site, uint64_t return_address)
 {
-    const struct site *caller = sites_at(walk->sites, link.return_address - 1);
-    if (!sites_may_call(walk->sites, caller, site))
-        return false;
-    /* Little vouches for generated code but that it keeps a frame pointer too. */
-    return caller->loaded || (link.caller_fp > fp && link.caller_fp - fp < LARGEST_GROWTH &&
-                              follows_generated_call(walk, link.return_address));
+    const struct site *caller = sites_at(walk->sites, return_address - 1);
+    return sites_may_call(walk->sites, caller, site) &&
+           (caller->loaded || follows_generated_call(walk, return_address));
+}
+
+/* The next thread's stack lies just above, and would unwind well. */
+static uint64_t search_end(struct walk *walk, uint64_t start, uint64_t reach)
+{
+    const struct memory_map *map = target_memory_map(walk->sites->layout.search.target, false);
+    const struct mapping *own_stack = memory_map_find(map, start);
+    return own_stack ? MIN(own_stack->end, start + reach) : start + LARGEST_SLACK;
 }
 
 /* /proc tells sp and pc only. The frame pointer is the first place above the frame's fixed part
@@ -124,15 +145,39 @@ static bool guess_frame_pointer(struct walk *walk, struct site *site, struct reg
 {
     uint64_t sp = registers->values[REGISTER_SP];
     uint64_t fp = sp + shape_of(site).fixed_bytes;
-    /* The next thread's stack lies just above, and would unwind well. */
-    const struct memory_map *map = target_memory_map(walk->sites->layout.search.target, false);
-    const struct mapping *own_stack = memory_map_find(map, sp);
-    uint64_t end = own_stack ? MIN(own_stack->end, fp + LARGEST_GROWTH) : fp + LARGEST_SLACK;
+    uint64_t end = search_end(walk, fp, LARGEST_GROWTH);
     struct frame_link link;
-    for (; fp < end && stack_memory_read(walk->stack, fp, &link, sizeof link); fp += WORD_BYTES) {
+    bool found = false;
+    walk->guessing_fp = true;
+    for (; !found && fp < end && stack_memory_read(walk->stack, fp, &link, sizeof link);
+         fp += WORD_BYTES) {
         struct registers guess = *registers;
         registers_set(&guess, REGISTER_FP, fp);
-        if (links_to_caller(walk, site, fp, link) && chain_holds(walk, site, guess)) {
+        found =
+            returns_to_caller(walk, site, link.return_address) && chain_holds(walk, site, guess);
+        if (found)
+            *registers = guess;
+    }
+    walk->guessing_fp = false;
+    return found;
+}
+
+/* musl has no unwind rules, and keeps no frame pointers. The way out of it is the first return
+ * address after a call into such code, from which the rest of the stack unwinds. */
+static bool step_by_search(struct walk *walk, struct registers *registers)
+{
+    uint64_t at = registers->values[REGISTER_SP], return_address;
+    for (uint64_t end = search_end(walk, at, LARGEST_LIBC_FRAMES);
+         at < end && stack_memory_read(walk->stack, at, &return_address, sizeof return_address);
+         at += WORD_BYTES) {
+        struct site *caller = sites_at(walk->sites, return_address - 1);
+        if (!caller || !caller->function.start || !caller->ends_call || caller->is_computed ||
+            (caller->callee && !calls_ruleless_code(walk, caller)))
+            continue;
+        struct registers guess = {0};
+        registers_set(&guess, REGISTER_SP, at + WORD_BYTES);
+        registers_set(&guess, REGISTER_PC, caller->address);
+        if (chain_holds(walk, caller, guess)) {
             *registers = guess;
             return true;
         }
@@ -149,7 +194,7 @@ static bool step_by_frame_pointer(struct walk *walk, const struct site *site,
     if (!site->loaded || !registers_have(registers, REGISTER_FP) || walk->steps_left-- <= 0 ||
         fp - registers->values[REGISTER_SP] > LARGEST_GROWTH ||
         !stack_memory_read(walk->stack, fp, &link, sizeof link) ||
-        !links_to_caller(walk, site, fp, link))
+        !returns_to_caller(walk, site, link.return_address))
         return false;
     *registers = registers_of_caller(fp, link);
     return true;
@@ -161,7 +206,9 @@ static enum trace_end walk_frames(struct walk *walk, struct registers registers,
     for (struct site *site; (site = site_of(walk, &registers));) {
         trace->sites[slot_of(trace->depth++)] = site;
         if (!site->function.start) {
-            if (!step_by_frame_pointer(walk, site, &registers))
+            bool innermost = trace->depth == 1 && site->loaded;
+            if (!(innermost && step_by_search(walk, &registers)) &&
+                !step_by_frame_pointer(walk, site, &registers))
                 return TRACE_FOREIGN;
             trace->first_guessed = MIN(trace->first_guessed, trace->depth);
             continue;
@@ -180,7 +227,7 @@ static enum trace_end walk_frames(struct walk *walk, struct registers registers,
 void trace_stack(struct sites *sites, struct stack_memory *stack, struct registers registers,
                  struct trace *trace)
 {
-    struct walk walk = {sites, stack, MOST_STEPS};
+    struct walk walk = {sites, stack, MOST_STEPS, false};
     trace->depth = 0;
     trace->from_hook = false;
     trace->hook = 0;
