@@ -66,7 +66,7 @@ static bool sounds_like_a_wait(const char *function)
 static uint64_t hash_site(const struct party *party, const struct stack *stack)
 {
     const struct frame *culprit = stack_culprit(stack);
-    if (!culprit || !culprit->function) {
+    if (!stack || !culprit || !culprit->function) {
         /* An offset would not survive a rebuild, which leaves little to go by. */
         const char *name = party->name ? party->name : "";
         const char *module = culprit && culprit->module ? basename(culprit->module) : "";

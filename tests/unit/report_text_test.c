@@ -173,8 +173,9 @@ Test(text, attach_fits_one_screen_whatever_the_stacks)
 {
     struct random random = {.state = 1};
     for (int round = 0; round < 30; round++) {
-        struct finding *all = NULL;
-        for (size_t count = 1 + random_below(&random, 8); count; count--) {
+        struct finding *all = crowded_finding(&random);
+        all->prev = all;
+        for (size_t count = random_below(&random, 8); count; count--) {
             struct finding *finding = crowded_finding(&random);
             DL_APPEND(all, finding);
         }
@@ -196,6 +197,23 @@ Test(text, a_rare_place_is_shown_before_more_stacks_of_a_common_one)
     assert_contains(text_of(finding), "rare");
     assert_contains(text_of(finding), "other stacks");
     cr_assert_eq(count_of_text(WRITTEN(text_finding(out, finding, everything)), "> common"), 2000);
+}
+
+Test(text, overview_adds_up_groups_that_read_alike_and_puts_large_ones_first)
+{
+    struct finding *finding = example_finding();
+    for (int group = 0; group < 20; group++) {
+        struct party *party = example_party(finding, "conn", ROLE_BYSTANDER);
+        party->is_pool = false;
+        example_waiters(party, 1, STACK(USER("serve", MIN(group, 10)), USER("accept", group)));
+    }
+    const char *text =
+        WRITTEN(text_overview(out, &(struct overview){.parties = finding->parties}, usual));
+    assert_contains(
+        text,
+        "render_page (svc.c:16) < run_job\n"
+        "  conn                 10       0      10       -       -  serve (svc.c:10) < accept\n");
+    assert_contains(text, "and 7 threads in 7 more groups");
 }
 
 Test(text, host_bytes_stay_text)

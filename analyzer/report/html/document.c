@@ -1,6 +1,7 @@
 /* The page from top to bottom. It has no script, and its policy forbids every request. */
 #include "report/html.h"
 
+#include "base/macros.h"
 #include "report/fingerprint.h"
 #include "report/html/parts.h"
 #include "report/scratch.h"
@@ -103,19 +104,16 @@ static void emit_overview(const struct sheet *sheet, const struct overview *over
          say_census(sheet->arena, overview));
     for (int column = 0; column < CENSUS_COLUMNS; column++)
         emit(sheet, "<th>%s", census_heading.cells[column]);
-    size_t count = 0;
-    const struct party *party;
-    DL_FOREACH(overview->parties, party) {
-        if (count++ >= MOST_CENSUS_ROWS)
-            continue;
-        struct census_row row = census_row_of(sheet->arena, party);
+    struct census census = census_of(sheet->arena, overview);
+    size_t shown = MIN(census.count, MOST_CENSUS_ROWS);
+    FOR_EACH(row, census.rows, shown) {
         emit(sheet, "\n<tr>");
         for (int column = 0; column < CENSUS_COLUMNS; column++)
-            emit(sheet, "<td>%s", row.cells[column]);
+            emit(sheet, "<td>%s", row->cells[column]);
     }
     emit(sheet, "</table></div><dl>");
-    if (count > MOST_CENSUS_ROWS)
-        emit_fact(sheet, "Left out", say_count(sheet->arena, count - MOST_CENSUS_ROWS, "group"));
+    if (shown < census.count)
+        emit_fact(sheet, "Left out", say_count(sheet->arena, census.count - shown, "group"));
     emit_caveats(sheet, "Caveat", overview->caveats);
     emit(sheet, "</dl></section>\n");
 }

@@ -16,35 +16,28 @@ static void print_row(const struct page *page, const struct census_row *row, siz
 {
     const char *text = padded(page->arena, row->cells[CENSUS_NAME], name_width);
     for (int column = CENSUS_THREADS; column < CENSUS_WHERE; column++)
-        text = arena_printf(page->arena, "%s %8s", text, row->cells[column]);
+        text = arena_printf(page->arena, "%s %7s", text, row->cells[column]);
     text = say_both(page->arena, text, "  ", row->cells[CENSUS_WHERE]);
     fprintf(page->out, "  %s\n", inked(page, ink, text));
 }
 
-static void print_table(const struct page *page, const struct party *parties)
+static void print_table(const struct page *page, struct census census)
 {
-    size_t count, name_width = character_count(census_heading.cells[CENSUS_NAME]);
-    const struct party *party;
-    DL_COUNT(parties, party, count);
-    size_t shown = page->style.all || count <= MOST_ROWS ? count : MOST_ROWS - 1;
-
-    struct census_row *rows = ARENA_ARRAY(page->arena, struct census_row, shown);
-    party = parties;
-    for (size_t i = 0; i < shown; i++, party = party->next) {
-        rows[i] = census_row_of(page->arena, party);
-        name_width = MAX(name_width, character_count(rows[i].cells[CENSUS_NAME]));
-    }
+    size_t shown = page->style.all || census.count <= MOST_ROWS ? census.count : MOST_ROWS - 1;
+    size_t name_width = character_count(census_heading.cells[CENSUS_NAME]);
+    FOR_EACH(row, census.rows, shown)
+        name_width = MAX(name_width, character_count(row->cells[CENSUS_NAME]));
     print_row(page, &census_heading, name_width, INK_DIM);
-    FOR_EACH(row, rows, shown)
+    FOR_EACH(row, census.rows, shown)
         print_row(page, row, name_width, INK_PLAIN);
 
     uint64_t other_threads = 0;
-    for (; party; party = party->next)
-        other_threads += party->workers;
-    if (shown < count)
+    FOR_EACH(row, census.rows + shown, census.count - shown)
+        other_threads += row->threads;
+    if (shown < census.count)
         fprintf(page->out, "  and %s in %s (--all shows them)\n",
                 say_count(page->arena, other_threads, "thread"),
-                say_count(page->arena, count - shown, "more group"));
+                say_count(page->arena, census.count - shown, "more group"));
 }
 
 void text_overview(FILE *out, const struct overview *overview, struct text_style style)
@@ -53,7 +46,7 @@ void text_overview(FILE *out, const struct overview *overview, struct text_style
     const struct page page = {out, arena, style, every_detail};
     fprintf(out, "\n%s\n", say_census(arena, overview));
     if (overview->parties)
-        print_table(&page, overview->parties);
+        print_table(&page, census_of(arena, overview));
     if (!style.all)
         return;
     const struct party *party;

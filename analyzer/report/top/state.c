@@ -3,13 +3,14 @@
 #include "base/hash.h"
 #include "report/scratch.h"
 #include "report/words/census.h"
+#include "report/words/fold.h"
 #include "report/words/sentences.h"
 #include "report/words/terms.h"
 
 #include <libiberty/libiberty.h>
 #include <utlist.h>
 
-enum { MOST_SITES = 1024 };
+enum { MOST_SITES = 1024, CALLERS = 1 };
 
 static void set_text(char **slot, const char *text)
 {
@@ -53,7 +54,7 @@ static void note_waiters(struct top *top, const struct party *party, const struc
                          int64_t elapsed_ms)
 {
     SCRATCH(arena);
-    const char *place = say_site(arena, waiters->stack);
+    const char *place = say_call_chain(arena, waiters->stack, CALLERS);
     uint64_t key = hash_text(hash_number(HASH_SEED, party->id), place);
     struct blocking_site *site;
     HASH_FIND(hh, top->sites, &key, sizeof key, site);

@@ -16,10 +16,18 @@ enum census_column {
 
 struct census_row {
     const char *cells[CENSUS_COLUMNS]; /* printable */
+    uint64_t threads;
+};
+
+struct census {
+    struct census_row *rows;
+    size_t count;
 };
 
 extern const struct census_row census_heading;
-struct census_row census_row_of(struct arena *arena, const struct party *party);
+/* Pools first, and those with the most blocked threads first. Groups that read alike are one row.
+ */
+struct census census_of(struct arena *arena, const struct overview *overview);
 
 /* "thumbd (pid 30356): 73 threads, 2 pools" */
 const char *say_census(struct arena *arena, const struct overview *overview);
