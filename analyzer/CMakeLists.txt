@@ -16,11 +16,5 @@ if(POOLWATCH_SANITIZE)
   target_link_options(analyzer PUBLIC ${sanitizers})
 endif()
 
-# The command finds the library from where it is itself, so an installed tree can be moved.
-include(GNUInstallDirs)
-file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(cli/environment.c PROPERTIES
-  COMPILE_DEFINITIONS POOLWATCH_BIN_TO_LIB="${bin_to_lib}")
-
 add_executable(poolwatch cli/main.c)
 target_link_libraries(poolwatch PRIVATE analyzer strict_warnings)

@@ -29,13 +29,13 @@ static char *find_library(struct error *error)
         return NULL;
     }
     const char *home = cut_to_directory(executable);
-    const char *const places[] = {".", POOLWATCH_BIN_TO_LIB, "../lib"};
+    const char *const places[] = {".", "../lib"};
     FOR_EACH(place, places, COUNT_OF(places)) {
         SCOPED_FREE char *candidate = xasprintf("%s/%s/" LIBRARY, home, *place);
         if (access(candidate, R_OK) == 0)
             return lrealpath(candidate);
     }
-    fail(error, "cannot find " LIBRARY " in %s or %s/" POOLWATCH_BIN_TO_LIB, home, home);
+    fail(error, "cannot find " LIBRARY " in %s or %s/../lib", home, home);
     return NULL;
 }
 
