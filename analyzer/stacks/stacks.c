@@ -147,6 +147,21 @@ const char *stacks_function_at(struct stacks *stacks, uint64_t address)
     return site_function(site);
 }
 
+struct call_shape stacks_call_shape(struct stacks *stacks, const struct frame *frame)
+{
+    struct sites *sites = &stacks->tracer.sites;
+    sites_update(sites, false);
+    const struct loaded_module *loaded = sites->layout.modules;
+    while (loaded && loaded->module.path != frame->module)
+        loaded = loaded->next;
+    const struct site *site = loaded ? sites_at(sites, loaded->bias + frame->offset) : NULL;
+    if (!site || !site->function.start)
+        return (struct call_shape){0};
+    /* A function that was left by a jump that we could not find is shown at its start. */
+    return (struct call_shape){site->function.start - loaded->bias,
+                               site->is_computed || site->address == site->function.start};
+}
+
 uint64_t stacks_find_symbol(struct stacks *stacks, const struct mapping *mapping, const char *name,
                             const char *source_file)
 {

@@ -28,6 +28,14 @@ const struct stack *stacks_of_call(struct stacks *stacks, uint64_t return_addres
 /* NULL if unknown. */
 const char *stacks_function_at(struct stacks *stacks, uint64_t address);
 
+/* What the machine code tells of a native frame of this target, even in a stripped binary. */
+struct call_shape {
+    uint64_t entry; /* where its function starts, as an address in the ELF file; 0 if unknown */
+    bool indirect;  /* it went on through a pointer, as a pool's loop does to a task */
+};
+
+struct call_shape stacks_call_shape(struct stacks *stacks, const struct frame *frame);
+
 /* The address of a symbol in the module that `mapping` belongs to, or 0. For a static symbol,
  * `source_file` may name the file symbol that it must follow; else it is NULL. */
 uint64_t stacks_find_symbol(struct stacks *stacks, const struct mapping *mapping, const char *name,
