@@ -1,0 +1,21 @@
+/* The descriptor in which CoreCLR describes its own C++ structures to readers from outside. */
+#pragma once
+
+#include "pools/managed/heap.h"
+#include "stacks/stacks.h"
+
+/* Offsets of members, sizes of types, and addresses of globals. */
+struct contract {
+    uint64_t thread_store, first_thread;
+    uint64_t thread_next, thread_os_id, thread_state, thread_locals, locals_in_flight;
+    uint64_t object_table;
+    uint64_t table_flags, table_flags2, table_class, table_module, table_parent, table_auxiliary;
+    uint64_t class_table, class_fields, class_instance_fields, class_static_fields;
+    uint64_t module_base, module_types;
+    uint64_t map_items, map_next, map_count, map_flags;
+    uint64_t statics_size, statics_references, statics_numbers;
+    uint64_t array_length, array_items;
+};
+
+/* False if the runtime has no descriptor, or one that lacks any of the above. */
+bool contract_read(struct contract *contract, struct heap *heap, struct stacks *stacks);

@@ -1,0 +1,144 @@
+/* The .NET thread pool. */
+#include "base/clock.h"
+#include "base/macros.h"
+#include "base/scoped.h"
+#include "pools/dotnet/calls.h"
+#include "pools/dotnet/eventpipe.h"
+#include "pools/dotnet/frames.h"
+#include "pools/dotnet/tasks.h"
+#include "pools/sources.h"
+
+#include <libiberty/libiberty.h>
+
+/* The first worker sets up the last of the pool's statics. */
+enum { POOL_START_LIMIT_MS = 1000 };
+
+struct dotnet {
+    struct inquiry inquiry; /* first, for its callbacks */
+    struct clr clr;
+    struct thread_pool thread_pool;
+    int64_t pool_seen_ms;
+    bool located;
+    struct error why_unreadable;
+};
+
+/* A program's thread that has no name inherits that of the worker which started it. */
+static bool is_service(const char *name)
+{
+    return matches(name, ".NET *") && !matches(name, ".NET @(Long Runn*|TP Worker|ThreadPool*)");
+}
+
+static enum reading locate_pool(struct dotnet *dotnet, struct scene *scene)
+{
+    if (!dotnet->pool_seen_ms) {
+        if (target_is_live(scene->target) &&
+            !has_thread_named(scene->snapshot, ".NET @(TP *|ThreadPool*)"))
+            return READING_TOO_EARLY;
+        dotnet->pool_seen_ms = monotonic_ms();
+        if (!clr_learn(&dotnet->clr, scene->stacks, &dotnet->why_unreadable))
+            return READING_FAILED;
+    }
+    dotnet->located = thread_pool_locate(&dotnet->thread_pool, &dotnet->clr);
+    if (dotnet->located)
+        return READING_DONE;
+    if (!scene->asked && monotonic_ms() - dotnet->pool_seen_ms < POOL_START_LIMIT_MS)
+        return READING_TOO_EARLY;
+    return READING_FAILED;
+}
+
+static enum reading read_pools(struct inquiry *inquiry, struct scene *scene, struct error *error)
+{
+    struct dotnet *dotnet = (struct dotnet *)inquiry;
+    enum reading reading = READING_DONE;
+    if (!dotnet->located)
+        reading = *dotnet->why_unreadable.message ? READING_FAILED : locate_pool(dotnet, scene);
+    if (reading == READING_DONE)
+        thread_pool_read(&dotnet->thread_pool, scene->snapshot);
+    else if (*dotnet->why_unreadable.message)
+        *error = dotnet->why_unreadable;
+    else
+        fail(error, "the layout of this runtime's thread pool is unknown");
+    return reading;
+}
+
+static void hear_samples(struct inquiry *inquiry, struct scene *scene, const struct trace *trace)
+{
+    SCOPED(frame_maker_deinit)
+    struct frame_maker maker = {scene->target, trace, &inquiry->dossier.arena, NULL, NULL};
+    for (const struct trace_sample *sample = trace->samples; sample; sample = sample->hh.next) {
+        const struct thread *thread = snapshot_thread(scene->snapshot, (pid_t)sample->tid);
+        if (!thread)
+            continue;
+        const struct stack *stack = frames_of_sample(&maker, sample);
+        struct testimony *testimony = inquiry_hear(inquiry, thread->inner_tid, stack);
+        /* A sample of a deep stack lacks its outer frames. */
+        bool has_root = stack_find(stack, "WorkerThread.WorkerThreadStart") != NULL;
+        if (!has_root && !thread->pool)
+            continue;
+        testimony->pool_name = THREAD_POOL_NAME;
+        testimony->pool_library = THREAD_POOL_LIBRARY;
+        testimony->in_task = !has_root || stack_find(stack, "ThreadPoolWorkQueue.Dispatch");
+    }
+}
+
+static bool sample(struct inquiry *inquiry, struct scene *scene, int duration_ms,
+                   int64_t deadline_ms, struct error *error)
+{
+    SCOPED(exchange_deinit) struct exchange session = EXCHANGE_INIT(deadline_ms);
+    struct cursor stream;
+    if (!eventpipe_sample(scene->target, duration_ms, &session, &stream, error))
+        return false;
+    SCOPED(trace_deinit) struct trace trace;
+    if (!trace_parse(&trace, stream))
+        return fail(error, "the runtime's trace is of an unknown format");
+    hear_samples(inquiry, scene, &trace);
+    return trace.samples || fail(error, "the runtime took no sample of its threads");
+}
+
+/* On a loaded machine, a short session may be over before the sampler has had the CPU. */
+static bool ask(struct inquiry *inquiry, struct scene *scene, struct error *error)
+{
+    enum { SHORT_MS = 10, LONG_MS = 200 };
+    int64_t deadline_ms = monotonic_ms() + ASK_LIMIT_MS;
+    return sample(inquiry, scene, SHORT_MS, deadline_ms, error) ||
+           (monotonic_ms() + LONG_MS < deadline_ms &&
+            sample(inquiry, scene, LONG_MS, deadline_ms, error));
+}
+
+static void trace_waits(struct inquiry *inquiry, struct scene *scene)
+{
+    tasks_trace_waits(&((struct dotnet *)inquiry)->thread_pool, inquiry, scene->snapshot);
+}
+
+static const struct runtime DOTNET = {
+    .name = ".NET",
+    .calls = DOTNET_CALLS,
+    .io_advice = "await the Async form of this call",
+    .stopgap = THREAD_POOL_STOPGAP,
+    .is_service = is_service,
+    .read_pools = read_pools,
+    .ask = ask,
+    .trace_waits = trace_waits,
+};
+
+/* A single-file app maps no library of the runtime's, but keeps its code in the same memfd. */
+static void *dotnet_open(struct scene *scene)
+{
+    if (!target_find_mapping(scene->target, "libcoreclr.so") &&
+        !target_find_mapping(scene->target, "memfd:doublemapper"))
+        return NULL;
+    struct dotnet *dotnet = xcalloc(1, sizeof *dotnet);
+    inquiry_init(&dotnet->inquiry, &DOTNET);
+    heap_init(&dotnet->clr.heap, scene->target);
+    return dotnet;
+}
+
+static void dotnet_close(void *state)
+{
+    struct dotnet *dotnet = state;
+    clr_deinit(&dotnet->clr);
+    inquiry_deinit(&dotnet->inquiry);
+    free(dotnet);
+}
+
+const struct pool_source dotnet_source = {dotnet_open, inquiry_look, dotnet_close};

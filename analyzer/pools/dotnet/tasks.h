@@ -1,0 +1,9 @@
+/* Who waits for what in a .NET process, from its memory. */
+#pragma once
+
+#include "pools/dotnet/threadpool.h"
+#include "pools/managed/inquiry.h"
+
+/* Enters what each thread waits for: a queued or running task, or a lock's owner. */
+void tasks_trace_waits(const struct thread_pool *thread_pool, struct inquiry *inquiry,
+                       struct snapshot *snapshot);

@@ -1,0 +1,20 @@
+/* Executors, found in the heap by way of their worker threads. */
+#pragma once
+
+#include "pools/jvm/hotspot.h"
+#include "pools/managed/inquiry.h"
+
+/* Of one look, and in its arena. */
+struct executors {
+    struct java_thread *threads;
+    size_t thread_count;
+    struct executor *all;
+    bool timer_pending; /* one of them has a task scheduled for later */
+};
+
+/* Adds a pool for each. False if not even the threads make sense. */
+bool executors_read(struct executors *executors, struct hotspot *vm, struct snapshot *snapshot);
+
+/* Enters what each parked thread waits for: a queued or running task, or a lock's owner. */
+void executors_trace_waits(const struct executors *executors, struct hotspot *vm,
+                           struct inquiry *inquiry, struct snapshot *snapshot);

@@ -1,0 +1,15 @@
+/* The queues of a ThreadPoolExecutor and of a ForkJoinPool. */
+#pragma once
+
+#include "pools/managed/reach.h"
+
+struct backlog {
+    int64_t due;       /* or QUEUE_UNKNOWN */
+    bool has_later;    /* tasks that are scheduled for later */
+    uint64_t movement; /* changes when a worker takes a ForkJoinPool's task from its own queue */
+};
+
+struct backlog queues_measure(struct object executor);
+
+/* Makes each queued task a root. */
+void queues_follow(struct object executor, struct reach *reach, void *origin);

@@ -1,0 +1,164 @@
+#include "pools/managed/waits.h"
+
+#include "base/macros.h"
+#include "pools/managed/heap.h"
+
+#include <utlist.h>
+
+/* A timed wait that was found in the same place so often is a loop that will not give up. */
+enum { RETRIES_OF_A_LOOP = 2 };
+
+static bool is_io(enum wait_kind kind)
+{
+    return kind == WAIT_READ || kind == WAIT_WRITE || kind == WAIT_ACCEPT || kind == WAIT_POLL ||
+           kind == WAIT_SYSTEM;
+}
+
+static bool is_for_result(enum wait_kind kind)
+{
+    return kind == WAIT_RESULT || kind == WAIT_ALL || kind == WAIT_ANY;
+}
+
+bool testimony_is_fresh(const struct testimony *testimony, const struct thread *thread)
+{
+    return testimony->given_ms && testimony->wakeups == thread->kernel.wakeups &&
+           thread->kernel.state != RUN_RUNNING;
+}
+
+static const struct blocking_call *find_call(const struct runtime *runtime, const char *function)
+{
+    for (const struct blocking_call *call = runtime->calls; call->pattern; call++)
+        if (matches(function, call->pattern))
+            return call;
+    return NULL;
+}
+
+/* Blocking calls are built on each other, so the outermost is the one that the program made. */
+void waits_name_call(const struct runtime *runtime, struct testimony *testimony)
+{
+    const struct stack *stack = testimony->stack;
+    for (size_t i = 0; stack && i < stack->depth && stack->frames[i].library; i++) {
+        const struct blocking_call *call = find_call(runtime, stack->frames[i].function);
+        if (!call)
+            continue;
+        if (call->kind == WAIT_NONE)
+            break;
+        testimony->wait = call->kind;
+        testimony->advice = call->advice;
+    }
+}
+
+static void track_worker(struct witness *witness, struct thread *worker)
+{
+    const struct wait *wait = &worker->wait;
+    witness->stirs += witness->awaited_others && worker->kernel.wakeups != witness->wakeups;
+    worker->pool->progress += witness->stirs;
+    witness->wakeups = worker->kernel.wakeups;
+    witness->awaited_others =
+        worker->activity == ACTIVITY_BLOCKED && (!wait->expires || is_io(wait->kind));
+}
+
+void waits_track(struct dossier *dossier, struct pool *pools)
+{
+    for (struct pool *pool = pools; pool; pool = pool->next)
+        for (struct thread *worker = pool->workers; worker; worker = worker->next)
+            track_worker(dossier_witness(dossier, worker->inner_tid), worker);
+}
+
+/* .NET keeps threads in reserve, which take no work until the pool decides to grow. */
+static void release_reserve(struct thread *worker)
+{
+    struct pool *pool = worker->pool;
+    DL_DELETE(pool->workers, worker);
+    pool->worker_count--;
+    worker->pool = NULL;
+    worker->activity = ACTIVITY_IDLE;
+}
+
+void waits_describe(const struct inquiry *inquiry, struct thread *thread)
+{
+    const struct testimony *testimony = inquiry_testimony(inquiry, thread);
+    if (testimony->stack)
+        thread->stack = testimony->stack;
+    if (testimony->name)
+        thread->name = testimony->name;
+    if (thread->pool && testimony->pool_name && thread->wait.kind != WAIT_NONE) {
+        if (testimony->in_task && thread->activity == ACTIVITY_IDLE)
+            thread->activity = ACTIVITY_BLOCKED;
+        else if (!testimony->in_task && thread->activity == ACTIVITY_BLOCKED)
+            release_reserve(thread);
+    }
+
+    struct wait *wait = &thread->wait;
+    if (is_io(wait->kind)) {
+        wait->advice = inquiry->runtime->io_advice;
+    } else if (wait->kind != WAIT_NONE && testimony->wait != WAIT_NONE) {
+        wait->kind = testimony->wait;
+        wait->advice = testimony->advice;
+        wait->repeats =
+            wait->expires && (testimony->never_gives_up || testimony->retries >= RETRIES_OF_A_LOOP);
+    }
+}
+
+static struct need *traced_need(struct snapshot *snapshot, const struct testimony *testimony)
+{
+    struct thread *thread = snapshot_thread(snapshot, testimony->awaited_thread);
+    if (thread)
+        return need_thread(snapshot, thread, testimony->inferred_from);
+    for (struct pool *pool = snapshot->pools; testimony->awaited_pool && pool; pool = pool->next)
+        if (pool->id == testimony->awaited_pool)
+            return need_pool(snapshot, pool, testimony->inferred_from);
+    return NULL;
+}
+
+/* Whether any of the program's threads will run again without another's help. */
+static bool may_anyone_go_on(const struct inquiry *inquiry, const struct snapshot *snapshot)
+{
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        const struct wait *wait = &thread->wait;
+        bool wakes =
+            wait->kind == WAIT_NONE || is_io(wait->kind) || (wait->expires && !wait->repeats);
+        const struct testimony *testimony = inquiry_testimony(inquiry, thread);
+        bool idle = thread->pool ? thread->activity == ACTIVITY_IDLE
+                                 : testimony->pool_name && !testimony->in_task;
+        if (wakes && !idle && !inquiry->runtime->is_service(thread->name))
+            return true;
+    }
+    return inquiry->timer_pending;
+}
+
+/* With the whole program at a stand, a wait can only be for work that is still queued. */
+static struct need *need_queued_work(struct snapshot *snapshot, const struct thread *worker)
+{
+    enum { MAX_POOLS = 8 };
+    const char *reason = "no other thread of the program can go on to end the waits";
+    if (worker->pool->queued == QUEUE_UNKNOWN)
+        return is_for_result(worker->wait.kind) ? need_pool(snapshot, worker->pool, reason) : NULL;
+
+    struct need *any = need_new(snapshot, NEED_ANY);
+    int count = 0;
+    for (struct pool *pool = snapshot->pools; pool && count < MAX_POOLS; pool = pool->next) {
+        if (pool->queued > 0) {
+            need_add_part(any, need_pool(snapshot, pool, reason));
+            count++;
+        }
+    }
+    return count > 1 ? any : any->parts;
+}
+
+void waits_give_needs(const struct inquiry *inquiry, struct snapshot *snapshot)
+{
+    bool at_a_stand = !may_anyone_go_on(inquiry, snapshot);
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        const struct testimony *testimony = inquiry_testimony(inquiry, thread);
+        struct wait *wait = &thread->wait;
+        if (wait->need || wait->kind != testimony->wait || wait->kind == WAIT_NONE ||
+            wait->kind == WAIT_SLEEP || is_io(wait->kind))
+            continue;
+        if (!wait->repeats && !testimony_is_fresh(testimony, thread))
+            continue;
+        wait->need = traced_need(snapshot, testimony);
+        if (!wait->need && at_a_stand && thread->pool && thread->activity == ACTIVITY_BLOCKED)
+            wait->need = need_queued_work(snapshot, thread);
+    }
+}
