@@ -1,0 +1,29 @@
+find_program(DOTNET dotnet)
+
+# Builds SOURCE as the fixture NAME, an executable beside NAME.dll and NAME.pdb. Every program uses
+# the sample's project, from a copy, because the SDK writes into the project's folder.
+function(add_dotnet_fixture name source configuration)
+  if(NOT DOTNET)
+    skip_fixture(${name} dotnet)
+    return()
+  endif()
+  file(REMOVE ${FIXTURE_DIR}/${name}.skipped)
+  set(sample ${PROJECT_SOURCE_DIR}/samples/dotnet)
+  set(project ${CMAKE_CURRENT_BINARY_DIR}/${name}_project)
+  configure_file(${sample}/SyncOverAsync.csproj ${project}/${name}.csproj COPYONLY)
+  configure_file(${sample}/nuget.config ${project}/nuget.config COPYONLY)
+  file(CONFIGURE OUTPUT ${project}/Directory.Build.targets
+    CONTENT "<Project><ItemGroup><Compile Include=\"${source}\" /></ItemGroup></Project>\n")
+  add_custom_command(OUTPUT ${FIXTURE_DIR}/${name}.dll
+    COMMAND ${CMAKE_COMMAND} -E env DOTNET_CLI_HOME=${project} DOTNET_CLI_TELEMETRY_OPTOUT=1
+      DOTNET_NOLOGO=1 DOTNET_GENERATE_ASPNET_CERTIFICATE=false
+      DOTNET_CLI_WORKLOAD_UPDATE_NOTIFY_DISABLE=1 DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1
+      ${DOTNET} build ${project} -c ${configuration} -v quiet --disable-build-servers
+      -o ${FIXTURE_DIR}
+    DEPENDS ${source} ${project}/${name}.csproj
+    VERBATIM)
+  add_custom_target(${name} ALL DEPENDS ${FIXTURE_DIR}/${name}.dll)
+endfunction()
+
+add_dotnet_fixture(dotnet_shapes ${CMAKE_CURRENT_SOURCE_DIR}/Shapes.cs Release)
+add_dotnet_fixture(dotnet_sample ${PROJECT_SOURCE_DIR}/samples/dotnet/SyncOverAsync.cs Debug)

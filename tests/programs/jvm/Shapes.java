@@ -1,0 +1,228 @@
+// Shapes SHAPE [WORKERS [MILLISECONDS]]: ways to starve an executor, and healthy look-alikes.
+// Shapes that end do so after MILLISECONDS.
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.net.Socket;
+import java.util.ArrayList;
+import java.util.Collections;
+import java.util.List;
+import java.util.concurrent.*;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.ReentrantLock;
+
+public class Shapes {
+    interface Job {
+        void run() throws Exception;
+    }
+
+    static int workers, duration;
+    static long deadline;
+    static ExecutorService pool, other;
+    static final List<Future<?>> started = new ArrayList<>();
+    static final Object LEDGER = new Object();
+    static final ReentrantLock JOURNAL = new ReentrantLock();
+    static final CountDownLatch GATE = new CountDownLatch(1);
+
+    static boolean timeIsLeft() {
+        return System.nanoTime() - deadline < 0;
+    }
+
+    static Callable<Object> task(Job job) {
+        return () -> {
+            job.run();
+            return null;
+        };
+    }
+
+    static void start(int count, Job job) {
+        for (int i = 0; i < count; i++) started.add(pool.submit(task(job)));
+    }
+
+    static void fill(Job job) {
+        CyclicBarrier all = new CyclicBarrier(workers, () -> System.out.println("started"));
+        start(workers, () -> {
+            all.await();
+            job.run();
+        });
+    }
+
+    static void overfill(Job job) {
+        fill(job);
+        start(5, () -> {});
+    }
+
+    static ThreadFactory named(String prefix) {
+        AtomicInteger count = new AtomicInteger();
+        return worker -> new Thread(() -> worker.run(), prefix + count.incrementAndGet());
+    }
+
+    static void getOwn() throws Exception {
+        pool.submit(() -> 1).get(); // holds the worker
+    }
+
+    static void getOther() throws Exception {
+        other.submit(task(Shapes::getOwn)).get();
+    }
+
+    static void joinChain() {
+        CompletableFuture<Integer> price = CompletableFuture.supplyAsync(() -> 1, pool);
+        CompletableFuture.allOf(price.thenApply(n -> n + 1), CompletableFuture.runAsync(() -> {}, pool))
+            .join();
+    }
+
+    static void invokeAll() throws Exception {
+        pool.invokeAll(Collections.nCopies(3, () -> 1));
+    }
+
+    static void descend(int depth) throws Exception {
+        if (depth > 0) pool.submit(task(() -> descend(depth - 1))).get();
+    }
+
+    static void awaitLatch() throws Exception {
+        CountDownLatch done = new CountDownLatch(1);
+        pool.execute(done::countDown);
+        done.await();
+    }
+
+    static void getUnderMonitor() throws Exception {
+        synchronized (LEDGER) {
+            getOwn();
+        }
+    }
+
+    static void getUnderLock() throws Exception {
+        JOURNAL.lock();
+        getOwn();
+    }
+
+    static void getScheduled() throws Exception {
+        ((ScheduledExecutorService) pool).schedule(() -> 1, 50, TimeUnit.MILLISECONDS).get();
+    }
+
+    static void nap() throws Exception {
+        Thread.sleep(duration); // sleeps on the worker
+    }
+
+    static void poll() throws Exception {
+        while (timeIsLeft()) Thread.sleep(10);
+    }
+
+    static void awaitGate() throws Exception {
+        GATE.await();
+    }
+
+    static void getNapper() throws Exception {
+        other.submit(task(Shapes::nap)).get();
+    }
+
+    static void getBriefly() throws Exception {
+        try {
+            pool.submit(() -> 1).get(duration, TimeUnit.MILLISECONDS);
+        } catch (TimeoutException expected) {
+            return;
+        }
+    }
+
+    static void joinRace() {
+        Future<?> napper = other.submit(task(Shapes::nap));
+        CompletableFuture<Object> late = new CompletableFuture<>();
+        other.submit(() -> late.complete(napper.get()));
+        CompletableFuture.anyOf(CompletableFuture.supplyAsync(() -> 1, pool), late).join();
+    }
+
+    // The peer sends a byte after each pause, and hangs up when the time is over.
+    static void receive(int pause) throws Exception {
+        try (Socket client = new Socket()) {
+            Socket peer;
+            try (ServerSocket listener = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
+                client.connect(listener.getLocalSocketAddress());
+                peer = listener.accept();
+            }
+            other.submit(task(() -> {
+                for (; timeIsLeft(); peer.getOutputStream().write(1)) Thread.sleep(pause);
+                peer.close();
+            }));
+            while (client.getInputStream().read() >= 0) {}
+        }
+    }
+
+    static void fork(int depth) throws Exception {
+        if (depth == 0) {
+            Thread.sleep(2);
+            return;
+        }
+        ForkJoinTask<?> half = ForkJoinTask.adapt(task(() -> fork(depth - 1))).fork();
+        fork(depth - 1);
+        half.join();
+    }
+
+    static ExecutorService executor(String shape) {
+        switch (shape) {
+            case "named": return Executors.newFixedThreadPool(workers, named("order-pricing-worker-"));
+            case "single": return Executors.newSingleThreadExecutor();
+            case "bounded":
+                return new ThreadPoolExecutor(workers, 2 * workers, 1, TimeUnit.MINUTES,
+                                              new ArrayBlockingQueue<>(4 * workers));
+            case "cached": return Executors.newCachedThreadPool();
+            case "scheduled": case "not-due": return Executors.newScheduledThreadPool(workers);
+            case "fork": case "fork-sleep": case "fork-managed": return new ForkJoinPool(workers);
+            default: return Executors.newFixedThreadPool(workers);
+        }
+    }
+
+    static void run(String shape) throws Exception {
+        switch (shape) {
+            // Deadlocks.
+            case "get": case "named": case "single": case "bounded": fill(Shapes::getOwn); break;
+            case "chain": start(1, () -> descend(workers + 3)); break;
+            case "join": fill(Shapes::joinChain); break;
+            case "invoke-all": fill(Shapes::invokeAll); break;
+            case "latch": fill(Shapes::awaitLatch); break;
+            case "monitor": fill(Shapes::getUnderMonitor); break;
+            case "lock": fill(Shapes::getUnderLock); break;
+            case "scheduled": fill(Shapes::getScheduled); break;
+            case "cycle": other = Executors.newFixedThreadPool(2, named("storage-"));
+                fill(Shapes::getOther); break;
+            // Starvation.
+            case "sleep": overfill(Shapes::nap); break;
+            case "fork-sleep": start(workers + 1, () -> { if (timeIsLeft()) nap(); }); break;
+            case "poll": overfill(Shapes::poll); break;
+            case "gate": overfill(Shapes::awaitGate); nap(); GATE.countDown(); break;
+            case "slow-pool": overfill(Shapes::getNapper); break;
+            case "timeout": fill(Shapes::getBriefly); break;
+            case "race": fill(Shapes::joinRace); break;
+            case "socket": overfill(() -> receive(duration)); break;
+            // Healthy.
+            case "idle": fill(() -> {}); nap(); break;
+            case "busy": start(3 * workers, () -> { while (timeIsLeft()) {} }); break;
+            case "naps": start(workers * duration / 20, () -> Thread.sleep(20)); break;
+            case "consumers": fill(Shapes::awaitGate); nap(); GATE.countDown(); break;
+            case "two-pools": fill(Shapes::getNapper); break;
+            case "cached": start(1, () -> descend(workers)); overfill(Shapes::nap); break;
+            case "download": overfill(() -> receive(20)); break;
+            case "not-due": fill(Shapes::nap);
+                ((ScheduledExecutorService) pool).schedule(() -> 1, 1, TimeUnit.HOURS); break;
+            case "fork": start(2, () -> { while (timeIsLeft()) fork(6); }); break;
+            case "fork-managed":
+                start(3 * workers, () -> CompletableFuture.runAsync(() -> {
+                    while (timeIsLeft()) java.util.concurrent.locks.LockSupport.parkNanos(10_000_000);
+                }, other).join());
+                break;
+            default: throw new IllegalArgumentException("unknown shape " + shape);
+        }
+    }
+
+    public static void main(String[] args) throws Exception {
+        workers = args.length > 1 ? Integer.parseInt(args[1]) : 4;
+        duration = args.length > 2 ? Integer.parseInt(args[2]) : 4500;
+        deadline = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(duration);
+        pool = executor(args[0]);
+        other = Executors.newCachedThreadPool();
+        run(args[0]);
+        // A thread that keeps waking up must not hide a deadlock.
+        while (System.getenv("HEARTBEAT") != null) Thread.sleep(100);
+        for (Future<?> task : started) task.get();
+        System.out.println("done");
+        System.exit(0);
+    }
+}
