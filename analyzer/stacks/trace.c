@@ -59,7 +59,9 @@ static enum step step_by_rules(struct walk *walk, const struct site *site,
         return step;
     /* A signal stops a thread at an instruction, not after a call, and may change its stack. */
     if (!site->returns_signal) {
-        if (caller.values[REGISTER_SP] < registers->values[REGISTER_SP])
+        /* Only an innermost frame, as that of vfork, can have its return address in a register. */
+        size_t least_frame = registers->known == REGISTERS_ALL ? 0 : WORD_BYTES;
+        if (caller.values[REGISTER_SP] < registers->values[REGISTER_SP] + least_frame)
             return STEP_FAILED;
         caller.values[REGISTER_PC]--;
     }
