@@ -16,6 +16,7 @@ static void forget(struct sites *sites)
 {
     HASH_CLEAR(hh, sites->by_address);
     HASH_CLEAR(hh, sites->detours);
+    sites->pattern_bytes = 0;
     arena_deinit(&sites->arena);
 }
 
@@ -135,4 +136,12 @@ struct code site_code(const struct site *site)
     struct code code = loaded_bytes_at(site->loaded, site->function.start);
     code.size = MIN(code.size, site->function.end - site->function.start);
     return code;
+}
+
+struct frame_shape site_shape(struct site *site)
+{
+    if (!site->has_shape)
+        site->shape = decode_frame_shape(site_code(site));
+    site->has_shape = true;
+    return site->shape;
 }

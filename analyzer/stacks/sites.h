@@ -18,6 +18,7 @@ struct site {
     uint64_t callee;     /* where that call leads, if always to the same place; else 0 */
 
     const struct stack *frames; /* NULL until asked for */
+    struct pattern *patterns;   /* of stacks that begin here */
     bool has_shape;
     struct frame_shape shape;
     UT_hash_handle hh;
@@ -29,6 +30,7 @@ struct sites {
     struct arena arena;
     struct site *by_address;
     struct detour *detours;
+    size_t pattern_bytes;
 };
 
 void sites_init(struct sites *sites, struct debug_search search, struct store *store);
@@ -46,6 +48,7 @@ const char *site_function(struct site *site);
 bool site_is_hook(const struct site *site);
 /* The whole function of a site. */
 struct code site_code(const struct site *site);
+struct frame_shape site_shape(struct site *site);
 
 /* Where a call or jump in `from` really leads, through any stub; 0 unless to a known function. */
 uint64_t sites_follow(struct sites *sites, const struct loaded_module *from, struct branch branch);

@@ -69,22 +69,14 @@ static enum step step_by_rules(struct walk *walk, const struct site *site,
     return STEP_DONE;
 }
 
-static struct frame_shape shape_of(struct site *site)
-{
-    if (!site->has_shape)
-        site->shape = decode_frame_shape(site_code(site));
-    site->has_shape = true;
-    return site->shape;
-}
-
 /* Memory from alloca covers the frames of calls that the function made before. Such a frame leads
  * back into the same function, as it was when it had not grown yet. */
 static bool is_own_past(struct site *guessed, const struct site *site,
                         const struct registers *registers)
 {
-    return site->function.start == guessed->function.start && shape_of(guessed).grows &&
+    return site->function.start == guessed->function.start && site_shape(guessed).grows &&
            registers->values[REGISTER_FP] - registers->values[REGISTER_SP] ==
-               shape_of(guessed).fixed_bytes;
+               site_shape(guessed).fixed_bytes;
 }
 
 static bool calls_ruleless_code(struct walk *walk, const struct site *site)
@@ -146,7 +138,7 @@ static uint64_t search_end(struct walk *walk, uint64_t start, uint64_t reach)
 static bool guess_frame_pointer(struct walk *walk, struct site *site, struct registers *registers)
 {
     uint64_t sp = registers->values[REGISTER_SP];
-    uint64_t fp = sp + shape_of(site).fixed_bytes;
+    uint64_t fp = sp + site_shape(site).fixed_bytes;
     uint64_t end = search_end(walk, fp, LARGEST_GROWTH);
     struct frame_link link;
     bool found = false;
@@ -206,6 +198,8 @@ static enum trace_end walk_frames(struct walk *walk, struct registers registers,
                                   struct trace *trace)
 {
     for (struct site *site; (site = site_of(walk, &registers));) {
+        if (trace->depth < INNER_FRAMES)
+            trace->sps[trace->depth] = registers.values[REGISTER_SP];
         trace->sites[slot_of(trace->depth++)] = site;
         if (!site->function.start) {
             bool innermost = trace->depth == 1 && site->loaded;

@@ -14,6 +14,7 @@ enum trace_end {
 
 struct trace {
     struct site *sites[INNER_FRAMES + OUTER_FRAMES]; /* the outer ones in a ring */
+    uint64_t sps[INNER_FRAMES];                      /* the stack pointer in each inner frame */
     size_t depth;                                    /* with those left out */
     size_t first_guessed;                            /* SIZE_MAX if none is */
     enum trace_end end;

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "stacks/patterns.h"
 
 enum { ATTEMPTS = 5, PAUSE_US = 200 };
 /* The most stack that the real function behind a hook takes, a sanitizer's interceptor included. */
@@ -24,20 +25,25 @@ static void trace_from(struct tracer *tracer, struct registers registers)
     trace_stack(&tracer->sites, &tracer->memory, registers, &tracer->trace);
 }
 
-static void trace_from_hook(struct tracer *tracer, uint64_t hook_frame)
+static struct registers registers_at_hook(struct tracer *tracer, uint64_t hook_frame)
 {
     struct frame_link link = {0};
     stack_memory_read(&tracer->memory, hook_frame, &link, sizeof link);
-    trace_from(tracer, registers_of_caller(hook_frame, link));
+    return registers_of_caller(hook_frame, link);
+}
+
+static void trace_from_hook(struct tracer *tracer, uint64_t hook_frame)
+{
+    trace_from(tracer, registers_at_hook(tracer, hook_frame));
     tracer->trace.from_hook = true;
 }
 
-static void trace_from_kernel(struct tracer *tracer, const struct kernel_state *kernel)
+static struct registers kernel_registers(const struct kernel_state *kernel)
 {
     struct registers registers = {0};
     registers_set(&registers, REGISTER_SP, kernel->sp);
     registers_set(&registers, REGISTER_PC, kernel->pc - (kernel->syscall >= 0));
-    trace_from(tracer, registers);
+    return registers;
 }
 
 /* Whether the first call of a trace from a hook's frame is known to lead to one certain hook. */
@@ -60,7 +66,7 @@ static bool may_be_in_hook(const struct thread *thread)
 static void trace_through_hook(struct tracer *tracer, const struct thread *thread)
 {
     size_t caller;
-    trace_from_kernel(tracer, &thread->kernel);
+    trace_from(tracer, kernel_registers(&thread->kernel));
     uint64_t hook = trace_innermost_hook(&tracer->trace, &caller);
     if (!hook && tracer->trace.end == TRACE_COMPLETE)
         return;
@@ -76,7 +82,7 @@ static bool trace_in_place(struct tracer *tracer, const struct thread *thread)
         if (thread->kernel.pc && !call_names_hook(tracer))
             trace_through_hook(tracer, thread);
     } else if (thread->kernel.pc) {
-        trace_from_kernel(tracer, &thread->kernel);
+        trace_from(tracer, kernel_registers(&thread->kernel));
     } else {
         return false;
     }
@@ -115,6 +121,17 @@ static bool peek_at_ready(struct tracer *tracer, const struct thread *thread)
     return first && trace_in_place(tracer, thread) && fingerprint_if_sound(tracer) == first;
 }
 
+/* A stack that was seen in a thread at rest is no mixture of two, so a match needs no check. */
+static bool recognise(struct tracer *tracer, const struct thread *thread)
+{
+    sites_update(&tracer->sites, false);
+    stack_memory_reset(&tracer->memory, target_of(tracer), (struct code){0});
+    bool from_hook = may_be_in_hook(thread);
+    struct registers registers = from_hook ? registers_at_hook(tracer, thread->hook_frame)
+                                           : kernel_registers(&thread->kernel);
+    return patterns_match(&tracer->sites, &tracer->memory, &registers, from_hook, &tracer->trace);
+}
+
 static bool is_same_wait(const struct kernel_state *before, const struct kernel_state *now)
 {
     return !before->sp || (before->sp == now->sp && before->pc == now->pc);
@@ -126,6 +143,8 @@ bool tracer_peek(struct tracer *tracer, const struct thread *thread)
 {
     if (!thread->hook_frame && !thread->kernel.pc)
         return false;
+    if (recognise(tracer, thread))
+        return true;
     struct thread now = *thread;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         if (attempt && !target_inspect_thread(target_of(tracer), NULL, &now))
@@ -136,6 +155,7 @@ bool tracer_peek(struct tracer *tracer, const struct thread *thread)
             usleep(PAUSE_US);
         } else if (is_same_wait(&thread->kernel, &now.kernel) && trace_in_place(tracer, &now) &&
                    has_stood_still(tracer, &now)) {
+            patterns_learn(&tracer->sites, &tracer->trace);
             return true;
         }
     }

@@ -239,7 +239,6 @@ Test(target, stat_is_parsed_whatever_the_name)
     struct task_stat stat;
     cr_assert(task_stat_parse("7 (a) R (\n) S 1 1 1 0 -1 4194304 0 0 0 0 30 12 0", &stat));
     cr_assert(stat.state == 'S' && stat.cpu_ticks == 42 && !stat.of_kernel);
-    cr_assert_str_eq(stat.name, "a) R (\n");
     cr_assert(task_stat_parse("2 (kthreadd) S 0 0 0 0 -1 2129984 0 0 0 0 0 1 0", &stat));
     cr_assert(stat.of_kernel);
 }

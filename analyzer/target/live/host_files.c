@@ -82,9 +82,9 @@ int live_open_mapped(struct target *target, const struct mapping *mapping)
 {
     struct live *live = live_of(target);
     char link[64];
-    snprintf(link, sizeof link, "map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    snprintf(link, sizeof link, "../map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
     /* What the host has mapped it can read, but only an administrator may follow these links. */
-    int fd = open_located(openat(live->directory, link, O_PATH | O_CLOEXEC), 0);
+    int fd = open_located(openat(live->tasks, link, O_PATH | O_CLOEXEC), 0);
     if (fd < 0)
         fd = open_located(proc_open(live, "exe", O_PATH), mapping->inode);
     if (fd < 0) {

@@ -32,10 +32,9 @@ static void name_program(struct live *live)
 {
     char *program = live->target.program;
     char command[PATH_MAX];
-    if (!proc_read(live, live->target.pid, "comm", program, sizeof live->target.program))
+    if (!proc_read_name(live, live->target.pid, program, sizeof live->target.program))
         return;
-    size_t length = MAX(strlen(program), 1) - 1;
-    program[length] = '\0';
+    size_t length = strlen(program);
     if (length == THREAD_NAME_BYTES - 1 &&
         proc_read(live, live->delegate, "cmdline", command, sizeof command) &&
         strncmp(lbasename(command), program, length) == 0)
@@ -81,7 +80,7 @@ static struct memory_map *live_read_map(struct target *target)
 static void live_close(struct target *target)
 {
     struct live *live = live_of(target);
-    scoped_close(&live->directory);
+    scoped_close(&live->tasks);
     scoped_close(&live->mem_fd);
     scoped_close(&live->maps_fd);
     utarray_done(&live->known_threads);
@@ -106,16 +105,16 @@ static bool identify(struct live *live, struct error *error)
 {
     pid_t pid = live->target.pid;
     char path[32], status[STATUS_BYTES];
-    snprintf(path, sizeof path, "/proc/%d", pid);
-    live->directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (live->directory < 0 && errno != ENOENT)
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    live->tasks = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (live->tasks < 0 && errno != ENOENT)
         return fail(error, "cannot open %s: %m", path);
-    if (live->directory < 0 && access("/proc/self", F_OK) != 0)
+    if (live->tasks < 0 && access("/proc/self", F_OK) != 0)
         return fail(error, "cannot read process %d: /proc is not mounted", pid);
-    if (live->directory < 0 && pid > 0 && kill(pid, 0) != 0 && errno == EPERM)
+    if (live->tasks < 0 && pid > 0 && kill(pid, 0) != 0 && errno == EPERM)
         return fail(
             error, "no permission to see process %d: /proc hides it; run poolwatch with sudo", pid);
-    if (live->directory < 0)
+    if (live->tasks < 0)
         return fail(error, "no such process: %d", pid);
 
     struct task_stat stat;
@@ -159,7 +158,7 @@ struct target *target_open_live(pid_t pid, struct live_access access, struct err
     struct live *live = XNEW(struct live);
     *live = (struct live){
         .target = {.backend = &live_backend, .live = true, .pid = pid},
-        .directory = -1,
+        .tasks = -1,
         .mem_fd = access.mem_fd,
         .maps_fd = access.maps_fd,
         .handed_over = access.mem_fd >= 0 && access.maps_fd >= 0,

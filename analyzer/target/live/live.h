@@ -7,12 +7,12 @@
 
 struct live {
     struct target target;
-    int directory; /* /proc/PID, which never comes to mean a later process with that number */
+    int tasks; /* /proc/PID/task, which never comes to mean a later process with that number */
     int mem_fd, maps_fd;
     bool handed_over; /* the host opened those two */
     bool ptrace;
     bool nested;    /* in a PID namespace below ours */
-    bool frozen;    /* by its cgroup, when its threads were last listed */
+    bool stopped;   /* or frozen, when its threads were last listed */
     pid_t delegate; /* a living thread, through which the process's files are reached */
     UT_array known_threads;
     struct sockets *sockets;
@@ -29,6 +29,7 @@ enum { STATUS_BYTES = 8192 };
 
 /* Reads a short file of one thread, terminated. False, with errno, if it cannot. */
 bool proc_read(const struct live *live, pid_t tid, const char *name, char *buffer, size_t size);
+bool proc_read_name(const struct live *live, pid_t tid, char *buffer, size_t size);
 /* Opens a file that all threads share, which a main thread that has exited no longer shows. */
 int proc_open(struct live *live, const char *name, int flags);
 /* What follows "`key`:" in a status file; "" if it is not there. */
@@ -37,7 +38,6 @@ const char *status_field(const char *status, const char *key);
 pid_t status_inner_id(const char *status, pid_t outer_id);
 
 struct task_stat {
-    char name[THREAD_NAME_BYTES];
     char state;
     bool of_kernel;
     uint64_t cpu_ticks;

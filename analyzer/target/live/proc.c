@@ -11,8 +11,8 @@ enum { PF_KTHREAD = 0x00200000 };
 static int open_of_thread(const struct live *live, pid_t tid, const char *name, int flags)
 {
     char path[96];
-    snprintf(path, sizeof path, "task/%d/%s", tid, name);
-    return openat(live->directory, path, flags | O_CLOEXEC);
+    snprintf(path, sizeof path, "%d/%s", tid, name);
+    return openat(live->tasks, path, flags | O_CLOEXEC);
 }
 
 bool proc_read(const struct live *live, pid_t tid, const char *name, char *buffer, size_t size)
@@ -23,6 +23,14 @@ bool proc_read(const struct live *live, pid_t tid, const char *name, char *buffe
     return length >= 0;
 }
 
+bool proc_read_name(const struct live *live, pid_t tid, char *buffer, size_t size)
+{
+    if (!proc_read(live, tid, "comm", buffer, size) || !*buffer)
+        return false;
+    buffer[strlen(buffer) - 1] = '\0'; /* a newline */
+    return true;
+}
+
 static bool is_alive(const struct live *live, pid_t tid)
 {
     struct task_stat stat;
@@ -31,7 +39,7 @@ static bool is_alive(const struct live *live, pid_t tid)
 
 static bool replace_delegate(struct live *live)
 {
-    DIR *tasks = fdopendir(openat(live->directory, "task", O_RDONLY | O_CLOEXEC));
+    DIR *tasks = fdopendir(openat(live->tasks, ".", O_RDONLY | O_CLOEXEC));
     if (!tasks)
         return false;
     bool found = false;
@@ -77,12 +85,10 @@ pid_t status_inner_id(const char *status, pid_t outer_id)
 bool task_stat_parse(const char *text, struct task_stat *stat)
 {
     enum { STATE = 3, FLAGS = 9, USER_TIME = 14, SYSTEM_TIME = 15 }; /* as proc(5) counts */
-    const char *name = strchr(text, '(');
-    const char *field = strrchr(text, ')');
-    if (!name || !field || field < name || field[1] != ' ' || !field[2])
+    const char *field = strrchr(text, ')'); /* the name before it may hold anything */
+    if (!field || field[1] != ' ' || !field[2])
         return false;
     *stat = (struct task_stat){.state = field[2]};
-    memcpy(stat->name, name + 1, MIN((size_t)(field - name - 1), sizeof stat->name - 1));
     for (int number = STATE; number <= SYSTEM_TIME; number++) {
         field = strchr(field + 1, ' ');
         if (!field)

@@ -56,8 +56,9 @@ static void *run_errand(void *argument)
  * uninterruptible wait and so never stops. */
 bool live_capture_thread(struct target *target, pid_t tid, struct capture *capture)
 {
-    char name[THREAD_NAME_BYTES];
-    if (!live_of(target)->ptrace || !proc_read(live_of(target), tid, "comm", name, sizeof name))
+    char name[2 *
+              THREAD_NAME_BYTES]; /* read only to be sure that the thread is still this process's */
+    if (!live_of(target)->ptrace || !proc_read_name(live_of(target), tid, name, sizeof name))
         return false;
     struct errand errand = {target, tid, capture, false};
     capture->stack = xmalloc(STACK_COPY_BYTES);

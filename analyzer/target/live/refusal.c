@@ -19,7 +19,7 @@ static int yama_scope(void)
 static bool is_dumpable(const struct live *live)
 {
     struct stat status;
-    return fstatat(live->directory, "mem", &status, 0) != 0 || status.st_uid == geteuid();
+    return fstatat(live->tasks, "../mem", &status, 0) != 0 || status.st_uid == geteuid();
 }
 
 bool explain_refusal(const struct live *live, struct error *error)

@@ -45,6 +45,11 @@ static bool find_inner_tid(struct live *live, struct known_thread *thread)
     return true;
 }
 
+static bool is_stopped(const struct task_stat *stat)
+{
+    return stat->state == 'T' || stat->state == 't';
+}
+
 static bool file_has(const char *path, const char *line)
 {
     char text[256] = "";
@@ -89,7 +94,7 @@ static void read_task_directory(struct live *live, DIR *tasks, UT_array *threads
 bool live_list_threads(struct target *target, struct snapshot *snapshot, struct error *error)
 {
     struct live *live = live_of(target);
-    int fd = openat(live->directory, "task", O_RDONLY | O_CLOEXEC);
+    int fd = openat(live->tasks, ".", O_RDONLY | O_CLOEXEC);
     if (fd < 0 && errno != ENOENT && errno != ESRCH)
         return fail(error, "cannot list the threads of process %d: %m", target->pid);
     UT_array threads;
@@ -111,7 +116,9 @@ bool live_list_threads(struct target *target, struct snapshot *snapshot, struct 
         thread->tid = known->tid;
         thread->inner_tid = known++->inner_tid;
     }
-    live->frozen = is_frozen(live);
+    struct task_stat first;
+    live->stopped =
+        (proc_read_stat(live, listed->tid, &first) && is_stopped(&first)) || is_frozen(live);
     sockets_free(live->sockets); /* a new look begins */
     live->sockets = NULL;
     return true;
@@ -156,34 +163,42 @@ bool kernel_state_parse(const char *text, struct kernel_state *kernel)
     return true;
 }
 
-static enum run_state run_state_of(const struct live *live, const struct task_stat *stat)
+/* For a thread whose system call is hidden from us, or that is off the CPU outside of one. */
+static bool ask_for_state(const struct live *live, struct thread *thread)
 {
-    if (live->frozen || stat->state == 'T' || stat->state == 't')
-        return RUN_STOPPED;
-    return stat->state == 'R' ? RUN_RUNNING : RUN_WAITING;
+    struct task_stat stat;
+    if (!proc_read_stat(live, thread->tid, &stat) || task_has_exited(&stat))
+        return false;
+    thread->kernel.state = stat.state == 'R' ? RUN_RUNNING : RUN_WAITING;
+    if (is_stopped(&stat))
+        thread->kernel.state = RUN_STOPPED;
+    return true;
 }
 
-/* The times come first: if they are the same later, all that follows still holds. */
+/* Opening these files is most of the cost of a look, and `stat` is the slowest of them. The times
+ * come first: if they are the same later, all that follows still holds. */
 bool live_inspect_thread(struct target *target, struct arena *arena, struct thread *thread)
 {
     struct live *live = live_of(target);
     struct kernel_state *kernel = &thread->kernel;
-    struct task_stat stat;
-    *kernel = (struct kernel_state){.syscall = SYSCALL_UNKNOWN};
-    if (!live_time_thread(target, thread) || !proc_read_stat(live, thread->tid, &stat) ||
-        task_has_exited(&stat))
+    *kernel = (struct kernel_state){.state = RUN_RUNNING, .syscall = SYSCALL_UNKNOWN};
+    if (!live_time_thread(target, thread))
         return false;
-    if (arena)
-        thread->name = arena_strdup(arena, stat.name);
-    kernel->state = run_state_of(live, &stat);
-
-    char call[256] = "";
-    if (kernel->state != RUN_RUNNING && !proc_read(live, thread->tid, "syscall", call, sizeof call))
-        return errno != ENOENT && errno != ESRCH;
-    if (!kernel_state_parse(call, kernel)) {
+    char text[256];
+    bool permitted = proc_read(live, thread->tid, "syscall", text, sizeof text);
+    if (kernel_state_parse(text, kernel))
+        kernel->state = RUN_WAITING;
+    else if (permitted)
         kernel->syscall = SYSCALL_NONE;
-        if (kernel->state == RUN_WAITING)
-            kernel->state = RUN_RUNNING;
-    }
+    bool unclear = !permitted || (kernel->state == RUN_WAITING && kernel->syscall == SYSCALL_NONE);
+    if (unclear && !ask_for_state(live, thread))
+        return false;
+    if (live->stopped)
+        kernel->state = RUN_STOPPED;
+    if (!arena)
+        return true;
+    if (!proc_read_name(live, thread->tid, text, sizeof text))
+        return false;
+    thread->name = arena_strdup(arena, text);
     return true;
 }
