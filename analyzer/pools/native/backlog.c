@@ -125,10 +125,12 @@ static uint64_t count_takes(const struct backlog *backlog, struct roster *roster
 }
 
 /* From outside, a loop of sleeps may as well be a long task that paces itself. */
-static bool may_be_pacing(const struct pool *pool)
+static bool may_be_pacing(const struct roster *roster, const struct scene *scene,
+                          const struct pool *pool)
 {
     for (const struct thread *worker = pool->workers; worker; worker = worker->next)
-        if (worker->wait.kind == WAIT_SLEEP && worker->wait.repeats)
+        if (worker->wait.kind == WAIT_SLEEP && worker->still_ms < scene->stall_ms &&
+            roster_member(roster, worker)->motion.rewaits)
             return true;
     return false;
 }
@@ -140,6 +142,6 @@ void backlog_apply(const struct backlog *backlog, struct roster *roster, struct 
     pool->progress += count_takes(backlog, roster, pool);
     if (!backlog->count || !pool_is_all_blocked(pool))
         return;
-    pool->tentative |= may_be_pacing(pool);
+    pool->tentative |= may_be_pacing(roster, scene, pool);
     add_needs(backlog, roster, scene, pool);
 }

@@ -81,12 +81,17 @@ static void find_helpers(struct scene *scene, struct server *server)
 }
 
 /* A request that was accepted and never read lies in the queue of a pool with no worker to spare.
+ * One that was read may be answered from elsewhere: enough to name a victim, not to close a cycle.
  */
-static struct need *need_any_helper(struct scene *scene, struct server *server)
+static struct need *need_any_helper(struct scene *scene, struct server *server,
+                                    const struct thread *client, bool unread)
 {
-    static const char evidence[] = "the request is unread, and this pool works for its acceptor";
+    static const char evidence[] = "the socket leads to an acceptor that this pool works for";
     if (!server->helpers)
         find_helpers(scene, server);
+    FOR_EACH(helper, server->helpers, server->helper_count)
+        if (!unread && *helper == client->pool)
+            return NULL;
     if (server->helper_count <= 1)
         return server->helper_count ? need_pool(scene->snapshot, *server->helpers, evidence) : NULL;
     struct need *any = need_new(scene->snapshot, NEED_ANY);
@@ -138,8 +143,8 @@ static void follow(struct scene *scene, struct server *servers, struct thread *t
     wait->peer_is_self = true;
     struct server *server;
     HASH_FIND_INT(servers, &subject.own_listener, server);
-    if (server && !server->pool && server->acceptor && subject.unanswered)
-        wait->need = need_any_helper(scene, server);
+    if (server && !server->pool && server->acceptor)
+        wait->need = need_any_helper(scene, server, thread, subject.unanswered);
     else if (server && server->pool)
         wait->need = need_pool(scene->snapshot, server->pool,
                                "the socket is connected to a port that this pool serves");

@@ -93,13 +93,14 @@ static void mark_helpers(struct scene *scene, struct pool *pool)
     }
 }
 
-/* Arenas share the workers. If one has them all, what is enqueued to empty arenas waits for it. */
-static void add_deserted_work(struct scene *scene, struct arena_view *views,
+/* Arenas share the workers. If one has them all, what is enqueued to empty arenas waits for it.
+ * False if those cannot be found, as from 2021.10. */
+static bool add_deserted_work(struct scene *scene, struct arena_view *views,
                               const struct arena_view *view, struct backlog *backlog)
 {
     for (const struct arena_view *other = views; other; other = other->hh.next)
         if (other->has_worker != (other == view))
-            return;
+            return true;
     uint64_t neighbours[TBB_MAX_ARENAS];
     size_t count = tbb_list_neighbours(scene->target, view->seat.arena, neighbours);
     FOR_EACH(neighbour, neighbours, count) {
@@ -107,6 +108,15 @@ static void add_deserted_work(struct scene *scene, struct arena_view *views,
         if (!other || !other->pool)
             tbb_read_enqueued(scene->target, *neighbour, backlog);
     }
+    return count > 0;
+}
+
+static bool all_await_threads(const struct pool *pool)
+{
+    for (const struct thread *worker = pool->workers; worker; worker = worker->next)
+        if (worker->activity != ACTIVITY_BLOCKED || !worker->wait.object)
+            return false;
+    return true;
 }
 
 static void describe(struct roster *roster, struct scene *scene, struct arena_view *views,
@@ -130,13 +140,14 @@ static void describe(struct roster *roster, struct scene *scene, struct arena_vi
         add_participant(roster, scene, view, view->guest);
     if (!view->pool)
         return;
-    if (may_be_stuck)
-        add_deserted_work(scene, views, view, &arena.backlog);
+    bool seen_all = !may_be_stuck || add_deserted_work(scene, views, view, &arena.backlog);
     /* A thread that is away in a nested arena keeps its slot, and will be back for more. */
     view->pool->tentative = arena.occupied > view->seated;
     backlog_apply(&arena.backlog, roster, scene, view->pool);
     if (scene->asked)
         mark_helpers(scene, view->pool);
+    if (scene->asked && !seen_all && !arena.backlog.count && all_await_threads(view->pool))
+        view->pool->queued = QUEUE_UNKNOWN;
 }
 
 static void look_at_tbb(void *state, struct scene *scene)

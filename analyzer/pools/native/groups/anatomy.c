@@ -123,7 +123,7 @@ static void find_task(struct anatomy *anatomy)
         outer = inner - 1;
         bool is_queue = name_has_words(outer->function, "queue") &&
                         own_name_has_words(outer->function, "pop|take|dequeue");
-        if (!is_queue && !module_is(outer, C_LIBRARIES))
+        if (!is_queue)
             anatomy->task = outer;
     }
     for (const struct frame *frame = first; frame <= anatomy->task; frame++)
