@@ -1,0 +1,87 @@
+#include "pools/rust/crew.h"
+
+#include "base/hash.h"
+#include "base/macros.h"
+
+/* A name such as "decode-3" without its number. NULL if it is only inherited, or tokio's own. */
+static const char *own_name(struct snapshot *snapshot, const char *name)
+{
+    const char *main_name = snapshot->threads->name;
+    if (!name || (main_name && strcmp(name, main_name) == 0) ||
+        strncmp(name, "tokio-r", strlen("tokio-r")) == 0)
+        return NULL;
+    size_t length = strlen(name);
+    while (length && strchr("0123456789-_#:. ", name[length - 1]))
+        length--;
+    return length ? arena_printf(&snapshot->arena, "%.*s", (int)length, name) : NULL;
+}
+
+struct pool *rust_add_pool(struct scene *scene, const struct rust_thread *member, const char *name,
+                           const char *library)
+{
+    const char *own = own_name(scene->snapshot, member->memo.thread->name);
+    uint64_t id = hash_number(hash_text(HASH_SEED, library), member->owner);
+    struct pool *pool = snapshot_add_pool(scene->snapshot, id, own ? own : name);
+    pool->library = library;
+    pool->max_workers = member->size;
+    return pool;
+}
+
+/* No count of tasks can be read, so a worker that has run counts as having got somewhere. */
+void rust_add_worker(struct pool *pool, struct rust_thread *worker, enum activity activity)
+{
+    worker->steps += worker->memo.woke && !worker->retries;
+    pool->progress += hash_number(hash_number(HASH_SEED, worker->memo.tid), worker->steps);
+    pool_add_worker(pool, worker->memo.thread, activity);
+}
+
+/* Each has two fragments because generic arguments may come between them. */
+static const struct call {
+    const char *type, *function;
+    enum wait_kind kind;
+    const char *detail;
+} calls[] = {
+    {"", "block_on", WAIT_RESULT, "block_on()"},
+    {"", "blocking_recv", WAIT_RESULT, "blocking_recv()"},
+    {"", "blocking_send", WAIT_ROOM, "blocking_send()"},
+    {"", "blocking_lock", WAIT_LOCK, "blocking_lock()"},
+    {"std::sync::mp", "::recv", WAIT_CONDVAR, "recv()"},
+    {"std::sync::mp", "::send", WAIT_ROOM, "send()"},
+    {"crossbeam_channel", "::recv", WAIT_CONDVAR, "recv()"},
+    {"crossbeam_channel", "::send", WAIT_ROOM, "send()"},
+    {"Barrier", "::wait", WAIT_BARRIER, "Barrier::wait()"},
+    {"Condvar", "::wait", WAIT_CONDVAR, "Condvar::wait()"},
+    {"Mutex", "::lock", WAIT_LOCK, "Mutex::lock()"},
+    {"RwLock", "_contended", WAIT_LOCK, "RwLock"},
+    {"RawRwLock", "::lock", WAIT_LOCK, "RwLock"},
+    {"std::", "::join", WAIT_JOIN, "JoinHandle::join()"},
+    {"std::thread", "::sleep", WAIT_SLEEP, "thread::sleep()"},
+    {"rayon_core", "in_worker_cold", WAIT_RESULT, "a call into rayon"},
+    {"ThreadPool", "::join", WAIT_ALL, "ThreadPool::join()"},
+};
+
+/* The outermost of the library's calls below the user's code says the most. */
+void rust_explain_wait(struct scene *scene, struct thread *worker)
+{
+    const struct stack *stack = scene_stack(scene, worker);
+    if (!worker->wait.object && worker->wait.kind != WAIT_SLEEP)
+        return;
+    for (size_t i = 0; stack && i < stack->depth && stack->frames[i].library; i++) {
+        const char *function = stack->frames[i].function;
+        FOR_EACH(call, calls, COUNT_OF(calls)) {
+            if (function && strstr(function, call->type) && strstr(function, call->function)) {
+                worker->wait.kind = call->kind;
+                worker->wait.detail = call->detail;
+                break;
+            }
+        }
+    }
+}
+
+struct words rust_stack_words(struct scene *scene, const struct rust_thread *thread)
+{
+    enum { WORDS_LIMIT = 4096 };
+    uint64_t sp = thread->memo.thread->kernel.sp & ~(uint64_t)(sizeof(uint64_t) - 1);
+    size_t count = sp && sp < thread->block ? (thread->block - sp) / sizeof(uint64_t) : 0;
+    return words_read(scene->target, &scene->snapshot->arena, sp, MIN(count, WORDS_LIMIT));
+}
