@@ -31,7 +31,7 @@ struct pool *rust_add_pool(struct scene *scene, const struct rust_thread *member
 void rust_add_worker(struct pool *pool, struct rust_thread *worker, enum activity activity)
 {
     worker->steps += worker->memo.woke && !worker->retries;
-    pool->progress += hash_number(hash_number(HASH_SEED, worker->memo.tid), worker->steps);
+    pool->progress += hash_number(HASH_SEED, worker->memo.tid) + worker->steps;
     pool_add_worker(pool, worker->memo.thread, activity);
 }
 

@@ -121,7 +121,7 @@ static void update(struct scene *scene, struct rust_thread *thread)
         return;
     if (library ? library->reassigns && !thread->memo.unchanged : is_due(scene, thread))
         recognise(scene, thread);
-    /* This takes a stack, so it is tried once in each wait that lasts. */
+    /* This searches a stack, so it is tried once in each wait that lasts. */
     bool is_guess = thread->library == &tokio_library && !thread->seat;
     if ((thread->library && !is_guess) || thread->searched ||
         !(scene->asked || thread->memo.unchanged))

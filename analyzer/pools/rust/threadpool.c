@@ -1,28 +1,26 @@
-/* The threadpool crate. An idle worker has no frame of the crate's, so a pool is seen only while
+/* The threadpool crate. Its workers have no mark of their own, so a pool is seen only while
  * all its workers are inside jobs. Each has the pool's shared data in its outermost frames. */
 #include "base/macros.h"
 #include "pools/rust/crew.h"
 
-/* The counts come last, after fields whose size depends a little on the compiler. */
-enum { FIRST_PLACE = 11, SHARED_WORDS = 17, JOBS_LIMIT = 1 << 30, THREADS_LIMIT = 1 << 16 };
+enum { JOBS_LIMIT = 1 << 30, UNBOUNDED_CHANNEL = 1 };
 
-/* These follow each other in the shared data. */
-struct counts {
+/* Arc<ThreadPoolSharedData>. The fields of any other layout would not pass for these. */
+struct shared {
+    uint64_t references, weak;
+    uint64_t has_stack_size, stack_size, name[3];
+    uint64_t receiver_lock, channel_kind, channel;
+    uint64_t empty_signal, join_generation;
     uint64_t queued, active, size, panics;
 };
 
-static bool read_full_pool(struct scene *scene, uint64_t shared, struct counts *counts)
+static bool read_full_pool(struct target *target, uint64_t address, struct shared *pool)
 {
-    uint64_t references = arc_count(scene->target, shared);
-    struct words words =
-        words_read(scene->target, &scene->snapshot->arena, shared, references ? SHARED_WORDS : 0);
-    for (size_t i = FIRST_PLACE; i + sizeof *counts / sizeof *words.at <= words.count; i++) {
-        memcpy(counts, &words.at[i], sizeof *counts);
-        if (counts->size && counts->size <= references && counts->active == counts->size &&
-            counts->size < THREADS_LIMIT && counts->queued < JOBS_LIMIT && !counts->panics)
-            return true;
-    }
-    return false;
+    return is_pointer(address) && target_read(target, address, pool, sizeof *pool) &&
+           pool->weak == 1 && pool->has_stack_size <= 1 &&
+           pool->channel_kind == UNBOUNDED_CHANNEL && arc_count(target, address) &&
+           is_pointer(pool->channel) && pool->size && pool->size <= pool->references &&
+           pool->active == pool->size && pool->queued < JOBS_LIMIT;
 }
 
 static bool threadpool_recognise(struct scene *scene, struct rust_thread *thread,
@@ -30,28 +28,26 @@ static bool threadpool_recognise(struct scene *scene, struct rust_thread *thread
 {
     (void)locals;
     struct words stack = rust_stack_words(scene, thread);
-    struct counts counts;
+    struct shared shared;
     for (size_t i = stack.count; i-- > 0;) {
-        if (!is_pointer(stack.at[i]) || !read_full_pool(scene, stack.at[i], &counts))
-            continue;
-        if (!stack_find(stacks_of_thread(scene->stacks, thread->memo.thread), "threadpool::FnBox"))
-            return false;
-        thread->owner = stack.at[i];
-        thread->size = (int)counts.size;
-        return true;
+        if (read_full_pool(scene->target, stack.at[i], &shared)) {
+            thread->owner = stack.at[i];
+            return true;
+        }
     }
     return false;
 }
 
 static void threadpool_add_pools(struct scene *scene, struct rust_crew crew)
 {
-    struct counts counts;
-    if (!read_full_pool(scene, crew.members[0]->owner, &counts) || counts.size != crew.count)
+    struct shared shared;
+    if (!read_full_pool(scene->target, crew.members[0]->owner, &shared) ||
+        shared.size != crew.count)
         return;
     struct pool *pool = rust_add_pool(scene, crew.members[0], "threadpool", "threadpool");
     pool->stopgap = "give ThreadPool::new() more threads";
-    pool->max_workers = (int)counts.size;
-    pool->queued = (int64_t)counts.queued;
+    pool->max_workers = (int)shared.size;
+    pool->queued = (int64_t)shared.queued;
     FOR_EACH(member, crew.members, crew.count) {
         struct thread *worker = (*member)->memo.thread;
         bool waits = worker->wait.kind != WAIT_NONE;
