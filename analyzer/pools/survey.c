@@ -7,8 +7,6 @@
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
 
-extern const struct pool_source grouped_source;
-
 static const struct pool_source *const sources[] = {
     &dotnet_source, &jvm_source,  &python_source, &libuv_source,
     &rust_source,   &glib_source, &qt_source,     &tbb_source,
@@ -48,7 +46,7 @@ bool survey_open_sources(struct survey *survey, struct scene *scene)
     bool any = false;
     survey->sources_tried = true;
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
-        if (sources[i]->open && changed && !survey->states[i])
+        if (changed && !survey->states[i])
             survey->states[i] = sources[i]->open(scene);
         any |= survey->states[i] != NULL;
     }
@@ -74,7 +72,7 @@ void survey_pools(struct survey *survey, struct scene *scene)
     for (size_t i = 0; i < COUNT_OF(sources); i++)
         if (survey->states[i] && scene->snapshot->thread_count)
             sources[i]->look(survey->states[i], scene);
-    if (scene->asked && grouped_source.open) {
+    if (scene->asked) {
         survey->groups = survey->groups ? survey->groups : grouped_source.open(scene);
         grouped_source.look(survey->groups, scene);
     }

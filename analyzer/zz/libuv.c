@@ -1,3 +1,0 @@
-#include "pools/source.h"
-
-__attribute__((weak)) const struct pool_source libuv_source;
