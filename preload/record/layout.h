@@ -20,6 +20,7 @@ enum {
     SLOT_WAKES = 8,
     LATCH_STACK_BYTES = 32 * 1024,
     POOL_NAME_BYTES = 48,
+    TASK_NEEDS = 3,
     TABLE_PROBES = 16, /* a pool or task is within so many entries of where its key hashes to */
 };
 
@@ -48,6 +49,12 @@ enum { TAG_SHIFT = 48, STACK_ALIGN_SHIFT = 4 };
 /* An object is named by the low half of its address wherever it only has to be recognised. */
 typedef uint32_t object_tag;
 enum { TAG_BROADCAST = 1 }; /* in the tag of a condvar, whose address is even */
+
+static inline object_tag tag_of(enum event event, uint64_t object)
+{
+    /* Descriptors are made even and non-zero too. */
+    return event >= EVENT_READ ? (object_tag)(object + 1) << 1 : (object_tag)object;
+}
 
 /* One kind of call, on one object, from one place. */
 struct site {
@@ -81,7 +88,8 @@ struct current_wait {
 struct await {
     uint64_t count; /* 0 if there is none */
     uint64_t tasks; /* the key of one, or the address of several */
-    uint8_t any, timed;
+    uint8_t any;
+    uint8_t drains;   /* `tasks` is the key of a pool, which must finish all its work */
     uint32_t repeats; /* times in a row that it has expired */
 };
 
@@ -106,6 +114,7 @@ struct slot {
     struct current_wait wait;
     object_tag woken[SLOT_WAKES]; /* by this thread, lately */
     struct assignment assignment;
+    uint64_t tasks_returned; /* of described pools */
 
     /* Sets of sites, a bit each. */
     uint64_t used;
@@ -113,7 +122,8 @@ struct slot {
     uint64_t relocks;       /* may be submits to the thread's own pool */
     uint64_t anchor_filter; /* a Bloom filter of the anchors' subjects */
     uint64_t waited_lock;   /* `seq` of the last lock that led to a condvar wait */
-    uint32_t waited_in_vain;
+    uint8_t waited_in_vain;
+    uint8_t anchor_count;
 
     uint32_t state;
     uint32_t tenancy; /* counts the threads that have had this slot */
@@ -121,7 +131,7 @@ struct slot {
     uint64_t creator_seq;         /* the creator's `seq` at the time */
     uint64_t born, died;          /* by the header's `clock` */
     uint64_t routine, created_at; /* the start routine, and the return address of the creation */
-    uint64_t stack_base;          /* 0 for the thread that created the first other one */
+    uint64_t stack_base;
 
     struct site sites[SLOT_SITES + 1] __attribute__((aligned(64)));
 };
@@ -142,7 +152,7 @@ struct pool_entry {
     char name[POOL_NAME_BYTES];
     uint64_t queued __attribute__((aligned(64)));
     uint64_t started __attribute__((aligned(64)));
-    uint64_t finished, dropped;
+    uint64_t dropped;
 };
 
 enum task_state {
@@ -155,9 +165,10 @@ enum task_state {
 struct task_entry {
     uint64_t key; /* 0 if free */
     uint64_t submitted_at, function;
-    uint64_t needs; /* as in `struct await` */
+    uint64_t needs[TASK_NEEDS]; /* keys; only some, if there are more */
     uint32_t need_count;
-    uint16_t pool; /* entry + 1, or 0 if it needs no worker */
+    int32_t runner; /* the tid, while it runs */
+    uint16_t pool;  /* entry + 1, or 0 if it needs no worker */
     uint8_t state;
     uint8_t any;
 };
@@ -174,8 +185,7 @@ enum latch_state { LATCH_FREE, LATCH_FILLING, LATCH_FULL };
 struct latch {
     uint64_t clock;
     int32_t tid, waker_tid; /* no waker if the program said what it waited for */
-    uint32_t pool;          /* entry + 1, if described */
-    int32_t max_workers;
+    struct pool_entry pool; /* if described; else its key is 0 */
     struct site submit, wait, lock;
     struct await await;
     uint64_t frame, size;

@@ -1,0 +1,139 @@
+/* GThreadPool, and with it GTask. GLib's own locks never enter libc, so the hooks see no queue.
+ *
+ * Only the pool's function is replaced. Task data and user data pass untouched, so sort functions
+ * and g_thread_pool_move_to_front() work as before. */
+#include "adapters/adapter.h"
+#include "hooks/squeeze.h"
+#include "hooks/threads.h"
+#include "record/described.h"
+
+#define GLIB(name) ADAPTED("libglib-2.0.so.0", name)
+
+typedef void task_function(void *data, void *user_data);
+
+/* GLib tells a task nothing of its pool, so each pool gets a function of its own. A thunk stays
+ * with one real function for good, since tasks may still run after their pool is freed. */
+static struct thunk {
+    task_function *function;
+    uintptr_t pool; /* 0 while it is free */
+} thunks[256];
+
+enum { THUNKS = sizeof thunks / sizeof *thunks, POOL_TO_COME = 1 };
+
+static __attribute__((noinline)) void run_task(void *data, void *user_data, int thunk)
+{
+    note_task_started(thunks[thunk].pool, 0);
+    thunks[thunk].function(data, user_data);
+    note_task_returned();
+}
+
+// clang-format off
+#define SIXTEEN(X, high)                                                                      \
+    X(high##0) X(high##1) X(high##2) X(high##3) X(high##4) X(high##5) X(high##6) X(high##7)   \
+    X(high##8) X(high##9) X(high##a) X(high##b) X(high##c) X(high##d) X(high##e) X(high##f)
+#define EACH_THUNK(X)                                                                         \
+    SIXTEEN(X, 0x0) SIXTEEN(X, 0x1) SIXTEEN(X, 0x2) SIXTEEN(X, 0x3) SIXTEEN(X, 0x4)           \
+    SIXTEEN(X, 0x5) SIXTEEN(X, 0x6) SIXTEEN(X, 0x7) SIXTEEN(X, 0x8) SIXTEEN(X, 0x9)           \
+    SIXTEEN(X, 0xa) SIXTEEN(X, 0xb) SIXTEEN(X, 0xc) SIXTEEN(X, 0xd) SIXTEEN(X, 0xe)           \
+    SIXTEEN(X, 0xf)
+#define DEFINE_THUNK(n) \
+    static void thunk_##n(void *data, void *user_data) { run_task(data, user_data, n); }
+#define LIST_THUNK(n) thunk_##n,
+EACH_THUNK(DEFINE_THUNK)
+static task_function *const thunk_code[THUNKS] = {EACH_THUNK(LIST_THUNK)};
+// clang-format on
+
+/* -1 leaves the pool as it is, for the analyzer to read from outside. */
+static int claim_thunk(task_function *function)
+{
+    if (!function || !begin_watching())
+        return -1;
+    for (int i = 0; i < THUNKS; i++) {
+        if (function == thunk_code[i])
+            return -1; /* one of GLib's constructors calls the other */
+        CLAIM(thunks[i].function, NULL, function);
+        if (thunks[i].function == function && CLAIM(thunks[i].pool, 0, POOL_TO_COME))
+            return i;
+    }
+    return -1;
+}
+
+static int worker_limit(int max_threads)
+{
+    return max_threads < 0 ? WORKERS_UNLIMITED : max_threads;
+}
+
+static void *describe(void *pool, int thunk, int max_threads, uintptr_t created_at)
+{
+    if (thunk < 0)
+        return pool;
+    STORE(thunks[thunk].pool, (uintptr_t)pool);
+    if (pool)
+        note_pool_created((uintptr_t)pool,
+                          (struct pool_facts){LIBRARY_GLIB, NULL, worker_limit(max_threads),
+                                              created_at, (uintptr_t)thunks[thunk].function});
+    return pool;
+}
+
+ADAPTER(void *, g_thread_pool_new,
+        (task_function * function, void *user_data, int max_threads, int exclusive, void *error))
+{
+    if (!GLIB(g_thread_pool_new))
+        return NULL;
+    int thunk = claim_thunk(function);
+    void *pool = real_g_thread_pool_new(thunk < 0 ? function : thunk_code[thunk], user_data,
+                                        squeezed(max_threads), exclusive, error);
+    return describe(pool, thunk, squeezed(max_threads), CALLER());
+}
+
+ADAPTER(void *, g_thread_pool_new_full,
+        (task_function * function, void *user_data, void (*free_item)(void *), int max_threads,
+         int exclusive, void *error))
+{
+    if (!GLIB(g_thread_pool_new_full))
+        return NULL;
+    int thunk = claim_thunk(function);
+    void *pool = real_g_thread_pool_new_full(thunk < 0 ? function : thunk_code[thunk], user_data,
+                                             free_item, squeezed(max_threads), exclusive, error);
+    return describe(pool, thunk, squeezed(max_threads), CALLER());
+}
+
+ADAPTER(int, g_thread_pool_push, (void *pool, void *data, void *error))
+{
+    if (!GLIB(g_thread_pool_push))
+        return false;
+    note_task_queued((uintptr_t)pool, 0);
+    int pushed = real_g_thread_pool_push(pool, data, error);
+    note_submit((uintptr_t)pool, FRAME());
+    return pushed;
+}
+
+ADAPTER(int, g_thread_pool_set_max_threads, (void *pool, int max_threads, void *error))
+{
+    if (!GLIB(g_thread_pool_set_max_threads))
+        return false;
+    note_pool_resized((uintptr_t)pool, worker_limit(squeezed(max_threads)));
+    return real_g_thread_pool_set_max_threads(pool, squeezed(max_threads), error);
+}
+
+ADAPTER(void, g_thread_pool_free, (void *pool, int immediate, int wait))
+{
+    if (!GLIB(g_thread_pool_free))
+        return;
+    /* Once freed, the address may at once be another pool's. */
+    uint64_t born = pool_birth((uintptr_t)pool);
+    struct thunk *thunk = thunks;
+    while (thunk < thunks + THUNKS && thunk->pool != (uintptr_t)pool)
+        thunk++;
+    if (immediate)
+        note_pool_emptied((uintptr_t)pool);
+
+    note_await_begin((struct await){.count = 1, .tasks = (uintptr_t)pool, .drains = true});
+    real_g_thread_pool_free(pool, immediate, wait);
+    note_await_end(true, FRAME());
+
+    if (pool_birth((uintptr_t)pool) == born)
+        note_pool_destroyed((uintptr_t)pool);
+    if (pool && thunk < thunks + THUNKS)
+        STORE(thunk->pool, 0);
+}

@@ -1,0 +1,142 @@
+/* I/O: data that moves is progress, and a descriptor can be a queue. */
+#include "hooks/wait_hook.h"
+
+#define READ_IN(call) \
+    WAIT_IN(call, EVENT_READ, (unsigned)fd, false, result > 0 ? OUTCOME_SERVED : OUTCOME_FAILED)
+
+#define WRITE_IN(call)                              \
+    if (self)                                       \
+        note_ring(self, EVENT_WRITE, (unsigned)fd); \
+    WAIT_IN(call, EVENT_WRITE, (unsigned)fd, false, result > 0 ? OUTCOME_SERVED : OUTCOME_FAILED)
+
+#define ACCEPT_IN(call) \
+    WAIT_IN(call, EVENT_ACCEPT, (unsigned)fd, false, result >= 0 ? OUTCOME_SERVED : OUTCOME_FAILED)
+
+/* With no descriptor to watch, these calls are sleeps. */
+#define POLL_IN(call, object, watches, timed)                          \
+    WAIT_IN(call, (watches) ? EVENT_POLL : EVENT_SLEEP, object, timed, \
+            result > 0  ? OUTCOME_SERVED                               \
+            : (watches) ? OUTCOME_TIMED_OUT                            \
+                        : OUTCOME_SLEPT)
+
+EXPORT ssize_t read(int fd, void *buffer, size_t size)
+{
+    READ_IN(REAL(read)(fd, buffer, size));
+}
+
+EXPORT ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)
+{
+    READ_IN(REAL(__read_chk)(fd, buffer, size, room));
+}
+
+EXPORT ssize_t readv(int fd, const struct iovec *parts, int count)
+{
+    READ_IN(REAL(readv)(fd, parts, count));
+}
+
+EXPORT ssize_t recv(int fd, void *buffer, size_t size, int flags)
+{
+    READ_IN(REAL(recv)(fd, buffer, size, flags));
+}
+
+EXPORT ssize_t __recv_chk(int fd, void *buffer, size_t size, size_t room, int flags)
+{
+    READ_IN(REAL(__recv_chk)(fd, buffer, size, room, flags));
+}
+
+EXPORT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR_ARG address,
+                        socklen_t *length)
+{
+    READ_IN(REAL(recvfrom)(fd, buffer, size, flags, address, length));
+}
+
+EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    READ_IN(REAL(recvmsg)(fd, message, flags));
+}
+
+EXPORT ssize_t write(int fd, const void *buffer, size_t size)
+{
+    WRITE_IN(REAL(write)(fd, buffer, size));
+}
+
+EXPORT ssize_t writev(int fd, const struct iovec *parts, int count)
+{
+    WRITE_IN(REAL(writev)(fd, parts, count));
+}
+
+EXPORT ssize_t send(int fd, const void *buffer, size_t size, int flags)
+{
+    WRITE_IN(REAL(send)(fd, buffer, size, flags));
+}
+
+EXPORT ssize_t sendto(int fd, const void *buffer, size_t size, int flags,
+                      __CONST_SOCKADDR_ARG address, socklen_t length)
+{
+    WRITE_IN(REAL(sendto)(fd, buffer, size, flags, address, length));
+}
+
+EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    WRITE_IN(REAL(sendmsg)(fd, message, flags));
+}
+
+/* glibc's own versions of these two call read() and write() past our hooks. */
+EXPORT int eventfd_read(int fd, eventfd_t *value)
+{
+    WAIT_IN(REAL(eventfd_read)(fd, value), EVENT_READ, (unsigned)fd, false,
+            result == 0 ? OUTCOME_SERVED : OUTCOME_FAILED);
+}
+
+EXPORT int eventfd_write(int fd, eventfd_t value)
+{
+    WRITE_IN(REAL(eventfd_write)(fd, value));
+}
+
+EXPORT int accept(int fd, __SOCKADDR_ARG address, socklen_t *length)
+{
+    ACCEPT_IN(REAL(accept)(fd, address, length));
+}
+
+EXPORT int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
+{
+    ACCEPT_IN(REAL(accept4)(fd, address, length, flags));
+}
+
+EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
+{
+    POLL_IN(REAL(poll)(fds, count, timeout), 0, count, timeout >= 0);
+}
+
+EXPORT int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room)
+{
+    POLL_IN(REAL(__poll_chk)(fds, count, timeout, room), 0, count, timeout >= 0);
+}
+
+EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+                 const sigset_t *mask)
+{
+    POLL_IN(REAL(ppoll)(fds, count, timeout, mask), 0, count, timeout != NULL);
+}
+
+EXPORT int select(int count, fd_set *reads, fd_set *writes, fd_set *errors, struct timeval *timeout)
+{
+    POLL_IN(REAL(select)(count, reads, writes, errors, timeout), 0, count, timeout != NULL);
+}
+
+EXPORT int pselect(int count, fd_set *reads, fd_set *writes, fd_set *errors,
+                   const struct timespec *timeout, const sigset_t *mask)
+{
+    POLL_IN(REAL(pselect)(count, reads, writes, errors, timeout, mask), 0, count, timeout != NULL);
+}
+
+EXPORT int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
+{
+    POLL_IN(REAL(epoll_wait)(fd, events, count, timeout), (unsigned)fd, true, timeout >= 0);
+}
+
+EXPORT int epoll_pwait(int fd, struct epoll_event *events, int count, int timeout,
+                       const sigset_t *mask)
+{
+    POLL_IN(REAL(epoll_pwait)(fd, events, count, timeout, mask), (unsigned)fd, true, timeout >= 0);
+}

@@ -1,0 +1,59 @@
+/* syscall() and prctl(): futexes, on which C++, Rust and GLib build their waits, and the two ways
+ * in which a program puts itself in a seccomp sandbox. */
+#include "hooks/wait_hook.h"
+#include "watcher/enrol.h"
+
+#include <linux/futex.h>
+#include <linux/seccomp.h>
+
+/* The value that a contended futex lock holds, by the convention that GLib and Rust follow. */
+enum { CONTENDED_LOCK = 2, LAST_ERRNO = 4095 };
+
+/* Both take their arguments in registers as a variadic call leaves them. */
+EXPORT long syscall_hook(long number, long a, long b, long c, long d, long e,
+                         long f) __asm__("syscall");
+EXPORT int prctl_hook(int option, long a, long b, long c, long d) __asm__("prctl");
+
+/* Allocators call syscall() while they start, when looking up the real one could call them back. */
+INLINE long pass_on(long number, long a, long b, long c, long d, long e, long f)
+{
+    if (LIKELY(real_syscall))
+        return real_syscall(number, a, b, c, d, e, f);
+    long result = raw_syscall(number, a, b, c, d, e, f);
+    if (result >= 0 || result < -LAST_ERRNO)
+        return result;
+    errno = (int)-result;
+    return -1;
+}
+
+INLINE enum outcome futex_outcome(struct slot *slot, long result, long expected)
+{
+    bool served = result == 0 || errno == EAGAIN;
+    /* Getting a lock from another worker is no hazard, and must not be latched as one. */
+    if (slot && served && (int)expected == CONTENDED_LOCK)
+        slot->wait.frame = 0;
+    return outcome_by_errno(served);
+}
+
+long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
+{
+    int operation = number == SYS_futex ? (int)b & FUTEX_CMD_MASK : -1;
+    if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) {
+        WAIT_IN(pass_on(number, a, b, c, d, e, f), EVENT_FUTEX_WAIT, a, d != 0,
+                futex_outcome(slot, result, c));
+    }
+    if ((operation == FUTEX_WAKE || operation == FUTEX_WAKE_BITSET) && self)
+        note_ring(self, EVENT_FUTEX_WAIT, a);
+    if ((number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER && (c || !a)) ||
+        (number == SYS_prctl && (int)a == PR_SET_SECCOMP))
+        enrol_note_sandbox();
+    return pass_on(number, a, b, c, d, e, f);
+}
+
+int prctl_hook(int option, long a, long b, long c, long d)
+{
+    /* A filter of NULL only probes for support. */
+    if (option == PR_SET_SECCOMP && (b || a == SECCOMP_MODE_STRICT))
+        enrol_note_sandbox();
+    return (int)pass_on(SYS_prctl, option, a, b, c, d, 0);
+}

@@ -1,0 +1,80 @@
+/* Waits for other threads: condvars, semaphores, barriers and joins. */
+#include "hooks/wait_hook.h"
+
+#define WAIT_ON_CONDVAR(call, timed, expiry)                                    \
+    struct slot *slot = wait_begin(EVENT_COND_WAIT, (uintptr_t)condvar, timed); \
+    if (slot)                                                                   \
+        wait_with_mutex(slot, condvar, mutex);                                  \
+    int result = call;                                                          \
+    if (slot && (timed))                                                        \
+        wait_with_mutex_end(slot, result == (expiry));                          \
+    wait_end(slot, result == (expiry) ? OUTCOME_TIMED_OUT : OUTCOME_SERVED);    \
+    return result
+
+EXPORT int pthread_cond_wait(pthread_cond_t *condvar, pthread_mutex_t *mutex)
+{
+    WAIT_ON_CONDVAR(REAL(pthread_cond_wait)(condvar, mutex), false, ETIMEDOUT);
+}
+
+EXPORT int pthread_cond_timedwait(pthread_cond_t *condvar, pthread_mutex_t *mutex,
+                                  const struct timespec *deadline)
+{
+    WAIT_ON_CONDVAR(REAL(pthread_cond_timedwait)(condvar, mutex, deadline), true, ETIMEDOUT);
+}
+
+EXPORT int pthread_cond_clockwait(pthread_cond_t *condvar, pthread_mutex_t *mutex, clockid_t clock,
+                                  const struct timespec *deadline)
+{
+    WAIT_ON_CONDVAR(REAL(pthread_cond_clockwait)(condvar, mutex, clock, deadline), true, ETIMEDOUT);
+}
+
+EXPORT int cnd_wait(cnd_t *condvar, mtx_t *mutex)
+{
+    WAIT_ON_CONDVAR(REAL(cnd_wait)(condvar, mutex), false, thrd_timedout);
+}
+
+EXPORT int cnd_timedwait(cnd_t *condvar, mtx_t *mutex, const struct timespec *deadline)
+{
+    WAIT_ON_CONDVAR(REAL(cnd_timedwait)(condvar, mutex, deadline), true, thrd_timedout);
+}
+
+#define WAIT_ON_SEMAPHORE(call, timed) \
+    WAIT_IN(call, EVENT_SEM_WAIT, semaphore, timed, semaphore_outcome(slot, result))
+
+/* A wait that failed took no permit, so it is no take of a task. */
+INLINE enum outcome semaphore_outcome(struct slot *slot, int result)
+{
+    if (slot && result != 0)
+        slot->sites[slot->wait.site % SLOT_SITES].fruitless++;
+    return outcome_by_errno(result == 0);
+}
+
+EXPORT int sem_wait(sem_t *semaphore)
+{
+    WAIT_ON_SEMAPHORE(REAL(sem_wait)(semaphore), false);
+}
+
+EXPORT int sem_timedwait(sem_t *semaphore, const struct timespec *deadline)
+{
+    WAIT_ON_SEMAPHORE(REAL(sem_timedwait)(semaphore, deadline), true);
+}
+
+EXPORT int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *deadline)
+{
+    WAIT_ON_SEMAPHORE(REAL(sem_clockwait)(semaphore, clock, deadline), true);
+}
+
+EXPORT int pthread_barrier_wait(pthread_barrier_t *barrier)
+{
+    WAIT_IN(REAL(pthread_barrier_wait)(barrier), EVENT_BARRIER, barrier, false, OUTCOME_SERVED);
+}
+
+EXPORT int pthread_join(pthread_t thread, void **value)
+{
+    WAIT_IN(REAL(pthread_join)(thread, value), EVENT_JOIN, 0, false, OUTCOME_SERVED);
+}
+
+EXPORT int thrd_join(thrd_t thread, int *value)
+{
+    WAIT_IN(REAL(thrd_join)(thread, value), EVENT_JOIN, 0, false, OUTCOME_SERVED);
+}

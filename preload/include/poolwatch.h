@@ -1,0 +1,102 @@
+/* poolwatch.h: tell poolwatch about your own pool, and get findings that are proven.
+ *
+ * There is nothing to link. Without libpoolwatch.so in the process, each call is one test of a null
+ * pointer. Pools and tasks are named by any address that is theirs while they live. */
+#ifndef POOLWATCH_H
+#define POOLWATCH_H
+
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The one entry point into the library, for the calls below. These numbers never change. */
+enum poolwatch_event {
+    POOLWATCH_POOL_CREATED = 1,
+    POOLWATCH_POOL_DESTROYED = 2,
+    POOLWATCH_TASK_QUEUED = 3,
+    POOLWATCH_TASK_WITHDRAWN = 4,
+    POOLWATCH_TASK_STARTED = 5,
+    POOLWATCH_TASK_FINISHED = 6,
+    POOLWATCH_AWAIT_ALL = 7,
+    POOLWATCH_AWAIT_ANY = 8,
+    POOLWATCH_AWAIT_END = 9
+};
+
+extern long poolwatch_note_v1(int event, const void *pool, const void *object, long number)
+#if defined __has_attribute && __has_attribute(noplt)
+    __attribute__((noplt)) /* or a program that is not position-independent would never find it */
+#endif
+    __attribute__((weak, visibility("default")));
+
+#define POOLWATCH_CALL static __inline__ __attribute__((always_inline, artificial))
+
+POOLWATCH_CALL long poolwatch_note(int event, const void *pool, const void *object, long number)
+{
+    return poolwatch_note_v1 ? poolwatch_note_v1(event, pool, object, number) : number;
+}
+
+/* `max_workers` is 0 if you cannot say, and then no deadlock is proven; -1 if there is no limit.
+ * Returns the size to give the pool: the same, unless `poolwatch check --squeeze` lowers it. */
+POOLWATCH_CALL int poolwatch_pool_created(const void *pool, const char *name, int max_workers)
+{
+    return (int)poolwatch_note(POOLWATCH_POOL_CREATED, pool, name, max_workers);
+}
+
+POOLWATCH_CALL void poolwatch_pool_destroyed(const void *pool)
+{
+    poolwatch_note(POOLWATCH_POOL_DESTROYED, pool, NULL, 0);
+}
+
+/* Before a worker can take the task. */
+POOLWATCH_CALL void poolwatch_task_queued(const void *pool, const void *task)
+{
+    poolwatch_note(POOLWATCH_TASK_QUEUED, pool, task, 0);
+}
+
+/* For a queued task that will never start. */
+POOLWATCH_CALL void poolwatch_task_withdrawn(const void *pool, const void *task)
+{
+    poolwatch_note(POOLWATCH_TASK_WITHDRAWN, pool, task, 0);
+}
+
+/* On the thread that runs the task. It may run others before it finishes. */
+POOLWATCH_CALL void poolwatch_task_started(const void *pool, const void *task)
+{
+    poolwatch_note(POOLWATCH_TASK_STARTED, pool, task, 0);
+}
+
+/* On the same thread, before the task is freed or its waiters are woken. */
+POOLWATCH_CALL void poolwatch_task_finished(const void *task)
+{
+    poolwatch_note(POOLWATCH_TASK_FINISHED, NULL, task, 0);
+}
+
+/* Before this thread blocks for all, or any one, of the tasks. The array must outlast the wait. */
+POOLWATCH_CALL void poolwatch_await_all(const void *const *tasks, size_t count)
+{
+    poolwatch_note(POOLWATCH_AWAIT_ALL, NULL, tasks, (long)count);
+}
+
+POOLWATCH_CALL void poolwatch_await_any(const void *const *tasks, size_t count)
+{
+    poolwatch_note(POOLWATCH_AWAIT_ANY, NULL, tasks, (long)count);
+}
+
+POOLWATCH_CALL void poolwatch_await(const void *task)
+{
+    poolwatch_await_all(&task, 1);
+}
+
+/* After any of those waits. `done` is 0 if it gave up. */
+POOLWATCH_CALL void poolwatch_await_end(int done)
+{
+    poolwatch_note(POOLWATCH_AWAIT_END, NULL, NULL, done);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

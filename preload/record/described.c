@@ -1,0 +1,265 @@
+#include "record/described.h"
+
+#include "record/latch.h"
+#include "record/sites.h"
+
+#include <sys/param.h>
+
+enum { DEEPEST_NESTING = 8, LONGEST_CHAIN = 8, MOST_AWAITED = 64 };
+
+static THREAD_LOCAL struct {
+    struct assignment suspended[DEEPEST_NESTING]; /* by tasks that run within others */
+    uint32_t nesting;
+    uintptr_t child, child_submitted_at; /* the running task's latest, in its own pool */
+    uintptr_t hazard_submitted_at;       /* of what is awaited, if that is in its own pool */
+    struct await expired;
+} mine;
+
+#define FIND(table, wanted)                                                                       \
+    ({                                                                                            \
+        __typeof__(&record->table[0]) found = NULL;                                               \
+        for (uint32_t probe = 0; record && (wanted) && !found && probe < TABLE_PROBES; probe++) { \
+            found = &record->table[table_index(wanted, probe, TABLE_SIZE(table))];                \
+            found = found->key == (wanted) ? found : NULL;                                        \
+        }                                                                                         \
+        found;                                                                                    \
+    })
+
+#define ADD(table, wanted)                                                                        \
+    ({                                                                                            \
+        __typeof__(&record->table[0]) added = NULL;                                               \
+        for (uint32_t probe = 0; record && (wanted) && !added && probe < TABLE_PROBES; probe++) { \
+            added = &record->table[table_index(wanted, probe, TABLE_SIZE(table))];                \
+            bool ours = added->key == (wanted) || (!added->key && CLAIM(added->key, 0, wanted));  \
+            added = ours ? added : NULL;                                                          \
+        }                                                                                         \
+        added;                                                                                    \
+    })
+
+#define TABLE_SIZE(table) (sizeof record->table / sizeof *record->table)
+
+static uint16_t pool_number(const struct pool_entry *entry)
+{
+    return entry ? entry - record->pools + 1 : 0;
+}
+
+static const uint64_t *keys_of(const struct await *await)
+{
+    return await->count == 1 ? &await->tasks : (const uint64_t *)await->tasks;
+}
+
+void note_submit(uintptr_t pool, uintptr_t frame)
+{
+    struct slot *slot = self;
+    if (slot)
+        site_count(slot, site_find(slot, site_key_at(EVENT_SUBMIT, pool, frame)));
+}
+
+void note_pool_created(uintptr_t pool, struct pool_facts facts)
+{
+    note_pool_destroyed(pool);
+    struct pool_entry *entry = ADD(pools, pool);
+    if (!entry) {
+        if (record)
+            INCREMENT(record->header.pools_refused);
+        return;
+    }
+    *entry = (struct pool_entry){
+        .key = pool,
+        .born = INCREMENT(record->header.clock),
+        .created_at = facts.created_at,
+        .function = facts.function,
+        .library = facts.library,
+        .max_workers = facts.max_workers,
+    };
+    for (int i = 0; facts.name && facts.name[i] && i < POOL_NAME_BYTES - 1; i++)
+        entry->name[i] = facts.name[i];
+    INCREMENT(record->header.pools_made);
+}
+
+void note_pool_resized(uintptr_t pool, int max_workers)
+{
+    struct pool_entry *entry = FIND(pools, pool);
+    if (entry)
+        entry->max_workers = max_workers;
+}
+
+void note_pool_emptied(uintptr_t pool)
+{
+    struct pool_entry *entry = FIND(pools, pool);
+    if (entry)
+        entry->dropped = entry->queued - entry->started;
+}
+
+void note_pool_destroyed(uintptr_t pool)
+{
+    struct pool_entry *entry = FIND(pools, pool);
+    if (!entry)
+        return;
+    __atomic_add_fetch(&record->header.tasks_of_freed_pools, entry->started, __ATOMIC_RELAXED);
+    entry->born = 0;
+    STORE(entry->key, 0);
+}
+
+uint64_t pool_birth(uintptr_t pool)
+{
+    const struct pool_entry *entry = FIND(pools, pool);
+    return entry ? entry->born : 0;
+}
+
+void note_task_created(uintptr_t task, const struct task_facts *facts)
+{
+    uint16_t pool = pool_number(FIND(pools, facts->pool));
+    struct task_entry *entry = ADD(tasks, task);
+    if (entry) {
+        *entry = (struct task_entry){
+            .key = task,
+            .submitted_at = facts->submitted_at,
+            .function = facts->function,
+            .need_count = MIN(facts->needs.count, UINT32_MAX),
+            .any = facts->needs.any,
+            .pool = pool,
+        };
+        /* The last, which are the likeliest to be still in a queue. */
+        uint64_t count = facts->needs.count;
+        for (uint64_t i = 0; i < MIN(count, TASK_NEEDS); i++)
+            entry->needs[i] = keys_of(&facts->needs)[count - 1 - i];
+    }
+    if (pool && mine.nesting && self && self->assignment.pool == pool) {
+        mine.child = task;
+        mine.child_submitted_at = facts->submitted_at;
+    }
+}
+
+void note_task_queued(uintptr_t pool, uintptr_t task)
+{
+    struct pool_entry *queue = FIND(pools, pool);
+    struct task_entry *entry = FIND(tasks, task);
+    if (queue)
+        INCREMENT(queue->queued);
+    if (entry) {
+        entry->pool = pool_number(queue);
+        entry->state = TASK_QUEUED;
+    }
+}
+
+void note_task_withdrawn(uintptr_t pool, uintptr_t task)
+{
+    struct pool_entry *queue = FIND(pools, pool);
+    if (queue)
+        INCREMENT(queue->dropped);
+    note_task_done(task);
+}
+
+void note_task_started(uintptr_t pool, uintptr_t task)
+{
+    struct slot *slot = self;
+    struct pool_entry *queue = FIND(pools, pool);
+    struct task_entry *entry = FIND(tasks, task);
+    if (queue)
+        INCREMENT(queue->started);
+    if (entry) {
+        entry->runner = slot ? slot->tid : 0;
+        entry->state = TASK_RUNNING;
+    }
+    /* A task that runs others while it waits is in no danger. */
+    mine.child = mine.hazard_submitted_at = 0;
+    if (!slot)
+        return;
+    if (mine.nesting && mine.nesting <= DEEPEST_NESTING)
+        mine.suspended[mine.nesting - 1] = slot->assignment;
+    slot->assignment = (struct assignment){
+        .pool = pool_number(queue),
+        .nesting = ++mine.nesting,
+        .pool_born = queue ? queue->born : 0,
+        .task = task,
+        .started = ++slot->seq,
+    };
+}
+
+void note_task_returned(void)
+{
+    struct slot *slot = self;
+    if (!slot || !mine.nesting)
+        return;
+    struct assignment *assignment = &slot->assignment;
+    mine.child = 0;
+    if (--mine.nesting && mine.nesting <= DEEPEST_NESTING)
+        *assignment = mine.suspended[mine.nesting - 1];
+    else
+        assignment->task = assignment->await.count = 0;
+    assignment->nesting = mine.nesting;
+    slot->tasks_returned++;
+    assignment->started = ++slot->seq;
+}
+
+void note_task_follows(uintptr_t task, uintptr_t leader)
+{
+    struct task_entry *entry = FIND(tasks, task);
+    if (entry)
+        *entry = (struct task_entry){
+            task, entry->submitted_at, entry->function, {leader}, .need_count = 1};
+}
+
+void note_task_done(uintptr_t task)
+{
+    struct task_entry *entry = FIND(tasks, task);
+    if (entry)
+        STORE(entry->key, 0);
+}
+
+struct await await_of(const void *const *tasks, size_t count, bool any)
+{
+    return (struct await){count, count == 1 ? (uintptr_t)tasks[0] : (uintptr_t)tasks, .any = any};
+}
+
+/* Where the task was submitted, if it takes a worker of this pool to finish it; else 0. */
+static uintptr_t submitted_to(uint32_t pool, uintptr_t task)
+{
+    if (task && task == mine.child)
+        return mine.child_submitted_at;
+    const struct task_entry *entry = FIND(tasks, task);
+    for (int step = 0; entry && entry->pool != pool && step < LONGEST_CHAIN; step++) {
+        uintptr_t leader = entry->any && entry->need_count > 1 ? 0 : entry->needs[0];
+        entry = FIND(tasks, leader);
+    }
+    return entry && entry->pool == pool ? entry->submitted_at : 0;
+}
+
+static uintptr_t hazard_in(uint32_t pool, struct await await)
+{
+    uintptr_t submitted_at = 0;
+    for (uint64_t i = 0; i < MIN(await.count, MOST_AWAITED); i++) {
+        uintptr_t own = submitted_to(pool, keys_of(&await)[i]);
+        if (!own && await.any)
+            return 0;
+        submitted_at = submitted_at ? submitted_at : own;
+    }
+    return submitted_at;
+}
+
+void note_await_begin(struct await await)
+{
+    struct slot *slot = self;
+    if (!slot)
+        return;
+    bool again = await.tasks == mine.expired.tasks && await.count == mine.expired.count;
+    await.repeats = again ? mine.expired.repeats + 1 : 0;
+    bool in_task = mine.nesting && slot->assignment.pool && !await.drains;
+    mine.hazard_submitted_at = in_task ? hazard_in(slot->assignment.pool, await) : 0;
+    slot->assignment.await = await;
+    slot->seq++;
+}
+
+void note_await_end(bool done, uintptr_t frame)
+{
+    struct slot *slot = self;
+    if (!slot)
+        return;
+    if (done && mine.hazard_submitted_at)
+        latch_await(slot, frame, mine.hazard_submitted_at);
+    mine.hazard_submitted_at = 0;
+    mine.expired = done ? (struct await){0} : slot->assignment.await;
+    slot->assignment.await.count = 0;
+    slot->seq++;
+}

@@ -1,0 +1,61 @@
+/* All that the library knows of the processor. */
+#pragma once
+
+#include <asm/unistd.h>
+#include <stddef.h>
+#include <stdint.h>
+
+static inline long raw_syscall(long number, long a, long b, long c, long d, long e, long f)
+{
+    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+                     : "rcx", "r11", "memory");
+    return number;
+}
+
+/* The child runs `function`, which must not return, on the stack that ends at `stack_top`. */
+static inline long raw_clone(long flags, void *stack_top, void (*function)(void *), void *argument)
+{
+    long result = __NR_clone;
+    __asm__ volatile("syscall\n\t"
+                     "test %%rax, %%rax\n\t"
+                     "jnz 1f\n\t"
+                     "mov %%rdx, %%rdi\n\t"
+                     "call *%%rbx\n"
+                     "1:"
+                     : "+a"(result)
+                     : "D"(flags), "S"(stack_top), "d"(argument), "b"(function)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+
+/* memcpy(), unseen by ASan, to which a whole stack is an overflow. */
+static inline void raw_copy(void *to, const void *from, size_t size)
+{
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+/* The stack pointer before the current function was called. Unlike its frame address, this costs
+ * no frame pointer. */
+#define CALL_SP() ((uintptr_t)__builtin_dwarf_cfa())
+
+/* A frame address points at the saved frame pointer, with the return address above it. */
+static inline uintptr_t frame_caller(uintptr_t frame)
+{
+    return ((const uintptr_t *)frame)[1];
+}
+
+static inline uintptr_t frame_call_sp(uintptr_t frame)
+{
+    return frame + 2 * sizeof(uintptr_t);
+}
+
+struct raw_sigaction {
+    uintptr_t handler, flags, restorer, mask;
+};
+
+/* The version of the condvar calls before their layout changed. */
+#define OLD_CONDVAR_VERSION "GLIBC_2.2.5"
+#define CONDVAR_VERSION "GLIBC_2.3.2"

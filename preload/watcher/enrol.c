@@ -1,0 +1,173 @@
+#include "watcher/enrol.h"
+
+#include "record/record.h"
+#include "watcher/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/prctl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { FAREWELL_MS = 2000, ELECTIONS = 20, ELECTION_PAUSE_MS = 1 };
+
+static struct rendezvous watcher;
+static bool sandboxed;
+
+void enrol_note_sandbox(void)
+{
+    sandboxed = true;
+}
+
+/* Only where it can neither block the host, nor raise SIGPIPE, nor land in one of its files. */
+static void say(const char *what, long failure)
+{
+    struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
+    if (SYSCALL(fcntl, STDERR_FILENO, F_GETFD) != 0 || SYSCALL(poll, &output, 1, 0) != 1 ||
+        output.revents != POLLOUT)
+        return;
+    char line[256];
+    int length = snprintf(line, sizeof line, "poolwatch: not watching pid %ld: %s: %s\n",
+                          SYSCALL(getpid), what, strerrordesc_np((int)-failure));
+    SYSCALL(write, STDERR_FILENO, line, MIN((size_t)length, sizeof line - 1));
+}
+
+static long open_socket(void)
+{
+    return SYSCALL(socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+}
+
+/* Returns the connection or -errno. Anyone can take an abstract name, so the peer is checked. */
+static long call_watcher(pid_t *pid)
+{
+    struct sockaddr_un address;
+    socklen_t length = watcher_address(&address, watcher.name);
+    long fd = open_socket();
+    if (fd < 0)
+        return fd;
+    struct ucred peer = {0};
+    long failure = SYSCALL(connect, fd, &address, length);
+    if (!failure)
+        failure =
+            SYSCALL(getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    if (!failure && !tree_trusts(peer.uid))
+        failure = -EPERM;
+    if (failure) {
+        SYSCALL(close, fd);
+        return failure;
+    }
+    *pid = peer.pid;
+    return fd;
+}
+
+static long send_message(long connection, enum message_kind kind, const int *fds, size_t count)
+{
+    struct message message = {.version = RECORD_VERSION, .kind = kind};
+    memcpy(message.token, watcher.token, TOKEN_LENGTH);
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(MESSAGE_FDS * sizeof *fds)] = "";
+    struct msghdr header = {
+        .msg_iov = &(struct iovec){&message, sizeof message},
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = CMSG_SPACE(count * sizeof *fds),
+    };
+    struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+    *rights = (struct cmsghdr){CMSG_LEN(count * sizeof *fds), SOL_SOCKET, SCM_RIGHTS};
+    memcpy(CMSG_DATA(rights), fds, count * sizeof *fds);
+    return MIN(SYSCALL(sendmsg, connection, &header, MSG_NOSIGNAL), 0);
+}
+
+/* Whoever binds the name starts the watcher. Returns its pid, 0 if not known, or -errno. */
+static long stand_for_election(long *connection)
+{
+    struct sockaddr_un address;
+    socklen_t length = watcher_address(&address, watcher.name);
+    long listener = open_socket();
+    if (listener < 0)
+        return listener;
+    long result = SYSCALL(bind, listener, &address, length);
+    if (!result)
+        result = SYSCALL(listen, listener, SOMAXCONN);
+    /* We get in line first, or the watcher could find nobody there and leave. */
+    if (!result)
+        result = *connection = call_watcher(&(pid_t){0});
+    if (result >= 0)
+        result = launch_side_process((int)listener, &watcher);
+    SYSCALL(close, listener);
+    if (result < 0 && *connection >= 0)
+        SYSCALL(close, *connection);
+    if (result < 0)
+        *connection = result;
+    return result;
+}
+
+static long call_side_process(void)
+{
+    tree_side_process(&watcher);
+    pid_t pid = 0;
+    long connection = call_watcher(&pid);
+    for (int round = 0; round < ELECTIONS && connection == -ECONNREFUSED; round++) {
+        pid = (pid_t)stand_for_election(&connection);
+        if (connection == -EADDRINUSE) {
+            SYSCALL(poll, NULL, 0, ELECTION_PAUSE_MS);
+            connection = call_watcher(&pid);
+        }
+    }
+    /* Under Yama, only an ancestor may see our system calls without this. */
+    if (connection >= 0 && pid > 0)
+        SYSCALL(prctl, PR_SET_PTRACER, pid);
+    return connection;
+}
+
+static long register_record(long connection, int memfd)
+{
+    /* Opened here, these keep working for the watcher after we have dropped root. */
+    static const char *const files[] = {"/proc/self/maps", "/proc/self/mem"};
+    int fds[MESSAGE_FDS] = {memfd};
+    size_t count = 1;
+    while (count < MESSAGE_FDS && (fds[count] = (int)SYSCALL(openat, AT_FDCWD, files[count - 1],
+                                                             O_RDONLY | O_CLOEXEC)) >= 0)
+        count++;
+    long failure = send_message(connection, MESSAGE_REGISTER, fds, count);
+    while (--count)
+        SYSCALL(close, fds[count]);
+    SYSCALL(close, connection);
+    return failure;
+}
+
+bool enrol(void)
+{
+    static const char in_sandbox[] =
+        "poolwatch: not watching a process that made its first thread in a seccomp sandbox\n";
+    if (sandboxed) {
+        SYSCALL(write, STDERR_FILENO, in_sandbox, sizeof in_sandbox - 1);
+        return false;
+    }
+    int memfd = record_create();
+    if (memfd < 0) {
+        say("cannot create its record", memfd);
+        return false;
+    }
+    long connection = tree_invitation(&watcher) ? call_watcher(&(pid_t){0}) : -ECONNREFUSED;
+    if (connection == -ECONNREFUSED)
+        connection = call_side_process();
+    long failure = connection < 0 ? connection : register_record(connection, memfd);
+    SYSCALL(close, memfd);
+    if (failure == -ENOENT)
+        say("cannot find the poolwatch command from the library, through /proc", failure);
+    else if (failure)
+        say("cannot start or reach the watcher", failure);
+    return true;
+}
+
+void enrol_farewell(void)
+{
+    long connection = sandboxed ? -EPERM : call_watcher(&(pid_t){0});
+    if (connection < 0)
+        return;
+    bool has_stderr = SYSCALL(fcntl, STDERR_FILENO, F_GETFD) == 0;
+    if (send_message(connection, MESSAGE_FAREWELL, &(int){STDERR_FILENO}, has_stderr) == 0)
+        SYSCALL(poll, (&(struct pollfd){(int)connection, POLLIN, 0}), 1, FAREWELL_MS);
+    SYSCALL(close, connection);
+}

@@ -1,0 +1,14 @@
+/* The host's side of record/protocol.h. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Creates the record and hands it to the watcher, which it starts if need be. If that fails, it
+ * says so in one line. True if there is a record, which `poolwatch attach` can use even so. */
+bool enrol(void);
+
+/* At exit: gives the watcher our stderr, and a moment to report the last hazards on it. */
+void enrol_farewell(void);
+
+/* The host is about to filter its system calls, and may be killed for any that we make. */
+void enrol_note_sandbox(void);

@@ -1,0 +1,144 @@
+/* The host clones a go-between with no exit signal, which wait() does not report. That starts the
+ * watcher and ends, leaving it an orphan. Both share the host's memory, thread storage included,
+ * and so call nothing in libc. */
+#include "watcher/launch.h"
+
+#include "host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/prctl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { STACK_BYTES = 16 * 1024, MOST_VARIABLES = 32, SIGNALS = 64, OLD_KERNEL_FDS = 4096 };
+
+struct plan {
+    char stacks[2][STACK_BYTES];
+    char program[PATH_MAX];
+    char tree[sizeof TREE_VARIABLE + TOKEN_LENGTH + 16];
+    const char *environment[MOST_VARIABLES];
+    int listener;
+    bool lingers;
+    volatile long pid, failure;
+};
+
+static void close_from(int first)
+{
+    if (SYSCALL(close_range, first, ~0U, 0) != 0)
+        for (int fd = first; fd < OLD_KERNEL_FDS; fd++)
+            SYSCALL(close, fd);
+}
+
+static void arrange_descriptors(int listener)
+{
+    /* Where the host has closed its stderr, that number may hold a file of ours, or of its own. */
+    bool has_stderr = SYSCALL(fcntl, STDERR_FILENO, F_GETFD) == 0;
+    SYSCALL(dup2, listener, SIDE_LISTENER_FD);
+    SYSCALL(fcntl, SIDE_LISTENER_FD, F_SETFD, 0);
+    close_from(SIDE_LISTENER_FD + 1);
+    for (int fd = 0; fd < (has_stderr ? STDERR_FILENO : STDERR_FILENO + 1); fd++) {
+        SYSCALL(close, fd);
+        SYSCALL(openat, AT_FDCWD, "/dev/null", O_RDWR);
+    }
+}
+
+static void become_watcher(void *argument)
+{
+    static const struct raw_sigaction default_action;
+    static const uint64_t no_signals;
+    static const char *const arguments[] = {"poolwatch", "watch", NULL};
+    struct plan *plan = argument;
+    SYSCALL(setsid);
+    arrange_descriptors(plan->listener);
+    for (int signal = 1; signal <= SIGNALS; signal++)
+        SYSCALL(rt_sigaction, signal, &default_action, NULL, sizeof no_signals);
+    SYSCALL(rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, sizeof no_signals);
+    plan->failure = SYSCALL(execve, plan->program, arguments, plan->environment);
+    SYSCALL(exit, 1);
+}
+
+static void go_between(void *argument)
+{
+    struct plan *plan = argument;
+    long pid = raw_clone(CLONE_VM | CLONE_VFORK | SIGCHLD, plan->stacks[1] + STACK_BYTES,
+                         become_watcher, plan);
+    plan->pid = pid;
+    if (pid > 0 && (plan->failure || plan->lingers)) {
+        close_from(0);
+        SYSCALL(chdir, "/");
+        SYSCALL(prctl, PR_SET_NAME, "poolwatch");
+        SYSCALL(wait4, pid, NULL, __WALL, NULL);
+    }
+    SYSCALL(exit, 0);
+}
+
+static bool find_program(char program[PATH_MAX])
+{
+    static const char *const beside_library[] = {"/../bin/poolwatch", "/poolwatch"};
+    enum { LONGEST_SUFFIX = 32 };
+    /* By way of a descriptor, to see through symbolic links. */
+    char link[32];
+    long fd = SYSCALL(openat, AT_FDCWD, tree_library(), O_PATH | O_CLOEXEC);
+    snprintf(link, sizeof link, "/proc/self/fd/%ld", fd);
+    long length = SYSCALL(readlinkat, AT_FDCWD, link, program, PATH_MAX - LONGEST_SUFFIX);
+    SYSCALL(close, fd);
+    char *last_slash = length > 0 ? memrchr(program, '/', length) : NULL;
+    for (size_t i = 0; last_slash && i < sizeof beside_library / sizeof *beside_library; i++) {
+        snprintf(last_slash, LONGEST_SUFFIX, "%s", beside_library[i]);
+        if (SYSCALL(faccessat, AT_FDCWD, program, X_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void write_environment(struct plan *plan, const struct rendezvous *rendezvous)
+{
+    snprintf(plan->tree, sizeof plan->tree, TREE_VARIABLE "=%.*s:%d", TOKEN_LENGTH,
+             rendezvous->token, rendezvous->root);
+    size_t count = 0;
+    plan->environment[count++] = plan->tree;
+    for (const char *const *kept = tree_environment(); *kept && count < MOST_VARIABLES - 1; kept++)
+        plan->environment[count++] = *kept;
+}
+
+static bool adopts_orphans(void)
+{
+    int subreaper = 0;
+    SYSCALL(prctl, PR_GET_CHILD_SUBREAPER, &subreaper);
+    return subreaper || SYSCALL(getpid) == 1;
+}
+
+static long carry_out(struct plan *plan)
+{
+    /* An orphan would come back to this host, so there the go-between stays on as the parent. It
+     * then gets memory of its own, or a host that drops root could take it over. */
+    plan->lingers = adopts_orphans();
+    uint64_t all = UINT64_MAX, mask;
+    SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+    long child =
+        raw_clone(plan->lingers ? 0 : CLONE_VM, plan->stacks[0] + STACK_BYTES, go_between, plan);
+    if (child > 0 && !plan->lingers)
+        SYSCALL(wait4, child, NULL, __WCLONE, NULL);
+    SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    return child < 0 ? child : plan->failure ? plan->failure : plan->pid;
+}
+
+long launch_side_process(int listener, const struct rendezvous *rendezvous)
+{
+    long address = SYSCALL(mmap, NULL, sizeof(struct plan), PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (address < 0)
+        return address;
+    struct plan *plan = (struct plan *)address;
+    plan->listener = listener;
+    write_environment(plan, rendezvous);
+    long result = find_program(plan->program) ? carry_out(plan) : -ENOENT;
+    SYSCALL(munmap, plan, sizeof *plan);
+    return result;
+}
