@@ -74,7 +74,8 @@ struct party {
     struct origin *origins;
     uint64_t tasks_started;
     int64_t stalled_ms;
-    struct waiters *waiters; /* those most to blame first */
+    int64_t longest_block_ms; /* of any one of its blocked threads */
+    struct waiters *waiters;  /* those most to blame first */
     struct party *prev, *next;
 };
 
@@ -88,6 +89,7 @@ struct finding {
     enum finding_kind kind;
     enum cause cause;
     const char *inferred_from; /* NULL if proven */
+    int64_t unix_ms;           /* when it was found */
     pid_t pid;
     const char *program;
     struct party *parties;   /* the cause first, then partners, then victims */

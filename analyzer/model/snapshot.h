@@ -21,6 +21,7 @@ struct kernel_state {
     uint64_t arguments[6];
     uint64_t sp, pc;  /* 0 if unknown */
     uint64_t cpu_ns;  /* spent running or ready to run */
+    uint64_t run_ns;  /* the running part of that */
     uint64_t wakeups; /* times it got a CPU; while this stands still, so does the thread */
 };
 

@@ -187,7 +187,9 @@ struct party *party_of_threads(struct snapshot *snapshot, const struct thread *c
     struct arena *arena = &snapshot->arena;
     struct party *party = party_of_waiters(arena, merge_alike(arena, threads, count), role);
     FOR_EACH(thread, threads, count)
-        party->stalled_ms = MAX(party->stalled_ms, (*thread)->still_ms);
+        if (activity_of(*thread) == ACTIVITY_BLOCKED)
+            party->longest_block_ms = MAX(party->longest_block_ms, (*thread)->still_ms);
+    party->stalled_ms = party->longest_block_ms;
     return party;
 }
 
@@ -225,5 +227,6 @@ struct party *party_of_pool(struct snapshot *snapshot, const struct pool *pool, 
     party->origins = pool->origins;
     party->tasks_started = pool->tasks_started;
     party->stalled_ms = pool->stalled_ms;
+    party->longest_block_ms = MAX(party->longest_block_ms, pool->stalled_ms);
     return party;
 }

@@ -1,5 +1,6 @@
 #include "watch/episodes.h"
 
+#include "base/clock.h"
 #include "base/macros.h"
 #include "report/saved.h"
 
@@ -64,9 +65,10 @@ static void note_workers(struct episode *episode, const struct snapshot *snapsho
         episode->workers[episode->worker_count++] = worker->inner_tid;
 }
 
-void episodes_report(struct episodes *episodes, const struct finding *finding,
-                     const struct scene *scene, const struct survey *survey, int64_t now_ms)
+void episodes_report(struct episodes *episodes, struct finding *finding, const struct scene *scene,
+                     const struct survey *survey, int64_t now_ms)
 {
+    finding->unix_ms = unix_ms();
     if (episodes->listener->finding)
         episodes->listener->finding(episodes->listener->context, finding);
     if (finding->kind == FINDING_HAZARD)

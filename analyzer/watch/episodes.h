@@ -13,8 +13,8 @@ void episodes_deinit(struct episodes *episodes);
 
 /* Whether the finding begins an episode or makes one worse. */
 bool episodes_is_news(const struct episodes *episodes, const struct finding *finding);
-void episodes_report(struct episodes *episodes, const struct finding *finding,
-                     const struct scene *scene, const struct survey *survey, int64_t now_ms);
+void episodes_report(struct episodes *episodes, struct finding *finding, const struct scene *scene,
+                     const struct survey *survey, int64_t now_ms);
 
 /* Ends the episodes whose pools have moved again. `findings` are the latest look's. */
 void episodes_review(struct episodes *episodes, const struct clocks *clocks,

@@ -43,7 +43,10 @@ static void end_scene(struct process *process, struct scene *scene)
 {
     for (const struct caveat *caveat = scene->snapshot->caveats; caveat; caveat = caveat->next)
         tell_caveat(process, caveat->text, caveat->blind);
+    if (stacks_trouble(process->stacks))
+        tell_caveat(process, stacks_trouble(process->stacks), true);
     snapshot_deinit(scene->snapshot);
+    stacks_trim(process->stacks);
 }
 
 void look_for_sources(struct process *process)
