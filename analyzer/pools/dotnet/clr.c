@@ -14,7 +14,7 @@ enum {
 /* CoreCLR's FieldDesc. */
 struct field_description {
     uint64_t table;
-    uint32_t row : 24, is_static : 1, : 7;
+    uint32_t row : 17, : 7, is_static : 1, : 7; /* .NET 8 has a hash above the row */
     uint32_t offset : 27, element_type : 5;
 };
 
@@ -23,21 +23,16 @@ static uint64_t table_address(struct heap *heap, uint64_t object)
     return heap_pointer(heap, object) & ~(uint64_t)TABLE_MARK_BITS;
 }
 
-/* 0 unless there is a method table at `table`. That of a generic type points to a canonical one. */
-static uint64_t class_of(struct clr *clr, uint64_t table)
+/* The instances of a generic type share one. 0 unless there is a method table at `table`. */
+static uint64_t canonical_table(struct clr *clr, uint64_t table)
 {
     uint64_t class = heap_pointer(&clr->heap, table + clr->contract.table_class);
     if (class & 1) {
         table = class - 1;
         class = heap_pointer(&clr->heap, table + clr->contract.table_class);
     }
-    return class && heap_pointer(&clr->heap, class + clr->contract.class_table) == table ? class
+    return class && heap_pointer(&clr->heap, class + clr->contract.class_table) == table ? table
                                                                                          : 0;
-}
-
-static uint64_t count_in_class(struct clr *clr, uint64_t class, uint64_t offset)
-{
-    return class ? heap_number(&clr->heap, class + offset, sizeof(uint16_t)) : 0;
 }
 
 static struct field field_by(const struct clr *clr, const struct field_description *description)
@@ -55,18 +50,19 @@ static struct field field_by(const struct clr *clr, const struct field_descripti
     };
 }
 
-static void read_fields(struct clr *clr, struct type *type, uint64_t class, uint64_t parent)
+/* Each description names its owner, and so the list ends at the first that does not. */
+static void read_fields(struct clr *clr, struct type *type, uint64_t table)
 {
-    const struct contract *contract = &clr->contract;
-    uint64_t count = count_in_class(clr, class, contract->class_instance_fields) +
-                     count_in_class(clr, class, contract->class_static_fields) -
-                     count_in_class(clr, class_of(clr, parent), contract->class_instance_fields);
-    struct field_description descriptions[MAX_FIELDS];
-    if (count > MAX_FIELDS ||
-        !target_read(clr->heap.target, heap_pointer(&clr->heap, class + contract->class_fields),
-                     descriptions, count * sizeof *descriptions))
-        return;
-    type->fields = ARENA_ARRAY(&clr->heap.arena, struct field, count);
+    struct heap *heap = &clr->heap;
+    uint64_t class = heap_pointer(heap, table + clr->contract.table_class);
+    uint64_t list = heap_pointer(heap, class + clr->contract.class_fields);
+    struct field_description descriptions[MAX_FIELDS], *next = descriptions;
+    size_t count = 0;
+    for (; count < MAX_FIELDS; count++, next++)
+        if (!target_read(heap->target, list + count * sizeof *next, next, sizeof *next) ||
+            next->table != table)
+            break;
+    type->fields = ARENA_ARRAY(&heap->arena, struct field, count);
     FOR_EACH(description, descriptions, count)
         type->fields[type->field_count++] = field_by(clr, description);
 }
@@ -81,20 +77,37 @@ static uint64_t describe_table(struct heap *heap, struct type *type)
 {
     struct clr *clr = (struct clr *)heap;
     const struct contract *contract = &clr->contract;
-    uint64_t table = type->address, class = class_of(clr, table);
-    if (!class)
+    uint64_t table = canonical_table(clr, type->address);
+    if (!table)
         return 0;
-    uint64_t parent = heap_pointer(heap, table + contract->table_parent);
     type->name = "";
     if (is_array_of_references(
             heap_number(heap, table + contract->table_flags, sizeof(uint32_t)))) {
         type->elements_at = contract->array_items;
     } else if (heap_pointer(heap, table + contract->table_module) == clr->core_module) {
-        uint32_t row = heap_number(heap, table + contract->table_flags2, sizeof row) >> NBBY;
-        type->name = metadata_type_name(&clr->metadata, row);
-        read_fields(clr, type, class, parent);
+        uint32_t row = heap_number(heap, table + contract->table_flags2, sizeof row);
+        type->name = metadata_type_name(&clr->metadata, row >> contract->table_row_shift);
+        read_fields(clr, type, table);
     }
-    return parent;
+    return heap_pointer(heap, type->address + contract->table_parent);
+}
+
+static uint64_t core_base(struct clr *clr)
+{
+    if (clr->contract.module_base)
+        return heap_pointer(&clr->heap, clr->core_module + clr->contract.module_base);
+    size_t count;
+    const struct mapping *mappings = target_mappings(clr->heap.target, &count);
+    uint64_t base = 0;
+    /* The file is also mapped as it is, with no code. */
+    FOR_EACH(mapping, mappings, count) {
+        if (!matches(mapping->path, "*/System.Private.CoreLib.dll"))
+            continue;
+        if (mapping->executable)
+            return base;
+        base = mapping->start;
+    }
+    return 0;
 }
 
 /* The core library is a PE32+ image, mapped section by section. */
@@ -102,7 +115,7 @@ static bool read_core_metadata(struct clr *clr)
 {
     enum { PE_HEADER_POINTER_AT = 0x3c, CLI_DIRECTORY_AT = 248, METADATA_DIRECTORY_AT = 8 };
     struct heap *heap = &clr->heap;
-    uint64_t base = heap_pointer(heap, clr->core_module + clr->contract.module_base);
+    uint64_t base = core_base(clr);
     uint64_t pe = base + heap_number(heap, base + PE_HEADER_POINTER_AT, sizeof(uint32_t));
     uint64_t cli = base + heap_number(heap, pe + CLI_DIRECTORY_AT, sizeof(uint32_t));
     struct {
@@ -117,18 +130,19 @@ static bool read_core_metadata(struct clr *clr)
            metadata_open(&clr->metadata, cursor_of(clr->metadata_bytes, directory.size));
 }
 
-bool clr_learn(struct clr *clr, struct stacks *stacks, struct error *error)
+bool clr_learn(struct clr *clr, struct stacks *stacks)
 {
     struct heap *heap = &clr->heap;
     const struct contract *contract = &clr->contract;
     if (!contract_read(&clr->contract, heap, stacks))
-        return fail(error, "this runtime does not describe its memory as .NET 10 does");
+        return false;
     heap->type_address = table_address;
     heap->describe = describe_table;
     heap->length_at = contract->array_length;
-    clr->core_module =
-        heap_pointer(heap, heap_pointer(heap, contract->object_table) + contract->table_module);
-    return read_core_metadata(clr) || fail(error, "the runtime's core library cannot be read");
+    uint64_t object_table = heap_pointer(heap, contract->object_table);
+    clr->core_module = heap_pointer(heap, object_table + contract->table_module);
+    const struct type *root = read_core_metadata(clr) ? heap_type(heap, object_table) : NULL;
+    return root && strcmp(root->name, "Object") == 0;
 }
 
 void clr_deinit(struct clr *clr)
@@ -198,8 +212,10 @@ uint64_t clr_static_address(struct clr *clr, const char *type_name, const char *
     const struct field *field = find_field(clr, type_name, field_name, &type);
     if (!field || !field->is_static)
         return 0;
-    uint64_t statics = heap_pointer(&clr->heap, type->address + contract->table_auxiliary) -
-                       contract->statics_size;
+    uint64_t statics = contract->module_statics
+                           ? heap_pointer(&clr->heap, clr->core_module + contract->module_statics)
+                           : heap_pointer(&clr->heap, type->address + contract->table_auxiliary) -
+                                 contract->statics_size;
     statics += field->is_reference ? contract->statics_references : contract->statics_numbers;
     uint64_t base = heap_pointer(&clr->heap, statics) & ~not_initialised;
     return base ? base + field->offset : 0;

@@ -20,7 +20,7 @@ struct clr_thread {
 };
 
 /* `heap` is initialised. False if the runtime's objects cannot be read. */
-bool clr_learn(struct clr *clr, struct stacks *stacks, struct error *error);
+bool clr_learn(struct clr *clr, struct stacks *stacks);
 void clr_deinit(struct clr *clr);
 
 /* In the snapshot's arena. */

@@ -38,8 +38,6 @@ static const struct wanted {
     {"MethodTable", "AuxiliaryData", INTO(table_auxiliary)},
     {"EEClass", "MethodTable", INTO(class_table)},
     {"EEClass", "FieldDescList", INTO(class_fields)},
-    {"EEClass", "NumInstanceFields", INTO(class_instance_fields)},
-    {"EEClass", "NumStaticFields", INTO(class_static_fields)},
     {"Module", "Base", INTO(module_base)},
     {"Module", "TypeDefToMethodTableMap", INTO(module_types)},
     {"ModuleLookupMap", "TableData", INTO(map_items)},
@@ -62,20 +60,47 @@ static json_t *unwrapped(json_t *value)
     return value;
 }
 
-/* A single-file app has the runtime in its executable. */
-static uint64_t find_descriptor(struct target *target, struct stacks *stacks)
+/* What .NET 9 leaves out of its descriptor, or shares with .NET 8, which has none. */
+static const struct contract USUAL = {
+    .table_flags2 = 8,
+    .table_parent = 16,
+    .table_module = 24,
+    .table_auxiliary = 32,
+    .table_class = 40,
+    .table_row_shift = 8,
+    .class_table = 16,
+    .class_fields = 24,
+    .map_items = 8,
+    .map_count = 16,
+    .map_flags = 24,
+    .statics_size = 24,
+    .statics_numbers = 8,
+    .array_length = 8,
+    .array_items = 16,
+};
+
+/* Its globals are in the table that it keeps for its own debugger. */
+static bool assume_net8(struct contract *contract, struct heap *heap, uint64_t debugger_table)
 {
-    const struct mapping *runtime = target_find_mapping(target, "libcoreclr.so");
-    if (!runtime)
-        runtime = target_find_mapping(target, "?*");
-    return runtime ? stacks_find_symbol(stacks, runtime, "DotNetRuntimeContractDescriptor", NULL)
-                   : 0;
+    enum { THREAD_STORE_SLOT = 16, OBJECT_TABLE_SLOT = 40 };
+    contract->thread_store =
+        heap_pointer(heap, debugger_table + THREAD_STORE_SLOT * sizeof(uint64_t));
+    contract->object_table =
+        heap_pointer(heap, debugger_table + OBJECT_TABLE_SLOT * sizeof(uint64_t));
+    contract->first_thread = 160;
+    contract->thread_next = 224;
+    contract->thread_os_id = 416;
+    contract->table_row_shift = 16;
+    contract->module_types = 752;
+    contract->module_statics = 1224;
+    contract->statics_references = 32;
+    return contract->thread_store && contract->object_table;
 }
 
-bool contract_read(struct contract *contract, struct heap *heap, struct stacks *stacks)
+static bool read_descriptor(struct contract *contract, struct heap *heap, uint64_t address)
 {
     struct descriptor_header header;
-    if (!target_read(heap->target, find_descriptor(heap->target, stacks), &header, sizeof header) ||
+    if (!target_read(heap->target, address, &header, sizeof header) ||
         memcmp(header.magic, "DNCCDAC", sizeof header.magic) != 0 ||
         header.json_size > MAX_JSON_BYTES)
         return false;
@@ -88,11 +113,26 @@ bool contract_read(struct contract *contract, struct heap *heap, struct stacks *
         json_t *group = wanted->type ? json_object_get(json_object_get(root, "types"), wanted->type)
                                      : json_object_get(root, "globals");
         json_t *number = unwrapped(json_object_get(group, wanted->name));
-        if (!json_is_integer(number))
-            return false;
         uint64_t value = json_integer_value(number);
-        *(uint64_t *)((char *)contract + wanted->into) =
-            wanted->type ? value : heap_pointer(heap, header.pointers + value * sizeof(uint64_t));
+        if (json_is_integer(number))
+            *(uint64_t *)((char *)contract + wanted->into) =
+                wanted->type ? value
+                             : heap_pointer(heap, header.pointers + value * sizeof(uint64_t));
     }
-    return true;
+    return root != NULL;
+}
+
+bool contract_read(struct contract *contract, struct heap *heap, struct stacks *stacks)
+{
+    const struct mapping *runtime = target_find_mapping(heap->target, "libcoreclr.so");
+    if (!runtime) /* a single-file app has it in its executable */
+        runtime = target_find_mapping(heap->target, "?*");
+    if (!runtime)
+        return false;
+    *contract = USUAL;
+    uint64_t descriptor =
+        stacks_find_symbol(stacks, runtime, "DotNetRuntimeContractDescriptor", NULL);
+    if (descriptor)
+        return read_descriptor(contract, heap, descriptor);
+    return assume_net8(contract, heap, stacks_find_symbol(stacks, runtime, "g_dacTable", NULL));
 }

@@ -18,14 +18,23 @@ struct dotnet {
     struct clr clr;
     struct thread_pool thread_pool;
     int64_t pool_seen_ms;
-    bool located;
-    struct error why_unreadable;
+    bool learned, located;
 };
 
 /* A program's thread that has no name inherits that of the worker which started it. */
 static bool is_service(const char *name)
 {
     return matches(name, ".NET *") && !matches(name, ".NET @(Long Runn*|TP Worker|ThreadPool*)");
+}
+
+static bool finds_workers(struct clr *clr, struct snapshot *snapshot)
+{
+    size_t count;
+    const struct clr_thread *threads = clr_threads(clr, snapshot, &count);
+    FOR_EACH(managed, threads, count)
+        if (managed->in_thread_pool)
+            return true;
+    return false;
 }
 
 static enum reading locate_pool(struct dotnet *dotnet, struct scene *scene)
@@ -35,29 +44,24 @@ static enum reading locate_pool(struct dotnet *dotnet, struct scene *scene)
             !has_thread_named(scene->snapshot, ".NET @(TP *|ThreadPool*)"))
             return READING_TOO_EARLY;
         dotnet->pool_seen_ms = monotonic_ms();
-        if (!clr_learn(&dotnet->clr, scene->stacks, &dotnet->why_unreadable))
-            return READING_FAILED;
+        dotnet->learned = clr_learn(&dotnet->clr, scene->stacks);
     }
-    dotnet->located = thread_pool_locate(&dotnet->thread_pool, &dotnet->clr);
+    dotnet->located = dotnet->learned && thread_pool_locate(&dotnet->thread_pool, &dotnet->clr) &&
+                      finds_workers(&dotnet->clr, scene->snapshot);
     if (dotnet->located)
         return READING_DONE;
-    if (!scene->asked && monotonic_ms() - dotnet->pool_seen_ms < POOL_START_LIMIT_MS)
-        return READING_TOO_EARLY;
-    return READING_FAILED;
+    bool starting = monotonic_ms() - dotnet->pool_seen_ms < POOL_START_LIMIT_MS;
+    return dotnet->learned && starting && !scene->asked ? READING_TOO_EARLY : READING_FAILED;
 }
 
 static enum reading read_pools(struct inquiry *inquiry, struct scene *scene, struct error *error)
 {
     struct dotnet *dotnet = (struct dotnet *)inquiry;
-    enum reading reading = READING_DONE;
-    if (!dotnet->located)
-        reading = *dotnet->why_unreadable.message ? READING_FAILED : locate_pool(dotnet, scene);
+    enum reading reading = dotnet->located ? READING_DONE : locate_pool(dotnet, scene);
     if (reading == READING_DONE)
         thread_pool_read(&dotnet->thread_pool, scene->snapshot);
-    else if (*dotnet->why_unreadable.message)
-        *error = dotnet->why_unreadable;
     else
-        fail(error, "the layout of this runtime's thread pool is unknown");
+        fail(error, "the layout of this runtime's memory is unknown (.NET 8 to 10 are known)");
     return reading;
 }
 

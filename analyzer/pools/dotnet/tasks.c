@@ -39,8 +39,7 @@ static const char *const CONTINUATIONS[] = {
 /* What lies beyond a race with another task does not need this one. */
 static bool has_other_way(struct object object)
 {
-    return object_is(object, "@(*WhenAny*|CompleteOnInvokePromise*)") ||
-           (object.type->name[0] == '\0' && !object_length(object));
+    return object_is(object, "@(*WhenAny*|CompleteOnInvokePromise*)");
 }
 
 static int kind_of_word(struct object object)
@@ -157,6 +156,8 @@ static pid_t lock_owner(struct clr *clr, const struct clr_thread *managed,
 static void trace_locks(const struct thread_pool *thread_pool, struct inquiry *inquiry)
 {
     struct clr *clr = thread_pool->clr;
+    if (!clr->contract.thread_locals) /* before .NET 10 */
+        return;
     uint64_t monitor_owner_at = heap_number(
         &clr->heap,
         clr_static_address(clr, "ThreadBlockingInfo", "s_monitorObjectOffsetOfLockOwnerOSThreadId"),

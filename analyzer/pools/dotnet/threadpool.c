@@ -28,6 +28,8 @@ bool thread_pool_locate(struct thread_pool *thread_pool, struct clr *clr)
         .head_at = clr_offset_in_struct(clr, "PaddedHeadAndTail", "Head"),
         .tail_at = clr_offset_in_struct(clr, "PaddedHeadAndTail", "Tail"),
     };
+    if (!thread_pool->local_queues)
+        thread_pool->local_queues = clr_static_address(clr, "WorkStealingQueueList", "_queues");
     struct object instance = object_behind(&clr->heap, thread_pool->instance);
     struct object work_queue = object_behind(&clr->heap, thread_pool->work_queue);
     return thread_pool->local_queues && thread_pool->counts_at && thread_pool->tail_at &&

@@ -116,7 +116,7 @@ static bool start_listener(struct attachment *attachment, const struct hotspot *
                            const struct snapshot *snapshot, int64_t deadline_ms,
                            struct error *error)
 {
-    SCOPED_FD int tmp = exchange_open_path(attachment->pid, "/tmp", O_PATH | O_DIRECTORY);
+    SCOPED_FD int tmp = exchange_locate(attachment->pid, "/tmp");
     if (tmp < 0)
         return fail(error, "cannot open the JVM's /tmp: %m");
     if (!is_listening(attachment, tmp)) {

@@ -93,7 +93,7 @@ static void describe_executor(struct executors *executors, const struct executor
     pool->stopgap = "raise the pool's parallelism, or block through ForkJoinPool.managedBlock";
 }
 
-/* The collector moves the executor, so it is known by its oldest worker, which comes first. */
+/* The collector moves the executor, so it is known by its first worker. */
 static struct pool *pool_of(struct executors *executors, struct hotspot *vm,
                             struct snapshot *snapshot, struct object object,
                             const struct java_thread *worker)

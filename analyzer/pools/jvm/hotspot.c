@@ -174,10 +174,11 @@ bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *erro
     vm_flags_read(structs, heap, vm->flags);
     if (vm->flags[VM_ZGC] == FLAG_ON)
         return fail(error, "under ZGC, references cannot be followed from outside");
-    if (!structs->thread_list || !structs->thread_os || !structs->constants_size ||
-        !(structs->class_field_array || structs->class_field_stream) || !structs->class_shift ||
-        !structs->reference_shift || vm->flags[VM_COMPRESSED_REFERENCES] == FLAG_MISSING)
-        return fail(error, "the layout of this JVM's memory is unknown (JDK 11 to 25 are known)");
+    if (!(structs->thread_list || structs->thread_next) || !structs->thread_os ||
+        !structs->constants_size || !(structs->class_field_array || structs->class_field_stream) ||
+        !structs->class_shift || !structs->reference_shift ||
+        vm->flags[VM_COMPRESSED_REFERENCES] == FLAG_MISSING)
+        return fail(error, "the layout of this JVM's memory is unknown (JDK 8 to 25 are known)");
 
     heap->type_address = class_address;
     heap->describe = describe_class;
@@ -210,37 +211,62 @@ struct thread *hotspot_thread_of(struct hotspot *vm, struct snapshot *snapshot,
     return address ? thread_at(vm, snapshot, address) : NULL;
 }
 
-struct java_thread *hotspot_threads(struct hotspot *vm, struct snapshot *snapshot, size_t *count)
+static struct java_thread read_thread(struct hotspot *vm, struct snapshot *snapshot,
+                                      uint64_t address)
 {
     struct heap *heap = &vm->heap;
     const struct vm_structs *structs = &vm->structs;
-    uint64_t list = heap_pointer(heap, structs->thread_list);
-    uint64_t items = heap_pointer(heap, list + structs->thread_list_items);
-    uint64_t length = heap_number(heap, list + structs->thread_list_length, sizeof(uint32_t));
-    length = MIN(length, snapshot->thread_count);
+    uint64_t object = heap_pointer(heap, address + structs->thread_object);
+    uint64_t state = heap_number(heap, address + structs->thread_state, sizeof(uint32_t));
+    return (struct java_thread){
+        .thread = thread_at(vm, snapshot, address),
+        .object =
+            object_at(heap, structs->thread_object_is_handle ? heap_pointer(heap, object) : object),
+        .in_native_code = state == THREAD_IN_NATIVE,
+    };
+}
 
-    struct java_thread *threads = ARENA_ARRAY(&snapshot->arena, struct java_thread, length);
+/* The JavaThread at `index`, given the one before it; 0 past the last. */
+static uint64_t next_thread(struct hotspot *vm, uint64_t list, uint64_t index, uint64_t previous)
+{
+    struct heap *heap = &vm->heap;
+    const struct vm_structs *structs = &vm->structs;
+    if (!structs->thread_list)
+        return heap_pointer(heap, index ? previous + structs->thread_next : structs->first_thread);
+    if (index >= heap_number(heap, list + structs->thread_list_length, sizeof(uint32_t)))
+        return 0;
+    return heap_pointer(heap, heap_pointer(heap, list + structs->thread_list_items) +
+                                  index * sizeof(uint64_t));
+}
+
+static int compare_threads(const void *a, const void *b)
+{
+    const struct java_thread *first = a, *second = b;
+    return (first->thread > second->thread) - (first->thread < second->thread);
+}
+
+struct java_thread *hotspot_threads(struct hotspot *vm, struct snapshot *snapshot, size_t *count)
+{
+    struct java_thread *threads =
+        ARENA_ARRAY(&snapshot->arena, struct java_thread, snapshot->thread_count);
+    uint64_t list = heap_pointer(&vm->heap, vm->structs.thread_list), address = 0;
     *count = 0;
-    for (uint64_t i = 0; i < length; i++) {
-        uint64_t address = heap_pointer(heap, items + i * sizeof(uint64_t));
-        uint64_t object = heap_pointer(heap, address + structs->thread_object);
-        struct java_thread thread = {
-            .thread = thread_at(vm, snapshot, address),
-            .object = object_at(heap, structs->thread_object_is_handle ? heap_pointer(heap, object)
-                                                                       : object),
-            .in_native_code = heap_number(heap, address + structs->thread_state,
-                                          sizeof(uint32_t)) == THREAD_IN_NATIVE,
-        };
+    /* The list may hold threads that have started since the snapshot was taken. */
+    for (uint64_t i = 0; i < 2 * snapshot->thread_count && *count < snapshot->thread_count; i++) {
+        if (!(address = next_thread(vm, list, i, address)))
+            break;
+        struct java_thread thread = read_thread(vm, snapshot, address);
         if (thread.thread && object_field_address(thread.object, "eetop"))
             threads[(*count)++] = thread;
     }
+    qsort(threads, *count, sizeof *threads, compare_threads);
     return threads;
 }
 
 const char *hotspot_text(struct hotspot *vm, struct arena *arena, struct object string)
 {
     struct object bytes = object_get(string, "value");
-    if (!bytes.type || object_number(string, "coder") != 0)
+    if (!bytes.type || !object_field_address(string, "coder") || object_number(string, "coder"))
         return NULL;
     const char *text =
         read_text(&vm->heap, arena, bytes.address + array_header_size(layout_of(vm, bytes.type)),

@@ -21,7 +21,7 @@ struct java_thread {
  * and then `flags` may still be known. */
 bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *error);
 
-/* In the snapshot's arena. */
+/* In the snapshot's arena and order. */
 struct java_thread *hotspot_threads(struct hotspot *vm, struct snapshot *snapshot, size_t *count);
 
 /* Of a java.lang.Thread; NULL unless it is alive. */

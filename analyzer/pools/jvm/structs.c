@@ -15,6 +15,8 @@ static const struct wanted {
     {"ThreadsSMRSupport", "_java_thread_list", INTO(thread_list)},
     {"ThreadsList", "_length", INTO(thread_list_length)},
     {"ThreadsList", "_threads", INTO(thread_list_items)},
+    {"Threads", "_thread_list", INTO(first_thread)},
+    {"JavaThread", "_next", INTO(thread_next)},
     {"JavaThread", "_threadObj", INTO(thread_object)},
     {"JavaThread", "_thread_state", INTO(thread_state)},
     {"JavaThread", "_osthread", INTO(thread_os)},

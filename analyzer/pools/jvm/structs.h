@@ -7,6 +7,7 @@
 /* Offsets of members, and addresses of static members. 0 where this JVM has no such thing. */
 struct vm_structs {
     uint64_t thread_list, thread_list_length, thread_list_items;
+    uint64_t first_thread, thread_next; /* instead, up to JDK 11 */
     uint64_t thread_object, thread_state, thread_os, os_thread_id;
     uint64_t thread_object_is_handle;
     uint64_t class_name, class_super, class_layout, class_constants;

@@ -3,14 +3,13 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "target/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <libiberty/libiberty.h>
-#include <linux/openat2.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/un.h>
 
 enum { MAX_REPLY_MB = 256, READ_BYTES = 64 * 1024 };
@@ -21,18 +20,16 @@ void exchange_deinit(struct exchange *exchange)
     free(exchange->reply);
 }
 
-int exchange_open_path(pid_t pid, const char *path, int flags)
+int exchange_locate(pid_t pid, const char *path)
 {
     SCOPED_FREE char *root_path = xasprintf("/proc/%d/root", pid);
     SCOPED_FD int root = open(root_path, O_PATH | O_CLOEXEC);
-    struct open_how how = {.flags = flags | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    return root < 0 ? -1 : (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+    return root < 0 ? -1 : locate_in_root(root, path);
 }
 
 static bool connect_to(struct exchange *exchange, pid_t pid, const char *path, struct error *error)
 {
-    SCOPED_FD int file = exchange_open_path(pid, path, O_PATH);
+    SCOPED_FD int file = exchange_locate(pid, path);
     if (file < 0)
         return fail(error, "cannot open %s: %m", path);
     struct sockaddr_un address = {.sun_family = AF_UNIX};

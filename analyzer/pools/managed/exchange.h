@@ -17,8 +17,8 @@ struct exchange {
     }
 void exchange_deinit(struct exchange *exchange);
 
-/* Opens a path as the target would, with no way out of its root. -1 on failure. */
-int exchange_open_path(pid_t pid, const char *path, int flags);
+/* An O_PATH descriptor for a path in the root of process `pid`, or -1. */
+int exchange_locate(pid_t pid, const char *path);
 
 /* Connects to `path` in the root of process `pid`, and sends nothing unless that is who listens. */
 bool exchange_send(struct exchange *exchange, pid_t pid, const char *path, struct cursor request,
