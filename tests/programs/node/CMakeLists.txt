@@ -1,0 +1,1 @@
+add_fixture(slow_resolver slow_resolver.c SHARED)

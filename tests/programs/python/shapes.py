@@ -1,0 +1,403 @@
+"""Ways to use a ThreadPoolExecutor, faulty and healthy. Usage: shapes.py SHAPE [WORKERS]
+
+A faulty shape hangs. Unless it says otherwise, its main thread stays alive and could wake anybody,
+so that only what the workers wait for can show a deadlock.
+"""
+
+import asyncio
+import concurrent.futures as futures
+import os
+import queue
+import socket
+import sys
+import threading
+import time
+
+WORKERS = int(sys.argv[2]) if len(sys.argv) > 2 else 3
+HOLD = float(os.environ.get("HOLD", 1))  # how long a healthy shape lasts
+FOREVER = 50  # but short enough to count as a wait that ends
+
+pool = futures.ThreadPoolExecutor(WORKERS, thread_name_prefix="render")
+other = futures.ThreadPoolExecutor(WORKERS, thread_name_prefix="störe-倉")
+stopping = threading.Event()
+SHAPES = {}
+
+
+def shape(function):
+    SHAPES[function.__name__.replace("_", "-")] = function
+    return function
+
+
+def leaf(*_):
+    return 1
+
+
+def fill(task, executor=pool, barrier=None):
+    """Runs `task` on every worker at once."""
+    barrier = barrier or threading.Barrier(WORKERS)
+
+    def when_all_have_started():
+        barrier.wait()
+        return task()
+
+    return [executor.submit(when_all_have_started) for _ in range(WORKERS)]
+
+
+def backlog(count=5):
+    return [pool.submit(leaf) for _ in range(count)]
+
+
+def stay():
+    time.sleep(0.05)
+    print("ready", flush=True)
+    time.sleep(FOREVER)
+    os._exit(1)
+
+
+def hangs(task):
+    SHAPES[task.__name__.replace("_", "-")] = lambda: (fill(task), stay())
+    return task
+
+
+@hangs
+def result():
+    return pool.submit(leaf).result()  # awaits a result
+
+
+@hangs
+def exception():
+    return pool.submit(leaf).exception(timeout=600)
+
+
+@hangs
+def wait_all():
+    futures.wait(backlog(3) + [other.submit(time.sleep, FOREVER)])
+
+
+@hangs
+def wait_first():
+    futures.wait(backlog(3), return_when=futures.FIRST_COMPLETED)
+
+
+@hangs
+def as_completed():
+    return [future.result() for future in futures.as_completed(backlog(2))]
+
+
+@hangs
+def nested_map():
+    return list(pool.map(leaf, range(4)))
+
+
+@hangs
+def retry():
+    future = pool.submit(leaf)
+    while True:
+        try:
+            return future.result(timeout=0.02)
+        except TimeoutError:
+            pass
+
+
+@hangs
+def poll():
+    children = backlog(2)
+    while not all(child.done() for child in children):
+        time.sleep(0.01)
+
+
+@hangs
+def event():
+    done = threading.Event()
+    pool.submit(lambda: done.set())
+    done.wait()
+
+
+@hangs
+def reply_queue():
+    replies = queue.Queue()
+    pool.submit(replies.put, 1)
+    replies.get()
+
+
+@hangs
+def simple_queue():
+    replies = queue.SimpleQueue()
+    pool.submit(leaf, {"reply_to": replies})
+    replies.get()
+
+
+@hangs
+def promise():
+    promised = futures.Future()
+    pool.submit(promised.set_result, 1)
+    promised.result()
+
+
+@hangs
+def helper_thread():
+    thread = threading.Thread(target=result)
+    thread.start()
+    thread.join()
+
+
+def behind(lock):
+    def refresh_cache():
+        with lock:
+            return pool.submit(leaf).result()
+
+    fill(refresh_cache)
+    stay()
+
+
+SHAPES["lock"] = lambda: behind(threading.Lock())
+SHAPES["rlock"] = lambda: behind(threading.RLock())
+
+
+@shape
+def two_pools():
+    barrier = threading.Barrier(2 * WORKERS)
+    fill(lambda: other.submit(leaf).result(), pool, barrier)
+    fill(result, other, barrier)
+    stay()
+
+
+@shape
+def ring():
+    """Nothing is queued: each task waits for the one that runs beside it."""
+    barrier = threading.Barrier(WORKERS + 1)
+
+    def wait_for_neighbour(number):
+        barrier.wait()
+        return tasks[number - 1].result()
+
+    tasks = [pool.submit(wait_for_neighbour, number) for number in range(WORKERS)]
+    barrier.wait()
+    stay()
+
+
+@shape
+def long_queue():
+    barrier = threading.Barrier(WORKERS + 1)
+    fill(result, barrier=barrier)
+    backlog(20000)
+    barrier.wait()
+    stay()
+
+
+@shape
+def own_socket():
+    listener = socket.create_server(("127.0.0.1", 0))
+    barrier = threading.Barrier(WORKERS)
+
+    def serve(connection):
+        barrier.wait()
+        with socket.create_connection(listener.getsockname()) as inner:
+            connection.sendall(inner.recv(1))
+
+    clients = [socket.create_connection(listener.getsockname()) for _ in range(WORKERS)]
+    while clients:
+        pool.submit(serve, listener.accept()[0])
+
+
+@shape
+def consumers_first():
+    """The main thread waits too, which is all that shows the deadlock."""
+    inbox = queue.Queue()
+    fill(inbox.get)
+    futures.wait([pool.submit(inbox.put, number) for number in range(WORKERS)])
+
+
+def through_the_loop(coroutine):
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(pool)
+        barrier = threading.Barrier(WORKERS)
+
+        def call_back_into_loop():
+            barrier.wait()
+            return asyncio.run_coroutine_threadsafe(coroutine(), loop).result()
+
+        await asyncio.gather(*(asyncio.to_thread(call_back_into_loop) for _ in range(WORKERS)))
+
+    asyncio.run(main())
+
+
+async def look_up():
+    return await asyncio.to_thread(leaf)
+
+
+async def look_up_several():
+    return await asyncio.gather(look_up(), asyncio.sleep(0), asyncio.create_task(look_up()))
+
+
+async def look_up_in_time():
+    async with asyncio.timeout(FOREVER):
+        return await look_up()
+
+
+SHAPES["to-thread"] = lambda: through_the_loop(look_up)
+SHAPES["gather"] = lambda: through_the_loop(look_up_several)
+
+# Starvation: the waits may yet end.
+
+SHAPES["async-timeout"] = lambda: through_the_loop(look_up_in_time)
+
+
+def starves(task):
+    SHAPES[task.__name__.replace("_", "-")] = lambda: (fill(task), backlog(), stay())
+    return task
+
+
+@starves
+def sleep():
+    time.sleep(FOREVER)  # sleeps
+
+
+@starves
+def silent_socket():
+    near, far = socket.socketpair()
+    near.recv(1)
+
+
+@starves
+def slow_other_pool():
+    other.submit(time.sleep, FOREVER).result()
+
+
+@starves
+def fire_and_forget():
+    child = pool.submit(leaf)
+    time.sleep(FOREVER)
+
+
+@starves
+def flag_retry():
+    while not stopping.wait(0.02):
+        pass
+
+
+@hangs
+def timed_result():
+    pool.submit(leaf).result(timeout=FOREVER)
+
+
+@hangs
+def first_of_mixed():
+    timer = other.submit(time.sleep, FOREVER)
+    futures.wait([timer, pool.submit(leaf)], return_when=futures.FIRST_COMPLETED)
+
+
+@shape
+def gate():
+    opened = threading.Event()
+    for _ in range(WORKERS + 5):
+        pool.submit(opened.wait)
+    stay()
+
+
+@shape
+def default_executor():
+    async def main():
+        await asyncio.gather(*(asyncio.to_thread(sleep) for _ in range(40)))
+
+    asyncio.run(main())
+
+
+# Healthy.
+
+
+def until_hold_is_over(step):
+    deadline = time.monotonic() + HOLD
+
+    def task():
+        while time.monotonic() < deadline:
+            step()
+
+    futures.wait([pool.submit(task) for _ in range(3 * WORKERS)])
+
+
+SHAPES["busy"] = lambda: until_hold_is_over(leaf)
+SHAPES["sleeping-steps"] = lambda: until_hold_is_over(lambda: time.sleep(0.02))
+SHAPES["steps-elsewhere"] = lambda: until_hold_is_over(
+    lambda: other.submit(time.sleep, 0.02).result(timeout=5)
+)
+
+
+@shape
+def quick_replies():
+    def step():
+        replied = threading.Event()
+        threading.Timer(0.01, replied.set).start()
+        replied.wait(timeout=5)
+
+    until_hold_is_over(step)
+
+
+@shape
+def taking_turns():
+    lock = threading.Lock()
+
+    def step():
+        with lock:
+            time.sleep(0.005)
+
+    until_hold_is_over(step)
+
+
+@shape
+def short_sleeps():
+    list(pool.map(time.sleep, [0.02] * int(WORKERS * HOLD / 0.02)))
+
+
+@shape
+def short_lived_pools():
+    deadline = time.monotonic() + HOLD
+    while time.monotonic() < deadline:
+        with futures.ThreadPoolExecutor(WORKERS) as executor:
+            executor.map(time.sleep, [0.01] * 3 * WORKERS)
+
+
+@shape
+def idle():
+    fill(leaf)
+    time.sleep(HOLD)
+
+
+@shape
+def cancelled():
+    fill(lambda: time.sleep(HOLD))
+    for future in backlog():
+        future.cancel()
+    pool.shutdown()
+
+
+@shape
+def consumers():
+    inbox = queue.Queue()
+    fill(inbox.get)
+    time.sleep(HOLD)
+    for number in range(WORKERS):
+        inbox.put(number)
+
+
+@shape
+def fed_consumers():
+    inbox = queue.Queue()
+    fill(lambda: list(iter(lambda: inbox.get(timeout=5), None)))
+    backlog()
+    for number in range(int(HOLD / 0.02)):
+        inbox.put(number)
+        time.sleep(0.02)
+    for _ in range(WORKERS):
+        inbox.put(None)
+
+
+@shape
+def two_stages():
+    futures.wait(fill(lambda: other.submit(time.sleep, HOLD).result()))
+
+
+SHAPES["async-timer"] = lambda: through_the_loop(lambda: asyncio.sleep(HOLD))
+
+SHAPES[sys.argv[1]]()
