@@ -4,30 +4,35 @@
 #include "stacks/debug_files.h"
 
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
-enum { SILENCE_MS = 5000 };
+enum { SILENCE_MS = 5000, REST_MS = 600000 };
 
 struct client;
 typedef int progress_callback(struct client *client, long done, long total);
 
 static long progress;
-static int64_t deadline_ms;
+static int64_t deadline_ms, rest_until_ms;
 
-/* A server that stops answering must not hold up the report. */
+/* A server that stops answering must not hold up the report, least of all once for each file. */
 static int is_stuck(struct client *client, long done, long total)
 {
     (void)client, (void)total;
     if (done != progress)
         deadline_ms = monotonic_ms() + SILENCE_MS;
     progress = done;
-    return monotonic_ms() > deadline_ms;
+    if (monotonic_ms() <= deadline_ms)
+        return false;
+    rest_until_ms = deadline_ms + REST_MS;
+    return true;
 }
 
 int debuginfod_download(const char *build_id)
 {
     const char *servers = getenv("DEBUGINFOD_URLS");
-    void *library = servers && *servers ? dlopen("libdebuginfod.so.1", RTLD_LAZY) : NULL;
+    bool may_ask = servers && *servers && monotonic_ms() >= rest_until_ms;
+    void *library = may_ask ? dlopen("libdebuginfod.so.1", RTLD_LAZY) : NULL;
     if (!library)
         return -1;
     struct client *(*begin)(void) = dlsym(library, "debuginfod_begin");

@@ -44,7 +44,7 @@ static bool append_with(demangler *demangle, struct name *name, const char *symb
 static void drop_abi_tags(struct name *name)
 {
     for (char *tag, *end; (tag = strstr(name->text, "[abi:")) && (end = strchr(tag, ']'));)
-        memmove(tag, end + 1, strlen(end));
+        memmove(tag, end + 1, strlen(end + 1) + 1);
     name->length = strlen(name->text);
 }
 

@@ -31,7 +31,7 @@ static void load_symbols(struct module *module)
         return;
     struct debug_wanted wanted = {.path = module->path,
                                   .build_id = module->build_id ? module->build_id : "",
-                                  .download = deserves_lines(module)};
+                                  .download = module->owner == OWNER_USER};
     if (module->binary.elf)
         wanted.link = dwelf_elf_gnu_debuglink(module->binary.elf, &wanted.checksum);
     if (debug_file_find(module->search, &wanted, &module->debug_file) &&
@@ -43,7 +43,7 @@ static void load_symbols(struct module *module)
  * the path itself, whatever is there; so without it the DWARF is of no use. */
 static bool load_shared_dwarf(struct module *module)
 {
-    struct debug_wanted wanted = {.path = module->path, .download = true};
+    struct debug_wanted wanted = {.path = module->path, .download = module->owner == OWNER_USER};
     const void *id;
     ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(module->dwarf, &wanted.link, &id);
     if (id_size <= 0)
@@ -92,6 +92,10 @@ const struct stack *module_frames_at(struct module *module, uint64_t address)
     load_lines(module);
     size_t depth =
         module->lines ? lines_describe(module->lines, module->store, address, frames) : 1;
+    /* Split DWARF gives the line of inlined code, but not of the function that it was inlined into.
+     */
+    if (!frames->function && is_library_code(frames))
+        *frames = (struct frame){0};
     const char *symbol = module_function_at(module, address);
     if (symbol)
         frames[depth - 1].function = symbol;

@@ -57,9 +57,7 @@ uint64_t sites_follow(struct sites *sites, const struct loaded_module *from, str
 
 /* The functions that left no frame between a call and the function that it ended up in. */
 struct detour {
-    struct {
-        uint64_t callee, arrival;
-    } key;
+    uint64_t key; /* a hash of the callee and the arrival that was asked for */
     bool found;
     uint64_t arrival;
     size_t count;

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-/* Most waiting threads have a stack of well under this size. */
-enum { FIRST_READ = 2048, LOOK_BEHIND = 64 };
+/* Most waiting threads have a stack that fits the first read. */
+enum { FIRST_READ = 1024, LOOK_BEHIND = 64 };
 
 void stack_memory_reset(struct stack_memory *memory, struct target *target, struct code copy)
 {

@@ -1,5 +1,6 @@
 #include "stacks/stacks.h"
 
+#include "base/hash.h"
 #include "stacks/frames.h"
 #include "stacks/tracer.h"
 
@@ -9,10 +10,7 @@ enum { MOST_STACK_BYTES = 2 << 20 };
 
 /* What stopping a thread showed, so that it is stopped only once in the same wait. */
 struct exact_stack {
-    struct {
-        const struct stack *guessed;
-        uint64_t sp;
-    } key;
+    uint64_t key; /* a hash of its stack pointer and of the stack that was guessed */
     const struct stack *stack;
     UT_hash_handle hh;
 };
@@ -88,7 +86,8 @@ static const struct stack *captured_stack(struct stacks *stacks, const struct th
 static const struct stack *confirm(struct stacks *stacks, const struct thread *thread,
                                    const struct stack *guessed)
 {
-    struct exact_stack *exact, wanted = {.key = {guessed, thread->kernel.sp}};
+    struct exact_stack *exact;
+    struct exact_stack wanted = {.key = hash_number(stack_hash(guessed), thread->kernel.sp)};
     HASH_FIND(hh, stacks->exact, &wanted.key, sizeof wanted.key, exact);
     if (exact)
         return exact->stack;

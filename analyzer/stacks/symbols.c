@@ -60,7 +60,7 @@ static size_t count_exports(const struct binary *binary, uint64_t bias)
 static struct symbol_table make_table(const void *symbols, size_t count, const void *names,
                                       size_t names_size)
 {
-    const char *end = names_size ? memrchr(names, '\0', names_size) : NULL;
+    const char *end = names && names_size ? memrchr(names, '\0', names_size) : NULL;
     if (!end || !symbols)
         return (struct symbol_table){0};
     return (struct symbol_table){symbols, count, names, end + 1 - (const char *)names};
@@ -106,7 +106,7 @@ const char *binary_import_at(const struct binary *binary, uint64_t bias, uint64_
         struct code bytes = dynamic_table(binary, bias, tags[kind][0], WORD_BYTES);
         const Elf64_Rela *relocations = (const Elf64_Rela *)bytes.bytes;
         size_t count = MIN(bytes.size, dynamic_value(binary, tags[kind][1])) / sizeof *relocations;
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; relocations && i < count; i++) {
             size_t symbol = ELF64_R_SYM(relocations[i].r_info);
             if (relocations[i].r_offset == slot && symbol < table.count &&
                 is_import_relocation(ELF64_R_TYPE(relocations[i].r_info)))

@@ -1,5 +1,6 @@
 /* A function that ends in a call jumps instead, and leaves no frame. The call before the return
  * address still names it, and its own code shows the jump, so no debug information is needed. */
+#include "base/hash.h"
 #include "base/macros.h"
 #include "stacks/sites.h"
 
@@ -66,8 +67,9 @@ static bool find_way(struct search *search, uint64_t function, size_t length, st
 
 const struct detour *sites_detour(struct sites *sites, uint64_t callee, uint64_t arrival)
 {
-    struct detour *detour, way = {.key = {callee, arrival}};
-    HASH_FIND(hh, sites->detours, &way.key, sizeof way.key, detour);
+    struct detour *detour, way = {0};
+    uint64_t key = hash_number(hash_number(HASH_SEED, callee), arrival);
+    HASH_FIND(hh, sites->detours, &key, sizeof key, detour);
     if (detour)
         return detour;
     struct search search = {sites, arrival, MOST_FUNCTIONS};
@@ -78,8 +80,7 @@ const struct detour *sites_detour(struct sites *sites, uint64_t callee, uint64_t
     /* Though it went on through a pointer, the callee itself is certain. */
     *detour = found ? way : (struct detour){.count = 1, .jumps = {callee}};
     detour->found = found;
-    detour->key.callee = callee;
-    detour->key.arrival = arrival;
+    detour->key = key;
     HASH_ADD(hh, sites->detours, key, sizeof detour->key, detour);
     return detour;
 }

@@ -2,8 +2,6 @@
 
 #include "base/macros.h"
 
-/* Enough for an 8 MB stack of the smallest frames, and for the false starts of a guess. */
-enum { MOST_STEPS = 600000 };
 /* How far above its fixed part a frame may end: with alloca, and with only pushed arguments. */
 enum { LARGEST_GROWTH = 1 << 20, LARGEST_SLACK = 1 << 10 };
 enum { LARGEST_LIBC_FRAMES = 8 << 10 };
@@ -11,7 +9,6 @@ enum { LARGEST_LIBC_FRAMES = 8 << 10 };
 struct walk {
     struct sites *sites;
     struct stack_memory *stack;
-    int steps_left;
     bool guessing_fp;
 };
 
@@ -50,8 +47,6 @@ static struct site *site_of(struct walk *walk, const struct registers *registers
 static enum step step_by_rules(struct walk *walk, const struct site *site,
                                struct registers *registers)
 {
-    if (walk->steps_left-- <= 0)
-        return STEP_FAILED;
     struct registers caller = *registers;
     enum step step = unwinder_step(walk->sites->unwinder, site->loaded, walk->stack, &caller,
                                    site->returns_signal ? REGISTERS_ALL : REGISTERS_KEPT_BY_CALLS);
@@ -185,7 +180,7 @@ static bool step_by_frame_pointer(struct walk *walk, const struct site *site,
 {
     uint64_t fp = registers->values[REGISTER_FP];
     struct frame_link link;
-    if (!site->loaded || !registers_have(registers, REGISTER_FP) || walk->steps_left-- <= 0 ||
+    if (!site->loaded || !registers_have(registers, REGISTER_FP) ||
         fp - registers->values[REGISTER_SP] > LARGEST_GROWTH ||
         !stack_memory_read(walk->stack, fp, &link, sizeof link) ||
         !returns_to_caller(walk, site, link.return_address))
@@ -223,7 +218,8 @@ static enum trace_end walk_frames(struct walk *walk, struct registers registers,
 void trace_stack(struct sites *sites, struct stack_memory *stack, struct registers registers,
                  struct trace *trace)
 {
-    struct walk walk = {sites, stack, MOST_STEPS, false};
+    struct walk walk = {sites, stack, false};
+    unwinder_begin(sites->unwinder);
     trace->depth = 0;
     trace->from_hook = false;
     trace->hook = 0;

@@ -10,19 +10,18 @@
 int search_unwind_table(unw_addr_space_t space, unw_word_t pc, unw_dyn_info_t *table,
                         unw_proc_info_t *info, int need_rules, void *context);
 
-/* Rules are programs, and a damaged one may loop. libunwind reads a word for each of their bytes.
- */
-enum { MOST_READS_PER_STEP = 1 << 18 };
+enum { MOST_READS = 4 << 20, MOST_TABLE_READS = 1 << 12 };
 
 struct unwinder {
     unw_addr_space_t space;
+    int reads_left;
 };
 
 struct context {
     const struct loaded_module *module;
     struct stack_memory *stack; /* NULL while only tables are read */
     const struct registers *registers;
-    int reads;
+    int reads_left;
     bool missed_fp;
 };
 
@@ -31,7 +30,7 @@ static int access_mem(unw_addr_space_t space, unw_word_t address, unw_word_t *va
 {
     (void)space;
     struct context *context = argument;
-    if (write || ++context->reads > MOST_READS_PER_STEP)
+    if (write || context->reads_left-- <= 0)
         return -UNW_EINVAL;
     if (code_read(context->module->rules.entries, address, value, sizeof *value))
         return 0;
@@ -77,7 +76,7 @@ static int find_proc_info(unw_addr_space_t space, unw_word_t pc, unw_proc_info_t
                   .table_data = rules->entries.address,
                   .table_len = rules->entries.size / sizeof(unw_word_t)},
     };
-    struct context tables_only = {.module = context->module};
+    struct context tables_only = {.module = context->module, .reads_left = MOST_TABLE_READS};
     /* UNW_ENOINFO would set libunwind guessing, with no way to tell that it did. */
     return search_unwind_table(space, pc, &table, info, need_rules, &tables_only) < 0 ? -UNW_EINVAL
                                                                                       : 0;
@@ -135,24 +134,37 @@ struct function_bounds unwinder_function_at(struct unwinder *unwinder,
     return (struct function_bounds){info.start_ip, info.end_ip};
 }
 
-enum step unwinder_step(struct unwinder *unwinder, const struct loaded_module *module,
-                        struct stack_memory *stack, struct registers *registers, uint32_t wanted)
+void unwinder_begin(struct unwinder *unwinder)
 {
-    struct context context = {.module = module, .stack = stack, .registers = registers};
+    unwinder->reads_left = MOST_READS;
+}
+
+static enum step step(unw_addr_space_t space, struct context *context, uint32_t wanted,
+                      struct registers *caller)
+{
     unw_cursor_t cursor;
-    if (unw_init_remote(&cursor, unwinder->space, &context) < 0)
+    if (context->reads_left-- <= 0 || unw_init_remote(&cursor, space, context) < 0)
         return STEP_FAILED;
     int result = unw_step(&cursor);
     if (result < 0)
-        return context.missed_fp ? STEP_NEEDS_FP : STEP_FAILED;
+        return context->missed_fp ? STEP_NEEDS_FP : STEP_FAILED;
     if (result == 0)
         return STEP_OUTERMOST;
-    struct registers caller = {0};
     for (int number = 0; number < REGISTER_COUNT; number++) {
         unw_word_t value;
         if ((wanted >> number & 1) && unw_get_reg(&cursor, number, &value) == 0)
-            registers_set(&caller, number, value);
+            registers_set(caller, number, value);
     }
-    *registers = caller;
     return STEP_DONE;
+}
+
+enum step unwinder_step(struct unwinder *unwinder, const struct loaded_module *module,
+                        struct stack_memory *stack, struct registers *registers, uint32_t wanted)
+{
+    struct context context = {module, stack, registers, unwinder->reads_left, false};
+    struct registers caller = {0};
+    enum step result = step(unwinder->space, &context, wanted, &caller);
+    unwinder->reads_left = context.reads_left;
+    *registers = caller;
+    return result;
 }

@@ -18,6 +18,10 @@ struct function_bounds {
 struct function_bounds unwinder_function_at(struct unwinder *unwinder,
                                             const struct loaded_module *module, uint64_t address);
 
+/* Rules are programs, and a damaged one may loop. This allows the steps that follow enough work for
+ * the deepest stack, and for the false starts of a guess; then they fail. */
+void unwinder_begin(struct unwinder *unwinder);
+
 enum step { STEP_DONE, STEP_OUTERMOST, STEP_NEEDS_FP, STEP_FAILED };
 
 /* Turns the registers of a frame, whose pc lies inside the instruction that it executes, into those

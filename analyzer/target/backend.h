@@ -27,6 +27,7 @@ struct target {
     uint64_t program_address; /* any address in the executable; 0 if unknown */
     /* Often one and the same. The published map changes only in target_refresh_mappings(). */
     struct memory_map *newest, *published;
+    bool refreshed; /* ever */
     int64_t reread_after_us;
 };
 

@@ -132,8 +132,11 @@ const struct mapping *target_mappings(struct target *target, size_t *count)
 
 bool target_refresh_mappings(struct target *target)
 {
-    bool first = !target->published;
-    read_map(target);
+    bool first = !target->refreshed;
+    target->refreshed = true;
+    /* The first call often follows the first use, and a map of many threads is slow to read. */
+    if (!first || !target->newest || monotonic_us() >= target->reread_after_us)
+        read_map(target);
     if (target->newest->files == target->published->files)
         return first;
     memory_map_free(target->published);

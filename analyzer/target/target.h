@@ -47,7 +47,7 @@ struct mapping {
 
 /* By ascending address; valid until the next target_refresh_mappings() that returns true. */
 const struct mapping *target_mappings(struct target *target, size_t *count);
-/* Reads the map again. True if the set of mapped files changed. */
+/* Reads the map again. True the first time, and if the set of mapped files changed. */
 bool target_refresh_mappings(struct target *target);
 /* The first mapping of a file whose base name matches the glob, or NULL. */
 const struct mapping *target_find_mapping(struct target *target, const char *glob);

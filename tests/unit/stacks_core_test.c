@@ -170,7 +170,7 @@ Test(core, damaged_cores_are_survived)
     SCOPED_FD int fd = open(path, O_RDWR);
     char original[HEAD_BYTES], damaged[HEAD_BYTES];
     cr_assert_eq(read(fd, original, sizeof original), sizeof original);
-    struct random random = {.state = getenv("SEED") ? strtoul(getenv("SEED"), NULL, 10) : 1};
+    struct random random = {.state = 1};
     size_t stacks = 0;
     for (int round = 0; round < 400; round++) {
         memcpy(damaged, original, sizeof damaged);

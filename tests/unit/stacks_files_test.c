@@ -208,7 +208,7 @@ Test(files, damaged_binaries_are_survived)
 {
     size_t size, functions = 0;
     const char *original = read_file(fixture(WAITS), &size);
-    struct random random = {.state = getenv("SEED") ? strtoul(getenv("SEED"), NULL, 10) : 1};
+    struct random random = {.state = 1};
     for (int round = 0; round < 300; round++) {
         size_t damaged_size;
         SCOPED_FREE void *damaged = mutated_copy(&random, original, size, &damaged_size);

@@ -135,6 +135,7 @@ Test(target, the_map_follows_an_exec)
                                               fixture("stacks_oddities")));
     await_output(host, "before");
     struct target *target = probe_process(host->pid, NULL)->target;
+    target_refresh_mappings(target);
     cr_assert_null(target_find_mapping(target, "stacks_oddities"));
     process_send(host, "\n");
     await_output(host, "ready");
