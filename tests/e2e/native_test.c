@@ -110,6 +110,12 @@ Test(native, an_idle_pool_does_not_hide_its_blocked_twin)
     assert_frame_at(finding, SOURCES "crews.c", "waits at the gate");
 }
 
+Test(native, a_handler_that_is_called_directly_is_not_taken_for_the_loop)
+{
+    assert_frame_at(diagnose("native_crews", "direct", "suspect", 3), SOURCES "crews.c",
+                    "waits for a permit");
+}
+
 Test(native, healthy_threads_are_no_suspect)
 {
     static const char *const modes[] = {"idle", "spare", "busy", "stream", "tickers"};

@@ -138,6 +138,7 @@ Test(native, names_are_split_into_words)
     cr_assert(own_name_has_words("Queue::try_pop", "pop"));
     cr_assert_not(own_name_has_words("Pool::acquire", "pool"));
     cr_assert_not(name_has_words("populate<Worker>(Worker)", "pop|worker"));
+    cr_assert(own_name_is("Pool::run", "work|run") && !own_name_is("run_query", "work|run"));
     cr_assert_not(name_has_words(NULL, "pop"));
 }
 

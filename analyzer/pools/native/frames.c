@@ -5,22 +5,22 @@
 #include <string.h>
 
 /* The first entry that a function's name contains counts. */
-static const struct known_wait {
+struct known_wait {
     const char *fragment;
     enum wait_kind kind;
-} KNOWN_WAITS[] = {
-    {"pthread_mutex_", WAIT_LOCK},
-    {"pthread_rwlock_", WAIT_LOCK},
-    {"lll_lock_wait", WAIT_LOCK},
-    {"pthread_cond_", WAIT_CONDVAR},
-    {"pthread_barrier_wait", WAIT_BARRIER},
-    {"pthread_join", WAIT_JOIN},
-    {"pthread_clockjoin", WAIT_JOIN},
-    {"pthread_timedjoin", WAIT_JOIN},
-    {"sem_wait", WAIT_SEMAPHORE},
-    {"sem_timedwait", WAIT_SEMAPHORE},
-    {"sem_clockwait", WAIT_SEMAPHORE},
+};
 
+static const struct known_wait C_WAITS[] = {
+    {"pthread_mutex_", WAIT_LOCK},          {"pthread_rwlock_", WAIT_LOCK},
+    {"lll_lock_wait", WAIT_LOCK},           {"pthread_cond_", WAIT_CONDVAR},
+    {"pthread_barrier_wait", WAIT_BARRIER}, {"pthread_join", WAIT_JOIN},
+    {"pthread_clockjoin", WAIT_JOIN},       {"pthread_timedjoin", WAIT_JOIN},
+    {"sem_wait", WAIT_SEMAPHORE},           {"sem_timedwait", WAIT_SEMAPHORE},
+    {"sem_clockwait", WAIT_SEMAPHORE},      {"g_mutex_lock", WAIT_LOCK},
+    {"g_cond_wait", WAIT_CONDVAR},          {"g_task_run_in_thread_sync", WAIT_RESULT},
+};
+
+static const struct known_wait QUALIFIED_WAITS[] = {
     {"std::__atomic_futex_unsigned", WAIT_RESULT},
     {"std::__future_base::_State_baseV2::wait", WAIT_RESULT},
     {"__assoc_sub_state::wait", WAIT_RESULT},
@@ -30,10 +30,6 @@ static const struct known_wait {
     {"std::__tree_barrier", WAIT_BARRIER},
     {"std::counting_semaphore", WAIT_SEMAPHORE},
     {"std::thread::join", WAIT_JOIN},
-
-    {"g_mutex_lock", WAIT_LOCK},
-    {"g_cond_wait", WAIT_CONDVAR},
-    {"g_task_run_in_thread_sync", WAIT_RESULT},
 
     {"QBasicMutex::lockInternal", WAIT_LOCK},
     {"QMutex::lock", WAIT_LOCK},
@@ -59,22 +55,27 @@ static const struct known_wait {
     {"::CondVar::Wait", WAIT_CONDVAR},
     {"std::sys::sync::mutex::futex::Mutex::lock_contended", WAIT_LOCK},
     {"futex_mutex::Mutex::lock_contended", WAIT_LOCK},
+
+    /* Timed waits on something that nobody signals. */
+    {"boost::this_thread::sleep", WAIT_SLEEP},
+    {"Poco::Thread::trySleep", WAIT_SLEEP},
 };
 
-/* Sleeps that are made of a timed wait on something that nobody signals. */
-static const char *const KNOWN_SLEEPS[] = {"boost::this_thread::sleep", "Poco::Thread::trySleep"};
+static enum wait_kind look_up(const char *function, const struct known_wait *table, size_t count)
+{
+    FOR_EACH(known, table, count)
+        if (strstr(function, known->fragment))
+            return known->kind;
+    return WAIT_NONE;
+}
 
 static enum wait_kind kind_of(const char *function)
 {
-    if (!function)
+    /* Nearly every wait begins with glibc's own helpers, which say nothing. */
+    if (!function || strncmp(function, "__futex_", strlen("__futex_")) == 0)
         return WAIT_NONE;
-    FOR_EACH(known, KNOWN_WAITS, COUNT_OF(KNOWN_WAITS))
-        if (strstr(function, known->fragment))
-            return known->kind;
-    FOR_EACH(sleep, KNOWN_SLEEPS, COUNT_OF(KNOWN_SLEEPS))
-        if (strstr(function, *sleep))
-            return WAIT_SLEEP;
-    return WAIT_NONE;
+    return strchr(function, ':') ? look_up(function, QUALIFIED_WAITS, COUNT_OF(QUALIFIED_WAITS))
+                                 : look_up(function, C_WAITS, COUNT_OF(C_WAITS));
 }
 
 static bool is_building_block(enum wait_kind kind)

@@ -29,16 +29,19 @@ static void spell_out(const char *name, bool own, char spelling[static MAX_SPELL
     spelling[length] = '\0';
 }
 
-static bool has_words(const char *name, bool own, const char *words)
+enum extent { ANYWHERE, IN_OWN_NAME, AS_OWN_NAME };
+
+static bool has_words(const char *name, enum extent extent, const char *words)
 {
     if (!name)
         return false;
     char spelling[MAX_SPELLING];
-    spell_out(name, own, spelling);
+    spell_out(name, extent != ANYWHERE, spelling);
     while (*words) {
         size_t length = strcspn(words, "|");
         for (const char *space = spelling; space; space = strchr(space + 1, ' '))
-            if (strncmp(space + 1, words, length) == 0 && space[1 + length] == ' ')
+            if (strncmp(space + 1, words, length) == 0 && space[1 + length] == ' ' &&
+                (extent != AS_OWN_NAME || strlen(spelling) == length + 2))
                 return true;
         words += length + (words[length] == '|');
     }
@@ -47,10 +50,15 @@ static bool has_words(const char *name, bool own, const char *words)
 
 bool name_has_words(const char *name, const char *words)
 {
-    return has_words(name, false, words);
+    return has_words(name, ANYWHERE, words);
 }
 
 bool own_name_has_words(const char *name, const char *words)
 {
-    return has_words(name, true, words);
+    return has_words(name, IN_OWN_NAME, words);
+}
+
+bool own_name_is(const char *name, const char *words)
+{
+    return has_words(name, AS_OWN_NAME, words);
 }

@@ -9,3 +9,6 @@ bool name_has_words(const char *name, const char *words);
 
 /* The same, for the last part of a qualified name alone. */
 bool own_name_has_words(const char *name, const char *words);
+
+/* Whether that last part is one of `words` and nothing more. */
+bool own_name_is(const char *name, const char *words);

@@ -4,6 +4,7 @@
  * spare     all but one of them do     busy     the same, and the last one computes
  * twins     a pool at the gate, and an idle one of the same kind
  * polling   tasks poll with sleeps     stream   tasks keep receiving data
+ * direct    workers call one handler, with no pointer, and no permit ever comes
  * door      workers accept, silent clients hold them all, and more clients wait
  * tickers   periodic sleepers          peers    a thread for each silent connection */
 #include "fixture.h"
@@ -106,6 +107,19 @@ static void crowd_the_door(void)
         start(accepting_worker, NULL);
 }
 
+static OWN_FRAME void run_query(void)
+{
+    pthread_mutex_lock(&gate_lock);
+    for (;;)
+        pthread_cond_wait(&gate, &gate_lock); /* waits for a permit */
+}
+
+static void *query_worker(void *unused)
+{
+    run_query();
+    return unused;
+}
+
 static void *sample_sensor(void *unused)
 {
     while (sleep(1) == 0) {
@@ -144,6 +158,8 @@ int main(int argc, char **argv)
         start_pool(poll_status, WORKERS + 1, NULL);
     if (mode_is("stream"))
         feed_stream();
+    for (int i = 0; i < WORKERS && mode_is("direct"); i++)
+        start(query_worker, NULL);
     if (mode_is("door"))
         crowd_the_door();
     for (int i = 0; i < WORKERS && (mode_is("tickers") || mode_is("peers")); i++)

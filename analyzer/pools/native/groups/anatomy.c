@@ -145,7 +145,7 @@ bool anatomy_of(struct scene *scene, const struct stack *stack, struct anatomy *
     while (anatomy->caller < anatomy->loop && is_part_of_wait(anatomy->caller))
         anatomy->caller++;
     for (const struct frame *frame = anatomy->caller; frame <= anatomy->loop; frame++)
-        anatomy->calls += !frame->inlined;
+        anatomy->calls += frame == anatomy->loop || !(frame->inlined || is_standard(frame));
     anatomy->entry = stacks_call_shape(scene->stacks, anatomy->loop).entry;
     find_task(anatomy);
     return true;

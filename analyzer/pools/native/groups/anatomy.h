@@ -13,11 +13,11 @@ struct anatomy {
     uint64_t entry;             /* of the loop's function, in its module */
     const struct frame *loop;   /* its outermost frame */
     const struct frame *caller; /* of the wait and its wrappers; no further out than `loop` */
-    size_t calls;               /* frames from the one to the other, not counting inlined ones */
-    bool wrapped;               /* a library's start routine came before the loop */
-    bool named_as_pool;         /* by the functions of its loop */
-    const struct frame *task;   /* its outermost frame; NULL if there is no joint inside the loop */
-    bool runs_user_task;        /* and the user's own code is beyond that joint */
+    size_t calls;             /* frames from the one to the other, but inlined and standard ones */
+    bool wrapped;             /* a library's start routine came before the loop */
+    bool named_as_pool;       /* by the functions of its loop */
+    const struct frame *task; /* its outermost frame; NULL if there is no joint inside the loop */
+    bool runs_user_task;      /* and the user's own code is beyond that joint */
 };
 
 /* False if there is no stack, or nothing in it but the C library. */

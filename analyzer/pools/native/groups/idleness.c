@@ -2,24 +2,27 @@
 
 #include "pools/native/words.h"
 
-#include <string.h>
-
 static const char TAKE_WORDS[] =
-    "pop|dequeue|take|idle|park|queue get|queue wait|get task|get job|get work|next task|next job|"
-    "next work|fetch task|fetch job|for work|for task|for tasks|for job|for jobs|do run one|steal";
+    "pop|dequeue|park|get task|get job|get work|next task|next job|next work|take task|take "
+    "job|take work|fetch task|fetch job|for work|for task|for tasks|for job|for jobs|do run "
+    "one|steal";
 static const char GIVE_WORDS[] = "push|enqueue|submit|put|post|schedule|add task|add job|add work";
 static const char QUEUE_WORDS[] = "queue|chan|channel|fifo|mailbox|inbox";
-static const char LOOP_WORDS[] = "worker|loop|run|main|thread|svc|operator|lambda|closure";
+static const char LOOP_NAMES[] = "work|run|main|svc|operator|closure|idle|worker|loop";
 static const char EVENT_LOOP_WORDS[] = "main context|main loop|event loop|uv run|event base";
 static const char CONNECTION_WORDS[] = "connection|conn|client|session|peer";
+
+static bool is_named_as_loop(const char *function)
+{
+    return own_name_is(function, LOOP_NAMES) ||
+           own_name_has_words(function, "worker loop|work loop|worker main|worker thread|thread "
+                                        "main|thread loop|main loop|run loop");
+}
 
 /* Nothing but the loop's own code stands between the thread's start and the wait. */
 static bool waits_in_loop_itself(const struct anatomy *anatomy)
 {
-    const char *function = anatomy->caller->function;
-    const char *own_name = function ? strrchr(function, ':') : NULL;
-    return anatomy->caller == anatomy->loop || own_name_has_words(function, LOOP_WORDS) ||
-           (function && strcmp(own_name ? own_name + 1 : function, "work") == 0);
+    return anatomy->caller == anatomy->loop || is_named_as_loop(anatomy->caller->function);
 }
 
 static bool is_all_library(const struct anatomy *anatomy)
@@ -58,17 +61,17 @@ static enum idleness of_loner(const struct anatomy *anatomy, struct circumstance
 
 static bool takes(const struct frame *caller, const struct frame *outer)
 {
-    return frames_have_words(caller, outer, TAKE_WORDS) ||
+    return frames_have_words(caller, outer, TAKE_WORDS) || own_name_is(caller->function, "take") ||
            (name_has_words(caller->function, QUEUE_WORDS) &&
-            own_name_has_words(caller->function, "receive|recv|get|next|read|wait"));
+            own_name_has_words(caller->function, "take|receive|recv|get|next|read|wait"));
 }
 
 /* Behind a program's own wrapper of threads, what looks like a task is the loop. */
 static enum idleness of_task(const struct anatomy *anatomy, struct circumstances around)
 {
     const struct frame *task = anatomy->task;
-    bool is_loop = !anatomy->named_as_pool && anatomy->loop == task + 1 &&
-                   own_name_has_words(task->function, "run|main|loop|thread");
+    bool is_loop =
+        !anatomy->named_as_pool && anatomy->loop == task + 1 && is_named_as_loop(task->function);
     bool signalled = around.wait == WAIT_CONDVAR || around.wait == WAIT_SEMAPHORE;
     return is_loop && signalled && takes(anatomy->caller, task) ? IDLENESS_LIKELY
                                                                 : IDLENESS_BLOCKED;
@@ -81,7 +84,8 @@ static enum idleness of_signal(const struct anatomy *anatomy, struct circumstanc
     const struct frame *caller = anatomy->caller, *loop = anatomy->loop;
     if (caller < loop && frames_have_words(caller, loop - 1, GIVE_WORDS))
         return IDLENESS_BLOCKED;
-    if (takes(caller, loop))
+    /* Deep down, and each on an object of its own, they wait for replies whatever the names say. */
+    if (takes(caller, loop) && (around.shared || anatomy->calls <= LOOP_AND_TAKE))
         return IDLENESS_IDLE;
     if (caller->function && waits_in_loop_itself(anatomy))
         return caller->file ? IDLENESS_IDLE : IDLENESS_LIKELY; /* a handler may be inlined */
