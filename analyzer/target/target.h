@@ -35,7 +35,7 @@ bool target_read_text(struct target *target, uint64_t address, char *buffer, siz
 bool target_list_threads(struct target *target, struct snapshot *snapshot, struct error *error);
 /* Sets `kernel`, as far as permitted, and `name` if given an arena. False if the thread is gone. */
 bool target_inspect_thread(struct target *target, struct arena *arena, struct thread *thread);
-/* The cheapest sign of life: only `kernel.cpu_ns` and `kernel.wakeups`. */
+/* The cheapest sign of life: only the times and `wakeups` in `kernel`. */
 bool target_time_thread(struct target *target, struct thread *thread);
 
 struct mapping {

@@ -132,7 +132,8 @@ static bool time_by_status(const struct live *live, struct thread *thread)
     if (!proc_read(live, thread->tid, "status", status, sizeof status) ||
         !proc_read_stat(live, thread->tid, &stat))
         return false;
-    thread->kernel.cpu_ns = stat.cpu_ticks * (1000000000 / sysconf(_SC_CLK_TCK));
+    thread->kernel.run_ns = stat.cpu_ticks * (1000000000 / sysconf(_SC_CLK_TCK));
+    thread->kernel.cpu_ns = thread->kernel.run_ns;
     thread->kernel.wakeups = strtoull(status_field(status, "voluntary_ctxt_switches"), NULL, 10) +
                              strtoull(status_field(status, "nonvoluntary_ctxt_switches"), NULL, 10);
     return true;
@@ -142,8 +143,8 @@ bool live_time_thread(struct target *target, struct thread *thread)
 {
     char text[96], *rest;
     proc_read(live_of(target), thread->tid, "schedstat", text, sizeof text);
-    thread->kernel.cpu_ns = strtoull(text, &rest, 10);
-    thread->kernel.cpu_ns += strtoull(rest, &rest, 10);
+    thread->kernel.run_ns = strtoull(text, &rest, 10);
+    thread->kernel.cpu_ns = thread->kernel.run_ns + strtoull(rest, &rest, 10);
     thread->kernel.wakeups = strtoull(rest, NULL, 10);
     return thread->kernel.wakeups || time_by_status(live_of(target), thread);
 }
