@@ -1,17 +1,32 @@
-/* What every adapter needs. Its library may be loaded late, privately, or not at all. */
+/* What every adapter needs. Its library may be loaded late, privately, twice, or not at all. */
 #pragma once
 
 #include "host.h"
 
-/* Calls bind to `name@POOLWATCH_ADAPTER`, but dlsym() does not find it, so a host that probes for
- * the library is not misled. The function itself is adapt_NAME. */
-#define ADAPTER(type, name, parameters)                                      \
-    static type(*real_##name) parameters;                                    \
-    EXPORT type adapt_##name parameters;                                     \
-    __asm__(".symver adapt_" #name ", " #name "@POOLWATCH_ADAPTER, remove"); \
+struct adapted {
+    const char *symbol;
+    const char *version; /* NULL if the library has none */
+    void *shared;        /* the real function, if every caller gets the same */
+    bool is_private;
+} __attribute__((aligned(32)));
+
+/* Calls bind to a version that is not the default one, but dlsym() does not find it, so a host that
+ * probes for the library is not misled. The function itself is adapt_NAME. */
+#define ADAPTER_AS(type, name, parameters, symbol, exported_version, real_version)     \
+    static struct adapted adapted_##name                                               \
+        __attribute__((used, section("adapted"))) = {symbol, .version = real_version}; \
+    EXPORT type adapt_##name parameters;                                               \
+    __asm__(".symver adapt_" #name ", " symbol "@" exported_version ", remove");       \
     type adapt_##name parameters
 
-/* NULL if the library is not there. */
-void *adapter_find(const char *soname, const char *name);
+/* For a library without symbol versions. */
+#define CXX_ADAPTER(type, name, parameters, symbol) \
+    ADAPTER_AS(type, name, parameters, symbol, "POOLWATCH_ADAPTER", NULL)
+#define ADAPTER(type, name, parameters) CXX_ADAPTER(type, name, parameters, #name)
 
-#define ADAPTED(soname, name) LAZILY(real_##name, adapter_find(soname, #name))
+void *adapter_find(struct adapted *function, uintptr_t caller);
+
+/* In an adapter: the function that its caller would have reached without it. NULL if there is none,
+ * which a caller that probes with a weak symbol does not know. */
+#define ADAPTED(name) \
+    ((__typeof__(&adapt_##name))(adapted_##name.shared ?: adapter_find(&adapted_##name, CALLER())))

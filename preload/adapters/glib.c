@@ -7,8 +7,6 @@
 #include "hooks/threads.h"
 #include "record/described.h"
 
-#define GLIB(name) ADAPTED("libglib-2.0.so.0", name)
-
 typedef void task_function(void *data, void *user_data);
 
 /* GLib tells a task nothing of its pool, so each pool gets a function of its own. A thunk stays
@@ -78,11 +76,12 @@ static void *describe(void *pool, int thunk, int max_threads, uintptr_t created_
 ADAPTER(void *, g_thread_pool_new,
         (task_function * function, void *user_data, int max_threads, int exclusive, void *error))
 {
-    if (!GLIB(g_thread_pool_new))
+    __auto_type real = ADAPTED(g_thread_pool_new);
+    if (!real)
         return NULL;
     int thunk = claim_thunk(function);
-    void *pool = real_g_thread_pool_new(thunk < 0 ? function : thunk_code[thunk], user_data,
-                                        squeezed(max_threads), exclusive, error);
+    void *pool = real(thunk < 0 ? function : thunk_code[thunk], user_data, squeezed(max_threads),
+                      exclusive, error);
     return describe(pool, thunk, squeezed(max_threads), CALLER());
 }
 
@@ -90,35 +89,39 @@ ADAPTER(void *, g_thread_pool_new_full,
         (task_function * function, void *user_data, void (*free_item)(void *), int max_threads,
          int exclusive, void *error))
 {
-    if (!GLIB(g_thread_pool_new_full))
+    __auto_type real = ADAPTED(g_thread_pool_new_full);
+    if (!real)
         return NULL;
     int thunk = claim_thunk(function);
-    void *pool = real_g_thread_pool_new_full(thunk < 0 ? function : thunk_code[thunk], user_data,
-                                             free_item, squeezed(max_threads), exclusive, error);
+    void *pool = real(thunk < 0 ? function : thunk_code[thunk], user_data, free_item,
+                      squeezed(max_threads), exclusive, error);
     return describe(pool, thunk, squeezed(max_threads), CALLER());
 }
 
 ADAPTER(int, g_thread_pool_push, (void *pool, void *data, void *error))
 {
-    if (!GLIB(g_thread_pool_push))
+    __auto_type real = ADAPTED(g_thread_pool_push);
+    if (!real)
         return false;
     note_task_queued((uintptr_t)pool, 0);
-    int pushed = real_g_thread_pool_push(pool, data, error);
+    int pushed = real(pool, data, error);
     note_submit((uintptr_t)pool, FRAME());
     return pushed;
 }
 
 ADAPTER(int, g_thread_pool_set_max_threads, (void *pool, int max_threads, void *error))
 {
-    if (!GLIB(g_thread_pool_set_max_threads))
+    __auto_type real = ADAPTED(g_thread_pool_set_max_threads);
+    if (!real)
         return false;
     note_pool_resized((uintptr_t)pool, worker_limit(squeezed(max_threads)));
-    return real_g_thread_pool_set_max_threads(pool, squeezed(max_threads), error);
+    return real(pool, squeezed(max_threads), error);
 }
 
 ADAPTER(void, g_thread_pool_free, (void *pool, int immediate, int wait))
 {
-    if (!GLIB(g_thread_pool_free))
+    __auto_type real = ADAPTED(g_thread_pool_free);
+    if (!real)
         return;
     /* Once freed, the address may at once be another pool's. */
     uint64_t born = pool_birth((uintptr_t)pool);
@@ -129,7 +132,7 @@ ADAPTER(void, g_thread_pool_free, (void *pool, int immediate, int wait))
         note_pool_emptied((uintptr_t)pool);
 
     note_await_begin((struct await){.count = 1, .tasks = (uintptr_t)pool, .drains = true});
-    real_g_thread_pool_free(pool, immediate, wait);
+    real(pool, immediate, wait);
     note_await_end(true, FRAME());
 
     if (pool_birth((uintptr_t)pool) == born)

@@ -12,9 +12,10 @@ static int create_pool(uintptr_t pool, const char *name, int max_workers, uintpt
     return max_workers;
 }
 
-long poolwatch_note_v1(int event, const void *pool_address, const void *object, long number)
+long poolwatch_note_v1(int event, uintptr_t pool, const void *object, long number);
+EXPORT long poolwatch_note_v1(int event, uintptr_t pool, const void *object, long number)
 {
-    uintptr_t pool = (uintptr_t)pool_address, task = (uintptr_t)object;
+    uintptr_t task = (uintptr_t)object;
     switch (event) {
     case POOLWATCH_POOL_CREATED:
         return create_pool(pool, object, (int)number, CALLER());

@@ -1,16 +1,18 @@
 /* I/O: data that moves is progress, and a descriptor can be a queue. */
 #include "hooks/wait_hook.h"
 
-#define READ_IN(call) \
-    WAIT_IN(call, EVENT_READ, (unsigned)fd, false, result > 0 ? OUTCOME_SERVED : OUTCOME_FAILED)
+#define TAKE_IN(call, event, served)          \
+    WAIT_IN(call, event, (unsigned)fd, false, \
+            count_take(slot, served) ? OUTCOME_SERVED : OUTCOME_FAILED)
 
-#define WRITE_IN(call)                              \
+#define GIVE_IN(call, served)                       \
     if (self)                                       \
         note_ring(self, EVENT_WRITE, (unsigned)fd); \
-    WAIT_IN(call, EVENT_WRITE, (unsigned)fd, false, result > 0 ? OUTCOME_SERVED : OUTCOME_FAILED)
+    WAIT_IN(call, EVENT_WRITE, (unsigned)fd, false, (served) ? OUTCOME_SERVED : OUTCOME_FAILED)
 
-#define ACCEPT_IN(call) \
-    WAIT_IN(call, EVENT_ACCEPT, (unsigned)fd, false, result >= 0 ? OUTCOME_SERVED : OUTCOME_FAILED)
+#define READ_IN(call) TAKE_IN(call, EVENT_READ, result > 0)
+#define ACCEPT_IN(call) TAKE_IN(call, EVENT_ACCEPT, result >= 0)
+#define WRITE_IN(call) GIVE_IN(call, result > 0)
 
 /* With no descriptor to watch, these calls are sleeps. */
 #define POLL_IN(call, object, watches, timed)                          \
@@ -84,13 +86,12 @@ EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 /* glibc's own versions of these two call read() and write() past our hooks. */
 EXPORT int eventfd_read(int fd, eventfd_t *value)
 {
-    WAIT_IN(REAL(eventfd_read)(fd, value), EVENT_READ, (unsigned)fd, false,
-            result == 0 ? OUTCOME_SERVED : OUTCOME_FAILED);
+    TAKE_IN(REAL(eventfd_read)(fd, value), EVENT_READ, result == 0);
 }
 
 EXPORT int eventfd_write(int fd, eventfd_t value)
 {
-    WRITE_IN(REAL(eventfd_write)(fd, value));
+    GIVE_IN(REAL(eventfd_write)(fd, value), result == 0);
 }
 
 EXPORT int accept(int fd, __SOCKADDR_ARG address, socklen_t *length)

@@ -39,15 +39,7 @@ EXPORT int cnd_timedwait(cnd_t *condvar, mtx_t *mutex, const struct timespec *de
 }
 
 #define WAIT_ON_SEMAPHORE(call, timed) \
-    WAIT_IN(call, EVENT_SEM_WAIT, semaphore, timed, semaphore_outcome(slot, result))
-
-/* A wait that failed took no permit, so it is no take of a task. */
-INLINE enum outcome semaphore_outcome(struct slot *slot, int result)
-{
-    if (slot && result != 0)
-        slot->sites[slot->wait.site % SLOT_SITES].fruitless++;
-    return outcome_by_errno(result == 0);
-}
+    WAIT_IN(call, EVENT_SEM_WAIT, semaphore, timed, outcome_by_errno(count_take(slot, result == 0)))
 
 EXPORT int sem_wait(sem_t *semaphore)
 {

@@ -11,7 +11,7 @@
 extern "C" {
 #endif
 
-/* The one entry point into the library, for the calls below. These numbers never change. */
+/* What the calls below tell the library. These numbers never change. */
 enum poolwatch_event {
     POOLWATCH_POOL_CREATED = 1,
     POOLWATCH_POOL_DESTROYED = 2,
@@ -24,21 +24,32 @@ enum poolwatch_event {
     POOLWATCH_AWAIT_END = 9
 };
 
-extern long poolwatch_note_v1(int event, const void *pool, const void *object, long number)
-#if defined __has_attribute && __has_attribute(noplt)
-    __attribute__((noplt)) /* or a program that is not position-independent would never find it */
+#define POOLWATCH_CALL static __inline__ __attribute__((always_inline, artificial, unused))
+
+/* Or GCC would warn of an object that is named before it is initialised. */
+#if __GNUC__ >= 11
+#define POOLWATCH_NAMES(argument) __attribute__((access(none, argument)))
+#else
+#define POOLWATCH_NAMES(argument)
 #endif
-    __attribute__((weak, visibility("default")));
 
-#define POOLWATCH_CALL static __inline__ __attribute__((always_inline, artificial))
-
+POOLWATCH_NAMES(2)
 POOLWATCH_CALL long poolwatch_note(int event, const void *pool, const void *object, long number)
 {
-    return poolwatch_note_v1 ? poolwatch_note_v1(event, pool, object, number) : number;
+    long (*library)(int, __UINTPTR_TYPE__, const void *, long) = NULL;
+#if defined __x86_64__ && defined __linux__
+    /* Where code is not position-independent, the linker would settle a weak symbol as null. */
+    __asm__(".weak poolwatch_note_v1\n\t"
+            "{movq poolwatch_note_v1@GOTPCREL(%%rip), %0|"
+            "mov %0, QWORD PTR poolwatch_note_v1@GOTPCREL[rip]}"
+            : "=r"(library));
+#endif
+    return library ? library(event, (__UINTPTR_TYPE__)pool, object, number) : number;
 }
 
 /* `max_workers` is 0 if you cannot say, and then no deadlock is proven; -1 if there is no limit.
  * Returns the size to give the pool: the same, unless `poolwatch check --squeeze` lowers it. */
+POOLWATCH_NAMES(1)
 POOLWATCH_CALL int poolwatch_pool_created(const void *pool, const char *name, int max_workers)
 {
     return (int)poolwatch_note(POOLWATCH_POOL_CREATED, pool, name, max_workers);

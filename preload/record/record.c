@@ -87,7 +87,6 @@ int record_create(void)
     fresh->header = (struct record_header){
         .magic = RECORD_MAGIC,
         .version = RECORD_VERSION,
-        .slot_capacity = capacity,
         .address = (uintptr_t)fresh,
     };
     SYSCALL(prctl, PR_GET_NAME, fresh->header.program);
