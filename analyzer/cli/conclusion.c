@@ -110,6 +110,8 @@ static void print_closing_text(struct reporter *reporter, pid_t pid, const struc
     suppressions_print_use(page.out, reporter->outputs.suppressions,
                            options->command == COMMAND_CHECK);
     text_summary(page.out, &reporter->summary, page.style);
+    if (reporter->summary.outcome == OUTCOME_PASSED && outputs_lost_report(&reporter->outputs))
+        fputs("poolwatch: FAILED all the same: a report could not be written\n", page.out);
 }
 
 static void add_totals(struct reporter *reporter)

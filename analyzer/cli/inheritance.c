@@ -6,9 +6,11 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/resource.h>
 
 static sigset_t original_mask;
 static sighandler_t original_sigchld;
+static struct rlimit original_files;
 
 void inheritance_note(void)
 {
@@ -24,10 +26,15 @@ void inheritance_note(void)
     sigprocmask(SIG_BLOCK, &failed_writes, &original_mask);
     /* Were it ignored, the kernel would discard exit statuses. */
     original_sigchld = signal(SIGCHLD, SIG_DFL);
+
+    /* Each watched process takes a few descriptors, and the usual soft limit is 1024. */
+    getrlimit(RLIMIT_NOFILE, &original_files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){original_files.rlim_max, original_files.rlim_max});
 }
 
 void inheritance_restore(void)
 {
+    setrlimit(RLIMIT_NOFILE, &original_files);
     signal(SIGCHLD, original_sigchld);
     sigprocmask(SIG_SETMASK, &original_mask, NULL);
 }

@@ -5,7 +5,7 @@
  * files from being opened in place of a closed stdin, stdout or stderr. */
 void inheritance_note(void);
 
-/* Between fork and exec: signals as they were at the start. */
+/* Between fork and exec: signals and limits as they were at the start. */
 void inheritance_restore(void);
 
 /* Lets go of every inherited descriptor but stderr, so that a pipe ends when CMD closes it. */

@@ -193,6 +193,7 @@ Test(check, does_not_pass_when_its_report_is_lost)
     struct process *check = CHECK(.argv = POOL("healthy"), .options = ARGS("junit=/dev/full"));
     assert_status(check, 125);
     assert_contains(process_stderr(check), "No space left on device");
+    assert_verdict(check, "FAILED");
 }
 
 static void check_sanitized(const char *compiler, const char *sanitizer)

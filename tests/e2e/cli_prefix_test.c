@@ -51,9 +51,10 @@ Test(prefix, does_not_start_the_command_after_a_mistake)
     }
 }
 
-Test(prefix, hands_down_signal_settings_and_descriptors_as_they_were)
+Test(prefix, hands_down_signal_settings_limits_and_descriptors_as_they_were)
 {
-    const char *script = "exec 7</dev/null <&-; env --ignore-signal=CHLD,PIPE,INT "
+    const char *script = "ulimit -Sn 200; $0 sh -c 'ulimit -Sn'; "
+                         "exec 7</dev/null <&-; env --ignore-signal=CHLD,PIPE,INT "
                          "--block-signal=USR1 $0 grep '^Sig[BI]' /proc/self/status; "
                          "$0 ls /proc/self/fd";
     struct process *plain = RUN(.argv = ARGS("sh", "-c", script, "env"));
