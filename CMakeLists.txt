@@ -11,7 +11,9 @@ option(BUILD_TESTING "Build the tests" ON)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# The same layout as when installed, since the command and the library find each other by it.
+# The command and the library find each other by this layout, so it is the same everywhere.
+set(CMAKE_INSTALL_BINDIR bin)
+set(CMAKE_INSTALL_LIBDIR lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
@@ -26,6 +28,7 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(preload)
 add_subdirectory(analyzer)
+add_subdirectory(analyzer/packaging)
 add_subdirectory(samples)
 
 function(depend_on_folder target folder)
