@@ -14,3 +14,7 @@ foreach(sample sync_over_async sleepers fan_out ui_context growing_pool pool_cyc
   add_executable(${sample} ${sample}.c)
   target_link_libraries(${sample} PRIVATE refpool strict_warnings)
 endforeach()
+
+add_executable(own_pool own_pool.c)
+target_include_directories(own_pool PRIVATE refpool)
+target_link_libraries(own_pool PRIVATE header Threads::Threads strict_warnings)
