@@ -18,3 +18,5 @@ endif()
 
 add_executable(poolwatch cli/main.c)
 target_link_libraries(poolwatch PRIVATE analyzer strict_warnings)
+# Bound at load, so that the handler that outlives a crash does not need the loader.
+target_link_options(poolwatch PRIVATE LINKER:-z,now)

@@ -37,7 +37,11 @@ void page_init(struct page *page, struct reporter *reporter, pid_t pid, enum pag
         fd = page->host_stderr;
     if (reporter->outputs.log.pattern)
         fd = -1;
-    page->style = (struct text_style){wants_colour(options->colour, fd), options->all};
+    page->style = (struct text_style){
+        .colour = wants_colour(options->colour, fd),
+        .all = options->all,
+        .dated = reporter->outputs.log.pattern || !reporter->watcher,
+    };
 }
 
 /* The descriptor cannot be kept until its reader catches up, or it would outlast the host's. */

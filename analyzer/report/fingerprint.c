@@ -51,7 +51,8 @@ static uint64_t hash_function(uint64_t hash, const struct frame *frame)
     return hash_text(hash, frame->file && !frame->library ? basename(frame->file) : NULL);
 }
 
-/* A program's own wrapper around a wait is shared by all its bugs; the caller tells them apart. */
+/* A program's own wrapper around a wait is shared by all its bugs; the caller tells them apart.
+ * This is quicker to suspect one than blamed_frame(), since here a wrong guess does no harm. */
 static bool sounds_like_a_wait(const char *function)
 {
     static const char *const words[] = {"wait", "get",  "join",  "lock",   "sleep",

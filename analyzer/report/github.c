@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "report/fingerprint.h"
 #include "report/scratch.h"
+#include "report/words/blame.h"
 #include "report/words/escape.h"
 #include "report/words/fix.h"
 #include "report/words/sentences.h"
@@ -48,7 +49,7 @@ static const char *say_position(struct arena *arena, const struct finding *findi
 {
     const struct waiters *waiters;
     DL_FOREACH(finding->parties->waiters, waiters) {
-        if (!stack_culprit(waiters->stack))
+        if (!blamed_frame(waiters->stack))
             continue;
         FOR_EACH(frame, waiters->stack->frames, waiters->stack->depth) {
             if (frame->library || !frame->file || !frame->line)

@@ -3,6 +3,7 @@
 #include "report/fingerprint.h"
 #include "report/scratch.h"
 #include "report/text.h"
+#include "report/words/blame.h"
 #include "report/words/escape.h"
 #include "report/words/names.h"
 #include "report/words/sentences.h"

@@ -132,6 +132,12 @@ static void write_stalled(FILE *out, const char *series, const struct roster_poo
     fprintf(out, "%s} %s\n", series, say_seconds(arena, pool->now.stalled_ms));
 }
 
+static void write_longest_block(FILE *out, const char *series, const struct roster_pool *pool)
+{
+    SCRATCH(arena);
+    fprintf(out, "%s} %s\n", series, say_seconds(arena, pool->now.longest_block_ms));
+}
+
 static void write_started(FILE *out, const char *series, const struct roster_pool *pool)
 {
     if (pool->now.tasks_started)
@@ -148,6 +154,8 @@ static const struct family {
     {"pool_queued_tasks", "gauge", "Tasks that wait for a worker, if known.", write_queued},
     {"pool_stalled_seconds", "gauge", "Time with every worker blocked and no progress.",
      write_stalled},
+    {"pool_longest_block_seconds", "gauge", "The longest that any worker has now been blocked.",
+     write_longest_block},
     {"pool_tasks_started_total", "counter", "Tasks started, if known.", write_started},
 };
 

@@ -40,7 +40,7 @@ static struct pool_counts counts_of(const struct party *party)
         .idle = party->idle,
         .queued = party->queued,
         .stalled_ms = party->stalled_ms,
-        .longest_block_ms = party->stalled_ms,
+        .longest_block_ms = party->longest_block_ms,
         .tasks_started = party->tasks_started,
     };
 }

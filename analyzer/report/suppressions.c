@@ -4,6 +4,7 @@
 #include "report/fingerprint.h"
 #include "report/lines.h"
 #include "report/scratch.h"
+#include "report/words/blame.h"
 #include "report/words/escape.h"
 #include "report/words/names.h"
 #include "report/words/sentences.h"
@@ -112,7 +113,7 @@ static bool matches_path(const struct rule *rule, const char *path)
 /* People copy from the report, so the guilty frame also matches as it is shown there. */
 static bool matches_stack(struct arena *arena, const struct rule *rule, const struct stack *stack)
 {
-    const struct frame *culprit = stack_culprit(stack);
+    const struct frame *culprit = blamed_frame(stack);
     if (!culprit)
         return false;
     FOR_EACH(frame, stack->frames, stack->depth)

@@ -7,7 +7,8 @@
 
 struct text_style {
     bool colour;
-    bool all; /* every merged stack and every frame, however many screens that takes */
+    bool all;   /* every merged stack and every frame, however many screens that takes */
+    bool dated; /* for text that is read long after */
 };
 
 /* This finding alone. With an overview and a summary after it, it fits one screen. */

@@ -33,7 +33,7 @@ Test(service, the_log_takes_the_text_of_each_process)
     FOR_EACH(via, watchers, COUNT_OF(watchers)) {
         struct process *host =
             START(.via = *via, .argv = POOL("deadlock"), .options = ARGS("log=pool.%p.log"));
-        await_in_file(host, scratch(textf("pool.%d.log", await_ready(host))), "DEADLOCK", 1);
+        await_in_file(host, scratch(textf("pool.%d.log", await_ready(host))), "  found: ", 1);
         cr_assert_str_empty(process_stderr(host));
     }
 }

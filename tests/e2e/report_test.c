@@ -32,7 +32,7 @@ Test(report, text_and_json_agree_and_hold_no_raw_bytes)
 
     assert_json_text(await_finding(check, "deadlock"), "pool.name", "<hr>'&\"\033[2J\\xff");
     const char *again = process_stdout(POOLWATCH("report", check->json_path));
-    const char *end = strstr(again, "SUMMARY");
+    const char *end = strstr(again, "  found: ");
     cr_assert_not_null(end, "%s", again);
     assert_contains(text, textf("%.*s", (int)(end - again), again));
 }

@@ -88,6 +88,7 @@ static void add_cause(struct finding *finding, const char *text)
     pool->queued = 64;
     pool->tasks_started = 500;
     pool->stalled_ms = 2000;
+    pool->longest_block_ms = 3400;
 }
 
 struct finding *example_finding_with(const char *text)
@@ -98,6 +99,7 @@ struct finding *example_finding_with(const char *text)
     *finding = (struct finding){.kind = FINDING_DEADLOCK,
                                 .cause = CAUSE_SELF,
                                 .inferred_from = OR("each worker submitted just before it blocked"),
+                                .unix_ms = 1741529159250,
                                 .pid = 100,
                                 .program = OR("thumbd"),
                                 .timeline = timeline,

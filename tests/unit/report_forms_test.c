@@ -70,6 +70,7 @@ Test(metrics, follow_an_episode_and_forget_a_process)
     assert_contains(text, "poolwatch_pool_stuck{pid=\"100\",program=\"thumbd\",pool=\"render\","
                           "id=\"1\",kind=\"deadlock\"} 1\n");
     assert_contains(text, "id=\"2\",state=\"blocked\"} 64\n");
+    assert_contains(text, "id=\"1\"} 3.400\n");
     cr_assert_eq(count_of_text(text, "\npoolwatch_pool_queued_tasks{"), 1, "unknown is not 0");
 
     metrics_note_recovery(metrics, &(struct recovery){.finding = finding});
@@ -93,7 +94,7 @@ Test(top, shows_rates_sites_and_a_pool_that_is_nearly_starved)
     top_note_overview(top, &overview, 5500);
 
     const char *text = WRITTEN(top_print(out, top));
-    assert_contains(text, "render             1       8      0        64     1,200");
+    assert_contains(text, "render             1       8      0        64     1,200    3.4 s");
     assert_contains(text, "nearly starved");
     assert_contains(text,
                     "32.0 s  handle_thumb (svc.c:20)\n"

@@ -51,6 +51,15 @@ Test(text, colours_only_on_request)
                     "\033[1;31mDEADLOCK\033[0m");
 }
 
+Test(text, gives_the_time_on_request_and_if_known)
+{
+    const struct text_style dated = {.dated = true};
+    struct finding *finding = example_finding();
+    assert_contains(WRITTEN(text_finding(out, finding, dated)), "found: 2025-03-09 14:05:59 UTC\n");
+    finding->unix_ms = 0;
+    assert_lacks(WRITTEN(text_finding(out, finding, dated)), "found:");
+}
+
 Test(text, folds_recursion)
 {
     const char *text =
@@ -91,6 +100,54 @@ Test(text, shortens_templates_but_not_operators)
     assert_contains(
         text_with_stack(STACK(USER("cache<std::map<int, std::vector<int> > >::operator<<", 1))),
         "> cache<>::operator<< ");
+}
+
+Test(text, shortens_lambdas_and_library_versions)
+{
+    const char *text = text_with_stack(
+        STACK(LIBRARY("g_cond_wait", "/lib/libglib-2.0.so.0.7400.6"),
+              USER("Site::Site(int)::{lambda(auto:1 const&)#3}::operator()<int>", 1)));
+    assert_contains(text, "libglib-2.0.so.0\n");
+    assert_contains(text, "> Site::Site::{lambda} ");
+}
+
+static bool blames_caller(const char *function, const char *caller)
+{
+    const char *text = text_with_stack(STACK(USER(function, 1), USER(caller, 2)));
+    assert_contains(text, "svc.c:1\n");
+    return strstr(text, "fix: at svc.c:2,");
+}
+
+Test(text, blames_the_caller_of_a_wrapper_around_a_wait)
+{
+    const char *const wrappers[] = {"pool_wait",
+                                    "sleep_ms",
+                                    "future_get",
+                                    "Future<Row>::get",
+                                    "TaskGroup.WaitAll",
+                                    "Latch::wait_for",
+                                    "ThreadPool::enqueue<main::{lambda}>"};
+    FOR_EACH(name, wrappers, COUNT_OF(wrappers))
+        cr_assert(blames_caller(*name, "render_page"), "%s", *name);
+    const char *const tasks[] = {"wait_for_child", "get_thumbnail", "Cache::get", "hash_join",
+                                 "onSubmit",       "clock",         "flush<Lock>"};
+    FOR_EACH(name, tasks, COUNT_OF(tasks))
+        cr_assert_not(blames_caller(*name, "render_page"), "%s", *name);
+    cr_assert_not(blames_caller("job_sleep", "worker_main"));
+    assert_contains(text_with_stack(STACK(USER("latch_wait", 1), USER("thread_join", 2),
+                                          USER("render_page", 3))),
+                    "> render_page");
+}
+
+Test(text, does_not_claim_a_wait_for_a_thread_that_it_cannot_see)
+{
+    struct finding *finding = example_finding();
+    finding->cause = CAUSE_THREAD;
+    finding->parties->next->role = ROLE_PARTNER;
+    assert_contains(text_of(finding), "are waiting on each other");
+    finding->parties->waiters->awaits = AWAITS_UNKNOWN;
+    assert_contains(text_of(finding), "is blocked, and no thread is left to wake it");
+    assert_lacks(text_of(finding), "held up by");
 }
 
 Test(text, fix_fits_the_wait_and_a_runtime_has_the_last_word)

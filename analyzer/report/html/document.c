@@ -5,6 +5,7 @@
 #include "report/fingerprint.h"
 #include "report/html/parts.h"
 #include "report/scratch.h"
+#include "report/words/blame.h"
 #include "report/words/census.h"
 #include "report/words/fix.h"
 #include "report/words/fold.h"
@@ -52,6 +53,7 @@ static void emit_diagnosis(const struct sheet *sheet, const struct finding *find
              say_source(arena, culprit));
     if (finding->kind != FINDING_HAZARD)
         emit_fact(sheet, "State", say_state(arena, finding->parties));
+    emit_fact(sheet, "Found", say_time(arena, finding->unix_ms));
     emit_fact(sheet, "Risk", say_risk(arena, finding));
     emit_fact(sheet, "Evidence", say_evidence(arena, finding));
     emit_caveats(sheet, "Caveat", finding->caveats);

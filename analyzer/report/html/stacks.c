@@ -1,6 +1,7 @@
 /* Each party's groups of threads, with their stacks and source lines. */
 #include "base/macros.h"
 #include "report/html/parts.h"
+#include "report/words/blame.h"
 #include "report/words/escape.h"
 #include "report/words/fold.h"
 #include "report/words/names.h"
@@ -57,7 +58,7 @@ static void emit_group(const struct sheet *sheet, const struct party *party,
     emit(sheet, "<div class=group><h4>%s %s <small>%s</small></h4><div class=split><div>",
          say_members(arena, party, waiters->count), say_wait(arena, waiters, past),
          say_tids(arena, waiters->tids, waiters->count));
-    const struct frame *culprit = stack_culprit(waiters->stack);
+    const struct frame *culprit = blamed_frame(waiters->stack);
     struct folded folded = fold_stack(arena, waiters->stack);
     emit_frames(sheet, folded);
     if (culprit && folded.count < waiters->stack->depth) {

@@ -3,6 +3,7 @@
 #include "report/json.h"
 #include "report/json/schema.h"
 #include "report/scratch.h"
+#include "report/words/blame.h"
 #include "report/words/escape.h"
 #include "report/words/fix.h"
 #include "report/words/sentences.h"

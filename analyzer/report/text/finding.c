@@ -64,10 +64,11 @@ static void print_cause(const struct page *page, const struct finding *finding)
                        say_origins(page->arena, cause, page->style.all ? SIZE_MAX : MOST_ORIGINS));
 }
 
-static void print_partner(const struct page *page, const struct party *party)
+static void print_partner(const struct page *page, const struct party *party, bool standstill)
 {
     const char *name = inked(page, INK_BOLD, say_party(page->arena, party));
-    const char *title = say_both(page->arena, "held up by", " ", name);
+    const char *title =
+        say_both(page->arena, standstill ? "also blocked," : "held up by", " ", name);
     if (party->is_pool)
         print_party(page, party, title, false);
     else
@@ -77,10 +78,7 @@ static void print_partner(const struct page *page, const struct party *party)
 
 static void print_victim(const struct page *page, const struct party *party)
 {
-    const char *text = say_party(page->arena, party);
-    if (party->waiters)
-        text = say_both(page->arena, text, ", ", say_waiters_briefly(page, party, party->waiters));
-    print_labelled(page, "also stuck", text);
+    print_labelled(page, "also stuck", say_party_briefly(page, party));
     if (page->style.all)
         print_waiters(page, party, SIZE_MAX, false);
 }
@@ -94,10 +92,12 @@ static void print_parties(const struct page *page, const struct finding *finding
             continue;
         if (role == ROLE_VICTIM && count == 0)
             fputc('\n', page->out);
-        if (count++ < limit)
-            (role == ROLE_PARTNER ? print_partner : print_victim)(page, party);
-        else
+        if (count++ >= limit)
             other_threads += MAX(party->blocked, 1);
+        else if (role == ROLE_PARTNER)
+            print_partner(page, party, is_standstill(finding));
+        else
+            print_victim(page, party);
     }
     if (count > limit)
         print_labelled(page, role == ROLE_PARTNER ? "also held up by" : "also stuck",
@@ -108,6 +108,8 @@ static void print_parties(const struct page *page, const struct finding *finding
 static void print_conclusion(const struct page *page, const struct finding *finding)
 {
     fputc('\n', page->out);
+    if (page->style.dated)
+        print_labelled(page, "found", say_time(page->arena, finding->unix_ms));
     print_labelled(page, "risk", say_risk(page->arena, finding));
     print_labelled(page, "evidence", say_evidence(page->arena, finding));
     size_t count = 0, limit = MAX(page->detail.parties, 1);
@@ -143,10 +145,7 @@ static void print_in_full(const struct page *page, const struct entry *entry)
 
 static void print_in_a_line(const struct page *page, const struct finding *finding)
 {
-    const struct party *cause = finding->parties;
-    const char *text = say_party(page->arena, cause);
-    if (cause->waiters)
-        text = say_both(page->arena, text, ", ", say_waiters_briefly(page, cause, cause->waiters));
+    const char *text = say_party_briefly(page, finding->parties);
     fprintf(page->out, "poolwatch: also %s: %s [%s]\n", say_kind_loudly(page, finding->kind), text,
             fingerprint_of(finding).text);
 }

@@ -30,6 +30,5 @@ void print_labelled(const struct page *page, const char *label, const char *text
 
 /* Up to `stacks` groups with their frames, more in a line each, and a count of the rest. */
 void print_waiters(const struct page *page, const struct party *party, size_t stacks, bool past);
-/* "64 workers wait for pool \"render\" in handle_thumb (svc.c:20)" */
-const char *say_waiters_briefly(const struct page *page, const struct party *party,
-                                const struct waiters *waiters);
+/* A party and what most of it waits for, in one line. */
+const char *say_party_briefly(const struct page *page, const struct party *party);

@@ -1,6 +1,7 @@
 /* Groups of threads and their stacks. */
 #include "base/macros.h"
 #include "report/text/page.h"
+#include "report/words/blame.h"
 #include "report/words/escape.h"
 #include "report/words/fold.h"
 #include "report/words/sentences.h"
@@ -72,15 +73,24 @@ static void print_tasks(const struct page *page, const struct waiters *waiters, 
         fprintf(page->out, "    and %s\n", say_count(page->arena, count - limit, "more such wait"));
 }
 
-const char *say_waiters_briefly(const struct page *page, const struct party *party,
-                                const struct waiters *waiters)
+static const char *say_briefly(struct arena *arena, const char *who, const struct waiters *waiters)
 {
-    struct arena *arena = page->arena;
-    const char *text = say_both(arena, say_members(arena, party, waiters->count), " ",
-                                say_wait(arena, waiters, false));
-    if (!stack_culprit(waiters->stack))
+    const char *text = say_both(arena, who, " ", say_wait(arena, waiters, false));
+    if (!blamed_frame(waiters->stack))
         return text;
     return say_both(arena, text, " in ", say_call_chain(arena, waiters->stack, CALLERS_IN_BRIEF));
+}
+
+const char *say_party_briefly(const struct page *page, const struct party *party)
+{
+    struct arena *arena = page->arena;
+    const struct waiters *waiters = party->waiters;
+    const char *who = say_party(arena, party);
+    if (!waiters)
+        return who;
+    if (party->is_pool || party->workers > 1)
+        who = say_both(arena, who, ", ", say_members(arena, party, waiters->count));
+    return say_briefly(arena, who, waiters);
 }
 
 static void print_group(const struct page *page, const struct party *party,
@@ -101,7 +111,8 @@ void print_waiters(const struct page *page, const struct party *party, size_t st
         if (index < stacks) {
             print_group(page, party, waiters, past);
         } else if (index - stacks < page->detail.briefs || (!other_stacks && !waiters->next)) {
-            fprintf(page->out, "  %s\n", say_waiters_briefly(page, party, waiters));
+            const char *who = say_members(page->arena, party, waiters->count);
+            fprintf(page->out, "  %s\n", say_briefly(page->arena, who, waiters));
         } else {
             other_threads += waiters->count;
             other_stacks++;

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "report/scratch.h"
+#include "report/words/blame.h"
 #include "report/words/census.h"
 #include "report/words/fold.h"
 #include "report/words/sentences.h"
@@ -83,7 +84,7 @@ static void note_sites(struct top *top, const struct overview *overview, int64_t
     const struct waiters *waiters;
     DL_FOREACH(overview->parties, party)
         DL_FOREACH(party->is_pool ? party->waiters : NULL, waiters)
-            if (waiters->activity == ACTIVITY_BLOCKED && stack_culprit(waiters->stack))
+            if (waiters->activity == ACTIVITY_BLOCKED && blamed_frame(waiters->stack))
                 note_waiters(top, party, waiters, elapsed_ms);
     HASH_SORT(top->sites, compare_sites);
     keep_sites(top, MOST_SITES);

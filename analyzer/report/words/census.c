@@ -1,6 +1,7 @@
 #include "report/words/census.h"
 
 #include "base/macros.h"
+#include "report/words/blame.h"
 #include "report/words/escape.h"
 #include "report/words/fold.h"
 #include "report/words/terms.h"
@@ -24,8 +25,7 @@ static const struct waiters *most_telling(const struct party *party)
 {
     const struct waiters *waiters, *best = NULL;
     DL_FOREACH(party->waiters, waiters) {
-        if (!stack_culprit(waiters->stack) ||
-            (party->is_pool && waiters->activity == ACTIVITY_IDLE))
+        if (!blamed_frame(waiters->stack) || (party->is_pool && waiters->activity == ACTIVITY_IDLE))
             continue;
         bool same = best && best->activity == waiters->activity;
         if (!best || (same ? waiters->count > best->count : waiters->activity == ACTIVITY_BLOCKED))

@@ -1,5 +1,7 @@
 #include "report/words/fix.h"
 
+#include "report/words/blame.h"
+#include "report/words/sentences.h"
 #include "report/words/terms.h"
 
 #include <utlist.h>
@@ -48,6 +50,9 @@ static const char *advice_for_blocking(const struct waiters *waiters)
 
 static const char *advice_for(const struct finding *finding, const struct waiters *waiters)
 {
+    if (is_standstill(finding))
+        return "if this waits for a task, continue in a callback or run the task inline; if for "
+               "another thread, keep that one from waiting for the pool";
     switch (finding->cause) {
     case CAUSE_SELF:
         return advice_for_own_pool(waiters);
@@ -87,7 +92,7 @@ const char *say_fix(struct arena *arena, const struct finding *finding)
         return "";
     const char *advice =
         waiters->advice ? say_prose(arena, waiters->advice) : advice_for(finding, waiters);
-    const struct frame *culprit = stack_culprit(waiters->stack);
+    const struct frame *culprit = blamed_frame(waiters->stack);
     const char *text = advice;
     if (culprit && !culprit->library)
         text = arena_printf(arena, "at %s, %s", say_place(arena, culprit), advice);

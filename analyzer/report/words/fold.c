@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
+#include "report/words/blame.h"
 #include "report/words/terms.h"
 
 #include <string.h>
@@ -41,7 +42,7 @@ static size_t count_telling(const struct frame *from, const struct frame *to)
 
 struct folded unfolded_stack(struct arena *arena, const struct stack *stack)
 {
-    const struct frame *culprit = stack_culprit(stack);
+    const struct frame *culprit = blamed_frame(stack);
     struct folded all = {.count = culprit ? stack->depth : 0};
     all.rows = ARENA_ARRAY(arena, struct row, all.count);
     for (size_t i = 0; i < all.count; i++)
@@ -135,7 +136,7 @@ const char *say_left_out(struct arena *arena, const struct row *row)
 
 const char *say_call_chain(struct arena *arena, const struct stack *stack, size_t callers)
 {
-    const struct frame *culprit = stack_culprit(stack);
+    const struct frame *culprit = blamed_frame(stack);
     const char *text = say_site(arena, stack);
     struct folded folded = fold_stack(arena, stack);
     FOR_EACH(row, folded.rows, folded.count)

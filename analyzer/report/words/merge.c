@@ -1,6 +1,7 @@
 /* Merges the groups of waiters that folding has made alike. */
 #include "base/hash.h"
 #include "base/macros.h"
+#include "report/words/blame.h"
 #include "report/words/fold.h"
 
 #include <stdlib.h>
@@ -29,7 +30,7 @@ static struct bin *bin_for(struct arena *arena, struct bin **bins, uint64_t key)
 
 static uint64_t hash_place(const struct waiters *waiters)
 {
-    const struct frame *culprit = stack_culprit(waiters->stack);
+    const struct frame *culprit = blamed_frame(waiters->stack);
     uint64_t hash = hash_number(hash_number(HASH_SEED, waiters->activity), waiters->wait);
     hash = hash_number(hash_number(hash, waiters->awaits), waiters->awaited_id);
     return culprit ? hash_frame(hash, culprit) : hash;

@@ -1,19 +1,12 @@
 #include "report/words/sentences.h"
 
+#include "report/words/blame.h"
 #include "report/words/names.h"
 #include "report/words/terms.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <utlist.h>
-
-const struct frame *finding_culprit(const struct finding *finding)
-{
-    const struct waiters *waiters;
-    DL_FOREACH(finding->parties->waiters, waiters)
-        if (stack_culprit(waiters->stack))
-            return stack_culprit(waiters->stack);
-    return NULL;
-}
 
 static const char *say_partners(struct arena *arena, const struct finding *finding,
                                 const char *unknown)
@@ -28,11 +21,22 @@ static const char *say_partners(struct arena *arena, const struct finding *findi
     return first ? say_party(arena, first) : unknown;
 }
 
+bool is_standstill(const struct finding *finding)
+{
+    const struct waiters *waiters;
+    DL_FOREACH(finding->parties->waiters, waiters)
+        if (waiters->awaits != AWAITS_UNKNOWN)
+            return false;
+    return finding->cause == CAUSE_THREAD;
+}
+
 const char *say_headline(struct arena *arena, const struct finding *finding)
 {
     const char *cause = say_party(arena, finding->parties);
     if (finding->kind == FINDING_HAZARD)
         return arena_printf(arena, "%s waited on itself, and a spare worker saved it", cause);
+    if (is_standstill(finding))
+        return arena_printf(arena, "%s is blocked, and no thread is left to wake it", cause);
 
     switch (finding->cause) {
     case CAUSE_GROWTH:
@@ -91,8 +95,9 @@ const char *say_risk(struct arena *arena, const struct finding *finding)
 
 const char *say_provenance(struct arena *arena, const struct party *party)
 {
-    const struct frame *creator = stack_culprit(party->created_at);
-    const char *library = party->library ? say_name(arena, party->library) : "";
+    const struct frame *creator = blamed_frame(party->created_at);
+    bool is_news = party->library && !(party->name && strstr(party->name, party->library));
+    const char *library = is_news ? say_name(arena, party->library) : "";
     if (!creator || creator->library)
         return library;
     return say_both(arena, library, ", ",
@@ -252,7 +257,7 @@ const char *say_task(struct arena *arena, const struct awaited_task *awaited, bo
     const char *text =
         arena_printf(arena, "%d %s for %s", awaited->waiter, past ? "waited" : "waits",
                      say_task_name(arena, &awaited->task));
-    const struct frame *submitter = stack_culprit(awaited->task.submitted_at);
+    const struct frame *submitter = blamed_frame(awaited->task.submitted_at);
     if (submitter)
         text = say_both(arena, text, ", submitted at ", say_place(arena, submitter));
     if (awaited->runner)

@@ -4,8 +4,9 @@
 
 #include "report/summary.h"
 
-/* The frame that the report blames; NULL if no stack is known. */
-const struct frame *finding_culprit(const struct finding *finding);
+/* No wait of the cause leads anywhere that can be seen, but every thread that could end one is
+ * blocked too. */
+bool is_standstill(const struct finding *finding);
 
 /* "pool \"render\" is waiting on itself" */
 const char *say_headline(struct arena *arena, const struct finding *finding);

@@ -1,10 +1,12 @@
 #include "report/words/terms.h"
 
+#include "report/words/blame.h"
 #include "report/words/escape.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     LONGEST_NAME = 64,
@@ -38,6 +40,15 @@ const char *say_duration(struct arena *arena, int64_t ms)
     if (minutes < 60)
         return arena_printf(arena, "%" PRId64 " min %" PRId64 " s", minutes, seconds % 60);
     return arena_printf(arena, "%" PRId64 " h %" PRId64 " min", minutes / 60, minutes % 60);
+}
+
+const char *say_time(struct arena *arena, int64_t unix_ms)
+{
+    char text[64];
+    struct tm utc;
+    bool known = unix_ms > 0 && gmtime_r(&(time_t){unix_ms / 1000}, &utc) &&
+                 strftime(text, sizeof text, "%F %T UTC", &utc);
+    return known ? arena_strdup(arena, text) : "";
 }
 
 const char *say_seconds(struct arena *arena, int64_t ms)
@@ -115,10 +126,35 @@ static const char *without_template_arguments(struct arena *arena, const char *n
     return depth ? name : shorter;
 }
 
+/* "Site::Site()::{lambda(auto:1 const&)#3}::operator()<int>" becomes "Site::Site::{lambda}". */
+static const char *with_plain_lambdas(struct arena *arena, const char *name)
+{
+    const char *call = strstr(name, "}::operator()");
+    if (!call)
+        return name;
+    const char *lambda = strstr(name, "::{lambda");
+    if (!lambda || lambda > call)
+        return name;
+    size_t length = lambda - name, parameters = strcspn(name, "(");
+    if (parameters && parameters < length && isalnum((unsigned char)name[parameters - 1]))
+        length = parameters;
+    return arena_printf(arena, "%.*s::{lambda}", (int)length, name);
+}
+
 static const char *say_file(struct arena *arena, const char *path)
 {
     const char *windows = strrchr(basename(path), '\\'); /* an assembly may be built there */
     return say_name(arena, windows ? windows + 1 : basename(path));
+}
+
+/* A library as it is linked to: "libglib-2.0.so.0", not "libglib-2.0.so.0.7400.6". */
+static const char *say_module(struct arena *arena, const char *path)
+{
+    const char *name = say_file(arena, path), *suffix = strstr(name, ".so.");
+    if (!suffix)
+        return name;
+    const char *major = suffix + strlen(".so.");
+    return arena_printf(arena, "%.*s", (int)(major + strcspn(major, ".") - name), name);
 }
 
 const char *say_function(struct arena *arena, const struct frame *frame)
@@ -130,6 +166,7 @@ const char *say_function(struct arena *arena, const struct frame *frame)
         return arena_printf(arena, "%s+%#" PRIx64, say_file(arena, frame->module), frame->offset);
     if (strlen(name) > LONGEST_TEMPLATE)
         name = without_template_arguments(arena, name);
+    name = with_plain_lambdas(arena, name);
     return clipped(arena, name, LONGEST_FUNCTION);
 }
 
@@ -143,7 +180,7 @@ const char *say_source(struct arena *arena, const struct frame *frame)
     if (!frame->module || !frame->function)
         return "";
     if (frame->library || !frame->offset)
-        return say_file(arena, frame->module);
+        return say_module(arena, frame->module);
     return arena_printf(arena, "%s+%#" PRIx64, say_file(arena, frame->module), frame->offset);
 }
 
@@ -155,7 +192,7 @@ const char *say_place(struct arena *arena, const struct frame *frame)
 
 const char *say_site(struct arena *arena, const struct stack *stack)
 {
-    const struct frame *frame = stack_culprit(stack);
+    const struct frame *frame = blamed_frame(stack);
     if (!frame)
         return "an unknown place";
     const char *function = say_function(arena, frame), *source = say_source(arena, frame);

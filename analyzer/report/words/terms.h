@@ -8,6 +8,8 @@ const char *say_count(struct arena *arena, uint64_t count, const char *noun);
 const char *say_number(struct arena *arena, uint64_t number);
 /* "250 ms", "2.0 s", "3 min 20 s" */
 const char *say_duration(struct arena *arena, int64_t ms);
+/* "2025-03-09 14:05:59 UTC"; "" if unknown */
+const char *say_time(struct arena *arena, int64_t unix_ms);
 /* "2.000", for machines */
 const char *say_seconds(struct arena *arena, int64_t ms);
 /* "30358-30365, 30370", and no more than fits a line */

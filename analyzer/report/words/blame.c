@@ -1,0 +1,82 @@
+/* Only names tell a wrapper from a task. In doubt the inner frame keeps the mark: its callers are
+ * shown below it anyway. */
+#include "report/words/blame.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+#include <utlist.h>
+
+enum { LONGEST_WORD = 24, MOST_WRAPPERS = 3 };
+
+/* Each list has a space on both sides of every word. */
+static const char waits[] = " wait await sleep msleep usleep lock acquire submit enqueue ";
+static const char waits_on_a_primitive[] = " get join result pop take push put post recv receive ";
+static const char primitives[] =
+    " future promise task thread queue channel chan pool threadpool executor ";
+static const char modifiers[] = " all any one for until timed timeout blocking sync done idle "
+                                "ns us ms s sec secs seconds millis ";
+static const char handlers[] = " on handle do ";
+static const char dispatchers[] = " worker work loop thread dispatch ";
+
+/* Takes the next word of an identifier in any style, as " word ". Skips template arguments. */
+static bool next_word(const char **name, char word[LONGEST_WORD])
+{
+    const char *at = *name;
+    for (int depth = 0; *at && (depth > 0 || !isalpha((unsigned char)*at)); at++)
+        depth += (*at == '<') - (*at == '>');
+    const char *start = at;
+    while (isalpha((unsigned char)*at) &&
+           !(at > start && isupper((unsigned char)*at) && islower((unsigned char)at[-1])))
+        at++;
+    *name = at;
+    snprintf(word, LONGEST_WORD, " %.*s ", (int)(at - start), start);
+    return at > start;
+}
+
+static bool is_wrapper(const struct frame *frame)
+{
+    bool ends_in_wait = false, names_primitive = false, is_handler = false;
+    char word[LONGEST_WORD];
+    for (const char *rest = frame->function ?: ""; next_word(&rest, word);) {
+        if (!strcasestr(modifiers, word))
+            ends_in_wait = strcasestr(waits, word) ||
+                           (names_primitive && strcasestr(waits_on_a_primitive, word));
+        names_primitive |= strcasestr(primitives, word) != NULL;
+        is_handler |= strcasestr(handlers, word) != NULL;
+    }
+    return ends_in_wait && !is_handler;
+}
+
+/* What a pool's own loop calls is a task, whatever its name. */
+static bool may_take_blame(const struct frame *caller)
+{
+    if (caller->library || !caller->function)
+        return false;
+    char word[LONGEST_WORD];
+    for (const char *rest = caller->function; next_word(&rest, word);)
+        if (strcasestr(dispatchers, word))
+            return is_wrapper(caller);
+    return true;
+}
+
+const struct frame *blamed_frame(const struct stack *stack)
+{
+    const struct frame *frame = stack_culprit(stack);
+    if (!frame || frame->library)
+        return frame;
+    const struct frame *outermost = &stack->frames[stack->depth - 1];
+    for (int skipped = 0; skipped < MOST_WRAPPERS && frame < outermost; skipped++, frame++)
+        if (!is_wrapper(frame) || !may_take_blame(frame + 1))
+            break;
+    return frame;
+}
+
+const struct frame *finding_culprit(const struct finding *finding)
+{
+    const struct waiters *waiters;
+    DL_FOREACH(finding->parties->waiters, waiters)
+        if (blamed_frame(waiters->stack))
+            return blamed_frame(waiters->stack);
+    return NULL;
+}
