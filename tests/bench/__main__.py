@@ -6,9 +6,10 @@ from pathlib import Path
 
 import commands
 import footprint
+import manual
 import overhead
 import servers
-from rig import Rig, adopt_watchers
+from rig import Rig, Table, adopt_watchers
 
 SECTIONS = {
     "pinned": overhead.one_core,
@@ -33,7 +34,9 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="all, by default")
     parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
     parser.add_argument("--rounds", type=int, default=7, help="of A-B-B-A (default 7)")
-    parser.add_argument("--quick", action="store_true", help="only see that it works")
+    purpose = parser.add_mutually_exclusive_group()
+    purpose.add_argument("--quick", action="store_true", help="only see that it works")
+    purpose.add_argument("--record", action="store_true", help="update docs/performance.md")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"no section {unknown.pop()}; choose from {', '.join(SECTIONS)}")
@@ -43,6 +46,8 @@ def main() -> None:
     for name in options.sections or SECTIONS:
         with tempfile.TemporaryDirectory(prefix="poolwatch-bench-") as scratch:
             SECTIONS[name](Rig(options.build.resolve(), Path(scratch), rounds, options.quick))
+        if options.record:
+            manual.record(Table.printed)
 
 
 main()

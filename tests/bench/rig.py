@@ -203,8 +203,11 @@ def goal(text: str, met: bool) -> str:
 class Table:
     """Markdown, a row at a time."""
 
+    printed: list["Table"] = []
+
     def __init__(self, title: str, **widths: int) -> None:
-        self.widths = list(widths.values())
+        self.title, self.text, self.widths = title, "", list(widths.values())
+        self.printed.append(self)
         print(f"\n### {title}\n")
         self.row(*(name.replace("_", " ") for name in widths))
         self.row(*("-" * width for width in self.widths))
@@ -212,7 +215,9 @@ class Table:
     def row(self, *cells: object) -> None:
         padded = [*cells, *[""] * len(self.widths)]
         texts = (str(cell).ljust(width) for cell, width in zip(padded, self.widths))
-        print("|", " | ".join(texts), "|", flush=True)
+        line = f"| {' | '.join(texts)} |"
+        self.text += f"{line}\n"
+        print(line, flush=True)
 
     def measure(self, name: str, cells: Callable[..., Sequence[object]], *arguments: object) -> None:
         try:

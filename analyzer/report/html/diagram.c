@@ -71,6 +71,15 @@ static bool leads_to(const struct diagram *diagram, const struct vertex *from,
     return false;
 }
 
+static bool is_awaited(const struct diagram *diagram, const struct vertex *queue)
+{
+    FOR_EACH(box, diagram->boxes, diagram->box_count)
+        FOR_EACH(row, box->rows, box->row_count)
+            if (row->awaited == queue)
+                return true;
+    return false;
+}
+
 static void mark_cycles(struct diagram *diagram)
 {
     FOR_EACH(box, diagram->boxes, diagram->box_count)
@@ -96,5 +105,8 @@ void diagram_init(struct diagram *diagram, const struct finding *finding)
     FOR_EACH(box, diagram->boxes, diagram->box_count)
         FOR_EACH(row, box->rows, box->row_count)
             row->awaited = find_awaited(diagram, row);
+    FOR_EACH(box, diagram->boxes, diagram->box_count)
+        box->has_queue = box->party->is_pool &&
+                         (box->party->role == ROLE_CAUSE || is_awaited(diagram, &box->queue));
     mark_cycles(diagram);
 }

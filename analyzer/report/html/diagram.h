@@ -31,6 +31,7 @@ struct box {
     const struct party *party;
     struct vertex queue, rows[MOST_ROWS];
     size_t row_count, other_threads;
+    bool has_queue; /* that is worth drawing */
     int y, height;
 };
 

@@ -51,7 +51,9 @@ static void emit_cells(const struct sheet *sheet, int x, int y, int64_t count, i
 static void emit_row(const struct sheet *sheet, const struct vertex *row, bool past)
 {
     struct arena *arena = sheet->arena;
-    const struct waiters *waiters = row->waiters;
+    struct waiters *waiters = ARENA_NEW(arena, struct waiters);
+    *waiters = *row->waiters;
+    waiters->detail = NULL; /* there is room for it beside the stack */
     emit(sheet, "<rect class=\"row %s\" x=%d y=%d width=%d height=%d rx=6 />", look_of(row),
          BOX_LEFT + 5, row->y, BOX_RIGHT - BOX_LEFT - 10, ROW_HEIGHT - 5);
     emit_text(sheet, "", BOX_LEFT + PADDING, row->y + 18,
@@ -93,8 +95,7 @@ static void emit_queue(const struct sheet *sheet, const struct vertex *queue, bo
         size = say_both(arena, say_count(arena, party->queued, "task"), " ", "waiting");
     emit(sheet, "<rect class=\"box %s\" x=%d y=%d width=%d height=%d rx=10 />", look_of(queue),
          QUEUE_LEFT, queue->y, QUEUE_RIGHT - QUEUE_LEFT, QUEUE_HEIGHT);
-    emit_text(sheet, "title", x, queue->y + 22,
-              arena_printf(arena, "queue of \"%s\"", say_name(arena, party->name)), QUEUE_ROOM - 4);
+    emit_text(sheet, "title", x, queue->y + 22, "its queue", QUEUE_ROOM);
     emit_text(sheet, "dim", x, queue->y + 40, size, QUEUE_ROOM);
     emit_cells(sheet, x, queue->y + 51, party->queued, party->queued, "backlog");
     if (party->origins)
@@ -139,7 +140,7 @@ static void emit_edges(const struct sheet *sheet, const struct box *box)
         if (row->awaited)
             emit_wait(sheet, row);
     int y = middle_of(&box->queue);
-    if (box->party->is_pool)
+    if (box->has_queue)
         emit_edge(sheet, &box->queue, (int[]){QUEUE_LEFT, y}, GAP_MIDDLE, (int[]){BOX_RIGHT, y});
 }
 
@@ -152,7 +153,7 @@ static void emit_labels(const struct sheet *sheet, const struct box *box)
             emit(sheet, "<text class=\"label %s\" x=%d y=%d>waits for</text>", look_of(row),
                  BOX_RIGHT + PADDING / 2, middle_of(row) + (rises ? 16 : -7));
         }
-    if (box->party->is_pool)
+    if (box->has_queue)
         emit(sheet, "<text class=\"label end %s\" x=%d y=%d>needs a free worker</text>",
              look_of(&box->queue), QUEUE_LEFT - PADDING / 2, middle_of(&box->queue) - 7);
 }
@@ -169,11 +170,11 @@ void html_graph(const struct sheet *sheet, const struct finding *finding)
          say_headline(sheet->arena, finding), WIDTH, diagram.height);
     FOR_EACH(box, diagram.boxes, diagram.box_count) {
         emit_box(sheet, box, past);
-        if (box->party->is_pool)
+        if (box->has_queue)
             emit_queue(sheet, &box->queue, past);
     }
-    FOR_EACH(box, diagram.boxes, diagram.box_count)
-        emit_edges(sheet, box);
+    for (size_t i = diagram.box_count; i-- > 0;) /* the cause's edges on top */
+        emit_edges(sheet, &diagram.boxes[i]);
     FOR_EACH(box, diagram.boxes, diagram.box_count)
         emit_labels(sheet, box);
     emit(sheet, "\n</svg></div>");
