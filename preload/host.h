@@ -10,6 +10,7 @@
 
 #include "record/x86_64.h"
 
+#include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
@@ -41,3 +42,25 @@
             (pointer) = (lookup); \
         pointer;                  \
     })
+
+/* Returns the mask that it replaces. */
+static inline uint64_t set_signal_mask(uint64_t mask)
+{
+    uint64_t old = 0;
+    SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, &old, sizeof mask);
+    return old;
+}
+
+static inline uint64_t block_signals(void)
+{
+    return set_signal_mask(UINT64_MAX);
+}
+
+/* strtoul() needs the locale, which a hook that runs before libc's start-up does not have. */
+static inline unsigned long parse_number(const char *text)
+{
+    unsigned long value = 0;
+    for (; *text >= '0' && *text <= '9'; text++)
+        value = value * 10 + (*text - '0');
+    return value;
+}

@@ -4,13 +4,37 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/pidfd.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
+
+/* The owner of a process's folder is its effective user, whether or not it is dumpable. */
+static bool is_ours(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    struct stat folder;
+    return stat(path, &folder) == 0 && folder.st_uid == geteuid();
+}
+
+/* The kernel goes by who writes, not by who opened, for its control files, which lie on file
+ * systems with no blocks, and when it clears a file's setuid bit. */
+bool may_write_for(pid_t pid, int fd)
+{
+    struct stat file;
+    struct statfs system;
+    if (fstat(fd, &file) != 0)
+        return false;
+    if (is_ours(pid) || S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode) || isatty(fd))
+        return true;
+    return S_ISREG(file.st_mode) && !(file.st_mode & (S_ISUID | S_ISGID)) &&
+           fstatfs(fd, &system) == 0 && system.f_blocks > 0;
+}
 
 /* Containers tend to forbid pidfd_getfd(), but their stderr is a pipe or a terminal, which can be
- * opened again. Only if the host has it open for writing: we may be root where it no longer is. */
+ * opened again. Only if the host has it open for writing. */
 static int reopen_stderr(pid_t pid)
 {
     char path[48];
@@ -20,8 +44,10 @@ static int reopen_stderr(pid_t pid)
     if (handle < 0 || lstat(path, &link) != 0 || !(link.st_mode & S_IWUSR) ||
         fstat(handle, &file) != 0)
         return -1;
-    /* The host may swap the descriptor between those calls, so root takes no chance on a file. */
-    if (!S_ISFIFO(file.st_mode) && geteuid() == 0 && link.st_uid != 0 && file.st_uid != link.st_uid)
+    /* The host may swap the descriptor between those calls, so for another user we open nothing
+     * that has a name: only a pipe. */
+    struct statfs system;
+    if (!is_ours(pid) && (fstatfs(handle, &system) != 0 || system.f_type != PIPEFS_MAGIC))
         return -1;
     snprintf(path, sizeof path, "/proc/self/fd/%d", handle);
     return open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
@@ -42,6 +68,8 @@ int borrow_stderr(pid_t pid, int pidfd)
 {
     if (!is_meant_for_messages(pid))
         return -1;
-    int fd = pidfd_getfd(pidfd, STDERR_FILENO, 0);
-    return fd >= 0 || errno == EBADF ? fd : reopen_stderr(pid);
+    SCOPED_FD int fd = pidfd_getfd(pidfd, STDERR_FILENO, 0);
+    if (fd < 0 && errno != EBADF)
+        fd = reopen_stderr(pid);
+    return may_write_for(pid, fd) ? take_fd(&fd) : -1;
 }

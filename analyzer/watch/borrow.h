@@ -1,8 +1,11 @@
-/* A side process holds a host's stderr only while it writes, or a pipe's reader would wait for it.
- */
+/* A side process holds a host's stderr only to write, or a pipe's reader would wait for it. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 /* A new descriptor, or -1. */
 int borrow_stderr(pid_t pid, int pidfd);
+
+/* Whether a write of ours to a descriptor of this host does no more than the host's own would. */
+bool may_write_for(pid_t pid, int fd);

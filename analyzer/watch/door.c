@@ -2,12 +2,27 @@
 
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "watch/borrow.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/random.h>
+#include <sys/vfs.h>
 
-enum { DEEPEST_TREE = 256 };
+enum { DEEPEST_TREE = 256, PARENT_FIELD = 4, START_TIME_FIELD = 22 };
+
+/* 0 if the process is gone. Fields are numbered as in proc(5). */
+static unsigned long stat_field(pid_t pid, int number)
+{
+    char path[32], stat[1024] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    const char *field = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
+    for (int at = 2; field && at < number; at++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoul(field, NULL, 10) : 0;
+}
 
 bool door_open(struct door *door, struct error *error)
 {
@@ -41,6 +56,7 @@ bool door_inherit(struct door *door, struct error *error)
         return fail(error, "only libpoolwatch.so starts a side process");
     memcpy(door->token, tree, TOKEN_LENGTH);
     door->root = (pid_t)strtol(tree + TOKEN_LENGTH + 1, NULL, 10);
+    door->root_began = door->root ? stat_field(door->root, START_TIME_FIELD) : 0;
     door->listener = SIDE_LISTENER_FD;
     fcntl(door->listener, F_SETFD, FD_CLOEXEC);
     unsetenv(TREE_VARIABLE);
@@ -58,20 +74,13 @@ int door_accept(struct door *door)
     return accept4(door->listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 }
 
-static pid_t parent_of(pid_t pid)
+/* Once the root has ended, its pid may be anybody's. */
+static bool descends_from_root(const struct door *door, pid_t pid)
 {
-    char path[32], stat[512] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    const char *after_name = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
-    return after_name ? (pid_t)strtol(after_name + strlen(") S"), NULL, 10) : 0;
-}
-
-static bool descends_from(pid_t pid, pid_t root)
-{
-    for (int depth = 0; depth < DEEPEST_TREE && pid > 0 && pid != root; depth++)
-        pid = parent_of(pid);
-    return root && pid == root;
+    for (int depth = 0; depth < DEEPEST_TREE && pid > 0 && pid != door->root; depth++)
+        pid = (pid_t)stat_field(pid, PARENT_FIELD);
+    return door->root_began && pid == door->root &&
+           stat_field(pid, START_TIME_FIELD) == door->root_began;
 }
 
 static void collect_fds(struct msghdr *header, struct visit *visit)
@@ -81,6 +90,23 @@ static void collect_fds(struct msghdr *header, struct visit *visit)
     const struct cmsghdr *control = CMSG_FIRSTHDR(header);
     if (control && control->cmsg_level == SOL_SOCKET && control->cmsg_type == SCM_RIGHTS)
         memcpy(visit->fds, CMSG_DATA(control), control->cmsg_len - CMSG_LEN(0));
+}
+
+/* A pipe in place of a file of /proc would hold the watcher up for good. */
+static bool is_of_proc(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
+static void vet_fds(struct visit *visit)
+{
+    for (int i = 0; i < MESSAGE_FDS; i++) {
+        bool fits = visit->kind == MESSAGE_FAREWELL ? may_write_for(visit->pid, visit->fds[i])
+                                                    : i == 0 || is_of_proc(visit->fds[i]);
+        if (!fits && visit->fds[i] >= 0)
+            close(take_fd(&visit->fds[i]));
+    }
 }
 
 enum hearing door_hear(const struct door *door, int connection, struct visit *visit)
@@ -102,7 +128,7 @@ enum hearing door_hear(const struct door *door, int connection, struct visit *vi
     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
     bool ours = size == sizeof message && peer.pid > 0 &&
                 (memcmp(message.token, door->token, TOKEN_LENGTH) == 0 ||
-                 descends_from(peer.pid, door->root));
+                 descends_from_root(door, peer.pid));
     if (!ours) {
         visit_deinit(visit);
         return HEARD_STRANGER;
@@ -110,6 +136,7 @@ enum hearing door_hear(const struct door *door, int connection, struct visit *vi
     visit->pid = peer.pid;
     visit->kind = message.kind == MESSAGE_FAREWELL ? MESSAGE_FAREWELL : MESSAGE_REGISTER;
     visit->compatible = message.version == RECORD_VERSION;
+    vet_fds(visit);
     return HEARD_HOST;
 }
 

@@ -10,6 +10,7 @@ struct door {
     int listener; /* -1 while it is closed */
     char token[TOKEN_LENGTH];
     pid_t root; /* its descendants need no token; 0 if all need it */
+    unsigned long root_began;
     char variable[128];
 };
 

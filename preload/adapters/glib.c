@@ -3,8 +3,8 @@
  * Only the pool's function is replaced. Task data and user data pass untouched, so sort functions
  * and g_thread_pool_move_to_front() work as before. */
 #include "adapters/adapter.h"
+#include "hooks/process.h"
 #include "hooks/squeeze.h"
-#include "hooks/threads.h"
 #include "record/described.h"
 
 typedef void task_function(void *data, void *user_data);

@@ -1,6 +1,6 @@
 /* The other end of poolwatch.h. */
+#include "hooks/process.h"
 #include "hooks/squeeze.h"
-#include "hooks/threads.h"
 #include "include/poolwatch.h"
 #include "record/described.h"
 

@@ -3,8 +3,8 @@
  * A future exists, and may be running, before the call that asks for it returns. So that call
  * leaves its facts with the thread, for refpool_promise() to pick up. */
 #include "adapters/adapter.h"
+#include "hooks/process.h"
 #include "hooks/squeeze.h"
-#include "hooks/threads.h"
 #include "record/described.h"
 
 #include <sys/param.h>

@@ -5,17 +5,24 @@
     WAIT_IN(call, event, (unsigned)fd, false, \
             count_take(slot, served) ? OUTCOME_SERVED : OUTCOME_FAILED)
 
-#define GIVE_IN(call, served)                       \
-    if (self)                                       \
-        note_ring(self, EVENT_WRITE, (unsigned)fd); \
-    WAIT_IN(call, EVENT_WRITE, (unsigned)fd, false, (served) ? OUTCOME_SERVED : OUTCOME_FAILED)
+/* Signal handlers write, and the wait that they have interrupted goes on afterwards. */
+#define GIVE_IN(call, served)                                         \
+    struct current_wait interrupted = wait_interrupted();             \
+    if (self)                                                         \
+        note_ring(self, EVENT_WRITE, (unsigned)fd);                   \
+    struct slot *slot = wait_begin(EVENT_WRITE, (unsigned)fd, false); \
+    __auto_type result = call;                                        \
+    wait_end(slot, (served) ? OUTCOME_SERVED : OUTCOME_FAILED);       \
+    if (UNLIKELY(interrupted.event))                                  \
+        slot->wait = interrupted;                                     \
+    return result
 
 #define READ_IN(call) TAKE_IN(call, EVENT_READ, result > 0)
 #define ACCEPT_IN(call) TAKE_IN(call, EVENT_ACCEPT, result >= 0)
 #define WRITE_IN(call) GIVE_IN(call, result > 0)
 
 /* With no descriptor to watch, these calls are sleeps. */
-#define POLL_IN(call, object, watches, timed)                          \
+#define WATCH_IN(call, object, watches, timed)                         \
     WAIT_IN(call, (watches) ? EVENT_POLL : EVENT_SLEEP, object, timed, \
             result > 0  ? OUTCOME_SERVED                               \
             : (watches) ? OUTCOME_TIMED_OUT                            \
@@ -106,38 +113,38 @@ EXPORT int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
 
 EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
 {
-    POLL_IN(REAL(poll)(fds, count, timeout), 0, count, timeout >= 0);
+    WATCH_IN(REAL(poll)(fds, count, timeout), 0, count, timeout >= 0);
 }
 
 EXPORT int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room)
 {
-    POLL_IN(REAL(__poll_chk)(fds, count, timeout, room), 0, count, timeout >= 0);
+    WATCH_IN(REAL(__poll_chk)(fds, count, timeout, room), 0, count, timeout >= 0);
 }
 
 EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
                  const sigset_t *mask)
 {
-    POLL_IN(REAL(ppoll)(fds, count, timeout, mask), 0, count, timeout != NULL);
+    WATCH_IN(REAL(ppoll)(fds, count, timeout, mask), 0, count, timeout != NULL);
 }
 
 EXPORT int select(int count, fd_set *reads, fd_set *writes, fd_set *errors, struct timeval *timeout)
 {
-    POLL_IN(REAL(select)(count, reads, writes, errors, timeout), 0, count, timeout != NULL);
+    WATCH_IN(REAL(select)(count, reads, writes, errors, timeout), 0, count, timeout != NULL);
 }
 
 EXPORT int pselect(int count, fd_set *reads, fd_set *writes, fd_set *errors,
                    const struct timespec *timeout, const sigset_t *mask)
 {
-    POLL_IN(REAL(pselect)(count, reads, writes, errors, timeout, mask), 0, count, timeout != NULL);
+    WATCH_IN(REAL(pselect)(count, reads, writes, errors, timeout, mask), 0, count, timeout != NULL);
 }
 
 EXPORT int epoll_wait(int fd, struct epoll_event *events, int count, int timeout)
 {
-    POLL_IN(REAL(epoll_wait)(fd, events, count, timeout), (unsigned)fd, true, timeout >= 0);
+    WATCH_IN(REAL(epoll_wait)(fd, events, count, timeout), (unsigned)fd, true, timeout >= 0);
 }
 
 EXPORT int epoll_pwait(int fd, struct epoll_event *events, int count, int timeout,
                        const sigset_t *mask)
 {
-    POLL_IN(REAL(epoll_pwait)(fd, events, count, timeout, mask), (unsigned)fd, true, timeout >= 0);
+    WATCH_IN(REAL(epoll_pwait)(fd, events, count, timeout, mask), (unsigned)fd, true, timeout >= 0);
 }

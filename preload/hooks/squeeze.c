@@ -11,10 +11,7 @@ static int cap(void)
     static int known = -1;
     if (known < 0 && environ) {
         const char *text = secure_getenv("POOLWATCH_SQUEEZE");
-        int value = 0;
-        for (; text && *text >= '0' && *text <= '9' && value < CPU_SETSIZE; text++)
-            value = value * 10 + (*text - '0');
-        known = value;
+        known = text ? (int)MIN(parse_number(text), INT32_MAX) : 0;
     }
     return MAX(known, 0);
 }
@@ -37,12 +34,21 @@ EXPORT int get_nprocs(void)
     return squeezed(REAL(get_nprocs)());
 }
 
-EXPORT int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus)
+static int squeeze_set(int failure, size_t size, cpu_set_t *cpus)
 {
-    int failure = REAL(sched_getaffinity)(pid, size, cpus);
     int kept = 0;
     for (size_t cpu = 0; !failure && cap() && cpu < size * NBBY; cpu++)
         if (CPU_ISSET_S(cpu, size, cpus) && ++kept > cap())
             CPU_CLR_S(cpu, size, cpus);
     return failure;
+}
+
+EXPORT int sched_getaffinity(pid_t pid, size_t size, cpu_set_t *cpus)
+{
+    return squeeze_set(REAL(sched_getaffinity)(pid, size, cpus), size, cpus);
+}
+
+EXPORT int pthread_getaffinity_np(pthread_t thread, size_t size, cpu_set_t *cpus)
+{
+    return squeeze_set(REAL(pthread_getaffinity_np)(thread, size, cpus), size, cpus);
 }

@@ -1,5 +1,6 @@
-/* syscall() and prctl(): futexes, on which C++, Rust and GLib build their waits, and the two ways
- * in which a program puts itself in a seccomp sandbox. */
+/* syscall() and prctl(): futexes, on which C++, Rust and GLib build their waits, and the calls
+ * by which a program puts itself in a sandbox. */
+#include "hooks/process.h"
 #include "hooks/wait_hook.h"
 #include "watcher/enrol.h"
 
@@ -35,6 +36,24 @@ INLINE enum outcome futex_outcome(struct slot *slot, long result, long expected)
     return outcome_by_errno(served);
 }
 
+/* Programs probe for seccomp with calls that must fail: with no filter, or with senseless flags. */
+static void note_seccomp(unsigned operation, unsigned flags, long filter)
+{
+    if (operation == SECCOMP_SET_MODE_FILTER ? filter
+                                             : operation == SECCOMP_SET_MODE_STRICT && !flags)
+        before_sandbox();
+}
+
+static void note_prctl(int option, long value, long filter)
+{
+    if (option == PR_SET_SECCOMP && (filter || value == SECCOMP_MODE_STRICT))
+        before_sandbox();
+    if (option == PR_SET_DUMPABLE && !value)
+        before_confinement();
+    if (option == PR_SET_PTRACER)
+        enrol_leave_ptracer();
+}
+
 long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
 {
     int operation = number == SYS_futex ? (int)b & FUTEX_CMD_MASK : -1;
@@ -44,16 +63,15 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
     }
     if ((operation == FUTEX_WAKE || operation == FUTEX_WAKE_BITSET) && self)
         note_ring(self, EVENT_FUTEX_WAIT, a);
-    if ((number == SYS_seccomp && (unsigned)a <= SECCOMP_SET_MODE_FILTER && (c || !a)) ||
-        (number == SYS_prctl && (int)a == PR_SET_SECCOMP))
-        enrol_note_sandbox();
+    if (UNLIKELY(number == SYS_seccomp))
+        note_seccomp(a, b, c);
+    if (UNLIKELY(number == SYS_prctl))
+        note_prctl(a, b, c);
     return pass_on(number, a, b, c, d, e, f);
 }
 
 int prctl_hook(int option, long a, long b, long c, long d)
 {
-    /* A filter of NULL only probes for support. */
-    if (option == PR_SET_SECCOMP && (b || a == SECCOMP_MODE_STRICT))
-        enrol_note_sandbox();
+    note_prctl(option, a, b);
     return (int)pass_on(SYS_prctl, option, a, b, c, d, 0);
 }

@@ -38,8 +38,8 @@ static bool is_due(uint32_t *count, uint32_t always)
 static struct latch *claim_latch(const struct slot *slot, uintptr_t frame)
 {
     /* On a fiber's stack there is no telling how much can be read. */
-    uintptr_t depth = slot->stack_base - frame;
-    if (!record || depth > stack_reach)
+    uintptr_t depth = own_stack.base - frame;
+    if (!record || depth > own_stack.reach)
         return NULL;
     for (int i = 0; i < RECORD_LATCHES; i++) {
         if (!CLAIM(record->header.latch_states[i], LATCH_FREE, LATCH_FILLING))

@@ -1,5 +1,6 @@
 #include "record/slots.h"
 
+#include <pthread.h>
 #include <string.h>
 
 /* The slot of an ended thread rests for so many ticks of the record's clock, so that the watcher
@@ -7,10 +8,19 @@
 enum { REST_TICKS = 128, SPARE_SLOTS = 2 * REST_TICKS };
 
 THREAD_LOCAL struct slot *self;
-THREAD_LOCAL size_t stack_reach;
+THREAD_LOCAL struct stack_span own_stack;
 
 static struct slot alone;
 static uint32_t taken, cursor;
+static pthread_key_t exit_key;
+
+int own_tid(void)
+{
+    /* The kernel's name for a thread's clock is its inverted id, above three bits of type. */
+    clockid_t clock = 0;
+    pthread_getcpuclockid(pthread_self(), &clock);
+    return ~(clock >> 3);
+}
 
 static void clear_counts(struct slot *slot)
 {
@@ -24,12 +34,11 @@ static void clear_sites(struct slot *slot)
         slot->sites[__builtin_ctzll(used)] = (struct site){0};
 }
 
-void slots_begin_alone(uintptr_t stack_base, size_t reach)
+void slots_begin_alone(struct stack_span stack)
 {
     clear_sites(&alone);
     clear_counts(&alone);
-    alone.stack_base = stack_base;
-    stack_reach = reach;
+    own_stack = stack;
     taken = cursor = 0;
     self = &alone;
 }
@@ -44,8 +53,8 @@ static bool claim(struct slot *slot, bool desperate)
 
 static struct slot *find_room(void)
 {
-    uint32_t count = record_provide_slots(INCREMENT(taken) + SPARE_SLOTS);
-    for (uint32_t tries = 0; tries < 2 * count; tries++) {
+    uint32_t needed = INCREMENT(taken), count = record_provide_slots(needed + SPARE_SLOTS);
+    for (uint32_t tries = 0; needed <= count && tries < 2 * count; tries++) {
         uint32_t index = (INCREMENT(cursor) - 1) % count;
         if (!claim(&record->slots[index], tries >= count))
             continue;
@@ -85,19 +94,22 @@ void slot_cancel(struct slot *slot)
     release(slot, SLOT_FREE);
 }
 
-void slot_enter(struct slot *slot, uintptr_t stack_base, size_t reach)
+void slot_enter(struct slot *slot, struct stack_span stack)
 {
-    slot->tid = (int32_t)SYSCALL(gettid);
-    slot->stack_base = stack_base;
+    slot->tid = own_tid();
+    slot->stack_base = stack.base;
     slot->tenancy++;
     STORE(slot->state, SLOT_LIVE);
     STORE(slot->seq, slot->seq + 1);
-    stack_reach = reach;
+    own_stack = stack;
     self = slot;
+    pthread_setspecific(exit_key, &exit_key);
 }
 
-void slot_leave(void)
+/* A key's destructor runs however the thread ends: by return, pthread_exit() or cancellation. */
+static void leave(void *unused)
 {
+    (void)unused;
     struct slot *slot = self;
     self = NULL;
     if (!slot || slot == &alone)
@@ -108,12 +120,19 @@ void slot_leave(void)
     INCREMENT(slot->seq); /* by now the slot may have a new tenant */
 }
 
+bool slots_prepare(void)
+{
+    static bool has_key;
+    has_key = has_key || pthread_key_create(&exit_key, leave) == 0;
+    return has_key;
+}
+
 void slots_move_in(void)
 {
     struct slot *slot = self == &alone ? slot_reserve(0, 0) : NULL;
     if (!slot)
         return;
-    memcpy(slot, &alone, offsetof(struct slot, state));
-    memcpy(slot->sites, alone.sites, sizeof slot->sites);
-    slot_enter(slot, alone.stack_base, stack_reach);
+    raw_copy(slot, &alone, offsetof(struct slot, state));
+    raw_copy(slot->sites, alone.sites, sizeof slot->sites);
+    slot_enter(slot, own_stack);
 }

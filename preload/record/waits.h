@@ -38,6 +38,17 @@ INLINE void wait_end(struct slot *slot, enum outcome outcome)
     STORE(slot->seq, slot->seq + 1);
 }
 
+/* In a signal handler, the wait that the thread is in. One that longjmp() has left is marked too,
+ * but as a rule has no room for the kernel's signal frame below it. */
+INLINE struct current_wait wait_interrupted(void)
+{
+    enum { SIGNAL_FRAME_BYTES = 1024 };
+    const struct slot *slot = self;
+    if (slot && UNLIKELY(slot->wait.event) && slot->wait.frame - FRAME() > SIGNAL_FRAME_BYTES)
+        return slot->wait;
+    return (struct current_wait){0};
+}
+
 /* A condvar wait also counts on the lock of its mutex: a worker that waits there is idle. */
 void wait_with_mutex(struct slot *slot, const void *condvar, const void *mutex);
 void wait_with_mutex_end(struct slot *slot, bool timed_out);

@@ -31,7 +31,7 @@ static inline long raw_clone(long flags, void *stack_top, void (*function)(void 
     return result;
 }
 
-/* memcpy(), unseen by ASan, to which a whole stack is an overflow. */
+/* memcpy(), unseen by sanitizers, to which a whole stack is an overflow and a slot a race. */
 static inline void raw_copy(void *to, const void *from, size_t size)
 {
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");

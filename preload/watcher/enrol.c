@@ -2,35 +2,22 @@
 
 #include "record/record.h"
 #include "watcher/launch.h"
+#include "watcher/say.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/prctl.h>
 #include <poll.h>
-#include <stdio.h>
 #include <unistd.h>
 
 enum { FAREWELL_MS = 2000, ELECTIONS = 20, ELECTION_PAUSE_MS = 1 };
 
 static struct rendezvous watcher;
-static bool sandboxed;
+static bool host_has_ptracer;
 
-void enrol_note_sandbox(void)
+void enrol_leave_ptracer(void)
 {
-    sandboxed = true;
-}
-
-/* Only where it can neither block the host, nor raise SIGPIPE, nor land in one of its files. */
-static void say(const char *what, long failure)
-{
-    struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
-    if (SYSCALL(fcntl, STDERR_FILENO, F_GETFD) != 0 || SYSCALL(poll, &output, 1, 0) != 1 ||
-        output.revents != POLLOUT)
-        return;
-    char line[256];
-    int length = snprintf(line, sizeof line, "poolwatch: not watching pid %ld: %s: %s\n",
-                          SYSCALL(getpid), what, strerrordesc_np((int)-failure));
-    SYSCALL(write, STDERR_FILENO, line, MIN((size_t)length, sizeof line - 1));
+    host_has_ptracer = true;
 }
 
 static long open_socket(void)
@@ -78,7 +65,7 @@ static long send_message(long connection, enum message_kind kind, const int *fds
     return MIN(SYSCALL(sendmsg, connection, &header, MSG_NOSIGNAL), 0);
 }
 
-/* Whoever binds the name starts the watcher. Returns its pid, 0 if not known, or -errno. */
+/* Whoever binds the name starts the watcher. Returns its pid, or -errno. */
 static long stand_for_election(long *connection)
 {
     struct sockaddr_un address;
@@ -104,9 +91,19 @@ static long stand_for_election(long *connection)
 
 static long call_side_process(void)
 {
-    tree_side_process(&watcher);
+    /* A fork keeps its parent's watcher, though it may have lost sight of the tree's root. */
+    static struct rendezvous side_process;
+    if (!*side_process.name)
+        tree_side_process(&side_process, false);
+    watcher = side_process;
     pid_t pid = 0;
     long connection = call_watcher(&pid);
+    if (connection == -EPERM) {
+        tree_side_process(&watcher, true);
+        connection = call_watcher(&pid);
+    }
+    if (connection == -ECONNREFUSED && !watcher.may_launch)
+        return -ENOTSUP;
     for (int round = 0; round < ELECTIONS && connection == -ECONNREFUSED; round++) {
         pid = (pid_t)stand_for_election(&connection);
         if (connection == -EADDRINUSE) {
@@ -115,7 +112,7 @@ static long call_side_process(void)
         }
     }
     /* Under Yama, only an ancestor may see our system calls without this. */
-    if (connection >= 0 && pid > 0)
+    if (connection >= 0 && pid > 0 && !host_has_ptracer)
         SYSCALL(prctl, PR_SET_PTRACER, pid);
     return connection;
 }
@@ -138,15 +135,9 @@ static long register_record(long connection, int memfd)
 
 bool enrol(void)
 {
-    static const char in_sandbox[] =
-        "poolwatch: not watching a process that made its first thread in a seccomp sandbox\n";
-    if (sandboxed) {
-        SYSCALL(write, STDERR_FILENO, in_sandbox, sizeof in_sandbox - 1);
-        return false;
-    }
     int memfd = record_create();
     if (memfd < 0) {
-        say("cannot create its record", memfd);
+        say_unwatched("cannot create its record", memfd);
         return false;
     }
     long connection = tree_invitation(&watcher) ? call_watcher(&(pid_t){0}) : -ECONNREFUSED;
@@ -155,15 +146,18 @@ bool enrol(void)
     long failure = connection < 0 ? connection : register_record(connection, memfd);
     SYSCALL(close, memfd);
     if (failure == -ENOENT)
-        say("cannot find the poolwatch command from the library, through /proc", failure);
+        say_unwatched("cannot find the poolwatch command from the library, through /proc", failure);
+    else if (failure == -ENOTSUP)
+        say_unwatched("cannot start the watcher from within its sandbox; use `poolwatch run`",
+                      failure);
     else if (failure)
-        say("cannot start or reach the watcher", failure);
+        say_unwatched("cannot start or reach the watcher", failure);
     return true;
 }
 
 void enrol_farewell(void)
 {
-    long connection = sandboxed ? -EPERM : call_watcher(&(pid_t){0});
+    long connection = call_watcher(&(pid_t){0});
     if (connection < 0)
         return;
     bool has_stderr = SYSCALL(fcntl, STDERR_FILENO, F_GETFD) == 0;

@@ -10,5 +10,5 @@ bool enrol(void);
 /* At exit: gives the watcher our stderr, and a moment to report the last hazards on it. */
 void enrol_farewell(void);
 
-/* The host is about to filter its system calls, and may be killed for any that we make. */
-void enrol_note_sandbox(void);
+/* The host has said who may trace it. There can be only one, so the watcher is not named. */
+void enrol_leave_ptracer(void);

@@ -1,22 +1,32 @@
 /* The host clones a go-between with no exit signal, which wait() does not report. That starts the
- * watcher and ends, leaving it an orphan. Both share the host's memory, thread storage included,
- * and so call nothing in libc. */
+ * watcher and ends, leaving it an orphan. Both may share the host's memory, thread storage
+ * included, and so call nothing in libc. */
 #include "watcher/launch.h"
 
 #include "host.h"
+#include "watcher/modules.h"
+#include "watcher/procfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <linux/prctl.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STACK_BYTES = 16 * 1024, MOST_VARIABLES = 32, SIGNALS = 64, OLD_KERNEL_FDS = 4096 };
+enum {
+    STACK_BYTES = 16 * 1024,
+    MOST_VARIABLES = 32,
+    SIGNALS = 64,
+    OLD_KERNEL_FDS = 4096,
+    PATIENCE_S = 2
+};
 
 struct plan {
     char stacks[2][STACK_BYTES];
@@ -26,6 +36,7 @@ struct plan {
     int listener;
     bool lingers;
     volatile long pid, failure;
+    uint32_t done; /* the go-between holds nothing of the host's any more */
 };
 
 static void close_from(int first)
@@ -51,14 +62,17 @@ static void arrange_descriptors(int listener)
 static void become_watcher(void *argument)
 {
     static const struct raw_sigaction default_action;
-    static const uint64_t no_signals;
     static const char *const arguments[] = {"poolwatch", "watch", NULL};
     struct plan *plan = argument;
     SYSCALL(setsid);
     arrange_descriptors(plan->listener);
     for (int signal = 1; signal <= SIGNALS; signal++)
-        SYSCALL(rt_sigaction, signal, &default_action, NULL, sizeof no_signals);
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &no_signals, NULL, sizeof no_signals);
+        SYSCALL(rt_sigaction, signal, &default_action, NULL, sizeof default_action.mask);
+    set_signal_mask(0);
+    /* With a real-time policy, a look could keep the host off its processor. */
+    long policy = SYSCALL(sched_getscheduler, 0);
+    if (policy == SCHED_FIFO || policy == SCHED_RR)
+        SYSCALL(sched_setscheduler, 0, SCHED_OTHER, &(struct sched_param){0});
     plan->failure = SYSCALL(execve, plan->program, arguments, plan->environment);
     SYSCALL(exit, 1);
 }
@@ -69,11 +83,17 @@ static void go_between(void *argument)
     long pid = raw_clone(CLONE_VM | CLONE_VFORK | SIGCHLD, plan->stacks[1] + STACK_BYTES,
                          become_watcher, plan);
     plan->pid = pid;
-    if (pid > 0 && (plan->failure || plan->lingers)) {
+    /* A watcher that has ended already did not get as far as its program, or not far into it. */
+    if (pid > 0 && SYSCALL(wait4, pid, NULL, plan->failure ? 0 : WNOHANG, NULL) == pid)
+        plan->failure = plan->failure ?: -ECHILD;
+    if (plan->lingers) {
         close_from(0);
         SYSCALL(chdir, "/");
+        SYSCALL(setsid);
         SYSCALL(prctl, PR_SET_NAME, "poolwatch");
-        SYSCALL(wait4, pid, NULL, __WALL, NULL);
+        STORE(plan->done, true);
+        SYSCALL(futex, &plan->done, FUTEX_WAKE, 1);
+        SYSCALL(wait4, -1, NULL, 0, NULL);
     }
     SYSCALL(exit, 0);
 }
@@ -84,7 +104,7 @@ static bool find_program(char program[PATH_MAX])
     enum { LONGEST_SUFFIX = 32 };
     /* By way of a descriptor, to see through symbolic links. */
     char link[32];
-    long fd = SYSCALL(openat, AT_FDCWD, tree_library(), O_PATH | O_CLOEXEC);
+    long fd = SYSCALL(openat, AT_FDCWD, modules_own_path(), O_PATH | O_CLOEXEC);
     snprintf(link, sizeof link, "/proc/self/fd/%ld", fd);
     long length = SYSCALL(readlinkat, AT_FDCWD, link, program, PATH_MAX - LONGEST_SUFFIX);
     SYSCALL(close, fd);
@@ -119,20 +139,25 @@ static long carry_out(struct plan *plan)
     /* An orphan would come back to this host, so there the go-between stays on as the parent. It
      * then gets memory of its own, or a host that drops root could take it over. */
     plan->lingers = adopts_orphans();
-    uint64_t all = UINT64_MAX, mask;
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
-    long child =
-        raw_clone(plan->lingers ? 0 : CLONE_VM, plan->stacks[0] + STACK_BYTES, go_between, plan);
-    if (child > 0 && !plan->lingers)
+    /* Valgrind aborts at a clone that shares memory alone. */
+    bool shares = !plan->lingers && !strstr(getenv("LD_PRELOAD") ?: "", "vgpreload");
+    uint64_t mask = block_signals();
+    long child = raw_clone(CLONE_UNTRACED | (shares ? CLONE_VM : 0), plan->stacks[0] + STACK_BYTES,
+                           go_between, plan);
+    if (child > 0 && plan->lingers)
+        SYSCALL(futex, &plan->done, FUTEX_WAIT, false, &(struct timespec){.tv_sec = PATIENCE_S});
+    if (child > 0 && (!plan->lingers || plan->failure))
         SYSCALL(wait4, child, NULL, __WCLONE, NULL);
-    SYSCALL(rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+    set_signal_mask(mask);
     return child < 0 ? child : plan->failure ? plan->failure : plan->pid;
 }
 
 long launch_side_process(int listener, const struct rendezvous *rendezvous)
 {
+    if (children_get_other_pids())
+        return -ENOTSUP;
     long address = SYSCALL(mmap, NULL, sizeof(struct plan), PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                           MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (address < 0)
         return address;
     struct plan *plan = (struct plan *)address;

@@ -3,5 +3,5 @@
 
 #include "watcher/tree.h"
 
-/* The side process takes over `listener`. Returns its pid, 0 if that is not known, or -errno. */
+/* The side process takes over `listener`. Returns its pid, or -errno. */
 long launch_side_process(int listener, const struct rendezvous *rendezvous);

@@ -1,24 +1,21 @@
 #include "watcher/tree.h"
 
 #include "host.h"
+#include "watcher/procfs.h"
 
-#include <dlfcn.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-enum { DEEPEST_TREE = 64, MOST_VARIABLES = 24, PARENT_FIELD = 4, START_TIME_FIELD = 22 };
+enum { DEEPEST_TREE = 64, MOST_VARIABLES = 24 };
 
 static int first_pid;
 static uid_t first_user;
+static unsigned long first_filters;
 static struct {
     uint8_t token[TOKEN_LENGTH / 2];
     uint64_t name;
 } secret;
-static char library[PATH_MAX];
 
 /* Copies, because servers overwrite their environment with a title for ps(1). */
 static char variable_text[16 * 1024];
@@ -59,37 +56,28 @@ static const char *variable(const char *prefix)
     return "";
 }
 
-/* The host may change directory before it makes a thread. */
-static void keep_library_path(void)
+void tree_begin(int pid)
 {
-    Dl_info info;
-    if (!dladdr(library, &info))
-        return;
-    long length = *info.dli_fname == '/' ? 0 : SYSCALL(getcwd, library, sizeof library);
-    if (length < 0 || length + strlen(info.dli_fname) >= sizeof library)
-        return;
-    if (length)
-        library[length - 1] = '/';
-    strcpy(library + length, info.dli_fname);
-}
-
-void tree_begin(void)
-{
-    first_pid = (int)SYSCALL(getpid);
+    first_pid = pid;
+    first_filters = seccomp_filters_of(0);
     first_user = SYSCALL(geteuid);
     SYSCALL(getrandom, &secret, sizeof secret, GRND_NONBLOCK);
     keep_environment();
-    keep_library_path();
-}
-
-const char *tree_library(void)
-{
-    return library;
 }
 
 const char *const *tree_environment(void)
 {
     return variables;
+}
+
+uid_t tree_first_user(void)
+{
+    return first_user;
+}
+
+bool tree_has_new_filter(void)
+{
+    return seccomp_filters_of(0) > first_filters;
 }
 
 bool tree_trusts(uid_t user)
@@ -107,61 +95,22 @@ bool tree_invitation(struct rendezvous *rendezvous)
     return true;
 }
 
-static long open_proc(int pid, const char *file)
-{
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, file);
-    return SYSCALL(openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-}
-
-/* 0 if the process is gone. Fields are numbered as in proc(5). */
-static unsigned long stat_field(int pid, int number)
-{
-    char stat[1024] = "";
-    long fd = open_proc(pid, "stat");
-    if (fd < 0)
-        return 0;
-    SYSCALL(read, fd, stat, sizeof stat - 1);
-    SYSCALL(close, fd);
-    const char *field = strrchr(stat, ')');
-    for (int at = 2; field && at < number; at++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoul(field, NULL, 10) : 0;
-}
-
-static bool is_preloaded(int pid)
-{
-    static const char mark[] = "libpoolwatch.so";
-    enum { OVERLAP = sizeof mark - 1 };
-    char chunk[2048] = "";
-    long fd = open_proc(pid, "environ"), got;
-    bool found = false;
-    while (fd >= 0 && !found &&
-           (got = SYSCALL(read, fd, chunk + OVERLAP, sizeof chunk - OVERLAP)) > 0) {
-        found = memmem(chunk, OVERLAP + got, mark, OVERLAP) != NULL;
-        memmove(chunk, chunk + got, OVERLAP);
-    }
-    if (fd >= 0)
-        SYSCALL(close, fd);
-    return found;
-}
-
-void tree_side_process(struct rendezvous *rendezvous)
+void tree_side_process(struct rendezvous *rendezvous, bool in_secret)
 {
     int root = first_pid;
     for (int depth = 0; depth < DEEPEST_TREE; depth++) {
-        int parent = (int)stat_field(root, PARENT_FIELD);
-        if (!parent || !is_preloaded(parent))
+        int parent = parent_of(root);
+        if (!parent || !environment_holds(parent, "libpoolwatch.so"))
             break;
         root = parent;
     }
     /* A daemon has lost its root, and with it any relatives but those forked from that root. */
-    uint64_t identity = stat_field(root, START_TIME_FIELD);
-    identity = identity ? identity : secret.name;
+    uint64_t began = start_time_of(root), identity = began && !in_secret ? began : secret.name;
     for (const char *option = variable("POOLWATCH_OPTIONS="); *option; option++)
         identity = identity * 131 + (uint8_t)*option;
 
-    rendezvous->root = root;
+    rendezvous->root = began ? root : 0;
+    rendezvous->may_launch = !began || first_filters <= seccomp_filters_of(root);
     spell_token(rendezvous->token, secret.token);
     snprintf(rendezvous->name, sizeof rendezvous->name, "poolwatch.%d.%u.%lx", root, first_user,
              identity);

@@ -8,20 +8,24 @@
 struct rendezvous {
     char name[sizeof((struct sockaddr_un *)0)->sun_path];
     char token[TOKEN_LENGTH];
-    int root; /* the pid of the tree's first preloaded process */
+    int root;        /* the pid of the tree's first preloaded process, or 0 if that is gone */
+    bool may_launch; /* not under a seccomp filter that was added within the tree */
 };
 
 /* At load, so that every process forked from this one shares what it sets up. */
-void tree_begin(void);
+void tree_begin(int pid);
 
 /* The watcher that `poolwatch run` or `check` has named, if any. */
 bool tree_invitation(struct rendezvous *rendezvous);
-/* The tree's side process, whether or not it is running. */
-void tree_side_process(struct rendezvous *rendezvous);
+/* The tree's side process, whether or not it is running. Its secret name is for when another
+ * user has taken the usual one, and is known only to forks. */
+void tree_side_process(struct rendezvous *rendezvous, bool in_secret);
 
-/* The path that this library was loaded from. */
-const char *tree_library(void);
 /* The variables that a side process gets, as they were at load; NULL-terminated. */
 const char *const *tree_environment(void);
+/* The effective user at load. */
+uid_t tree_first_user(void);
+/* Whether a seccomp filter has come since then, past our hooks. */
+bool tree_has_new_filter(void);
 /* Whether a process of this user may be given our record and memory. */
 bool tree_trusts(uid_t user);

@@ -1,0 +1,112 @@
+#include "hooks/process.h"
+
+#include "hooks/real.h"
+#include "record/latch.h"
+#include "record/slots.h"
+#include "watcher/enrol.h"
+#include "watcher/modules.h"
+#include "watcher/tree.h"
+
+#include <errno.h>
+#include <sys/auxv.h>
+
+/* The kernel keeps far more than this free below the first thread's stack. */
+enum { MAIN_STACK_REACH = 4 << 20 };
+
+enum phase { PHASE_LOADED, PHASE_ALONE, PHASE_ENROLLING, PHASE_WATCHED, PHASE_UNWATCHED };
+static int phase;
+static bool sandboxed;
+static pid_t own_pid;
+
+/* Other libraries' fork handlers run between ours, and in the child they must not find the parent's
+ * slot. */
+static THREAD_LOCAL struct {
+    pid_t tid; /* 0 unless it is forking */
+    struct slot *slot;
+} forking;
+
+static void before_fork(void)
+{
+    forking.tid = own_tid();
+    forking.slot = self;
+    self = NULL;
+}
+
+static void after_fork_in_parent(void)
+{
+    forking.tid = 0;
+    self = self ?: forking.slot;
+}
+
+static void after_fork_in_child(void)
+{
+    if (!forking.tid)
+        return;
+    forking.tid = 0;
+    own_pid = own_tid();
+    record_disown();
+    slots_begin_alone(own_stack);
+    phase = PHASE_ALONE;
+}
+
+__attribute__((constructor)) static void start_up(void)
+{
+    if (LOAD(phase) != PHASE_LOADED || !CLAIM(phase, PHASE_LOADED, PHASE_UNWATCHED))
+        return;
+    int saved_errno = errno;
+    real_find_all();
+    if (!getauxval(AT_SECURE) && !sandboxed &&
+        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0) {
+        own_pid = (pid_t)SYSCALL(getpid);
+        tree_begin(own_pid);
+        modules_begin();
+        size_t reach = own_tid() == own_pid ? MAIN_STACK_REACH : 0;
+        slots_begin_alone((struct stack_span){getauxval(AT_RANDOM), reach});
+        STORE(phase, PHASE_ALONE);
+    }
+    errno = saved_errno;
+}
+
+__attribute__((destructor)) static void shut_down(void)
+{
+    if (!sandboxed && latches_unread() && !tree_has_new_filter())
+        enrol_farewell();
+}
+
+bool begin_watching(void)
+{
+    start_up();
+    if (forking.tid && own_tid() != forking.tid)
+        after_fork_in_child();
+    if (LOAD(phase) == PHASE_ALONE && CLAIM(phase, PHASE_ALONE, PHASE_ENROLLING)) {
+        int saved_errno = errno;
+        sandboxed = sandboxed || tree_has_new_filter();
+        bool watched = !sandboxed && slots_prepare() && enrol();
+        if (watched)
+            slots_move_in();
+        STORE(phase, watched ? PHASE_WATCHED : PHASE_UNWATCHED);
+        errno = saved_errno;
+    }
+    return LOAD(phase) == PHASE_WATCHED;
+}
+
+void before_confinement(void)
+{
+    /* The child of a vfork shares these variables with its parent. */
+    if (LOAD(phase) == PHASE_ALONE && !sandboxed && SYSCALL(getpid) == own_pid &&
+        modules_make_threads())
+        begin_watching();
+}
+
+void before_sandbox(void)
+{
+    before_confinement();
+    sandboxed = sandboxed || !own_pid || SYSCALL(getpid) == own_pid;
+}
+
+/* GCC's ASan refuses to run unless it is the first library. A program's own options come first. */
+const char *__asan_default_options(void);
+EXPORT const char *__asan_default_options(void)
+{
+    return "verify_asan_link_order=0";
+}

@@ -1,0 +1,80 @@
+#include "watcher/procfs.h"
+
+#include "host.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { PARENT_FIELD = 4, START_TIME_FIELD = 22, CHUNK_BYTES = 2048, OVERLAP_BYTES = 64 };
+
+static long open_file(int pid, const char *file)
+{
+    char path[48] = "/proc/self/";
+    if (pid)
+        snprintf(path, sizeof path, "/proc/%d/", pid);
+    return SYSCALL(openat, AT_FDCWD, strcat(path, file), O_RDONLY | O_CLOEXEC);
+}
+
+/* Fields are numbered as in proc(5). */
+static unsigned long stat_field(int pid, int number)
+{
+    char stat[1024] = "";
+    long fd = open_file(pid, "stat");
+    if (fd < 0)
+        return 0;
+    SYSCALL(read, fd, stat, sizeof stat - 1);
+    SYSCALL(close, fd);
+    const char *field = strrchr(stat, ')');
+    for (int at = 2; field && at < number; at++)
+        field = strchr(field + 1, ' ');
+    return field ? parse_number(field + 1) : 0;
+}
+
+int parent_of(int pid)
+{
+    return (int)stat_field(pid, PARENT_FIELD);
+}
+
+unsigned long start_time_of(int pid)
+{
+    return stat_field(pid, START_TIME_FIELD);
+}
+
+/* The number that follows a short text in a file of any length; -1 if the text is not there. */
+static long search_file(int pid, const char *file, const char *text)
+{
+    long fd = open_file(pid, file), found = -1, got;
+    if (fd < 0)
+        return -1;
+    char chunk[OVERLAP_BYTES + CHUNK_BYTES + 1] = "";
+    while (found < 0 && (got = SYSCALL(read, fd, chunk + OVERLAP_BYTES, CHUNK_BYTES)) > 0) {
+        chunk[OVERLAP_BYTES + got] = '\0';
+        const char *match = memmem(chunk, OVERLAP_BYTES + got, text, strlen(text));
+        if (match)
+            found = (long)parse_number(match + strlen(text));
+        memmove(chunk, chunk + got, OVERLAP_BYTES);
+    }
+    SYSCALL(close, fd);
+    return found;
+}
+
+unsigned long seccomp_filters_of(int pid)
+{
+    long filters = search_file(pid, "status", "\nSeccomp_filters:\t");
+    return filters < 0 ? 0 : filters;
+}
+
+bool environment_holds(int pid, const char *text)
+{
+    return search_file(pid, "environ", text) >= 0;
+}
+
+bool children_get_other_pids(void)
+{
+    char ours[32] = "", theirs[32] = "";
+    SYSCALL(readlinkat, AT_FDCWD, "/proc/thread-self/ns/pid", ours, sizeof ours - 1);
+    SYSCALL(readlinkat, AT_FDCWD, "/proc/thread-self/ns/pid_for_children", theirs,
+            sizeof theirs - 1);
+    return strcmp(ours, theirs) != 0;
+}
