@@ -63,6 +63,12 @@ bool door_inherit(struct door *door, struct error *error)
     return true;
 }
 
+void door_shut(struct door *door)
+{
+    shutdown(door->listener, SHUT_RD);
+    door->is_shut = true;
+}
+
 void door_close(struct door *door)
 {
     scoped_close(&door->listener);
@@ -119,6 +125,8 @@ enum hearing door_hear(const struct door *door, int connection, struct visit *vi
         .msg_control = control,
         .msg_controllen = sizeof control,
     };
+    if (door->is_shut)
+        shutdown(connection, SHUT_RD);
     ssize_t size = recvmsg(connection, &header, MSG_CMSG_CLOEXEC);
     if (size < 0)
         return errno == EAGAIN ? HEARD_NOTHING_YET : HEARD_STRANGER;

@@ -8,6 +8,7 @@
 
 struct door {
     int listener; /* -1 while it is closed */
+    bool is_shut;
     char token[TOKEN_LENGTH];
     pid_t root; /* its descendants need no token; 0 if all need it */
     unsigned long root_began;
@@ -18,6 +19,9 @@ struct door {
 bool door_open(struct door *door, struct error *error);
 /* From the library that started this side process. */
 bool door_inherit(struct door *door, struct error *error);
+/* From here on a host is refused, and starts a watcher of its own. Those who have got in must be
+ * heard once more: what they have not said by then fails to be sent. */
+void door_shut(struct door *door);
 void door_close(struct door *door);
 
 /* A connection, or -1 if nobody is waiting. */

@@ -133,6 +133,14 @@ static long register_record(long connection, int memfd)
     return failure;
 }
 
+static long find_watcher_and_register(int memfd)
+{
+    long connection = tree_invitation(&watcher) ? call_watcher(&(pid_t){0}) : -ECONNREFUSED;
+    if (connection == -ECONNREFUSED)
+        connection = call_side_process();
+    return connection < 0 ? connection : register_record(connection, memfd);
+}
+
 bool enrol(void)
 {
     int memfd = record_create();
@@ -140,10 +148,10 @@ bool enrol(void)
         say_unwatched("cannot create its record", memfd);
         return false;
     }
-    long connection = tree_invitation(&watcher) ? call_watcher(&(pid_t){0}) : -ECONNREFUSED;
-    if (connection == -ECONNREFUSED)
-        connection = call_side_process();
-    long failure = connection < 0 ? connection : register_record(connection, memfd);
+    /* A watcher that was just retiring hangs up. */
+    long failure = -EPIPE;
+    for (int round = 0; round < ELECTIONS && (failure == -EPIPE || failure == -ECONNRESET); round++)
+        failure = find_watcher_and_register(memfd);
     SYSCALL(close, memfd);
     if (failure == -ENOENT)
         say_unwatched("cannot find the poolwatch command from the library, through /proc", failure);

@@ -83,9 +83,12 @@ static void go_between(void *argument)
     long pid = raw_clone(CLONE_VM | CLONE_VFORK | SIGCHLD, plan->stacks[1] + STACK_BYTES,
                          become_watcher, plan);
     plan->pid = pid;
-    /* A watcher that has ended already did not get as far as its program, or not far into it. */
-    if (pid > 0 && SYSCALL(wait4, pid, NULL, plan->failure ? 0 : WNOHANG, NULL) == pid)
-        plan->failure = plan->failure ?: -ECHILD;
+    /* An inherited seccomp filter may have killed it for its execve(). */
+    int status = 0;
+    if (pid > 0)
+        SYSCALL(wait4, pid, &status, plan->failure ? 0 : WNOHANG, NULL);
+    if (WIFSIGNALED(status))
+        plan->failure = -ENOTSUP;
     if (plan->lingers) {
         close_from(0);
         SYSCALL(chdir, "/");
@@ -98,13 +101,16 @@ static void go_between(void *argument)
     SYSCALL(exit, 0);
 }
 
-static bool find_program(char program[PATH_MAX])
+/* Returns 0 or -errno. */
+static long find_program(char program[PATH_MAX])
 {
     static const char *const beside_library[] = {"/../bin/poolwatch", "/poolwatch"};
     enum { LONGEST_SUFFIX = 32 };
     /* By way of a descriptor, to see through symbolic links. */
     char link[32];
     long fd = SYSCALL(openat, AT_FDCWD, modules_own_path(), O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return fd;
     snprintf(link, sizeof link, "/proc/self/fd/%ld", fd);
     long length = SYSCALL(readlinkat, AT_FDCWD, link, program, PATH_MAX - LONGEST_SUFFIX);
     SYSCALL(close, fd);
@@ -112,9 +118,9 @@ static bool find_program(char program[PATH_MAX])
     for (size_t i = 0; last_slash && i < sizeof beside_library / sizeof *beside_library; i++) {
         snprintf(last_slash, LONGEST_SUFFIX, "%s", beside_library[i]);
         if (SYSCALL(faccessat, AT_FDCWD, program, X_OK) == 0)
-            return true;
+            return 0;
     }
-    return false;
+    return -ENOENT;
 }
 
 static void write_environment(struct plan *plan, const struct rendezvous *rendezvous)
@@ -163,7 +169,7 @@ long launch_side_process(int listener, const struct rendezvous *rendezvous)
     struct plan *plan = (struct plan *)address;
     plan->listener = listener;
     write_environment(plan, rendezvous);
-    long result = find_program(plan->program) ? carry_out(plan) : -ENOENT;
+    long result = find_program(plan->program) ?: carry_out(plan);
     SYSCALL(munmap, plan, sizeof *plan);
     return result;
 }

@@ -225,7 +225,7 @@ static struct {
     void *condvar;
     char guard[sizeof(pthread_cond_t)];
     bool ready;
-} old = {.guard = "beside the condvar, where the new one would reach"};
+} old = {.guard = "where a new condvar would reach"};
 
 static void *signal_old(void *unused)
 {

@@ -96,7 +96,7 @@ static void confine_and_leave(void)
 
 CASE(vfork)
 {
-    for (int round = 0; round < 2; round++) {
+    for (volatile int round = 0; round < 2; round++) {
         pid_t child = vfork(); // NOLINT
         if (child == 0)
             confine_and_leave(); // NOLINT
