@@ -1,6 +1,6 @@
 # Only `./dev bench` builds these, as the target `bench`.
 add_custom_target(bench)
-add_dependencies(bench products)
+add_dependencies(bench products sync_over_async)
 
 function(add_workload name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;FLAGS")

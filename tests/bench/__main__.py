@@ -16,6 +16,7 @@ SECTIONS = {
     "unpinned": overhead.all_cores,
     "servers": servers.servers,
     "footprint": footprint.footprint,
+    "proof": commands.proof,
     "check": commands.check,
     "attach": commands.attach,
     "runtimes": commands.runtimes,

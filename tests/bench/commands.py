@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from rig import Command, Host, Rig, Table, abba, goal, output_of, program, wall_seconds
+from rig import Command, Environment, Host, Rig, Table, abba, goal, output_of, program, wall_seconds
 
 WORKLOADS = Path(__file__).parent / "workloads"
 STARVED, SUSPECT = 66, 67
@@ -101,6 +101,26 @@ def runtimes(rig: Rig) -> None:
     java, python = ["java", WORKLOADS / "Hung.java"], [sys.executable, WORKLOADS / "hung.py"]
     table.measure("Java, jstack", compare_runtime_tool, rig, java, ["jstack"])
     table.measure("Python, py-spy", compare_runtime_tool, rig, python, ["py-spy", "dump", "--pid"])
+
+
+def seconds_to_report(command: Command, env: Environment) -> float:
+    began = time.perf_counter()
+    with Host(["sh", "-c", 'exec "$@" 2>&1', "sh", *command], env) as host:
+        next(line for line in host.stdout if line.startswith("SUMMARY"))
+        return time.perf_counter() - began
+
+
+def proof(rig: Rig) -> None:
+    """how soon a proven deadlock is reported"""
+    table = Table("From start to a proven deadlock's report", under=10, median=7, slowest=7, goal=14)
+    sample = rig.build / "samples/sync_over_async"
+    for name, command, env in (
+        ("LD_PRELOAD", [sample], rig.preload()),
+        ("check", [rig.poolwatch, "check", "--", sample], {}),
+    ):
+        times = [seconds_to_report(command, env) * 1e3 for _ in range(rig.rounds * 3)]
+        median, slowest = statistics.median(times), max(times)
+        table.row(name, f"{median:.0f} ms", f"{slowest:.0f} ms", goal("250 ms", slowest <= 250))
 
 
 def check(rig: Rig) -> None:

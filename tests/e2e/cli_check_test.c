@@ -20,6 +20,7 @@ Test(check, a_pass_says_what_was_watched)
     assert_healthy(check);
     assert_contains(process_stderr(check), "watched 2 processes, 2 pools and 4 tasks");
     assert_verdict(check, "OK");
+    assert_contains(process_stderr(CHECK(.argv = ARGS("true"))), "none was seen to start a thread");
 }
 
 Test(check, a_proven_deadlock_ends_the_whole_tree)

@@ -9,6 +9,8 @@ const char *say_watched(struct arena *arena, const struct summary *summary)
 {
     if (!summary->processes && summary->worst)
         return ""; /* a saved report that ends before its summary */
+    if (!summary->processes && !summary->unwatched && summary->outcome == OUTCOME_PASSED)
+        return "watched 0 processes: none was seen to start a thread";
     const char *processes = say_count(arena, summary->processes, "process");
     const char *pools = say_count(arena, summary->pools, "pool");
     /* Pools that are seen from outside ran tasks too, but nobody counted them. */
