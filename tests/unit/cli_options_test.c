@@ -168,7 +168,7 @@ Test(options, damaged_text_yields_sound_values_or_a_message)
     for (int round = 0; round < 5000; round++) {
         size_t size;
         SCOPED_FREE char *bytes = mutated_copy(&random, sound, sizeof sound, &size);
-        SCOPED_FREE char *text = xasprintf("%.*s", (int)size, size ? bytes : "");
+        const char *text = textf("%.*s", (int)size, size ? bytes : "");
         if (faults_in(text))
             assert_contains(error.message, OPTIONS_VARIABLE ": ");
         SCOPED_FREE char *flag = xasprintf("--%s", text);
