@@ -33,7 +33,9 @@ bool complain(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    SCOPED_FREE char *message = xvasprintf(format, arguments);
+    SCOPED_FREE char *message = NULL;
+    if (vasprintf(&message, format, arguments) < 0) /* xvasprintf() leaves too little room for %m */
+        xmalloc_failed(0);
     va_end(arguments);
     for (char *letter = message; *letter; letter++)
         if (iscntrl((unsigned char)*letter))
