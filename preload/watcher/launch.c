@@ -107,7 +107,7 @@ static long find_program(char program[PATH_MAX])
     static const char *const beside_library[] = {"/../bin/poolwatch", "/poolwatch"};
     enum { LONGEST_SUFFIX = 32 };
     /* By way of a descriptor, to see through symbolic links. */
-    char link[32];
+    char link[48];
     long fd = SYSCALL(openat, AT_FDCWD, modules_own_path(), O_PATH | O_CLOEXEC);
     if (fd < 0)
         return fd;
