@@ -15,28 +15,26 @@ static THREAD_LOCAL struct {
     struct await expired;
 } mine;
 
-#define FIND(table, wanted)                                                                       \
-    ({                                                                                            \
-        __typeof__(&record->table[0]) found = NULL;                                               \
-        for (uint32_t probe = 0; record && (wanted) && !found && probe < TABLE_PROBES; probe++) { \
-            found = &record->table[table_index(wanted, probe, TABLE_SIZE(table))];                \
-            found = found->key == (wanted) ? found : NULL;                                        \
-        }                                                                                         \
-        found;                                                                                    \
-    })
-
-#define ADD(table, wanted)                                                                        \
-    ({                                                                                            \
-        __typeof__(&record->table[0]) added = NULL;                                               \
-        for (uint32_t probe = 0; record && (wanted) && !added && probe < TABLE_PROBES; probe++) { \
-            added = &record->table[table_index(wanted, probe, TABLE_SIZE(table))];                \
-            bool ours = added->key == (wanted) || (!added->key && CLAIM(added->key, 0, wanted));  \
-            added = ours ? added : NULL;                                                          \
-        }                                                                                         \
-        added;                                                                                    \
-    })
-
 #define TABLE_SIZE(table) (sizeof record->table / sizeof *record->table)
+
+/* The first entry near the key's place for which `fits`, an expression of `probed`, holds. */
+#define PROBE(table, wanted, fits)                                                          \
+    ({                                                                                      \
+        struct record *in = (wanted) ? record : NULL;                                       \
+        __typeof__(&in->table[0]) found = NULL;                                             \
+        for (uint32_t probe = 0; in && probe < TABLE_PROBES; probe++) {                     \
+            __auto_type probed = &in->table[table_index(wanted, probe, TABLE_SIZE(table))]; \
+            if (LIKELY(fits)) {                                                             \
+                found = probed;                                                             \
+                break;                                                                      \
+            }                                                                               \
+        }                                                                                   \
+        found;                                                                              \
+    })
+
+#define FIND(table, wanted) PROBE(table, wanted, probed->key == (wanted))
+#define ADD(table, wanted) \
+    PROBE(table, wanted, probed->key == (wanted) || (!probed->key && CLAIM(probed->key, 0, wanted)))
 
 static uint16_t pool_number(const struct pool_entry *entry)
 {

@@ -50,13 +50,9 @@ static void insert(struct slot *slot, unsigned index, struct site_key key)
     }
 }
 
-unsigned site_search(struct slot *slot, struct site_key key)
+static __attribute__((noinline)) unsigned least_worthy(const struct slot *slot, unsigned home)
 {
-    unsigned home = site_home(key), victim = home;
-    for (unsigned probe = 1; probe < PROBES; probe++)
-        if (site_matches(&slot->sites[(home + probe) % SLOT_SITES], key))
-            return (home + probe) % SLOT_SITES;
-
+    unsigned victim = home;
     uint64_t least = UINT64_MAX;
     for (unsigned probe = 0; probe < PROBES && least; probe++) {
         unsigned index = (home + probe) % SLOT_SITES;
@@ -66,6 +62,29 @@ unsigned site_search(struct slot *slot, struct site_key key)
             victim = index;
         }
     }
+    return victim;
+}
+
+/* A mutex for each task means a new site for each task, which can take the place of another such.
+ */
+static bool is_spent(const struct slot *slot, unsigned index)
+{
+    enum { LATELY = 16 };
+    const struct site *site = &slot->sites[index];
+    return !((slot->anchors | slot->relocks) & BIT(index)) && site->count <= 1 &&
+           !has_followers(site) && slot->seq - site->last > LATELY;
+}
+
+unsigned site_search(struct slot *slot, struct site_key key)
+{
+    unsigned home = site_home(key);
+#pragma GCC unroll PROBES
+    for (unsigned probe = 1; probe < PROBES; probe++)
+        if (site_matches(&slot->sites[(home + probe) % SLOT_SITES], key))
+            return (home + probe) % SLOT_SITES;
+
+    bool is_full = slot->used == UINT64_MAX;
+    unsigned victim = is_full && is_spent(slot, home) ? home : least_worthy(slot, home);
     insert(slot, victim, key);
     return victim;
 }
