@@ -58,23 +58,26 @@ static enum reading read_pools(struct inquiry *inquiry, struct scene *scene, str
 {
     struct dotnet *dotnet = (struct dotnet *)inquiry;
     enum reading reading = dotnet->located ? READING_DONE : locate_pool(dotnet, scene);
-    if (reading == READING_DONE)
-        thread_pool_read(&dotnet->thread_pool, scene->snapshot);
-    else
+    if (reading != READING_DONE) {
         fail(error, "the layout of this runtime's memory is unknown (.NET 8 to 10 are known)");
+        return reading;
+    }
+    thread_pool_read(&dotnet->thread_pool, scene->snapshot);
+    inquiry->task_waits = dotnet->thread_pool.task_waits;
+    inquiry->lock_waiters = scene->asked ? tasks_count_lock_waiters(&dotnet->thread_pool) : 0;
     return reading;
 }
 
 static void hear_samples(struct inquiry *inquiry, struct scene *scene, const struct trace *trace)
 {
     SCOPED(frame_maker_deinit)
-    struct frame_maker maker = {scene->target, trace, &inquiry->dossier.arena, NULL, NULL};
+    struct frame_maker maker = {scene->target, trace, &inquiry->answer, NULL, NULL};
     for (const struct trace_sample *sample = trace->samples; sample; sample = sample->hh.next) {
         const struct thread *thread = snapshot_thread(scene->snapshot, (pid_t)sample->tid);
         if (!thread)
             continue;
         const struct stack *stack = frames_of_sample(&maker, sample);
-        struct testimony *testimony = inquiry_hear(inquiry, thread->inner_tid, stack);
+        struct testimony *testimony = inquiry_hear(inquiry, thread, stack);
         /* A sample of a deep stack lacks its outer frames. */
         bool has_root = stack_find(stack, "WorkerThread.WorkerThreadStart") != NULL;
         if (!has_root && !thread->pool)

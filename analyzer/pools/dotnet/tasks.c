@@ -132,32 +132,47 @@ static void trace_queued(const struct search *search, const struct thread_pool *
     }
 }
 
-/* The runtime keeps a ThreadBlockingInfo for debuggers, in the slot after InFlightData. */
+/* The runtime keeps this for debuggers, in the slot after InFlightData. */
+struct blocking_info {
+    uint64_t object;
+    enum { ENTERS_MONITOR = 0, ENTERS_LOCK = 2 } kind;
+};
+
+static bool wants_lock(struct clr *clr, const struct clr_thread *managed,
+                       struct blocking_info *info)
+{
+    if (!clr->contract.thread_locals)
+        return false;
+    struct heap *heap = &clr->heap;
+    uint64_t locals = heap_pointer(heap, managed->address + clr->contract.thread_locals);
+    uint64_t slot = locals + clr->contract.locals_in_flight + sizeof(uint64_t);
+    return target_read(heap->target, heap_pointer(heap, slot), info, sizeof *info) &&
+           (info->kind == ENTERS_MONITOR || info->kind == ENTERS_LOCK);
+}
+
+int tasks_count_lock_waiters(const struct thread_pool *thread_pool)
+{
+    int count = 0;
+    struct blocking_info info;
+    FOR_EACH(managed, thread_pool->threads, thread_pool->thread_count)
+        count += wants_lock(thread_pool->clr, managed, &info);
+    return count;
+}
+
 static pid_t lock_owner(struct clr *clr, const struct clr_thread *managed,
                         uint64_t monitor_owner_at)
 {
-    enum { ENTERS_MONITOR = 0, ENTERS_LOCK = 2 };
-    struct heap *heap = &clr->heap;
-    struct {
-        uint64_t object;
-        int32_t kind;
-    } blocking;
-    uint64_t locals = heap_pointer(heap, managed->address + clr->contract.thread_locals);
-    uint64_t slot = locals + clr->contract.locals_in_flight + sizeof(uint64_t);
-    if (!target_read(heap->target, heap_pointer(heap, slot), &blocking, sizeof blocking))
+    struct blocking_info info;
+    if (!wants_lock(clr, managed, &info))
         return 0;
-    if (blocking.kind == ENTERS_MONITOR && monitor_owner_at)
-        return (pid_t)heap_pointer(heap, blocking.object + monitor_owner_at);
-    if (blocking.kind == ENTERS_LOCK)
-        return (pid_t)object_number(object_behind(heap, blocking.object), "_owningThreadId");
-    return 0;
+    if (info.kind == ENTERS_LOCK)
+        return (pid_t)object_number(object_behind(&clr->heap, info.object), "_owningThreadId");
+    return monitor_owner_at ? (pid_t)heap_pointer(&clr->heap, info.object + monitor_owner_at) : 0;
 }
 
 static void trace_locks(const struct thread_pool *thread_pool, struct inquiry *inquiry)
 {
     struct clr *clr = thread_pool->clr;
-    if (!clr->contract.thread_locals) /* before .NET 10 */
-        return;
     uint64_t monitor_owner_at = heap_number(
         &clr->heap,
         clr_static_address(clr, "ThreadBlockingInfo", "s_monitorObjectOffsetOfLockOwnerOSThreadId"),

@@ -4,6 +4,9 @@
 #include "pools/dotnet/threadpool.h"
 #include "pools/managed/inquiry.h"
 
+/* 0 before .NET 10, which does not tell. */
+int tasks_count_lock_waiters(const struct thread_pool *thread_pool);
+
 /* Enters what each thread waits for: a queued or running task, or a lock's owner. */
 void tasks_trace_waits(const struct thread_pool *thread_pool, struct inquiry *inquiry,
                        struct snapshot *snapshot);

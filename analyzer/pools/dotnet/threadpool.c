@@ -155,6 +155,7 @@ void thread_pool_read(struct thread_pool *thread_pool, struct snapshot *snapshot
     heap_trim(heap);
     thread_pool->threads = clr_threads(thread_pool->clr, snapshot, &thread_pool->thread_count);
     thread_pool->pool = NULL;
+    thread_pool->task_waits = false;
     struct object instance = object_behind(heap, thread_pool->instance);
     struct counts counts;
     if (!target_read(heap->target,
@@ -181,4 +182,5 @@ void thread_pool_read(struct thread_pool *thread_pool, struct snapshot *snapshot
         if (is_worker(managed))
             pool_add_worker(pool, managed->thread,
                             managed->thread->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING : waiting);
+    thread_pool->task_waits = counts.working > pool_count(pool, ACTIVITY_RUNNING);
 }

@@ -16,6 +16,7 @@ struct thread_pool {
 
     /* Of the current look. */
     struct pool *pool; /* NULL while it has no workers */
+    bool task_waits;   /* more workers are inside tasks than are running */
     struct clr_thread *threads;
     size_t thread_count;
 };

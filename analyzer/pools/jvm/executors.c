@@ -53,14 +53,18 @@ static struct object find_worker(struct object thread)
     return find_wrapped(task.type ? task : thread, thread, MAX_WRAPPERS);
 }
 
+enum { STATUS_RUNNABLE = 0x4, STATUS_ENTERS_MONITOR = 0x400 };
+
+static int64_t status_of(const struct java_thread *java)
+{
+    return object_number(fields_of(java->object), "threadStatus");
+}
+
 /* A runnable thread that the kernel has put to sleep inside the JVM waits for the collector. */
 static bool is_waiting(const struct java_thread *java)
 {
-    enum { STATUS_RUNNABLE = 0x4 };
-    if (java->thread->wait.kind == WAIT_NONE)
-        return false;
-    return java->in_native_code ||
-           !(object_number(fields_of(java->object), "threadStatus") & STATUS_RUNNABLE);
+    return java->thread->wait.kind != WAIT_NONE &&
+           (java->in_native_code || !(status_of(java) & STATUS_RUNNABLE));
 }
 
 static void describe_thread_pool(struct pool *pool, struct object executor)
@@ -82,9 +86,12 @@ static void describe_executor(struct executors *executors, const struct executor
 {
     struct pool *pool = executor->pool;
     struct backlog backlog = queues_measure(executor->object);
+    if (backlog.due > 0 && pool_is_all_blocked(pool))
+        backlog.due -= MIN(queues_count_cancelled(executor->object), backlog.due);
     pool->queued = backlog.due;
     pool->progress += backlog.movement;
     executors->timer_pending |= backlog.has_later && !pool_is_all_blocked(pool);
+    executors->task_waits |= pool_count(pool, ACTIVITY_BLOCKED) > 0;
     if (!object_is(executor->object, "java/util/concurrent/ForkJoinPool")) {
         describe_thread_pool(pool, executor->object);
         return;
@@ -151,6 +158,20 @@ bool executors_read(struct executors *executors, struct hotspot *vm, struct snap
     return executors->thread_count > 0;
 }
 
+static bool is_owned_lock(struct object blocker)
+{
+    return object_is(blocker, "java/util/concurrent/locks/Reentrant*Lock$Sync");
+}
+
+int executors_count_lock_waiters(const struct executors *executors)
+{
+    int count = 0;
+    FOR_EACH(java, executors->threads, executors->thread_count)
+        count += status_of(java) & STATUS_ENTERS_MONITOR ||
+                 is_owned_lock(object_get(java->object, "parkBlocker"));
+    return count;
+}
+
 /* What lies beyond a race with another future, or with a timeout, does not need this task. */
 static bool has_other_way(struct object object)
 {
@@ -173,7 +194,7 @@ static void trace_wait(struct hotspot *vm, struct snapshot *snapshot, const stru
 {
     struct object blocker = object_get(java->object, "parkBlocker");
     bool is_future = object_is(blocker, "java/util/concurrent/@(FutureTask|*$Signaller)");
-    bool is_lock = object_is(blocker, "java/util/concurrent/locks/Reentrant*Lock$Sync");
+    bool is_lock = is_owned_lock(blocker);
     if (!is_future && !is_lock)
         return;
     if (testimony->wait == WAIT_NONE)

@@ -72,6 +72,24 @@ struct backlog queues_measure(struct object executor)
     return (struct backlog){.due = length_of(queue)};
 }
 
+static bool is_cancelled(struct object task)
+{
+    return object_is(task, "java/util/concurrent/FutureTask") && object_number(task, "state") != 0;
+}
+
+int64_t queues_count_cancelled(struct object executor)
+{
+    enum { MAX_COUNTED = 1024 };
+    struct object queue = object_get(executor, "workQueue"), ring = object_get(queue, "items");
+    struct object node = object_get(object_get(queue, "head"), "next");
+    uint32_t first = object_number(queue, "takeIndex"), size = object_length(ring), count = 0;
+    for (; count < MAX_COUNTED; count++, node = object_get(node, "next"))
+        if (!is_cancelled(size ? object_element(ring, (first + count) % size)
+                               : object_get(node, "item")))
+            break;
+    return count;
+}
+
 static void follow_nodes(struct object node, struct reach *reach, void *origin)
 {
     for (int i = 0; node.type && i < MAX_FOLLOWED_TASKS; i++, node = object_get(node, "next"))

@@ -11,5 +11,8 @@ struct backlog {
 
 struct backlog queues_measure(struct object executor);
 
+/* A cancelled task stays queued until a worker drops it. Counts those before the first live one. */
+int64_t queues_count_cancelled(struct object executor);
+
 /* Makes each queued task a root. */
 void queues_follow(struct object executor, struct reach *reach, void *origin);

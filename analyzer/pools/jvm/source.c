@@ -1,5 +1,6 @@
 /* Java's ThreadPoolExecutor and ForkJoinPool. */
 #include "base/clock.h"
+#include "base/macros.h"
 #include "base/scoped.h"
 #include "pools/jvm/attach.h"
 #include "pools/jvm/calls.h"
@@ -48,6 +49,8 @@ static enum reading read_pools(struct inquiry *inquiry, struct scene *scene, str
         executors_read(&jvm->executors, &jvm->vm, scene->snapshot);
     }
     inquiry->timer_pending = jvm->executors.timer_pending;
+    inquiry->task_waits = jvm->executors.task_waits;
+    inquiry->lock_waiters = scene->asked ? executors_count_lock_waiters(&jvm->executors) : 0;
     *error = jvm->why_unreadable;
     return jvm->readable ? READING_DONE : READING_FAILED;
 }
@@ -65,12 +68,15 @@ static void place_in_pool(struct arena *arena, struct testimony *testimony)
         return;
     }
     testimony->pool_name = guess_pool_name(arena, testimony->name);
+    FOR_EACH(frame, stack->frames, stack->depth)
+        testimony->serves |= matches(
+            frame->function, "@(sun.net.httpserver|org.apache.tomcat.util.net|io.undertow).*");
 }
 
 static bool ask(struct inquiry *inquiry, struct scene *scene, struct error *error)
 {
     struct jvm *jvm = (struct jvm *)inquiry;
-    struct arena *arena = &inquiry->dossier.arena;
+    struct arena *arena = &inquiry->answer;
     SCOPED(exchange_deinit) struct exchange exchange = EXCHANGE_INIT(monotonic_ms() + ASK_LIMIT_MS);
     char *text =
         attachment_dump_threads(&jvm->attachment, &jvm->vm, scene->snapshot, &exchange, error);
@@ -79,9 +85,10 @@ static bool ask(struct inquiry *inquiry, struct scene *scene, struct error *erro
 
     for (struct dumped_thread *dumped = dump_parse(arena, arena_strdup(arena, text)); dumped;
          dumped = dumped->next) {
-        struct testimony *testimony = inquiry_hear(inquiry, dumped->tid, &dumped->stack);
-        if (!testimony)
+        const struct thread *thread = snapshot_thread(scene->snapshot, dumped->tid);
+        if (!thread)
             continue;
+        struct testimony *testimony = inquiry_hear(inquiry, thread, &dumped->stack);
         testimony->name = dumped->name;
         place_in_pool(arena, testimony);
         if (dumped->monitor_owner) {

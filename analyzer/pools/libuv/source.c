@@ -259,10 +259,9 @@ static bool has_young_threads(const struct libuv *libuv)
     return false;
 }
 
-static void libuv_look(void *state, struct scene *scene)
+static void read_pool(struct libuv *libuv, struct scene *scene)
 {
     enum { GLANCE_REQUESTS = 1 };
-    struct libuv *libuv = state;
     memos_update(&libuv->memos, scene->snapshot);
     libuv->threads = libuv->memos.entries;
     if (has_young_threads(libuv))
@@ -286,6 +285,14 @@ static void libuv_look(void *state, struct scene *scene)
     FOR_EACH(worker, crew.workers, crew.count)
         if (!(*worker)->pool)
             (*worker)->activity = ACTIVITY_RUNNING;
+}
+
+static void libuv_look(void *state, struct scene *scene)
+{
+    struct libuv *libuv = state;
+    read_pool(libuv, scene);
+    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
+        thread->managed |= libuv->is_node;
 }
 
 static void libuv_close(void *state)

@@ -4,6 +4,8 @@
 #include "base/macros.h"
 #include "pools/managed/waits.h"
 
+#include <uthash.h>
+
 struct group {
     const char *name;
     bool moving, unheard;

@@ -12,9 +12,9 @@
 enum { FIRST_PATIENCE_MS = 1000, LAST_PATIENCE_MS = 64000 };
 
 struct jam {
-    uint64_t pool_id, progress, look;
+    uint64_t pool_id, progress;
     int64_t since_ms;
-    bool all_blocked;
+    bool current, all_blocked;
     bool heard; /* the runtime has been asked since the jam began to matter */
     UT_hash_handle hh;
 };
@@ -23,22 +23,25 @@ static void drop_old_jams(struct inquiry *inquiry)
 {
     struct jam *jam, *next;
     HASH_ITER(hh, inquiry->jams, jam, next) {
-        if (jam->look == inquiry->dossier.look)
-            continue;
-        HASH_DEL(inquiry->jams, jam);
-        free(jam);
+        if (jam->current) {
+            jam->current = false;
+        } else {
+            HASH_DEL(inquiry->jams, jam);
+            free(jam);
+        }
     }
 }
 
 void inquiry_init(struct inquiry *inquiry, const struct runtime *runtime)
 {
-    *inquiry = (struct inquiry){.runtime = runtime};
-    dossier_init(&inquiry->dossier);
+    *inquiry = (struct inquiry){.runtime = runtime, .witnesses.entry_size = sizeof(struct witness)};
+    arena_init(&inquiry->answer);
 }
 
 void inquiry_deinit(struct inquiry *inquiry)
 {
-    dossier_deinit(&inquiry->dossier);
+    memos_deinit(&inquiry->witnesses);
+    arena_deinit(&inquiry->answer);
     drop_old_jams(inquiry);
 }
 
@@ -50,20 +53,25 @@ bool has_thread_named(const struct snapshot *snapshot, const char *pattern)
     return false;
 }
 
-struct testimony *inquiry_testimony(const struct inquiry *inquiry, const struct thread *thread)
+struct witness *inquiry_witness(const struct inquiry *inquiry, const struct thread *thread)
 {
-    return &dossier_witness(&inquiry->dossier, thread->inner_tid)->testimony;
+    struct witness *first = inquiry->witnesses.entries;
+    return first + (thread - first->memo.thread);
 }
 
-struct testimony *inquiry_hear(struct inquiry *inquiry, pid_t inner_tid, const struct stack *stack)
+struct testimony *inquiry_testimony(const struct inquiry *inquiry, const struct thread *thread)
 {
-    struct witness *witness = dossier_witness(&inquiry->dossier, inner_tid);
-    if (!witness)
-        return NULL;
-    witness->testimony.stack = stack->depth ? stack : NULL;
-    witness->testimony.stack_hash = stack_hash(stack);
-    waits_name_call(inquiry->runtime, &witness->testimony);
-    return &witness->testimony;
+    return &inquiry_witness(inquiry, thread)->testimony;
+}
+
+struct testimony *inquiry_hear(struct inquiry *inquiry, const struct thread *thread,
+                               const struct stack *stack)
+{
+    struct testimony *testimony = inquiry_testimony(inquiry, thread);
+    testimony->stack = stack->depth ? stack : NULL;
+    testimony->stack_hash = stack_hash(stack);
+    waits_name_call(inquiry->runtime, testimony);
+    return testimony;
 }
 
 static struct jam *jam_of(const struct inquiry *inquiry, const struct pool *pool)
@@ -95,7 +103,7 @@ static void time_jams(struct inquiry *inquiry, const struct pool *pools)
             jam->heard = false;
         }
         jam->all_blocked = pool_is_all_blocked(pool);
-        jam->look = inquiry->dossier.look;
+        jam->current = true;
     }
     drop_old_jams(inquiry);
 }
@@ -113,6 +121,7 @@ static bool is_worth_asking(struct inquiry *inquiry, struct scene *scene, bool p
     enum { SLACK_MS = 50 };
     int64_t now_ms = monotonic_ms();
     bool curious = !pools_known && guess_has_suspects(inquiry, scene), urgent = false;
+    bool may_hang = !pools_known || inquiry->task_waits || inquiry->lock_waiters > 1;
     FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
         struct jam *jam = jam_of(inquiry, thread->pool);
         bool jammed =
@@ -123,7 +132,8 @@ static bool is_worth_asking(struct inquiry *inquiry, struct scene *scene, bool p
             urgent = true;
         }
         bool idle = thread->pool && thread->activity == ACTIVITY_IDLE;
-        bool wanted = scene->asked && !idle && !inquiry->runtime->is_service(thread->name);
+        bool wanted =
+            scene->asked && may_hang && !idle && !inquiry->runtime->is_service(thread->name);
         curious |= (jammed || wanted) && is_unheard(inquiry, thread);
     }
     return curious && (urgent || now_ms - inquiry->asked_ms >= inquiry->patience_ms);
@@ -142,8 +152,8 @@ static void ask(struct inquiry *inquiry, struct scene *scene, bool pools_known)
             .given_ms = now_ms, .wakeups = thread->kernel.wakeups, .expires = thread->wait.expires};
     }
 
-    arena_deinit(&inquiry->dossier.arena);
-    arena_init(&inquiry->dossier.arena);
+    arena_deinit(&inquiry->answer);
+    arena_init(&inquiry->answer);
     struct error error = {"a core file cannot be asked"};
     bool answered = target_is_live(scene->target) && inquiry->runtime->ask(inquiry, scene, &error);
     inquiry->refusal = answered ? (struct error){0} : error;
@@ -193,7 +203,7 @@ void inquiry_look(void *state, struct scene *scene)
     struct snapshot *snapshot = scene->snapshot;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
         thread->managed = true;
-    dossier_update(&inquiry->dossier, snapshot);
+    memos_update(&inquiry->witnesses, snapshot);
 
     struct error error = {0};
     struct pool *last_foreign = snapshot->pools ? snapshot->pools->prev : NULL;
@@ -203,7 +213,7 @@ void inquiry_look(void *state, struct scene *scene)
     struct pool **own_pools = last_foreign ? &last_foreign->next : &snapshot->pools;
     bool pools_known = reading == READING_DONE;
 
-    waits_track(&inquiry->dossier, *own_pools);
+    waits_track(inquiry, scene->target, *own_pools);
     time_jams(inquiry, *own_pools);
     if (is_worth_asking(inquiry, scene, pools_known))
         ask(inquiry, scene, pools_known);
@@ -213,6 +223,6 @@ void inquiry_look(void *state, struct scene *scene)
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
         if (still_holds(inquiry, thread))
             waits_describe(inquiry, thread);
-    waits_give_needs(inquiry, snapshot);
+    waits_give_needs(inquiry, scene);
     add_caveats(inquiry, snapshot, pools_known ? NULL : error.message);
 }

@@ -3,7 +3,7 @@
  * the heap cannot be read, those stacks are all there is to go by. */
 #pragma once
 
-#include "pools/managed/dossier.h"
+#include "pools/managed/witness.h"
 #include "pools/source.h"
 
 struct inquiry;
@@ -39,11 +39,16 @@ struct runtime {
 /* A runtime's state embeds this. */
 struct inquiry {
     const struct runtime *runtime;
-    struct dossier dossier;
+    struct memos witnesses;
+    struct arena answer; /* the stacks and text of the last one */
     struct jam *jams; /* the pools that had work queued behind blocked workers at the last look */
     int64_t asked_ms, patience_ms;
     struct error refusal; /* why the last question failed; empty if it did not */
-    bool timer_pending;   /* for read_pools() to set: an idle pool has tasks that are not yet due */
+
+    /* For read_pools() to set. */
+    bool timer_pending; /* an idle pool has tasks that are not yet due */
+    int lock_waiters;   /* threads that want a lock of the runtime's, in a pool or not */
+    bool task_waits;    /* some worker waits inside a task */
 };
 
 /* The longest that one question may hold up the watcher. */
@@ -54,9 +59,10 @@ void inquiry_deinit(struct inquiry *inquiry);
 /* The `look` of a pool source. */
 void inquiry_look(void *state, struct scene *scene);
 
-/* Enters a thread's stack, which is in the dossier's arena. Returns its testimony, to be completed,
- * or NULL if there is no such thread. */
-struct testimony *inquiry_hear(struct inquiry *inquiry, pid_t inner_tid, const struct stack *stack);
+/* Enters a thread's stack, which is in `answer`. Returns its testimony, to be completed. */
+struct testimony *inquiry_hear(struct inquiry *inquiry, const struct thread *thread,
+                               const struct stack *stack);
+struct witness *inquiry_witness(const struct inquiry *inquiry, const struct thread *thread);
 struct testimony *inquiry_testimony(const struct inquiry *inquiry, const struct thread *thread);
 
 /* Whether the name of some thread matches a pattern. */

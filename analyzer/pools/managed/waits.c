@@ -1,7 +1,9 @@
 #include "pools/managed/waits.h"
 
+#include "base/clock.h"
 #include "base/macros.h"
 #include "pools/managed/heap.h"
+#include "pools/native/syscalls.h"
 
 #include <utlist.h>
 
@@ -48,21 +50,46 @@ void waits_name_call(const struct runtime *runtime, struct testimony *testimony)
     }
 }
 
-static void track_worker(struct witness *witness, struct thread *worker)
+/* Whether a blocked worker has run more often since the last look than its timeouts explain. */
+static bool was_woken(const struct witness *witness, int64_t now_ms)
 {
-    const struct wait *wait = &worker->wait;
-    witness->stirs += witness->awaited_others && worker->kernel.wakeups != witness->wakeups;
-    worker->pool->progress += witness->stirs;
-    witness->wakeups = worker->kernel.wakeups;
-    witness->awaited_others =
-        worker->activity == ACTIVITY_BLOCKED && (!wait->expires || is_io(wait->kind));
+    /* For timers that are rounded, and for being preempted now and then. */
+    enum { SLACK_MS = 20, SLACK_DIVISOR = 4 };
+    uint64_t wakeups = witness->memo.wakeups - witness->wakeups;
+    int64_t overdue_ms = now_ms - witness->seen_ms - witness->timeout_ms;
+    if (overdue_ms < -SLACK_MS)
+        return wakeups > 0;
+    if (!witness->longest_timeout_ms)
+        return false;
+    uint64_t timeouts = 1 + MAX(overdue_ms, 0) / witness->longest_timeout_ms;
+    return wakeups > timeouts + timeouts / SLACK_DIVISOR + 1;
 }
 
-void waits_track(struct dossier *dossier, struct pool *pools)
+static void track_worker(struct witness *witness, struct target *target, int64_t now_ms)
 {
+    struct thread *worker = witness->memo.thread;
+    bool blocked = worker->activity == ACTIVITY_BLOCKED;
+    bool timed = blocked && worker->wait.expires && !is_io(worker->wait.kind);
+    int64_t timeout_ms = timed ? syscall_timeout_ms(target, worker) : NO_TIMEOUT;
+    if (timeout_ms != NO_TIMEOUT)
+        witness->longest_timeout_ms = MAX(witness->longest_timeout_ms, timeout_ms);
+    if (witness->blocked && was_woken(witness, now_ms)) {
+        witness->stirs++;
+        witness->longest_timeout_ms = 0;
+    }
+    worker->pool->progress += witness->stirs;
+    witness->blocked = blocked;
+    witness->wakeups = worker->kernel.wakeups;
+    witness->seen_ms = now_ms;
+    witness->timeout_ms = timeout_ms;
+}
+
+void waits_track(const struct inquiry *inquiry, struct target *target, struct pool *pools)
+{
+    int64_t now_ms = monotonic_ms();
     for (struct pool *pool = pools; pool; pool = pool->next)
         for (struct thread *worker = pool->workers; worker; worker = worker->next)
-            track_worker(dossier_witness(dossier, worker->inner_tid), worker);
+            track_worker(inquiry_witness(inquiry, worker), target, now_ms);
 }
 
 /* .NET keeps threads in reserve, which take no work until the pool decides to grow. */
@@ -146,8 +173,38 @@ static struct need *need_queued_work(struct snapshot *snapshot, const struct thr
     return count > 1 ? any : any->parts;
 }
 
-void waits_give_needs(const struct inquiry *inquiry, struct snapshot *snapshot)
+static bool calls_own_server(const struct inquiry *inquiry, struct scene *scene,
+                             const struct thread *worker, struct descriptor *socket)
 {
+    const struct testimony *testimony = inquiry_testimony(inquiry, worker);
+    return testimony->serves && testimony_is_fresh(testimony, worker) && worker->wait.fd >= 0 &&
+           target_describe_fd(scene->target, worker->wait.fd, socket) && socket->own_listener >= 0;
+}
+
+/* A request to this process that lies unread shows which port the stalled pool serves. */
+static void follow_requests(const struct inquiry *inquiry, struct scene *scene, struct pool *pool)
+{
+    struct descriptor socket;
+    int listener = -1;
+    for (const struct thread *worker = pool->workers; worker && listener < 0; worker = worker->next)
+        if (calls_own_server(inquiry, scene, worker, &socket) && socket.unanswered)
+            listener = socket.own_listener;
+    for (struct thread *worker = pool->workers; worker && listener >= 0; worker = worker->next) {
+        if (!calls_own_server(inquiry, scene, worker, &socket) || socket.own_listener != listener)
+            continue;
+        worker->wait.peer_is_self = true;
+        worker->wait.advice = NULL;
+        worker->wait.need = need_pool(scene->snapshot, pool,
+                                      "request handlers call this process, which reads no more");
+    }
+}
+
+void waits_give_needs(const struct inquiry *inquiry, struct scene *scene)
+{
+    struct snapshot *snapshot = scene->snapshot;
+    for (struct pool *pool = snapshot->pools; pool; pool = pool->next)
+        if (pool->queued > 0 && pool_is_all_blocked(pool))
+            follow_requests(inquiry, scene, pool);
     bool at_a_stand = !may_anyone_go_on(inquiry, snapshot);
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
         const struct testimony *testimony = inquiry_testimony(inquiry, thread);

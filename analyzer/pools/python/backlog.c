@@ -163,14 +163,16 @@ void py_backlog_update(struct py_backlog *backlog, struct py_heap *heap, py_ref 
 {
     struct py_queue queue = py_queue(heap, simple_queue);
     py_ref head = py_queue_item(heap, queue, 0);
-    if (is_current(backlog, heap, head))
-        return;
     int64_t began_us = monotonic_us();
-    py_backlog_deinit(backlog);
-    py_backlog_init(backlog);
-    backlog->head = head;
-    for (size_t i = 0; i < queue.length; i++) {
-        if (i == ITEMS_PER_END && queue.length - i > ITEMS_PER_END)
+    if (!is_current(backlog, heap, head)) {
+        py_backlog_deinit(backlog);
+        py_backlog_init(backlog);
+        backlog->head = head;
+        backlog->good_until_us = began_us;
+    }
+    bool is_new = !backlog->slots_read;
+    for (size_t i = backlog->slots_read; i < queue.length; i++) {
+        if (i >= ITEMS_PER_END && queue.length - i > ITEMS_PER_END)
             i = queue.length - ITEMS_PER_END;
         py_ref item = py_queue_item(heap, queue, i);
         py_ref future = py_attribute(heap, item, "future");
@@ -181,7 +183,9 @@ void py_backlog_update(struct py_backlog *backlog, struct py_heap *heap, py_ref 
         backlog->newest_future = future;
     }
     backlog->count = HASH_COUNT(backlog->by_future);
-    backlog->good_until_us = began_us + (monotonic_us() - began_us) * REST_FACTOR;
+    backlog->slots_read = queue.length;
+    if (is_new)
+        backlog->good_until_us += (monotonic_us() - began_us) * REST_FACTOR;
 }
 
 py_ref py_backlog_item_of(const struct py_backlog *backlog, py_ref future)
@@ -191,10 +195,10 @@ py_ref py_backlog_item_of(const struct py_backlog *backlog, py_ref future)
 
 static void index_arguments(struct py_backlog *backlog, struct py_heap *heap)
 {
-    if (backlog->arguments_indexed)
+    if (backlog->items_searched == backlog->count)
         return;
-    backlog->arguments_indexed = true;
-    int64_t began_us = monotonic_us(), skipped = backlog->count - ITEMS_SEARCHED;
+    int64_t began_us = monotonic_us();
+    int64_t skipped = MAX(backlog->items_searched, backlog->count - ITEMS_SEARCHED);
     for (const struct py_index *entry = backlog->by_future; entry; entry = entry->hh.next) {
         if (skipped-- > 0)
             continue;
@@ -207,7 +211,9 @@ static void index_arguments(struct py_backlog *backlog, struct py_heap *heap)
                 backlog->with_socket = entry->item;
         }
     }
-    backlog->good_until_us += (monotonic_us() - began_us) * REST_FACTOR;
+    if (!backlog->items_searched)
+        backlog->good_until_us += (monotonic_us() - began_us) * REST_FACTOR;
+    backlog->items_searched = backlog->count;
 }
 
 py_ref py_backlog_item_given(struct py_backlog *backlog, struct py_heap *heap, py_ref signal)

@@ -26,8 +26,9 @@ bool py_work_was_given(struct py_heap *heap, py_ref item, py_ref object);
 struct py_backlog {
     struct arena arena;
     struct py_index *by_future, *by_argument;
-    bool arguments_indexed;
-    py_ref with_socket; /* an item that was given one */
+    size_t slots_read;      /* of the queue */
+    int64_t items_searched; /* for their arguments */
+    py_ref with_socket;     /* an item that was given one */
     int64_t count;
     py_ref head, oldest_future, newest_future;
     int64_t good_until_us;
@@ -35,7 +36,7 @@ struct py_backlog {
 
 void py_backlog_init(struct py_backlog *backlog);
 void py_backlog_deinit(struct py_backlog *backlog);
-/* Reads the queue again, unless it is long, was read lately and shows no sign of a change. */
+/* Reads the queue again: only its new end, if the rest was read lately and seems unchanged. */
 void py_backlog_update(struct py_backlog *backlog, struct py_heap *heap, py_ref simple_queue);
 
 /* Each gives a work item, or 0. */

@@ -190,7 +190,6 @@ static void count_worker(struct py_census *census, struct py_heap *heap, struct 
         executor->pool = add_pool(executor, heap, snapshot);
     if (!worker->memo.unchanged || executor->moved)
         read_task(heap, worker);
-    executor->woke |= worker->memo.woke;
     pool_add_worker(executor->pool, worker->memo.thread, activity_of(census, worker));
 }
 
@@ -201,7 +200,7 @@ void py_census_take(struct py_census *census, struct py_reader *reader, struct s
     census->threads = census->memos.entries;
     for (struct py_executor *executor = census->executors; executor; executor = executor->hh.next) {
         executor->pool = NULL;
-        executor->moved = executor->woke = false;
+        executor->moved = false;
     }
     identify_newcomers(census, reader, scene);
 

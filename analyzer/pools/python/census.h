@@ -11,20 +11,18 @@ struct py_executor {
     char name[128];
     int max_workers;
     uint64_t progress;
-    py_ref head;  /* of the queue, at the last look */
-    bool settled; /* its queue is empty and its workers were found to wait for no thread or pool */
+    py_ref head; /* of the queue, at the last look */
     struct py_backlog backlog;
 
     /* In this look. */
     struct pool *pool;
     bool moved; /* a task has started or ended */
-    bool woke;  /* a worker has run */
     UT_hash_handle hh;
 };
 
 /* A wait with a timeout, remembered to notice that it is tried again. */
 struct py_attempt {
-    uint64_t subject; /* an unfinished future, another object or a process id; 0 if no attempt */
+    uint64_t subject; /* an unfinished future, another object, an id or a hash; 0 if none */
     size_t futures;   /* that are unfinished; 0 if the subject is none */
     struct wait wait; /* without a need */
     int looks_between_tries;
@@ -42,6 +40,7 @@ struct py_thread {
     py_ref item, future;
 
     struct py_attempt attempt;
+    bool marks_time;         /* in this look: it has only tried the same wait again */
     struct py_frame *frames; /* only during an inquiry */
 };
 

@@ -157,6 +157,11 @@ static struct need *need_of(struct py_inquiry *inquiry, const struct py_thread *
                     runner->item);
 }
 
+struct need *py_task_need(struct py_inquiry *inquiry, const struct py_thread *waiter, py_ref task)
+{
+    return need_of(inquiry, waiter, task, 0);
+}
+
 static void await_one(struct py_inquiry *inquiry, struct py_awaited *awaited, py_ref future)
 {
     if (py_future_state(inquiry->heap, future) == PY_OVER)

@@ -15,6 +15,8 @@ struct py_awaited {
 
 /* Adds a future, or each future in a container. Anything else is passed over. */
 void py_await(struct py_inquiry *inquiry, struct py_awaited *awaited, py_ref object);
+/* For what must happen before an asyncio future is done; NULL if that is not known. */
+struct need *py_task_need(struct py_inquiry *inquiry, const struct py_thread *waiter, py_ref task);
 /* `kind` is NEED_ALL or NEED_ANY. NULL if it is not known. */
 struct need *py_awaited_need(struct py_inquiry *inquiry, const struct py_awaited *awaited,
                              enum need_kind kind);

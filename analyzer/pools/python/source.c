@@ -41,22 +41,15 @@ static void admit_blindness(struct snapshot *snapshot, int minor)
 
 static bool may_be_stalled(const struct py_executor *executor)
 {
-    if (executor->moved || !pool_is_all_blocked(executor->pool))
-        return false;
-    /* With nothing queued, only a cycle of running tasks is a fault, and that stands still. */
-    return executor->pool->queued != 0 || !(executor->settled || executor->woke);
+    return !executor->moved && executor->pool->queued != 0 && pool_is_all_blocked(executor->pool);
 }
 
-static void judge_progress(struct py_census *census, bool inquired)
+static void judge_progress(struct py_census *census)
 {
-    for (struct py_executor *executor = census->executors; executor; executor = executor->hh.next)
-        executor->settled = inquired || (executor->settled && !executor->woke);
     FOR_EACH(thread, census->threads, census->memos.count) {
-        if (!thread->executor)
-            continue;
-        const struct wait *wait = &thread->memo.thread->wait;
-        thread->executor->moved |= thread->memo.woke && !wait->repeats;
-        thread->executor->settled &= !wait->need;
+        if (thread->executor)
+            thread->executor->moved |= thread->memo.woke && !thread->marks_time;
+        thread->marks_time = false;
     }
     for (struct py_executor *executor = census->executors; executor; executor = executor->hh.next) {
         executor->progress += executor->moved;
@@ -81,7 +74,7 @@ static void python_look(void *state, struct scene *scene)
         inquire |= may_be_stalled(executor);
     if (inquire)
         py_inquire(census, &reader, scene);
-    judge_progress(census, inquire);
+    judge_progress(census);
     py_reader_deinit(&reader);
 }
 

@@ -1,5 +1,6 @@
 #include "pools/python/waits.h"
 
+#include "base/hash.h"
 #include "base/macros.h"
 #include "pools/python/futures.h"
 #include "pools/python/locks.h"
@@ -20,6 +21,7 @@ enum subject {
     ON_FUTURES, /* in the variable that the call names */
     ON_SIGNAL,  /* `self`, which another thread sets, fills or releases */
     ON_FLAG,    /* the same, but trying again moves no data */
+    ON_TASK,    /* of an event loop that the thread runs */
     ON_THREAD,
     ON_PROCESS,
 };
@@ -36,6 +38,8 @@ static const struct call {
      RESULT_ADVICE},
     {FUTURES, "wait", WAIT_ALL, ON_FUTURES, "fs", "concurrent.futures.wait()", RESULT_ADVICE},
     {FUTURES, "as_completed", WAIT_ANY, ON_FUTURES, "pending", "as_completed()", RESULT_ADVICE},
+    {"/asyncio/base_events.py", "BaseEventLoop.run_until_complete", WAIT_RESULT, ON_TASK, "future",
+     "asyncio.run()", "give this event loop an executor other than the one that it runs on"},
     {THREADING, "Event.wait", WAIT_CONDVAR, ON_FLAG, "self", "Event.wait()", SIGNAL_ADVICE},
     {THREADING, "Condition.wait", WAIT_CONDVAR, ON_SIGNAL, "self", "Condition.wait()",
      SIGNAL_ADVICE},
@@ -160,6 +164,22 @@ static void wait_in_call(struct question *question, const struct call *call,
         question->attempt.subject = subject;
 }
 
+/* The program's main loop may serve anybody, but a worker's runs for the sake of one task. */
+static void wait_in_loop(struct question *question, const struct call *call,
+                         const struct py_frame *frame)
+{
+    struct py_inquiry *inquiry = question->inquiry;
+    struct wait *wait = question->wait;
+    if (question->thread->executor && wait->kind == WAIT_POLL)
+        wait->need =
+            py_task_need(inquiry, question->thread, py_local(inquiry->heap, frame, call->variable));
+    if (wait->need) {
+        wait->kind = call->kind;
+        wait->detail = call->detail;
+        wait->advice = call->advice;
+    }
+}
+
 static void wait_in_primitive(struct question *question)
 {
     struct py_inquiry *inquiry = question->inquiry;
@@ -179,6 +199,23 @@ static void wait_in_primitive(struct question *question)
         question->attempt.subject = subject;
 }
 
+/* A loop that sleeps and comes back with every variable as it was has got nowhere. */
+static uint64_t hash_variables(struct py_inquiry *inquiry, const struct py_frame *frame)
+{
+    uint64_t hash = HASH_SEED;
+    for (; frame; frame = frame->outer) {
+        hash = hash_number(hash, frame->position);
+        struct py_items locals = py_slots(inquiry->reader, frame, PY_LOCALS);
+        for (size_t i = 0; i < locals.count; i++) {
+            py_ref value = py_slot_item(inquiry->heap, locals, i);
+            double number = 0; /* a new one often has the address of the last */
+            py_number(inquiry->heap, value, &number);
+            hash = hash_bytes(hash_number(hash, value), &number, sizeof number);
+        }
+    }
+    return hash;
+}
+
 /* `while not future.done(): time.sleep(...)`, here or in a helper. A task that can see its own
  * future sees its siblings' too, and those are not what it waits for. */
 static void wait_in_sleep(struct question *question)
@@ -194,11 +231,12 @@ static void wait_in_sleep(struct question *question)
         for (size_t i = 0; i < locals.count; i++)
             py_await(inquiry, &held, py_slot_item(inquiry->heap, locals, i));
     }
-    if (!held.count || held.has_own)
-        return;
-    wait->need = py_awaited_need(inquiry, &held, NEED_ANY);
+    if (held.count && !held.has_own)
+        wait->need = py_awaited_need(inquiry, &held, NEED_ANY);
     if (wait->need)
         question->attempt = (struct py_attempt){.subject = held.first, .futures = held.count};
+    else
+        question->attempt.subject = hash_variables(inquiry, question->thread->frames);
 }
 
 static void explain(struct question *question)
@@ -207,7 +245,9 @@ static void explain(struct question *question)
     struct wait *wait = question->wait;
     const struct call *call = find_call(frames, &frame);
     bool on_futex = wait->object || wait->kind == WAIT_NONE;
-    if (call && (on_futex || call->subject == ON_PROCESS))
+    if (call && call->subject == ON_TASK)
+        wait_in_loop(question, call, frame);
+    else if (call && (on_futex || call->subject == ON_PROCESS))
         wait_in_call(question, call, frame);
     else if (on_futex)
         wait_in_primitive(question);
@@ -252,9 +292,11 @@ void py_explain_wait(struct py_inquiry *inquiry, struct py_thread *thread)
         explain(&question);
 
     /* Where tasks come and go, the same address may be another future by now. */
-    wait->repeats = wait->expires && !inquiry->met_movement &&
-                    (thread->memo.woke || thread->attempt.wait.repeats) &&
-                    is_same_attempt(inquiry->heap, &thread->attempt, &question.attempt);
+    thread->marks_time = wait->expires && !inquiry->met_movement &&
+                         (thread->memo.woke || thread->attempt.wait.repeats) &&
+                         is_same_attempt(inquiry->heap, &thread->attempt, &question.attempt);
+    /* A loop that sleeps for no known reason may compute as well, which its CPU time must tell. */
+    wait->repeats = thread->marks_time && (wait->need || wait->kind != WAIT_SLEEP);
     /* One sleep says nothing of what the task means to do next. */
     if (wait->kind == WAIT_SLEEP && !wait->repeats)
         wait->need = NULL;

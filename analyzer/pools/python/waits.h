@@ -3,5 +3,5 @@
 
 #include "pools/python/inquiry.h"
 
-/* Sets the thread's `wait`. It `repeats` if the thread has only tried the same wait again. */
+/* Sets the thread's `wait`. It `marks_time` if it has only tried the same wait again. */
 void py_explain_wait(struct py_inquiry *inquiry, struct py_thread *thread);

@@ -2,24 +2,14 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
-
-/* A name such as "decode-3" without its number. NULL if it is only inherited, or tokio's own. */
-static const char *own_name(struct snapshot *snapshot, const char *name)
-{
-    const char *main_name = snapshot->threads->name;
-    if (!name || (main_name && strcmp(name, main_name) == 0) ||
-        strncmp(name, "tokio-r", strlen("tokio-r")) == 0)
-        return NULL;
-    size_t length = strlen(name);
-    while (length && strchr("0123456789-_#:. ", name[length - 1]))
-        length--;
-    return length ? arena_printf(&snapshot->arena, "%.*s", (int)length, name) : NULL;
-}
+#include "pools/native/groups/naming.h"
 
 struct pool *rust_add_pool(struct scene *scene, const struct rust_thread *member, const char *name,
                            const char *library)
 {
-    const char *own = own_name(scene->snapshot, member->memo.thread->name);
+    const char *own = naming_thread(scene, member->memo.thread);
+    if (own && strncmp(own, "tokio-r", strlen("tokio-r")) == 0)
+        own = NULL;
     uint64_t id = hash_number(hash_text(HASH_SEED, library), member->owner);
     struct pool *pool = snapshot_add_pool(scene->snapshot, id, own ? own : name);
     pool->library = library;

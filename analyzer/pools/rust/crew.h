@@ -7,7 +7,7 @@
 
 struct rust_thread {
     struct memo memo;
-    uint64_t block; /* glibc's; 0 if not found yet */
+    uint64_t block; /* its pthread_t; 0 if not found yet */
 
     const struct rust_library *library; /* NULL if it works for none */
     uint64_t owner;                     /* the Arc that all threads of its pool or runtime share */

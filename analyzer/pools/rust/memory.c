@@ -5,14 +5,7 @@
 
 enum {
     PAGE_WORDS = PAGE_BYTES / WORD_BYTES,
-    STACK_LIMIT = 64 << 20,
     OUTER_FRAMES_BYTES = 256 << 10,
-    THREADS_LIMIT = 1 << 17,
-
-    BLOCK_ALIGNMENT = 64,
-    BLOCK_WORDS = 128,
-    LINKS_BEFORE_TID = 2 * WORD_BYTES,
-
     MODULES_LIMIT = 64,
     STATIC_LOCALS_LIMIT = 64 << 10,
     LOCALS_LIMIT = 256,
@@ -20,7 +13,7 @@ enum {
 
 /* The start of a thread's block. */
 struct block_head {
-    uint64_t self, module_table, self_again;
+    uint64_t self, module_table;
 };
 
 struct words words_read(struct target *target, struct arena *arena, uint64_t address, size_t count)
@@ -41,76 +34,22 @@ bool words_hold(struct words words, uint64_t value)
     return false;
 }
 
-bool is_pointer(uint64_t value)
-{
-    enum { LOWEST_BIT = 20, ADDRESS_BITS = 47 };
-    return value >> LOWEST_BIT && !(value >> ADDRESS_BITS) && value % WORD_BYTES == 0;
-}
-
 uint64_t arc_count(struct target *target, uint64_t value)
 {
     enum { STRONG_LIMIT = 1 << 26, WEAK_LIMIT = 1 << 16 };
     struct {
         uint64_t strong, weak; /* all strong references together hold one weak one */
     } counts;
-    bool plausible = is_pointer(value) && target_read(target, value, &counts, sizeof counts) &&
+    bool plausible = memory_may_be_pointer(value) &&
+                     target_read(target, value, &counts, sizeof counts) &&
                      counts.strong < STRONG_LIMIT && counts.weak >= 1 && counts.weak < WEAK_LIMIT;
     return plausible ? counts.strong : 0;
-}
-
-uint64_t thread_block_above(struct target *target, const struct thread *waiting)
-{
-    uint64_t words[PAGE_WORDS], first = waiting->kernel.sp & ~(uint64_t)(PAGE_BYTES - 1);
-    for (uint64_t page = first; page - first < STACK_LIMIT; page += PAGE_BYTES) {
-        if (!target_read(target, page, words, sizeof words))
-            return 0;
-        for (size_t i = 0; i < PAGE_WORDS; i += BLOCK_ALIGNMENT / WORD_BYTES) {
-            uint64_t address = page + i * WORD_BYTES;
-            if (words[i] == address && words[i + 2] == address)
-                return address;
-        }
-    }
-    return 0;
-}
-
-/* Where the thread's id is differs between versions of glibc, but the links always precede it. */
-static size_t find_links(struct target *target, uint64_t block, pid_t inner_tid)
-{
-    uint64_t words[BLOCK_WORDS];
-    if (!target_read(target, block, words, sizeof words))
-        return 0;
-    for (size_t i = 2; i < BLOCK_WORDS; i++)
-        if ((pid_t)words[i] == inner_tid && is_pointer(words[i - 1]) && is_pointer(words[i - 2]))
-            return i * WORD_BYTES - LINKS_BEFORE_TID;
-    return 0;
-}
-
-void thread_blocks_visit(struct target *target, uint64_t block, pid_t inner_tid,
-                         void (*found)(void *context, pid_t inner_tid, uint64_t block),
-                         void *context)
-{
-    struct {
-        uint64_t next, previous;
-        pid_t tid;
-    } node;
-    size_t links = find_links(target, block, inner_tid);
-    uint64_t address = block + links;
-    for (int i = 0; links && i < THREADS_LIMIT && target_read(target, address, &node, sizeof node);
-         i++) {
-        struct block_head head;
-        if (target_read(target, address - links, &head, sizeof head) &&
-            head.self == address - links)
-            found(context, node.tid, head.self);
-        address = node.next;
-        if (address == block + links)
-            break;
-    }
 }
 
 static void keep_pointers(struct words from, uint64_t *kept, size_t *count)
 {
     FOR_EACH(word, from.at, from.count)
-        if (is_pointer(*word) && *count < LOCALS_LIMIT)
+        if (memory_may_be_pointer(*word) && *count < LOCALS_LIMIT)
             kept[(*count)++] = *word;
 }
 
@@ -134,7 +73,7 @@ struct words thread_locals(struct target *target, struct arena *arena, uint64_t 
     size_t count = 0;
     keep_pointers(words_read(target, arena, lowest, (block - lowest) / WORD_BYTES), kept, &count);
     for (size_t i = 2; i < table.count; i += 2)
-        if (is_pointer(table.at[i]) && block - table.at[i] > STATIC_LOCALS_LIMIT)
+        if (memory_may_be_pointer(table.at[i]) && block - table.at[i] > STATIC_LOCALS_LIMIT)
             keep_pointers(words_read(target, arena, table.at[i], PAGE_WORDS), kept, &count);
     return (struct words){kept, count};
 }

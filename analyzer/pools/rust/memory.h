@@ -2,7 +2,7 @@
  * two places where a thread keeps what it works for: its thread-locals and its stack. */
 #pragma once
 
-#include "target/target.h"
+#include "pools/native/memory.h"
 
 /* A copy of some memory. It may run on past the object that it begins with. */
 struct words {
@@ -14,19 +14,11 @@ struct words {
 struct words words_read(struct target *target, struct arena *arena, uint64_t address, size_t count);
 bool words_hold(struct words words, uint64_t value);
 
-bool is_pointer(uint64_t value);
 /* The strong count of the Arc that `value` points to, or 0 if it is none. */
 uint64_t arc_count(struct target *target, uint64_t value);
 
-/* glibc's block for a thread, which lies above its stack and its static thread-locals. 0 if it is
- * not found. */
-uint64_t thread_block_above(struct target *target, const struct thread *waiting);
-/* Calls `found` for every thread on the same list as this one. */
-void thread_blocks_visit(struct target *target, uint64_t block, pid_t inner_tid,
-                         void (*found)(void *context, pid_t inner_tid, uint64_t block),
-                         void *context);
-
-/* Those of a thread's thread-locals that may be pointers. */
+/* Those of a thread's thread-locals that may be pointers. `block` is its pthread_t, which lies
+ * above its stack and its static thread-locals. */
 struct words thread_locals(struct target *target, struct arena *arena, uint64_t block);
 /* Whether an address lies in the outer frames of the thread's own stack. */
 bool is_in_outer_frames(uint64_t block, uint64_t address);

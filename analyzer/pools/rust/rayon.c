@@ -22,7 +22,7 @@ enum {
 
 static bool is_padded(uint64_t value)
 {
-    return is_pointer(value) && value % CACHE_LINE == 0;
+    return memory_may_be_pointer(value) && value % CACHE_LINE == 0;
 }
 
 /* A Vec is a pointer, a capacity and a length, in any order. This is the smaller of the two. */
@@ -46,8 +46,24 @@ static bool is_own_deque(struct scene *scene, uint64_t deque, struct words worke
     return arc_count(scene->target, deque) &&
            target_read(scene->target, deque + DEQUE_BUFFER * sizeof address, &address,
                        sizeof address) &&
-           target_read(scene->target, address, &buffer, sizeof buffer) && is_pointer(buffer.jobs) &&
-           words_hold(worker, buffer.jobs);
+           target_read(scene->target, address, &buffer, sizeof buffer) &&
+           memory_may_be_pointer(buffer.jobs) && words_hold(worker, buffer.jobs);
+}
+
+/* A worker with nothing to do, also one inside join() or scope(), sleeps on its own line of a Vec
+ * in the Registry. */
+static bool may_be_beds(struct words registry, size_t index, uint64_t size)
+{
+    return is_padded(registry.at[index]) && length_beside(registry, index) == size;
+}
+
+/* The Registry's padding holds old stack words, so a length counts only if two Vecs agree on it. */
+static bool has_beds_for(struct words registry, size_t other_vec, uint64_t size)
+{
+    for (size_t i = INJECTOR_TAIL; i < registry.count; i++)
+        if (i != other_vec && may_be_beds(registry, i, size))
+            return true;
+    return false;
 }
 
 /* A Registry has a Vec of a record for each worker, and each record holds that worker's deque. */
@@ -59,7 +75,8 @@ static bool find_deque(struct scene *scene, struct rust_thread *thread, uint64_t
     uint64_t references = arc_count(scene->target, candidate);
     for (size_t i = INJECTOR_TAIL; i < registry.count; i++) {
         uint64_t size = length_beside(registry, i);
-        if (!size || size > references || !is_pointer(registry.at[i]))
+        if (!size || size > references || !memory_may_be_pointer(registry.at[i]) ||
+            !has_beds_for(registry, i, size))
             continue;
         struct words records =
             words_read(scene->target, arena, registry.at[i], size * THREAD_INFO_WORDS);
@@ -94,13 +111,11 @@ static bool rayon_recognise(struct scene *scene, struct rust_thread *thread, str
     return false;
 }
 
-/* A worker with nothing to do, also one inside join() or scope(), sleeps on its own line of a Vec
- * in the Registry. */
 static bool is_asleep(struct words registry, const struct rust_thread *worker)
 {
     uint64_t futex = worker->memo.thread->wait.object;
     for (size_t i = INJECTOR_TAIL; futex && i < registry.count; i++)
-        if (is_padded(registry.at[i]) && length_beside(registry, i) == (uint64_t)worker->size &&
+        if (may_be_beds(registry, i, worker->size) &&
             futex - registry.at[i] < (uint64_t)worker->size * CACHE_LINE)
             return true;
     return false;

@@ -1,6 +1,7 @@
 /* Pools in Rust code: finds the library that each thread works for, and lets that one read it. */
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "pools/native/pthreads.h"
 #include "pools/rust/crew.h"
 #include "pools/sources.h"
 
@@ -52,13 +53,19 @@ static bool has_rust_code(struct scene *scene)
     return stacks_find_symbol(scene->stacks, program, "rust_eh_personality", NULL);
 }
 
+struct rust {
+    struct memos memos;
+    struct pthread_layout layout;
+    bool readable;
+};
+
 static void *rust_open(struct scene *scene)
 {
     if (!has_rust_code(scene))
         return NULL;
-    struct memos *memos = xcalloc(1, sizeof *memos);
-    memos->entry_size = sizeof(struct rust_thread);
-    return memos;
+    struct rust *rust = xcalloc(1, sizeof *rust);
+    rust->memos.entry_size = sizeof(struct rust_thread);
+    return rust;
 }
 
 struct block_search {
@@ -66,12 +73,13 @@ struct block_search {
     struct rust_thread *threads;
 };
 
-static void note_block(void *context, pid_t inner_tid, uint64_t block)
+static bool note_block(void *context, pid_t inner_tid, const struct pthread_birth *birth)
 {
     struct block_search *search = context;
     const struct thread *thread = snapshot_thread(search->snapshot, inner_tid);
     if (thread)
-        search->threads[thread - search->snapshot->threads].block = block;
+        search->threads[thread - search->snapshot->threads].block = birth->self;
+    return true;
 }
 
 static bool is_due(const struct scene *scene, const struct rust_thread *thread)
@@ -82,24 +90,14 @@ static bool is_due(const struct scene *scene, const struct rust_thread *thread)
            (scene->asked || memo_is_due(memo) || memo->looks % RECHECK_LOOKS == 0);
 }
 
-/* One thread that waits leads to all, the running ones too, whose stacks cannot be found. */
-static void find_blocks(struct scene *scene, struct rust_thread *threads, size_t count)
+static void find_blocks(struct rust *rust, struct scene *scene)
 {
-    enum { TRIES = 3 };
+    struct block_search search = {scene->snapshot, rust->memos.entries};
     bool wanted = false;
-    FOR_EACH(thread, threads, count)
+    FOR_EACH(thread, search.threads, rust->memos.count)
         wanted |= !thread->block && is_due(scene, thread);
-    struct block_search search = {scene->snapshot, threads};
-    int tries = 0;
-    FOR_EACH(thread, threads, count) {
-        const struct thread *native = thread->memo.thread;
-        if (!wanted || native->tid == scene->snapshot->pid || !native->kernel.sp ||
-            tries++ == TRIES)
-            continue;
-        uint64_t block = thread->block ? thread->block : thread_block_above(scene->target, native);
-        thread_blocks_visit(scene->target, block, native->inner_tid, note_block, &search);
-        wanted = !thread->block && tries < TRIES;
-    }
+    if (wanted)
+        pthreads_walk(scene, &rust->layout, note_block, &search);
 }
 
 static void recognise(struct scene *scene, struct rust_thread *thread)
@@ -117,7 +115,7 @@ static void update(struct scene *scene, struct rust_thread *thread)
     const struct thread *native = thread->memo.thread;
     if (!thread->memo.unchanged)
         thread->judged = thread->searched = false;
-    if (!thread->block || native->managed)
+    if (!thread->block || native->managed || native->tid == scene->snapshot->pid)
         return;
     if (library ? library->reassigns && !thread->memo.unchanged : is_due(scene, thread))
         recognise(scene, thread);
@@ -144,10 +142,21 @@ static int compare_members(const void *left, const void *right)
 
 static void rust_look(void *state, struct scene *scene)
 {
-    struct memos *memos = state;
+    struct rust *rust = state;
+    /* The process may have been opened before its libc was loaded. */
+    rust->readable = rust->readable || pthreads_find_layout(scene, &rust->layout);
+    if (!rust->readable) {
+        if (scene->asked && scene->snapshot->thread_count > 1)
+            snapshot_add_caveat(scene->snapshot,
+                                "rayon and tokio are read only with a shared glibc 2.34 or later; "
+                                "their threads are judged by their stacks",
+                                false);
+        return;
+    }
+    struct memos *memos = &rust->memos;
     memos_update(memos, scene->snapshot);
     struct rust_thread *threads = memos->entries;
-    find_blocks(scene, threads, memos->count);
+    find_blocks(rust, scene);
 
     struct rust_thread **members =
         ARENA_ARRAY(&scene->snapshot->arena, struct rust_thread *, memos->count);
@@ -168,8 +177,9 @@ static void rust_look(void *state, struct scene *scene)
 
 static void rust_close(void *state)
 {
-    memos_deinit(state);
-    free(state);
+    struct rust *rust = state;
+    memos_deinit(&rust->memos);
+    free(rust);
 }
 
 const struct pool_source rust_source = {rust_open, rust_look, rust_close};

@@ -1,5 +1,5 @@
-/* The threadpool crate. Its workers have no mark of their own, so a pool is seen only while
- * all its workers are inside jobs. Each has the pool's shared data in its outermost frames. */
+/* The threadpool crate. Its workers have no mark of their own, so a pool is seen only once each has
+ * been found waiting. They have the pool's shared data in their outermost frames. */
 #include "base/macros.h"
 #include "pools/rust/crew.h"
 
@@ -14,13 +14,13 @@ struct shared {
     uint64_t queued, active, size, panics;
 };
 
-static bool read_full_pool(struct target *target, uint64_t address, struct shared *pool)
+static bool read_pool(struct target *target, uint64_t address, struct shared *pool)
 {
-    return is_pointer(address) && target_read(target, address, pool, sizeof *pool) &&
+    return memory_may_be_pointer(address) && target_read(target, address, pool, sizeof *pool) &&
            pool->weak == 1 && pool->has_stack_size <= 1 &&
            pool->channel_kind == UNBOUNDED_CHANNEL && arc_count(target, address) &&
-           is_pointer(pool->channel) && pool->size && pool->size <= pool->references &&
-           pool->active == pool->size && pool->queued < JOBS_LIMIT;
+           memory_may_be_pointer(pool->channel) && pool->size && pool->size <= pool->references &&
+           pool->active <= pool->size && pool->queued < JOBS_LIMIT;
 }
 
 static bool threadpool_recognise(struct scene *scene, struct rust_thread *thread,
@@ -30,7 +30,7 @@ static bool threadpool_recognise(struct scene *scene, struct rust_thread *thread
     struct words stack = rust_stack_words(scene, thread);
     struct shared shared;
     for (size_t i = stack.count; i-- > 0;) {
-        if (read_full_pool(scene->target, stack.at[i], &shared)) {
+        if (read_pool(scene->target, stack.at[i], &shared)) {
             thread->owner = stack.at[i];
             return true;
         }
@@ -41,18 +41,19 @@ static bool threadpool_recognise(struct scene *scene, struct rust_thread *thread
 static void threadpool_add_pools(struct scene *scene, struct rust_crew crew)
 {
     struct shared shared;
-    if (!read_full_pool(scene->target, crew.members[0]->owner, &shared) ||
-        shared.size != crew.count)
+    if (!read_pool(scene->target, crew.members[0]->owner, &shared) || shared.size != crew.count)
         return;
     struct pool *pool = rust_add_pool(scene, crew.members[0], "threadpool", "threadpool");
     pool->stopgap = "give ThreadPool::new() more threads";
     pool->max_workers = (int)shared.size;
     pool->queued = (int64_t)shared.queued;
+    /* Memory tells how many are in jobs, but not which. */
+    enum activity waiting = shared.active == shared.size ? ACTIVITY_BLOCKED : ACTIVITY_IDLE;
     FOR_EACH(member, crew.members, crew.count) {
         struct thread *worker = (*member)->memo.thread;
-        bool waits = worker->wait.kind != WAIT_NONE;
-        rust_add_worker(pool, *member, waits ? ACTIVITY_BLOCKED : ACTIVITY_RUNNING);
-        if (waits && pool->queued && (scene->asked || !(*member)->memo.woke))
+        rust_add_worker(pool, *member, worker->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING : waiting);
+        if (worker->activity == ACTIVITY_BLOCKED && pool->queued &&
+            (scene->asked || !(*member)->memo.woke))
             rust_explain_wait(scene, worker);
     }
 }

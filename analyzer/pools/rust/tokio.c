@@ -1,10 +1,9 @@
 /* tokio's multi-thread scheduler and its blocking pool. Every thread of a runtime has its Handle in
  * a thread-local; one that runs a Worker also has a pointer to a Context on its stack. */
 #include "base/macros.h"
+#include "pools/native/syscalls.h"
 #include "pools/rust/crew.h"
 #include "pools/rust/tokio_memory.h"
-
-#include <sys/syscall.h>
 
 enum { CONTEXT_WORDS = 10, WORKER_WORDS = 5 };
 
@@ -87,13 +86,6 @@ static enum activity judge(struct scene *scene, struct rust_thread *member)
     return member->activity;
 }
 
-static bool drives_io(const struct thread *thread)
-{
-    long call = thread->kernel.syscall;
-    return thread->wait.kind == WAIT_POLL &&
-           (call == SYS_epoll_wait || call == SYS_epoll_pwait || call == SYS_epoll_pwait2);
-}
-
 /* What the kernel alone says of the workers, or of the blocking threads. */
 struct first_sight {
     size_t count;
@@ -109,7 +101,7 @@ static struct first_sight first_sight(struct rust_crew crew, bool of_workers)
         if (((*member)->seat != 0) != of_workers)
             continue;
         sight.count++;
-        sight.some_live |= thread->wait.kind == WAIT_NONE || drives_io(thread);
+        sight.some_live |= thread->wait.kind == WAIT_NONE || syscall_is_epoll(thread);
         sight.some_woke |= (*member)->memo.woke;
     }
     return sight;

@@ -68,7 +68,7 @@ enum tokio_task tokio_awaited_task(struct scene *scene, struct words stack)
 {
     FOR_EACH(word, stack.at, stack.count) {
         struct task_header task;
-        if (is_pointer(*word) && target_read(scene->target, *word, &task, sizeof task) &&
+        if (memory_may_be_pointer(*word) && target_read(scene->target, *word, &task, sizeof task) &&
             is_awaited_and_ready(task.state) && polls_a_task(scene, task.functions))
             return task.owner_id ? TOKIO_ASYNC_TASK : TOKIO_BLOCKING_TASK;
     }

@@ -15,7 +15,11 @@ static class Shapes
     static Barrier allStarted;
     static readonly Stopwatch Clock = Stopwatch.StartNew();
     static readonly object Ledger = new();
+#if NET9_0_OR_GREATER
     static readonly Lock Journal = new();
+#else
+    static readonly object Journal = new();
+#endif
     static readonly ManualResetEventSlim Gate = new();
 
     static bool TimeIsLeft => Clock.ElapsedMilliseconds < duration;
@@ -145,6 +149,12 @@ static class Shapes
         }
     }
 
+    static void WaitForQuickThreads()
+    {
+        while (TimeIsLeft)
+            Task.Factory.StartNew(() => Thread.Sleep(10), TaskCreationOptions.LongRunning).Wait(30_000);
+    }
+
     static void Crunch()
     {
         while (TimeIsLeft)
@@ -205,6 +215,7 @@ static class Shapes
         "naps" => Start(workers * duration / 20, () => Thread.Sleep(20)),
         "no-backlog" => Fill(Nap),
         "download" => Overfill(() => Receive(20)),
+        "quick-results" => Overfill(WaitForQuickThreads),
         "consumers" => Consume(),
         "fork" => Start(2, () => { while (TimeIsLeft) Fork(6); }),
         _ => throw new ArgumentException($"unknown shape {shape}"),

@@ -1,6 +1,8 @@
 // Shapes SHAPE [WORKERS [MILLISECONDS]]: ways to starve an executor, and healthy look-alikes.
 // Shapes that end do so after MILLISECONDS.
+import com.sun.net.httpserver.HttpServer;
 import java.net.InetAddress;
+import java.net.InetSocketAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.util.ArrayList;
@@ -146,6 +148,58 @@ public class Shapes {
         }
     }
 
+    static void request(InetSocketAddress server) throws Exception {
+        try (Socket client = new Socket(server.getAddress(), server.getPort())) {
+            client.getOutputStream().write("GET / HTTP/1.0\r\n\r\n".getBytes());
+            client.getInputStream().read();
+        }
+    }
+
+    static void serveBySelf() throws Exception {
+        HttpServer server = HttpServer.create(new InetSocketAddress(InetAddress.getLoopbackAddress(), 0), 0);
+        server.setExecutor(pool);
+        server.createContext("/", exchange -> {
+            try {
+                request(server.getAddress());
+            } catch (Exception error) {
+                throw new IllegalStateException(error);
+            }
+        });
+        server.start();
+        request(server.getAddress());
+    }
+
+    static void consumeSteadily() throws Exception {
+        BlockingQueue<Integer> inbox = new LinkedBlockingQueue<>();
+        overfill(() -> { while (timeIsLeft()) inbox.poll(500, TimeUnit.MILLISECONDS); });
+        for (; timeIsLeft(); Thread.sleep(20)) inbox.add(1);
+        inbox.addAll(Collections.nCopies(workers, 1));
+    }
+
+    static void getQuickly() throws Exception {
+        while (timeIsLeft()) other.submit(task(() -> Thread.sleep(10))).get(30, TimeUnit.SECONDS);
+    }
+
+    static void cancelBacklog() {
+        fill(Shapes::nap);
+        for (int i = 0; i < 5; i++) pool.submit(() -> 1).cancel(false);
+    }
+
+    static void lockInTurn(Object first, Object second, CyclicBarrier both) throws Exception {
+        synchronized (first) {
+            both.await();
+            synchronized (second) {
+                System.out.println("never");
+            }
+        }
+    }
+
+    static void crossLocks() throws Exception {
+        CyclicBarrier both = new CyclicBarrier(2);
+        new Thread(new FutureTask<>(task(() -> lockInTurn(LEDGER, GATE, both)))).start();
+        lockInTurn(GATE, LEDGER, both);
+    }
+
     static void fork(int depth) throws Exception {
         if (depth == 0) {
             Thread.sleep(2);
@@ -183,6 +237,8 @@ public class Shapes {
             case "scheduled": fill(Shapes::getScheduled); break;
             case "cycle": other = Executors.newFixedThreadPool(2, named("storage-"));
                 fill(Shapes::getOther); break;
+            case "own-server": serveBySelf(); break;
+            case "crossed-locks": crossLocks(); break;
             // Starvation.
             case "sleep": overfill(Shapes::nap); break;
             case "fork-sleep": start(workers + 1, () -> { if (timeIsLeft()) nap(); }); break;
@@ -193,10 +249,13 @@ public class Shapes {
             case "race": fill(Shapes::joinRace); break;
             case "socket": overfill(() -> receive(duration)); break;
             // Healthy.
-            case "idle": fill(() -> {}); nap(); break;
+            case "idle": pool.submit(() -> 1).get(); System.out.println("ready"); nap(); break;
             case "busy": start(3 * workers, () -> { while (timeIsLeft()) {} }); break;
             case "naps": start(workers * duration / 20, () -> Thread.sleep(20)); break;
             case "consumers": fill(Shapes::awaitGate); nap(); GATE.countDown(); break;
+            case "fed-consumers": consumeSteadily(); break;
+            case "quick-results": overfill(Shapes::getQuickly); break;
+            case "cancelled": cancelBacklog(); break;
             case "two-pools": fill(Shapes::getNapper); break;
             case "cached": start(1, () -> descend(workers)); overfill(Shapes::nap); break;
             case "download": overfill(() -> receive(20)); break;

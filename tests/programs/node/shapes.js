@@ -8,7 +8,7 @@ const fs = require('fs');
 const { promisify } = require('util');
 
 const WORKERS = Number(process.env.UV_THREADPOOL_SIZE || 4);
-const HOLD_MS = 1000 * Number(process.env.HOLD || 1); // how long a healthy shape lasts
+const HOLD_MS = 1000 * Number(process.env.HOLD || 1.5); // how long a healthy shape lasts
 const ignore = () => {};
 const times = (count, action) => Array.from({ length: count }, (_, number) => action(number));
 
@@ -78,4 +78,3 @@ const shapes = {
 };
 
 shapes[process.argv[2]]();
-console.log('ready');

@@ -14,7 +14,7 @@ import threading
 import time
 
 WORKERS = int(sys.argv[2]) if len(sys.argv) > 2 else 3
-HOLD = float(os.environ.get("HOLD", 1))  # how long a healthy shape lasts
+HOLD = float(os.environ.get("HOLD", 1.5))  # how long a healthy shape lasts
 FOREVER = 50  # but short enough to count as a wait that ends
 
 pool = futures.ThreadPoolExecutor(WORKERS, thread_name_prefix="render")
@@ -48,8 +48,6 @@ def backlog(count=5):
 
 
 def stay():
-    time.sleep(0.05)
-    print("ready", flush=True)
     time.sleep(FOREVER)
     os._exit(1)
 
@@ -239,6 +237,15 @@ async def look_up_in_time():
 SHAPES["to-thread"] = lambda: through_the_loop(look_up)
 SHAPES["gather"] = lambda: through_the_loop(look_up_several)
 
+
+@hangs
+def own_loop():
+    async def look_up_in_pool():
+        return await asyncio.get_running_loop().run_in_executor(pool, leaf)
+
+    asyncio.run(look_up_in_pool())
+
+
 # Starvation: the waits may yet end.
 
 SHAPES["async-timeout"] = lambda: through_the_loop(look_up_in_time)
@@ -250,7 +257,7 @@ def starves(task):
 
 
 @starves
-def sleep():
+def nap():
     time.sleep(FOREVER)  # sleeps
 
 
@@ -269,6 +276,12 @@ def slow_other_pool():
 def fire_and_forget():
     child = pool.submit(leaf)
     time.sleep(FOREVER)
+
+
+@starves
+def sleep_loop():
+    while not stopping.is_set():
+        time.sleep(0.05)
 
 
 @starves
@@ -299,7 +312,7 @@ def gate():
 @shape
 def default_executor():
     async def main():
-        await asyncio.gather(*(asyncio.to_thread(sleep) for _ in range(40)))
+        await asyncio.gather(*(asyncio.to_thread(nap) for _ in range(40)))
 
     asyncio.run(main())
 
@@ -318,10 +331,18 @@ def until_hold_is_over(step):
 
 
 SHAPES["busy"] = lambda: until_hold_is_over(leaf)
-SHAPES["sleeping-steps"] = lambda: until_hold_is_over(lambda: time.sleep(0.02))
 SHAPES["steps-elsewhere"] = lambda: until_hold_is_over(
     lambda: other.submit(time.sleep, 0.02).result(timeout=5)
 )
+
+
+@shape
+def sleeping_steps():
+    def task():
+        for step in range(int(HOLD / 0.02)):
+            time.sleep(0.02)
+
+    futures.wait(fill(task) + backlog())
 
 
 @shape

@@ -16,13 +16,11 @@ fn workers() -> usize {
 
 /// How long a healthy shape lasts.
 fn hold() -> Duration {
-    Duration::from_secs(env::var("HOLD").map_or(1, |seconds| seconds.parse().unwrap()))
+    Duration::from_secs_f64(env::var("HOLD").map_or(1.5, |seconds| seconds.parse().unwrap()))
 }
 
 /// Keeps the main thread able to go on, so that only the workers' own waits can show a deadlock.
 fn stay() {
-    thread::sleep(5 * STEP);
-    println!("ready");
     thread::sleep(FOREVER);
 }
 

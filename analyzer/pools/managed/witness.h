@@ -1,9 +1,7 @@
 /* What is known of a runtime's threads from one look to the next. */
 #pragma once
 
-#include "model/snapshot.h"
-
-#include <uthash.h>
+#include "pools/memos.h"
 
 /* What a runtime said of one thread when it was last asked. */
 struct testimony {
@@ -18,6 +16,7 @@ struct testimony {
     const char *pool_name; /* if the stack is a worker's */
     const char *pool_library;
     bool in_task;
+    bool serves; /* the task answers a request from the network */
 
     enum wait_kind wait;
     const char *advice;
@@ -28,26 +27,14 @@ struct testimony {
 };
 
 struct witness {
-    pid_t tid; /* inner */
+    struct memo memo;
     struct testimony testimony;
+    uint64_t stirs; /* looks that found it woken inside a task, and not by a timeout */
 
     /* As of the last look. */
-    uint64_t look, wakeups;
-    bool awaited_others; /* it was a worker that only another thread, or data, could wake */
-    uint64_t stirs;      /* how often that has happened */
-    UT_hash_handle hh;
+    bool blocked;
+    uint64_t wakeups;
+    int64_t seen_ms;
+    int64_t timeout_ms;         /* what was left of it, or NO_TIMEOUT */
+    int64_t longest_timeout_ms; /* since it last stirred */
 };
-
-struct dossier {
-    struct arena arena; /* for the stacks and text of the last answer */
-    struct witness *witnesses;
-    uint64_t look;
-};
-
-void dossier_init(struct dossier *dossier);
-void dossier_deinit(struct dossier *dossier);
-
-/* Adds a witness for each new thread, and drops those of threads that are gone. */
-void dossier_update(struct dossier *dossier, const struct snapshot *snapshot);
-/* Never NULL for a thread of the latest snapshot. */
-struct witness *dossier_witness(const struct dossier *dossier, pid_t inner_tid);

@@ -1,0 +1,89 @@
+#include "runtimes_support.h"
+
+#include "base/scoped.h"
+
+#include <glob.h>
+#include <string.h>
+
+const char *shape_name(const char *test_name)
+{
+    char *name = (char *)textf("%s", test_name);
+    for (char *mark; (mark = strchr(name, '_'));)
+        *mark = '-';
+    return name;
+}
+
+const char *const *keep_args(const char *const *args)
+{
+    enum { MAX_ARGS = 16 };
+    static const char *kept[MAX_ARGS];
+    for (size_t i = 0; (kept[i] = args[i]); i++)
+        cr_assert_lt(i + 1, MAX_ARGS);
+    return kept;
+}
+
+struct process *follow_until(struct process *host, const char *kind)
+{
+    struct process *attach = start_attach(host->pid, ARGS(STALL, "follow"));
+    await_finding(attach, kind);
+    return attach;
+}
+
+const char *thread_names(const struct process *host)
+{
+    glob_t files;
+    const char *names = "";
+    cr_assert_eq(glob(textf("/proc/%d/task/*/comm", host->pid), 0, NULL, &files), 0);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        char line[32];
+        SCOPED_FILE FILE *file = fopen(files.gl_pathv[i], "r");
+        if (file && fgets(line, sizeof line, file))
+            names = textf("%s%s", names, line);
+    }
+    globfree(&files);
+    return names;
+}
+
+static void assert_reports(struct process *watcher, const struct shape *shape)
+{
+    json_t *finding = await_finding(watcher, shape->kind);
+    if (strcmp(shape->kind, "deadlock") != 0)
+        assert_lacks(json_describe(findings(watcher)), "\"deadlock\"");
+    if (shape->workers)
+        assert_json_int(finding, "pool.workers", shape->workers);
+    if (shape->culprit)
+        assert_frame(finding, shape->culprit);
+    if (shape->marker)
+        assert_frame_at(json_at(finding, "culprit"), shape->source, shape->marker);
+    if (shape->fix)
+        assert_contains(json_string_value(json_at(finding, "fix")), shape->fix);
+    if (shape->cause)
+        assert_json_text(finding, "cause", shape->cause);
+    if (shape->proven)
+        cr_assert(json_is_true(json_at(finding, "proven")), "%s", process_describe(watcher));
+}
+
+static struct process *start_with_library(const struct shape *shape)
+{
+    return START(.via = shape->via ?: VIA_CHECK, .argv = shape->argv, .env = shape->env,
+                 .options = shape->via ? ARGS(STALL) : ARGS(STALL, "fail-on=hazard"));
+}
+
+void assert_diagnosed(const struct shape *shape)
+{
+    struct process *plain = START(.argv = shape->argv, .env = shape->env);
+    struct process *attach = start_attach(plain->pid, ARGS(STALL, "follow"));
+    struct process *watched = start_with_library(shape);
+    assert_reports(attach, shape);
+    assert_reports(watched, shape);
+}
+
+void assert_left_alone(const struct shape *shape)
+{
+    struct process *plain = START(.argv = shape->argv, .env = shape->env);
+    struct process *attach = start_attach(plain->pid, ARGS(STALL, "follow"));
+    struct process *watched = start_with_library(shape);
+    assert_status(plain, 0);
+    assert_no_finding(attach);
+    assert_healthy(watched);
+}
