@@ -133,17 +133,6 @@ static bool enter_scope_at(Dwarf_Die *scope, uint64_t address)
     return false;
 }
 
-/* The function and the calls inlined into it at `address`, outermost first. */
-static size_t find_calls(Dwarf_Die scope, uint64_t address, Dwarf_Die calls[MOST_INLINED])
-{
-    size_t count = 0;
-    calls[count++] = scope;
-    while (count < MOST_INLINED && enter_scope_at(&scope, address))
-        if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine)
-            calls[count++] = scope;
-    return count;
-}
-
 static Dwarf_Die declaration_of(Dwarf_Die die)
 {
     enum { MOST_HOPS = 8 };
@@ -157,6 +146,33 @@ static Dwarf_Die declaration_of(Dwarf_Die die)
         die = next;
     }
     return die;
+}
+
+static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) == 0 ? number : 0;
+}
+
+/* gcc may split a function and inline the rest back, as a call from its own first line. */
+static bool is_split(Dwarf_Die *call, Dwarf_Die *caller)
+{
+    int first_line;
+    return declaration_of(*call).addr == declaration_of(*caller).addr &&
+           dwarf_decl_line(call, &first_line) == 0 &&
+           number_of(call, DW_AT_call_line) == (Dwarf_Word)first_line;
+}
+
+/* The function and the calls inlined into it at `address`, outermost first. */
+static size_t find_calls(Dwarf_Die scope, uint64_t address, Dwarf_Die calls[MOST_INLINED])
+{
+    size_t count = 0;
+    calls[count++] = scope;
+    while (count < MOST_INLINED && enter_scope_at(&scope, address))
+        if (dwarf_tag(&scope) == DW_TAG_inlined_subroutine && !is_split(&scope, &calls[count - 1]))
+            calls[count++] = scope;
+    return count;
 }
 
 /* Entries lie in the order of the tree: `inner` is below the last child that is not after it. */
@@ -232,13 +248,6 @@ static const char *full_path(struct store *store, Dwarf_Die *unit, const char *f
     if (*path == '/')
         tidy_absolute_path(path);
     return store_text(store, path);
-}
-
-static Dwarf_Word number_of(Dwarf_Die *die, unsigned name)
-{
-    Dwarf_Attribute attribute;
-    Dwarf_Word number;
-    return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) == 0 ? number : 0;
 }
 
 static void place_call(struct store *store, Dwarf_Die *unit, Dwarf_Die *call, struct frame *caller)

@@ -158,7 +158,8 @@ struct call_shape stacks_call_shape(struct stacks *stacks, const struct frame *f
         return (struct call_shape){0};
     /* A function that was left by a jump that we could not find is shown at its start. */
     return (struct call_shape){site->function.start - loaded->bias,
-                               site->is_computed || site->address == site->function.start};
+                               site->is_computed || site->address == site->function.start,
+                               may_jump_back(site_code(site), site->address)};
 }
 
 uint64_t stacks_find_symbol(struct stacks *stacks, const struct mapping *mapping, const char *name,

@@ -32,6 +32,7 @@ const char *stacks_function_at(struct stacks *stacks, uint64_t address);
 struct call_shape {
     uint64_t entry; /* where its function starts, as an address in the ELF file; 0 if unknown */
     bool indirect;  /* it went on through a pointer, as a pool's loop does to a task */
+    bool in_loop;   /* false only if its function cannot come back to this call */
 };
 
 struct call_shape stacks_call_shape(struct stacks *stacks, const struct frame *frame);

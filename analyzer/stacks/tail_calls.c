@@ -59,7 +59,7 @@ static bool find_way(struct search *search, uint64_t function, size_t length, st
         }
         found = true;
         *way = (struct detour){.arrival = rest.arrival, .count = 1 + rest.count};
-        way->jumps[0] = function + offset;
+        way->jumps[0] = function + offset + 1; /* its start would mean that the way is unknown */
         memcpy(way->jumps + 1, rest.jumps, rest.count * sizeof *rest.jumps);
     }
     return found;

@@ -143,6 +143,35 @@ struct branch decode_jump(struct code code)
     return (struct branch){BRANCH_NONE, 0};
 }
 
+static struct branch decode_local_jump(struct code code)
+{
+    struct code operand = code;
+    bool is_short_conditional = (take_operand(&operand, 1) & 0xf0) == 0x70;
+    return is_short_conditional ? take_relative(operand, BRANCH_DIRECT, 1) : decode_jump(code);
+}
+
+/* A pop or a leave, and a ret. */
+static bool is_epilogue(struct code code)
+{
+    return (TAKE(&code, "\xc9") || (take_operand(&code, 1) & 0xf8) == 0x58) && TAKE(&code, "\xc3");
+}
+
+bool may_jump_back(struct code function, uint64_t address)
+{
+    struct code rest = function;
+    bool straight = true;
+    for (advance(&rest, address + 1 - function.address); rest.size; advance(&rest, 1)) {
+        if (straight && is_epilogue(rest))
+            return false;
+        struct branch jump = decode_local_jump(rest);
+        straight &= jump.kind == BRANCH_NONE || jump.operand - function.address >= function.size;
+        if (jump.kind == BRANCH_DIRECT && jump.operand >= function.address &&
+            jump.operand < address)
+            return true;
+    }
+    return false;
+}
+
 uint64_t decode_stub(struct code code)
 {
     TAKE(&code, ENDBR64);

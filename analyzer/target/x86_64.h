@@ -89,6 +89,8 @@ bool ends_in_computed_call(struct code code);
 
 /* The jump to a fixed place that `code` begins with, conditional or not. */
 struct branch decode_jump(struct code code);
+/* Whether anything that a function may run after `address` looks like a jump to before it. */
+bool may_jump_back(struct code function, uint64_t address);
 /* The slot that a linker's stub jumps through, or 0 if `code` is no stub. */
 uint64_t decode_stub(struct code code);
 bool is_signal_return(struct code code);

@@ -118,11 +118,59 @@ Test(native, a_handler_that_is_called_directly_is_not_taken_for_the_loop)
 
 Test(native, healthy_threads_are_no_suspect)
 {
-    static const char *const modes[] = {"idle", "spare", "busy", "stream", "tickers"};
+    static const char *const modes[] = {"idle", "spare", "busy", "stream", "tickers", "wrapped"};
     FOR_EACH(crews, CREWS, COUNT_OF(CREWS))
         FOR_EACH(mode, modes, COUNT_OF(modes))
             attach_to(*crews, *mode, 0);
     attach_to("native_crews", "peers", 0);
+}
+
+Test(native, one_look_catches_workers_that_poll_in_two_places)
+{
+    enum { LOOKS = 20 };
+    struct process *host = start_host("native_crews", "pacing");
+    int suspects = 0;
+    for (int i = 0; i < LOOKS; i++)
+        suspects += await_exit(start_attach(host->pid, ARGS("stall=0"))) == SUSPECT;
+    cr_assert_gt(suspects, LOOKS / 2);
+}
+
+Test(native, common_queues_are_read_by_their_shape)
+{
+    static const char *const kinds[] = {"function", "packaged", "pointer", "list", "linked"};
+    FOR_EACH(kind, kinds, COUNT_OF(kinds))
+        assert_json_int(diagnose("native_queues_stripped", *kind, "starvation", 3), "pool.queued",
+                        100);
+}
+
+Test(native, waits_are_followed_into_such_queues)
+{
+    json_t *finding = diagnose("native_queues", "nested", "deadlock", 3);
+    assert_json_text(finding, "cause", "self");
+    assert_frame_at(finding, SOURCES "queues.cpp", "waits for the child");
+    assert_json_text(diagnose("native_queues", "cycle", "deadlock", 3), "cause", "pool_cycle");
+    assert_json_int(diagnose("native_queues", "bounded", "deadlock", 3), "pool.queued", 4);
+    assert_json_int(diagnose_core("native_queues", "nested", "deadlock"), "pool.queued", 3);
+}
+
+Test(native, other_containers_are_not_taken_for_the_queue)
+{
+    static const char *const decoys[] = {"deferred", "futures", "running"};
+    FOR_EACH(decoy, decoys, COUNT_OF(decoys))
+        diagnose("native_queues", *decoy, "suspect", 3);
+    json_t *found = findings(attach_to("native_queues", "neighbour", FINDING));
+    cr_assert_eq(json_array_size(found), 2, "%s", json_describe(found));
+    assert_json_int(found, "0.pool.queued", 100);
+    assert_json_text(found, "1.kind", "suspect");
+}
+
+Test(native, all_who_run_an_asio_context_are_its_workers)
+{
+    json_t *finding = diagnose("native_asio", "slow", "starvation", 3);
+    assert_json_int(finding, "pool.queued", 7);
+    assert_frame_at(finding, SOURCES "asio_context.cpp", "holds the worker");
+    attach_to("native_asio", "spare", 0);
+    attach_to("native_asio", "busy", SUSPECT);
 }
 
 Test(native, an_accept_queue_is_a_backlog)

@@ -3,8 +3,6 @@
 #include "base/macros.h"
 #include "pools/native/memory.h"
 
-#include <utlist.h>
-
 /* Words to follow in a task, in its closure, and in a promise or smart pointer. They are few,
  * because beyond an object's end lies whatever was there before. */
 enum { TASK_WORDS = 5, CLOSURE_WORDS = 3, HANDLE_WORDS = 2 };
@@ -82,29 +80,39 @@ bool backlog_releases(const struct backlog *backlog, struct roster *roster, stru
            refer_to_wait(find_references(backlog, scene), roster, scene, thread);
 }
 
-static bool waits_alone(const struct pool *pool, const struct thread *waiter)
+static bool waits_alone(const struct snapshot *snapshot, const struct thread *waiter)
 {
     /* A condition variable alternates between two adjacent futexes. */
-    for (const struct thread *other = pool->workers; other; other = other->next)
+    FOR_EACH(other, snapshot->threads, snapshot->thread_count)
         if (other != waiter && (other->wait.object ^ waiter->wait.object) < sizeof(uint64_t))
             return false;
     return true;
 }
 
+/* Other threads are the pool's victims, or its partners in a cycle. */
+static bool may_await(struct scene *scene, const struct pool *pool, struct thread *thread)
+{
+    return thread->pool == pool || (scene->asked && !thread->managed && thread->wait.object &&
+                                    scene_stack(scene, thread) && thread->wait.kind == WAIT_RESULT);
+}
+
 static void add_needs(const struct backlog *backlog, struct roster *roster, struct scene *scene,
                       struct pool *pool)
 {
-    struct thread *worker;
-    DL_FOREACH(pool->workers, worker)
+    enum { MAX_WAITERS = 4 * SAMPLED_TASKS };
+    struct snapshot *snapshot = scene->snapshot;
+    for (const struct thread *worker = pool->workers; worker; worker = worker->next)
         if (!has_settled(scene, worker))
             return;
     const struct references *references = find_references(backlog, scene);
-    int budget = SAMPLED_TASKS;
-    for (worker = pool->workers; worker && budget--; worker = worker->next)
-        if (!worker->wait.need && waits_alone(pool, worker) &&
-            refer_to_wait(references, roster, scene, worker))
-            worker->wait.need = need_pool(scene->snapshot, pool,
-                                          "a queued task refers to what the worker waits for");
+    int workers = 0, others = 0;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        int *tried = thread->pool == pool ? &workers : &others;
+        if (!thread->wait.need && may_await(scene, pool, thread) && ++*tried <= MAX_WAITERS &&
+            refer_to_wait(references, roster, scene, thread) && waits_alone(snapshot, thread))
+            thread->wait.need =
+                need_pool(snapshot, pool, "a queued task refers to what the worker waits for");
+    }
 }
 
 static uint64_t count_takes(const struct backlog *backlog, struct roster *roster,
@@ -124,13 +132,12 @@ static uint64_t count_takes(const struct backlog *backlog, struct roster *roster
     return ledger->takes;
 }
 
-/* From outside, a loop of sleeps may as well be a long task that paces itself. */
 static bool may_be_pacing(const struct roster *roster, const struct scene *scene,
                           const struct pool *pool)
 {
     for (const struct thread *worker = pool->workers; worker; worker = worker->next)
         if (worker->wait.kind == WAIT_SLEEP && worker->still_ms < scene->stall_ms &&
-            roster_member(roster, worker)->motion.rewaits)
+            motion_may_be_pacing(&roster_member(roster, worker)->motion))
             return true;
     return false;
 }

@@ -1,4 +1,4 @@
-/* What follows from the queue of a library's pool, once a source has read it from memory. */
+/* What follows from the queue of a pool, once a source has read it from memory. */
 #pragma once
 
 #include "pools/native/roster.h"
@@ -17,7 +17,7 @@ struct backlog {
 void backlog_sample(struct backlog *backlog, uint64_t payload);
 
 /* Gives a pool that has all its workers its `queued` and `progress`, and gives a need to each
- * worker whose wait a queued task holds the means to end. */
+ * thread whose wait a queued task holds the means to end. */
 void backlog_apply(const struct backlog *backlog, struct roster *roster, struct scene *scene,
                    struct pool *pool);
 

@@ -40,17 +40,29 @@ bool memory_is_in(struct target *target, uint64_t address, const char *glob)
 
 /* The Itanium ABI puts the type_info just before a vtable's functions, and the name second in it.
  */
-bool memory_has_type(struct target *target, uint64_t object, const char *mangled)
+bool memory_has_type(struct target *target, uint64_t object, const char *glob)
 {
-    enum { MAX_NAME = 64 };
+    enum { MAX_NAME = 128 };
     uint64_t vtable = memory_word(target, object);
-    if (!memory_may_be_pointer(vtable))
+    const struct mapping *mapping = memory_mapping_at(target, vtable);
+    if (!mapping || !*mapping->path)
         return false;
     uint64_t type = memory_word(target, vtable - sizeof vtable);
     char name[MAX_NAME];
     /* gcc marks the types that are local to a module with a star. */
     return target_read_text(target, memory_word(target, type + sizeof type), name, sizeof name) &&
-           strcmp(name + (*name == '*'), mangled) == 0;
+           fnmatch(glob, name + (*name == '*'), FNM_EXTMATCH) == 0;
+}
+
+/* A block follows its size, and the size of the next one has a flag for its being in use. */
+uint64_t memory_block_end(struct target *target, uint64_t object, size_t limit)
+{
+    enum { IN_USE = 1, FLAGS = 7, ALIGNMENT = 16, SMALLEST = 32, HEADER = sizeof(uint64_t) };
+    uint64_t size = memory_word(target, object - HEADER) & ~(uint64_t)FLAGS;
+    bool is_block = (object | size) % ALIGNMENT == 0 && size >= SMALLEST && size <= limit &&
+                    memory_word(target, object + size - HEADER) & IN_USE;
+    const struct mapping *mapping = memory_mapping_at(target, object);
+    return MIN(object + (is_block ? size - HEADER : limit), mapping ? mapping->end : UINT64_MAX);
 }
 
 uint64_t memory_stack_end(struct target *target, uint64_t sp, uint64_t self)

@@ -123,3 +123,8 @@ bool motion_is_steady(const struct motion *motion)
 {
     return motion->recent & 1 && __builtin_popcount(motion->recent) > 1;
 }
+
+bool motion_may_be_pacing(const struct motion *motion)
+{
+    return motion->rewaits && !motion->longest_timeout_ms;
+}

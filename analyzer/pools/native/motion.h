@@ -26,5 +26,8 @@ struct motion {
 void motion_observe(struct motion *motion, struct scene *scene, struct thread *thread,
                     uint64_t self);
 
+/* From outside, a loop of nothing but sleeps may as well be a long task that paces itself. */
+bool motion_may_be_pacing(const struct motion *motion);
+
 /* It keeps getting on, so it counts as running even if a look catches it in a wait. */
 bool motion_is_steady(const struct motion *motion);

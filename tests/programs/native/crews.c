@@ -5,11 +5,14 @@
  * twins     a pool at the gate, and an idle one of the same kind
  * polling   tasks poll with sleeps     stream   tasks keep receiving data
  * direct    workers call one handler, with no pointer, and no permit ever comes
- * door      workers accept, silent clients hold them all, and more clients wait
+ * wrapped   threads of two kinds start in one wrapper
+ * pacing    tasks poll with sleeps of two kinds
+ * door      workers and the main thread accept, silent clients hold them all, and more clients wait
  * tickers   periodic sleepers          peers    a thread for each silent connection */
 #include "fixture.h"
 
 #include <netinet/in.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sys/socket.h>
 
@@ -74,6 +77,14 @@ static OWN_FRAME void poll_status(void)
         usleep(POLL_US);
 }
 
+static OWN_FRAME void poll_twice(void)
+{
+    for (;;) {
+        usleep(POLL_US);
+        poll(NULL, 0, POLL_US / 1000);
+    }
+}
+
 static OWN_FRAME void read_all(int fd)
 {
     for (char byte; read(fd, &byte, 1) == 1;) { /* waits for the peer */
@@ -85,7 +96,7 @@ static void download(void)
     read_all(stream[0]);
 }
 
-static void *accepting_worker(void *unused)
+static OWN_FRAME void *accepting_worker(void *unused)
 {
     for (int client; (client = accept(listener, NULL, NULL)) >= 0;)
         read_all(client);
@@ -103,8 +114,10 @@ static void crowd_the_door(void)
     for (int i = 0; i < WORKERS + 2; i++)
         if (connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&address, size))
             abort();
-    for (int i = 0; i < WORKERS; i++)
+    for (int i = 1; i < WORKERS; i++)
         start(accepting_worker, NULL);
+    say_ready();
+    accepting_worker(NULL);
 }
 
 static OWN_FRAME void run_query(void)
@@ -125,6 +138,12 @@ static void *sample_sensor(void *unused)
     while (sleep(1) == 0) {
     }
     return unused;
+}
+
+static OWN_FRAME void *wrap(void *routine)
+{
+    ((void *(*)(void *))routine)(NULL);
+    return NULL;
 }
 
 static void *serve_connection(void *unused)
@@ -156,6 +175,10 @@ int main(int argc, char **argv)
         start_pool(await_gate, WORKERS - 1, mode_is("busy") ? compute_forever : NULL);
     if (mode_is("polling"))
         start_pool(poll_status, WORKERS + 1, NULL);
+    if (mode_is("pacing"))
+        start_pool(poll_twice, WORKERS, NULL);
+    for (int i = 0; i < WORKERS && mode_is("wrapped"); i++)
+        start(wrap, i ? sample_sensor : serve_connection);
     if (mode_is("stream"))
         feed_stream();
     for (int i = 0; i < WORKERS && mode_is("direct"); i++)

@@ -18,6 +18,7 @@ static const char LOOP_WORDS[] = "worker|workers|thread pool|threadpool|pooled t
 static const char POOL_WORDS[] =
     "worker|workers|work|pool|threadpool|pooled|tpool|thpool|executor|"
     "scheduler|dispatch|dispatcher|consumer|consume|task|tasks|job|jobs";
+static const char GIVE_WORDS[] = "push|enqueue|submit|put|post|schedule|add task|add job|add work";
 static const char WAIT_WORDS[] = "sleep|usleep|msleep|nanosleep|cond wait|cond timedwait|sem wait|"
                                  "timedwait|condition wait|futex|wait impl";
 
@@ -43,7 +44,7 @@ bool frames_have_words(const struct frame *inner, const struct frame *outer, con
 
 static bool is_joint(const struct anatomy *anatomy, const struct frame *frame)
 {
-    return anatomy->joints[frame - anatomy->stack->frames];
+    return anatomy->shapes[frame - anatomy->stack->frames].indirect;
 }
 
 /* The innermost frame of those that `outer` reaches by direct calls. */
@@ -67,10 +68,24 @@ static bool is_standard_wrapper(const struct frame *inner, const struct frame *o
     return inner < outer;
 }
 
+/* Code that calls through a pointer only once starts the thread, whatever it is called. */
+static bool runs_once(const struct anatomy *anatomy, const struct frame *inner,
+                      const struct frame *outer)
+{
+    for (const struct frame *frame = inner; frame <= outer; frame++) {
+        const struct call_shape *shape = &anatomy->shapes[frame - anatomy->stack->frames];
+        if (!frame->inlined && (shape->in_loop || !shape->entry))
+            return false;
+    }
+    return !module_is(inner - 1, C_LIBRARIES);
+}
+
 static const struct frame *skip_start(struct anatomy *anatomy)
 {
     const struct stack *stack = anatomy->stack;
     const struct frame *frame = &stack->frames[stack->depth - 1];
+    if (frame > stack->frames && frame->function && strcmp(frame->function, "_start") == 0)
+        frame--;
     while (frame > stack->frames && module_is(frame, C_LIBRARIES))
         frame--;
     const struct frame *routine = frame;
@@ -78,7 +93,8 @@ static const struct frame *skip_start(struct anatomy *anatomy)
          frame = end - 1) {
         bool known = (frame == routine && module_is(frame, THREAD_LIBRARIES)) ||
                      own_name_has_words(frame->function, START_WORDS);
-        if (!(known && is_joint(anatomy, frame)) && !is_standard_wrapper(end, frame))
+        if (!(known && is_joint(anatomy, frame)) && !is_standard_wrapper(end, frame) &&
+            !runs_once(anatomy, end, frame))
             break;
     }
     anatomy->wrapped = frame != routine;
@@ -130,15 +146,22 @@ static void find_task(struct anatomy *anatomy)
         anatomy->runs_user_task |= !frame->library;
 }
 
+bool anatomy_is_giving(const struct anatomy *anatomy)
+{
+    const struct frame *outer = anatomy->task ? anatomy->task : anatomy->loop - 1;
+    return frames_have_words(anatomy->caller, outer, GIVE_WORDS);
+}
+
 bool anatomy_of(struct scene *scene, const struct stack *stack, struct anatomy *anatomy)
 {
     if (!stack || !stack->depth)
         return false;
-    bool *joints = ARENA_ARRAY(&scene->snapshot->arena, bool, stack->depth);
+    struct call_shape *shapes =
+        ARENA_ARRAY(&scene->snapshot->arena, struct call_shape, stack->depth);
     for (size_t i = 0; i < stack->depth; i++)
-        joints[i] = !stack->frames[i].inlined &&
-                    stacks_call_shape(scene->stacks, &stack->frames[i]).indirect;
-    *anatomy = (struct anatomy){.stack = stack, .joints = joints, .caller = stack->frames};
+        if (!stack->frames[i].inlined)
+            shapes[i] = stacks_call_shape(scene->stacks, &stack->frames[i]);
+    *anatomy = (struct anatomy){.stack = stack, .shapes = shapes, .caller = stack->frames};
     find_loop(skip_start(anatomy), anatomy);
     if (module_is(anatomy->loop, C_LIBRARIES))
         return false;
@@ -147,6 +170,7 @@ bool anatomy_of(struct scene *scene, const struct stack *stack, struct anatomy *
     for (const struct frame *frame = anatomy->caller; frame <= anatomy->loop; frame++)
         anatomy->calls += frame == anatomy->loop || !(frame->inlined || is_standard(frame));
     anatomy->entry = stacks_call_shape(scene->stacks, anatomy->loop).entry;
+    anatomy->runs_asio = stack_find(stack, "asio::detail::scheduler::");
     find_task(anatomy);
     return true;
 }

@@ -16,6 +16,8 @@ struct family {
     const struct relative *model; /* one with a stack, in a task if any is */
     bool named_as_pool;
     uint64_t *subjects; /* of their waits, sorted */
+    struct extent objects[CLUES];
+    size_t object_count;
 };
 
 /* The last answer of idleness_of(): thousands of threads tend to wait alike. */
@@ -52,6 +54,14 @@ static bool is_shared(const struct family *family, const struct wait *wait)
            ((found > first && found[-1] == subject) || (found < last && found[1] == subject));
 }
 
+static bool is_at_home(const struct family *family, const struct wait *wait)
+{
+    FOR_EACH(object, family->objects, family->object_count)
+        if (wait->object >= object->start && wait->object < object->end)
+            return true;
+    return false;
+}
+
 static enum channel channel_of(struct target *target, const struct thread *thread)
 {
     enum wait_kind kind = thread->wait.kind;
@@ -79,11 +89,15 @@ static enum idleness judge(struct scene *scene, const struct family *family,
     const struct wait *wait = &relative->thread->wait;
     if (!relative->anatomy)
         return IDLENESS_BLOCKED;
-    struct circumstances now = {wait->kind, channel_of(scene->target, relative->thread),
-                                is_shared(family, wait), family->model->anatomy->task != NULL,
+    struct circumstances now = {wait->kind,
+                                channel_of(scene->target, relative->thread),
+                                is_shared(family, wait),
+                                is_at_home(family, wait),
+                                family->model->anatomy->task != NULL,
                                 family->named_as_pool};
     if (last->anatomy != relative->anatomy || last->circumstances.wait != now.wait ||
-        last->circumstances.channel != now.channel || last->circumstances.shared != now.shared)
+        last->circumstances.channel != now.channel || last->circumstances.shared != now.shared ||
+        last->circumstances.at_home != now.at_home)
         *last = (struct judgement){relative->anatomy, now, idleness_of(relative->anatomy, now)};
     return last->idleness;
 }
@@ -106,12 +120,14 @@ static void meet(struct scene *scene, struct family *family)
         if (!relative->anatomy)
             continue;
         family->named_as_pool |= relative->anatomy->named_as_pool;
-        if (!family->model || (relative->anatomy->task && !family->model->anatomy->task))
+        /* The main thread has neither the name nor the birth of a worker. */
+        if (!family->model || !!relative->anatomy->task > !!family->model->anatomy->task ||
+            (family->model->thread->tid == scene->snapshot->pid && relative->anatomy->task))
             family->model = relative;
     }
     qsort(family->subjects, family->size, sizeof *family->subjects, compare_subjects);
-    family->named_as_pool |=
-        name_has_words(naming_thread(scene, family->relatives->thread), "worker|pool");
+    family->named_as_pool |= name_has_words(
+        naming_thread(scene, family->relatives[family->size - 1].thread), "worker|pool");
 }
 
 /* Most lone threads are no pool, and wait for good reasons of their own. Programs that start them
@@ -125,6 +141,59 @@ static bool is_lone_worker(struct scene *scene, const struct family *family, boo
                (standstill || kind == WAIT_RESULT || !naming_thread(scene, family->model->thread));
     return anatomy->runs_user_task || standstill || kind == WAIT_RESULT || kind == WAIT_LOCK ||
            own_name_has_words(anatomy->loop->function, "worker");
+}
+
+static bool is_all_in_tasks(const struct family *family)
+{
+    FOR_EACH(relative, family->relatives, family->size)
+        if (relative->thread->activity == ACTIVITY_IDLE ||
+            (relative->anatomy && !relative->anatomy->task))
+            return false;
+    return true;
+}
+
+static bool do_others_run(const struct snapshot *snapshot, const struct pool *pool)
+{
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (thread->pool != pool && thread->wait.kind == WAIT_NONE)
+            return true;
+    return false;
+}
+
+/* A queue that seems empty stays unknown: the pool may have another that cannot be recognised. */
+static void read_backlog(struct roster *roster, struct scene *scene, const struct family *family,
+                         struct pool *pool)
+{
+    const struct relative *model = family->model;
+    uint64_t scheduler =
+        containers_find_scheduler(scene->target, model->thread, model->member->birth.self);
+    struct backlog backlog;
+    bool found = scheduler && containers_read_scheduler(scene->target, scheduler, &backlog);
+    for (size_t i = 0; i < family->object_count && !found && !scheduler; i++)
+        found = containers_read(scene->target, family->objects[i], pool->worker_count, &backlog);
+    if (!found)
+        return;
+    /* Any thread may be lent to a scheduler, and one that runs has no stack to tell by. */
+    pool->tentative |= scheduler && do_others_run(scene->snapshot, pool);
+    backlog_apply(&backlog, roster, scene, pool);
+}
+
+/* The object may hold a second queue, which another thread empties. So the wait leads back to the
+ * pool only if its own queue is known to hold tasks, or if there is no such thread. */
+static void note_full_queue(struct scene *scene, const struct family *family, struct pool *pool,
+                            bool standstill)
+{
+    FOR_EACH(relative, family->relatives, family->size) {
+        struct wait *wait = &relative->thread->wait;
+        if (wait->need || (wait->kind != WAIT_CONDVAR && wait->kind != WAIT_SEMAPHORE) ||
+            !relative->anatomy || !is_at_home(family, wait) ||
+            !anatomy_is_giving(relative->anatomy))
+            continue;
+        wait->kind = WAIT_ROOM;
+        if (pool->queued > 0 || standstill)
+            wait->need = need_pool(scene->snapshot, pool,
+                                   "the workers wait to add to a queue in their own pool");
+    }
 }
 
 static void add_pool(struct roster *roster, struct scene *scene, const struct family *family,
@@ -155,6 +224,10 @@ static void add_pool(struct roster *roster, struct scene *scene, const struct fa
     }
     queues_read(scene, roster_ledger(roster, pool->id), pool);
     pool->tentative = !family->named_as_pool && !model->anatomy->task && pool->queued <= 0;
+    if (pool->queued == QUEUE_UNKNOWN && is_all_in_tasks(family)) {
+        read_backlog(roster, scene, family, pool);
+        note_full_queue(scene, family, pool, standstill);
+    }
     if (guessed)
         snapshot_add_caveat(scene->snapshot,
                             "threads without symbols were taken for idle by the shape of their "
@@ -171,10 +244,15 @@ static void look_at_groups(void *state, struct scene *scene)
     bool standstill = is_at_standstill(scene->snapshot);
     for (size_t first = 0, size; first < count; first += size) {
         size = kinship_family_size(&relatives[first], count - first);
+        if (!relatives[first].family)
+            continue;
         struct family family = {.relatives = &relatives[first], .size = size};
         meet(scene, &family);
-        if (family.model && (size > 1 || is_lone_worker(scene, &family, standstill)))
-            add_pool(roster, scene, &family, standstill);
+        if (!family.model || (size == 1 && !is_lone_worker(scene, &family, standstill)))
+            continue;
+        family.object_count = kinship_objects(scene->target, family.relatives, size, relatives,
+                                              count, family.objects);
+        add_pool(roster, scene, &family, standstill);
     }
 }
 

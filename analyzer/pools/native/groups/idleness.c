@@ -1,12 +1,12 @@
 #include "pools/native/groups/idleness.h"
 
+#include "base/macros.h"
 #include "pools/native/words.h"
 
 static const char TAKE_WORDS[] =
-    "pop|dequeue|park|get task|get job|get work|next task|next job|next work|take task|take "
-    "job|take work|fetch task|fetch job|for work|for task|for tasks|for job|for jobs|do run "
-    "one|steal";
-static const char GIVE_WORDS[] = "push|enqueue|submit|put|post|schedule|add task|add job|add work";
+    "pop|dequeue|park|steal|do run one|get task|get job|get work|next task|next job|next work|"
+    "take task|take job|take work|fetch task|fetch job|for work|for task|for tasks|for job|for "
+    "jobs";
 static const char QUEUE_WORDS[] = "queue|chan|channel|fifo|mailbox|inbox";
 static const char LOOP_NAMES[] = "work|run|main|svc|operator|closure|idle|worker|loop";
 static const char EVENT_LOOP_WORDS[] = "main context|main loop|event loop|uv run|event base";
@@ -66,12 +66,14 @@ static bool takes(const struct frame *caller, const struct frame *outer)
             own_name_has_words(caller->function, "take|receive|recv|get|next|read|wait"));
 }
 
-/* Behind a program's own wrapper of threads, what looks like a task is the loop. */
+/* What looks like a task is the loop behind a program's own wrapper of threads, and so is a task
+ * that does nothing but serve a queue. */
 static enum idleness of_task(const struct anatomy *anatomy, struct circumstances around)
 {
     const struct frame *task = anatomy->task;
-    bool is_loop =
-        !anatomy->named_as_pool && anatomy->loop == task + 1 && is_named_as_loop(task->function);
+    bool serves = frames_have_words(MAX(task - 2, anatomy->caller), task, "dequeue");
+    bool is_loop = is_named_as_loop(task->function) &&
+                   (serves || (!anatomy->named_as_pool && anatomy->loop == task + 1));
     bool signalled = around.wait == WAIT_CONDVAR || around.wait == WAIT_SEMAPHORE;
     return is_loop && signalled && takes(anatomy->caller, task) ? IDLENESS_LIKELY
                                                                 : IDLENESS_BLOCKED;
@@ -82,16 +84,18 @@ static enum idleness of_signal(const struct anatomy *anatomy, struct circumstanc
 {
     enum { LOOP_AND_TAKE = 2 };
     const struct frame *caller = anatomy->caller, *loop = anatomy->loop;
-    if (caller < loop && frames_have_words(caller, loop - 1, GIVE_WORDS))
+    if (anatomy_is_giving(anatomy))
         return IDLENESS_BLOCKED;
     /* Deep down, and each on an object of its own, they wait for replies whatever the names say. */
-    if (takes(caller, loop) && (around.shared || anatomy->calls <= LOOP_AND_TAKE))
+    if ((takes(caller, loop) && (around.shared || anatomy->calls <= LOOP_AND_TAKE)) ||
+        (caller < loop && takes(loop - 1, loop - 1)))
         return IDLENESS_IDLE;
     if (caller->function && waits_in_loop_itself(anatomy))
         return caller->file ? IDLENESS_IDLE : IDLENESS_LIKELY; /* a handler may be inlined */
     if (around.dispatches || is_all_library(anatomy))
         return IDLENESS_LIKELY;
-    bool shallow = anatomy->calls == 1 || (anatomy->calls <= LOOP_AND_TAKE && around.shared);
+    bool shallow = anatomy->calls == 1 ||
+                   (around.shared && (anatomy->calls <= LOOP_AND_TAKE || around.at_home));
     return !caller->function && shallow ? IDLENESS_LIKELY : IDLENESS_BLOCKED;
 }
 

@@ -22,6 +22,7 @@ struct circumstances {
     enum wait_kind wait;
     enum channel channel;
     bool shared;        /* a sibling waits on the same object or descriptor */
+    bool at_home;       /* it waits on a part of the object that the workers were given */
     bool dispatches;    /* a sibling has been seen to call a task through a pointer */
     bool named_as_pool; /* by its functions or its thread */
 };

@@ -3,12 +3,10 @@
 #include "base/hash.h"
 #include "base/macros.h"
 #include "pools/native/memory.h"
+#include "pools/native/native.h"
 
 #include <ctype.h>
 #include <stdlib.h>
-
-/* Of what a thread was started with: enough for a vtable or a function, and the pool's address. */
-enum { ARGUMENT_WORDS = 4 };
 
 struct entry {
     uint64_t key;
@@ -61,13 +59,16 @@ static uint64_t family_of_loop(const struct relative *relative)
     return telling ? hash_text(hash, loop->function) : hash_number(hash, relative->anatomy->entry);
 }
 
-static void read_argument(struct target *target, const struct relative *relative,
-                          uint64_t words[static ARGUMENT_WORDS])
+static void read_clues(struct target *target, struct relative *relative,
+                       const struct relative *previous)
 {
-    uint64_t argument = relative->member->birth.argument;
-    if (!memory_may_be_pointer(argument) ||
-        !target_read(target, argument, words, ARGUMENT_WORDS * sizeof *words))
-        memset(words, 0, ARGUMENT_WORDS * sizeof *words);
+    uint64_t *clues = relative->clues;
+    size_t size = (CLUES - 1) * sizeof *clues;
+    clues[0] = relative->member->birth.argument;
+    if (previous && previous->clues[0] == clues[0])
+        memcpy(clues + 1, previous->clues + 1, size);
+    else if (memory_may_be_pointer(clues[0]) && !target_read(target, clues[0], clues + 1, size))
+        memset(clues + 1, 0, size);
 }
 
 /* A wrapper starts all kinds of thread: the code that its argument points at tells which. */
@@ -76,11 +77,10 @@ static uint64_t hash_birth(struct target *target, const struct relative *relativ
     uint64_t hash = hash_number(hash_name(relative->thread), relative->member->birth.routine);
     if (!wrapped)
         return hash;
-    uint64_t words[ARGUMENT_WORDS];
-    read_argument(target, relative, words);
-    for (size_t i = 0; i < ARGUMENT_WORDS; i++) {
+    const uint64_t *words = relative->clues;
+    for (size_t i = 1; i < CLUES; i++) {
         const struct mapping *mapping = memory_mapping_at(target, words[i]);
-        bool vtable = i == 0 && mapping && *mapping->path == '/';
+        bool vtable = i == 1 && mapping && *mapping->path == '/';
         if (vtable || (mapping && mapping->executable))
             return hash_number(hash, words[i]);
     }
@@ -93,11 +93,11 @@ static void place_running(struct scene *scene, struct relative *relatives, size_
     struct arena *arena = &scene->snapshot->arena;
     struct entry *births = NULL;
     FOR_EACH(relative, relatives, count)
-        if (relative->anatomy && relative->member->birth.self)
+        if (relative->anatomy && relative->member->birth.routine)
             *slot_of(arena, &births,
                      hash_birth(scene->target, relative, relative->anatomy->wrapped)) = relative;
     FOR_EACH(relative, relatives, count) {
-        for (int wrapped = 0; wrapped <= 1 && !relative->family; wrapped++) {
+        for (int wrapped = 0; wrapped <= 1 && !relative->family && !relative->anatomy; wrapped++) {
             const struct relative *sibling =
                 *slot_of(arena, &births, hash_birth(scene->target, relative, wrapped));
             relative->family = sibling ? sibling->family : 0;
@@ -122,23 +122,22 @@ size_t kinship_family_size(const struct relative *relatives, size_t count)
     return size;
 }
 
-typedef uint64_t clues[1 + ARGUMENT_WORDS];
-
 /* Whether the threads were started in batches, each with a pointer of its own in this place. */
-static bool tells_pools_apart(struct arena *arena, clues *table, size_t count, size_t place)
+static bool tells_pools_apart(struct arena *arena, const struct relative *family, size_t count,
+                              size_t place)
 {
     struct entry *seen = NULL;
     size_t batches = 0, singles = 0, i = 0;
-    for (; i < count && table[i][place] > UINT16_MAX; i++) {
-        uint64_t pointer = table[i][place];
-        if (i > 0 && pointer == table[i - 1][place])
+    for (; i < count && family[i].clues[place] > UINT16_MAX; i++) {
+        uint64_t pointer = family[i].clues[place];
+        if (i > 0 && pointer == family[i - 1].clues[place])
             continue;
         const void **slot = slot_of(arena, &seen, pointer);
         if (*slot || !memory_may_be_pointer(pointer))
             break;
-        *slot = table;
+        *slot = family;
         batches++;
-        singles += i + 1 == count || table[i + 1][place] != pointer;
+        singles += i + 1 == count || family[i + 1].clues[place] != pointer;
     }
     HASH_CLEAR(hh, seen);
     return i == count && batches > 1 && singles <= batches / 2;
@@ -147,38 +146,84 @@ static bool tells_pools_apart(struct arena *arena, clues *table, size_t count, s
 /* Two pools of one class differ only in the object that their workers were given. */
 static void split_by_object(struct scene *scene, struct relative *family, size_t size)
 {
-    struct arena *arena = &scene->snapshot->arena;
-    clues *table = ARENA_ARRAY(arena, clues, size);
-    for (size_t i = 0; i < size; i++) {
-        table[i][0] = family[i].member->birth.argument;
-        read_argument(scene->target, &family[i], &table[i][1]);
-    }
-    for (size_t place = 0; place < COUNT_OF(*table); place++) {
-        if (!tells_pools_apart(arena, table, size, place))
+    for (size_t place = 0; place < CLUES; place++) {
+        if (!tells_pools_apart(&scene->snapshot->arena, family, size, place))
             continue;
         for (size_t i = 0; i < size; i++)
-            family[i].family = hash_number(family[i].family, table[i][place]);
+            family[i].family = hash_number(family[i].family, family[i].clues[place]);
         return;
     }
+}
+
+/* A thread that polls in several places may have gone on to the next since it was inspected. */
+static const struct stack *catch_in_wait(struct scene *scene, struct thread *thread)
+{
+    enum { RETRIES = 3 };
+    for (int i = 0; !scene_stack(scene, thread) && i < RETRIES && thread->kernel.pc &&
+                    !thread->hook_frame && target_inspect_thread(scene->target, NULL, thread);
+         i++)
+        native_classify_wait(scene, thread);
+    return thread->stack;
+}
+
+/* The main thread is a worker if it has gone into the loop that others were started in. */
+static void place_main(struct scene *scene, struct relative *main, const struct relative *others,
+                       size_t count)
+{
+    const struct stack *stack = main->thread->stack;
+    main->family = main->member->tie = 0;
+    for (size_t depth = stack->depth; depth; depth--) {
+        const struct frame *frame = &stack->frames[depth - 1];
+        uint64_t entry = frame->inlined ? 0 : stacks_call_shape(scene->stacks, frame).entry;
+        FOR_EACH(other, others, entry ? count : 0) {
+            if (other == main || !other->anatomy || other->anatomy->entry != entry ||
+                other->anatomy->loop->module != frame->module)
+                continue;
+            struct stack *inner = ARENA_NEW(&scene->snapshot->arena, struct stack);
+            struct anatomy *anatomy = ARENA_NEW(&scene->snapshot->arena, struct anatomy);
+            *inner = (struct stack){stack->frames, depth};
+            if (anatomy_of(scene, inner, anatomy)) {
+                main->anatomy = anatomy;
+                main->family = main->member->tie = other->family;
+            }
+            return;
+        }
+    }
+}
+
+/* The threads of one Asio scheduler are a pool, from wherever they have called it. */
+static uint64_t scheduler_of(struct scene *scene, const struct relative *relative)
+{
+    return relative->anatomy->runs_asio ? containers_find_scheduler(scene->target, relative->thread,
+                                                                    relative->member->birth.self)
+                                        : 0;
 }
 
 static size_t find_relatives(struct roster *roster, struct scene *scene, struct relative *relatives)
 {
     struct entry *anatomies = NULL;
+    struct relative *main = NULL;
     size_t count = 0;
     FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
-        if (thread->pool || thread->managed || thread->tid == scene->snapshot->pid)
+        if (thread->pool || thread->managed)
             continue;
         struct relative *relative = &relatives[count++];
         struct member *member = roster_member(roster, thread);
+        *relative = (struct relative){.thread = thread, .member = member};
+        relative->anatomy = dissect(scene, &anatomies, catch_in_wait(scene, thread));
         motion_observe(&member->motion, scene, thread, member->birth.self);
-        scene_stack(scene, thread);
-        *relative = (struct relative){thread, member, dissect(scene, &anatomies, thread->stack), 0};
-        if (relative->anatomy)
-            member->tie = family_of_loop(relative);
+        if (relative->anatomy) {
+            uint64_t scheduler = scheduler_of(scene, relative);
+            member->tie = scheduler ? scheduler : family_of_loop(relative);
+            if (!scheduler && thread->tid == scene->snapshot->pid)
+                main = relative;
+        }
         relative->family = member->tie;
+        read_clues(scene->target, relative, count > 1 ? relative - 1 : NULL);
     }
     HASH_CLEAR(hh, anatomies);
+    if (main)
+        place_main(scene, main, relatives, count);
     return count;
 }
 
@@ -188,7 +233,7 @@ struct relative *kinship_sort(struct roster *roster, struct scene *scene, size_t
         ARENA_ARRAY(&scene->snapshot->arena, struct relative, scene->snapshot->thread_count + 1);
     *count = find_relatives(roster, scene, relatives);
     FOR_EACH(relative, relatives, *count) {
-        if (!relative->family) {
+        if (!relative->family && !relative->anatomy) {
             place_running(scene, relatives, *count);
             break;
         }
@@ -196,9 +241,42 @@ struct relative *kinship_sort(struct roster *roster, struct scene *scene, size_t
     qsort(relatives, *count, sizeof *relatives, compare_relatives);
     for (size_t first = 0, size; first < *count; first += size) {
         size = kinship_family_size(&relatives[first], *count - first);
-        if (relatives[first].family && size > 2)
+        const struct anatomy *anatomy = relatives[first].anatomy;
+        if (relatives[first].family && size > 2 && !(anatomy && anatomy->runs_asio))
             split_by_object(scene, &relatives[first], size);
     }
     qsort(relatives, *count, sizeof *relatives, compare_relatives);
     return relatives;
+}
+
+static uint64_t end_of_object(struct target *target, uint64_t start, uint64_t family,
+                              const struct relative *everybody, size_t count)
+{
+    uint64_t end = memory_block_end(target, start, MAX_OBJECT_BYTES);
+    FOR_EACH(other, everybody, count)
+        for (size_t i = 0; i < CLUES && other->family != family; i++)
+            if (other->clues[i] > start)
+                end = MIN(end, other->clues[i]);
+    return end;
+}
+
+size_t kinship_objects(struct target *target, const struct relative *family, size_t size,
+                       const struct relative *everybody, size_t count,
+                       struct extent objects[static CLUES])
+{
+    size_t found = 0;
+    for (size_t place = 0; place < CLUES; place++) {
+        uint64_t object = family[size - 1].clues[place];
+        bool common = memory_may_be_pointer(object);
+        FOR_EACH(relative, family, size)
+            common &= relative->clues[place] == object || !relative->member->birth.routine;
+        if (!common)
+            continue;
+        objects[found++] = (struct extent){
+            object, end_of_object(target, object, family->family, everybody, count)};
+        /* The argument is the pool itself, and the other clues are only its members. */
+        if (place == 0 && size > 1)
+            break;
+    }
+    return found;
 }
