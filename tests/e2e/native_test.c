@@ -129,10 +129,8 @@ Test(native, one_look_catches_workers_that_poll_in_two_places)
 {
     enum { LOOKS = 20 };
     struct process *host = start_host("native_crews", "pacing");
-    int suspects = 0;
     for (int i = 0; i < LOOKS; i++)
-        suspects += await_exit(start_attach(host->pid, ARGS("stall=0"))) == SUSPECT;
-    cr_assert_gt(suspects, LOOKS / 2);
+        assert_status(start_attach(host->pid, ARGS("stall=0")), SUSPECT);
 }
 
 Test(native, common_queues_are_read_by_their_shape)

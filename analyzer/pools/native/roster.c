@@ -1,5 +1,6 @@
 #include "pools/native/roster.h"
 
+#include "base/clock.h"
 #include "base/macros.h"
 #include "pools/native/native.h"
 
@@ -61,23 +62,45 @@ static bool note_birth(void *context, pid_t inner_tid, const struct pthread_birt
     return census->missing > 0;
 }
 
-/* Of many pollers, one or another is awake at any moment. This waits a little for them. */
+/* It is awake, or went on to another wait before its stack could be read. */
+static bool has_slipped_away(const struct roster *roster, struct scene *scene,
+                             struct thread *thread)
+{
+    if (thread->pool || thread->managed || thread->hook_frame)
+        return false;
+    if (thread->kernel.state != RUN_RUNNING)
+        return scene->asked && thread->kernel.pc && !scene_stack(scene, thread);
+    const struct motion *motion = &find(roster, thread->inner_tid)->motion;
+    return thread->wait.kind == WAIT_NONE &&
+           (roster->look == 1 || motion->timed || motion->rewaits);
+}
+
+/* Of many pollers, one or another is awake at any moment, and on a busy machine it may stand in
+ * line for a CPU most of the time. This waits for each until it has had time to go back to sleep.
+ */
 static void catch_pollers(const struct roster *roster, struct scene *scene)
 {
-    enum { ROUNDS = 4, PAUSE_US = 500 };
-    bool awake = true;
-    for (int round = 0; round < ROUNDS && awake && target_is_live(scene->target); round++) {
-        if (round)
-            usleep(PAUSE_US);
-        awake = false;
-        FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
-            bool may_poll = roster->look == 1 || find(roster, thread->inner_tid)->motion.rewaits;
-            if (thread->pool || thread->managed || thread->kernel.state != RUN_RUNNING ||
-                thread->wait.kind != WAIT_NONE || !may_poll ||
-                !target_inspect_thread(scene->target, NULL, thread))
-                continue;
+    enum { PAUSE_US = 300, ROUTINE_MS = 2, ASKED_MS = 200, COMPUTING_NS = 1000000 };
+    struct snapshot *snapshot = scene->snapshot;
+    struct chase {
+        struct thread *thread;
+        uint64_t run_ns;
+    } *chases = ARENA_ARRAY(&snapshot->arena, struct chase, snapshot->thread_count);
+    size_t count = 0;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (has_slipped_away(roster, scene, thread))
+            chases[count++] = (struct chase){thread, thread->kernel.run_ns};
+
+    int64_t deadline = monotonic_ms() + (scene->asked ? ASKED_MS : ROUTINE_MS);
+    while (count && monotonic_ms() < deadline) {
+        usleep(PAUSE_US);
+        for (size_t i = count; i--;) {
+            struct thread *thread = chases[i].thread;
+            bool alive = target_inspect_thread(scene->target, NULL, thread);
             native_classify_wait(scene, thread);
-            awake |= thread->kernel.state == RUN_RUNNING;
+            if (!alive || !has_slipped_away(roster, scene, thread) ||
+                thread->kernel.run_ns - chases[i].run_ns > COMPUTING_NS)
+                chases[i] = chases[--count];
         }
     }
 }
@@ -102,7 +125,8 @@ void roster_call(struct roster *roster, struct scene *scene)
         census.missing += !member->birth.self;
     }
     forget_absent(roster);
-    catch_pollers(roster, scene);
+    if (target_is_live(scene->target))
+        catch_pollers(roster, scene);
     if (roster->has_layout && census.missing && (newcomers || roster->look % RETRY_LOOKS == 0))
         pthreads_walk(scene, &roster->layout, note_birth, &census);
 }

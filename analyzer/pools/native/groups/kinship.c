@@ -3,7 +3,6 @@
 #include "base/hash.h"
 #include "base/macros.h"
 #include "pools/native/memory.h"
-#include "pools/native/native.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -155,17 +154,6 @@ static void split_by_object(struct scene *scene, struct relative *family, size_t
     }
 }
 
-/* A thread that polls in several places may have gone on to the next since it was inspected. */
-static const struct stack *catch_in_wait(struct scene *scene, struct thread *thread)
-{
-    enum { RETRIES = 3 };
-    for (int i = 0; !scene_stack(scene, thread) && i < RETRIES && thread->kernel.pc &&
-                    !thread->hook_frame && target_inspect_thread(scene->target, NULL, thread);
-         i++)
-        native_classify_wait(scene, thread);
-    return thread->stack;
-}
-
 /* The main thread is a worker if it has gone into the loop that others were started in. */
 static void place_main(struct scene *scene, struct relative *main, const struct relative *others,
                        size_t count)
@@ -210,7 +198,7 @@ static size_t find_relatives(struct roster *roster, struct scene *scene, struct 
         struct relative *relative = &relatives[count++];
         struct member *member = roster_member(roster, thread);
         *relative = (struct relative){.thread = thread, .member = member};
-        relative->anatomy = dissect(scene, &anatomies, catch_in_wait(scene, thread));
+        relative->anatomy = dissect(scene, &anatomies, scene_stack(scene, thread));
         motion_observe(&member->motion, scene, thread, member->birth.self);
         if (relative->anatomy) {
             uint64_t scheduler = scheduler_of(scene, relative);
