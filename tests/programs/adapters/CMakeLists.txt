@@ -1,0 +1,13 @@
+# Each is a plugin, which adapters_loader loads privately or globally.
+add_fixture(adapters_loader loader.c LIBRARIES ${CMAKE_DL_LIBS})
+add_fixture(adapters_glib glib.c SHARED PACKAGES gio-2.0)
+add_fixture(adapters_libuv libuv.c SHARED PACKAGES libuv)
+add_fixture(adapters_refpool refpool.c SHARED LIBRARIES refpool)
+add_fixture(adapters_qt5 qt.cpp SHARED PACKAGES Qt5Core)
+add_fixture(adapters_qt6 qt.cpp SHARED PACKAGES Qt6Core)
+add_fixture(adapters_tbb tbb.cpp SHARED PACKAGES tbb)
+add_fixture(adapters_processors processors.cpp SHARED)
+add_fixture(adapters_probe probe.c SHARED LIBRARIES ${CMAKE_DL_LIBS})
+foreach(copy 1 2)
+  add_fixture(adapters_bundle${copy} bundle.c SHARED OPTIONS -DCOPY=${copy} -O0)
+endforeach()
