@@ -54,7 +54,7 @@ static bool claim(struct slot *slot, bool desperate)
 static struct slot *find_room(void)
 {
     uint32_t needed = INCREMENT(taken), count = record_provide_slots(needed + SPARE_SLOTS);
-    for (uint32_t tries = 0; needed <= count && tries < 2 * count; tries++) {
+    for (uint32_t tries = 0; count && needed <= count && tries < 2 * count; tries++) {
         uint32_t index = (INCREMENT(cursor) - 1) % count;
         if (!claim(&record->slots[index], tries >= count))
             continue;

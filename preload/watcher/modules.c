@@ -39,7 +39,7 @@ static bool names_thread_creation(const struct link_map *module)
     }
     /* The loader relocates this address only where it can write. */
     const void *text = (const void *)(names < module->l_addr ? names + module->l_addr : names);
-    return size && (memmem(text, size, "pthread_create", sizeof "pthread_create") ||
+    return text && (memmem(text, size, "pthread_create", sizeof "pthread_create") ||
                     memmem(text, size, "thrd_create", sizeof "thrd_create"));
 }
 

@@ -71,7 +71,7 @@ static void assert_header_works(const char *compiler, const char *language, cons
 {
     const char *user = scratch("user");
     inspect(ARGS(program(compiler), "-Wall", "-Wextra", "-Werror", "-pedantic",
-                 "-I" SOURCE_DIR "/preload/include", "-x", language, textf("-f%s", position),
+                 ("-I" SOURCE_DIR "/preload/include"), "-x", language, textf("-f%s", position),
                  textf("-%s", position), scratch_file("user.c", HEADER_USER), "-o", user));
     assert_status(RUN(.argv = ARGS(user)), 8);
     assert_status(RUN(.via = VIA_CHECK, .argv = ARGS(user), .options = ARGS("squeeze=2")), 2);

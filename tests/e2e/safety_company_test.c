@@ -46,7 +46,7 @@ static void assert_sanitizer_works(const char *compiler, const char *sanitizer, 
     const char *host = scratch("host"), *sources = SOURCE_DIR "/tests/programs/safety";
     struct process *build =
         RUN(.argv = ARGS(program(compiler), "-g", "-D_GNU_SOURCE", "-pthread",
-                         textf("-fsanitize=%s", sanitizer), "-I" SOURCE_DIR "/preload/include",
+                         textf("-fsanitize=%s", sanitizer), ("-I" SOURCE_DIR "/preload/include"),
                          "host.c", "pool.c", "bugs.c", "-o", host),
             .directory = sources);
     if (build->status != 0 || RUN(.argv = ARGS(host, "many_threads"))->status != 0)

@@ -112,8 +112,8 @@ Test(watcher, starts_unseen_by_a_debugger)
 {
     struct process *gdb =
         RUN(.argv = ARGS(program("gdb"), "-nx", "-batch", "-ex",
-                         "set environment LD_PRELOAD " BUILD_DIR "/lib/libpoolwatch.so", "-ex",
-                         "run", "--args", fixture("safety_host"), "hazard"));
+                         textf("set environment LD_PRELOAD %s", LIBRARY_PATH), "-ex", "run",
+                         "--args", fixture("safety_host"), "hazard"));
     assert_contains(process_stdout(gdb), "exited normally");
     assert_lacks(process_stdout(gdb), "Detaching");
     assert_contains(process_stderr(gdb), "HAZARD");

@@ -1,11 +1,13 @@
 #include <cstdio>
 #include <future>
+#include <tbb/global_control.h>
 #include <tbb/task_arena.h>
 
 constexpr int WORKERS = 3;
 
 extern "C" void run()
 {
+    tbb::global_control room(tbb::global_control::max_allowed_parallelism, WORKERS + 1);
     tbb::task_arena arena(WORKERS, 0);
     static std::promise<int> size;
     arena.enqueue([] {

@@ -1,4 +1,4 @@
-set(host_sources host.c pool.c calls.c confinement.c family.c outputs.c service.c)
+set(host_sources host.c pool.c bugs.c calls.c confinement.c family.c outputs.c service.c)
 add_fixture(safety_host ${host_sources} LIBRARIES ${CMAKE_DL_LIBS}
   OPTIONS -O2 -I${PROJECT_SOURCE_DIR}/preload/include -I${PROJECT_SOURCE_DIR}/analyzer)
 # The loader ignores LD_PRELOAD in a setuid program, so only linking gets the library in.

@@ -124,7 +124,9 @@ static void call_hooks_in_handler(int number)
 
 CASE(signal_handlers)
 {
-    signal(SIGALRM, call_hooks_in_handler);
+    sigaction(SIGALRM,
+              &(struct sigaction){.sa_handler = call_hooks_in_handler, .sa_flags = SA_RESTART},
+              NULL);
     ualarm(100, 100);
     for (int i = 0; i < ROUNDS; i++) {
         if (i % 1000 == 0)
