@@ -11,8 +11,7 @@
 
 enum { MOST_ADAPTED = 48, MOST_CLIENTS = 64 };
 
-extern struct adapted __start_adapted[] __attribute__((visibility("hidden")));
-extern struct adapted __stop_adapted[] __attribute__((visibility("hidden")));
+extern HIDDEN struct adapted __start_adapted[], __stop_adapted[];
 
 /* A module that calls a private library. */
 static struct client {

@@ -39,7 +39,7 @@ int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
     X(setuid) X(seteuid) X(setreuid) X(setresuid) X(chroot)
 // clang-format on
 
-#define DECLARE_REAL(name) extern __typeof__(name) *real_##name;
+#define DECLARE_REAL(name) extern HIDDEN __typeof__(name) *real_##name;
 HOOKED_FUNCTIONS(DECLARE_REAL)
 
 /* All at once and early: dlsym() takes the loader's lock, on which a later thread could deadlock.

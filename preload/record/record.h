@@ -5,7 +5,7 @@
 #include "record/layout.h"
 
 /* NULL until the process has something to watch. */
-extern struct record *record;
+extern HIDDEN struct record *record;
 
 /* Returns the memfd, for the caller to send and close, or -errno. */
 int record_create(void);

@@ -9,7 +9,7 @@ struct site_key {
 
 INLINE struct site_key site_key(enum event event, uintptr_t object, uintptr_t caller, uintptr_t sp)
 {
-    return (struct site_key){UNTAGGED(object) | (uint64_t)event << TAG_SHIFT,
+    return (struct site_key){object | (uint64_t)event << TAG_SHIFT,
                              caller | sp << (TAG_SHIFT - STACK_ALIGN_SHIFT)};
 }
 
