@@ -30,6 +30,13 @@ struct thread *snapshot_thread(const struct snapshot *snapshot, pid_t inner_tid)
                    compare_tid);
 }
 
+struct pool *snapshot_pool(const struct snapshot *snapshot, uint64_t id)
+{
+    struct pool *pool;
+    DL_SEARCH_SCALAR(snapshot->pools, pool, id, id);
+    return pool;
+}
+
 struct pool *snapshot_add_pool(struct snapshot *snapshot, uint64_t id, const char *name)
 {
     struct pool *pool = ARENA_NEW(&snapshot->arena, struct pool);

@@ -126,6 +126,7 @@ void snapshot_deinit(struct snapshot *snapshot);
 
 /* NULL if there is none. */
 struct thread *snapshot_thread(const struct snapshot *snapshot, pid_t inner_tid);
+struct pool *snapshot_pool(const struct snapshot *snapshot, uint64_t id);
 
 /* A pool with no workers and an unknown queue. */
 struct pool *snapshot_add_pool(struct snapshot *snapshot, uint64_t id, const char *name);

@@ -27,6 +27,13 @@ enum wait_kind {
     WAIT_KINDS
 };
 
+/* Waits that something outside the process can end. */
+static inline bool wait_is_io(enum wait_kind kind)
+{
+    return kind == WAIT_READ || kind == WAIT_WRITE || kind == WAIT_ACCEPT || kind == WAIT_POLL ||
+           kind == WAIT_SYSTEM;
+}
+
 enum need_kind {
     NEED_POOL,    /* `pool` must get to more of its queue */
     NEED_THREAD,  /* `thread` must go on: it owns the lock, is joined, or runs the task */

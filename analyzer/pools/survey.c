@@ -1,7 +1,11 @@
 #include "pools/survey.h"
 
-#include "base/macros.h"
+#include "pools/inferred/edges.h"
+#include "pools/inferred/hazards.h"
 #include "pools/native/native.h"
+#include "pools/recorded/awaits.h"
+#include "pools/recorded/described.h"
+#include "pools/recorded/workers.h"
 #include "pools/sources.h"
 
 #include <libiberty/libiberty.h>
@@ -16,12 +20,21 @@ struct survey {
     void *states[COUNT_OF(sources)];
     void *groups;
     bool sources_tried;
+    size_t most_outside_pools; /* that one look has shown with no help from the record */
+
+    /* Without a record, the journal stays empty. */
+    struct journal journal;
+    struct described described;
+    struct inference inference;
+    struct hazards hazards;
 };
 
-struct survey *survey_create(struct reader *reader)
+struct survey *survey_create(struct reader *reader, bool joined_late)
 {
-    (void)reader;
-    return xcalloc(1, sizeof(struct survey));
+    struct survey *survey = xcalloc(1, sizeof *survey);
+    journal_init(&survey->journal, reader, joined_late);
+    survey->described.journal = survey->inference.journal = &survey->journal;
+    return survey;
 }
 
 void survey_destroy(struct survey *survey)
@@ -31,13 +44,31 @@ void survey_destroy(struct survey *survey)
             sources[i]->close(survey->states[i]);
     if (survey->groups)
         grouped_source.close(survey->groups);
+    hazards_deinit(&survey->hazards);
+    inference_deinit(&survey->inference);
+    described_deinit(&survey->described);
+    journal_deinit(&survey->journal);
     free(survey);
 }
 
 struct glance survey_glance(struct survey *survey, int64_t now_ms)
 {
-    (void)survey, (void)now_ms;
-    return (struct glance){0};
+    struct journal *journal = &survey->journal;
+    if (!journal->reader)
+        return (struct glance){0};
+    bool readable = journal_glance(journal, now_ms);
+    described_update(&survey->described);
+    if (journal->changed || !readable)
+        inference_update(&survey->inference);
+    if (!readable)
+        return (struct glance){.damaged = true};
+    return (struct glance){
+        .new_threads = journal->new_threads,
+        .stalling = described_is_stalling(&survey->described, false) ||
+                    inference_is_stalling(&survey->inference),
+        .provable = described_is_stalling(&survey->described, true),
+        .hazards = hazards_are_latched(journal),
+    };
 }
 
 bool survey_open_sources(struct survey *survey, struct scene *scene)
@@ -55,40 +86,108 @@ bool survey_open_sources(struct survey *survey, struct scene *scene)
 
 int64_t survey_waiting_ms(const struct survey *survey, pid_t inner_tid)
 {
-    (void)survey, (void)inner_tid;
-    return -1;
+    const struct history *history = journal_find(&survey->journal, inner_tid);
+    return history && history_wait(history) ? survey->journal.now_ms - history->changed_ms : -1;
 }
 
 uint64_t survey_headway(const struct survey *survey, pid_t inner_tid)
 {
-    (void)survey, (void)inner_tid;
-    return 0;
+    const struct history *history = journal_find(&survey->journal, inner_tid);
+    return history ? history_progress(history) : 0;
 }
 
-void survey_pools(struct survey *survey, struct scene *scene)
+/* A runtime's threads are left to its source, unless the kernel has had nothing to say. */
+static void show_recorded_waits(struct survey *survey, struct scene *scene, bool unknown_only)
 {
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
-        native_classify_wait(scene, thread);
+    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
+        struct history *history = journal_find(&survey->journal, thread->inner_tid);
+        bool unknown = thread->kernel.state == RUN_WAITING && thread->wait.kind == WAIT_NONE;
+        if (history && history->alive &&
+            (unknown_only ? unknown : !thread->pool && !thread->managed))
+            history_show_wait(history, thread);
+    }
+}
+
+static void ask_sources(struct survey *survey, struct scene *scene)
+{
+    struct snapshot *snapshot = scene->snapshot;
+    size_t first = snapshot->pool_count;
     for (size_t i = 0; i < COUNT_OF(sources); i++)
-        if (survey->states[i] && scene->snapshot->thread_count)
+        if (survey->states[i])
             sources[i]->look(survey->states[i], scene);
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        struct history *history = journal_find(&survey->journal, thread->inner_tid);
+        if (history && thread->pool && thread->pool->index >= first)
+            history->served = thread->pool->id;
+    }
+}
+
+static void admit_refusals(const struct record_header *header, struct snapshot *snapshot)
+{
+    if (header->threads_refused)
+        snapshot_add_caveat(snapshot,
+                            arena_printf(&snapshot->arena,
+                                         "it has more threads than its record has room for (%u); "
+                                         "`poolwatch attach` can see the rest",
+                                         header->slots_used),
+                            true);
+    if (header->pools_refused)
+        snapshot_add_caveat(snapshot, "it has more pools than its record has room for", true);
+}
+
+static void find_pools(struct survey *survey, struct scene *scene)
+{
+    struct snapshot *snapshot = scene->snapshot;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        native_classify_wait(scene, thread);
+    show_recorded_waits(survey, scene, true);
+    described_add_pools(&survey->described, scene);
+
+    size_t described = snapshot->pool_count;
+    ask_sources(survey, scene);
+    size_t outside = snapshot->pool_count - described;
+
+    inference_add_pools(&survey->inference, scene);
+    show_recorded_waits(survey, scene, false);
+    awaits_follow(&survey->journal, scene);
+
+    size_t recorded = snapshot->pool_count;
     if (scene->asked) {
         survey->groups = survey->groups ? survey->groups : grouped_source.open(scene);
         grouped_source.look(survey->groups, scene);
     }
+    outside += snapshot->pool_count - recorded;
+    survey->most_outside_pools = MAX(survey->most_outside_pools, outside);
+}
+
+void survey_pools(struct survey *survey, struct scene *scene)
+{
+    if (scene->snapshot->thread_count)
+        find_pools(survey, scene);
+    if (!survey->journal.reader)
+        return;
+    hazards_judge(&survey->hazards, &survey->inference, scene);
+    admit_refusals(reader_header(survey->journal.reader), scene->snapshot);
 }
 
 void survey_waits(struct survey *survey, struct scene *scene)
 {
-    (void)survey;
     FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
         if (scene->asked || !thread->pool || thread->activity != ACTIVITY_IDLE)
             scene_stack(scene, thread);
+    inference_review_pools(&survey->inference, scene);
+    edges_note_feeders(&survey->inference, scene);
     native_follow_waits(scene);
+    edges_add(&survey->inference, scene);
+    awaits_count_origins(&survey->journal, scene);
 }
 
 struct survey_totals survey_totals(const struct survey *survey)
 {
-    (void)survey;
-    return (struct survey_totals){0};
+    struct reader *reader = survey->journal.reader;
+    return (struct survey_totals){
+        .pools = (reader ? reader_header(reader)->pools_made : 0) + survey->inference.pools +
+                 survey->most_outside_pools,
+        .tasks = survey->journal.tasks + survey->inference.tasks,
+    };
 }

@@ -6,8 +6,9 @@
 
 struct survey;
 
-/* `reader` may be NULL; if not, it must outlive the result. */
-struct survey *survey_create(struct reader *reader);
+/* `reader` may be NULL; if not, it must outlive the result. `joined_late` says that the record has
+ * not been read from its start. */
+struct survey *survey_create(struct reader *reader, bool joined_late);
 void survey_destroy(struct survey *survey);
 
 struct glance {

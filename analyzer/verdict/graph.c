@@ -52,12 +52,6 @@ static struct node *add_need(struct graph *graph, const struct need *need)
     return node;
 }
 
-static bool is_ended_from_outside(enum wait_kind kind)
-{
-    return kind == WAIT_SLEEP || kind == WAIT_READ || kind == WAIT_WRITE || kind == WAIT_ACCEPT ||
-           kind == WAIT_POLL || kind == WAIT_SYSTEM;
-}
-
 static bool may_go_on(const struct thread *thread, struct trust trust)
 {
     const struct wait *wait = &thread->wait;
@@ -71,7 +65,7 @@ static bool may_go_on(const struct thread *thread, struct trust trust)
     int64_t quiet_ms = blocked ? MAX(thread->still_ms, thread->pool->stalled_ms) : thread->still_ms;
     if (quiet_ms < trust.quiet_ms)
         return true;
-    return !wait->need && (!trust.inference || is_ended_from_outside(wait->kind));
+    return !wait->need && (!trust.inference || wait->kind == WAIT_SLEEP || wait_is_io(wait->kind));
 }
 
 static void add_thread(struct graph *graph, struct thread *thread)

@@ -56,8 +56,7 @@ static uint64_t headway_of(const struct episode *episode, const struct survey *s
 
 static void note_workers(struct episode *episode, const struct snapshot *snapshot)
 {
-    const struct pool *pool;
-    DL_SEARCH_SCALAR(snapshot->pools, pool, id, episode->id);
+    const struct pool *pool = snapshot_pool(snapshot, episode->id);
     if (!pool)
         return;
     episode->workers = ARENA_ARRAY(&episode->arena, pid_t, pool->worker_count);

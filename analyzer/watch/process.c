@@ -59,7 +59,7 @@ struct process *process_register(pid_t pid, int pidfd, struct reader *reader,
     process->registered = true;
     process->reader = reader;
     process->access = access;
-    process->survey = survey_create(reader);
+    process->survey = survey_create(reader, false);
     /* Most processes are over before this, and cost no more than their registration. */
     process->due_ms += GLANCE_MS;
     process->sources_due_ms += ROUTINE_LOOK_MS;
@@ -73,7 +73,7 @@ struct process *process_adopt(struct target *target, int pidfd,
     struct process *process = create(target_pid(target), pidfd, settings, listener);
     set_target(process, target);
     process->reader = reader_find(target);
-    process->survey = survey_create(process->reader);
+    process->survey = survey_create(process->reader, true);
     return process;
 }
 
@@ -197,6 +197,9 @@ void process_tend(struct process *process)
         process->gone = true;
         return;
     }
+    /* A runtime must have claimed its threads before anything is inferred from their calls. */
+    if (look && !process->looked_ms)
+        process->sources_due_ms = now;
     seek_sources(process, glance.new_threads, now);
     if (look)
         take_look(process, process->settings->asked);
@@ -208,10 +211,7 @@ void process_look_now(struct process *process, bool asked)
     take_glance(process, monotonic_ms());
     if (!open_target(process))
         return;
-    if (asked)
-        look_for_sources(process);
-    else
-        target_refresh_mappings(process->target);
+    look_for_sources(process);
     take_look(process, asked);
 }
 

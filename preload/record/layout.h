@@ -195,7 +195,6 @@ struct latch {
 struct record_header {
     uint64_t magic;
     uint32_t version;
-    uint32_t slot_capacity;
     uint64_t address; /* of the record in the host */
     char program[16];
     uint32_t latch_states[RECORD_LATCHES]; /* the analyzer's only writes free these */

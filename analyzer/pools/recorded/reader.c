@@ -89,6 +89,7 @@ void reader_close(struct reader *reader)
 
 void reader_free_latch(struct reader *reader, int latch)
 {
+    reader->header.latch_states[latch] = LATCH_FREE;
     if (reader->mapped)
         __atomic_store_n(&reader->mapped->header.latch_states[latch], LATCH_FREE, __ATOMIC_RELEASE);
 }

@@ -1,0 +1,54 @@
+#include "pools/inferred/backlog.h"
+
+#include "pools/inferred/hints.h"
+
+static int64_t pending_on(struct scene *scene, int fd)
+{
+    struct descriptor descriptor;
+    if (!target_describe_fd(scene->target, fd, &descriptor) || descriptor.pending < 0)
+        return QUEUE_UNKNOWN;
+    /* A pipe holds bytes, of tasks whose size is not known. */
+    return descriptor.kind == DESCRIPTOR_PIPE ? descriptor.pending > 0 : descriptor.pending;
+}
+
+/* Permits that the semaphore was created with are room for more users, not work. */
+static int64_t permits_posted(const struct queue *queue, struct scene *scene, int64_t balance)
+{
+    int32_t value;
+    if (!target_read(scene->target, UNTAGGED(queue->muster.resource->subject), &value,
+                     sizeof value))
+        return QUEUE_UNKNOWN;
+    return MAX(MIN(value, balance), 0);
+}
+
+static bool is_harmless(const struct doubt *doubt, struct scene *scene)
+{
+    enum hint hint = hint_of_call(scene, doubt->tally->caller);
+    return hint != HINT_REMOVES && (hint == HINT_QUERIES || hint == HINT_SUBMITS ||
+                                    doubt->tally->polls || doubt->presumed_harmless);
+}
+
+int64_t queue_length(const struct queue *queue, struct scene *scene)
+{
+    const struct muster *muster = &queue->muster;
+    const struct books *books = &queue->books;
+    int64_t length = books->balance - muster->dismissals;
+    if (muster->idle_count)
+        return 0;
+    if (muster->resource->event == EVENT_SEM_WAIT)
+        return permits_posted(queue, scene, length);
+    if (muster->resource->event != EVENT_LOCK)
+        return pending_on(scene, (int)UNTAGGED(muster->resource->subject));
+
+    bool exact = books->submits && !books->written_off && !books->loose && !muster->dismissals;
+    for (const struct doubt *doubt = muster->doubts; doubt; doubt = doubt->next) {
+        int64_t submitted_since = books->submits - doubt->tally->submits_before;
+        if (submitted_since < length && !is_harmless(doubt, scene)) {
+            length = submitted_since;
+            exact = false;
+        }
+        /* It may be a submit that needed to wake nobody. */
+        exact &= !doubt->tally->may_feed || doubt->tally->site.last < doubt->history->task_began;
+    }
+    return length > 0 || (length == 0 && exact) ? length : QUEUE_UNKNOWN;
+}

@@ -1,0 +1,58 @@
+#include "pools/inferred/books.h"
+
+#include <sys/param.h>
+
+/* A worker that has been signalled looks idle until it gets a CPU. */
+enum { GLANCES_TO_WAKE = 4 };
+
+bool books_at_rest(const struct books *books, uint64_t glance)
+{
+    return books->had_idle && glance > books->stirred + GLANCES_TO_WAKE;
+}
+
+static void write_off(struct books *books, int64_t balance)
+{
+    books->written_off |= books->balance != balance;
+    books->balance = balance;
+}
+
+/* Slots are read one after another, so a take may be seen a glance before its submit. */
+static void forgive_overdraft(struct books *books, int64_t recent_takes)
+{
+    write_off(books, MAX(books->balance, -MAX(recent_takes, 0)));
+}
+
+static void settle(struct books *books, uint64_t glance)
+{
+    if (glance > books->entered + 1)
+        forgive_overdraft(books, 0);
+    if (books_at_rest(books, glance)) {
+        books->loose |= books->balance > 0;
+        books->balance = 0;
+        books->written_off = false;
+    }
+}
+
+void books_enter(struct books *books, struct traffic traffic, uint64_t glance)
+{
+    settle(books, glance);
+    bool first = !books->entered;
+    books->submits += traffic.submits;
+    books->takes += traffic.takes;
+    books->balance += traffic.submits - traffic.takes;
+    forgive_overdraft(books, traffic.takes);
+
+    /* It was empty at some moment since the last glance, or has been shut down. */
+    books->loose |= traffic.emptied && books->balance > traffic.submits;
+    if (traffic.emptied || traffic.left)
+        write_off(books, MIN(books->balance, traffic.submits));
+    if (traffic.partial || (books->loose && traffic.visited))
+        write_off(books, MIN(books->balance, 0));
+
+    books->signals_always |=
+        traffic.rung && !first && !books->had_idle && !traffic.emptied && !traffic.has_idle;
+    books->had_idle = traffic.has_idle;
+    books->entered = glance;
+    if (first || traffic.submits || traffic.takes)
+        books->stirred = glance;
+}

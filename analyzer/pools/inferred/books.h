@@ -1,0 +1,32 @@
+/* A queue's length from its submits and takes. Every doubt is settled towards a shorter queue. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What happened to a queue between two glances. */
+struct traffic {
+    int64_t submits, takes;
+    bool visited;  /* by a worker, for whatever reason */
+    bool emptied;  /* a worker found nothing there and began to wait */
+    bool left;     /* a worker ended */
+    bool rung;     /* a submit was followed by a signal */
+    bool has_idle; /* a worker waits there now */
+    bool partial;  /* some of the takes may have gone unseen */
+};
+
+struct books {
+    int64_t balance;
+    int64_t submits, takes; /* ever */
+    bool written_off;       /* since the queue was last seen empty: it may be longer than this */
+    bool loose;             /* one visit may take several tasks */
+    bool signals_always;    /* so a lock with no signal after it has queued nothing */
+    bool had_idle;
+    uint64_t entered, stirred; /* the glances of the last entry, and of the last with traffic */
+};
+
+/* Glances without an entry had no traffic. */
+void books_enter(struct books *books, struct traffic traffic, uint64_t glance);
+
+/* Whether a worker had been idle, with no traffic, for long enough to be sure that it is empty. */
+bool books_at_rest(const struct books *books, uint64_t glance);

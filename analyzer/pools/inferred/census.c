@@ -1,0 +1,140 @@
+#include "pools/inferred/census.h"
+
+#include <utlist.h>
+
+struct bell *census_bell(const struct census *census, object_tag tag)
+{
+    struct bell *bell;
+    tag = bell_tag(tag);
+    HASH_FIND(hh, census->bells, &tag, sizeof tag, bell);
+    return bell;
+}
+
+static struct bell *bell_for(struct census *census, object_tag tag)
+{
+    struct bell *bell = census_bell(census, tag);
+    if (!bell) {
+        bell = ARENA_NEW(&census->arena, struct bell);
+        bell->tag = bell_tag(tag);
+        HASH_ADD(hh, census->bells, tag, sizeof tag, bell);
+    }
+    return bell;
+}
+
+static struct resource *resource_for(struct census *census, const struct tally *tally)
+{
+    enum event event = tally->event == EVENT_POST ? EVENT_SEM_WAIT : tally->event;
+    if (event != EVENT_LOCK && event != EVENT_SEM_WAIT && event != EVENT_READ &&
+        event != EVENT_ACCEPT)
+        return NULL;
+    uint64_t subject = tally->object | (uint64_t)event << TAG_SHIFT;
+    struct resource *resource;
+    HASH_FIND(hh, census->resources, &subject, sizeof subject, resource);
+    if (!resource) {
+        resource = ARENA_NEW(&census->arena, struct resource);
+        *resource = (struct resource){subject, event, .parent = resource};
+        HASH_ADD(hh, census->resources, subject, sizeof subject, resource);
+    }
+    return resource;
+}
+
+static struct resource *root_of(struct resource *resource)
+{
+    while (resource && resource->parent != resource)
+        resource = resource->parent = resource->parent->parent;
+    return resource;
+}
+
+struct resource *resident_resource(const struct resident *resident, const struct tally *tally)
+{
+    return root_of(resident_part(resident, tally));
+}
+
+static void note_lock(struct census *census, struct resource *mutex, const struct site *site)
+{
+    if (site->waited) {
+        struct bell *bell = bell_for(census, site->waited);
+        bell->mutex = mutex;
+        bell->awaited = mutex->awaited = true;
+    }
+    if (site->signalled) {
+        struct bell *bell = bell_for(census, site->signalled);
+        bell->signals += site->signals;
+        bell->mutex = bell->mutex ? bell->mutex : mutex;
+        mutex->bell = bell;
+        mutex->bell_is_next = true;
+    } else if (site->woke_later && !mutex->bell_is_next) {
+        mutex->bell = bell_for(census, site->woke_later);
+    }
+    if (site->rang)
+        bell_for(census, site->rang)->rung_by = mutex;
+}
+
+static void enter(struct census *census, struct history *history)
+{
+    struct resident *resident = ARENA_NEW(&census->arena, struct resident);
+    resident->history = history;
+    resident->resources = ARENA_ARRAY(&census->arena, struct resource *, history->tally_count);
+    for (size_t i = 0; i < history->tally_count; i++) {
+        const struct tally *tally = &history->tallies[i];
+        resident->resources[i] = resource_for(census, tally);
+        if (tally->event == EVENT_LOCK)
+            note_lock(census, resident->resources[i], &tally->site);
+    }
+    LL_PREPEND(census->residents, resident);
+}
+
+/* A queue may have one mutex for its tasks, or one a worker, and another for its condvar. */
+static void merge_by_bell(struct census *census)
+{
+    for (struct resource *mutex = census->resources; mutex; mutex = mutex->hh.next)
+        if (!mutex->awaited && mutex->bell && mutex->bell->mutex)
+            root_of(mutex)->parent = root_of(mutex->bell->mutex);
+}
+
+static bool has_waited_with(const struct resident *resident, const struct resource *mutex)
+{
+    FOR_EACH_TALLY(tally, resident->history)
+    if (tally->site.waited && resident_part(resident, tally) == mutex)
+        return true;
+    return false;
+}
+
+/* A worker that steals tries the queues of the others from the place where it tries its own. */
+static void merge_by_theft(const struct resident *resident)
+{
+    const struct tally *probe = NULL;
+    FOR_EACH_TALLY(tally, resident->history)
+    {
+        struct resource *mutex = resident_part(resident, tally);
+        if (tally->event != EVENT_LOCK || !(mutex->awaited || mutex->bell_is_next))
+            continue;
+        if (!probe && (tally->site.signalled || !has_waited_with(resident, mutex)))
+            return;
+        probe = probe ? probe : tally;
+        struct resource *own = resident_resource(resident, probe), *other = root_of(mutex);
+        if (same_place(tally, probe) && own->subject < other->subject)
+            other->parent = own;
+        else if (same_place(tally, probe))
+            own->parent = other;
+    }
+}
+
+void census_take(struct census *census, const struct journal *journal)
+{
+    *census = (struct census){0};
+    arena_init(&census->arena);
+    for (struct history *history = journal->threads; history; history = history->next)
+        enter(census, history);
+    merge_by_bell(census);
+    for (const struct resident *resident = census->residents; resident; resident = resident->next)
+        if (was_created(resident->history))
+            merge_by_theft(resident);
+}
+
+void census_deinit(struct census *census)
+{
+    HASH_CLEAR(hh, census->resources);
+    HASH_CLEAR(hh, census->bells);
+    arena_deinit(&census->arena);
+}

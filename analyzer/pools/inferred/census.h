@@ -1,0 +1,95 @@
+/* Who uses each lock, semaphore and descriptor, and what each lock leads to.
+ *
+ * A census is a pure function of the journal, made anew whenever that has changed. */
+#pragma once
+
+#include "base/arena.h"
+#include "pools/recorded/journal.h"
+
+/* Something that one thread waits on and another wakes. */
+struct bell {
+    object_tag tag;
+    struct resource *mutex;   /* of a condvar */
+    struct resource *rung_by; /* of any other: the mutex that is locked just before */
+    uint64_t signals;
+    bool awaited;
+    bool idled;  /* on by a worker between tasks */
+    bool shared; /* with waiters that are no workers */
+    UT_hash_handle hh;
+};
+
+/* Threads that first come to a resource from the same place. */
+struct family {
+    uint64_t id;
+    const struct history *eldest;
+    const struct tally *head, *idle; /* of some member; see `struct contact` */
+    int size, alive;
+    uint64_t calls;
+    object_tag rings; /* the bell that their first lock is followed by, if any */
+    bool waited_at_once;
+    struct family *next;
+};
+
+/* A mutex, semaphore or descriptor: what a queue may lie behind. */
+struct resource {
+    uint64_t subject;
+    enum event event;
+    struct resource *parent; /* mutexes that guard parts of one queue are merged */
+    struct bell *bell;       /* that its locks lead to */
+    bool bell_is_next;       /* with no other lock between */
+    bool awaited;            /* a condvar is waited on with it */
+    bool relocked;           /* by some thread, deeper in its stack than at first */
+    bool probed;             /* it is where some worker looks for work first */
+    uint64_t signals;        /* that followed its locks; or posts by threads that never take */
+    struct family *families, *takers;
+    struct queue *queue; /* for the caller to set */
+    UT_hash_handle hh;
+};
+
+/* One thread's dealings with one resource. */
+struct contact {
+    struct resource *resource;
+    struct family *family;
+    const struct tally *head; /* where it first came to it */
+    const struct tally *idle; /* where it has waited for it between tasks, or NULL */
+    struct contact *next;
+};
+
+struct resident {
+    struct history *history;
+    struct resource **resources; /* of each tally, before any merging; or NULL */
+    struct contact *contacts;    /* by first use */
+    const struct contact *home;  /* NULL unless it is a worker */
+    struct resident *next;
+};
+
+struct census {
+    struct arena arena;
+    struct resident *residents;
+    struct resource *resources;
+    struct bell *bells;
+};
+
+void census_take(struct census *census, const struct journal *journal);
+void census_deinit(struct census *census);
+
+/* NULL if nobody has woken it or waited on it with a mutex. */
+struct bell *census_bell(const struct census *census, object_tag tag);
+
+/* The resource of one of the thread's tallies, as merged or as it is; NULL if it has none. */
+struct resource *resident_resource(const struct resident *resident, const struct tally *tally);
+static inline struct resource *resident_part(const struct resident *resident,
+                                             const struct tally *tally)
+{
+    return resident->resources[tally - resident->history->tallies];
+}
+
+static inline object_tag bell_tag(object_tag tag)
+{
+    return tag & ~TAG_BROADCAST;
+}
+
+static inline bool same_place(const struct tally *a, const struct tally *b)
+{
+    return a && b && a->caller == b->caller && a->depth == b->depth;
+}

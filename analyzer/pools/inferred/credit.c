@@ -1,0 +1,49 @@
+#include "pools/inferred/credit.h"
+
+#include "pools/inferred/families.h"
+#include "pools/inferred/hints.h"
+#include "pools/native/groups/anatomy.h"
+
+static bool is_queue_descriptor(struct scene *scene, int fd)
+{
+    struct descriptor descriptor;
+    return target_describe_fd(scene->target, fd, &descriptor) &&
+           (descriptor.kind == DESCRIPTOR_PIPE || descriptor.kind == DESCRIPTOR_EVENTFD ||
+            descriptor.kind == DESCRIPTOR_LISTENER);
+}
+
+bool queue_is_ruled_out(const struct queue *queue, struct scene *scene)
+{
+    const struct muster *muster = &queue->muster;
+    const struct resource *resource = muster->resource;
+    uint64_t take = resource->takers->head->caller;
+    if (resource->event == EVENT_READ || resource->event == EVENT_ACCEPT)
+        return !is_queue_descriptor(scene, (int)UNTAGGED(resource->subject));
+    if (is_conjecture(resource))
+        return !call_is_in_pool(scene, take);
+    if (muster->returns && !muster->keeps)
+        return true;
+    enum hint hint = hint_of_call(scene, take);
+    return hint == HINT_SUBMITS || (hint == HINT_BORROWS && !call_is_in_pool(scene, take));
+}
+
+static bool runs_tasks(struct scene *scene, const struct stack *stack)
+{
+    struct anatomy anatomy;
+    return anatomy_of(scene, stack, &anatomy) && anatomy.task;
+}
+
+bool queue_is_credible(const struct queue *queue, struct scene *scene, const struct stack *stack)
+{
+    const struct muster *muster = &queue->muster;
+    const struct family *takers = muster->resource->takers;
+    if (queue_is_ruled_out(queue, scene))
+        return false;
+    if (muster->resource->event == EVENT_READ || muster->resource->event == EVENT_ACCEPT ||
+        runs_tasks(scene, stack))
+        return true;
+    /* Many signals to one thread, or many broadcasts, may all mean the same thing. */
+    bool counts_tasks = (takers->size > 1 && muster->signals) || muster->expects;
+    return counts_tasks &&
+           (takers->idle || muster->returns || call_is_in_pool(scene, takers->head->caller));
+}

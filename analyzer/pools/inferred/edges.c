@@ -1,0 +1,188 @@
+#include "pools/inferred/edges.h"
+
+#include "pools/inferred/hints.h"
+#include "pools/recorded/workers.h"
+
+#include <utlist.h>
+
+static const char SUBMITTED[] = "each worker submitted to the pool just before it blocked";
+static const char FULL[] = "each worker waits for room in the queue that it submits to";
+
+struct suitor {
+    const struct inference *inference;
+    struct scene *scene;
+    const struct history *history;
+    struct thread *thread;
+};
+
+void edges_note_feeders(const struct inference *inference, struct scene *scene)
+{
+    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
+        const struct history *history = journal_find(inference->journal, thread->inner_tid);
+        const struct tally *submit = history ? history_submit(history) : NULL, *accept = NULL;
+        if (submit)
+            thread->feeds = inference_pool(inference, scene->snapshot, tally_feeds(submit));
+        for (size_t i = 0; history && i < history->tally_count; i++) {
+            const struct tally *tally = &history->tallies[i];
+            if (tally->event == EVENT_ACCEPT && (!accept || tally->site.last > accept->site.last))
+                accept = tally;
+        }
+        thread->accepts_on = accept ? (int)accept->object : -1;
+    }
+}
+
+/* A lock or a join has an owner, and a socket a peer; a sleep waits for nothing unless it polls. */
+static bool may_await_task(struct scene *scene, const struct wait *wait)
+{
+    struct descriptor descriptor;
+    switch (wait->kind) {
+    case WAIT_NONE:
+    case WAIT_LOCK:
+    case WAIT_JOIN:
+    case WAIT_ACCEPT:
+    case WAIT_SYSTEM:
+        return false;
+    case WAIT_SLEEP:
+        return wait->repeats;
+    case WAIT_READ:
+    case WAIT_WRITE:
+    case WAIT_POLL:
+        return wait->fd < 0 || (target_describe_fd(scene->target, wait->fd, &descriptor) &&
+                                descriptor.kind != DESCRIPTOR_SOCKET);
+    default:
+        return true;
+    }
+}
+
+/* Where tasks begin and end unseen, only a submit with no other wait after it can be trusted. */
+static bool leads_to_wait(const struct suitor *suitor, const struct tally *submit)
+{
+    const struct history *history = suitor->history;
+    if (history_task_began(history))
+        return submit->site.last > history_task_began(history);
+    const struct tally *wait = history_last_wait(history);
+    bool is_event_loop = !suitor->thread->pool && wait_is_io(suitor->thread->wait.kind);
+    if (!wait || is_event_loop || (!suitor->thread->pool && suitor->thread->wait.expires))
+        return false;
+    FOR_EACH_TALLY(tally, history)
+    if (is_wait(tally->event) && tally->event != EVENT_WRITE &&
+        tally->site.last > submit->site.last && !same_place(tally, wait))
+        return false;
+    /* A loop that waits and then submits is not waiting for what it submitted. */
+    return wait->site.first > submit->site.first;
+}
+
+/* Such a lock is a submit if the pool is known to wake only idle workers, or by its name. */
+static bool is_silent_submit(const struct suitor *suitor, const struct tally *lock)
+{
+    const struct queue *queue = inference_queue(suitor->inference, lock->may_feed);
+    enum hint hint = hint_of_call(suitor->scene, lock->caller);
+    if (!queue || suitor->thread->wait.kind == WAIT_SLEEP)
+        return false;
+    return hint == HINT_SUBMITS ||
+           (hint == HINT_NONE && suitor->thread->wait.kind == WAIT_RESULT &&
+            (queue->muster.hushes || call_is_in_pool(suitor->scene, lock->caller)));
+}
+
+static uint64_t inode_of(struct scene *scene, uint64_t fd)
+{
+    struct descriptor descriptor;
+    bool is_pipe = target_describe_fd(scene->target, (int)fd, &descriptor) &&
+                   descriptor.kind == DESCRIPTOR_PIPE;
+    return is_pipe ? descriptor.inode : 0;
+}
+
+static uint64_t queue_written_to(const struct suitor *suitor, const struct tally *write)
+{
+    for (const struct queue *queue = suitor->inference->queues; queue; queue = queue->hh.next) {
+        const struct resource *resource = queue->muster.resource;
+        uint64_t fd = UNTAGGED(resource->subject), inode;
+        if (resource->event == EVENT_READ &&
+            (fd == write->object || ((inode = inode_of(suitor->scene, fd)) &&
+                                     inode == inode_of(suitor->scene, write->object))))
+            return queue->id;
+    }
+    return 0;
+}
+
+static struct pool *pool_fed_by(const struct suitor *suitor, const struct tally *tally)
+{
+    bool may_submit = tally_feeds(tally) || tally->may_feed || tally->event == EVENT_WRITE;
+    if (!may_submit || !leads_to_wait(suitor, tally))
+        return NULL;
+    uint64_t id =
+        tally->event == EVENT_WRITE ? queue_written_to(suitor, tally) : tally_feeds(tally);
+    if (!id && tally->may_feed && is_silent_submit(suitor, tally))
+        id = tally->may_feed;
+    return id ? inference_pool(suitor->inference, suitor->scene->snapshot, id) : NULL;
+}
+
+/* If another pool's queue is empty, the task is with one of its workers, or is done. */
+static struct need *need_submitted(const struct suitor *suitor, struct pool *pool)
+{
+    struct snapshot *snapshot = suitor->scene->snapshot;
+    if (pool == suitor->thread->pool || (pool->queued != 0 && pool_is_all_blocked(pool)))
+        return need_pool(snapshot, pool, SUBMITTED);
+    struct need *any = need_new(snapshot, NEED_ANY);
+    any->inferred_from = SUBMITTED;
+    for (struct thread *worker = pool->workers; worker; worker = worker->next)
+        if (worker->activity != ACTIVITY_IDLE) {
+            struct need *part = need_thread(snapshot, worker, NULL);
+            part->pool = pool;
+            need_add_part(any, part);
+        }
+    return any->parts ? any : NULL;
+}
+
+/* It waits with the queue's mutex, at a submit or for what the takers signal. */
+static struct pool *pool_found_full(const struct suitor *suitor)
+{
+    const struct tally *lock = history_wait_lock(suitor->history);
+    for (const struct queue *queue = suitor->inference->queues; lock && queue;
+         queue = queue->hh.next) {
+        const struct resource *resource = queue->muster.resource;
+        if (resource->subject == lock->site.subject && resource->takers->rings &&
+            resource->takers->rings == lock->site.waited)
+            return inference_pool(suitor->inference, suitor->scene->snapshot, queue->id);
+    }
+    return NULL;
+}
+
+static void add_edges(const struct suitor *suitor)
+{
+    enum { MOST_POOLS = 8 };
+    struct snapshot *snapshot = suitor->scene->snapshot;
+    struct wait *wait = &suitor->thread->wait;
+    struct pool *full = pool_found_full(suitor), *pools[MOST_POOLS];
+    if (full) {
+        wait->kind = WAIT_ROOM;
+        wait->need = need_pool(snapshot, full, FULL);
+        return;
+    }
+
+    struct need *any = need_new(snapshot, NEED_ANY);
+    size_t count = 0;
+    FOR_EACH_TALLY(tally, suitor->history)
+    {
+        struct pool *pool = count < MOST_POOLS ? pool_fed_by(suitor, tally) : NULL;
+        FOR_EACH(known, pools, count)
+            pool = *known == pool ? NULL : pool;
+        struct need *need = pool ? need_submitted(suitor, pool) : NULL;
+        if (need) {
+            pools[count++] = pool;
+            need_add_part(any, need);
+        }
+    }
+    wait->need = count > 1 ? any : any->parts;
+}
+
+void edges_add(const struct inference *inference, struct scene *scene)
+{
+    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
+        const struct history *history = journal_find(inference->journal, thread->inner_tid);
+        if (history && !thread->wait.need && !thread->managed &&
+            (!thread->pool || thread->activity == ACTIVITY_BLOCKED) &&
+            may_await_task(scene, &thread->wait))
+            add_edges(&(struct suitor){inference, scene, history, thread});
+    }
+}

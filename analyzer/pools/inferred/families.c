@@ -1,0 +1,264 @@
+#include "pools/inferred/families.h"
+
+#include "base/hash.h"
+
+#include <utlist.h>
+
+/* A bounded queue's workers signal that there is room, and wait for that only to submit. */
+static bool waits_for_room(const struct tally *head, const struct tally *lock)
+{
+    return lock != head && lock->site.waited == bell_tag(head->site.signalled);
+}
+
+bool is_idle_lock(const struct contact *home, const struct tally *lock)
+{
+    return lock->site.waited && !waits_for_room(home->head, lock) &&
+           (lock == home->idle || lock->depth <= home->head->depth ||
+            same_place(lock, home->resource->takers->idle));
+}
+
+/* A mutex that is merely merged with the queue's, and locked once, may be a logger's. */
+static const struct tally *find_head(const struct resident *resident, const struct tally *first)
+{
+    const struct resource *whole = resident_resource(resident, first);
+    if (resident_part(resident, first) == whole || first->site.count > 1)
+        return first;
+    FOR_EACH_TALLY(tally, resident->history)
+    if (resident_part(resident, tally) == whole)
+        return tally->site.signalled && !tally->site.waited ? first : tally;
+    return first;
+}
+
+/* A wait on something that is rung after the mutex is locked, next to the worker's own lock. */
+static bool is_doorbell_wait(const struct census *census, const struct contact *contact,
+                             const struct tally *wait)
+{
+    const struct site *head = &contact->head->site;
+    if (!is_wait(wait->event) ||
+        (wait->site.first > head->first + 1 && wait->site.last != head->last + 1))
+        return false;
+    const struct bell *bell = census_bell(census, tag_of(wait->event, wait->object));
+    return wait->event != EVENT_WRITE && bell && bell->rung_by == contact->resource;
+}
+
+static const struct tally *find_idle(const struct census *census, const struct resident *resident,
+                                     const struct contact *contact)
+{
+    const struct tally *head = contact->head;
+    if (head->event != EVENT_LOCK)
+        return is_wait(head->event) ? head : NULL;
+    bool submitted = false;
+    FOR_EACH_TALLY(tally, resident->history)
+    {
+        if (is_doorbell_wait(census, contact, tally))
+            return tally;
+        if (resident_resource(resident, tally) != contact->resource)
+            continue;
+        if (tally->site.waited && !waits_for_room(head, tally) &&
+            (!submitted || tally->depth <= head->depth))
+            return tally;
+        submitted |= tally != head && tally->site.signalled;
+    }
+    return NULL;
+}
+
+/* Before anything was ever queued, only a taker has a reason to wait. */
+static bool waited_at_once(const struct history *history, const struct tally *head)
+{
+    return head + 1 < history->tallies + history->tally_count && head[1].event == EVENT_COND_WAIT &&
+           head[1].site.first == head->site.first + 1 && head->site.waited;
+}
+
+static struct family *join_family(struct census *census, const struct history *history,
+                                  const struct contact *contact)
+{
+    const struct tally *head = contact->head;
+    uint64_t id = hash_number(hash_number(history->slot->routine, head->caller), head->depth);
+    struct family *family;
+    LL_SEARCH_SCALAR(contact->resource->families, family, id, id);
+    if (!family) {
+        family = ARENA_NEW(&census->arena, struct family);
+        *family = (struct family){id, history, .head = head};
+        LL_PREPEND(contact->resource->families, family);
+    }
+    if (history->slot->born < family->eldest->slot->born)
+        family->eldest = history;
+    family->idle = family->idle ? family->idle : contact->idle;
+    family->size++;
+    family->alive += history->alive;
+    family->calls += head->site.count;
+    family->waited_at_once |= waited_at_once(history, head);
+    object_tag rings = bell_tag(head->site.signalled);
+    if (!rings && !contact->idle && head->object != UNTAGGED(contact->resource->subject))
+        rings = bell_tag(head->site.woke_later);
+    if (rings && rings != head->site.waited)
+        family->rings = rings;
+    return family;
+}
+
+static void make_contacts(struct census *census, struct resident *resident)
+{
+    FOR_EACH_TALLY(tally, resident->history)
+    {
+        struct resource *resource = resident_resource(resident, tally);
+        if (!resource)
+            continue;
+        struct contact *contact;
+        LL_SEARCH_SCALAR(resident->contacts, contact, resource, resource);
+        if (!contact) {
+            contact = ARENA_NEW(&census->arena, struct contact);
+            contact->resource = resource;
+            contact->head = find_head(resident, tally);
+            contact->idle = find_idle(census, resident, contact);
+            contact->family = join_family(census, resident->history, contact);
+            LL_APPEND(resident->contacts, contact);
+        }
+        resource->relocked |= tally->depth > contact->head->depth;
+        resource->signals += tally->site.signals;
+        if (tally->event == EVENT_POST && !contact->idle)
+            resource->signals += tally->site.count;
+    }
+}
+
+/* The two sides of a bounded queue mirror each other, but no more is taken than was put in. */
+static bool rings_the_most(const struct census *census, const struct resource *resource,
+                           const struct family *family)
+{
+    const struct bell *bell = family->rings ? census_bell(census, family->rings) : NULL;
+    return bell && 2 * bell->signals > resource->signals;
+}
+
+/* How likely the family is to be the one that takes from the resource. */
+static uint64_t claim_of(const struct census *census, const struct resource *resource,
+                         const struct family *family)
+{
+    bool supplies = rings_the_most(census, resource, family) || family->head->event == EVENT_POST;
+    bool waits_at_head = family->idle && same_place(family->idle, family->head);
+    const bool reasons[] = {
+        !supplies || family->waited_at_once,
+        was_created(family->eldest),
+        family->alive > 0,
+        family->rings ? waits_at_head : family->idle != NULL,
+        !family->rings,
+        !supplies,
+    };
+    uint64_t claim = 0;
+    FOR_EACH(reason, reasons, COUNT_OF(reasons))
+        claim = claim << 1 | *reason;
+    return claim << 32 | (uint32_t)family->size;
+}
+
+static void choose_takers(const struct census *census, struct resource *resource)
+{
+    uint64_t best = 0;
+    for (struct family *family = resource->families; family; family = family->next) {
+        uint64_t claim = claim_of(census, resource, family);
+        if (claim > best ||
+            (claim == best && family->eldest->slot->born < resource->takers->eldest->slot->born)) {
+            best = claim;
+            resource->takers = family;
+        }
+    }
+}
+
+/* Where every lock goes through one wrapper, as without optimisation, callers tell nothing. */
+static bool callers_differ(const struct resource *resource)
+{
+    bool any = false;
+    for (const struct family *family = resource->families; family; family = family->next) {
+        if (family->rings && family != resource->takers &&
+            family->head->caller == resource->takers->head->caller)
+            return false;
+        any |= family->rings && family != resource->takers;
+    }
+    return any;
+}
+
+/* Others may run the same loop as the takers: the first thread often does. */
+static bool is_taker(const struct contact *contact)
+{
+    const struct resource *resource = contact->resource;
+    const struct family *takers = resource->takers;
+    const struct tally *idle = contact->idle;
+    if (!was_created(takers->eldest) || takers->head->event == EVENT_POST)
+        return false;
+    if (contact->family == takers)
+        return true;
+    if (resource->event != EVENT_LOCK)
+        return idle != NULL;
+    if (idle && takers->idle)
+        return idle->site.waited == takers->idle->site.waited &&
+               idle->caller == takers->idle->caller;
+    return contact->head->caller == takers->head->caller && callers_differ(resource);
+}
+
+bool is_conjecture(const struct resource *resource)
+{
+    return resource->event == EVENT_LOCK && !resource->takers->idle && !resource->signals;
+}
+
+enum standing { STANDING_NONE, STANDING_POSSIBLE, STANDING_ACTIVE };
+
+static enum standing standing_of(const struct census *census, const struct resource *resource)
+{
+    const struct family *takers = resource->takers;
+    bool repeated = takers->calls > (uint64_t)takers->size;
+    if (resource->event == EVENT_READ || resource->event == EVENT_ACCEPT) {
+        /* A descriptor that is rung after a lock is only the doorbell of the queue behind that. */
+        const struct bell *bell =
+            census_bell(census, tag_of(resource->event, takers->head->object));
+        bool is_doorbell = bell && bell->rung_by && bell->rung_by->takers &&
+                           same_place(bell->rung_by->takers->idle, takers->head);
+        return takers->alive < 2 || is_doorbell ? STANDING_NONE : STANDING_POSSIBLE + repeated;
+    }
+    bool rung = resource->signals || (takers->idle && takers->idle->event != resource->event);
+    if (rung && (repeated || resource->signals > takers->calls))
+        return STANDING_ACTIVE;
+    bool possible = takers->idle ? takers->size > 1 : resource->relocked;
+    return rung || possible ? STANDING_POSSIBLE : STANDING_NONE;
+}
+
+/* A worker meets its queue before anything that its tasks use. All that can come earlier is a gate
+ * or a logger, and neither is taken from again. */
+static void choose_home(const struct census *census, struct resident *resident)
+{
+    enum standing best = STANDING_NONE;
+    for (const struct contact *contact = resident->contacts; contact; contact = contact->next) {
+        enum standing standing =
+            is_taker(contact) ? standing_of(census, contact->resource) : STANDING_NONE;
+        if (standing > best) {
+            best = standing;
+            resident->home = contact;
+        }
+    }
+}
+
+static void mark_bells(const struct census *census, const struct resident *resident)
+{
+    const struct contact *home = resident->home;
+    if (home)
+        resident_part(resident, home->head)->probed = true;
+    FOR_EACH_TALLY(tally, resident->history)
+    {
+        bool at_home = home && resident_resource(resident, tally) == home->resource;
+        if (tally->site.waited && tally->event == EVENT_LOCK) {
+            struct bell *bell = census_bell(census, tally->site.waited);
+            bell->idled |= at_home && is_idle_lock(home, tally);
+            bell->shared |= !at_home;
+        } else if (home && tally == home->idle && home->head->event == EVENT_LOCK) {
+            census_bell(census, tag_of(tally->event, tally->object))->idled = true;
+        }
+    }
+}
+
+void families_gather(struct census *census)
+{
+    for (struct resident *resident = census->residents; resident; resident = resident->next)
+        make_contacts(census, resident);
+    for (struct resource *resource = census->resources; resource; resource = resource->hh.next)
+        choose_takers(census, resource);
+    for (struct resident *resident = census->residents; resident; resident = resident->next) {
+        choose_home(census, resident);
+        mark_bells(census, resident);
+    }
+}

@@ -1,0 +1,204 @@
+#include "pools/inferred/hazards.h"
+
+#include "base/hash.h"
+#include "base/scoped.h"
+#include "pools/inferred/credit.h"
+#include "pools/inferred/hints.h"
+#include "pools/native/frames.h"
+#include "pools/recorded/awaits.h"
+#include "pools/recorded/described.h"
+#include "pools/recorded/workers.h"
+
+#include <libiberty/libiberty.h>
+#include <utlist.h>
+
+static const char EVIDENCE[] =
+    "the worker submitted to its own pool, then waited, and another worker woke it";
+
+struct sighting {
+    uint64_t id;
+    UT_hash_handle hh;
+};
+
+struct hearing {
+    const struct inference *inference;
+    struct scene *scene;
+    const struct latch *latch;
+    const struct history *waiter, *waker;
+    const struct stack *stack;
+};
+
+void hazards_deinit(struct hazards *hazards)
+{
+    struct sighting *sighting, *next;
+    HASH_ITER(hh, hazards->sightings, sighting, next) {
+        HASH_DEL(hazards->sightings, sighting);
+        free(sighting);
+    }
+}
+
+bool hazards_are_latched(const struct journal *journal)
+{
+    FOR_EACH(state, reader_header(journal->reader)->latch_states, RECORD_LATCHES)
+        if (*state == LATCH_FULL)
+            return true;
+    return false;
+}
+
+/* The innermost lines of the user's own code, since the first may be in a helper that all use. */
+static uint64_t place_of(const struct hearing *hearing)
+{
+    enum { LINES = 3 };
+    uint64_t lines[LINES] = {0};
+    size_t count = 0;
+    for (size_t i = 0; hearing->stack && i < hearing->stack->depth && count < LINES; i++) {
+        const struct frame *frame = &hearing->stack->frames[i];
+        if (!frame->library && (!count || frame->offset != lines[count - 1]))
+            lines[count++] = frame->offset;
+    }
+    return hash_bytes(UNTAGGED(hearing->latch->submit.place), lines, sizeof lines);
+}
+
+static bool is_new(struct hazards *hazards, const struct hearing *hearing)
+{
+    uint64_t id = place_of(hearing);
+    struct sighting *sighting;
+    HASH_FIND(hh, hazards->sightings, &id, sizeof id, sighting);
+    if (sighting)
+        return false;
+    sighting = xcalloc(1, sizeof *sighting);
+    sighting->id = id;
+    HASH_ADD(hh, hazards->sightings, id, sizeof id, sighting);
+    return true;
+}
+
+static bool was_there(const struct history *history, uint64_t clock)
+{
+    return history->slot->born <= clock && (!history->slot->died || history->slot->died > clock);
+}
+
+static bool is_colleague(const struct hearing *hearing, const struct history *other)
+{
+    const struct pool_entry *entry = &hearing->latch->pool;
+    if (entry->key)
+        return other->slot->assignment.pool_born == entry->born;
+    return hearing->waiter->served ? other->served == hearing->waiter->served
+                                   : other->home == hearing->waiter->home;
+}
+
+static int count_workers(const struct hearing *hearing)
+{
+    int count = 0;
+    for (const struct history *other = hearing->inference->journal->threads; other;
+         other = other->next)
+        count += was_there(other, hearing->latch->clock) && is_colleague(hearing, other);
+    return count;
+}
+
+static struct pool *described_at_risk(const struct hearing *hearing)
+{
+    const struct latch *latch = hearing->latch;
+    struct pool_entry entry = latch->pool;
+    entry.name[POOL_NAME_BYTES - 1] = '\0';
+    if (!latch->await.count && !hearing->waker)
+        return NULL;
+    struct pool *pool = described_pool(hearing->scene, &entry);
+    return pool->max_workers || !pool->can_grow ? pool : NULL;
+}
+
+/* Its tasks begin and end unseen, so the submit must have come from the task that waits. */
+static struct pool *library_at_risk(const struct hearing *hearing)
+{
+    const struct latch *latch = hearing->latch;
+    const struct stack *site =
+        stacks_of_call(hearing->scene->stacks, UNTAGGED(latch->submit.place));
+    const struct frame *submitter = stack_culprit(site);
+    if (hearing->waiter->served != UNTAGGED(latch->submit.subject) || !submitter ||
+        !submitter->function || !stack_find(hearing->stack, submitter->function))
+        return NULL;
+    return snapshot_pool(hearing->scene->snapshot, hearing->waiter->served);
+}
+
+static bool was_made_for_it(const struct hearing *hearing)
+{
+    const struct slot *waker = hearing->waker->slot;
+    return waker->creator_tid == hearing->waiter->tid &&
+           waker->creator_seq >= hearing->latch->submit.last;
+}
+
+static struct pool *inferred_at_risk(const struct hearing *hearing)
+{
+    struct scene *scene = hearing->scene;
+    const struct history *waiter = hearing->waiter;
+    const struct queue *queue = inference_queue(hearing->inference, waiter->home);
+    const struct tally *submit = history_tally(waiter, &hearing->latch->submit);
+    const struct tally *lock = history_tally(waiter, &hearing->latch->lock);
+    const struct tally *wait = history_tally(waiter, &hearing->latch->wait);
+    const struct thread *thread = snapshot_thread(scene->snapshot, waiter->tid);
+    if (!queue || !submit || queue->foreign || (thread && thread->managed) ||
+        hearing->waker->home != queue->id || was_made_for_it(hearing) || (lock && lock->idles) ||
+        (wait && wait->idles))
+        return NULL;
+    bool submits = submit->feeds == queue->id ||
+                   (submit->may_feed && hint_of_call(scene, submit->caller) == HINT_SUBMITS);
+    if (!submits || !queue_is_credible(queue, scene, hearing->stack))
+        return NULL;
+    struct pool *pool = snapshot_pool(scene->snapshot, queue->id);
+    const struct thread model = {.name = thread ? thread->name : NULL, .stack = hearing->stack};
+    if (!pool)
+        return queue_new_pool(queue, scene, &model);
+    name_pool_after(pool, scene, &model);
+    return pool;
+}
+
+static struct pool *pool_at_risk(const struct hearing *hearing)
+{
+    if (hearing->latch->pool.key)
+        return described_at_risk(hearing);
+    if (!hearing->waiter || !hearing->waker)
+        return NULL;
+    return hearing->latch->submit.subject >> TAG_SHIFT == EVENT_SUBMIT ? library_at_risk(hearing)
+                                                                       : inferred_at_risk(hearing);
+}
+
+static void hear(struct hazards *hazards, const struct hearing *hearing)
+{
+    const struct latch *latch = hearing->latch;
+    struct snapshot *snapshot = hearing->scene->snapshot;
+    bool proven = latch->await.count;
+    enum wait_kind kind = event_wait_kind(MIN(latch->wait.subject >> TAG_SHIFT, EVENTS));
+    kind = proven ? await_kind(&latch->await) : frames_wait_kind(hearing->stack, kind);
+    struct pool *pool = kind == WAIT_LOCK ? NULL : pool_at_risk(hearing);
+    if (!pool || !is_new(hazards, hearing))
+        return;
+
+    const struct thread *thread = snapshot_thread(snapshot, latch->tid);
+    struct hazard *hazard = ARENA_NEW(&snapshot->arena, struct hazard);
+    *hazard = (struct hazard){
+        .pool = pool,
+        .workers = MAX(count_workers(hearing), pool->worker_count),
+        .tid = thread ? thread->tid : latch->tid,
+        .wait = kind,
+        .stack = hearing->stack,
+        .submitted_at = stacks_of_call(hearing->scene->stacks, UNTAGGED(latch->submit.place)),
+        .inferred_from = proven ? NULL : EVIDENCE,
+    };
+    DL_APPEND(snapshot->hazards, hazard);
+}
+
+void hazards_judge(struct hazards *hazards, const struct inference *inference, struct scene *scene)
+{
+    const struct journal *journal = inference->journal;
+    SCOPED_FREE struct latch *latch = aligned_alloc(_Alignof(struct latch), sizeof *latch);
+    for (int i = 0; i < RECORD_LATCHES; i++) {
+        if (reader_header(journal->reader)->latch_states[i] != LATCH_FULL)
+            continue;
+        READ_RECORD(journal->reader, latches[i], latch);
+        reader_free_latch(journal->reader, i);
+        size_t size = MIN(latch->size, sizeof latch->stack);
+        hear(hazards,
+             &(struct hearing){inference, scene, latch, journal_find(journal, latch->tid),
+                               journal_find(journal, latch->waker_tid),
+                               stacks_of_copy(scene->stacks, latch->frame, latch->stack, size)});
+    }
+}

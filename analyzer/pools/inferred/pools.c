@@ -1,0 +1,144 @@
+/* The inference at each look: makes pools of the queues. */
+#include "pools/inferred/inference.h"
+
+#include "pools/inferred/backlog.h"
+#include "pools/inferred/credit.h"
+#include "pools/inferred/families.h"
+#include "pools/native/groups/naming.h"
+#include "pools/recorded/workers.h"
+
+struct pool *inference_pool(const struct inference *inference, const struct snapshot *snapshot,
+                            uint64_t id)
+{
+    const struct queue *queue = inference_queue(inference, id);
+    return snapshot_pool(snapshot, queue ? queue->pool_id : id);
+}
+
+void name_pool_after(struct pool *pool, struct scene *scene, const struct thread *worker)
+{
+    struct anatomy anatomy;
+    if (anatomy_of(scene, worker->stack, &anatomy)) {
+        pool->name = naming_pool(scene, worker, &anatomy);
+        pool->library = naming_library(&anatomy);
+    }
+}
+
+struct pool *queue_new_pool(const struct queue *queue, struct scene *scene,
+                            const struct thread *worker)
+{
+    const struct slot *eldest = queue->muster.resource->takers->eldest->slot;
+    const char *name = naming_thread(scene, worker);
+    if (!name)
+        name = stacks_function_at(scene->stacks, eldest->routine);
+    struct pool *pool = snapshot_add_pool(scene->snapshot, queue->id, name ? name : "threads");
+    name_pool_after(pool, scene, worker);
+    /* A library that starts threads on the program's behalf says nothing of where the pool is. */
+    const struct stack *creation = stacks_of_call(scene->stacks, eldest->created_at);
+    const struct frame *creator = stack_culprit(creation);
+    pool->created_at = creator && !creator->library ? creation : NULL;
+    pool->tasks_started = queue->counted_tasks;
+    return pool;
+}
+
+static struct thread *thread_of(const struct scene *scene, const struct worker *worker)
+{
+    return snapshot_thread(scene->snapshot, worker->resident->history->tid);
+}
+
+/* An adapter hears of a worker only with its first task. */
+static void lend_idle_workers(const struct queue *queue, struct scene *scene, struct pool *pool)
+{
+    for (const struct worker *worker = queue->muster.workers; worker; worker = worker->next) {
+        const struct history *history = worker->resident->history;
+        struct thread *thread = thread_of(scene, worker);
+        if (thread && !thread->pool && history->idle && pool->worker_count < pool->max_workers)
+            history_enlist(history, thread, pool, true);
+    }
+}
+
+/* A lone thread that waits for something, and has never been given anything, is just that. */
+static bool is_worth_showing(const struct queue *queue, struct scene *scene)
+{
+    const struct muster *muster = &queue->muster;
+    if (muster->described || queue_is_discredited(queue) ||
+        (muster->worker_count == 1 && !queue->books.submits && !muster->expects))
+        return false;
+    return (muster->idle_count && !scene->asked) || !queue_is_ruled_out(queue, scene);
+}
+
+/* One of its workers, and for choice one that another source has a claim on. */
+static const struct thread *any_worker(const struct queue *queue, const struct scene *scene)
+{
+    const struct thread *any = NULL;
+    for (const struct worker *worker = queue->muster.workers; worker; worker = worker->next) {
+        const struct thread *thread = thread_of(scene, worker);
+        if (thread && (!any || thread->pool || (thread->managed && !any->pool)))
+            any = thread;
+    }
+    return any;
+}
+
+static void cede(struct inference *inference, struct queue *queue, struct scene *scene,
+                 struct pool *pool)
+{
+    inference->pools -= !queue->foreign && queue->counted_tasks;
+    queue->foreign = true;
+    if (pool)
+        queue->pool_id = pool->id;
+    if (pool && queue->muster.described)
+        lend_idle_workers(queue, scene, pool);
+}
+
+static void add_pool(struct inference *inference, struct queue *queue, struct scene *scene)
+{
+    const struct thread *any = any_worker(queue, scene);
+    if (any && (any->pool || any->managed)) {
+        cede(inference, queue, scene, any->pool);
+        return;
+    }
+    if (!any || !is_worth_showing(queue, scene)) {
+        queue->discredited = inference->journal->glances;
+        return;
+    }
+
+    queue->pool_id = queue->id;
+    struct pool *pool = queue_new_pool(queue, scene, any);
+    for (const struct worker *worker = queue->muster.workers; worker; worker = worker->next) {
+        const struct history *history = worker->resident->history;
+        if (thread_of(scene, worker))
+            history_enlist(history, thread_of(scene, worker), pool, history->idle);
+    }
+    pool->queued = queue_length(queue, scene);
+}
+
+void inference_add_pools(struct inference *inference, struct scene *scene)
+{
+    for (struct queue *queue = inference->queues; queue; queue = queue->hh.next)
+        add_pool(inference, queue, scene);
+}
+
+static void review(struct inference *inference, struct queue *queue, struct scene *scene,
+                   struct pool *pool)
+{
+    const struct stack *tried = NULL;
+    bool credible = !pool_is_all_blocked(pool);
+    for (const struct thread *worker = pool->workers; worker; worker = worker->next) {
+        if (!tried && worker->stack)
+            name_pool_after(pool, scene, worker);
+        if (!credible && (worker == pool->workers || worker->stack != tried))
+            credible = queue_is_credible(queue, scene, worker->stack);
+        tried = worker->stack ? worker->stack : tried;
+    }
+    pool->tentative = !credible;
+    if (!credible)
+        queue->discredited = inference->journal->glances;
+}
+
+void inference_review_pools(struct inference *inference, struct scene *scene)
+{
+    for (struct pool *pool = scene->snapshot->pools; pool; pool = pool->next) {
+        struct queue *queue = inference_queue(inference, pool->id);
+        if (queue && pool->workers)
+            review(inference, queue, scene, pool);
+    }
+}

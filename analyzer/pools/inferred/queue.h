@@ -1,0 +1,60 @@
+/* What is known of one inferred queue, from glance to glance. */
+#pragma once
+
+#include "pools/inferred/books.h"
+#include "pools/inferred/census.h"
+
+enum { SUBMIT_SITES = 4 };
+
+/* A lock of the queue that is neither a take nor a submit. It may have removed tasks. */
+struct doubt {
+    struct tally *tally;
+    const struct history *history;
+    bool presumed_harmless;
+    struct doubt *next;
+};
+
+/* All that one census says of a queue. */
+struct muster {
+    const struct resource *resource;
+    struct worker {
+        const struct resident *resident;
+        struct worker *next;
+    } * workers; /* the living */
+    int worker_count, idle_count;
+    uint64_t progress;
+    struct traffic traffic;
+    struct doubt *doubts;
+    const struct tally *submit_sites[SUBMIT_SITES]; /* some that have been seen to ring */
+    int64_t dismissals; /* submits that may only tell workers to leave */
+    uint64_t returns;   /* of workers, for another task */
+    bool keeps;         /* some worker has not put back one thing for each that it took */
+    bool signals;       /* some submit wakes just one worker */
+    bool hushes;        /* some submit is not always followed by a wake */
+    bool expects;       /* some worker has submitted something in its current task */
+    bool described;     /* an adapter knows this pool better */
+};
+
+struct queue {
+    uint64_t id;
+    struct books books;
+    uint64_t census;        /* the glance that last found it */
+    uint64_t counted_tasks; /* in the totals */
+
+    uint64_t progress;
+    uint64_t moved; /* the glance in which that last changed */
+    struct muster muster;
+
+    /* From looks. */
+    uint64_t pool_id;     /* its own, or that of the pool that another source has its workers in */
+    bool foreign;         /* its workers are a runtime's, or another source's */
+    uint64_t discredited; /* the glance in which it was found to be no pool's, or 0 */
+
+    UT_hash_handle hh;
+};
+
+/* Until it moves again. */
+static inline bool queue_is_discredited(const struct queue *queue)
+{
+    return queue->discredited && queue->discredited >= queue->moved;
+}

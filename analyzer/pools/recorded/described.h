@@ -1,0 +1,27 @@
+/* Pools that an adapter or the program itself describes. A pool's id is its key in the record. */
+#pragma once
+
+#include "pools/recorded/journal.h"
+#include "pools/source.h"
+
+struct described {
+    struct journal *journal;
+    struct crew *crews; /* the pools that have had a worker, by their entry */
+};
+
+void described_deinit(struct described *described);
+
+/* After every glance at the journal. */
+void described_update(struct described *described);
+
+/* Whether some pool has work, no worker to spare, and has not moved since the glance before. With
+ * `provably`, its workers must also have said what they wait for. */
+bool described_is_stalling(const struct described *described, bool provably);
+
+void described_add_pools(const struct described *described, struct scene *scene);
+
+/* A pool of the snapshot for the entry, as yet without workers if it is new. */
+struct pool *described_pool(struct scene *scene, const struct pool_entry *entry);
+
+/* False if the entry with this number, as tasks and assignments hold it, is free. */
+bool described_read(struct reader *reader, uint32_t number, struct pool_entry *entry);

@@ -1,0 +1,93 @@
+/* What the record has said of each thread, kept up to date a glance at a time. */
+#pragma once
+
+#include "base/macros.h"
+#include "pools/recorded/reader.h"
+
+#include <uthash.h>
+
+struct tally {
+    struct site site;
+    uint8_t index; /* in the slot */
+    enum event event;
+    uint64_t object, caller;
+    uint32_t depth;                  /* bytes of stack in use */
+    uint32_t new_calls, new_signals; /* since the glance before */
+
+    /* The inference's own, kept here to last as long as the site does. */
+    uint64_t feeds;         /* the id of the queue that it submits to, or 0 */
+    uint64_t may_feed;      /* likewise, where no wake has ever shown it to be a submit */
+    int64_t submits_before; /* to that queue, when it was last called */
+    bool idles;             /* it is part of a worker's loop, not of a task */
+    bool polls;             /* it is called even while the queue has long been empty */
+};
+
+struct history {
+    struct slot *slot; /* all but the sites, which are the tallies */
+    pid_t tid;
+    bool alive;
+    int64_t changed_ms;
+    uint64_t first_glance, last_change; /* as counts of glances */
+    uint64_t headway;                   /* grows whenever it shows that its task is getting on */
+    uint64_t sleeps;                    /* glances in which it slept and did nothing else */
+    uint32_t naps, retries; /* since its last headway: such glances, and those with a timeout */
+    struct tally *tallies;  /* by first use */
+    size_t tally_count;
+
+    /* The inference's own. */
+    uint64_t home;         /* the id of the queue that it works for, or 0 */
+    uint32_t takes, rests; /* there, as entered in the queue's books */
+    uint64_t task_began;   /* `seq` when it was last there */
+    uint64_t rounds;       /* grows as it comes back for more */
+    bool idle;
+
+    uint64_t served; /* the id of the pool that a look last showed it in, or 0 */
+    struct history *prev, *next;
+    UT_hash_handle hh; /* by tid, the latest thread to have it */
+};
+
+struct journal {
+    struct reader *reader;
+    struct history *threads; /* the live ones, and those that ended lately */
+    struct history *by_tid;
+    struct tenant *tenants; /* by slot */
+    size_t tenant_count, ended_count;
+    uint64_t glances;
+    int64_t now_ms;
+    uint64_t tasks; /* that described pools have run */
+
+    bool changed, new_threads; /* in the latest glance */
+    bool lost_threads;         /* some came and went unseen before it */
+    bool joined_late;          /* the process had run for a while before the first glance */
+    bool partial;              /* the threads that it holds are not all that there have been */
+};
+
+void journal_init(struct journal *journal, struct reader *reader, bool joined_late);
+void journal_deinit(struct journal *journal);
+/* False if the record is no longer readable. */
+bool journal_glance(struct journal *journal, int64_t now_ms);
+
+struct history *journal_find(const struct journal *journal, pid_t inner_tid);
+
+/* The site of the wait that the thread is in, or of the mutex that it waits with; or NULL. */
+struct tally *history_wait(const struct history *history);
+struct tally *history_wait_lock(const struct history *history);
+/* The site of the wait that it is in or was in last, or NULL. */
+struct tally *history_last_wait(const struct history *history);
+/* The site of its latest event, or NULL. */
+const struct tally *history_latest(const struct history *history);
+/* The tally of a site that was copied from the thread's slot, or NULL. */
+const struct tally *history_tally(const struct history *history, const struct site *site);
+
+#define FOR_EACH_TALLY(tally, history) FOR_EACH(tally, (history)->tallies, (history)->tally_count)
+
+static inline bool is_wait(enum event event)
+{
+    return event >= EVENT_COND_WAIT && event < EVENTS;
+}
+
+/* By pthread_create(), unlike the first thread. */
+static inline bool was_created(const struct history *history)
+{
+    return history->slot->routine != 0;
+}
