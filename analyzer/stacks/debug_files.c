@@ -139,8 +139,8 @@ bool debug_file_find(const struct debug_search *search, const struct debug_wante
     struct attempt here = {.wanted = wanted, .found = found};
     if (!is_hexadecimal(wanted->build_id))
         return false;
-    if (try_disks(search, &here) || (wanted->download && *wanted->build_id &&
-                                     try_fd(&here, debuginfod_download(wanted->build_id))))
+    if (try_disks(search, &here) ||
+        (wanted->download && *wanted->build_id && try_fd(&here, debuginfod_download(wanted))))
         return true;
     here.symbols_will_do = true;
     return try_disks(search, &here);

@@ -22,4 +22,4 @@ bool debug_file_find(const struct debug_search *search, const struct debug_wante
                      struct binary *found);
 
 /* debuginfod.c: a descriptor for the downloaded file, or -1. */
-int debuginfod_download(const char *build_id);
+int debuginfod_download(const struct debug_wanted *wanted);

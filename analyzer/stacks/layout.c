@@ -50,7 +50,8 @@ static void open_for_core(struct layout *layout, const struct mapping *start, st
     const char *fault = file->elf ? "has changed since the core was made" : "is missing";
     if (!file->elf || strcmp(file->build_id, head.build_id) != 0) {
         binary_close(file);
-        struct debug_wanted wanted = {.path = start->path, .build_id = head.build_id, .code = true};
+        struct debug_wanted wanted = {
+            .path = start->path, .build_id = head.build_id, .code = true, .download = true};
         /* gcore saves all of a file that was deleted. */
         if (!debug_file_find(&layout->search, &wanted, file) &&
             !(binary_from_memory(file, layout->search.target, start, LARGEST_COPY) &&
@@ -77,7 +78,9 @@ static struct loaded_module *load(struct layout *layout, const struct mapping *s
     struct loaded_module *loaded = XNEW(struct loaded_module);
     *loaded = (struct loaded_module){.start = start->start, .inode = start->inode};
     struct module *module = &loaded->module;
+    layout->loading = true;
     open_binary(layout, start, &module->binary);
+    layout->loading = false;
     const Elf64_Phdr *first = binary_segment(&module->binary, PT_LOAD);
     loaded->bias = start->start - (first ? first->p_vaddr - first->p_offset : 0);
     rule_index_init(&loaded->rules, &module->binary, loaded->bias);
@@ -111,6 +114,16 @@ struct code loaded_bytes_at(const struct loaded_module *loaded, uint64_t address
     struct code code = binary_bytes_at(&loaded->module.binary, address - loaded->bias);
     code.address = address;
     return code;
+}
+
+size_t layout_read_file(void *context, uint64_t address, void *buffer, size_t size)
+{
+    struct layout *layout = context;
+    /* Looking for a file reads the target too, which leads back here. */
+    const struct loaded_module *loaded = layout->loading ? NULL : layout_module_at(layout, address);
+    struct code bytes = loaded ? loaded_bytes_at(loaded, address) : (struct code){0};
+    size = MIN(size, bytes.size);
+    return size && code_read(bytes, address, buffer, size) ? size : 0;
 }
 
 static uint64_t find_export_of(struct layout *layout, const char *name, enum module_owner owner)

@@ -17,6 +17,7 @@ struct layout {
     struct store *store;
     uint64_t files; /* of the map that the modules are from */
     struct loaded_module *modules;
+    bool loading;
     struct error trouble; /* the last module that could not be had, if any */
 };
 
@@ -28,6 +29,9 @@ bool layout_update(struct layout *layout);
 struct loaded_module *layout_module_at(struct layout *layout, uint64_t address);
 /* From `address` on, as the file has it. */
 struct code loaded_bytes_at(const struct loaded_module *loaded, uint64_t address);
+
+/* A `file_reader`, whose context is a layout. */
+size_t layout_read_file(void *context, uint64_t address, void *buffer, size_t size);
 
 /* The address of an exported function: that of its hook if `hooked` and there is one. Else 0. */
 uint64_t layout_find_export(struct layout *layout, const char *name, bool hooked);

@@ -33,6 +33,7 @@ struct stacks *stacks_open(struct target *target, const char *const *debug_dirs)
     store_init(&stacks->lasting);
     store_init(&stacks->passing);
     sites_init(&stacks->tracer.sites, (struct debug_search){target, debug_dirs}, &stacks->lasting);
+    target_set_file_reader(target, layout_read_file, &stacks->tracer.sites.layout);
     utarray_init(&stacks->frames, &frame_icd);
     return stacks;
 }
@@ -47,6 +48,7 @@ void stacks_close(struct stacks *stacks)
 {
     if (!stacks)
         return;
+    target_set_file_reader(stacks->target, NULL, NULL);
     utarray_done(&stacks->frames);
     sites_deinit(&stacks->tracer.sites);
     forget_passing(stacks);

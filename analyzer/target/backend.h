@@ -29,6 +29,8 @@ struct target {
     struct memory_map *newest, *published;
     bool refreshed; /* ever */
     int64_t reread_after_us;
+    file_reader *read_file;
+    void *read_file_context;
 };
 
 /* Takes over `text`, which is as in /proc/PID/maps. Lines that make no sense are left out. */

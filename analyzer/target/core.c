@@ -47,11 +47,15 @@ static size_t read_piece(struct core *core, uint64_t address, void *buffer, size
     const struct mapping *mapping = memory_map_find(core->dumped, address);
     if (mapping)
         return read_mapping(core->fd, mapping, address, buffer, size);
-    mapping = memory_map_find(core->target.newest, address);
-    SCOPED_FD int fd = mapping ? target_open_mapped(&core->target, mapping) : -1;
-    if (fd < 0 || !is_same_file(core, mapping, fd))
+    struct target *target = &core->target;
+    mapping = memory_map_find(target->newest, address);
+    if (!mapping)
         return 0;
-    return read_mapping(fd, mapping, address, buffer, size);
+    SCOPED_FD int fd = target_open_mapped(target, mapping);
+    if (fd >= 0 && is_same_file(core, mapping, fd))
+        return read_mapping(fd, mapping, address, buffer, size);
+    return target->read_file ? target->read_file(target->read_file_context, address, buffer, size)
+                             : 0;
 }
 
 static size_t core_read(struct target *target, uint64_t address, void *buffer, size_t size)

@@ -27,6 +27,10 @@ const struct mapping *memory_map_file_start(const struct memory_map *map,
 /* The very file that is mapped, even if it was deleted or replaced; or -1. A core file cannot tell
  * files apart, so there it is the file now at that path. */
 int target_open_mapped(struct target *target, const struct mapping *mapping);
+/* A core leaves out what the mapped files hold. This reads it when they are no longer in place. */
+typedef size_t file_reader(void *context, uint64_t address, void *buffer, size_t size);
+/* NULL takes it away again. */
+void target_set_file_reader(struct target *target, file_reader *reader, void *context);
 /* A regular file on this machine, by a path of the user's own choice; or -1. */
 int open_regular_file(const char *path);
 

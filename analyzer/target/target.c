@@ -167,6 +167,12 @@ int target_open_mapped(struct target *target, const struct mapping *mapping)
     return *mapping->path == '/' ? target->backend->open_mapped(target, mapping) : -1;
 }
 
+void target_set_file_reader(struct target *target, file_reader *reader, void *context)
+{
+    target->read_file = reader;
+    target->read_file_context = context;
+}
+
 /* The path of a mapped file means that file, whatever has taken its place since. */
 int target_open_file(struct target *target, const char *path)
 {

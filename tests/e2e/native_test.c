@@ -106,7 +106,7 @@ Test(native, blocked_workers_are_a_suspect_with_or_without_symbols)
 Test(native, an_idle_pool_does_not_hide_its_blocked_twin)
 {
     json_t *finding = diagnose("native_crews", "twins", "suspect", 3);
-    assert_json_text(finding, "pool.name", "pool_worker");
+    assert_json_text(finding, "pool.name", "pool_worker #2");
     assert_frame_at(finding, SOURCES "crews.c", "waits at the gate");
 }
 
@@ -145,6 +145,7 @@ Test(native, waits_are_followed_into_such_queues)
 {
     json_t *finding = diagnose("native_queues", "nested", "deadlock", 3);
     assert_json_text(finding, "cause", "self");
+    assert_json_text(finding, "pool.name", "Pool::work");
     assert_frame_at(finding, SOURCES "queues.cpp", "waits for the child");
     assert_json_text(diagnose("native_queues", "cycle", "deadlock", 3), "cause", "pool_cycle");
     assert_json_int(diagnose("native_queues", "bounded", "deadlock", 3), "pool.queued", 4);

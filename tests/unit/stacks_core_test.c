@@ -43,6 +43,18 @@ static struct probe *probe_core(const char *path, const char *const *debug_dirs)
     return probe_target(core, debug_dirs);
 }
 
+/* Only the file holds those. */
+static void assert_reads_constants(struct probe *core)
+{
+    uint64_t name;
+    char text[8];
+    uint64_t jobs = stacks_find_symbol(core->stacks, target_find_mapping(core->target, "service"),
+                                       "jobs", "waits.c");
+    cr_assert(target_read(core->target, jobs, &name, sizeof name) &&
+              target_read_text(core->target, name, text, sizeof text));
+    cr_assert_str_eq(text, "read");
+}
+
 static void check_core(const char *(*dump)(struct process *))
 {
     struct process *host = start_service();
@@ -67,15 +79,7 @@ static void check_core(const char *(*dump)(struct process *))
     }
     cr_assert_null(stacks_trouble(core->stacks));
     cr_assert_not(target_describe_fd(core->target, 0, &(struct descriptor){0}));
-
-    /* A constant, which only the file holds. */
-    uint64_t name;
-    char text[8];
-    uint64_t jobs = stacks_find_symbol(core->stacks, target_find_mapping(core->target, "service"),
-                                       "jobs", "waits.c");
-    cr_assert(target_read(core->target, jobs, &name, sizeof name) &&
-              target_read_text(core->target, name, text, sizeof text));
-    cr_assert_str_eq(text, "read");
+    assert_reads_constants(core);
 }
 
 Test(core, from_gcore_shows_what_the_live_process_did)
@@ -111,6 +115,7 @@ Test(core, a_binary_that_has_changed_is_named_and_not_used)
     struct probe *found = probe_core(path, ARGS(scratch("old")));
     assert_own_functions(main_stack(found), "main");
     cr_assert_null(stacks_trouble(found->stacks));
+    assert_reads_constants(found);
 }
 
 static void assert_refused(const char *path, const char *reason)

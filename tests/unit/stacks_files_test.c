@@ -5,6 +5,7 @@
 #include "base/scoped.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <netinet/in.h>
 #include <sys/stat.h>
@@ -128,24 +129,47 @@ static void serve_file(int listener, const char *build_id, const char *path)
     _exit(fclose(client));
 }
 
-Test(files, debuginfod_is_asked_once_it_is_configured)
+/* Returns the listening socket that DEBUGINFOD_URLS now names. */
+static int configure_debuginfod(void)
 {
     if (!dlopen("libdebuginfod.so.1", RTLD_LAZY))
         cr_skip_test("libdebuginfod is not installed");
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    cr_assert(bind(listener, &address, size) == 0 && listen(listener, SOMAXCONN) == 0 &&
+              getsockname(listener, &address, &size) == 0);
+    setenv("no_proxy", "*", true);
+    setenv("DEBUGINFOD_CACHE_PATH", scratch("cache"), true);
+    setenv("DEBUGINFOD_URLS", textf("http://127.0.0.1:%d", ntohs(address.sin_port)), true);
+    return listener;
+}
+
+Test(files, debuginfod_is_asked_once_it_is_configured)
+{
+    unsetenv("DEBUGINFOD_URLS");
     struct process *host = start_waiting(ARGS(stripped(WAITS, scratch("elsewhere"))));
     const struct stack *bare = reader_in(host, NULL);
     assert_own_functions(bare, "? ?");
 
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    SCOPED_FD int listener = socket(AF_INET, SOCK_STREAM, 0);
-    cr_assert(bind(listener, &address, size) == 0 && listen(listener, 1) == 0 &&
-              getsockname(listener, &address, &size) == 0);
+    SCOPED_FD int listener = configure_debuginfod();
     serve_file(listener, stack_culprit(bare)->build_id, scratch("elsewhere"));
-    setenv("no_proxy", "*", true);
-    setenv("DEBUGINFOD_CACHE_PATH", scratch("cache"), true);
-    setenv("DEBUGINFOD_URLS", textf("http://127.0.0.1:%d", ntohs(address.sin_port)), true);
     assert_named(reader_in(host, NULL));
+}
+
+Test(files, a_silent_debuginfod_server_is_asked_only_once)
+{
+    SCOPED_FD int listener = configure_debuginfod();
+    setenv("DEBUGINFOD_TIMEOUT", "1", true);
+    struct process *host = start_waiting(ARGS(stripped(WAITS, scratch("elsewhere"))));
+    assert_own_functions(reader_in(host, NULL), "? ?");
+    assert_own_functions(reader_in(host, NULL), "? ?");
+
+    cr_assert_eq(fcntl(listener, F_SETFL, O_NONBLOCK), 0);
+    int calls = 0;
+    while (accept(listener, NULL, NULL) >= 0)
+        calls++;
+    cr_assert_eq(calls, 1);
 }
 
 /* Leaves us as little as an ordinary user has: the links in map_files no longer open. */

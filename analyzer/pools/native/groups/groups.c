@@ -238,7 +238,7 @@ static void add_pool(struct roster *roster, struct scene *scene, const struct fa
 static void look_at_groups(void *state, struct scene *scene)
 {
     struct roster *roster = state;
-    size_t count;
+    size_t count, earlier_pools = scene->snapshot->pool_count;
     roster_call(roster, scene);
     struct relative *relatives = kinship_sort(roster, scene, &count);
     bool standstill = is_at_standstill(scene->snapshot);
@@ -254,6 +254,7 @@ static void look_at_groups(void *state, struct scene *scene)
                                               count, family.objects);
         add_pool(roster, scene, &family, standstill);
     }
+    naming_tell_apart(scene->snapshot, earlier_pools);
 }
 
 const struct pool_source grouped_source = {open_groups, look_at_groups, roster_close};

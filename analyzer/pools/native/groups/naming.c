@@ -3,6 +3,7 @@
 #include "base/macros.h"
 
 #include <string.h>
+#include <uthash.h>
 
 /* Found in the name of a function or a module. */
 static const struct {
@@ -42,10 +43,32 @@ static int aptness(const struct frame *frame)
     if (!frame->function || strncmp(frame->function, "std::", strlen("std::")) == 0)
         return 0;
     bool is_lambda = strchr(frame->function, '{') || !strcmp(frame->function, "operator()");
-    return 1 + !(is_lambda || strchr(frame->function, '<')) + 2 * !frame->library;
+    return 1 + !is_lambda + 2 * !frame->library;
 }
 
-/* "Service::Service()::{lambda}::operator()" is known as Service::Service. */
+/* "Pool<int>::Pool(int)::{lambda}::operator()" is known as Pool::Pool. */
+static const char *plain_name(struct arena *arena, const char *function)
+{
+    static const char anonymous[] = "(anonymous namespace)::";
+    char *name = arena_strdup(arena, function), *end = name;
+    int depth = 0;
+    for (const char *at = function; *at; at++) {
+        if (strncmp(at, anonymous, strlen(anonymous)) == 0) {
+            at += strlen(anonymous) - 1;
+            continue;
+        }
+        if (!depth && end > name &&
+            (*at == '(' || !strncmp(at, "::{", 3) || !strncmp(at, "::operator()", 12)))
+            break;
+        depth += *at == '<' && (depth || end > name); /* Rust's "<T as Trait>::run" stays */
+        if (!depth)
+            *end++ = *at;
+        depth -= depth && *at == '>';
+    }
+    *end = '\0';
+    return name;
+}
+
 static const char *name_of_loop(struct arena *arena, const struct anatomy *anatomy)
 {
     const struct frame *best = anatomy->loop;
@@ -54,16 +77,10 @@ static const char *name_of_loop(struct arena *arena, const struct anatomy *anato
             best = frame;
     if (!aptness(best))
         return arena_printf(arena, "%s+%#lx", best->module ? basename(best->module) : "",
-                            anatomy->entry);
-    const char *name = best->function;
-    if (best->file && strncmp(name, "main::", strlen("main::")) == 0)
+                            anatomy->entry ? anatomy->entry : best->offset);
+    if (best->file && strncmp(best->function, "main::", strlen("main::")) == 0)
         return arena_printf(arena, "lambda in %s", basename(best->file));
-    const char *end = strstr(name, "::{");
-    end = end ? end : strstr(name, "::operator()");
-    if (!end)
-        return name;
-    return arena_printf(arena, "%.*s", (int)MIN((size_t)(end - name), strcspn(name + 1, "(") + 1),
-                        name);
+    return plain_name(arena, best->function);
 }
 
 const char *naming_thread(struct scene *scene, const struct thread *thread)
@@ -83,4 +100,25 @@ const char *naming_pool(struct scene *scene, const struct thread *worker,
 {
     const char *name = naming_thread(scene, worker);
     return name ? name : name_of_loop(&scene->snapshot->arena, anatomy);
+}
+
+void naming_tell_apart(struct snapshot *snapshot, size_t first)
+{
+    struct namesakes {
+        int count;
+        UT_hash_handle hh;
+    } *by_name = NULL, *namesakes;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        struct pool *pool = thread->pool;
+        if (!pool || pool->index < first || pool->workers != thread)
+            continue;
+        HASH_FIND_STR(by_name, pool->name, namesakes);
+        if (!namesakes) {
+            namesakes = ARENA_NEW(&snapshot->arena, struct namesakes);
+            HASH_ADD_KEYPTR(hh, by_name, pool->name, strlen(pool->name), namesakes);
+        }
+        if (++namesakes->count > 1)
+            pool->name = arena_printf(&snapshot->arena, "%s #%d", pool->name, namesakes->count);
+    }
+    HASH_CLEAR(hh, by_name);
 }

@@ -13,3 +13,6 @@ const char *naming_pool(struct scene *scene, const struct thread *worker,
 
 /* NULL unless the loop is that of a well-known library. */
 const char *naming_library(const struct anatomy *anatomy);
+
+/* Numbers the pools from index `first` on that share a name, in the order of their threads. */
+void naming_tell_apart(struct snapshot *snapshot, size_t first);
