@@ -75,7 +75,9 @@ __attribute__((destructor)) static void shut_down(void)
 
 bool begin_watching(void)
 {
-    start_up();
+    /* An earlier constructor may make a thread. Before libc's own, there are no options to read. */
+    if (environ)
+        start_up();
     if (forking.tid && own_tid() != forking.tid)
         after_fork_in_child();
     if (LOAD(phase) == PHASE_ALONE && CLAIM(phase, PHASE_ALONE, PHASE_ENROLLING)) {
