@@ -133,6 +133,8 @@ Test(jvm, other_layouts_of_the_heap_are_read)
 
 Test(jvm, a_heap_that_cannot_be_read_leaves_the_thread_dump)
 {
+    if (RUN(.argv = ARGS(program("java"), "-XX:+UseZGC", "-version"))->status != 0)
+        cr_skip_test("this JVM has no ZGC");
     json_t *finding = diagnose_unharmed("-XX:+UseZGC");
     assert_frame(finding, "getOwn");
     assert_contains(json_describe(json_at(finding, "caveats")), "ZGC");

@@ -145,6 +145,12 @@ bool clr_learn(struct clr *clr, struct stacks *stacks)
     return root && strcmp(root->name, "Object") == 0;
 }
 
+void clr_init(struct clr *clr, struct target *target)
+{
+    *clr = (struct clr){0};
+    heap_init(&clr->heap, target);
+}
+
 void clr_deinit(struct clr *clr)
 {
     heap_deinit(&clr->heap);

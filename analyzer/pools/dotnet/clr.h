@@ -19,9 +19,10 @@ struct clr_thread {
     bool in_thread_pool;
 };
 
-/* `heap` is initialised. False if the runtime's objects cannot be read. */
-bool clr_learn(struct clr *clr, struct stacks *stacks);
+void clr_init(struct clr *clr, struct target *target);
 void clr_deinit(struct clr *clr);
+/* Once after clr_init(). False if the runtime's objects cannot be read. */
+bool clr_learn(struct clr *clr, struct stacks *stacks);
 
 /* In the snapshot's arena. */
 struct clr_thread *clr_threads(struct clr *clr, struct snapshot *snapshot, size_t *count);

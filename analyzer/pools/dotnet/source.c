@@ -11,13 +11,14 @@
 #include <libiberty/libiberty.h>
 
 /* The first worker sets up the last of the pool's statics. */
-enum { POOL_START_LIMIT_MS = 1000 };
+enum { POOL_START_LIMIT_MS = 2000 };
 
 struct dotnet {
     struct inquiry inquiry; /* first, for its callbacks */
     struct clr clr;
     struct thread_pool thread_pool;
     int64_t pool_seen_ms;
+    size_t mapping_count; /* when the layout was last looked for */
     bool learned, located;
 };
 
@@ -44,14 +45,22 @@ static enum reading locate_pool(struct dotnet *dotnet, struct scene *scene)
             !has_thread_named(scene->snapshot, ".NET @(TP *|ThreadPool*)"))
             return READING_TOO_EARLY;
         dotnet->pool_seen_ms = monotonic_ms();
+    }
+    /* The map that is known may be older than the core library. */
+    size_t mapping_count;
+    target_mappings(scene->target, &mapping_count);
+    if (!dotnet->learned && mapping_count != dotnet->mapping_count) {
+        clr_deinit(&dotnet->clr);
+        clr_init(&dotnet->clr, scene->target);
         dotnet->learned = clr_learn(&dotnet->clr, scene->stacks);
+        dotnet->mapping_count = mapping_count;
     }
     dotnet->located = dotnet->learned && thread_pool_locate(&dotnet->thread_pool, &dotnet->clr) &&
                       finds_workers(&dotnet->clr, scene->snapshot);
     if (dotnet->located)
         return READING_DONE;
     bool starting = monotonic_ms() - dotnet->pool_seen_ms < POOL_START_LIMIT_MS;
-    return dotnet->learned && starting && !scene->asked ? READING_TOO_EARLY : READING_FAILED;
+    return starting && !scene->asked ? READING_TOO_EARLY : READING_FAILED;
 }
 
 static enum reading read_pools(struct inquiry *inquiry, struct scene *scene, struct error *error)
@@ -78,6 +87,9 @@ static void hear_samples(struct inquiry *inquiry, struct scene *scene, const str
             continue;
         const struct stack *stack = frames_of_sample(&maker, sample);
         struct testimony *testimony = inquiry_hear(inquiry, thread, stack);
+        /* Up to .NET 9, a `lock` statement waits in the runtime, with no frame of its own. */
+        if (thread->wait.kind == WAIT_FUTEX && stack->depth && !stack->frames->library)
+            testimony->wait = WAIT_LOCK;
         /* A sample of a deep stack lacks its outer frames. */
         bool has_root = stack_find(stack, "WorkerThread.WorkerThreadStart") != NULL;
         if (!has_root && !thread->pool)
@@ -136,7 +148,7 @@ static void *dotnet_open(struct scene *scene)
         return NULL;
     struct dotnet *dotnet = xcalloc(1, sizeof *dotnet);
     inquiry_init(&dotnet->inquiry, &DOTNET);
-    heap_init(&dotnet->clr.heap, scene->target);
+    clr_init(&dotnet->clr, scene->target);
     return dotnet;
 }
 

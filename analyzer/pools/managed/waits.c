@@ -10,12 +10,6 @@
 /* A timed wait that was found in the same place so often is a loop that will not give up. */
 enum { RETRIES_OF_A_LOOP = 2 };
 
-static bool is_io(enum wait_kind kind)
-{
-    return kind == WAIT_READ || kind == WAIT_WRITE || kind == WAIT_ACCEPT || kind == WAIT_POLL ||
-           kind == WAIT_SYSTEM;
-}
-
 static bool is_for_result(enum wait_kind kind)
 {
     return kind == WAIT_RESULT || kind == WAIT_ALL || kind == WAIT_ANY;
@@ -59,7 +53,9 @@ static bool was_woken(const struct witness *witness, int64_t now_ms)
     int64_t overdue_ms = now_ms - witness->seen_ms - witness->timeout_ms;
     if (overdue_ms < -SLACK_MS)
         return wakeups > 0;
-    if (!witness->longest_timeout_ms)
+    /* .NET spins before each wait, but nothing can have ended one for a task that is queued. */
+    if (!witness->longest_timeout_ms ||
+        witness->testimony.awaited_pool == witness->memo.thread->pool->id)
         return false;
     uint64_t timeouts = 1 + MAX(overdue_ms, 0) / witness->longest_timeout_ms;
     return wakeups > timeouts + timeouts / SLACK_DIVISOR + 1;
@@ -69,7 +65,7 @@ static void track_worker(struct witness *witness, struct target *target, int64_t
 {
     struct thread *worker = witness->memo.thread;
     bool blocked = worker->activity == ACTIVITY_BLOCKED;
-    bool timed = blocked && worker->wait.expires && !is_io(worker->wait.kind);
+    bool timed = blocked && worker->wait.expires && !wait_is_io(worker->wait.kind);
     int64_t timeout_ms = timed ? syscall_timeout_ms(target, worker) : NO_TIMEOUT;
     if (timeout_ms != NO_TIMEOUT)
         witness->longest_timeout_ms = MAX(witness->longest_timeout_ms, timeout_ms);
@@ -117,7 +113,7 @@ void waits_describe(const struct inquiry *inquiry, struct thread *thread)
     }
 
     struct wait *wait = &thread->wait;
-    if (is_io(wait->kind)) {
+    if (wait_is_io(wait->kind)) {
         wait->advice = inquiry->runtime->io_advice;
     } else if (wait->kind != WAIT_NONE && testimony->wait != WAIT_NONE) {
         wait->kind = testimony->wait;
@@ -144,7 +140,7 @@ static bool may_anyone_go_on(const struct inquiry *inquiry, const struct snapsho
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
         const struct wait *wait = &thread->wait;
         bool wakes =
-            wait->kind == WAIT_NONE || is_io(wait->kind) || (wait->expires && !wait->repeats);
+            wait->kind == WAIT_NONE || wait_is_io(wait->kind) || (wait->expires && !wait->repeats);
         const struct testimony *testimony = inquiry_testimony(inquiry, thread);
         bool idle = thread->pool ? thread->activity == ACTIVITY_IDLE
                                  : testimony->pool_name && !testimony->in_task;
@@ -210,7 +206,7 @@ void waits_give_needs(const struct inquiry *inquiry, struct scene *scene)
         const struct testimony *testimony = inquiry_testimony(inquiry, thread);
         struct wait *wait = &thread->wait;
         if (wait->need || wait->kind != testimony->wait || wait->kind == WAIT_NONE ||
-            wait->kind == WAIT_SLEEP || is_io(wait->kind))
+            wait->kind == WAIT_SLEEP || wait_is_io(wait->kind))
             continue;
         if (!wait->repeats && !testimony_is_fresh(testimony, thread))
             continue;

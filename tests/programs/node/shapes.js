@@ -34,8 +34,8 @@ function repeatUntilHoldIsOver(step) {
 const shapes = {
   'open-readers'() {
     const paths = makeFifos(WORKERS);
-    paths.forEach((path) => fs.readFile(path, ignore));
-    paths.forEach((path) => fs.writeFile(path, 'x', ignore));
+    paths.forEach((path) => fs.open(path, 'r', ignore));
+    paths.forEach((path) => fs.open(path, 'w', ignore));
   },
   'open-writers'() {
     const paths = makeFifos(WORKERS);
