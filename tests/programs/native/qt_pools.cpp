@@ -57,7 +57,7 @@ extern "C" int run_pools(int argc, char **argv)
     pool->setMaxThreadCount(WORKERS);
     if (mode_is("spare")) {
         pool->start([pool] { await_child(pool); });
-        return !pool->waitForDone();
+        serve_forever();
     }
     std::latch started(WORKERS + 1);
     for (int i = 0; i < WORKERS; i++)

@@ -4,6 +4,7 @@
 // group    the same in a task_group, with the main thread    full  tasks sleep, with none enqueued
 // across   the child goes to another arena                   loop  a parallel_for that sleeps
 // alone    the main thread waits for its task in an arena with no room for a worker
+// spare    one task waits for its child, once
 // helping  tasks wait with task_group::wait(), which runs the child
 #include "fixture.h"
 
@@ -21,7 +22,10 @@ static OWN_FRAME void await_enqueued(tbb::task_arena &arena)
 {
     std::promise<void> done;
     auto result = done.get_future();
-    arena.enqueue([&done] { done.set_value(); });
+    arena.enqueue([&done] {
+        usleep(10 * STEP_US);
+        done.set_value();
+    });
     result.get(); // waits for the enqueued child
 }
 
@@ -76,6 +80,10 @@ int main(int argc, char **argv)
         take_part();
 
     tbb::task_arena arena(WORKERS, 0), other(WORKERS, 0);
+    if (mode_is("spare")) {
+        arena.enqueue([&] { await_enqueued(arena); });
+        serve_forever();
+    }
     std::latch started(WORKERS + 1);
     for (int i = 0; i < WORKERS; i++)
         arena.enqueue([&] {
