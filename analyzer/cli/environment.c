@@ -59,6 +59,8 @@ static bool is_preloaded(void)
 
 bool environment_preload(struct error *error)
 {
+    /* The library's own word on this is hidden by a program that sets default options itself. */
+    append("ASAN_OPTIONS", ':', "verify_asan_link_order=0");
     if (is_preloaded())
         return true;
     SCOPED_FREE char *library = find_library(error);

@@ -34,6 +34,14 @@ static struct bug *bug_of(struct ledger *ledger, const struct finding *finding)
     return bug;
 }
 
+bool ledger_is_old_news(const struct ledger *ledger, const struct finding *finding)
+{
+    struct fingerprint fingerprint = fingerprint_of(finding);
+    const struct bug *bug;
+    HASH_FIND_STR(ledger->bugs, fingerprint.text, bug);
+    return finding->kind == FINDING_HAZARD && bug && bug->finding->kind > FINDING_HAZARD;
+}
+
 struct episode *ledger_episode(const struct ledger *ledger, const struct finding *finding)
 {
     uint64_t key = key_of(finding);

@@ -50,6 +50,8 @@ void ledger_deinit(struct ledger *ledger);
 /* Starts the finding's episode, or strengthens it. A hazard is over when it is found, and its
  * episode is for the caller to end. */
 struct episode *ledger_enter(struct ledger *ledger, const struct finding *finding, int64_t now_ms);
+/* True of a hazard whose bug has already done worse. */
+bool ledger_is_old_news(const struct ledger *ledger, const struct finding *finding);
 /* NULL if the finding's pool is in none. */
 struct episode *ledger_episode(const struct ledger *ledger, const struct finding *finding);
 /* Counts the episode as what it turned out to be. */

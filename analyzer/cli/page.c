@@ -40,7 +40,8 @@ void page_init(struct page *page, struct reporter *reporter, pid_t pid, enum pag
     page->style = (struct text_style){
         .colour = wants_colour(options->colour, fd),
         .all = options->all,
-        .dated = reporter->outputs.log.pattern || !reporter->watcher,
+        .dated =
+            reporter->outputs.log.pattern || options->command & (COMMAND_ATTACH | COMMAND_REPORT),
     };
 }
 

@@ -1,3 +1,4 @@
+#include "base/macros.h"
 #include "base/scoped.h"
 #include "cli/command.h"
 #include "cli/conclusion.h"
@@ -14,6 +15,20 @@ static bool is_same_file(const char *path, FILE *in)
     struct stat named, held;
     return path && stat(path, &named) == 0 && fstat(fileno(in), &held) == 0 &&
            S_ISREG(held.st_mode) && named.st_dev == held.st_dev && named.st_ino == held.st_ino;
+}
+
+/* As systemd-coredump and others keep core files. */
+static bool is_compressed(FILE *in)
+{
+    static const char *const magics[] = {"\x28\xb5\x2f\xfd", "\x1f\x8b", "\xfd\x37zXZ",
+                                         "\x04\x22\x4d\x18"};
+    char head[8] = "";
+    if (pread(fileno(in), head, sizeof head, 0) < 0)
+        return false;
+    FOR_EACH(magic, magics, COUNT_OF(magics))
+        if (strncmp(head, *magic, strlen(*magic)) == 0)
+            return true;
+    return false;
 }
 
 static const struct stack *rename_stack(void *namer, const struct stack *saved)
@@ -42,7 +57,7 @@ static void take_summary(struct reporter *reporter, const struct summary *saved)
 static void replay(struct reporter *reporter, struct saved_line *lines)
 {
     const char *const *debug_dirs = reporter->options->debug_dirs;
-    struct namer *namer = debug_dirs ? namer_open(debug_dirs) : NULL;
+    struct namer *namer = debug_dirs || getenv("DEBUGINFOD_URLS") ? namer_open(debug_dirs) : NULL;
     struct watch_listener listener = reporter_listener(reporter);
     for (struct saved_line *line = lines; line; line = line->next) {
         if (namer)
@@ -92,6 +107,10 @@ static int report(const struct options *options)
     int first = in ? ungetc(getc(in), in) : EOF;
     if (!in || ferror(in)) {
         complain("cannot read %s: %m", path);
+        return STATUS_TROUBLE;
+    }
+    if (is_compressed(in)) {
+        complain("%s is compressed; unpack it first, as with coredumpctl dump -o FILE", path);
         return STATUS_TROUBLE;
     }
     if (is_same_file(options->json, in) || is_same_file(options->html, in) ||

@@ -53,6 +53,8 @@ static void on_finding(void *context, const struct finding *finding)
 {
     struct reporter *reporter = context;
     struct outputs *outputs = &reporter->outputs;
+    if (ledger_is_old_news(&reporter->ledger, finding))
+        return;
     if (suppressions_match(outputs->suppressions, finding)) {
         reporter->summary.suppressed++;
         return;

@@ -49,9 +49,10 @@ static const char *say_position(struct arena *arena, const struct finding *findi
 {
     const struct waiters *waiters;
     DL_FOREACH(finding->parties->waiters, waiters) {
-        if (!blamed_frame(waiters->stack))
+        const struct frame *blamed = blamed_frame(waiters->stack);
+        if (!blamed)
             continue;
-        FOR_EACH(frame, waiters->stack->frames, waiters->stack->depth) {
+        FOR_EACH(frame, blamed, waiters->stack->depth - (blamed - waiters->stack->frames)) {
             if (frame->library || !frame->file || !frame->line)
                 continue;
             const char *path = relative_path(arena, frame->file, workspace);

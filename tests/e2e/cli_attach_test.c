@@ -107,6 +107,8 @@ Test(report, never_calls_a_bad_file_healthy)
     assert_one_line_of_trouble(POOLWATCH("report", scratch_file("empty", "")), "no report");
     assert_one_line_of_trouble(POOLWATCH("report", scratch_file("text", "hello\n")), "text:1:");
     assert_one_line_of_trouble(POOLWATCH("report", POOLWATCH_PATH), "core");
+    assert_one_line_of_trouble(POOLWATCH("report", scratch_file("core.zst", "\x28\xb5\x2f\xfd.")),
+                               "is compressed");
 }
 
 Test(report, shows_what_came_before_the_damage_and_spares_its_input)

@@ -74,7 +74,7 @@ Test(check, an_inferred_deadlock_that_recovers_is_corrected)
     await_finding(check, "deadlock");
     assert_json_text(await_finding(check, "recovery"), "was", "starvation");
     assert_contains(process_stdout(check), "done");
-    assert_verdict(check, "1 starvation");
+    assert_verdict(check, "FAILED: starvation in hold_worker");
     assert_lacks(last_line(process_stderr(check)), "deadlock");
     assert_contains(read_file(scratch("out.xml"), NULL), "type=\"starvation\"");
 }
@@ -199,10 +199,13 @@ Test(check, does_not_pass_when_its_report_is_lost)
 
 static void check_sanitized(const char *compiler, const char *sanitizer)
 {
+    /* The pool too, or TSan would not see how it synchronises. */
     struct process *build =
-        RUN(.argv = ARGS(program(compiler), "-g", textf("-fsanitize=%s", sanitizer), "-pthread",
-                         SOURCE_DIR "/" POOL_SOURCE, "-I" SOURCE_DIR "/samples/refpool",
-                         sample("librefpool.so"), "-Wl,-rpath," BUILD_DIR "/samples"));
+        RUN(.argv = SHELL("cc=\"$CC -g -D_GNU_SOURCE -fsanitize=%s -pthread\";"
+                          "$cc -shared -fPIC \"$TOP\"/samples/refpool/*.c -o librefpool.so &&"
+                          "$cc \"$TOP\"/" POOL_SOURCE " -I\"$TOP\"/samples/refpool ./librefpool.so",
+                          sanitizer),
+            .env = ARGS(textf("CC=%s", program(compiler)), "TOP=" SOURCE_DIR));
     /* Some kernels lay out memory in a way that older runtimes cannot work with. */
     if (build->status || RUN(.argv = ARGS("setarch", "-R", "./a.out", "healthy"))->status)
         cr_skip_test("%s cannot make a working program with -fsanitize=%s", compiler, sanitizer);

@@ -9,8 +9,9 @@
 
 static struct process *check_with(const char *option)
 {
-    struct process *check = RUN(.via = VIA_CHECK, .argv = ARGS(fixture("odd_names")),
-                                .options = ARGS("stall=200ms", option));
+    struct process *check =
+        RUN(.via = VIA_CHECK, .argv = ARGS(fixture("odd_names")),
+            .options = ARGS("stall=200ms", option), .env = ARGS("GITHUB_WORKSPACE=/"));
     assert_status(check, 66);
     return check;
 }

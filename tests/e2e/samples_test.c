@@ -94,6 +94,14 @@ Test(samples, growing_pool_starves)
     assert_twin_is_silent("growing_pool", NULL);
 }
 
+Test(samples, a_bug_that_has_starved_its_pool_is_not_also_a_hazard)
+{
+    struct process *check =
+        RUN(.via = VIA_CHECK, .argv = ARGS(sample("growing_pool")), .options = SHORT_STALL);
+    assert_contains(process_stderr(check), "RECOVERED");
+    assert_lacks(process_stderr(check), "HAZARD");
+}
+
 Test(samples, pool_cycle_deadlocks_and_its_victim_is_not_blamed)
 {
     struct process *check = RUN(.via = VIA_CHECK, .argv = ARGS(sample("pool_cycle")));
@@ -111,7 +119,17 @@ Test(samples, own_pool_deadlocks)
     json_t *finding = diagnose("deadlock", "own_pool", NULL, 4, "holds the worker");
     assert_json_text(finding, "pool.name", "render");
     cr_assert(json_is_true(json_at(finding, "proven")), "%s", json_describe(finding));
+    assert_frame_at(finding, "samples/own_pool.c", "poolwatch_task_queued(");
     assert_twin_is_silent("own_pool", NULL);
+}
+
+Test(samples, an_annotation_marks_the_caller_of_the_pools_wait)
+{
+    struct process *check =
+        RUN(.via = VIA_CHECK, .argv = ARGS(sample("own_pool")), .options = ARGS("github"),
+            .env = ARGS("GITHUB_WORKSPACE=" SOURCE_DIR));
+    int line = marked_line(SOURCE_DIR "/samples/own_pool.c", "holds the worker");
+    assert_contains(process_stderr(check), textf("::error file=samples/own_pool.c,line=%d,", line));
 }
 
 Test(samples, own_pool_runs_without_the_library)

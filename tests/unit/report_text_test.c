@@ -60,6 +60,31 @@ Test(text, gives_the_time_on_request_and_if_known)
     assert_lacks(WRITTEN(text_finding(out, finding, dated)), "found:");
 }
 
+Test(text, merges_waits_for_like_tasks)
+{
+    struct finding *finding = example_finding();
+    struct waiters *waiters = finding->parties->waiters;
+    for (int i = 1; i <= 3; i++) {
+        struct awaited_task *task = ARENA_NEW(example_arena(), struct awaited_task);
+        *task =
+            (struct awaited_task){waiters->tids[i], i == 3 ? 108 : 0, .task = waiters->tasks->task};
+        task->task.id = 0x7f0000000000 + i;
+        DL_APPEND(waiters->tasks, task);
+    }
+    assert_contains(text_of(finding),
+                    "101-103 each wait for a task (scale), submitted at svc.c:15, not started\n"
+                    "    104 waits for a task (scale), submitted at svc.c:15, running on 108\n");
+}
+
+Test(text, offers_more_workers_only_where_they_help)
+{
+    struct finding *finding = example_finding();
+    finding->parties->stopgap = "raise the limit";
+    assert_contains(text_of(finding), "stopgap: raise the limit");
+    finding->cause = CAUSE_LOCK;
+    assert_lacks(text_of(finding), "stopgap");
+}
+
 Test(text, folds_recursion)
 {
     const char *text =

@@ -6,6 +6,7 @@
 #include "report/words/fold.h"
 #include "report/words/names.h"
 #include "report/words/sentences.h"
+#include "report/words/tasks.h"
 #include "report/words/terms.h"
 
 #include <utlist.h>
@@ -40,14 +41,10 @@ static void emit_frames(const struct sheet *sheet, struct folded folded)
 
 static void emit_tasks(const struct sheet *sheet, const struct waiters *waiters, bool past)
 {
-    size_t count = 0;
-    const struct awaited_task *task;
+    struct task_lines tasks = say_tasks(sheet->arena, waiters, MOST_TASKS, past);
     emit(sheet, "<ul class=tasks>");
-    DL_FOREACH(waiters->tasks, task)
-        if (count++ < MOST_TASKS)
-            emit(sheet, "<li>%s", say_task(sheet->arena, task, past));
-    if (count > MOST_TASKS)
-        emit(sheet, "<li>and %s", say_count(sheet->arena, count - MOST_TASKS, "more such wait"));
+    FOR_EACH(line, tasks.lines, tasks.count)
+        emit(sheet, "<li>%s", *line);
     emit(sheet, "</ul>");
 }
 

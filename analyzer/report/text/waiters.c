@@ -5,6 +5,7 @@
 #include "report/words/escape.h"
 #include "report/words/fold.h"
 #include "report/words/sentences.h"
+#include "report/words/tasks.h"
 #include "report/words/terms.h"
 
 #include <utlist.h>
@@ -62,17 +63,6 @@ static void print_stack(const struct page *page, const struct stack *stack)
     }
 }
 
-static void print_tasks(const struct page *page, const struct waiters *waiters, bool past)
-{
-    size_t count = 0, limit = page->detail.tasks;
-    const struct awaited_task *task;
-    DL_FOREACH(waiters->tasks, task)
-        if (count++ < limit || (count - 1 == limit && !task->next))
-            fprintf(page->out, "    %s\n", say_task(page->arena, task, past));
-    if (limit && count > limit && count - limit > 1)
-        fprintf(page->out, "    and %s\n", say_count(page->arena, count - limit, "more such wait"));
-}
-
 static const char *say_briefly(struct arena *arena, const char *who, const struct waiters *waiters)
 {
     const char *text = say_both(arena, who, " ", say_wait(arena, waiters, false));
@@ -100,7 +90,9 @@ static void print_group(const struct page *page, const struct party *party,
     fprintf(page->out, "  %s (%s) %s\n", say_members(arena, party, waiters->count),
             say_tids(arena, waiters->tids, waiters->count), say_wait(arena, waiters, past));
     print_stack(page, waiters->stack);
-    print_tasks(page, waiters, past);
+    struct task_lines tasks = say_tasks(arena, waiters, page->detail.tasks, past);
+    FOR_EACH(line, tasks.lines, tasks.count)
+        fprintf(page->out, "    %s\n", *line);
 }
 
 void print_waiters(const struct page *page, const struct party *party, size_t stacks, bool past)

@@ -59,5 +59,9 @@ const char *say_verdict(struct arena *arena, const struct summary *summary)
     if (summary->outcome == OUTCOME_PASSED && summary->command_status)
         return arena_printf(arena, "%s; the command itself failed with status %d", text,
                             summary->command_status);
+    if (summary->outcome == OUTCOME_PASSED && summary->worst)
+        return arena_printf(
+            arena, "OK, as only %s fails: %s",
+            summary->fail_on == FINDING_DEADLOCK ? "a deadlock" : "starvation or worse", text);
     return say_both(arena, openings[summary->outcome], ": ", text);
 }

@@ -103,6 +103,11 @@ const char *say_fix(struct arena *arena, const struct finding *finding)
 
 const char *say_stopgap(struct arena *arena, const struct finding *finding)
 {
+    /* New workers would queue for the same lock or thread, and one alone is seldom an accident. */
+    bool in_vain = finding->cause == CAUSE_LOCK || finding->cause == CAUSE_LOCK_CYCLE ||
+                   finding->cause == CAUSE_THREAD;
+    if (in_vain || finding->parties->max_workers == 1)
+        return "";
     if (finding->parties->stopgap)
         return say_prose(arena, finding->parties->stopgap);
     /* More workers only put a cycle off until the load is higher. */

@@ -4,7 +4,6 @@
 #include "report/words/names.h"
 #include "report/words/terms.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -237,30 +236,4 @@ const char *say_wait(struct arena *arena, const struct waiters *waiters, bool pa
     const char *text = say_both(arena, verb, " ", action.object);
     return waiters->detail ? arena_printf(arena, "%s (%s)", text, say_prose(arena, waiters->detail))
                            : text;
-}
-
-static const char *say_task_name(struct arena *arena, const struct task *task)
-{
-    const char *name = "a task";
-    if (task->id > UINT32_MAX) /* an address, not a serial number */
-        name = arena_printf(arena, "task %#" PRIx64, task->id);
-    else if (task->id)
-        name = arena_printf(arena, "task %" PRIu64, task->id);
-    if (!task->function)
-        return name;
-    return arena_printf(arena, "%s (%s)", name,
-                        say_function(arena, &(struct frame){.function = task->function}));
-}
-
-const char *say_task(struct arena *arena, const struct awaited_task *awaited, bool past)
-{
-    const char *text =
-        arena_printf(arena, "%d %s for %s", awaited->waiter, past ? "waited" : "waits",
-                     say_task_name(arena, &awaited->task));
-    const struct frame *submitter = blamed_frame(awaited->task.submitted_at);
-    if (submitter)
-        text = say_both(arena, text, ", submitted at ", say_place(arena, submitter));
-    if (awaited->runner)
-        return arena_printf(arena, "%s, started by %d", text, awaited->runner);
-    return past ? text : say_both(arena, text, ", ", "not started");
 }

@@ -28,8 +28,6 @@ const char *say_origins(struct arena *arena, const struct party *party, size_t l
 const char *say_members(struct arena *arena, const struct party *party, size_t count);
 /* "wait for tasks queued to this pool" */
 const char *say_wait(struct arena *arena, const struct waiters *waiters, bool past);
-/* "30358 waits for task 12 (scale), submitted at svc.c:15, still queued" */
-const char *say_task(struct arena *arena, const struct awaited_task *awaited, bool past);
 
 /* "watched 3 processes, 2 pools and 1,024 tasks in 2.0 s" */
 const char *say_watched(struct arena *arena, const struct summary *summary);

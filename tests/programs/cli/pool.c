@@ -19,6 +19,13 @@ static struct refpool *pool;
 static pthread_barrier_t all_busy;
 static sem_t let_go;
 
+/* A sanitized program may have options of its own, which then hide the library's. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "detect_leaks=0";
+}
+
 static struct future *nothing(void *unused)
 {
     return unused;
