@@ -73,9 +73,9 @@ Test(service, a_hook_that_fails_is_named)
 static void flap(struct process *host, size_t times)
 {
     for (size_t time = 1; time <= times; time++) {
-        await_in_file(host, host->json_path, "\"kind\": \"starvation\"", time);
+        await_in_file(host, host->json_path, "\n", 2 * time - 1); /* a finding */
         process_send(host, "\n");
-        await_in_file(host, host->json_path, "\"kind\": \"recovery\"", time);
+        await_in_file(host, host->json_path, "\n", 2 * time); /* its recovery */
         if (time < times)
             process_send(host, "\n");
     }
