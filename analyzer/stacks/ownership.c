@@ -30,7 +30,8 @@ static const char *const system_libraries[] = {
 static const char *const library_sources[] = {
     "*/usr/include/*", "/usr/local/include/*", "/usr/lib/*", "*/lib/gcc/*", "*/lib/clang/*",
     "*/include/c++/*", "*/include/boost/*", "/nix/store/*/include/*", "*/vcpkg_installed/*",
-    "*/.conan*/*", "*/_deps/*-src/*", "*/third?party/*", "*/thirdparty/*", "*/3rdparty/*",
+    "*/.conan*/*", "*/_deps/*-src/*", "*/poolwatch.h",
+    "*/third?party/*", "*/thirdparty/*", "*/3rdparty/*",
     "/rustc/*", "/rust/deps/*", "/usr/src/rustc-*", "*/lib/rustlib/*", "*/registry/src/*.*-*/*.rs",
     "*/git/checkouts/*.rs", "/usr/share/cargo/registry/*", NULL,
 };

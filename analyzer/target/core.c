@@ -66,13 +66,26 @@ static size_t core_read(struct target *target, uint64_t address, void *buffer, s
     return done;
 }
 
+/* gcore, run outside a container, lists other ids than the locks inside it hold. */
+static pid_t inner_tid_of(struct target *target, const struct core_thread *thread)
+{
+    uint64_t base = thread_pointer(&thread->registers), self;
+    pid_t tid;
+    bool known = target_read(target, base + GLIBC_SELF_OFFSET, &self, sizeof self) &&
+                 self == base && target_read(target, base + GLIBC_TID_OFFSET, &tid, sizeof tid) &&
+                 tid > 0;
+    return known ? tid : thread->tid;
+}
+
 static bool core_list_threads(struct target *target, struct snapshot *snapshot, struct error *error)
 {
     (void)error;
     const UT_array *saved = &core_of(target)->notes.threads;
     struct thread *thread = threads_allocate(snapshot, utarray_len(saved));
-    for (const struct core_thread *at = NULL; (at = utarray_next(saved, at)); thread++)
-        thread->tid = thread->inner_tid = at->tid;
+    for (const struct core_thread *at = NULL; (at = utarray_next(saved, at)); thread++) {
+        thread->tid = at->tid;
+        thread->inner_tid = target->inner_pid == target->pid ? at->tid : inner_tid_of(target, at);
+    }
     return true;
 }
 
@@ -206,7 +219,9 @@ static void describe_process(struct core *core, const Elf64_Phdr *segments, size
     FOR_EACH(mapping, map->mappings, map->count)
         if (*mapping->path == '/' && !mapping->executable)
             mapping->executable = header_says_code(core, mapping);
-    target->pid = target->inner_pid = core->notes.pid;
+    const struct core_thread *first = core_notes_thread(&core->notes, core->notes.pid);
+    target->pid = core->notes.pid;
+    target->inner_pid = first ? inner_tid_of(target, first) : target->pid;
     target->program_address = core->notes.entry;
     const struct mapping *program = memory_map_find(map, core->notes.entry);
     snprintf(target->program, sizeof target->program, "%s",

@@ -49,6 +49,14 @@ struct registers registers_from_kernel(const struct user_regs_struct *saved);
 /* Of a thread that a signal or a debugger has interrupted. */
 struct kernel_state kernel_state_from_registers(const struct user_regs_struct *saved);
 
+/* Where glibc keeps a thread's pthread_t and its id, from the thread pointer on. */
+enum { GLIBC_SELF_OFFSET = 0x10, GLIBC_TID_OFFSET = 0x2d0 };
+
+static inline uint64_t thread_pointer(const struct user_regs_struct *saved)
+{
+    return saved->fs_base;
+}
+
 static inline bool is_import_relocation(uint32_t type)
 {
     return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT;

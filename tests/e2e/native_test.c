@@ -1,9 +1,8 @@
 /* Native pools from outside: attach and core files, and Qt and oneTBB under the library too. */
-#include "support/harness.h"
+#include "asleep.h"
 
 #include "base/macros.h"
 
-#include <glob.h>
 #include <string.h>
 
 #define SOURCES "tests/programs/native/"
@@ -15,29 +14,12 @@ static const char *const CREWS[] = {"native_crews", "native_crews_unoptimized",
                                     "native_crews_stripped"};
 static const char *const QTS[] = {"native_qt5", "native_qt6"};
 
-static bool all_asleep(struct process *host, void *unused)
-{
-    (void)unused;
-    glob_t files;
-    cr_assert_eq(glob(textf("/proc/%d/task/*/stat", host->pid), 0, NULL, &files), 0);
-    bool asleep = true;
-    for (size_t i = 0; i < files.gl_pathc; i++) {
-        char line[256] = "";
-        FILE *file = fopen(files.gl_pathv[i], "r");
-        asleep &= file && fgets(line, sizeof line, file) && strstr(line, ") S ");
-        if (file)
-            fclose(file);
-    }
-    globfree(&files);
-    return asleep;
-}
-
 static struct process *start_host(const char *name, const char *mode)
 {
     struct process *host = START(.argv = ARGS(fixture(name), mode));
     await_output(host, "ready");
     if (strcmp(mode, "busy") != 0)
-        await_condition(host, all_asleep, NULL, "every thread to wait");
+        await_asleep(host, host->pid);
     return host;
 }
 

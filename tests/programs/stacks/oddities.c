@@ -30,6 +30,16 @@ FRAME static void *asks_the_time(void *unused)
     return unused;
 }
 
+/* Cannot be stopped until there is input. */
+FRAME static void *awaits_child(void *unused)
+{
+    char byte;
+    if (vfork() == 0) // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+        _exit(read(STDIN_FILENO, &byte, 1) != 1); // NOLINT(clang-analyzer-unix.Vfork)
+    puts("resumed");
+    return unused;
+}
+
 /* Two chains of calls that take turns on the same stack, and end in the same wait. */
 #define CALLS(name, next)        \
     FRAME static void name(void) \
@@ -55,6 +65,8 @@ static void *(*routine_for(const char *mode))(void *)
 {
     if (strcmp(mode, "busy") == 0)
         return asks_the_time;
+    if (strcmp(mode, "vfork") == 0)
+        return awaits_child;
     return strcmp(mode, "restless") == 0 ? alternates : waits;
 }
 
