@@ -11,8 +11,9 @@ target_include_directories(preload PRIVATE .)
 # functions that they define, and a stack protector would give the hottest of them a frame.
 target_compile_options(preload PRIVATE
   -O2 -fasynchronous-unwind-tables -fno-plt -fno-stack-protector -U_FORTIFY_SOURCE -fno-lto)
-# Bound at load, so that no hook ever enters the loader.
+# Bound at load, so that no hook ever enters the loader. Two segments load faster than four.
 target_link_options(preload PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map
-  LINKER:-z,now LINKER:-z,defs LINKER:-z,nodelete LINKER:--as-needed)
+  LINKER:-z,now LINKER:-z,defs LINKER:-z,nodelete LINKER:--as-needed
+  LINKER:-z,noseparate-code)
 target_link_libraries(preload PRIVATE strict_warnings)

@@ -57,11 +57,10 @@ __attribute__((constructor)) static void start_up(void)
     real_find_all();
     if (!getauxval(AT_SECURE) && !sandboxed &&
         pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0) {
-        own_pid = (pid_t)SYSCALL(getpid);
+        own_pid = own_tid();
         tree_begin(own_pid);
         modules_begin();
-        size_t reach = own_tid() == own_pid ? MAIN_STACK_REACH : 0;
-        slots_begin_alone((struct stack_span){getauxval(AT_RANDOM), reach});
+        slots_begin_alone((struct stack_span){getauxval(AT_RANDOM), MAIN_STACK_REACH});
         STORE(phase, PHASE_ALONE);
     }
     errno = saved_errno;

@@ -10,7 +10,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-enum { FAREWELL_MS = 2000, ELECTIONS = 20, ELECTION_PAUSE_MS = 1 };
+enum { FAREWELL_MS = 2000, ELECTIONS = 100, ELECTION_PAUSE_MS = 1 };
 
 static struct rendezvous watcher;
 static bool host_has_ptracer;

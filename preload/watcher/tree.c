@@ -4,6 +4,7 @@
 #include "watcher/procfs.h"
 
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -60,7 +61,7 @@ void tree_begin(int pid)
 {
     first_pid = pid;
     first_filters = seccomp_filters_of(0);
-    first_user = SYSCALL(geteuid);
+    first_user = getauxval(AT_EUID);
     SYSCALL(getrandom, &secret, sizeof secret, GRND_NONBLOCK);
     keep_environment();
 }
