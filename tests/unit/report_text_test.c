@@ -85,6 +85,21 @@ Test(text, offers_more_workers_only_where_they_help)
     assert_lacks(text_of(finding), "stopgap");
 }
 
+Test(text, asks_the_slow_holder_of_a_lock_to_change)
+{
+    struct finding *finding = example_finding();
+    *finding = (struct finding){FINDING_STARVATION, CAUSE_BLOCKED, .parties = finding->parties};
+    struct waiters *workers = finding->parties->waiters;
+    workers->wait = WAIT_LOCK;
+    workers->awaits = AWAITS_THREAD;
+    assert_contains(text_of(finding), "fix: at svc.c:16, keep workers off this lock");
+
+    struct waiters *holder =
+        example_waiters(example_party(finding, "main", ROLE_PARTNER), 1, STACK(USER("reload", 55)));
+    workers->awaited_tid = holder->tids[0];
+    assert_contains(text_of(finding), "fix: at svc.c:55, release the lock before this slow call");
+}
+
 Test(text, folds_recursion)
 {
     const char *text =

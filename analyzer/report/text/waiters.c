@@ -78,8 +78,10 @@ const char *say_party_briefly(const struct page *page, const struct party *party
     const char *who = say_party(arena, party);
     if (!waiters)
         return who;
-    if (party->is_pool || party->workers > 1)
+    if (party->is_pool)
         who = say_both(arena, who, ", ", say_members(arena, party, waiters->count));
+    else if (party->workers > 1)
+        who = say_both(arena, say_number(arena, waiters->count), " ", who);
     return say_briefly(arena, who, waiters);
 }
 

@@ -1,5 +1,6 @@
 #include "report/words/fix.h"
 
+#include "base/macros.h"
 #include "report/words/blame.h"
 #include "report/words/sentences.h"
 #include "report/words/terms.h"
@@ -48,6 +49,13 @@ static const char *advice_for_blocking(const struct waiters *waiters)
     }
 }
 
+static bool queues_for_a_lock(const struct finding *finding)
+{
+    const struct waiters *first = finding->parties->waiters;
+    return finding->cause == CAUSE_LOCK ||
+           (finding->cause == CAUSE_BLOCKED && first && first->wait == WAIT_LOCK);
+}
+
 static const char *advice_for(const struct finding *finding, const struct waiters *waiters)
 {
     if (is_standstill(finding))
@@ -67,9 +75,19 @@ static const char *advice_for(const struct finding *finding, const struct waiter
     case CAUSE_LOCK_CYCLE:
         return "take these locks in the same order everywhere, or release one before the next";
     default:
+        if (queues_for_a_lock(finding) && waiters->wait != WAIT_LOCK)
+            return "release the lock before this slow call, since the workers queue for it";
         return waiters->awaits == AWAITS_OWN_POOL ? advice_for_own_pool(waiters)
                                                   : advice_for_blocking(waiters);
     }
+}
+
+static bool holds_the_lock(const struct finding *finding, const struct waiters *waiters)
+{
+    FOR_EACH(tid, waiters->tids, waiters->count)
+        if (*tid == finding->parties->waiters->awaited_tid)
+            return true;
+    return false;
 }
 
 /* Where a lock is the cause, those who queue for it are innocent: its owner must change. */
@@ -77,10 +95,11 @@ static const struct waiters *who_must_change(const struct finding *finding)
 {
     const struct party *party;
     const struct waiters *waiters;
-    if (finding->cause == CAUSE_LOCK)
+    if (queues_for_a_lock(finding))
         DL_FOREACH(finding->parties, party)
             DL_FOREACH(party->waiters, waiters)
-                if (party->role != ROLE_VICTIM && waiters->wait != WAIT_LOCK)
+                if (party->role != ROLE_VICTIM && waiters->wait != WAIT_LOCK &&
+                    (finding->cause == CAUSE_LOCK || holds_the_lock(finding, waiters)))
                     return waiters;
     return finding->parties->waiters;
 }
@@ -104,7 +123,7 @@ const char *say_fix(struct arena *arena, const struct finding *finding)
 const char *say_stopgap(struct arena *arena, const struct finding *finding)
 {
     /* New workers would queue for the same lock or thread, and one alone is seldom an accident. */
-    bool in_vain = finding->cause == CAUSE_LOCK || finding->cause == CAUSE_LOCK_CYCLE ||
+    bool in_vain = queues_for_a_lock(finding) || finding->cause == CAUSE_LOCK_CYCLE ||
                    finding->cause == CAUSE_THREAD;
     if (in_vain || finding->parties->max_workers == 1)
         return "";
