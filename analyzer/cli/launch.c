@@ -12,7 +12,9 @@
 
 #include <sys/prctl.h>
 
-enum { FIRST_SCAN_MS = 100, SCAN_PERIOD_MS = 250 };
+/* A scan lists every process on the machine. Tests are short-lived, and services are not. */
+enum { FIRST_SCAN_MS = 100, CHECK_SCAN_PERIOD_MS = 250, RUN_SCAN_PERIOD_MS = 2000 };
+enum { TEND_PERIOD_MS = 250 };
 /* A process that is just ending refuses too, but is gone by the next scan. */
 enum { REFUSALS_TO_GIVE_UP = 2 };
 
@@ -104,7 +106,8 @@ static void adopt_strays(struct launch *launch, bool all)
             member->refusals < REFUSALS_TO_GIVE_UP && !watcher_watches(watcher, member->pid))
             adopt(launch, member);
     }
-    launch->scan_due_ms = monotonic_ms() + SCAN_PERIOD_MS;
+    bool checking = launch->reporter.options->command == COMMAND_CHECK;
+    launch->scan_due_ms = monotonic_ms() + (checking ? CHECK_SCAN_PERIOD_MS : RUN_SCAN_PERIOD_MS);
 }
 
 void launch_adopt_all(struct launch *launch)
@@ -115,7 +118,7 @@ void launch_adopt_all(struct launch *launch)
 void launch_step(struct launch *launch, int64_t limit_ms)
 {
     struct watcher *watcher = launch->reporter.watcher;
-    int64_t until_scan_ms = launch->scan_due_ms - monotonic_ms();
+    int64_t until_scan_ms = MIN(launch->scan_due_ms - monotonic_ms(), TEND_PERIOD_MS);
     watcher_step(watcher, launch->child.signals, MAX(MIN(limit_ms, until_scan_ms), 0));
     /* A static launcher may have executed a program that does load the library. */
     if (launch->obstacle && watcher_watches(watcher, launch->child.pid))
