@@ -166,7 +166,7 @@ void thread_pool_read(struct thread_pool *thread_pool, struct snapshot *snapshot
 
     struct pool *pool = thread_pool->pool = add_pool(snapshot);
     int64_t maximum = object_number(instance, "_maxThreads");
-    pool->max_workers = maximum < INT16_MAX ? (int)maximum : 0;
+    pool->max_workers = maximum < INT16_MAX ? (int)MAX(maximum, 0) : 0;
     pool->can_grow = counts.working < maximum;
     pool->queued = take_census(thread_pool, NULL);
     pool->progress = count_completed(instance);

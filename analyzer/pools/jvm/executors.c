@@ -76,7 +76,7 @@ static void describe_thread_pool(struct pool *pool, struct object executor)
     int64_t counted = object_number(object_get(executor, "ctl"), "value") & WORKER_COUNT_MASK;
     pool->library = scheduled ? "ScheduledThreadPoolExecutor" : "ThreadPoolExecutor";
     pool->stopgap = "raise the executor's core pool size";
-    pool->max_workers = maximum < WORKER_COUNT_MASK ? (int)maximum : 0;
+    pool->max_workers = maximum < WORKER_COUNT_MASK ? (int)MAX(maximum, 0) : 0;
     /* It adds a worker only when a task is submitted, never because one waits. */
     pool->can_grow = counted > pool->worker_count;
     pool->progress += object_number(executor, "completedTaskCount");

@@ -421,4 +421,5 @@ def two_stages():
 
 SHAPES["async-timer"] = lambda: through_the_loop(lambda: asyncio.sleep(HOLD))
 
+print("started", flush=True)
 SHAPES[sys.argv[1]]()

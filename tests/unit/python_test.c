@@ -1,0 +1,72 @@
+#include "base/scoped.h"
+#include "pools/python/tables.h"
+#include "pools/sources.h"
+#include "runtimes_damage.h"
+
+/* The tables that Python 3.11 makes for:
+ *
+ *     def f(lock, items):
+ *         for item in items:
+ *             with lock:
+ *                 item()
+ *
+ *
+ *         return 1
+ */
+static const uint8_t LINES[] = {
+    128, 0,   216, 16,  21,  240, 0,   2,  5,   19,  240, 0,   2,  5,   19,  136, 4,   216, 13,
+    17,  240, 0,   1,   9,   19,  240, 0,  1,   9,   19,  216, 12, 16,  136, 68,  137, 70,  140,
+    70,  136, 70,  240, 3,   1,   9,   19, 240, 0,   1,   9,   19, 240, 0,   1,   9,   19,  241,
+    0,   1,   9,   19,  244, 0,   1,   9,  19,  240, 0,   1,   9,  19,  240, 0,   1,   9,   19,
+    240, 0,   1,   9,   19,  240, 0,   1,  9,   19,  240, 0,   1,  9,   19,  240, 0,   1,   9,
+    19,  248, 248, 248, 240, 0,   1,   9,  19,  240, 0,   1,   9,  19,  240, 0,   1,   9,   19,
+    240, 0,   1,   9,   19,  248, 240, 8,  0,   12,  13,  136, 49};
+static const uint8_t HANDLERS[] = {135, 11, 30, 5, 158, 4, 34, 9, 165, 1, 34, 9};
+
+Test(python, lines_are_those_of_co_lines)
+{
+    const struct py_bytes table = {LINES, sizeof LINES};
+    cr_assert_eq(py_line_at(table, 1, 0), 1);
+    cr_assert_eq(py_line_at(table, 1, 17), 4);
+    cr_assert_eq(py_line_at(table, 1, 18), 3);
+    cr_assert_eq(py_line_at(table, 1, 34), 0);
+    cr_assert_eq(py_line_at(table, 101, 43), 107);
+    cr_assert_eq(py_line_at(table, 1, 44), 0);
+}
+
+Test(python, open_blocks_keep_their_values)
+{
+    const struct py_bytes table = {HANDLERS, sizeof HANDLERS};
+    cr_assert_eq(py_kept_depth_at(table, 6), 0);
+    cr_assert_eq(py_kept_depth_at(table, 17), 2);
+    cr_assert_eq(py_kept_depth_at(table, 18), 0);
+    cr_assert_eq(py_kept_depth_at(table, 30), 4);
+}
+
+Test(python, damaged_tables_are_read_within_their_bounds)
+{
+    struct random random = {.state = 1};
+    for (int round = 0; round < 5000; round++) {
+        size_t size, position = random_below(&random, 64);
+        SCOPED_FREE uint8_t *copy = mutated_copy(&random, LINES, sizeof LINES, &size);
+        cr_assert_geq(
+            py_line_at((struct py_bytes){copy, size}, (int)random_next(&random), position), 0);
+        cr_assert_lt(py_kept_depth_at((struct py_bytes){copy, size}, position), UINT64_C(1) << 36);
+    }
+}
+
+#define DAMAGE(name, shape)                                                                       \
+    Test(python, name)                                                                            \
+    {                                                                                             \
+        struct process *host =                                                                    \
+            START(.argv = ARGS(program("python3"), SOURCE_DIR "/tests/programs/python/shapes.py", \
+                               shape));                                                           \
+        await_output(host, "started");                                                            \
+        assert_survives_damage(&python_source, host, 3);                                          \
+    }
+
+DAMAGE(damaged_futures_are_survived, "wait-all")
+DAMAGE(damaged_coroutines_are_survived, "gather")
+DAMAGE(damaged_locks_are_survived, "lock")
+DAMAGE(damaged_arguments_are_survived, "event")
+DAMAGE(damaged_variables_are_survived, "poll")
