@@ -96,9 +96,8 @@ Test(top, shows_rates_sites_and_a_pool_that_is_nearly_starved)
     const char *text = WRITTEN(top_print(out, top));
     assert_contains(text, "render             1       8      0        64     1,200    3.4 s");
     assert_contains(text, "nearly starved");
-    assert_contains(text,
-                    "32.0 s  handle_thumb (svc.c:20)\n"
-                    "render             8          4.0 s  render_page (svc.c:16) < run_job\n");
+    assert_contains(text, "32.0 s  handle_thumb (svc.c:20)\n"
+                          "render             8        4.0 s  render_page (svc.c:16) < run_job\n");
     top_note_finding(top, finding);
     assert_contains(WRITTEN(top_print(out, top)), "DEADLOCK");
     top_note_recovery(top, &(struct recovery){.finding = finding});

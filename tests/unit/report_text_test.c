@@ -100,6 +100,18 @@ Test(text, asks_the_slow_holder_of_a_lock_to_change)
     assert_contains(text_of(finding), "fix: at svc.c:55, release the lock before this slow call");
 }
 
+Test(text, tells_a_lock_taken_twice_from_a_cycle)
+{
+    struct finding *finding = example_finding();
+    struct waiters *workers = finding->parties->waiters;
+    finding->cause = CAUSE_LOCK_CYCLE;
+    workers->awaited_tid = workers->tids[1];
+    assert_contains(text_of(finding), "in the same order");
+    workers->awaited_tid = workers->tids[0];
+    assert_contains(text_of(finding), "a lock that it already holds");
+    assert_contains(text_of(finding), "a missed unlock");
+}
+
 Test(text, folds_recursion)
 {
     const char *text =

@@ -153,7 +153,7 @@ static void emit_labels(const struct sheet *sheet, const struct box *box)
             emit(sheet, "<text class=\"label %s\" x=%d y=%d>waits for</text>", look_of(row),
                  BOX_RIGHT + PADDING / 2, middle_of(row) + (rises ? 16 : -7));
         }
-    if (box->has_queue)
+    if (box->has_queue && box->party->role == ROLE_CAUSE) /* further down, edges cross here */
         emit(sheet, "<text class=\"label end %s\" x=%d y=%d>needs a free worker</text>",
              look_of(&box->queue), QUEUE_LEFT - PADDING / 2, middle_of(&box->queue) - 7);
 }

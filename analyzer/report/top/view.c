@@ -51,7 +51,7 @@ static enum health health_of(const struct roster_pool *pool)
     if (pool->episode != NO_EPISODE)
         return pool->episode == FINDING_DEADLOCK ? DEADLOCKED : STARVED;
     if (now->idle == now->workers)
-        return IDLE;
+        return pool->tasks_per_s > 0 ? WORKING : IDLE;
     if (now->blocked == now->workers && now->stalled_ms > 0 && pool->tasks_per_s <= 0)
         return STALLED;
     if (pool->blocked_share >= mostly)
@@ -87,11 +87,13 @@ static void add_pool(struct view *view, const struct roster_pool *pool)
     const char *rate = pool->tasks_per_s < 0
                            ? "?"
                            : say_number(arena, (uint64_t)MIN(pool->tasks_per_s + 0.5, UINT32_MAX));
+    const char *longest = now->blocked ? "brief" : "-"; /* no wait has outlasted a look */
+    if (now->longest_block_ms)
+        longest = say_duration(arena, now->longest_block_ms);
     add(view, healths[health].tone,
         arena_printf(arena, POOL_ROW, name_cell(view, pool->name), say_number(arena, now->running),
                      say_number(arena, now->blocked), say_number(arena, now->idle),
-                     now->queued < 0 ? "?" : say_number(arena, now->queued), rate,
-                     now->blocked ? say_duration(arena, now->longest_block_ms) : "-",
+                     now->queued < 0 ? "?" : say_number(arena, now->queued), rate, longest,
                      healths[health].word));
 }
 
@@ -116,7 +118,7 @@ static void add_pools(struct view *view, const struct roster *roster, size_t lim
             say_both(view->arena, "and", " ", say_count(view->arena, count - limit, "more pool")));
 }
 
-#define SITE_ROW "%s %7s %14s  %s"
+#define SITE_ROW "%s %7s %12s  %s"
 
 static void add_sites(struct view *view, const struct blocking_site *site, size_t limit)
 {
@@ -126,7 +128,7 @@ static void add_sites(struct view *view, const struct blocking_site *site, size_
     add(view, TONE_PLAIN, "");
     add(view, TONE_HEADING,
         arena_printf(arena, SITE_ROW, name_cell(view, "POOL"), "NOW", "WORKER TIME", "BLOCKED IN"));
-    for (; site && limit; site = site->hh.next, limit--)
+    for (; site && limit && (site->blocked || site->blocked_ms); site = site->hh.next, limit--)
         add(view, TONE_PLAIN,
             arena_printf(arena, SITE_ROW, name_cell(view, site->pool),
                          say_number(arena, site->blocked), say_duration(arena, site->blocked_ms),

@@ -73,6 +73,8 @@ static const char *advice_for(const struct finding *finding, const struct waiter
     case CAUSE_THREAD:
         return "continue in a callback, or keep the other thread from waiting for this pool";
     case CAUSE_LOCK_CYCLE:
+        if (is_relock(finding))
+            return "the lock is taken again: look for an outer holder, or a missed unlock";
         return "take these locks in the same order everywhere, or release one before the next";
     default:
         if (queues_for_a_lock(finding) && waiters->wait != WAIT_LOCK)

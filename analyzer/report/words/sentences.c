@@ -29,6 +29,15 @@ bool is_standstill(const struct finding *finding)
     return finding->cause == CAUSE_THREAD;
 }
 
+bool is_relock(const struct finding *finding)
+{
+    const struct waiters *waiters;
+    DL_FOREACH(finding->parties->waiters, waiters)
+        if (waiters->count && waiters->awaited_tid == waiters->tids[0])
+            return finding->cause == CAUSE_LOCK_CYCLE;
+    return false;
+}
+
 const char *say_headline(struct arena *arena, const struct finding *finding)
 {
     const char *cause = say_party(arena, finding->parties);
@@ -54,7 +63,9 @@ const char *say_headline(struct arena *arena, const struct finding *finding)
     case CAUSE_SOCKET:
         return arena_printf(arena, "%s is waiting on a connection that only it can serve", cause);
     case CAUSE_LOCK_CYCLE:
-        return "threads in a lock cycle each hold a lock that the next one wants";
+        return is_relock(finding)
+                   ? "a thread is waiting for a lock that it already holds"
+                   : "threads in a lock cycle each hold a lock that the next one wants";
     default:
         if (finding->kind == FINDING_SUSPECT)
             return arena_printf(arena, "all of %s is blocked, and work may be waiting", cause);

@@ -7,6 +7,8 @@
 /* No wait of the cause leads anywhere that can be seen, but every thread that could end one is
  * blocked too. */
 bool is_standstill(const struct finding *finding);
+/* A lock cycle of one thread. */
+bool is_relock(const struct finding *finding);
 
 /* "pool \"render\" is waiting on itself" */
 const char *say_headline(struct arena *arena, const struct finding *finding);
