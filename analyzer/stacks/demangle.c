@@ -10,7 +10,8 @@
 void name_append(struct name *name, const char *text, size_t size)
 {
     size = MIN(size, sizeof name->text - 1 - name->length);
-    memcpy(name->text + name->length, text, size);
+    if (size) /* the Rust demangler passes NULL for an empty name */
+        memcpy(name->text + name->length, text, size);
     name->length += size;
     name->text[name->length] = '\0';
 }

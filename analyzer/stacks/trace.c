@@ -206,7 +206,8 @@ static enum trace_end walk_frames(struct walk *walk, struct registers registers,
         }
         enum step step = step_by_rules(walk, site, &registers);
         if (step == STEP_NEEDS_FP && guess_frame_pointer(walk, site, &registers)) {
-            trace->first_guessed = MIN(trace->first_guessed, trace->depth);
+            if (!site_is_hook(site)) /* whose frame is known to be of a fixed size */
+                trace->first_guessed = MIN(trace->first_guessed, trace->depth);
             step = step_by_rules(walk, site, &registers);
         }
         if (step != STEP_DONE)

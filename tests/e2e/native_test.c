@@ -216,7 +216,9 @@ Test(native, tbb_tasks_that_sleep_starve_only_a_backlog)
 Test(native, preloaded_qt_pools_get_the_exact_verdict)
 {
     FOR_EACH(qt, QTS, COUNT_OF(QTS)) {
-        assert_frame(watch(ARGS(fixture(*qt), "nested"), "deadlock"), "await_child");
+        json_t *finding = watch(ARGS(fixture(*qt), "nested"), "deadlock");
+        assert_frame(finding, "await_child");
+        cr_assert_null(json_at(find_frame(finding, "await_child"), "guessed"));
         assert_frame(watch(ARGS(fixture(*qt), "polling"), "deadlock"), "poll_child");
         assert_frame(watch(ARGS(fixture(*qt), "slow"), "starvation"), "fetch_slowly");
     }

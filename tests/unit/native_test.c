@@ -2,6 +2,7 @@
 #include "pools/glib/layout.h"
 #include "pools/native/frames.h"
 #include "pools/native/glibc.h"
+#include "pools/native/groups/containers.h"
 #include "pools/native/native.h"
 #include "pools/native/words.h"
 #include "pools/qt/layout.h"
@@ -159,8 +160,11 @@ static void scramble(struct random *random, uint64_t *words, size_t count)
     enum { WORDS_PER_LINE = 16 };
     for (size_t i = 0; i < count; i++) {
         size_t other = random_below(random, count);
-        const uint64_t choices[] = {0, random_below(random, 4), ADDRESS(&words[other]),
+        const uint64_t choices[] = {0,
+                                    random_below(random, 4),
+                                    ADDRESS(&words[other]),
                                     ADDRESS(&words[other - other % WORDS_PER_LINE]),
+                                    ADDRESS(scramble),
                                     random_next(random)};
         words[i] = choices[random_below(random, COUNT_OF(choices))];
     }
@@ -186,5 +190,31 @@ Test(native, scrambled_memory_yields_no_impossible_queue)
 
         struct glib_pool glib;
         cr_assert_not(glib_read_pool(scene.target, ADDRESS(words), &glib));
+    }
+}
+
+Test(native, a_damaged_list_is_never_longer_than_it_was)
+{
+    enum { NODES = 8, FUNCTION = 1, NODE_WORDS = 4, WORDS = (1 + NODES) * NODE_WORDS };
+    static uint64_t words[WORDS], noise[WORDS];
+    struct extent object = {ADDRESS(words), ADDRESS(words + NODE_WORDS)};
+    struct random random = {.state = 3};
+    for (int round = 0; round < 3000; round++) {
+        memset(words, 0, sizeof words);
+        for (uint64_t *node = words; node < words + WORDS - NODE_WORDS; node += NODE_WORDS) {
+            node[0] = ADDRESS(node + NODE_WORDS);
+            node[NODE_WORDS + FUNCTION] = ADDRESS(scramble);
+        }
+        words[1] = ADDRESS(words + WORDS - NODE_WORDS);
+        scramble(&random, noise, WORDS);
+        for (int damage = 0; damage < round % 4; damage++) {
+            uint64_t inside = ADDRESS(words + NODE_WORDS * random_below(&random, 1 + NODES));
+            words[random_below(&random, WORDS)] = damage % 2 ? noise[damage] : inside;
+        }
+        struct backlog backlog = {0};
+        bool found = containers_read(scene.target, object, 1, &backlog);
+        if (round % 4 == 0)
+            cr_assert(found && backlog.count == NODES);
+        cr_assert(!found || backlog.count <= 1 + NODES, "round %d: %ld", round, backlog.count);
     }
 }

@@ -24,6 +24,7 @@ Test(names, symbols_read_as_people_write_them)
         {"_ZN5names4Cart8checkout17h0123456789abcdefE.llvm.123", "names::Cart::checkout"},
         {"_RNvNtCs1234_7mycrate4cart8checkout", "mycrate::cart::checkout"},
         {"_RNvNtCs1234_7mycrate4cart8checkout.llvm.7", "mycrate::cart::checkout"},
+        {"_RNvCs1234_0_4cart", "::cart"},
         {".omp_outlined.", ".omp_outlined"},
         {"_Znonsense", "_Znonsense"},
         {"", ""},

@@ -313,5 +313,19 @@ Test(target, damaged_code_is_decoded_within_its_bounds)
         decode_fixed_call(damaged);
         ends_in_computed_call(damaged);
         decode_stub(damaged);
+        may_jump_back(damaged, round % (whole.size + 1));
     }
+}
+
+/* Each function is a nop and `call *%rax`, and then the given code. */
+#define LOOPS(rest) \
+    may_jump_back((struct code){(const uint8_t *)"\x90\xff\xd0" rest, 2 + sizeof(rest), 64}, 66)
+
+Test(target, a_call_in_a_loop_is_told_from_one_that_runs_once)
+{
+    cr_assert(LOOPS("\xeb\xfb"));                 /* jmp back */
+    cr_assert(LOOPS("\x75\xfb\x5b\xc3"));         /* jne back; pop; ret */
+    cr_assert(LOOPS("\x75\x02\x5b\xc3\xeb\xf7")); /* jne on; pop; ret; on: jmp back */
+    cr_assert_not(LOOPS("\x5b\xc3\xeb\xf9"));     /* pop; ret; jmp back, from a cold path */
+    cr_assert_not(LOOPS("\xe9\x00\xff\xff\xff")); /* jmp to another function */
 }

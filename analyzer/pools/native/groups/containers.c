@@ -135,13 +135,15 @@ static bool read_chain(struct target *target, uint64_t node, uint64_t tail, size
                        struct backlog *backlog)
 {
     *backlog = (struct backlog){.head = node};
-    while (memory_may_be_pointer(node) && backlog->count < MAX_LINKS) {
+    for (uint64_t passed = 0; memory_may_be_pointer(node) && backlog->count < MAX_LINKS;) {
         uint64_t next = memory_word(target, node + link);
         backlog_sample(backlog, node);
         backlog->count++;
         if (!next)
             return node == tail || node + link == tail;
-        if (next == backlog->head || next == node)
+        if (powerof2(backlog->count)) /* a circle comes back to it before the next */
+            passed = node;
+        if (next == passed)
             return false;
         node = next;
     }
