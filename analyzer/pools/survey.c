@@ -51,6 +51,13 @@ void survey_destroy(struct survey *survey)
     free(survey);
 }
 
+static const char *overflow_of(const struct record_header *header)
+{
+    if (header->threads_refused)
+        return "it has more threads than its record has room for; `poolwatch attach` sees them all";
+    return header->pools_refused ? "it has more pools than its record has room for" : NULL;
+}
+
 struct glance survey_glance(struct survey *survey, int64_t now_ms)
 {
     struct journal *journal = &survey->journal;
@@ -58,11 +65,11 @@ struct glance survey_glance(struct survey *survey, int64_t now_ms)
         return (struct glance){0};
     bool readable = journal_glance(journal, now_ms);
     described_update(&survey->described);
-    if (journal->changed || !readable)
-        inference_update(&survey->inference);
+    inference_update(&survey->inference);
     if (!readable)
         return (struct glance){.damaged = true};
     return (struct glance){
+        .overflow = overflow_of(reader_header(journal->reader)),
         .new_threads = journal->new_threads,
         .stalling = described_is_stalling(&survey->described, false) ||
                     inference_is_stalling(&survey->inference),
@@ -122,19 +129,6 @@ static void ask_sources(struct survey *survey, struct scene *scene)
     }
 }
 
-static void admit_refusals(const struct record_header *header, struct snapshot *snapshot)
-{
-    if (header->threads_refused)
-        snapshot_add_caveat(snapshot,
-                            arena_printf(&snapshot->arena,
-                                         "it has more threads than its record has room for (%u); "
-                                         "`poolwatch attach` can see the rest",
-                                         header->slots_used),
-                            true);
-    if (header->pools_refused)
-        snapshot_add_caveat(snapshot, "it has more pools than its record has room for", true);
-}
-
 static void find_pools(struct survey *survey, struct scene *scene)
 {
     struct snapshot *snapshot = scene->snapshot;
@@ -164,10 +158,8 @@ void survey_pools(struct survey *survey, struct scene *scene)
 {
     if (scene->snapshot->thread_count)
         find_pools(survey, scene);
-    if (!survey->journal.reader)
-        return;
-    hazards_judge(&survey->hazards, &survey->inference, scene);
-    admit_refusals(reader_header(survey->journal.reader), scene->snapshot);
+    if (survey->journal.reader)
+        hazards_judge(&survey->hazards, &survey->inference, scene);
 }
 
 void survey_waits(struct survey *survey, struct scene *scene)

@@ -12,11 +12,12 @@ struct survey *survey_create(struct reader *reader, bool joined_late);
 void survey_destroy(struct survey *survey);
 
 struct glance {
-    bool damaged;     /* the record cannot be read any more */
-    bool new_threads; /* since the last glance */
-    bool stalling;    /* some pool has work, no idle worker, and has not moved since then */
-    bool provable;    /* and its workers have said what they wait for */
-    bool hazards;     /* wait to be judged */
+    bool damaged;         /* the record cannot be read any more */
+    const char *overflow; /* what the record has no room for, as a caveat; or NULL */
+    bool new_threads;     /* since the last glance */
+    bool stalling;        /* some pool has work, no idle worker, and has not moved since then */
+    bool provable;        /* and its workers have said what they wait for */
+    bool hazards;         /* wait to be judged */
 };
 
 /* Reads the record alone, which costs next to nothing, to tell whether a look is called for. */

@@ -95,6 +95,26 @@ static enum activity activity_of(const struct thread *thread)
     return thread->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED;
 }
 
+/* "open a, open b, open c and others" */
+static const char *list_details(struct arena *arena, const struct member *members, size_t count)
+{
+    enum { MOST_DETAILS = 4 };
+    const char *shown[MOST_DETAILS], *list = NULL;
+    size_t known = 0;
+    FOR_EACH(member, members, count) {
+        const char *detail = member->thread->wait.detail;
+        FOR_EACH(earlier, shown, known)
+            detail = detail && strcmp(*earlier, detail) != 0 ? detail : NULL;
+        if (detail && known == MOST_DETAILS)
+            return arena_printf(arena, "%s and others", list);
+        if (detail) {
+            shown[known++] = detail;
+            list = list ? arena_printf(arena, "%s, %s", list, detail) : detail;
+        }
+    }
+    return list;
+}
+
 static struct waiters *merge(struct arena *arena, const struct member *members, size_t count)
 {
     const struct thread *first = members->thread;
@@ -107,7 +127,7 @@ static struct waiters *merge(struct arena *arena, const struct member *members, 
         .repeats = first->wait.repeats,
         .awaits = members->awaits,
         .awaited_id = awaited_id_of(members->need),
-        .detail = first->wait.detail,
+        .detail = list_details(arena, members, count),
         .advice = first->wait.advice,
         .stack = first->stack,
     };

@@ -45,11 +45,9 @@ void clocks_deinit(struct clocks *clocks)
 /* A worker that is caught running may be a poller between two sleeps: its CPU time decides. */
 static bool is_stalled(const struct pool *pool, const struct pulses *pulses)
 {
-    for (const struct thread *worker = pool->workers; worker; worker = worker->next) {
-        bool polls = worker->activity == ACTIVITY_BLOCKED && worker->wait.repeats;
-        if (worker->activity == ACTIVITY_IDLE || (!polls && pulses_computes(pulses, worker)))
+    for (const struct thread *worker = pool->workers; worker; worker = worker->next)
+        if (worker->activity == ACTIVITY_IDLE || pulses_computes(pulses, worker))
             return false;
-    }
     return pool->workers != NULL;
 }
 

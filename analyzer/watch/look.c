@@ -6,7 +6,7 @@
 #include <string.h>
 #include <utlist.h>
 
-enum { MOST_CAVEATS = 32 };
+enum { MOST_CAVEATS = 32, RECHECK_MS = 5000 };
 
 static const char *program_of(const struct process *process)
 {
@@ -65,11 +65,18 @@ static bool is_stopped(const struct snapshot *snapshot)
     return false;
 }
 
+/* A stall that has long been the same is looked into only now and then. */
+static bool is_due(int64_t stalled_ms, int64_t stall_ms, int64_t elapsed_ms)
+{
+    return stalled_ms >= stall_ms && (stalled_ms - elapsed_ms < 2 * stall_ms + RECHECK_MS ||
+                                      stalled_ms % RECHECK_MS < elapsed_ms);
+}
+
 /* Whether some pool has stood still for long enough that the reason matters. */
-static bool is_ripe(const struct scene *scene)
+static bool is_ripe(const struct scene *scene, int64_t elapsed_ms)
 {
     for (const struct pool *pool = scene->snapshot->pools; pool; pool = pool->next)
-        if (pool_is_all_blocked(pool) && pool->stalled_ms >= scene->stall_ms &&
+        if (pool_is_all_blocked(pool) && is_due(pool->stalled_ms, scene->stall_ms, elapsed_ms) &&
             (pool->queued != 0 || pool->must_not_block))
             return true;
     return scene->asked;
@@ -83,10 +90,10 @@ static bool has_news(const struct process *process, const struct finding *findin
     return false;
 }
 
-static struct finding *judge(struct process *process, struct scene *scene)
+static struct finding *judge(struct process *process, struct scene *scene, int64_t elapsed_ms)
 {
     struct criteria criteria = {scene->stall_ms, scene->asked};
-    if (!is_ripe(scene)) {
+    if (!is_ripe(scene, elapsed_ms)) {
         /* Only a proof can come this early, and it needs stacks only to be shown. */
         struct finding *findings = verdict_findings(scene->snapshot, criteria);
         if (!has_news(process, findings))
@@ -136,7 +143,7 @@ static void examine(struct process *process, struct scene *scene, int64_t elapse
     survey_pools(process->survey, scene);
     clocks_advance(&process->clocks, snapshot, &process->pulses, elapsed_ms);
     process->youngest_stall_ms = youngest_stall_ms(process, snapshot);
-    report(process, scene, judge(process, scene));
+    report(process, scene, judge(process, scene, elapsed_ms));
     if (process->listener->overview)
         process->listener->overview(process->listener->context, verdict_overview(snapshot));
 }

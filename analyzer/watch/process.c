@@ -170,6 +170,8 @@ static struct glance take_glance(struct process *process, int64_t now)
     struct glance glance = survey_glance(process->survey, now);
     if (glance.damaged && process->registered)
         tell_caveat(process, "its record is damaged", true);
+    if (glance.overflow)
+        tell_caveat(process, glance.overflow, true);
     return glance;
 }
 

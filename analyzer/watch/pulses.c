@@ -14,8 +14,8 @@ struct pulse {
     char name[64];
     struct kernel_state kernel;
     int64_t still_ms;
-    int64_t waiting_ms; /* by the record, when it was last inspected */
-    int64_t level_us;
+    int64_t waiting_ms;         /* by the record, when it was last inspected */
+    int64_t wanted_us, used_us; /* buckets of CPU time: with and without the waits for a CPU */
     unsigned round;
     UT_hash_handle hh;
 };
@@ -43,6 +43,12 @@ void pulses_deinit(struct pulses *pulses)
     drop_older(pulses, pulses->round + 1);
 }
 
+static int64_t fill(int64_t level_us, uint64_t before_ns, uint64_t now_ns, int64_t elapsed_ms)
+{
+    int64_t added_us = now_ns > before_ns ? (now_ns - before_ns) / 1000 : 0;
+    return MIN(MAX(level_us + added_us - elapsed_ms * 1000 / LEAK_DIVISOR, 0), BUCKET_US);
+}
+
 static void compare(struct pulse *pulse, const struct thread *thread, int64_t elapsed_ms)
 {
     const struct kernel_state *before = &pulse->kernel, *now = &thread->kernel;
@@ -50,9 +56,8 @@ static void compare(struct pulse *pulse, const struct thread *thread, int64_t el
                  now->wakeups == before->wakeups && now->cpu_ns == before->cpu_ns;
     pulse->still_ms = still ? pulse->still_ms + elapsed_ms : 0;
 
-    int64_t used_us = now->cpu_ns > before->cpu_ns ? (now->cpu_ns - before->cpu_ns) / 1000 : 0;
-    int64_t level_us = pulse->level_us + used_us - elapsed_ms * 1000 / LEAK_DIVISOR;
-    pulse->level_us = MIN(MAX(level_us, 0), BUCKET_US);
+    pulse->wanted_us = fill(pulse->wanted_us, before->cpu_ns, now->cpu_ns, elapsed_ms);
+    pulse->used_us = fill(pulse->used_us, before->run_ns, now->run_ns, elapsed_ms);
 }
 
 static bool take_one(struct pulses *pulses, struct scene *scene, struct thread *thread,
@@ -104,5 +109,7 @@ void pulses_take(struct pulses *pulses, struct scene *scene, const struct survey
 bool pulses_computes(const struct pulses *pulses, const struct thread *thread)
 {
     const struct pulse *pulse = find(pulses, thread->tid);
-    return pulse && pulse->level_us >= COMPUTING_LEVEL_US;
+    /* On a crowded machine, a poller waits for a CPU after each of its sleeps. */
+    bool polls = thread->activity == ACTIVITY_BLOCKED && thread->wait.repeats;
+    return pulse && (polls ? pulse->used_us : pulse->wanted_us) >= COMPUTING_LEVEL_US;
 }

@@ -178,9 +178,8 @@ bool watcher_retire(struct watcher *watcher)
     answer_door(watcher);
     if (watcher->process_count)
         return false;
-    /* From here on a host is refused and starts a watcher of its own; those who got in stay ours.
-     */
-    shutdown(watcher->door.listener, SHUT_RD);
+
+    door_shut(&watcher->door);
     answer_door(watcher);
     door_close(&watcher->door);
     return !watcher->process_count;

@@ -24,7 +24,7 @@ static int64_t permits_posted(const struct queue *queue, struct scene *scene, in
 static bool is_harmless(const struct doubt *doubt, struct scene *scene)
 {
     enum hint hint = hint_of_call(scene, doubt->tally->caller);
-    return hint != HINT_REMOVES && (hint == HINT_QUERIES || hint == HINT_SUBMITS ||
+    return hint != HINT_REMOVES && ((hint != HINT_NONE && hint != HINT_BORROWS) ||
                                     doubt->tally->polls || doubt->presumed_harmless);
 }
 
@@ -32,15 +32,18 @@ int64_t queue_length(const struct queue *queue, struct scene *scene)
 {
     const struct muster *muster = &queue->muster;
     const struct books *books = &queue->books;
-    int64_t length = books->balance - muster->dismissals;
     if (muster->idle_count)
         return 0;
+    int64_t dismissals = muster->dismissals;
+    if (muster->last_words && call_winds_down(scene, muster->last_words->caller))
+        dismissals += muster->last_words->site.count;
+    int64_t length = books->balance - dismissals;
     if (muster->resource->event == EVENT_SEM_WAIT)
         return permits_posted(queue, scene, length);
     if (muster->resource->event != EVENT_LOCK)
         return pending_on(scene, (int)UNTAGGED(muster->resource->subject));
 
-    bool exact = books->submits && !books->written_off && !books->loose && !muster->dismissals;
+    bool exact = books->submits && !books->written_off && !books->loose && !dismissals;
     for (const struct doubt *doubt = muster->doubts; doubt; doubt = doubt->next) {
         int64_t submitted_since = books->submits - doubt->tally->submits_before;
         if (submitted_since < length && !is_harmless(doubt, scene)) {
@@ -48,7 +51,8 @@ int64_t queue_length(const struct queue *queue, struct scene *scene)
             exact = false;
         }
         /* It may be a submit that needed to wake nobody. */
-        exact &= !doubt->tally->may_feed || doubt->tally->site.last < doubt->history->task_began;
+        exact &= !doubt->tally->may_feed || !doubt->history->home ||
+                 doubt->tally->site.last < doubt->history->task_began;
     }
     return length > 0 || (length == 0 && exact) ? length : QUEUE_UNKNOWN;
 }

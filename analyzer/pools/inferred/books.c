@@ -33,6 +33,15 @@ static void settle(struct books *books, uint64_t glance)
     }
 }
 
+/* A task may be on its way to an idle worker, but not ever more of them. */
+static void note_idle_balance(struct books *books)
+{
+    enum { RISES_OF_A_DRIFT = 3 };
+    books->idle_rises = books->balance > MAX(books->idle_balance, 0) ? books->idle_rises + 1 : 0;
+    books->idle_balance = books->balance;
+    books->loose |= books->idle_rises >= RISES_OF_A_DRIFT;
+}
+
 void books_enter(struct books *books, struct traffic traffic, uint64_t glance)
 {
     settle(books, glance);
@@ -43,16 +52,24 @@ void books_enter(struct books *books, struct traffic traffic, uint64_t glance)
     forgive_overdraft(books, traffic.takes);
 
     /* It was empty at some moment since the last glance, or has been shut down. */
-    books->loose |= traffic.emptied && books->balance > traffic.submits;
-    if (traffic.emptied || traffic.left)
+    books->loose |= traffic.rests && books->balance > traffic.submits;
+    if (traffic.rests || traffic.left)
         write_off(books, MIN(books->balance, traffic.submits));
     if (traffic.partial || (books->loose && traffic.visited))
         write_off(books, MIN(books->balance, 0));
 
+    if (traffic.has_idle && traffic.takes > 0)
+        note_idle_balance(books);
     books->signals_always |=
-        traffic.rung && !first && !books->had_idle && !traffic.emptied && !traffic.has_idle;
+        traffic.rung && !books->had_idle && !traffic.rests && !traffic.has_idle;
     books->had_idle = traffic.has_idle;
     books->entered = glance;
     if (first || traffic.submits || traffic.takes)
         books->stirred = glance;
+}
+
+void books_count_signals_only(struct books *books)
+{
+    books->signals_always = true;
+    write_off(books, MIN(books->balance, 0));
 }

@@ -7,8 +7,9 @@
 /* What happened to a queue between two glances. */
 struct traffic {
     int64_t submits, takes;
+    int64_t rests; /* times that a worker found nothing there and began to wait */
     bool visited;  /* by a worker, for whatever reason */
-    bool emptied;  /* a worker found nothing there and began to wait */
+
     bool left;     /* a worker ended */
     bool rung;     /* a submit was followed by a signal */
     bool has_idle; /* a worker waits there now */
@@ -22,6 +23,8 @@ struct books {
     bool loose;             /* one visit may take several tasks */
     bool signals_always;    /* so a lock with no signal after it has queued nothing */
     bool had_idle;
+    int64_t idle_balance;      /* when a worker was last seen idle */
+    int idle_rises;            /* of that, in a row */
     uint64_t entered, stirred; /* the glances of the last entry, and of the last with traffic */
 };
 
@@ -30,3 +33,6 @@ void books_enter(struct books *books, struct traffic traffic, uint64_t glance);
 
 /* Whether a worker had been idle, with no traffic, for long enough to be sure that it is empty. */
 bool books_at_rest(const struct books *books, uint64_t glance);
+
+/* For when it turns out that a submit which wakes nobody may have been refused. */
+void books_count_signals_only(struct books *books);

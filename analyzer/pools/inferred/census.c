@@ -62,9 +62,7 @@ static void note_lock(struct census *census, struct resource *mutex, const struc
         bell->signals += site->signals;
         bell->mutex = bell->mutex ? bell->mutex : mutex;
         mutex->bell = bell;
-        mutex->bell_is_next = true;
-    } else if (site->woke_later && !mutex->bell_is_next) {
-        mutex->bell = bell_for(census, site->woke_later);
+        mutex->lead = LEAD_DIRECT;
     }
     if (site->rang)
         bell_for(census, site->rang)->rung_by = mutex;
@@ -81,7 +79,45 @@ static void enter(struct census *census, struct history *history)
         if (tally->event == EVENT_LOCK)
             note_lock(census, resident->resources[i], &tally->site);
     }
-    LL_PREPEND(census->residents, resident);
+    DL_APPEND(census->residents, resident);
+}
+
+/* The lock is what leads to the one that signals, or its like on other mutexes do too. */
+static bool is_prelude(const struct history *history, const struct tally *lock)
+{
+    FOR_EACH_TALLY(other, history)
+    {
+        bool follows = other->site.signalled == lock->site.woke_later &&
+                       other->site.first == lock->site.first + 1 &&
+                       other->site.count <= lock->site.count;
+        if (follows || (other != lock && same_place(other, lock) &&
+                        other->site.woke_later == lock->site.woke_later))
+            return true;
+    }
+    return false;
+}
+
+/* A worker's take is followed by whatever its task signals, so a submit says more. */
+static void note_preludes(const struct census *census, const struct resident *resident)
+{
+    FOR_EACH_TALLY(tally, resident->history)
+    {
+        struct resource *mutex = resident_part(resident, tally);
+        struct bell *bell =
+            tally->site.woke_later ? census_bell(census, tally->site.woke_later) : NULL;
+        if (tally->event != EVENT_LOCK || !bell || !bell->mutex || mutex->awaited ||
+            !is_prelude(resident->history, tally))
+            continue;
+        const struct tally *first = resident->history->tallies;
+        while (resident_part(resident, first) != mutex)
+            first++;
+        bool in_loop = was_created(resident->history) && tally->depth <= first->depth;
+        enum lead lead = in_loop ? LEAD_FROM_LOOP : LEAD_BY_NEXT_LOCK;
+        if (lead > mutex->lead && (!in_loop || bell->awaited || tally->site.count > 1)) {
+            mutex->lead = lead;
+            mutex->bell = bell;
+        }
+    }
 }
 
 /* A queue may have one mutex for its tasks, or one a worker, and another for its condvar. */
@@ -107,7 +143,7 @@ static void merge_by_theft(const struct resident *resident)
     FOR_EACH_TALLY(tally, resident->history)
     {
         struct resource *mutex = resident_part(resident, tally);
-        if (tally->event != EVENT_LOCK || !(mutex->awaited || mutex->bell_is_next))
+        if (tally->event != EVENT_LOCK || !(mutex->awaited || mutex->lead == LEAD_DIRECT))
             continue;
         if (!probe && (tally->site.signalled || !has_waited_with(resident, mutex)))
             return;
@@ -126,6 +162,8 @@ void census_take(struct census *census, const struct journal *journal)
     arena_init(&census->arena);
     for (struct history *history = journal->threads; history; history = history->next)
         enter(census, history);
+    for (const struct resident *resident = census->residents; resident; resident = resident->next)
+        note_preludes(census, resident);
     merge_by_bell(census);
     for (const struct resident *resident = census->residents; resident; resident = resident->next)
         if (was_created(resident->history))

@@ -36,11 +36,11 @@ struct resource {
     enum event event;
     struct resource *parent; /* mutexes that guard parts of one queue are merged */
     struct bell *bell;       /* that its locks lead to */
-    bool bell_is_next;       /* with no other lock between */
-    bool awaited;            /* a condvar is waited on with it */
-    bool relocked;           /* by some thread, deeper in its stack than at first */
-    bool probed;             /* it is where some worker looks for work first */
-    uint64_t signals;        /* that followed its locks; or posts by threads that never take */
+    enum lead { LEAD_NONE, LEAD_FROM_LOOP, LEAD_BY_NEXT_LOCK, LEAD_DIRECT } lead;
+    bool awaited;     /* a condvar is waited on with it */
+    bool relocked;    /* by some thread, deeper in its stack than at first */
+    bool probed;      /* it is where some worker looks for work first */
+    uint64_t signals; /* that followed its locks; or posts by threads that never take */
     struct family *families, *takers;
     struct queue *queue; /* for the caller to set */
     UT_hash_handle hh;
@@ -60,7 +60,7 @@ struct resident {
     struct resource **resources; /* of each tally, before any merging; or NULL */
     struct contact *contacts;    /* by first use */
     const struct contact *home;  /* NULL unless it is a worker */
-    struct resident *next;
+    struct resident *prev, *next;
 };
 
 struct census {

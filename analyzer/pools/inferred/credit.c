@@ -20,17 +20,12 @@ bool queue_is_ruled_out(const struct queue *queue, struct scene *scene)
     if (resource->event == EVENT_READ || resource->event == EVENT_ACCEPT)
         return !is_queue_descriptor(scene, (int)UNTAGGED(resource->subject));
     if (is_conjecture(resource))
-        return !call_is_in_pool(scene, take);
-    if (muster->returns && !muster->keeps)
+        return !queue->named_count && !call_is_in_pool(scene, take);
+    if (queue->upstream || (muster->returns && !muster->keeps))
         return true;
     enum hint hint = hint_of_call(scene, take);
-    return hint == HINT_SUBMITS || (hint == HINT_BORROWS && !call_is_in_pool(scene, take));
-}
-
-static bool runs_tasks(struct scene *scene, const struct stack *stack)
-{
-    struct anatomy anatomy;
-    return anatomy_of(scene, stack, &anatomy) && anatomy.task;
+    return hint == HINT_SUBMITS || hint == HINT_PUTS ||
+           (hint == HINT_BORROWS && !call_is_in_pool(scene, take));
 }
 
 bool queue_is_credible(const struct queue *queue, struct scene *scene, const struct stack *stack)
@@ -39,11 +34,16 @@ bool queue_is_credible(const struct queue *queue, struct scene *scene, const str
     const struct family *takers = muster->resource->takers;
     if (queue_is_ruled_out(queue, scene))
         return false;
-    if (muster->resource->event == EVENT_READ || muster->resource->event == EVENT_ACCEPT ||
-        runs_tasks(scene, stack))
+    if (muster->resource->event == EVENT_READ || muster->resource->event == EVENT_ACCEPT)
         return true;
+
+    struct anatomy anatomy = {0};
+    anatomy_of(scene, stack, &anatomy);
+    bool experienced =
+        takers->idle || muster->returns || call_is_in_pool(scene, takers->head->caller);
+    /* Filled before its users were started, and taken from once: that may be connections too. */
+    if (anatomy.task)
+        return experienced || muster->fed_live || anatomy.named_as_pool;
     /* Many signals to one thread, or many broadcasts, may all mean the same thing. */
-    bool counts_tasks = (takers->size > 1 && muster->signals) || muster->expects;
-    return counts_tasks &&
-           (takers->idle || muster->returns || call_is_in_pool(scene, takers->head->caller));
+    return experienced && ((takers->size > 1 && muster->signals) || muster->expects);
 }

@@ -117,20 +117,26 @@ static struct pool *pool_fed_by(const struct suitor *suitor, const struct tally 
     return id ? inference_pool(suitor->inference, suitor->scene->snapshot, id) : NULL;
 }
 
-/* If another pool's queue is empty, the task is with one of its workers, or is done. */
-static struct need *need_submitted(const struct suitor *suitor, struct pool *pool)
+/* Once the queue has been empty, the task is done or is with a worker that has taken one since. */
+static struct need *need_submitted(const struct suitor *suitor, struct pool *pool,
+                                   const struct tally *submit)
 {
     struct snapshot *snapshot = suitor->scene->snapshot;
-    if (pool == suitor->thread->pool || (pool->queued != 0 && pool_is_all_blocked(pool)))
+    const struct queue *queue = inference_queue(suitor->inference, pool->id);
+    bool taken = pool->queued == 0 || (queue && queue->emptied > submit->glance);
+    if (!taken && pool_is_all_blocked(pool))
         return need_pool(snapshot, pool, SUBMITTED);
     struct need *any = need_new(snapshot, NEED_ANY);
     any->inferred_from = SUBMITTED;
-    for (struct thread *worker = pool->workers; worker; worker = worker->next)
-        if (worker->activity != ACTIVITY_IDLE) {
-            struct need *part = need_thread(snapshot, worker, NULL);
-            part->pool = pool;
-            need_add_part(any, part);
-        }
+    for (struct thread *worker = pool->workers; worker; worker = worker->next) {
+        const struct history *history = journal_find(suitor->inference->journal, worker->inner_tid);
+        bool is_older = taken && queue && history && history->task_glance + 1 < submit->glance;
+        if (worker->activity == ACTIVITY_IDLE || worker == suitor->thread || is_older)
+            continue;
+        struct need *part = need_thread(snapshot, worker, NULL);
+        part->pool = pool;
+        need_add_part(any, part);
+    }
     return any->parts ? any : NULL;
 }
 
@@ -167,7 +173,7 @@ static void add_edges(const struct suitor *suitor)
         struct pool *pool = count < MOST_POOLS ? pool_fed_by(suitor, tally) : NULL;
         FOR_EACH(known, pools, count)
             pool = *known == pool ? NULL : pool;
-        struct need *need = pool ? need_submitted(suitor, pool) : NULL;
+        struct need *need = pool ? need_submitted(suitor, pool, tally) : NULL;
         if (need) {
             pools[count++] = pool;
             need_add_part(any, need);

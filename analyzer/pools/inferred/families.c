@@ -4,29 +4,10 @@
 
 #include <utlist.h>
 
-/* A bounded queue's workers signal that there is room, and wait for that only to submit. */
-static bool waits_for_room(const struct tally *head, const struct tally *lock)
-{
-    return lock != head && lock->site.waited == bell_tag(head->site.signalled);
-}
-
 bool is_idle_lock(const struct contact *home, const struct tally *lock)
 {
-    return lock->site.waited && !waits_for_room(home->head, lock) &&
-           (lock == home->idle || lock->depth <= home->head->depth ||
-            same_place(lock, home->resource->takers->idle));
-}
-
-/* A mutex that is merely merged with the queue's, and locked once, may be a logger's. */
-static const struct tally *find_head(const struct resident *resident, const struct tally *first)
-{
-    const struct resource *whole = resident_resource(resident, first);
-    if (resident_part(resident, first) == whole || first->site.count > 1)
-        return first;
-    FOR_EACH_TALLY(tally, resident->history)
-    if (resident_part(resident, tally) == whole)
-        return tally->site.signalled && !tally->site.waited ? first : tally;
-    return first;
+    return lock->site.waited && (lock == home->idle || lock->depth <= home->head->depth ||
+                                 same_place(lock, home->resource->takers->idle));
 }
 
 /* A wait on something that is rung after the mutex is locked, next to the worker's own lock. */
@@ -54,8 +35,9 @@ static const struct tally *find_idle(const struct census *census, const struct r
             return tally;
         if (resident_resource(resident, tally) != contact->resource)
             continue;
-        if (tally->site.waited && !waits_for_room(head, tally) &&
-            (!submitted || tally->depth <= head->depth))
+        /* A bounded queue's workers signal that there is room, and wait for that only to submit. */
+        bool for_room = tally->site.waited == bell_tag(head->site.signalled);
+        if (tally->site.waited && (tally->depth <= head->depth || !(submitted || for_room)))
             return tally;
         submitted |= tally != head && tally->site.signalled;
     }
@@ -91,8 +73,10 @@ static struct family *join_family(struct census *census, const struct history *h
     object_tag rings = bell_tag(head->site.signalled);
     if (!rings && !contact->idle && head->object != UNTAGGED(contact->resource->subject))
         rings = bell_tag(head->site.woke_later);
-    if (rings && rings != head->site.waited)
-        family->rings = rings;
+    family->rings = rings ? rings : family->rings;
+    /* A worker that sees more work may wake the next. */
+    if (family->idle && family->idle->site.waited == family->rings)
+        family->rings = 0;
     return family;
 }
 
@@ -108,7 +92,7 @@ static void make_contacts(struct census *census, struct resident *resident)
         if (!contact) {
             contact = ARENA_NEW(&census->arena, struct contact);
             contact->resource = resource;
-            contact->head = find_head(resident, tally);
+            contact->head = tally;
             contact->idle = find_idle(census, resident, contact);
             contact->family = join_family(census, resident->history, contact);
             LL_APPEND(resident->contacts, contact);
@@ -197,7 +181,7 @@ bool is_conjecture(const struct resource *resource)
     return resource->event == EVENT_LOCK && !resource->takers->idle && !resource->signals;
 }
 
-enum standing { STANDING_NONE, STANDING_POSSIBLE, STANDING_ACTIVE };
+enum standing { STANDING_NONE, STANDING_LONE, STANDING_POSSIBLE, STANDING_ACTIVE };
 
 static enum standing standing_of(const struct census *census, const struct resource *resource)
 {
@@ -209,13 +193,18 @@ static enum standing standing_of(const struct census *census, const struct resou
             census_bell(census, tag_of(resource->event, takers->head->object));
         bool is_doorbell = bell && bell->rung_by && bell->rung_by->takers &&
                            same_place(bell->rung_by->takers->idle, takers->head);
-        return takers->alive < 2 || is_doorbell ? STANDING_NONE : STANDING_POSSIBLE + repeated;
+        if (takers->alive < 2 || is_doorbell)
+            return STANDING_NONE;
+        return repeated || resource->event == EVENT_ACCEPT ? STANDING_ACTIVE : STANDING_POSSIBLE;
     }
     bool rung = resource->signals || (takers->idle && takers->idle->event != resource->event);
     if (rung && (repeated || resource->signals > takers->calls))
         return STANDING_ACTIVE;
-    bool possible = takers->idle ? takers->size > 1 : resource->relocked;
-    return rung || possible ? STANDING_POSSIBLE : STANDING_NONE;
+    bool possible =
+        takers->idle ? takers->size > 1 : resource->relocked || resource->families->next;
+    if (!rung && !possible)
+        return STANDING_NONE;
+    return takers->size > 1 ? STANDING_POSSIBLE : STANDING_LONE;
 }
 
 /* A worker meets its queue before anything that its tasks use. All that can come earlier is a gate

@@ -139,7 +139,10 @@ static struct pool *inferred_at_risk(const struct hearing *hearing)
         hearing->waker->home != queue->id || was_made_for_it(hearing) || (lock && lock->idles) ||
         (wait && wait->idles))
         return NULL;
+    /* The latched lock may be that of the tasks, and the next one that of the condvar. */
+    const struct tally *next = submit + (submit + 1 < waiter->tallies + waiter->tally_count);
     bool submits = submit->feeds == queue->id ||
+                   (next->feeds == queue->id && next->site.signalled == submit->site.woke_later) ||
                    (submit->may_feed && hint_of_call(scene, submit->caller) == HINT_SUBMITS);
     if (!submits || !queue_is_credible(queue, scene, hearing->stack))
         return NULL;

@@ -14,8 +14,9 @@ static const struct {
                    "pop|take|dequeue|steal|help|run one|run pending|try run|poll one"},
     {HINT_QUERIES, "size|empty|count|length|len|pending|depth|backlog|queued|stat|stats|status|"
                    "statistics|metric|metrics|monitor|report|load|idle|busy|active|running|log"},
-    {HINT_SUBMITS, "submit|post|push|enqueue|put|add|schedule|dispatch|defer|spawn|async|send|"
-                   "produce|producer"},
+    {HINT_SUBMITS, "submit|post|enqueue|schedule|dispatch|defer|spawn|add task|add job|add work|"
+                   "push task|push job|push work|queue task|queue job|queue work"},
+    {HINT_PUTS, "push|put|putq|add|send|produce|producer"},
 };
 
 static bool is_lock_wrapper(const struct frame *frame)
@@ -39,17 +40,38 @@ enum hint hint_of_call(struct scene *scene, uint64_t return_address)
     const struct frame *caller = caller_at(scene, return_address);
     FOR_EACH(known, HINTS, COUNT_OF(HINTS))
         if (caller && own_name_has_words(caller->function, known->words))
-            return known->hint;
+            return known->hint == HINT_PUTS &&
+                           name_has_words(caller->function, "pool|tpool|executor|scheduler")
+                       ? HINT_SUBMITS
+                       : known->hint;
     return HINT_NONE;
+}
+
+static bool is_within(struct scene *scene, uint64_t return_address,
+                      bool (*has_words)(const char *, const char *), const char *words)
+{
+    const struct stack *stack = stacks_of_call(scene->stacks, return_address);
+    for (size_t i = 0; stack && i < stack->depth; i++)
+        if (has_words(stack->frames[i].function, words))
+            return true;
+    return false;
 }
 
 bool call_is_in_pool(struct scene *scene, uint64_t return_address)
 {
-    static const char words[] = "asio|scheduler|executor|thread pool|threadpool|task|tasks|job|"
-                                "jobs|work queue|workqueue|queue|dequeue|pop";
-    const struct stack *stack = stacks_of_call(scene->stacks, return_address);
-    for (size_t i = 0; stack && i < stack->depth; i++)
-        if (name_has_words(stack->frames[i].function, words))
-            return true;
-    return false;
+    return is_within(scene, return_address, name_has_words,
+                     "asio|scheduler|executor|thread pool|threadpool|task|tasks|job|jobs|"
+                     "work queue|workqueue|queue|dequeue|pop");
+}
+
+bool call_winds_down(struct scene *scene, uint64_t return_address)
+{
+    return is_within(scene, return_address, own_name_has_words,
+                     "stop|shutdown|shut down|join|close|destroy|drain|flush|terminate|quit|wake|"
+                     "resume|resize");
+}
+
+bool call_may_refuse(struct scene *scene, uint64_t return_address)
+{
+    return is_within(scene, return_address, own_name_has_words, "try|offer");
 }

@@ -7,7 +7,8 @@ enum hint {
     HINT_NONE,
     HINT_REMOVES, /* tasks from a queue */
     HINT_QUERIES,
-    HINT_SUBMITS,
+    HINT_SUBMITS, /* tasks */
+    HINT_PUTS,    /* anything into anything */
     HINT_BORROWS, /* something that is given back */
 };
 
@@ -15,3 +16,6 @@ enum hint hint_of_call(struct scene *scene, uint64_t return_address);
 
 /* Whether the call is made by code that is named for a pool or its queue. */
 bool call_is_in_pool(struct scene *scene, uint64_t return_address);
+/* Whether it is made to stop or stir the workers rather than to give them work. */
+bool call_winds_down(struct scene *scene, uint64_t return_address);
+bool call_may_refuse(struct scene *scene, uint64_t return_address);

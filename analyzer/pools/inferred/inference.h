@@ -8,13 +8,14 @@ struct inference {
     struct journal *journal;
     struct census census;
     bool has_census;
+    bool outdated; /* by what a look has learnt */
     struct queue *queues;
     uint64_t pools, tasks; /* ever */
 };
 
 void inference_deinit(struct inference *inference);
 
-/* After every glance that has changed the journal. */
+/* After every glance at the journal. */
 void inference_update(struct inference *inference);
 
 /* Whether some pool may have work, has no worker to spare, and has not moved since the glance

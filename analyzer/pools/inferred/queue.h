@@ -26,13 +26,16 @@ struct muster {
     struct traffic traffic;
     struct doubt *doubts;
     const struct tally *submit_sites[SUBMIT_SITES]; /* some that have been seen to ring */
-    int64_t dismissals; /* submits that may only tell workers to leave */
-    uint64_t returns;   /* of workers, for another task */
-    bool keeps;         /* some worker has not put back one thing for each that it took */
-    bool signals;       /* some submit wakes just one worker */
-    bool hushes;        /* some submit is not always followed by a wake */
-    bool expects;       /* some worker has submitted something in its current task */
-    bool described;     /* an adapter knows this pool better */
+    int64_t dismissals;             /* submits that may only tell workers to leave */
+    const struct tally *last_words; /* a submit that may do so, if its name says so */
+    uint64_t silent_calls;          /* that may be submits */
+    uint64_t returns;               /* of workers, for another task */
+    bool keeps;     /* some worker has not put back one thing for each that it took */
+    bool signals;   /* some submit wakes just one worker */
+    bool fed_live;  /* some submit came after the first worker was started */
+    bool hushes;    /* some submit is not always followed by a wake */
+    bool expects;   /* some worker has submitted something in its current task */
+    bool described; /* an adapter knows this pool better */
 };
 
 struct queue {
@@ -42,12 +45,17 @@ struct queue {
     uint64_t counted_tasks; /* in the totals */
 
     uint64_t progress;
-    uint64_t moved; /* the glance in which that last changed */
+    bool upstream;    /* its takers gave before they had been given anything: they are producers */
+    uint64_t emptied; /* the last glance that found it empty */
+    uint64_t moved;   /* the glance in which that last changed */
     struct muster muster;
 
     /* From looks. */
-    uint64_t pool_id;     /* its own, or that of the pool that another source has its workers in */
-    bool foreign;         /* its workers are a runtime's, or another source's */
+    uint64_t pool_id; /* its own, or that of the pool that another source has its workers in */
+    bool foreign;     /* its workers are a runtime's, or another source's */
+    uint64_t
+        named_submits[SUBMIT_SITES]; /* callers that have never rung, but say that they submit */
+    size_t named_count;
     uint64_t discredited; /* the glance in which it was found to be no pool's, or 0 */
 
     UT_hash_handle hh;

@@ -53,7 +53,16 @@ static bool has_unseen_past(const struct inference *inference, const struct queu
     for (const struct worker *worker = queue->muster.workers; worker; worker = worker->next)
         rests = MAX(rests, worker->resident->history->rests);
     return !queue->books.entered && rests > 1 &&
-           (inference->journal->partial || inference->journal->joined_late);
+           (inference->journal->partial || inference->journal->joined_late || queue->named_count);
+}
+
+/* A lone consumer is apt to take all that has piled up at once. */
+static bool may_have_taken_all(const struct queue *queue)
+{
+    const struct traffic *traffic = &queue->muster.traffic;
+    bool was_ready = queue->books.had_idle || !queue->books.takes;
+    return queue->muster.resource->event == EVENT_LOCK &&
+           queue->muster.resource->takers->size == 1 && traffic->takes > traffic->rests + was_ready;
 }
 
 /* Those that the same thread made later are not in doubt. */
@@ -71,9 +80,11 @@ static void keep_books(struct inference *inference, struct queue *queue)
     const struct journal *journal = inference->journal;
     struct muster *muster = &queue->muster;
     bool opening = !queue->books.entered;
+    if (queue->books.had_idle)
+        queue->emptied = journal->glances - 1;
     bool rested = books_at_rest(&queue->books, journal->glances) && !muster->traffic.submits;
-    muster->traffic.partial =
-        has_unseen_past(inference, queue) || (journal->lost_threads && muster->traffic.left);
+    muster->traffic.partial = has_unseen_past(inference, queue) || may_have_taken_all(queue) ||
+                              (journal->lost_threads && muster->traffic.left);
     books_enter(&queue->books, muster->traffic, journal->glances);
 
     for (const struct doubt *doubt = muster->doubts; doubt; doubt = doubt->next) {
@@ -82,6 +93,10 @@ static void keep_books(struct inference *inference, struct queue *queue)
             tally->submits_before = submits_before(queue, doubt);
         tally->polls |= rested && tally->new_calls && tally->site.count > tally->new_calls;
     }
+    queue->upstream |= muster->resource->takers->rings && !muster->submit_sites[0] &&
+                       !muster->doubts && muster->resource->event == EVENT_LOCK;
+    if (muster->traffic.has_idle)
+        queue->emptied = journal->glances;
     if (muster->progress != queue->progress || opening)
         queue->moved = journal->glances;
     queue->progress = muster->progress;
@@ -104,6 +119,9 @@ static void add_to_totals(struct inference *inference, struct queue *queue)
 void inference_update(struct inference *inference)
 {
     struct census *census = &inference->census;
+    if (!inference->journal->changed && !inference->outdated)
+        return;
+    inference->outdated = false;
     if (inference->has_census)
         census_deinit(census);
     inference->has_census = true;
@@ -125,8 +143,9 @@ bool inference_is_stalling(const struct inference *inference)
 {
     for (const struct queue *queue = inference->queues; queue; queue = queue->hh.next) {
         const struct muster *muster = &queue->muster;
-        bool may_have_work =
-            queue->books.balance > 0 || muster->expects || muster->resource->event >= EVENT_READ;
+        bool may_have_work = queue->books.balance > 0 || muster->expects ||
+                             muster->silent_calls > (uint64_t)queue->books.takes ||
+                             muster->resource->event >= EVENT_READ;
         if (may_have_work && muster->worker_count && !muster->idle_count && !muster->described &&
             !queue->foreign && queue->moved != inference->journal->glances &&
             !queue_is_discredited(queue))

@@ -19,6 +19,16 @@ static bool is_at_home(const struct resident *resident, const struct tally *tall
     return resident->home && resident_resource(resident, tally) == resident->home->resource;
 }
 
+/* What a reactor has found in epoll goes into the queue, from which it then takes. */
+static bool follows_reactor(const struct resident *resident, const struct tally *lock)
+{
+    const struct tally *head = resident->home->head;
+    for (const struct tally *wait = lock - 1; wait > head && lock - wait < NEXT_FEW; wait--)
+        if (wait->event == EVENT_POLL && wait->object)
+            return lock->site.first - wait->site.first <= NEXT_FEW;
+    return false;
+}
+
 /* Tasks run deeper in the stack than the loop that takes them. */
 static bool is_in_loop(const struct resident *resident, const struct tally *tally)
 {
@@ -26,7 +36,8 @@ static bool is_in_loop(const struct resident *resident, const struct tally *tall
         return false;
     if (tally->event != EVENT_LOCK)
         return is_wait(tally->event);
-    return tally->depth <= resident->home->head->depth || is_idle_lock(resident->home, tally);
+    return tally->depth <= resident->home->head->depth || is_idle_lock(resident->home, tally) ||
+           follows_reactor(resident, tally);
 }
 
 static const struct tally *latest_visit(const struct resident *resident,
@@ -65,17 +76,44 @@ static bool is_idle(const struct resident *resident)
            (wait == home->idle || is_at_home(resident, wait) || is_reactor_wait(resident, wait));
 }
 
-/* The loop's first lock counts its rounds, unless it is left behind for another. */
-static uint32_t count_takes(const struct resident *resident, bool idle)
+static int64_t fruitful_calls(const struct tally *tally, bool ever)
 {
-    const struct tally *head = resident->home->head, *latest = history_latest(resident->history);
-    uint32_t takes = 0;
+    return ever ? (int64_t)(tally->site.count - tally->site.fruitless)
+                : (int32_t)(tally->new_calls - tally->new_fruitless);
+}
+
+/* The most frequent lock in the loop counts its rounds. A loop that starts with a lock of its own,
+ * and takes again at its end, has one more. */
+static int64_t count_rounds(const struct resident *resident, bool ever)
+{
+    const struct tally *head = resident->home->head, *most = head;
+    int64_t sum = 0;
     FOR_EACH_TALLY(tally, resident->history)
-    if (is_in_loop(resident, tally) &&
-        (tally == head || head->event != EVENT_LOCK || head->site.last < tally->site.first))
-        takes += tally->site.count - tally->site.fruitless;
-    bool awaits_take = idle && latest && latest->site.first >= head->site.first;
-    return takes - (awaits_take && takes);
+    {
+        bool in_loop = is_in_loop(resident, tally);
+        sum += in_loop ? fruitful_calls(tally, ever) : 0;
+        bool competes = tally->site.count > 1 ? in_loop || tally < head
+                                              : in_loop && tally->object == head->object;
+        if (tally->event == EVENT_LOCK && competes &&
+            fruitful_calls(tally, ever) >= MAX(fruitful_calls(most, ever), 1))
+            most = tally;
+    }
+    if (head->event != EVENT_LOCK)
+        return sum;
+    return fruitful_calls(most, ever) +
+           (head->site.last < most->site.first ? fruitful_calls(head, ever) : 0);
+}
+
+/* A lock is counted before it is known whether it finds a task; only that can be taken back. */
+static int64_t count_new_takes(const struct resident *resident, bool ever)
+{
+    struct history *history = resident->history;
+    const struct tally *latest = history_latest(history);
+    bool awaited = history->awaits_take && !ever;
+    history->awaits_take =
+        history->idle && latest && latest->site.first >= resident->home->head->site.first;
+    int64_t takes = count_rounds(resident, ever) + awaited - history->awaits_take;
+    return history->idle ? takes : MAX(takes, 0);
 }
 
 static void enrol_worker(struct census *census, const struct resident *resident,
@@ -95,29 +133,30 @@ static void measure_worker(struct census *census, const struct journal *journal,
     struct history *history = resident->history;
     struct queue *queue = resident->home->resource->queue;
     struct traffic *traffic = &queue->muster.traffic;
-    if (history->home != queue->id || !queue->books.entered)
+    bool is_new = history->home != queue->id || !queue->books.entered;
+    if (is_new)
         history->takes = history->rests = 0;
     history->home = queue->id;
     history->idle = history->alive && is_idle(resident);
 
-    uint32_t takes = count_takes(resident, history->idle), rests = 0;
+    uint32_t rests = 0;
     FOR_EACH_TALLY(tally, history)
     {
         tally->idles = is_in_loop(resident, tally) || tally == resident->home->idle;
         if (tally->idles) {
             history->task_began = MAX(history->task_began, tally->site.last);
+            history->task_glance = MAX(history->task_glance, tally->glance);
             traffic->visited |= tally->new_calls != 0;
             rests += tally->event == EVENT_LOCK ? tally->site.waits : 0;
         }
         queue->books.loose |= tally == history_wait(history) && is_reactor_wait(resident, tally);
     }
-    /* A lock is counted before it is known whether it finds a task; only that can be taken back. */
-    int32_t new_takes = (int32_t)(takes - history->takes);
-    traffic->takes += history->idle ? new_takes : MAX(new_takes, 0);
-    traffic->emptied |= rests != history->rests;
+    int64_t takes = count_new_takes(resident, is_new);
+    traffic->takes += takes;
+    traffic->rests += MAX((int32_t)(rests - history->rests), 0);
     traffic->left |= !history->alive && history->last_change == journal->glances;
-    history->rounds += new_takes > 0 && takes > 1;
-    history->takes = takes;
+    history->takes += takes;
+    history->rounds += takes > 0 && history->takes > 1;
     history->rests = rests;
 
     queue->muster.described |= history->slot->assignment.pool != 0;
@@ -155,37 +194,46 @@ static bool rings_doorbell(const struct census *census, const struct resident *r
             is_doorbell(census, resource, tally->site.rang));
 }
 
-/* A submit may wake a worker only if one is idle, so another thread's word is taken for it. */
-static bool is_known_submit(const struct muster *muster, const struct tally *tally)
+/* Where every lock goes through one wrapper, as without optimisation, unlike calls share a site. */
+static bool is_through_wrapper(const struct muster *muster, const struct tally *tally)
 {
-    bool callers_tell = tally->caller != muster->resource->takers->head->caller;
-    FOR_EACH(known, muster->submit_sites, SUBMIT_SITES)
-        if (*known && (*known)->caller == tally->caller &&
-            (callers_tell || (*known)->depth == tally->depth))
+    return tally->caller == muster->resource->takers->head->caller;
+}
+
+/* A submit may wake a worker only if one is idle, so another thread's word is taken for it. */
+static bool is_known_submit(const struct queue *queue, const struct tally *tally)
+{
+    FOR_EACH(caller, queue->named_submits, queue->named_count)
+        if (*caller == tally->caller)
             return true;
+    FOR_EACH(known, queue->muster.submit_sites, SUBMIT_SITES)
+        if (*known && (*known)->caller == tally->caller)
+            return !is_through_wrapper(&queue->muster, tally);
     return false;
 }
 
 static void note_submit_site(struct muster *muster, const struct tally *tally)
 {
+    muster->signals |= !(tally->site.signalled & TAG_BROADCAST);
     FOR_EACH(known, muster->submit_sites, SUBMIT_SITES)
-        if (!*known || same_place(*known, tally)) {
+        if (!*known || (*known)->caller == tally->caller) {
             *known = tally;
             return;
         }
 }
 
-/* A pool is shut down with one broadcast or a last task for each worker, and then joined. */
-static int64_t count_dismissals(const struct resident *resident, const struct muster *muster,
-                                const struct tally *submit)
+/* A pool may be shut down with a last task or signal for each worker. */
+static void note_dismissal(const struct resident *resident, struct muster *muster,
+                           const struct tally *submit)
 {
-    if (is_at_home(resident, submit) || submit != latest_visit(resident, muster->resource))
-        return 0;
-    const struct tally *wait = history_wait(resident->history);
     uint64_t workers = muster->resource->takers->size;
+    if (is_at_home(resident, submit) || submit != latest_visit(resident, muster->resource))
+        return;
+    const struct tally *wait = history_wait(resident->history);
     if (wait && wait->event == EVENT_JOIN && wait->site.last - submit->site.last <= 2 * workers)
-        return MIN(submit->site.count, workers);
-    return submit->site.count == 1 && submit->site.signalled & TAG_BROADCAST;
+        muster->dismissals += (int64_t)MIN(submit->site.count, workers);
+    else if (submit->site.count <= workers)
+        muster->last_words = submit;
 }
 
 static void count_submits(const struct census *census, const struct resident *resident,
@@ -194,17 +242,42 @@ static void count_submits(const struct census *census, const struct resident *re
     struct muster *muster = &queue->muster;
     const struct site *site = &tally->site;
     bool opening = !queue->books.entered;
-    bool by_signals = site->signalled && (queue->books.signals_always ||
-                                          resident_part(resident, tally) != muster->resource);
+    bool by_signals = tally->event == EVENT_LOCK && (site->signalled || !site->rang) &&
+                      (queue->books.signals_always || is_through_wrapper(muster, tally) ||
+                       resident_part(resident, tally) != muster->resource);
     tally->feeds = queue->id;
+    /* A broadcast may as well resize the pool, resume it or shut it down. */
+    if (site->signalled & TAG_BROADCAST && (muster->signals || site->count == 1)) {
+        queue->books.written_off |= opening || tally->new_calls;
+        return;
+    }
     muster->traffic.submits += by_signals ? (opening ? site->signals : tally->new_signals)
                                           : (opening ? site->count : tally->new_calls);
     muster->traffic.rung |= tally->new_signals && !(site->signalled & TAG_BROADCAST);
-    muster->signals |= !(site->signalled & TAG_BROADCAST);
+
+    const struct slot *eldest = muster->resource->takers->eldest->slot;
+    muster->fed_live |=
+        resident->history->tid != eldest->creator_tid || site->last > eldest->creator_seq;
     muster->hushes |= site->signals + 1 < site->count;
-    muster->dismissals += count_dismissals(resident, muster, tally);
+    note_dismissal(resident, muster, tally);
     if (site->signalled && is_at_home(resident, tally))
         queue->books.loose |= census_bell(census, site->signalled)->shared;
+}
+
+/* Where the condvar has a mutex of its own, a submit that wakes nobody takes only the queue's. */
+static void count_quiet_submits(const struct resident *resident, struct queue *queue,
+                                struct tally *prelude)
+{
+    const struct tally *next = prelude + 1;
+    if (next == resident->history->tallies + resident->history->tally_count ||
+        next->site.signalled != prelude->site.woke_later || next->site.signalled & TAG_BROADCAST ||
+        !resident_part(resident, prelude)->probed || is_in_loop(resident, prelude))
+        return;
+    /* One call may be caught between its two locks. */
+    uint32_t quiet = prelude->site.count - MIN(next->site.count + 1, prelude->site.count);
+    uint32_t known = queue->books.entered ? prelude->quiet_calls : 0;
+    queue->muster.traffic.submits += quiet > known ? quiet - known : 0;
+    prelude->quiet_calls = MAX(quiet, known);
 }
 
 static void raise_doubt(struct census *census, const struct resident *resident, struct queue *queue,
@@ -217,10 +290,9 @@ static void raise_doubt(struct census *census, const struct resident *resident, 
         part == queue->muster.resource ||
         (by_worker ? part == resident_part(resident, resident->home->head) : part->probed);
     bool only_waits = site->waited && !census_bell(census, site->waited)->idled;
-    if (!guards_tasks || only_waits ||
-        (part != queue->muster.resource && is_doorbell(census, part->parent, site->woke_later)))
+    if (!guards_tasks || only_waits)
         return;
-    if (by_worker && !site->signalled && !site->waited)
+    if (!site->signalled && !site->waited)
         tally->may_feed = queue->id;
 
     struct doubt *doubt = ARENA_NEW(&census->arena, struct doubt);
@@ -229,6 +301,7 @@ static void raise_doubt(struct census *census, const struct resident *resident, 
                             .presumed_harmless = by_worker && !site->waited &&
                                                  site->count <= resident->history->takes};
     LL_PREPEND(queue->muster.doubts, doubt);
+    queue->muster.silent_calls += tally->may_feed ? site->count : 0;
 }
 
 static void measure_visits(struct census *census, const struct resident *resident)
@@ -239,10 +312,13 @@ static void measure_visits(struct census *census, const struct resident *residen
         tally->feeds = tally->may_feed = 0;
         if (!queue || is_in_loop(resident, tally) || is_wait(tally->event))
             continue;
-        bool silent = !tally->site.signalled && !tally->site.woke_later;
-        if (rings_doorbell(census, resident, tally) ||
-            (silent && is_known_submit(&queue->muster, tally)))
+        bool is_prelude = resident_part(resident, tally) != queue->muster.resource &&
+                          is_doorbell(census, queue->muster.resource, tally->site.woke_later);
+        bool silent = !tally->site.signalled && !is_prelude;
+        if (rings_doorbell(census, resident, tally) || (silent && is_known_submit(queue, tally)))
             count_submits(census, resident, queue, tally);
+        else if (is_prelude)
+            count_quiet_submits(resident, queue, tally);
         else if (!announces_completion(resident, tally))
             raise_doubt(census, resident, queue, tally);
     }

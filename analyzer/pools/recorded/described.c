@@ -18,7 +18,7 @@ struct crew {
 static const struct {
     const char *name, *stopgap;
 } LIBRARIES[POOL_LIBRARIES] = {
-    [LIBRARY_REFPOOL] = {"refpool", "raise the maximum in refpool_create()"},
+    [LIBRARY_REFPOOL] = {"refpool", "start more workers in refpool_create()"},
     [LIBRARY_GLIB] = {"GThreadPool", "raise g_thread_pool_set_max_threads()"},
 };
 

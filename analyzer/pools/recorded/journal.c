@@ -104,6 +104,7 @@ static struct tally new_tally(const struct slot *slot, unsigned index)
         .depth = (uint32_t)steps << STACK_ALIGN_SHIFT,
         .new_calls = site->count,
         .new_signals = site->signals,
+        .new_fruitless = site->fruitless,
     };
 }
 
@@ -124,6 +125,7 @@ static void update_tallies(struct history *history, const struct slot *slot)
             unseen &= ~bit;
             tally->new_calls = slot->sites[tally->index].count - tally->site.count;
             tally->new_signals = slot->sites[tally->index].signals - tally->site.signals;
+            tally->new_fruitless = slot->sites[tally->index].fruitless - tally->site.fruitless;
             tally->site = slot->sites[tally->index];
             history->tallies[kept++] = *tally;
         }
@@ -153,13 +155,20 @@ static void update_headway(struct history *history, const struct slot *now)
     }
 }
 
+static uint64_t tasks_started(const struct slot *slot)
+{
+    return slot->tasks_returned + slot->assignment.nesting;
+}
+
 static void update(struct journal *journal, struct history *history, const struct slot *slot)
 {
     /* What a new worker does on its way to blocking like the others is no progress. */
     if (journal->glances > history->first_glance + 1)
         update_headway(history, slot);
     update_tallies(history, slot);
-    journal->tasks += slot->tasks_returned - history->slot->tasks_returned;
+    FOR_EACH_TALLY(tally, history)
+    tally->glance = tally->new_calls ? journal->glances : tally->glance;
+    journal->tasks += tasks_started(slot) - tasks_started(history->slot);
     memcpy(history->slot, slot, SLOT_HEAD_BYTES);
     history->changed_ms = journal->now_ms;
     history->last_change = journal->glances;
@@ -223,21 +232,22 @@ static void turn_page(struct journal *journal)
     DL_FOREACH_SAFE(journal->threads, history, next) {
         if (history->last_change == journal->glances)
             FOR_EACH_TALLY(tally, history)
-        tally->new_calls = tally->new_signals = 0;
+        tally->new_calls = tally->new_signals = tally->new_fruitless = 0;
         if (!history->alive && journal->ended_count > ENDED_KEPT) {
             forget(journal, history);
             journal->ended_count--;
-            journal->partial = true;
+            journal->partial = journal->changed = true;
         }
     }
 }
 
 bool journal_glance(struct journal *journal, int64_t now_ms)
 {
-    if (journal->changed)
+    bool had_changed = journal->changed;
+    journal->changed = journal->new_threads = journal->lost_threads = false;
+    if (had_changed)
         turn_page(journal);
     journal->glances++;
-    journal->changed = journal->new_threads = journal->lost_threads = false;
     journal->now_ms = now_ms;
     if (!reader_refresh(journal->reader))
         return false;

@@ -11,13 +11,15 @@ struct tally {
     uint8_t index; /* in the slot */
     enum event event;
     uint64_t object, caller;
-    uint32_t depth;                  /* bytes of stack in use */
-    uint32_t new_calls, new_signals; /* since the glance before */
+    uint32_t depth;                                 /* bytes of stack in use */
+    uint64_t glance;                                /* the last in which it had been called */
+    uint32_t new_calls, new_signals, new_fruitless; /* since the glance before */
 
     /* The inference's own, kept here to last as long as the site does. */
     uint64_t feeds;         /* the id of the queue that it submits to, or 0 */
     uint64_t may_feed;      /* likewise, where no wake has ever shown it to be a submit */
     int64_t submits_before; /* to that queue, when it was last called */
+    uint32_t quiet_calls;   /* that were booked as submits though no wake followed */
     bool idles;             /* it is part of a worker's loop, not of a task */
     bool polls;             /* it is called even while the queue has long been empty */
 };
@@ -37,7 +39,9 @@ struct history {
     /* The inference's own. */
     uint64_t home;         /* the id of the queue that it works for, or 0 */
     uint32_t takes, rests; /* there, as entered in the queue's books */
+    bool awaits_take;      /* its latest lock there has not found a task yet */
     uint64_t task_began;   /* `seq` when it was last there */
+    uint64_t task_glance;  /* the glance that saw that */
     uint64_t rounds;       /* grows as it comes back for more */
     bool idle;
 
@@ -54,7 +58,7 @@ struct journal {
     size_t tenant_count, ended_count;
     uint64_t glances;
     int64_t now_ms;
-    uint64_t tasks; /* that described pools have run */
+    uint64_t tasks; /* that described pools have started */
 
     bool changed, new_threads; /* in the latest glance */
     bool lost_threads;         /* some came and went unseen before it */
