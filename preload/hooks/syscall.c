@@ -36,6 +36,13 @@ INLINE enum outcome futex_outcome(struct slot *slot, long result, long expected)
     return outcome_by_errno(served);
 }
 
+INLINE bool is_wake(int operation)
+{
+    return operation == FUTEX_WAKE || operation == FUTEX_WAKE_BITSET ||
+           operation == FUTEX_WAKE_OP || operation == FUTEX_REQUEUE ||
+           operation == FUTEX_CMP_REQUEUE;
+}
+
 /* Programs probe for seccomp with calls that must fail: with no filter, or with senseless flags. */
 static void note_seccomp(unsigned operation, unsigned flags, long filter)
 {
@@ -61,8 +68,10 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
         WAIT_IN(pass_on(number, a, b, c, d, e, f), EVENT_FUTEX_WAIT, a, d != 0,
                 futex_outcome(slot, result, c));
     }
-    if ((operation == FUTEX_WAKE || operation == FUTEX_WAKE_BITSET) && self)
+    if (is_wake(operation) && self)
         note_ring(self, EVENT_FUTEX_WAIT, a);
+    if (operation == FUTEX_WAKE_OP && self)
+        note_ring(self, EVENT_FUTEX_WAIT, e); /* it wakes a second futex too */
     if (UNLIKELY(number == SYS_seccomp))
         note_seccomp(a, b, c);
     if (UNLIKELY(number == SYS_prctl))
