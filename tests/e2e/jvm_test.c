@@ -57,6 +57,7 @@ HEALTHY(jvm, cached, 3)
 HEALTHY(jvm, download, 2)
 HEALTHY(jvm, not_due, 2)
 HEALTHY(jvm, fork, 3)
+HEALTHY(jvm, stream, 2)
 HEALTHY(jvm, fork_managed, 2)
 
 /* The deadlock is found, and the JVM lives on with nothing printed. */

@@ -136,7 +136,9 @@ static void enlist(struct executors *executors, struct hotspot *vm, struct snaps
     struct pool *pool = pool_of(executors, vm, snapshot, executor, java);
     enum activity waiting = in_task ? ACTIVITY_BLOCKED : ACTIVITY_IDLE;
     pool_add_worker(pool, java->thread, is_waiting(java) ? waiting : ACTIVITY_RUNNING);
-    pool->progress += object_number(worker, "completedTasks");
+    /* One task of a parallel stream is many elements, and their ends leave no trace. */
+    pool->progress +=
+        forks ? java->thread->kernel.wakeups : (uint64_t)object_number(worker, "completedTasks");
 }
 
 bool executors_read(struct executors *executors, struct hotspot *vm, struct snapshot *snapshot)

@@ -10,7 +10,9 @@ import java.util.Collections;
 import java.util.List;
 import java.util.concurrent.*;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.locks.LockSupport;
 import java.util.concurrent.locks.ReentrantLock;
+import java.util.stream.IntStream;
 
 public class Shapes {
     interface Job {
@@ -219,7 +221,8 @@ public class Shapes {
                                               new ArrayBlockingQueue<>(4 * workers));
             case "cached": return Executors.newCachedThreadPool();
             case "scheduled": case "not-due": return Executors.newScheduledThreadPool(workers);
-            case "fork": case "fork-sleep": case "fork-managed": return new ForkJoinPool(workers);
+            case "fork": case "fork-sleep": case "fork-managed": case "stream":
+                return new ForkJoinPool(workers);
             default: return Executors.newFixedThreadPool(workers);
         }
     }
@@ -262,9 +265,14 @@ public class Shapes {
             case "not-due": fill(Shapes::nap);
                 ((ScheduledExecutorService) pool).schedule(() -> 1, 1, TimeUnit.HOURS); break;
             case "fork": start(2, () -> { while (timeIsLeft()) fork(6); }); break;
+            case "stream":
+                start(1, () -> IntStream.range(0, 1000).parallel().forEach(element -> {
+                    if (timeIsLeft()) LockSupport.parkNanos(20_000_000);
+                }));
+                break;
             case "fork-managed":
                 start(3 * workers, () -> CompletableFuture.runAsync(() -> {
-                    while (timeIsLeft()) java.util.concurrent.locks.LockSupport.parkNanos(10_000_000);
+                    while (timeIsLeft()) LockSupport.parkNanos(10_000_000);
                 }, other).join());
                 break;
             default: throw new IllegalArgumentException("unknown shape " + shape);
