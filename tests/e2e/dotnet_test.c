@@ -1,8 +1,18 @@
 /* The .NET thread pool. */
 #include "runtimes_support.h"
 
+#include <stdlib.h>
+
 #define SHAPES "tests/programs/dotnet/Shapes.cs"
 #define HEARTBEAT .env = ARGS("HEARTBEAT=1")
+
+/* A runtime that is killed leaves its sockets there. */
+static void use_own_tmpdir(void)
+{
+    setenv("TMPDIR", scratch(""), true);
+}
+
+TestSuite(dotnet, .init = use_own_tmpdir);
 
 static const char *assembly(const char *name)
 {
@@ -83,11 +93,4 @@ Test(dotnet, an_idle_runtime_is_not_asked)
                                 .options = ARGS(STALL), .env = ARGS("DOTNET_EnableDiagnostics=0"));
     assert_healthy(check);
     assert_lacks(process_stderr(check), "DOTNET_EnableDiagnostics");
-}
-
-Test(dotnet, the_socket_is_found_in_any_tmpdir)
-{
-    struct process *host =
-        START(.argv = command_for("sleep", 2, false), .env = ARGS(textf("TMPDIR=%s", scratch(""))));
-    assert_frame(findings(follow_until(host, "starvation")), "Shapes.Nap");
 }

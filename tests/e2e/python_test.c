@@ -81,6 +81,15 @@ Test(python, attach_finds_running_tasks_that_wait_for_each_other)
     assert_frame(findings(follow_until(host, "deadlock")), "wait_for_neighbour");
 }
 
+Test(python, a_core_shows_the_guilty_line)
+{
+    struct process *host =
+        START(.argv = command_for("result", 2, false), .env = ARGS("MALLOC_ARENA_MAX=1"));
+    json_t *finding = diagnose_core_of(host);
+    assert_json_text(finding, "kind", "deadlock");
+    assert_frame_at(finding, SHAPES, "awaits a result");
+}
+
 Test(python, the_default_executor_of_asyncio_is_named)
 {
     struct process *host = START(.argv = command_for("default_executor", 1, false));

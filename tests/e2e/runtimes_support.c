@@ -22,11 +22,35 @@ const char *const *keep_args(const char *const *args)
     return kept;
 }
 
+static void remove_file(int status, void *path)
+{
+    (void)status;
+    unlink(path);
+}
+
+/* A JVM that is killed leaves its socket, which would be in the way of another user's. */
+static json_t *await_and_tidy_up(struct process *watcher, const char *kind)
+{
+    json_t *finding = await_finding(watcher, kind);
+    on_exit(remove_file,
+            (void *)textf("/tmp/.java_pid%lld", json_integer_value(json_at(finding, "pid"))));
+    return finding;
+}
+
 struct process *follow_until(struct process *host, const char *kind)
 {
     struct process *attach = start_attach(host->pid, ARGS(STALL, "follow"));
-    await_finding(attach, kind);
+    await_and_tidy_up(attach, kind);
     return attach;
+}
+
+json_t *diagnose_core_of(struct process *host)
+{
+    const char *gcore = program("gcore"), *json = scratch("core.json");
+    process_kill(follow_until(host, "deadlock"));
+    assert_status(RUN(.argv = ARGS(gcore, "-o", scratch("core"), textf("%d", host->pid))), 0);
+    assert_status(POOLWATCH("report", "--json", json, scratch(textf("core.%d", host->pid))), 66);
+    return json_array_get(json_lines(json), 0);
 }
 
 const char *thread_names(const struct process *host)
@@ -46,7 +70,7 @@ const char *thread_names(const struct process *host)
 
 static void assert_reports(struct process *watcher, const struct shape *shape)
 {
-    json_t *finding = await_finding(watcher, shape->kind);
+    json_t *finding = await_and_tidy_up(watcher, shape->kind);
     if (strcmp(shape->kind, "deadlock") != 0)
         assert_lacks(json_describe(findings(watcher)), "\"deadlock\"");
     if (shape->workers)

@@ -49,5 +49,7 @@ const char *const *keep_args(const char *const *args);
 
 /* Starts `attach --follow`, and returns it once it has reported `kind`. */
 struct process *follow_until(struct process *host, const char *kind);
+/* What `poolwatch report` finds in a core of the host, once `attach` has seen it deadlock. */
+json_t *diagnose_core_of(struct process *host);
 /* The names of its threads, one to a line. */
 const char *thread_names(const struct process *host);

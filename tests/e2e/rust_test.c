@@ -40,6 +40,15 @@ HEALTHY(rust, tokio_one_busy, 3)
 HEALTHY(rust, threadpool_full, 3)
 HEALTHY(rust, threadpool_idle, 3)
 
+Test(rust, a_core_shows_the_queue_of_rayon)
+{
+    struct process *host =
+        START(.argv = command_for("rayon_recv", 2, false), .env = ARGS("MALLOC_ARENA_MAX=1"));
+    json_t *finding = diagnose_core_of(host);
+    assert_json_int(finding, "pool.queued", 2);
+    assert_frame_at(finding, SHAPES, "// receives");
+}
+
 static struct process *start_stripped(const char *shape)
 {
     const char *copy = scratch("stripped");

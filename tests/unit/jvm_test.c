@@ -27,7 +27,13 @@ static const char DUMP[] =
     "\n"
     "\"rival\" #14 prio=5 os_prio=0 tid=0x00007f3e nid=0x2c waiting for monitor entry\n"
     "\tat shop.Orders.audit(Orders.java:22)\n"
-    "\t- waiting to lock <0x000000070ff0> (a java.lang.Object)\n";
+    "\t- waiting to lock <0x000000070ff0> (a java.lang.Object)\n"
+    "\n"
+    "\"ForkJoinPool-1-worker-1\" #21 [45] daemon prio=5 os_prio=0 tid=0x00007f3f  [0x00007f01]\n"
+    "   Carrying virtual thread #20\n"
+    "\tat jdk.internal.vm.Continuation.run(java.base@25/Continuation.java:251)\n"
+    "   Mounted virtual thread #20\n"
+    "\tat shop.Orders.ship(Orders.java:40)\n";
 
 static struct arena arena;
 
@@ -61,6 +67,12 @@ Test(jvm, a_dump_gives_frames_with_their_lines)
     cr_assert_str_eq(stack_culprit(stack)->function, "shop.Orders.price");
     cr_assert_str_eq(stack_culprit(stack)->file, "Orders.java");
     cr_assert_eq(stack_culprit(stack)->line, 16);
+}
+
+Test(jvm, a_carrier_shows_the_frames_of_its_virtual_thread)
+{
+    cr_assert_eq(dumped(45)->stack.depth, 1);
+    cr_assert_str_eq(dumped(45)->stack.frames->function, "shop.Orders.ship");
 }
 
 Test(jvm, a_name_cannot_pass_for_another_thread)
@@ -115,4 +127,5 @@ Test(jvm, a_damaged_heap_is_survived)
                                               fixture("jvm_shapes"), "Shapes", "join", "3"));
     await_output(host, "started");
     assert_survives_damage(&jvm_source, host, 3);
+    unlink(textf("/tmp/.java_pid%d", host->pid));
 }

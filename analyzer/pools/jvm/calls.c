@@ -5,6 +5,8 @@
 const struct blocking_call JAVA_CALLS[] = {
     {CONCURRENT "@(FutureTask.run*|ForkJoinTask.doExec|ThreadPoolExecutor.@(runWorker|getTask))",
      WAIT_NONE, NULL},
+    {"jdk.internal.vm.Continuation.run", WAIT_FUTEX,
+     "do not block a virtual thread inside synchronized or under native code, which pins it"},
     {CONCURRENT "CompletableFuture.@(join|get)", WAIT_RESULT,
      "chain with thenCompose or thenApply instead of waiting, or give the subtask another "
      "executor"},

@@ -106,12 +106,17 @@ static void end_thread(struct parser *parser)
 }
 
 /* "main" #1 prio=5 os_prio=0 tid=0x00007f3c nid=0x2a1f waiting on condition. The name may hold
- * anything, so the line is read from its last quote. Since JDK 19 the id is decimal. */
+ * anything, so the line is read from its last quote. Since JDK 19 the id is decimal, and also
+ * stands in the first brackets, which is all that the carrier of a virtual thread has. */
 static void begin_thread(struct parser *parser, char *line)
 {
     char *quote = strrchr(line, '"');
-    const char *id = quote ? strstr(quote, " nid=") : NULL;
-    long tid = id ? strtol(id + strlen(" nid="), NULL, 0) : 0;
+    if (!quote)
+        return;
+    const char *id = strstr(quote, " nid="), *bracket = strchr(quote, '[');
+    long tid = id        ? strtol(id + strlen(" nid="), NULL, 0)
+               : bracket ? strtol(bracket + 1, NULL, 10)
+                         : 0;
     if (tid <= 0 || tid > INT_MAX)
         return;
     *quote = '\0';
@@ -131,6 +136,8 @@ static void parse_line(struct parser *parser, char *line)
         add_frame(parser, rest);
     } else if (parser->current && (rest = after(line, "\t- "))) {
         add_monitor(parser, rest);
+    } else if (parser->current && after(line, "   Mounted virtual thread")) {
+        parser->current->thread.stack.depth = 0; /* its frames follow those of its carrier */
     }
 }
 

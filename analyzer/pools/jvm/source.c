@@ -48,6 +48,10 @@ static enum reading read_pools(struct inquiry *inquiry, struct scene *scene, str
     } else if (jvm->readable) {
         executors_read(&jvm->executors, &jvm->vm, scene->snapshot);
     }
+    /* The launcher only waits for the JVM to end, and is nobody's victim. */
+    struct thread *launcher = snapshot_thread(scene->snapshot, target_inner_pid(scene->target));
+    if (launcher && target_find_mapping(scene->target, "libjli.so"))
+        launcher->wait.need = need_new(scene->snapshot, NEED_OUTSIDE);
     inquiry->timer_pending = jvm->executors.timer_pending;
     inquiry->task_waits = jvm->executors.task_waits;
     inquiry->lock_waiters = scene->asked ? executors_count_lock_waiters(&jvm->executors) : 0;
