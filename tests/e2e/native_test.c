@@ -117,7 +117,8 @@ Test(native, one_look_catches_workers_that_poll_in_two_places)
 
 Test(native, common_queues_are_read_by_their_shape)
 {
-    static const char *const kinds[] = {"function", "packaged", "pointer", "list", "linked"};
+    static const char *const kinds[] = {"function", "packaged", "pointer",
+                                        "stamped",  "list",     "linked"};
     FOR_EACH(kind, kinds, COUNT_OF(kinds))
         assert_json_int(diagnose("native_queues_stripped", *kind, "starvation", 3), "pool.queued",
                         100);
@@ -136,7 +137,7 @@ Test(native, waits_are_followed_into_such_queues)
 
 Test(native, other_containers_are_not_taken_for_the_queue)
 {
-    static const char *const decoys[] = {"deferred", "futures", "running"};
+    static const char *const decoys[] = {"deferred", "futures", "running", "shared"};
     FOR_EACH(decoy, decoys, COUNT_OF(decoys))
         diagnose("native_queues", *decoy, "suspect", 3);
     json_t *found = findings(attach_to("native_queues", "neighbour", FINDING));

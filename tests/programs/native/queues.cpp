@@ -1,13 +1,13 @@
 // Pools of three whose queues can be read by their shape, and objects that only look like them.
 //
-// function, packaged, pointer, list, linked   tasks sleep, with more in a queue of that kind
-// nested      tasks wait for the futures of their children
-// cycle       two pools wait for each other's futures
-// bounded     tasks wait for room in their own pool's queue
-// neighbour   nothing is queued, but just after the pool lies a starved one of another class
-// deferred    nothing is queued, but the pool keeps callbacks for later
-// futures     nothing is queued, but the pool keeps the futures of what it runs
-// running     nothing is queued, but the pool keeps a list of what it runs
+// function, packaged, pointer, stamped, list, linked   tasks sleep, with more in a queue of that
+// kind nested      tasks wait for the futures of their children cycle       two pools wait for each
+// other's futures bounded     tasks wait for room in their own pool's queue neighbour   nothing is
+// queued, but just after the pool lies a starved one of another class deferred    nothing is
+// queued, but the pool keeps callbacks for later futures     nothing is queued, but the pool keeps
+// the futures of what it runs running     nothing is queued, but the pool keeps a list of what it
+// runs
+// shared      nothing is queued, but the pool's object also holds the queue of another thread
 #include "fixture.h"
 
 #include <condition_variable>
@@ -35,6 +35,16 @@ struct JobPointer : std::unique_ptr<Job> {
     {
         get()->work();
     }
+};
+
+struct Stamped {
+    explicit Stamped(Callback work) : work(std::move(work)) {}
+    void operator()() const
+    {
+        work();
+    }
+    time_t queued_at = time(nullptr);
+    Callback work;
 };
 
 // As a C program would have it.
@@ -195,6 +205,8 @@ int main(int argc, char **argv)
         fill(new Packages, BACKLOG);
     if (mode_is("pointer"))
         fill(new Pool<std::deque<JobPointer>>, BACKLOG);
+    if (mode_is("stamped"))
+        fill(new Pool<std::deque<Stamped>>, BACKLOG);
     if (mode_is("list"))
         fill(new Pool<std::list<Callback>>, BACKLOG);
     if (mode_is("linked"))
@@ -210,6 +222,11 @@ int main(int argc, char **argv)
     }
     if (mode_is("deferred"))
         fill(new Pool<std::deque<Callback>, std::deque<Callback>>, 0)->extra.emplace_back(abort);
+    if (mode_is("shared")) {
+        auto *pool = fill(new Pool<Hidden, std::deque<Callback>>, 0);
+        pool->extra.emplace_back(abort);
+        std::thread([pool] { sleep(SLOW_S + pool->extra.size()); }).detach();
+    }
     if (mode_is("futures"))
         keep_futures();
     if (mode_is("running")) {

@@ -30,7 +30,7 @@ static bool module_is(const struct frame *frame, const char *pattern)
 static bool is_standard(const struct frame *frame)
 {
     return module_is(frame, C_LIBRARIES) ||
-           (frame->function &&
+           (frame->function && (frame->library || !frame->file) &&
             fnmatch("@(std::|core::|alloc::|__)*", frame->function, FNM_EXTMATCH) == 0);
 }
 
@@ -134,7 +134,7 @@ static void find_task(struct anatomy *anatomy)
     const struct frame *first = anatomy->stack->frames;
     for (const struct frame *outer = anatomy->loop; !anatomy->task;) {
         const struct frame *inner = segment_end(anatomy, outer);
-        if (inner == first || module_is(inner, C_LIBRARIES))
+        if (inner == first || (module_is(inner, C_LIBRARIES) && module_is(inner - 1, C_LIBRARIES)))
             return;
         outer = inner - 1;
         bool is_queue = name_has_words(outer->function, "queue") &&

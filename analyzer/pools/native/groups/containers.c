@@ -6,7 +6,7 @@
 #include <string.h>
 
 enum { WORD = sizeof(uint64_t), OBJECT_WORDS = MAX_OBJECT_BYTES / WORD };
-enum { NODE_WORDS = 8, MAX_LINKS = 1024 };
+enum { FUNCTION_BYTES = 32, LARGEST_TASK = 128, NODE_WORDS = 8, MAX_LINKS = 1024 };
 
 enum content { NO_CONTAINER, EMPTY, OTHER_THINGS, TASKS };
 
@@ -24,25 +24,36 @@ static bool is_code(struct target *target, uint64_t word)
     return mapping && mapping->executable;
 }
 
-/* Each of the next three gives the payload of the element at `address`, or 0 if it is no such task.
- */
-static uint64_t as_function(struct target *target, uint64_t address)
+static bool points_at_code(struct target *target, uint64_t address)
 {
-    struct {
-        uint64_t captured[2], manager, invoker;
-    } function;
-    bool is = target_read(target, address, &function, sizeof function) &&
-              is_code(target, function.manager) && is_code(target, function.invoker);
-    return is ? address : 0;
+    return is_code(target, memory_word(target, address));
 }
 
-static uint64_t as_callback(struct target *target, uint64_t address)
+/* Gives the payload of an element, or 0 if it is no task of this kind. */
+typedef uint64_t task_kind(struct target *target, uint64_t address, size_t size);
+
+/* A std::function, alone or in a structure: what it has captured, and then two functions. */
+static uint64_t as_function(struct target *target, uint64_t address, size_t size)
 {
-    return is_code(target, memory_word(target, address)) ? address : 0;
+    enum { CAPTURED_WORDS = 2 };
+    uint64_t words[LARGEST_TASK / WORD];
+    if (!target_read(target, address, words, size))
+        return 0;
+    for (size_t i = CAPTURED_WORDS; i + 1 < size / WORD; i++)
+        if (is_code(target, words[i]) && is_code(target, words[i + 1]))
+            return address + (i - CAPTURED_WORDS) * WORD;
+    return 0;
 }
 
-static uint64_t as_task_pointer(struct target *target, uint64_t address)
+static uint64_t as_callback(struct target *target, uint64_t address, size_t size)
 {
+    (void)size;
+    return points_at_code(target, address) ? address : 0;
+}
+
+static uint64_t as_task_pointer(struct target *target, uint64_t address, size_t size)
+{
+    (void)size;
     enum { ONCE_FLAG = 24 };
     uint64_t task = memory_word(target, address);
     /* A future shares the state of its packaged_task, and keeps it after the task has started. */
@@ -50,14 +61,15 @@ static uint64_t as_task_pointer(struct target *target, uint64_t address)
         return (uint32_t)memory_word(target, task + ONCE_FLAG) ? 0 : address;
     if (memory_has_type(target, task, "*@([Tt]ask|[Jj]ob|[Ff]unc|Runnable|[Cc]allable)*"))
         return memory_has_type(target, task, "*@(_Sp_counted|[Ww]orker)*") ? 0 : task + WORD;
-    return as_function(target, task);
+    return as_function(target, task, FUNCTION_BYTES);
 }
 
 /* A run of smaller elements can pass for a larger one only of a kind that comes later. */
 static const struct element {
     size_t size;
-    uint64_t (*payload)(struct target *target, uint64_t address);
-} ELEMENTS[] = {{32, as_function}, {8, as_task_pointer}, {16, as_task_pointer}, {16, as_callback}};
+    task_kind *payload;
+} ELEMENTS[] = {
+    {FUNCTION_BYTES, as_function}, {8, as_task_pointer}, {16, as_task_pointer}, {16, as_callback}};
 
 struct deque {
     uint64_t map, map_size;
@@ -73,36 +85,46 @@ static bool is_cursor(struct target *target, const struct deque *deque, const st
            memory_word(target, cursor->slot) == cursor->block;
 }
 
+static bool holds(struct target *target, const struct deque *deque, struct element element,
+                  struct backlog *backlog)
+{
+    enum { LARGEST_BLOCK = 512 };
+    const struct cursor *first = &deque->first, *end = &deque->end;
+    uint64_t block = LARGEST_BLOCK - LARGEST_BLOCK % element.size;
+    uint64_t from = first->at - first->block;
+    uint64_t to = (end->slot - first->slot) / WORD * block + (end->at - end->block);
+    if (first->block_end - first->block != block || from % element.size || to % element.size ||
+        to - from > INT32_MAX)
+        return false;
+    *backlog = (struct backlog){(int64_t)((to - from) / element.size), .head = first->at};
+    for (uint64_t at = from; at < to && backlog->payload_count < SAMPLED_TASKS;
+         at += element.size) {
+        uint64_t address = memory_word(target, first->slot + at / block * WORD) + at % block;
+        uint64_t payload = element.payload(target, address, element.size);
+        if (!payload)
+            return false;
+        backlog_sample(backlog, payload);
+    }
+    return true;
+}
+
 static enum content read_deque(struct member_view view, struct backlog *backlog)
 {
-    enum { BLOCK = 512 };
     struct deque deque;
     if (view.count * WORD < sizeof deque)
         return NO_CONTAINER;
     memcpy(&deque, view.words, sizeof deque);
-    const struct cursor *first = &deque.first, *end = &deque.end;
-    if (!is_cursor(view.target, &deque, first) || !is_cursor(view.target, &deque, end))
+    if (!is_cursor(view.target, &deque, &deque.first) ||
+        !is_cursor(view.target, &deque, &deque.end))
         return NO_CONTAINER;
-    if (first->at == end->at)
+    if (deque.first.at == deque.end.at)
         return EMPTY;
-    uint64_t from = first->at - first->block;
-    uint64_t to = (end->slot - first->slot) / WORD * BLOCK + (end->at - end->block);
-    if (first->block_end - first->block != BLOCK || to - from > INT32_MAX)
-        return OTHER_THINGS;
-
-    FOR_EACH(element, ELEMENTS, COUNT_OF(ELEMENTS)) {
-        *backlog = (struct backlog){(int64_t)((to - from) / element->size), .head = first->at};
-        bool fits = from % element->size == 0 && to % element->size == 0;
-        for (uint64_t at = from; fits && at < to && backlog->payload_count < SAMPLED_TASKS;
-             at += element->size) {
-            uint64_t block = memory_word(view.target, first->slot + at / BLOCK * WORD);
-            uint64_t payload = element->payload(view.target, block + at % BLOCK);
-            backlog_sample(backlog, payload);
-            fits = payload != 0;
-        }
-        if (fits)
+    FOR_EACH(element, ELEMENTS, COUNT_OF(ELEMENTS))
+        if (holds(view.target, &deque, *element, backlog))
             return TASKS;
-    }
+    for (size_t size = FUNCTION_BYTES + WORD; size <= LARGEST_TASK; size += WORD)
+        if (holds(view.target, &deque, (struct element){size, as_function}, backlog))
+            return TASKS;
     return OTHER_THINGS;
 }
 
@@ -119,8 +141,9 @@ static enum content read_list(struct member_view view, struct backlog *backlog)
     FOR_EACH(element, ELEMENTS, COUNT_OF(ELEMENTS)) {
         *backlog = (struct backlog){.count = (int64_t)header[SIZE], .head = header[NEXT]};
         uint64_t node = header[NEXT];
-        for (uint64_t payload; node != view.address && backlog->payload_count < SAMPLED_TASKS &&
-                               (payload = element->payload(view.target, node + VALUE));
+        for (uint64_t payload;
+             node != view.address && backlog->payload_count < SAMPLED_TASKS &&
+             (payload = element->payload(view.target, node + VALUE, element->size));
              node = memory_word(view.target, node))
             backlog_sample(backlog, payload);
         bool whole = backlog->payload_count == MIN(header[SIZE], SAMPLED_TASKS);
@@ -155,7 +178,8 @@ static bool holds_functions(struct target *target, const struct backlog *nodes)
 {
     for (size_t offset = 0; offset < (size_t)NODE_WORDS * WORD; offset += WORD) {
         size_t found = 0;
-        while (found < nodes->payload_count && as_callback(target, nodes->payloads[found] + offset))
+        while (found < nodes->payload_count &&
+               points_at_code(target, nodes->payloads[found] + offset))
             found++;
         if (found == nodes->payload_count)
             return true;
@@ -237,7 +261,7 @@ bool containers_read_scheduler(struct target *target, uint64_t scheduler, struct
         *backlog = (struct backlog){.count = operations.count, .head = operations.head};
         /* One operation, with no function, stands for the reactor's turn. */
         FOR_EACH(operation, operations.payloads, operations.payload_count) {
-            if (as_callback(target, *operation + FUNCTION))
+            if (points_at_code(target, *operation + FUNCTION))
                 backlog_sample(backlog, *operation + HANDLER);
             else
                 backlog->count--;

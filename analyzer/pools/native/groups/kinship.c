@@ -243,7 +243,7 @@ static uint64_t end_of_object(struct target *target, uint64_t start, uint64_t fa
     uint64_t end = memory_block_end(target, start, MAX_OBJECT_BYTES);
     FOR_EACH(other, everybody, count)
         for (size_t i = 0; i < CLUES && other->family != family; i++)
-            if (other->clues[i] > start)
+            if (other->clues[i] >= start)
                 end = MIN(end, other->clues[i]);
     return end;
 }

@@ -24,6 +24,7 @@ struct relative *kinship_sort(struct roster *roster, struct scene *scene, size_t
 size_t kinship_family_size(const struct relative *relatives, size_t count);
 
 /* The objects that a whole family was started with, each cut off where one of anybody else begins.
+ * So one that another family was given too is empty.
  * Returns their count. */
 size_t kinship_objects(struct target *target, const struct relative *family, size_t size,
                        const struct relative *everybody, size_t count,
