@@ -71,6 +71,17 @@ Test(native, every_kind_of_lock_leads_to_its_owner)
     diagnose("native_locks_stripped", "plain", "deadlock", 0);
 }
 
+Test(native, a_lock_cycle_needs_no_pool)
+{
+    assert_json_text(diagnose("native_locks", "main", "deadlock", 0), "cause", "lock_cycle");
+}
+
+Test(native, a_lock_whose_owner_has_ended_says_so)
+{
+    assert_contains(process_stdout(attach_to("native_locks", "orphan", SUSPECT)),
+                    "which has ended");
+}
+
 Test(native, a_core_shows_a_lock_cycle)
 {
     assert_frame_at(diagnose_core("native_locks", "plain", "deadlock"), SOURCES "locks.c",

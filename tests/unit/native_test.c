@@ -112,13 +112,12 @@ Test(native, a_small_number_is_not_taken_for_a_thread)
 {
     pthread_mutex_t mutex = {.__data = {.__lock = 2, .__owner = OWNER_TID, .__nusers = 1}};
     struct thread *waiter = CALL(SYS_futex, ADDRESS(&mutex), FUTEX_WAIT, 2);
-    cr_assert_eq(glibc_lock_owner(&scene, waiter), &threads[0]);
+    cr_assert_eq(glibc_lock_owner(scene.target, waiter), OWNER_TID);
     cr_assert_null(glibc_join_target(&scene, waiter));
 
-    mutex.__data.__owner = WAITER_TID + 1;
-    cr_assert_null(glibc_lock_owner(&scene, waiter), "its owner has ended");
     mutex.__data = (struct __pthread_mutex_s){.__lock = 2, .__owner = OWNER_TID};
-    cr_assert_null(glibc_lock_owner(&scene, waiter), "an internal lock, and whatever follows it");
+    cr_assert_not(glibc_lock_owner(scene.target, waiter),
+                  "an internal lock, and whatever follows it");
 }
 
 Test(native, frames_sharpen_only_the_wait_in_progress)

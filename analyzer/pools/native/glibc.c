@@ -54,7 +54,7 @@ static uint64_t rwlock_around(uint64_t futex)
            offsetof(struct __pthread_rwlock_arch_t, __wrphase_futex);
 }
 
-static pid_t owner_tid(struct target *target, const struct thread *waiter)
+pid_t glibc_lock_owner(struct target *target, const struct thread *waiter)
 {
     struct futex_call futex;
     bool in_futex = syscall_futex(target, waiter, &futex);
@@ -67,12 +67,6 @@ static pid_t owner_tid(struct target *target, const struct thread *waiter)
     return owner ? owner : rwlock_writer(target, in_futex ? rwlock_around(address) : address);
 }
 
-struct thread *glibc_lock_owner(struct scene *scene, const struct thread *waiter)
-{
-    pid_t owner = owner_tid(scene->target, waiter);
-    return owner ? snapshot_thread(scene->snapshot, owner) : NULL;
-}
-
 /* A joiner sleeps on the word that holds the other's tid, which the kernel clears at its exit. */
 struct thread *glibc_join_target(struct scene *scene, const struct thread *waiter)
 {
@@ -83,7 +77,7 @@ struct thread *glibc_join_target(struct scene *scene, const struct thread *waite
         return NULL;
     struct thread *joined = snapshot_thread(scene->snapshot, (pid_t)futex.expected);
     bool confirmed = joined && target_read(scene->target, futex.address, &word, sizeof word) &&
-                     word == futex.expected && !owner_tid(scene->target, waiter);
+                     word == futex.expected && !glibc_lock_owner(scene->target, waiter);
     return confirmed ? joined : NULL;
 }
 
@@ -102,7 +96,7 @@ static bool waits_on_semaphore(struct target *target, const struct thread *waite
 
 enum wait_kind glibc_wait_kind(struct scene *scene, const struct thread *waiter)
 {
-    if (owner_tid(scene->target, waiter))
+    if (glibc_lock_owner(scene->target, waiter))
         return WAIT_LOCK;
     if (glibc_join_target(scene, waiter))
         return WAIT_JOIN;

@@ -4,8 +4,8 @@
 
 #include "pools/source.h"
 
-/* The live thread that holds the mutex, or the rwlock for writing; else NULL. */
-struct thread *glibc_lock_owner(struct scene *scene, const struct thread *waiter);
+/* The inner tid of the thread that holds the mutex, or the rwlock for writing; else 0. */
+pid_t glibc_lock_owner(struct target *target, const struct thread *waiter);
 
 /* The live thread that `waiter` joins, or NULL. */
 struct thread *glibc_join_target(struct scene *scene, const struct thread *waiter);

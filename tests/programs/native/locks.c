@@ -1,5 +1,6 @@
 /* Two threads that each hold a lock of the kind that the mode names, and want the other's. In
- * "join" the second holds its lock and joins the first instead. */
+ * "join" the second holds its lock and joins the first instead. In "main" the second is the main
+ * thread, so that they are no pool. In "orphan" both want a lock whose owner has ended. */
 #include "fixture.h"
 
 #include <pthread.h>
@@ -33,6 +34,13 @@ static void *transfer(void *index)
     return NULL;
 }
 
+static void *lock_and_leave(void *unused)
+{
+    pthread_mutex_lock(&mutexes[0]);
+    pthread_mutex_lock(&mutexes[1]);
+    return unused;
+}
+
 int main(int argc, char **argv)
 {
     select_mode(argc, argv);
@@ -50,9 +58,21 @@ int main(int argc, char **argv)
         pthread_mutexattr_setprotocol(&kind, PTHREAD_PRIO_INHERIT);
     pthread_mutex_init(&mutexes[1], &kind);
 
-    pthread_barrier_init(&both_hold, NULL, 3);
+    if (mode_is("orphan")) {
+        pthread_create(&threads[0], NULL, lock_and_leave, NULL);
+        pthread_join(threads[0], NULL);
+    }
+    pthread_barrier_init(&both_hold, NULL, mode_is("main") ? 2 : 3);
+    if (mode_is("main")) {
+        pthread_create(&threads[0], NULL, transfer, NULL);
+        pthread_mutex_lock(&mutexes[1]);
+        pthread_barrier_wait(&both_hold);
+        say_ready();
+        take_other(1);
+    }
     for (long i = 0; i < 2; i++)
         pthread_create(&threads[i], NULL, transfer, (void *)i);
-    pthread_barrier_wait(&both_hold);
+    if (!mode_is("orphan"))
+        pthread_barrier_wait(&both_hold);
     serve_forever();
 }

@@ -75,6 +75,8 @@ static const char *name_of_loop(struct arena *arena, const struct anatomy *anato
     for (const struct frame *frame = best; frame >= innermost_of_loop(anatomy); frame--)
         if (aptness(frame) > aptness(best))
             best = frame;
+    if (!aptness(best) && naming_library(anatomy))
+        return naming_library(anatomy);
     if (!aptness(best))
         return arena_printf(arena, "%s+%#lx", best->module ? basename(best->module) : "",
                             anatomy->entry ? anatomy->entry : best->offset);
