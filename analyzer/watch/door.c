@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <sys/random.h>
 #include <sys/vfs.h>
 
@@ -63,6 +64,14 @@ bool door_inherit(struct door *door, struct error *error)
     return true;
 }
 
+bool door_awaits_heir(struct door *door)
+{
+    enum { PATIENCE_MS = 2000 };
+    bool expected = door->expects_heir && door->listener >= 0;
+    door->expects_heir = false;
+    return expected && poll(&(struct pollfd){door->listener, POLLIN, 0}, 1, PATIENCE_MS) > 0;
+}
+
 void door_shut(struct door *door)
 {
     shutdown(door->listener, SHUT_RD);
@@ -115,9 +124,9 @@ static void vet_fds(struct visit *visit)
     }
 }
 
-enum hearing door_hear(const struct door *door, int connection, struct visit *visit)
+enum hearing door_hear(struct door *door, int connection, struct visit *visit)
 {
-    struct message message;
+    struct message message = {0};
     _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof visit->fds)];
     struct msghdr header = {
         .msg_iov = &(struct iovec){&message, sizeof message},
@@ -134,7 +143,7 @@ enum hearing door_hear(const struct door *door, int connection, struct visit *vi
 
     struct ucred peer = {0};
     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    bool ours = size == sizeof message && peer.pid > 0 &&
+    bool ours = size >= (ssize_t)offsetof(struct message, confined) && peer.pid > 0 &&
                 (memcmp(message.token, door->token, TOKEN_LENGTH) == 0 ||
                  descends_from_root(door, peer.pid));
     if (!ours) {
@@ -143,7 +152,8 @@ enum hearing door_hear(const struct door *door, int connection, struct visit *vi
     }
     visit->pid = peer.pid;
     visit->kind = message.kind == MESSAGE_FAREWELL ? MESSAGE_FAREWELL : MESSAGE_REGISTER;
-    visit->compatible = message.version == RECORD_VERSION;
+    visit->compatible = size == sizeof message && message.version == RECORD_VERSION;
+    door->expects_heir |= message.confined != 0;
     vet_fds(visit);
     return HEARD_HOST;
 }

@@ -8,7 +8,7 @@
 
 struct door {
     int listener; /* -1 while it is closed */
-    bool is_shut;
+    bool is_shut, expects_heir;
     char token[TOKEN_LENGTH];
     pid_t root; /* its descendants need no token; 0 if all need it */
     unsigned long root_began;
@@ -19,6 +19,9 @@ struct door {
 bool door_open(struct door *door, struct error *error);
 /* From the library that started this side process. */
 bool door_inherit(struct door *door, struct error *error);
+/* When the last host has gone. One that dropped root may have forked a daemon, which only we can
+ * read, so then this waits a moment. True if somebody has come. */
+bool door_awaits_heir(struct door *door);
 /* From here on a host is refused, and starts a watcher of its own. Those who have got in must be
  * heard once more: what they have not said by then fails to be sent. */
 void door_shut(struct door *door);
@@ -37,5 +40,5 @@ struct visit {
 enum hearing { HEARD_NOTHING_YET, HEARD_STRANGER, HEARD_HOST };
 
 /* After HEARD_HOST, the caller must call visit_deinit(). */
-enum hearing door_hear(const struct door *door, int connection, struct visit *visit);
+enum hearing door_hear(struct door *door, int connection, struct visit *visit);
 void visit_deinit(struct visit *visit);

@@ -91,17 +91,25 @@ bool begin_watching(void)
     return LOAD(phase) == PHASE_WATCHED;
 }
 
-void before_confinement(void)
+static bool must_enrol_now(void)
 {
     /* The child of a vfork shares these variables with its parent. */
-    if (LOAD(phase) == PHASE_ALONE && !sandboxed && SYSCALL(getpid) == own_pid &&
-        modules_make_threads())
+    return LOAD(phase) == PHASE_ALONE && !sandboxed && SYSCALL(getpid) == own_pid &&
+           modules_make_threads();
+}
+
+void before_confinement(void)
+{
+    if (must_enrol_now()) {
+        enrol_as_confined();
         begin_watching();
+    }
 }
 
 void before_sandbox(void)
 {
-    before_confinement();
+    if (must_enrol_now())
+        begin_watching();
     sandboxed = sandboxed || !own_pid || SYSCALL(getpid) == own_pid;
 }
 

@@ -29,6 +29,7 @@ struct message {
     uint32_t version;
     uint32_t kind;
     char token[TOKEN_LENGTH];
+    uint32_t confined; /* neither the host nor a fork of it could start a watcher like this one */
 };
 
 static inline socklen_t watcher_address(struct sockaddr_un *address, const char *name)

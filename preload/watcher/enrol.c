@@ -13,7 +13,12 @@
 enum { FAREWELL_MS = 2000, ELECTIONS = 100, ELECTION_PAUSE_MS = 1 };
 
 static struct rendezvous watcher;
-static bool host_has_ptracer;
+static bool host_has_ptracer, host_is_confined;
+
+void enrol_as_confined(void)
+{
+    host_is_confined = true;
+}
 
 void enrol_leave_ptracer(void)
 {
@@ -50,7 +55,8 @@ static long call_watcher(pid_t *pid)
 
 static long send_message(long connection, enum message_kind kind, const int *fds, size_t count)
 {
-    struct message message = {.version = RECORD_VERSION, .kind = kind};
+    struct message message = {
+        .version = RECORD_VERSION, .kind = kind, .confined = host_is_confined};
     memcpy(message.token, watcher.token, TOKEN_LENGTH);
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(MESSAGE_FDS * sizeof *fds)] = "";
     struct msghdr header = {

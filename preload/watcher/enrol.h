@@ -12,3 +12,7 @@ void enrol_farewell(void);
 
 /* The host has said who may trace it. There can be only one, so the watcher is not named. */
 void enrol_leave_ptracer(void);
+
+/* Before enrol(): asks the watcher to outlast us for a moment, since we may be about to daemonize.
+ */
+void enrol_as_confined(void);

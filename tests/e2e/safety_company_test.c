@@ -93,8 +93,7 @@ Test(tools, valgrind)
 
 Test(others, glib_tests)
 {
-    static const char *const names[] = {"asyncqueue", "cond",   "mutex",
-                                        "private",    "thread", "thread-pool"};
+    static const char *const names[] = {"asyncqueue", "once", "task", "thread", "thread-pool"};
     FOR_EACH(name, names, COUNT_OF(names)) {
         const char *test = textf("/usr/libexec/installed-tests/glib/%s", *name);
         if (access(test, X_OK) != 0)

@@ -83,6 +83,7 @@ Test(family, a_program_without_threads_gets_no_watcher)
 
 WATCHED(confinement, drop_root_first)
 WATCHED(confinement, drop_root_later)
+WATCHED(confinement, drop_root_then_fork)
 WATCHED(confinement, keep_capabilities)
 WATCHED(confinement, undumpable_first)
 WATCHED(confinement, undumpable_later)
@@ -145,4 +146,11 @@ Test(outputs, files_on_a_full_disk)
                                  .options = ARGS("json=/dev/full", "log=/dev/full"));
     await_output(host, "DEADLOCK");
     await_output(host, "No space left on device");
+}
+
+Test(recording, tells_what_each_call_came_to)
+{
+    struct process *host = RUN(.via = VIA_PRELOAD, .argv = HOST("recording"));
+    assert_healthy(host);
+    assert_contains(process_stdout(host), "moved 2\nfruitless 1\nwakes 2\nstill waiting 1\n");
 }

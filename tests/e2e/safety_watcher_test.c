@@ -245,8 +245,8 @@ Test(trust, a_setgid_program_is_left_alone)
     cr_assert(chown(copy, 0, NOBODY) == 0 && chmod(copy, S_ISGID | S_IRWXU | S_IXGRP) == 0);
 
     struct process *host = assert_alike(ARGS(copy, "secure"));
-    assert_contains(process_stdout(host), "!= NULL = 1");
-    assert_lacks(process_stdout(host), "recorded");
+    assert_contains(process_stdout(host), "note_v1\") != NULL = 1");
+    assert_contains(process_stdout(host), "{0}) != NULL = 0");
     cr_assert_str_empty(process_stderr(host));
     cr_assert_neq(access(host->json_path, F_OK), 0);
 }

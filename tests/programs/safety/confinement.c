@@ -34,6 +34,19 @@ static void drop_root(void)
 }
 BOTH_ORDERS(drop_root)
 
+CASE(drop_root_then_fork)
+{
+    drop_root();
+    in_child(finale);
+}
+
+CASE(drop_root_then_daemon)
+{
+    drop_root();
+    NOTE(daemon(false, true));
+    finale();
+}
+
 static void undumpable(void)
 {
     NOTE(prctl(PR_SET_DUMPABLE, 0));

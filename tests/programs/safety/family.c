@@ -125,8 +125,8 @@ CASE(spawn)
     use_threads();
     pid_t child;
     int status = -1;
-    NOTE(posix_spawn(&child, arguments[0], NULL, NULL, plain_arguments(), environ));
-    waitpid(child, &status, 0);
+    if (posix_spawn(&child, arguments[0], NULL, NULL, plain_arguments(), environ) == 0)
+        waitpid(child, &status, 0);
     NOTE(status);
 }
 

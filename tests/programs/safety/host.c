@@ -34,6 +34,20 @@ void need(const char *what, bool holds)
     exit(STATUS_UNAVAILABLE);
 }
 
+void *find_record(size_t *size)
+{
+    char line[BUFSIZ], *start = NULL;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (!start && fgets(line, sizeof line, maps))
+        if (strstr(line, "poolwatch-record")) {
+            char *dash;
+            start = (char *)strtoul(line, &dash, 16);
+            *size = strtoul(dash + 1, NULL, 16) - (size_t)start;
+        }
+    fclose(maps);
+    return start;
+}
+
 pthread_t start_thread(void *(*routine)(void *), void *argument)
 {
     pthread_t thread;
@@ -112,10 +126,7 @@ CASE(secure)
 {
     NEED(getauxval(AT_SECURE));
     risk_deadlock();
-    char line[BUFSIZ];
-    for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);)
-        if (strstr(line, "poolwatch-record"))
-            puts("recorded");
+    NOTE(find_record(&(size_t){0}) != NULL);
     NOTE(dlsym(RTLD_DEFAULT, "poolwatch_note_v1") != NULL);
 }
 

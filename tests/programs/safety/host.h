@@ -32,6 +32,9 @@ long note(const char *what, long value);
 #define NEED(condition) need(#condition, condition)
 void need(const char *what, bool holds);
 
+/* The part that is in use, or NULL. */
+void *find_record(size_t *size);
+
 pthread_t start_thread(void *(*routine)(void *), void *argument);
 /* Runs a function in a child process, and notes how that ends. */
 void in_child(void (*function)(void));

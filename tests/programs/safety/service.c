@@ -1,8 +1,6 @@
 /* Processes that stay, for a test to do things to them or to their watcher. */
 #include "host.h"
 
-#include <string.h>
-
 CASE(busy)
 {
     stay_busy();
@@ -20,20 +18,6 @@ CASE(obey)
             use_threads();
         printf("obeyed %d.\n", count);
     }
-}
-
-static char *find_record(size_t *size)
-{
-    char line[BUFSIZ], *start = NULL;
-    FILE *maps = fopen("/proc/self/maps", "r");
-    while (!start && fgets(line, sizeof line, maps))
-        if (strstr(line, "poolwatch-record")) {
-            char *dash;
-            start = (char *)strtoul(line, &dash, 16);
-            *size = strtoul(dash + 1, NULL, 16) - (size_t)start;
-        }
-    fclose(maps);
-    return start;
 }
 
 /* Wild writes, as a bug in the host or in the watcher would make them. */
