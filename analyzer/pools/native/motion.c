@@ -112,7 +112,8 @@ void motion_observe(struct motion *motion, struct scene *scene, struct thread *t
         }
     }
     /* Once may be one task following another. */
-    wait->repeats |= wait->expires && motion->rewaits > 1;
+    bool woke_often = thread->kernel.wakeups - motion->wakeups_before > 2;
+    wait->repeats |= wait->expires && motion->rewaits >= (woke_often ? 1 : 2);
     motion->seen = true;
     motion->wakeups = thread->kernel.wakeups;
     motion->waited = wait->kind != WAIT_NONE;

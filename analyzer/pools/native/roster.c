@@ -75,21 +75,28 @@ static bool has_slipped_away(const struct roster *roster, struct scene *scene,
            (roster->look == 1 || motion->timed || motion->rewaits);
 }
 
+/* A poller's turns on a CPU are short. */
+static bool has_computed(const struct kernel_state *before, const struct kernel_state *now)
+{
+    enum { LONG_TURN_NS = 300000 };
+    return now->run_ns - before->run_ns > LONG_TURN_NS * (1 + now->wakeups - before->wakeups);
+}
+
 /* Of many pollers, one or another is awake at any moment, and on a busy machine it may stand in
  * line for a CPU most of the time. This waits for each until it has had time to go back to sleep.
  */
 static void catch_pollers(const struct roster *roster, struct scene *scene)
 {
-    enum { PAUSE_US = 300, ROUTINE_MS = 2, ASKED_MS = 200, COMPUTING_NS = 1000000 };
+    enum { PAUSE_US = 300, ROUTINE_MS = 2, ASKED_MS = 200 };
     struct snapshot *snapshot = scene->snapshot;
     struct chase {
         struct thread *thread;
-        uint64_t run_ns;
+        struct kernel_state before;
     } *chases = ARENA_ARRAY(&snapshot->arena, struct chase, snapshot->thread_count);
     size_t count = 0;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
         if (has_slipped_away(roster, scene, thread))
-            chases[count++] = (struct chase){thread, thread->kernel.run_ns};
+            chases[count++] = (struct chase){thread, thread->kernel};
 
     int64_t deadline = monotonic_ms() + (scene->asked ? ASKED_MS : ROUTINE_MS);
     while (count && monotonic_ms() < deadline) {
@@ -99,7 +106,7 @@ static void catch_pollers(const struct roster *roster, struct scene *scene)
             bool alive = target_inspect_thread(scene->target, NULL, thread);
             native_classify_wait(scene, thread);
             if (!alive || !has_slipped_away(roster, scene, thread) ||
-                thread->kernel.run_ns - chases[i].run_ns > COMPUTING_NS)
+                has_computed(&chases[i].before, &thread->kernel))
                 chases[i] = chases[--count];
         }
     }

@@ -84,7 +84,8 @@ static const struct frame *skip_start(struct anatomy *anatomy)
 {
     const struct stack *stack = anatomy->stack;
     const struct frame *frame = &stack->frames[stack->depth - 1];
-    if (frame > stack->frames && frame->function && strcmp(frame->function, "_start") == 0)
+    /* The program's _start, or in a static one musl's __clone and start. */
+    while (frame > stack->frames && own_name_is(frame->function, "start|clone"))
         frame--;
     while (frame > stack->frames && module_is(frame, C_LIBRARIES))
         frame--;
