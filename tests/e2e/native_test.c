@@ -4,6 +4,7 @@
 #include "base/macros.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #define SOURCES "tests/programs/native/"
 #define STALL "stall=300ms"
@@ -164,6 +165,27 @@ Test(native, all_who_run_an_asio_context_are_its_workers)
     assert_frame_at(finding, SOURCES "asio_context.cpp", "holds the worker");
     attach_to("native_asio", "spare", 0);
     attach_to("native_asio", "busy", SUSPECT);
+}
+
+static bool has_seen_idle_pool(struct process *attach, void *unused)
+{
+    (void)attach, (void)unused;
+    return access(scratch("metrics"), F_OK) == 0 &&
+           strstr(read_file(scratch("metrics"), NULL), "counting_worker");
+}
+
+Test(native, a_semaphore_or_pipe_where_workers_idled_is_their_queue)
+{
+    static const char *const modes[] = {"counted", "piped"};
+    FOR_EACH(mode, modes, COUNT_OF(modes)) {
+        struct process *host = start_host("native_crews", *mode);
+        struct process *attach = start_attach(host->pid, ARGS(STALL, "follow", "metrics=metrics"));
+        await_condition(attach, has_seen_idle_pool, NULL, "a first look");
+        process_send(host, "\n");
+        assert_json_int(await_finding(attach, "starvation"), "pool.queued", 1);
+        process_kill(attach);
+        unlink(scratch("metrics"));
+    }
 }
 
 Test(native, an_accept_queue_is_a_backlog)

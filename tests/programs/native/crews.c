@@ -8,12 +8,15 @@
  * wrapped   threads of two kinds start in one wrapper
  * pacing    tasks poll with sleeps of two kinds
  * door      workers and the main thread accept, silent clients hold them all, and more clients wait
+ * counted   workers idle on a semaphore until there is input; then tasks wait at the gate
+ * piped     the same with a pipe
  * tickers   periodic sleepers          peers    a thread for each silent connection */
 #include "fixture.h"
 
 #include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/socket.h>
 
 enum { WORKERS = 3, MAX_TASKS = 16, POLL_US = 2000 };
@@ -133,6 +136,30 @@ static void *query_worker(void *unused)
     return unused;
 }
 
+static sem_t task_count;
+static task *volatile only_task = await_gate;
+
+static void *counting_worker(void *unused)
+{
+    for (char byte; mode_is("piped") ? read(stream[0], &byte, 1) == 1 : !sem_wait(&task_count);)
+        only_task();
+    return unused;
+}
+
+static void count_tasks(void)
+{
+    if (sem_init(&task_count, 0, 0) || pipe(stream))
+        abort();
+    for (int i = 0; i < WORKERS; i++)
+        start(counting_worker, NULL);
+    say_ready();
+    if (getchar() == EOF)
+        abort();
+    for (int i = 0; i <= WORKERS; i++)
+        if (sem_post(&task_count) || write(stream[1], "x", 1) != 1)
+            abort();
+}
+
 static void *sample_sensor(void *unused)
 {
     while (sleep(1) == 0) {
@@ -183,6 +210,8 @@ int main(int argc, char **argv)
         feed_stream();
     for (int i = 0; i < WORKERS && mode_is("direct"); i++)
         start(query_worker, NULL);
+    if (mode_is("counted") || mode_is("piped"))
+        count_tasks();
     if (mode_is("door"))
         crowd_the_door();
     for (int i = 0; i < WORKERS && (mode_is("tickers") || mode_is("peers")); i++)
