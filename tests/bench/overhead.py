@@ -7,7 +7,7 @@ from rig import CORES, Command, Environment, Missing, Rig, Table
 from rig import abba, goal, output_of, pinned, program, reap_watchers
 
 TASK_NS = 10_000
-RUN_NS = 200_000_000
+RUN_NS = 100_000_000
 RIVAL_SHORTENING = {"tsan": 4, "helgrind": 50}
 POOLS = {"reference": "refpool", "GLib": "glib", "libuv": "libuv", "hand-written": "plain"}
 

@@ -49,8 +49,8 @@ def nginx(rig: Rig, port: int) -> Command:
 
 
 SERVERS = [
-    Server("memcached", memcached, "set key 0 0 5\r\nvalue\r\nget key\r\n", "END\r\n", 100_000),
-    Server("nginx, aio threads", nginx, "GET /page HTTP/1.1\r\nHost: a\r\n\r\n", PAGE_ENDING, 40_000),
+    Server("memcached", memcached, "set key 0 0 5\r\nvalue\r\nget key\r\n", "END\r\n", 50_000),
+    Server("nginx, aio threads", nginx, "GET /page HTTP/1.1\r\nHost: a\r\n\r\n", PAGE_ENDING, 20_000),
 ]
 
 

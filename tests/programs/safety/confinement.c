@@ -81,7 +81,7 @@ CASE(read_only)
     FOR_EACH(folder, writable, COUNT_OF(writable))
         mount(NULL, *folder, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL);
     NEED(access("/", W_OK) != 0);
-    finale();
+    become_case("plain");
 }
 
 CASE(no_proc)
@@ -143,8 +143,7 @@ CASE(sandbox_past_libc)
 static void exec_in_sandbox(void)
 {
     forbid_fork_past_libc();
-    arguments[1] = "plain";
-    execv(arguments[0], arguments);
+    become_case("plain");
 }
 
 CASE(sandbox_inherited)

@@ -108,16 +108,10 @@ CASE(vfork)
     finale();
 }
 
-static char **plain_arguments(void)
-{
-    arguments[1] = "plain";
-    return arguments;
-}
-
 CASE(exec)
 {
     use_threads();
-    execv(arguments[0], plain_arguments());
+    become_case("plain");
 }
 
 CASE(spawn)
@@ -125,7 +119,8 @@ CASE(spawn)
     use_threads();
     pid_t child;
     int status = -1;
-    if (posix_spawn(&child, arguments[0], NULL, NULL, plain_arguments(), environ) == 0)
+    arguments[1] = "plain";
+    if (posix_spawn(&child, arguments[0], NULL, NULL, arguments, environ) == 0)
         waitpid(child, &status, 0);
     NOTE(status);
 }
@@ -201,8 +196,7 @@ CASE(subreaper)
 static void be_init(void)
 {
     NEED(mount("proc", "/proc", "proc", 0, NULL) == 0);
-    arguments[1] = "as_init";
-    execv(arguments[0], arguments);
+    become_case("as_init");
 }
 
 CASE(as_init)

@@ -20,6 +20,13 @@ bool is_case(char **argv, const char *name)
     return argv[1] && strcmp(argv[1], name) == 0;
 }
 
+void become_case(char *name)
+{
+    arguments[1] = name;
+    execv(arguments[0], arguments);
+    abort();
+}
+
 long note(const char *what, long value)
 {
     printf("%s = %ld%s%s\n", what, value, value < 0 ? ", " : "", value < 0 ? strerror(errno) : "");
@@ -30,7 +37,7 @@ void need(const char *what, bool holds)
 {
     if (holds)
         return;
-    printf("needs %s: %s", what, strerror(errno));
+    printf("needs %s", what);
     exit(STATUS_UNAVAILABLE);
 }
 

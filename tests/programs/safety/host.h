@@ -24,6 +24,8 @@ struct host_case {
 
 extern char **arguments;
 bool is_case(char **argv, const char *name);
+/* Executes this program again. */
+void become_case(char *name);
 
 /* Prints the value, and errno if it is negative. */
 #define NOTE(expression) note(#expression, (long)(expression))
