@@ -8,9 +8,10 @@ set_target_properties(preload PROPERTIES
 target_include_directories(preload PRIVATE .)
 
 # Hooks count on inlining and tail calls in every build type. Fortified headers would rename the
-# functions that they define, and a stack protector would give the hottest of them a frame.
+# functions that they define, and a stack protector or frame pointer would give the hottest a frame.
 target_compile_options(preload PRIVATE
-  -O2 -fasynchronous-unwind-tables -fno-plt -fno-stack-protector -U_FORTIFY_SOURCE -fno-lto)
+  -O2 -fasynchronous-unwind-tables -fno-plt -fno-stack-protector -fomit-frame-pointer
+  -U_FORTIFY_SOURCE -fno-lto)
 # Bound at load, so that no hook ever enters the loader. Two segments load faster than four.
 target_link_options(preload PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/versions.map

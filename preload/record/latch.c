@@ -45,14 +45,16 @@ static struct latch *claim_latch(const struct slot *slot, uintptr_t frame)
         if (!CLAIM(record->header.latch_states[i], LATCH_FREE, LATCH_FILLING))
             continue;
         struct latch *latch = &record->latches[i];
-        __builtin_memset(latch, 0, offsetof(struct latch, stack));
+        static const char blank[offsetof(struct latch, stack)];
+        raw_copy(latch, blank, sizeof blank);
         latch->clock = LOAD(record->header.clock);
         latch->tid = slot->tid;
         latch->frame = frame;
         latch->size = MIN(depth, LATCH_STACK_BYTES);
         raw_copy(latch->stack, (const void *)frame, MIN(depth, LATCH_STACK_BYTES));
         if (slot->assignment.nesting)
-            latch->pool = record->pools[(slot->assignment.pool - 1) % RECORD_POOLS];
+            raw_copy(&latch->pool, &record->pools[(slot->assignment.pool - 1) % RECORD_POOLS],
+                     sizeof latch->pool);
         return latch;
     }
     return NULL;
