@@ -18,7 +18,7 @@ static const char *interpreter(const char *name)
 static const char *const *command_with(const char *python, const char *name, int workers)
 {
     return keep_args(
-        ARGS(interpreter(python), SOURCE_DIR "/" SHAPES, shape_name(name), textf("%d", workers)));
+        ARGS(interpreter(python), textf("%s/%s", SOURCE_DIR, SHAPES), shape_name(name), textf("%d", workers)));
 }
 
 static const char *const *command_for(const char *name, int workers, bool healthy)

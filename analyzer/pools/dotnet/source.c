@@ -68,7 +68,7 @@ static enum reading read_pools(struct inquiry *inquiry, struct scene *scene, str
     struct dotnet *dotnet = (struct dotnet *)inquiry;
     enum reading reading = dotnet->located ? READING_DONE : locate_pool(dotnet, scene);
     if (reading != READING_DONE) {
-        fail(error, "the layout of this runtime's memory is unknown (.NET 8 to 10 are known)");
+        fail(error, "this runtime's types cannot be read (those of a running .NET 8 to 10 can)");
         return reading;
     }
     thread_pool_read(&dotnet->thread_pool, scene->snapshot);
