@@ -23,12 +23,13 @@ HEALTHY(node, nothing_queued, 4)
 HEALTHY(node, one_free, 3)
 HEALTHY(node, one_computing, 3)
 
-Test(node, the_call_and_the_path_are_shown)
+Test(node, the_call_and_each_path_are_shown)
 {
-    struct process *host = START(.argv = command_for("open_readers", 1, false));
+    struct process *host = START(.argv = command_for("open_readers", 2, false));
     json_t *finding = await_finding(follow_until(host, "deadlock"), "deadlock");
-    assert_json_text(finding, "pool.waiters.0.detail", textf("open fifo-%d-0", host->pid));
-    assert_json_int(finding, "pool.queued", 1);
+    const char *detail = json_string_value(json_at(finding, "pool.waiters.0.detail"));
+    assert_contains(detail, textf("open fifo-%d-0", host->pid));
+    assert_contains(detail, textf("open fifo-%d-1", host->pid));
 }
 
 Test(node, name_lookups_starve_on_their_half_of_the_pool)

@@ -5,20 +5,21 @@
 
 #define SHAPES "tests/programs/python/shapes.py"
 
-/* A version manager puts scripts on PATH, even for the versions that it will not run. */
+/* A version manager puts scripts on PATH, even for the versions that it will not run.
+ * tomllib came with 3.11. */
 static const char *interpreter(const char *name)
 {
-    struct process *asked =
-        RUN(.argv = ARGS(program(name), "-c", "import sys; print(sys.executable, end='')"));
+    struct process *asked = RUN(.argv = ARGS(program(name), "-c",
+                                             "import sys, tomllib; print(sys.executable, end='')"));
     if (asked->status != 0)
-        cr_skip_test("%s does not run", name);
+        cr_skip_test("%s does not run, or is older than 3.11", name);
     return process_stdout(asked);
 }
 
 static const char *const *command_with(const char *python, const char *name, int workers)
 {
-    return keep_args(
-        ARGS(interpreter(python), textf("%s/%s", SOURCE_DIR, SHAPES), shape_name(name), textf("%d", workers)));
+    return keep_args(ARGS(interpreter(python), textf("%s/%s", SOURCE_DIR, SHAPES), shape_name(name),
+                          textf("%d", workers)));
 }
 
 static const char *const *command_for(const char *name, int workers, bool healthy)

@@ -55,14 +55,21 @@ Test(python, damaged_tables_are_read_within_their_bounds)
     }
 }
 
-#define DAMAGE(name, shape)                                                                       \
-    Test(python, name)                                                                            \
-    {                                                                                             \
-        struct process *host =                                                                    \
-            START(.argv = ARGS(program("python3"), SOURCE_DIR "/tests/programs/python/shapes.py", \
-                               shape));                                                           \
-        await_output(host, "started");                                                            \
-        assert_survives_damage(&python_source, host, 3);                                          \
+static struct process *start_shape(const char *shape)
+{
+    const char *python = program("python3");
+    if (RUN(.argv = ARGS(python, "-c", "import sys; sys.exit(sys.version_info < (3, 11))"))->status)
+        cr_skip_test("python3 is older than 3.11");
+    struct process *host =
+        START(.argv = ARGS(python, SOURCE_DIR "/tests/programs/python/shapes.py", shape));
+    await_output(host, "started");
+    return host;
+}
+
+#define DAMAGE(name, shape)                                            \
+    Test(python, name)                                                 \
+    {                                                                  \
+        assert_survives_damage(&python_source, start_shape(shape), 3); \
     }
 
 DAMAGE(damaged_futures_are_survived, "wait-all")

@@ -16,6 +16,7 @@ static struct target *target;
 static enum activity activity;
 static int64_t queued;
 static uint64_t wakeups;
+static int64_t stall_ms;
 static struct timespec timeout;
 static int questions;
 
@@ -80,8 +81,10 @@ static uint64_t look(bool asked)
     snapshot_init(&snapshot, 1, "host");
     snapshot.threads = &worker;
     snapshot.thread_count = 1;
-    inquiry_look(&inquiry,
-                 &(struct scene){.target = target, .snapshot = &snapshot, .asked = asked});
+    inquiry_look(&inquiry, &(struct scene){.target = target,
+                                           .snapshot = &snapshot,
+                                           .asked = asked,
+                                           .stall_ms = stall_ms});
     cr_assert(worker.managed);
     uint64_t progress = snapshot.pools->progress;
     snapshot_deinit(&snapshot);
@@ -104,6 +107,14 @@ Test(inquiry, with_nothing_queued_it_is_asked_only_on_demand)
     cr_assert_eq(questions, 0);
     look(true);
     cr_assert_eq(questions, 1);
+}
+
+Test(inquiry, it_is_not_asked_before_the_stall_time)
+{
+    stall_ms = 3600000;
+    for (int i = 0; i < MANY_LOOKS; i++)
+        look(false);
+    cr_assert_eq(questions, 0);
 }
 
 Test(inquiry, one_that_stands_still_is_asked_once)

@@ -82,10 +82,9 @@ static struct jam *jam_of(const struct inquiry *inquiry, const struct pool *pool
     return jam;
 }
 
-/* These clocks never run behind the watcher's, so the stacks are there when it reports. */
-static void time_jams(struct inquiry *inquiry, const struct pool *pools)
+/* These clocks keep up with the watcher's, so that the stacks are there when it reports. */
+static void time_jams(struct inquiry *inquiry, const struct pool *pools, int64_t now_ms)
 {
-    int64_t now_ms = monotonic_ms();
     for (const struct pool *pool = pools; pool; pool = pool->next) {
         struct jam *jam = jam_of(inquiry, pool);
         /* A worker that is caught running may be a poller between two naps. */
@@ -115,17 +114,25 @@ static bool is_unheard(const struct inquiry *inquiry, const struct thread *threa
            !testimony_is_fresh(inquiry_testimony(inquiry, thread), thread);
 }
 
+static bool is_ripe(const struct jam *jam, const struct thread *worker, int64_t now_ms,
+                    int64_t stall_ms)
+{
+    /* The watcher reads its clock earlier in a look, on a loaded machine much earlier. So it has
+     * the last word on a worker that stands still. */
+    enum { SLACK_MS = 50 };
+    int64_t age_ms = now_ms - jam->since_ms;
+    return jam->all_blocked && (age_ms + SLACK_MS >= stall_ms ||
+                                (worker->still_ms >= stall_ms && age_ms >= stall_ms / 4));
+}
+
 static bool is_worth_asking(struct inquiry *inquiry, struct scene *scene, bool pools_known)
 {
-    /* The two clocks are read at different points of a look. */
-    enum { SLACK_MS = 50 };
     int64_t now_ms = monotonic_ms();
     bool curious = !pools_known && guess_has_suspects(inquiry, scene), urgent = false;
     bool may_hang = !pools_known || inquiry->task_waits || inquiry->lock_waiters > 1;
     FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
         struct jam *jam = jam_of(inquiry, thread->pool);
-        bool jammed =
-            jam && jam->all_blocked && now_ms - jam->since_ms + SLACK_MS >= scene->stall_ms;
+        bool jammed = jam && is_ripe(jam, thread, now_ms, scene->stall_ms);
         if (jammed && !jam->heard) {
             jam->heard = true;
             inquiry->patience_ms = 0;
@@ -200,6 +207,7 @@ static void add_caveats(const struct inquiry *inquiry, struct snapshot *snapshot
 void inquiry_look(void *state, struct scene *scene)
 {
     struct inquiry *inquiry = state;
+    int64_t began_ms = monotonic_ms(); /* the first reading is slow */
     struct snapshot *snapshot = scene->snapshot;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
         thread->managed = true;
@@ -214,7 +222,7 @@ void inquiry_look(void *state, struct scene *scene)
     bool pools_known = reading == READING_DONE;
 
     waits_track(inquiry, scene->target, *own_pools);
-    time_jams(inquiry, *own_pools);
+    time_jams(inquiry, *own_pools, began_ms);
     if (is_worth_asking(inquiry, scene, pools_known))
         ask(inquiry, scene, pools_known);
     if (!pools_known)
