@@ -19,7 +19,7 @@ static const struct pool_source *const sources[] = {
 struct survey {
     void *states[COUNT_OF(sources)];
     void *groups;
-    bool sources_tried;
+    bool sources_tried, has_managed_threads;
     size_t most_outside_pools; /* that one look has shown with no help from the record */
 
     /* Without a record, the journal stays empty. */
@@ -124,6 +124,7 @@ static void ask_sources(struct survey *survey, struct scene *scene)
             sources[i]->look(survey->states[i], scene);
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
         struct history *history = journal_find(&survey->journal, thread->inner_tid);
+        survey->has_managed_threads |= thread->managed;
         if (history && thread->pool && thread->pool->index >= first)
             history->served = thread->pool->id;
     }
@@ -177,9 +178,11 @@ void survey_waits(struct survey *survey, struct scene *scene)
 struct survey_totals survey_totals(const struct survey *survey)
 {
     struct reader *reader = survey->journal.reader;
+    /* The queues of a collector or a compiler are not what the user would count. */
+    bool is_runtime = survey->has_managed_threads;
     return (struct survey_totals){
-        .pools = (reader ? reader_header(reader)->pools_made : 0) + survey->inference.pools +
-                 survey->most_outside_pools,
-        .tasks = survey->journal.tasks + survey->inference.tasks,
+        .pools = (reader ? reader_header(reader)->pools_made : 0) + survey->most_outside_pools +
+                 (is_runtime ? 0 : survey->inference.pools),
+        .tasks = survey->journal.tasks + (is_runtime ? 0 : survey->inference.tasks),
     };
 }

@@ -193,7 +193,7 @@ void process_tend(struct process *process)
     int64_t pause_ms = CALM_PAUSE * (monotonic_us() - start_us) / 1000;
     if (!open_target(process))
         return;
-    bool look = now - process->looked_ms >= look_interval_ms(process, glance) ||
+    bool look = now + GLANCE_MS / 2 - process->looked_ms >= look_interval_ms(process, glance) ||
                 (!process->looked_ms && !process->registered);
     if ((look || now >= process->sources_due_ms) && has_executed(process)) {
         process->gone = true;

@@ -28,7 +28,7 @@ static void settle(struct books *books, uint64_t glance)
         forgive_overdraft(books, 0);
     if (books_at_rest(books, glance)) {
         books->loose |= books->balance > 0;
-        books->balance = 0;
+        books->balance = books->silent = 0;
         books->written_off = false;
     }
 }
@@ -48,6 +48,7 @@ void books_enter(struct books *books, struct traffic traffic, uint64_t glance)
     bool first = !books->entered;
     books->submits += traffic.submits;
     books->takes += traffic.takes;
+    books->silent += traffic.silent;
     books->balance += traffic.submits - traffic.takes;
     forgive_overdraft(books, traffic.takes);
 
@@ -60,8 +61,8 @@ void books_enter(struct books *books, struct traffic traffic, uint64_t glance)
 
     if (traffic.has_idle && traffic.takes > 0)
         note_idle_balance(books);
-    books->signals_always |=
-        traffic.rung && !books->had_idle && !traffic.rests && !traffic.has_idle;
+    if (traffic.rung && !books->had_idle && !traffic.rests && !traffic.has_idle)
+        books_count_signals_only(books);
     books->had_idle = traffic.has_idle;
     books->entered = glance;
     if (first || traffic.submits || traffic.takes)
@@ -71,5 +72,7 @@ void books_enter(struct books *books, struct traffic traffic, uint64_t glance)
 void books_count_signals_only(struct books *books)
 {
     books->signals_always = true;
-    write_off(books, MIN(books->balance, 0));
+    if (books->balance > 0)
+        write_off(books, MAX(books->balance - books->silent, 0));
+    books->silent = 0;
 }

@@ -251,9 +251,11 @@ static void count_submits(const struct census *census, const struct resident *re
         queue->books.written_off |= opening || tally->new_calls;
         return;
     }
-    muster->traffic.submits += by_signals ? (opening ? site->signals : tally->new_signals)
-                                          : (opening ? site->count : tally->new_calls);
-    muster->traffic.rung |= tally->new_signals && !(site->signalled & TAG_BROADCAST);
+    int64_t calls = opening ? site->count : tally->new_calls;
+    int64_t signals = opening ? site->signals : tally->new_signals;
+    muster->traffic.submits += by_signals ? signals : calls;
+    muster->traffic.silent += by_signals ? 0 : MAX(calls - signals, 0);
+    muster->traffic.rung |= signals && !(site->signalled & TAG_BROADCAST);
 
     const struct slot *eldest = muster->resource->takers->eldest->slot;
     muster->fed_live |=

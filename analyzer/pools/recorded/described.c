@@ -12,6 +12,7 @@ struct crew {
     int busy, awaiting, resting; /* workers in a task, those of them in an await, and the others */
     uint64_t progress, progress_before;
     uint64_t glance;
+    bool is_new;
     UT_hash_handle hh;
 };
 
@@ -61,6 +62,7 @@ static struct crew *muster(struct described *described, uint32_t number)
         HASH_ADD(hh, described->crews, number, sizeof number, crew);
     }
     if (crew->glance != described->journal->glances) {
+        crew->is_new = !crew->glance;
         crew->glance = described->journal->glances;
         crew->progress_before = crew->progress;
         crew->busy = crew->awaiting = crew->resting = 0;
@@ -110,8 +112,8 @@ static bool is_full(const struct crew *crew)
 bool described_is_stalling(const struct described *described, bool provably)
 {
     for (const struct crew *crew = described->crews; crew; crew = crew->hh.next) {
-        bool stands =
-            crew->busy && queued_in(&crew->entry) && crew->progress == crew->progress_before;
+        bool moved = !crew->is_new && crew->progress != crew->progress_before;
+        bool stands = crew->busy && queued_in(&crew->entry) && !moved;
         if (stands && (provably ? is_full(crew) && crew->awaiting == crew->busy
                                 : is_full(crew) || !crew->resting))
             return true;

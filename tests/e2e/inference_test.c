@@ -1,0 +1,162 @@
+/* Pools that poolwatch knows nothing about. Each test runs several loads side by side. */
+#include "base/macros.h"
+#include "support/harness.h"
+
+#define LOADS "tests/programs/inference/loads.cpp"
+#define SHORT_STALL ARGS("stall=400ms")
+#define WATCH(...) START(.via = VIA_PRELOAD, .argv = ARGS(__VA_ARGS__), .options = SHORT_STALL)
+
+enum { WORKERS = 3 };
+
+static json_t *await_fault(struct process *host, const char *kind, int workers)
+{
+    json_t *finding = await_finding(host, kind);
+    assert_json_int(finding, "pool.workers", workers);
+    process_kill(host);
+    return finding;
+}
+
+static void assert_all_healthy(const char *path, const char *design, const char *const *loads)
+{
+    struct process *hosts[8];
+    size_t count = 0;
+    for (; loads[count]; count++)
+        hosts[count] = design ? WATCH(path, design, loads[count], count % 2 ? "warm" : NULL)
+                              : WATCH(path, loads[count]);
+    FOR_EACH(host, hosts, count)
+        assert_healthy(*host);
+}
+
+static void assert_deadlock_is_found(const char *path, const char *design)
+{
+    json_t *finding = await_fault(WATCH(path, design, "nested", "warm"), "deadlock", WORKERS);
+    assert_frame_at(finding, LOADS, "waits for its own pool");
+}
+
+static void assert_design_is_understood(const char *name, const char *design)
+{
+    const char *path = fixture(name);
+    assert_deadlock_is_found(path, design);
+    json_t *finding = await_fault(WATCH(path, design, "trickle", "warm"), "starvation", WORKERS);
+    assert_frame_at(finding, LOADS, "sleeps on a worker");
+    assert_all_healthy(
+        path, design,
+        ARGS("long_tasks", "burst_then_long_tasks", "steady", "slow_shutdown", "forget_then_wait"));
+}
+
+#define DESIGN(design)                                             \
+    Test(designs, design)                                          \
+    {                                                              \
+        assert_design_is_understood("inference_designs", #design); \
+    }
+#define LIBRARY(design)                                              \
+    Test(libraries, design)                                          \
+    {                                                                \
+        assert_design_is_understood("inference_libraries", #design); \
+    }
+
+DESIGN(plain)
+DESIGN(broadcast)
+DESIGN(quiet)
+DESIGN(timed)
+DESIGN(bookkeeping)
+DESIGN(one_condvar)
+DESIGN(bounded)
+DESIGN(pills)
+DESIGN(chained)
+DESIGN(elastic)
+DESIGN(stoppable)
+DESIGN(handoff)
+DESIGN(stealing)
+DESIGN(pilfering)
+DESIGN(semaphore)
+DESIGN(eventfd)
+DESIGN(polled_eventfd)
+DESIGN(futex)
+DESIGN(pipe)
+LIBRARY(boost_thread)
+LIBRARY(asio_reactor)
+LIBRARY(thrift)
+LIBRARY(ace)
+
+Test(designs, without_optimization)
+{
+    assert_design_is_understood("inference_designs_unoptimized", "plain");
+}
+
+Test(designs, workers_that_take_batches)
+{
+    assert_deadlock_is_found(fixture("inference_designs"), "batch");
+    assert_all_healthy(fixture("inference_designs"), "batch", ARGS("long_tasks"));
+}
+
+Test(designs, a_stripped_program_gets_its_verdict_with_offsets)
+{
+    struct process *host = WATCH(fixture("inference_designs_stripped"), "plain", "nested", "warm");
+    await_output(host, "inference_designs_stripped+0x");
+    await_fault(host, "deadlock", WORKERS);
+}
+
+Test(designs, workers_that_never_idled_starve_too)
+{
+    await_fault(WATCH(fixture("inference_designs"), "plain", "sleepers"), "starvation", WORKERS);
+    await_fault(WATCH(fixture("inference_designs"), "quiet", "sleepers"), "starvation", WORKERS);
+}
+
+Test(designs, a_busy_pool_is_healthy)
+{
+    assert_all_healthy(fixture("inference_designs"), "plain", ARGS("busy"));
+}
+
+Test(designs, a_hazard_is_reported_though_the_process_exits)
+{
+    struct process *host = WATCH(fixture("inference_designs"), "plain", "spare", "warm");
+    assert_status(host, 0);
+    assert_frame_at(await_fault(host, "hazard", WORKERS), LOADS, "waits for its own pool");
+}
+
+Test(listeners, workers_that_call_their_own_port_deadlock)
+{
+    json_t *finding = await_fault(WATCH(fixture("inference_door"), "self"), "deadlock", 2);
+    assert_frame_at(finding, "tests/programs/inference/door.c", "holds the worker");
+}
+
+Test(listeners, silent_clients_starve_only_if_another_waits)
+{
+    await_fault(WATCH(fixture("inference_door"), "held"), "starvation", 2);
+    assert_healthy(WATCH(fixture("inference_door"), "served"));
+}
+
+static void assert_decoys_fool_nobody(const char *const *decoys)
+{
+    assert_all_healthy(fixture("inference_decoys"), NULL, decoys);
+    assert_all_healthy(fixture("inference_decoys_unoptimized"), NULL, decoys);
+}
+
+Test(decoys, things_that_are_lent)
+{
+    assert_decoys_fool_nobody(
+        ARGS("fresh_connections", "used_connections", "returned_connections", "limiter"));
+}
+
+Test(decoys, signals_that_are_no_tasks)
+{
+    assert_decoys_fool_nobody(ARGS("dirty_flag", "config_versions", "start_gate", "stirred"));
+}
+
+Test(decoys, threads_that_are_no_workers)
+{
+    assert_decoys_fool_nobody(ARGS("resting_producers", "resting_bulk_producers", "cache_writes",
+                                   "logging_then_waiting", "uncollected_results", "silent_peers"));
+}
+
+Test(decoys, tasks_that_have_left_the_queue)
+{
+    assert_decoys_fool_nobody(ARGS("submits_refused", "tasks_withdrawn", "submitter_helps",
+                                   "helping_wait", "batch_with_slow_tail"));
+}
+
+Test(decoys, workers_that_are_getting_on)
+{
+    assert_decoys_fool_nobody(ARGS("size_polled", "size_then_wait", "paced_tasks"));
+}

@@ -1,0 +1,430 @@
+// PROGRAM DECOY: healthy programs whose calls look like those of a starved pool. Each holds that
+// state for several stall times, and exits.
+#include "designs.h"
+
+#include <cassert>
+#include <condition_variable>
+#include <future>
+#include <latch>
+#include <semaphore.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+using namespace std::chrono_literals;
+using std::this_thread::sleep_for;
+using Lock = std::unique_lock<std::mutex>;
+
+namespace
+{
+
+constexpr auto HOLD = 1200ms;
+constexpr int THREADS = 3;
+
+// So that each thread's work is behind a pointer, as a pool's task is.
+[[gnu::noinline]] void handle(const Task &task)
+{
+    task();
+    asm volatile("");
+}
+
+class Channel
+{
+    std::mutex mutex;
+    std::condition_variable filled, emptied;
+    int items = 0, room;
+
+  public:
+    explicit Channel(int capacity) : room(capacity) {}
+    [[gnu::noinline]] void give(int count = 1)
+    {
+        Lock lock(mutex);
+        emptied.wait(lock, [&] { return items + count <= room; });
+        items += count;
+        filled.notify_one();
+    }
+    [[gnu::noinline]] void get()
+    {
+        Lock lock(mutex);
+        filled.wait(lock, [&] { return items > 0; });
+        items--;
+        emptied.notify_one();
+    }
+};
+
+class Connections
+{
+    std::mutex mutex;
+    std::condition_variable freed;
+    int spare = 0;
+
+  public:
+    [[gnu::noinline]] void acquire()
+    {
+        Lock lock(mutex);
+        freed.wait(lock, [&] { return spare > 0; });
+        spare--;
+    }
+    [[gnu::noinline]] void release()
+    {
+        Lock lock(mutex);
+        spare++;
+        freed.notify_one();
+    }
+};
+
+// Spare connections look like queued tasks, and their slow users like blocked workers.
+void use_connections(int quick_rounds, bool wait_after_release)
+{
+    Connections connections;
+    for (int i = 0; i < 10; i++)
+        connections.release();
+    std::promise<void> over;
+    std::shared_future<void> end = over.get_future();
+    Crew users(THREADS, [&](int) {
+        for (int round = 0; round <= quick_rounds; round++) {
+            connections.acquire();
+            if (round == quick_rounds && !wait_after_release)
+                handle([] { sleep_for(HOLD); });
+            connections.release();
+        }
+        handle([&] { end.wait(); });
+    });
+    sleep_for(HOLD);
+    over.set_value();
+}
+
+void limiter()
+{
+    sem_t permits;
+    sem_init(&permits, 0, 8);
+    Crew users(THREADS, [&](int) {
+        for (auto time : {1ms, 1ms, HOLD}) {
+            sem_wait(&permits);
+            handle([time] { sleep_for(time); });
+            sem_post(&permits);
+        }
+    });
+}
+
+void dirty_flag()
+{
+    std::mutex mutex;
+    std::condition_variable changed;
+    bool dirty = false;
+    std::jthread flusher([&] {
+        Lock lock(mutex);
+        changed.wait(lock, [&] { return dirty; });
+        lock.unlock();
+        sleep_for(HOLD);
+    });
+    for (int i = 0; i < 60; i++) {
+        sleep_for(HOLD / 60);
+        Lock lock(mutex);
+        dirty = true;
+        changed.notify_one();
+    }
+}
+
+void config_versions()
+{
+    std::mutex mutex;
+    std::condition_variable changed;
+    int version = 0;
+    Crew readers(THREADS, [&](int) {
+        Lock lock(mutex);
+        changed.wait(lock, [&] { return version > 0; });
+        lock.unlock();
+        sleep_for(HOLD);
+    });
+    for (int i = 0; i < 60; i++) {
+        sleep_for(HOLD / 60);
+        Lock lock(mutex);
+        version++;
+        changed.notify_all();
+    }
+}
+
+// The room in a bounded queue mirrors its tasks, and the producers its workers.
+void resting_producers(int burst)
+{
+    Channel channel(8);
+    Crew producers(THREADS, [&](int) {
+        for (int i = 0; i < 10; i++)
+            channel.give(burst);
+        handle([] { sleep_for(HOLD); });
+    });
+    sleep_for(150ms);
+    Crew consumers(2, [&](int) {
+        for (int i = 0; i < THREADS * 5 * burst; i++)
+            channel.get();
+    });
+}
+
+void logging_then_waiting()
+{
+    std::mutex log;
+    auto note = [&] { Lock lock(log); };
+    std::promise<void> ready;
+    std::shared_future<void> reply = ready.get_future();
+    Crew requests(THREADS, [&](int) {
+        note();
+        handle([&] {
+            note();
+            reply.wait();
+        });
+    });
+    sleep_for(HOLD);
+    ready.set_value();
+}
+
+void cache_writes()
+{
+    struct Cache {
+        std::mutex mutex;
+        [[gnu::noinline]] void put()
+        {
+            Lock lock(mutex);
+        }
+        [[gnu::noinline]] void get()
+        {
+            Lock lock(mutex);
+        }
+    } cache;
+    Crew readers(THREADS, [&](int) {
+        cache.get();
+        handle([] { sleep_for(HOLD); });
+    });
+    for (int i = 0; i < 60; i++, sleep_for(HOLD / 60))
+        cache.put();
+}
+
+void start_gate()
+{
+    sem_t gate;
+    sem_init(&gate, 0, 0);
+    Crew runners(THREADS, [&](int) {
+        sem_wait(&gate);
+        handle([] { sleep_for(HOLD); });
+    });
+    for (int i = 0; i < THREADS; i++)
+        sem_post(&gate);
+}
+
+// Results pile up while the one thread that wants them is busy with something else.
+void uncollected_results()
+{
+    Channel results(100);
+    Crew producers(THREADS, [&](int) {
+        for (int i = 0; i < 5; i++)
+            results.give();
+        handle([] { sleep_for(HOLD); });
+    });
+    results.get();
+    sleep_for(HOLD);
+}
+
+void silent_peers()
+{
+    int ends[THREADS][2];
+    for (int *pair : ends)
+        assert(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
+    Crew sessions(THREADS, [&](int i) {
+        for (char byte; read(ends[i][0], &byte, 1) == 1;) {
+        }
+    });
+    sleep_for(HOLD);
+    for (int *pair : ends)
+        close(pair[1]);
+}
+
+class Inspectable
+{
+    std::mutex mutex;
+    std::condition_variable work;
+    std::deque<Task> tasks;
+    bool stopping = false, batches;
+    Crew crew;
+
+    void serve()
+    {
+        for (;;) {
+            Lock lock(mutex);
+            work.wait(lock, [&] { return stopping || !tasks.empty(); });
+            if (tasks.empty())
+                return;
+            auto end = batches ? tasks.end() : tasks.begin() + 1;
+            std::vector<Task> mine(tasks.begin(), end);
+            tasks.erase(tasks.begin(), end);
+            lock.unlock();
+            for (const Task &task : mine)
+                task();
+        }
+    }
+
+  public:
+    explicit Inspectable(int workers, bool batching = false)
+        : batches(batching), crew(workers, [this](int) { serve(); })
+    {
+    }
+    ~Inspectable()
+    {
+        Lock lock(mutex);
+        stopping = true;
+        work.notify_all();
+    }
+    void submit(Task task)
+    {
+        try_submit(std::move(task), SIZE_MAX);
+    }
+    [[gnu::noinline]] bool try_submit(Task task, size_t limit)
+    {
+        Lock lock(mutex);
+        if (tasks.size() >= limit)
+            return false;
+        tasks.push_back(std::move(task));
+        work.notify_one();
+        return true;
+    }
+    [[gnu::noinline]] size_t size()
+    {
+        Lock lock(mutex);
+        return tasks.size();
+    }
+    [[gnu::noinline]] void forget()
+    {
+        Lock lock(mutex);
+        tasks.clear();
+    }
+    [[gnu::noinline]] bool lend_a_hand()
+    {
+        Lock lock(mutex);
+        if (tasks.empty())
+            return false;
+        Task task = std::move(tasks.back());
+        tasks.pop_back();
+        lock.unlock();
+        task();
+        return true;
+    }
+    [[gnu::noinline]] void stir()
+    {
+        Lock lock(mutex);
+        work.notify_all();
+    }
+    void occupy(
+        int workers, const Task &task = [] { sleep_for(HOLD); })
+    {
+        auto started = std::make_shared<std::latch>(workers);
+        for (int i = 0; i < workers; i++)
+            submit([started, task] {
+                started->count_down();
+                task();
+            });
+        started->wait();
+    }
+};
+
+// With every worker asleep, something is done to the pool again and again.
+void meddle(const std::function<void(Inspectable &)> &action)
+{
+    Inspectable pool(THREADS);
+    pool.occupy(THREADS);
+    for (int i = 0; i < 30; i++, sleep_for(HOLD / 30))
+        action(pool);
+}
+
+void queue_then(const std::function<void(Inspectable &)> &action)
+{
+    Inspectable pool(THREADS);
+    pool.occupy(THREADS);
+    for (int i = 0; i < 10; i++)
+        pool.submit([] {});
+    action(pool);
+    sleep_for(HOLD);
+}
+
+void helping_wait()
+{
+    Inspectable pool(1);
+    pool.occupy(1, [&] {
+        for (int i = 0; i < 10; i++)
+            pool.submit([] {});
+        while (pool.lend_a_hand()) {
+        }
+        sleep_for(HOLD);
+    });
+}
+
+void size_then_wait()
+{
+    std::promise<void> ready;
+    std::shared_future<void> reply = ready.get_future();
+    Inspectable pool(THREADS);
+    pool.occupy(THREADS, [&] {
+        pool.size();
+        reply.wait();
+    });
+    sleep_for(HOLD);
+    ready.set_value();
+}
+
+void batch_with_slow_tail()
+{
+    std::latch queued(1);
+    Inspectable pool(1, true);
+    pool.occupy(1, [&] { queued.wait(); });
+    for (int i = 0; i < 50; i++)
+        pool.submit([] {});
+    pool.submit([] { sleep_for(HOLD); });
+    queued.count_down();
+}
+
+void paced_tasks()
+{
+    Inspectable pool(THREADS);
+    pool.occupy(THREADS, [] {
+        for (int i = 0; i < 40; i++)
+            sleep_for(HOLD / 40);
+    });
+    pool.submit([] {});
+}
+
+} // namespace
+
+int main(int argc, char **argv)
+{
+    const std::map<std::string, Task> decoys = {
+        {"fresh_connections", [] { use_connections(0, false); }},
+        {"used_connections", [] { use_connections(3, false); }},
+        {"returned_connections", [] { use_connections(3, true); }},
+        {"limiter", limiter},
+        {"dirty_flag", dirty_flag},
+        {"config_versions", config_versions},
+        {"resting_producers", [] { resting_producers(1); }},
+        {"resting_bulk_producers", [] { resting_producers(4); }},
+        {"logging_then_waiting", logging_then_waiting},
+        {"cache_writes", cache_writes},
+        {"start_gate", start_gate},
+        {"uncollected_results", uncollected_results},
+        {"silent_peers", silent_peers},
+        {"size_polled", [] { meddle([](Inspectable &pool) { pool.size(); }); }},
+        {"stirred", [] { meddle([](Inspectable &pool) { pool.stir(); }); }},
+        {"submits_refused", [] { meddle([](Inspectable &pool) { pool.try_submit([] {}, 0); }); }},
+        {"tasks_withdrawn", [] { queue_then([](Inspectable &pool) { pool.forget(); }); }},
+        {"submitter_helps",
+         [] {
+             queue_then([](Inspectable &pool) {
+                 while (pool.lend_a_hand()) {
+                 }
+             });
+         }},
+        {"helping_wait", helping_wait},
+        {"size_then_wait", size_then_wait},
+        {"batch_with_slow_tail", batch_with_slow_tail},
+        {"paced_tasks", paced_tasks},
+    };
+    auto decoy = argc > 1 ? decoys.find(argv[1]) : decoys.end();
+    if (decoy == decoys.end())
+        return 2;
+    decoy->second();
+}

@@ -1,0 +1,157 @@
+/* The analyzer on records that no library would write. They describe this very process. */
+#include "base/macros.h"
+#include "pools/survey.h"
+#include "support/harness.h"
+#include "verdict/verdict.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { SLOTS = 6, SITES = 10, SEEDS = 400, GLANCES = 6, OBJECTS = 4, BASE = 0x10000 };
+#define SIZE (sizeof(struct record) + SLOTS * sizeof(struct slot))
+
+static struct record *record;
+
+static int make_record(int seals)
+{
+    int fd = memfd_create(RECORD_NAME, MFD_ALLOW_SEALING);
+    cr_assert(ftruncate(fd, SIZE) == 0 && fcntl(fd, F_ADD_SEALS, seals) == 0);
+    record = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    record->header = (struct record_header){RECORD_MAGIC, RECORD_VERSION, .slots_used = SLOTS};
+    return fd;
+}
+
+Test(record, one_that_could_shrink_is_refused)
+{
+    struct error error;
+    cr_assert_null(reader_map(make_record(0), &error));
+    assert_contains(error.message, "not a record");
+}
+
+Test(record, one_of_another_version_is_refused)
+{
+    struct error error;
+    int fd = make_record(F_SEAL_SHRINK);
+    record->header.version++;
+    cr_assert_null(reader_map(fd, &error));
+    assert_contains(error.message, "another version");
+}
+
+Test(record, one_that_is_overwritten_is_said_to_be_damaged)
+{
+    struct reader *reader = reader_map(make_record(F_SEAL_SHRINK), NULL);
+    struct survey *survey = survey_create(reader, false);
+    cr_assert(!survey_glance(survey, 0).damaged);
+    memset(record, 0xff, sizeof record->header);
+    cr_assert(survey_glance(survey, 1).damaged);
+    survey_destroy(survey);
+    reader_close(reader);
+}
+
+/* Few objects and places, so that threads have them in common. */
+static uint32_t some_object(struct random *random)
+{
+    return random_below(random, 3) ? 0 : BASE + 64 * random_below(random, OBJECTS);
+}
+
+static void invent_site(struct random *random, struct slot *slot, unsigned index)
+{
+    uint64_t event = random_below(random, 2) ? EVENT_LOCK : random_below(random, EVENTS + 1);
+    slot->used |= UINT64_C(1) << index;
+    slot->sites[index] = (struct site){
+        .subject = (BASE + 64 * random_below(random, OBJECTS)) | event << TAG_SHIFT,
+        .place = random_below(random, 2) | (uint64_t)random_below(random, 2) << TAG_SHIFT,
+        .first = index + 1,
+        .last = slot->seq - random_below(random, 3),
+        .count = random_below(random, 5),
+        .signalled = some_object(random),
+        .signals = random_below(random, 9),
+        .rang = some_object(random),
+        .woke_later = some_object(random),
+        .waited = some_object(random),
+    };
+}
+
+static void invent_slot(struct random *random, struct slot *slot, pid_t tid)
+{
+    *slot = (struct slot){
+        .seq = slot->seq + SITES,
+        .state = random_below(random, 8) ? SLOT_LIVE : SLOT_ENDED,
+        .tenancy = slot->tenancy + !random_below(random, 3),
+        .tid = tid,
+        .routine = random_below(random, 5) != 0,
+        .wait = {random_below(random, EVENTS), random_below(random, SITES),
+                 random_below(random, SITES)},
+    };
+    if (!random_below(random, 4))
+        slot->assignment =
+            (struct assignment){1, 1, 1, BASE, .await = {random_below(random, 3), BASE}};
+    for (unsigned index = 0; index < SITES; index++)
+        invent_site(random, slot, index);
+}
+
+static void invent(struct random *random)
+{
+    for (int i = 0; i < SLOTS; i++) {
+        invent_slot(random, &record->slots[i], i + 1);
+        if (!random_below(random, 3))
+            mutate(random, &record->slots[i], offsetof(struct slot, sites[SITES]));
+    }
+    struct task_entry *task = &record->tasks[table_index(BASE, 0, RECORD_TASKS)];
+    *task = (struct task_entry){BASE, .needs = {BASE, BASE}, 2, 1, 1, random_below(random, 4)};
+    record->pools[0] = (struct pool_entry){BASE, 1, .max_workers = 1, .queued = 1};
+    mutate(random, &record->pools[0].created_at, offsetof(struct pool_entry, queued) - 16);
+
+    const struct slot *waiter = &record->slots[0];
+    record->latches[0] =
+        (struct latch){.tid = 1, .waker_tid = 2, .submit = waiter->sites[1], .size = 64};
+    mutate(random, &record->latches[0], offsetof(struct latch, stack) + 64);
+    record->header.latch_states[0] = LATCH_FULL;
+}
+
+static size_t look(struct survey *survey, struct target *target, struct stacks *stacks)
+{
+    struct snapshot snapshot;
+    snapshot_init(&snapshot, getpid(), "host");
+    snapshot.threads = ARENA_ARRAY(&snapshot.arena, struct thread, SLOTS);
+    for (pid_t tid = 1; tid <= SLOTS; tid++)
+        snapshot.threads[snapshot.thread_count++] = (struct thread){
+            tid, tid, "worker", .kernel = {RUN_WAITING, SYSCALL_UNKNOWN}, .accepts_on = -1};
+    struct scene scene = {target, stacks, &snapshot, .stall_ms = 0};
+    survey_pools(survey, &scene);
+    survey_waits(survey, &scene);
+    verdict_findings(&snapshot, (struct criteria){0});
+
+    int workers = 0;
+    for (const struct pool *pool = snapshot.pools; pool; pool = pool->next) {
+        cr_assert_geq(pool->queued, QUEUE_UNKNOWN);
+        workers += pool->worker_count;
+    }
+    cr_assert_leq(workers, SLOTS, "no thread is in two pools");
+    size_t pools = snapshot.pool_count;
+    snapshot_deinit(&snapshot);
+    return pools;
+}
+
+Test(record, nonsense_is_survived)
+{
+    struct reader *reader = reader_map(make_record(F_SEAL_SHRINK), NULL);
+    struct target *target = target_open_live(getpid(), (struct live_access){-1, -1, false}, NULL);
+    struct stacks *stacks = stacks_open(target, NULL);
+    size_t pools = 0;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        struct random random = {seed};
+        struct survey *survey = survey_create(reader, seed % 2);
+        for (int glance = 0; glance < GLANCES; glance++) {
+            invent(&random);
+            cr_assert(!survey_glance(survey, glance).damaged);
+            pools += look(survey, target, stacks);
+        }
+        survey_destroy(survey);
+    }
+    cr_assert_gt(pools, SEEDS, "the nonsense is near enough to be taken for pools");
+    stacks_close(stacks);
+    target_close(target);
+    reader_close(reader);
+}

@@ -1,0 +1,240 @@
+#include "base/macros.h"
+#include "support/harness.h"
+#include "verdict/verdict.h"
+
+enum { THREADS = 24, STALL_MS = 2000, LONG_MS = 5000, BRIEF_MS = 50, SEEDS = 3000 };
+
+static struct snapshot snapshot;
+
+static void set_up(void)
+{
+    snapshot_init(&snapshot, 1, "host");
+    snapshot.threads = ARENA_ARRAY(&snapshot.arena, struct thread, THREADS);
+}
+
+static void tear_down(void)
+{
+    snapshot_deinit(&snapshot);
+}
+
+TestSuite(verdict, .init = set_up, .fini = tear_down);
+
+static struct thread *add_thread(enum wait_kind kind)
+{
+    struct thread *thread = &snapshot.threads[snapshot.thread_count++];
+    thread->tid = thread->inner_tid = (pid_t)snapshot.thread_count;
+    thread->wait = (struct wait){kind, .fd = -1, .expires = kind == WAIT_SLEEP};
+    thread->still_ms = kind == WAIT_NONE ? 0 : LONG_MS;
+    return thread;
+}
+
+/* Full, with every worker blocked and work queued. */
+static struct pool *add_pool(int workers, enum wait_kind kind, int64_t stalled_ms)
+{
+    struct pool *pool = snapshot_add_pool(&snapshot, snapshot.pool_count + 1, "pool");
+    while (pool->worker_count < workers)
+        pool_add_worker(pool, add_thread(kind), ACTIVITY_BLOCKED);
+    pool->max_workers = workers;
+    pool->queued = 1;
+    pool->stalled_ms = pool->starved_ms = stalled_ms;
+    pool->steady_ms = LONG_MS;
+    return pool;
+}
+
+static void await_pool(struct pool *waiters, struct pool *awaited, const char *inferred_from)
+{
+    for (struct thread *worker = waiters->workers; worker; worker = worker->next)
+        worker->wait.need = need_pool(&snapshot, awaited, inferred_from);
+}
+
+static struct finding *judge(bool asked)
+{
+    return verdict_findings(&snapshot, (struct criteria){STALL_MS, asked});
+}
+
+static struct finding *assert_only(enum finding_kind kind, enum cause cause, bool asked)
+{
+    struct finding *finding = judge(asked);
+    cr_assert(finding && !finding->next);
+    cr_assert_eq(finding->kind, kind);
+    cr_assert_eq(finding->cause, cause);
+    return finding;
+}
+
+Test(verdict, a_proof_needs_no_stall_time)
+{
+    struct pool *pool = add_pool(4, WAIT_RESULT, BRIEF_MS);
+    await_pool(pool, pool, NULL);
+    struct finding *finding = assert_only(FINDING_DEADLOCK, CAUSE_SELF, false);
+    cr_assert_null(finding->inferred_from);
+    cr_assert_eq(finding->parties->self_waiting, 4);
+}
+
+Test(verdict, an_inference_does)
+{
+    struct pool *pool = add_pool(4, WAIT_CONDVAR, BRIEF_MS);
+    await_pool(pool, pool, "a guess");
+    cr_assert_null(judge(false));
+    pool->stalled_ms = STALL_MS;
+    cr_assert_str_eq(assert_only(FINDING_DEADLOCK, CAUSE_SELF, false)->inferred_from, "a guess");
+}
+
+Test(verdict, a_wait_for_any_that_can_end_is_only_starvation)
+{
+    struct pool *pool = add_pool(2, WAIT_ANY, LONG_MS);
+    await_pool(pool, pool, NULL);
+    struct need *any = need_new(&snapshot, NEED_ANY);
+    need_add_part(any, pool->workers->wait.need);
+    need_add_part(any, need_new(&snapshot, NEED_OUTSIDE));
+    pool->workers->wait.need = any;
+    assert_only(FINDING_STARVATION, CAUSE_SELF, false);
+    any->kind = NEED_ALL;
+    assert_only(FINDING_DEADLOCK, CAUSE_SELF, false);
+}
+
+Test(verdict, a_cycle_of_pools_is_told_from_its_victim)
+{
+    struct pool *victim = add_pool(3, WAIT_RESULT, LONG_MS);
+    struct pool *one = add_pool(2, WAIT_RESULT, LONG_MS),
+                *other = add_pool(2, WAIT_RESULT, LONG_MS);
+    await_pool(victim, one, NULL);
+    await_pool(one, other, NULL);
+    await_pool(other, one, NULL);
+    const struct party *party = assert_only(FINDING_DEADLOCK, CAUSE_POOL_CYCLE, false)->parties;
+    cr_assert(party->id == one->id && party->role == ROLE_CAUSE);
+    cr_assert(party->next->id == other->id && party->next->role == ROLE_PARTNER);
+    cr_assert(party->next->next->id == victim->id && party->next->next->role == ROLE_VICTIM);
+}
+
+Test(verdict, a_lock_deadlocks_a_pool_only_if_its_owner_waits_for_the_pool)
+{
+    struct pool *pool = add_pool(2, WAIT_LOCK, LONG_MS);
+    struct thread *owner = add_thread(WAIT_SLEEP);
+    for (struct thread *worker = pool->workers; worker; worker = worker->next)
+        worker->wait.need = need_thread(&snapshot, owner, NULL);
+    assert_only(FINDING_STARVATION, CAUSE_BLOCKED, false);
+    owner->wait = (struct wait){WAIT_RESULT, .fd = -1, .need = need_pool(&snapshot, pool, NULL)};
+    assert_only(FINDING_DEADLOCK, CAUSE_LOCK, false);
+}
+
+Test(verdict, a_pool_that_grows_starves_but_does_not_deadlock)
+{
+    struct pool *pool = add_pool(4, WAIT_RESULT, LONG_MS);
+    await_pool(pool, pool, NULL);
+    pool->max_workers = 64;
+    pool->can_grow = true;
+    pool->steady_ms = BRIEF_MS;
+    assert_only(FINDING_STARVATION, CAUSE_GROWTH, false);
+}
+
+Test(verdict, with_no_queue_to_see_there_is_a_suspect_only_for_whoever_asks)
+{
+    struct pool *pool = add_pool(4, WAIT_SLEEP, LONG_MS);
+    pool->queued = 0;
+    cr_assert_null(judge(true));
+    pool->queued = QUEUE_UNKNOWN;
+    cr_assert_null(judge(false));
+    assert_only(FINDING_SUSPECT, CAUSE_BLOCKED, true);
+}
+
+Test(verdict, a_lock_cycle_needs_no_pool)
+{
+    struct thread *one = add_thread(WAIT_LOCK), *other = add_thread(WAIT_LOCK);
+    one->wait.need = need_thread(&snapshot, other, NULL);
+    other->wait.need = need_thread(&snapshot, one, NULL);
+    cr_assert_eq(assert_only(FINDING_DEADLOCK, CAUSE_LOCK_CYCLE, true)->parties->workers, 2);
+}
+
+Test(verdict, workers_that_wait_for_different_things_have_them_all_listed)
+{
+    struct pool *pool = add_pool(3, WAIT_SYSTEM, LONG_MS);
+    snapshot.threads[0].wait.detail = snapshot.threads[1].wait.detail = "open a";
+    pool->workers->prev->wait.detail = "open b";
+    cr_assert_str_eq(judge(false)->parties->waiters->detail, "open a, open b");
+}
+
+static struct need *random_need(struct random *random, int depth)
+{
+    enum need_kind kind = random_below(random, depth ? NEED_OUTSIDE : NEED_ALL);
+    if (!random_below(random, 12))
+        return need_new(&snapshot, NEED_OUTSIDE);
+    if (kind == NEED_POOL)
+        return need_pool(&snapshot,
+                         snapshot_pool(&snapshot, 1 + random_below(random, snapshot.pool_count)),
+                         NULL);
+    if (kind == NEED_THREAD)
+        return need_thread(&snapshot,
+                           &snapshot.threads[random_below(random, snapshot.thread_count)], NULL);
+    struct need *whole = need_new(&snapshot, kind);
+    for (size_t parts = 1 + random_below(random, 3); parts; parts--)
+        need_add_part(whole, random_need(random, depth - 1));
+    return whole;
+}
+
+static void make_random_process(struct random *random)
+{
+    for (size_t pools = 1 + random_below(random, 4); pools; pools--)
+        add_pool(1 + (int)random_below(random, 4), WAIT_RESULT, BRIEF_MS);
+    for (size_t others = random_below(random, 4); others; others--)
+        add_thread(WAIT_RESULT);
+    FOR_EACH(thread, snapshot.threads, snapshot.thread_count) {
+        thread->wait.need = random_below(random, 10) ? random_need(random, 2) : NULL;
+        if (!thread->wait.need) {
+            thread->wait.kind = WAIT_NONE;
+            thread->activity = ACTIVITY_RUNNING;
+        }
+    }
+}
+
+static bool pool_goes(const struct pool *pool, const bool *goes)
+{
+    bool any = false;
+    for (const struct thread *worker = pool->workers; worker; worker = worker->next)
+        any |= goes[worker - snapshot.threads];
+    return any;
+}
+
+static bool is_met(const struct need *need, const bool *goes)
+{
+    if (!need || need->kind == NEED_OUTSIDE)
+        return true;
+    if (!need->parts)
+        return need->pool ? pool_goes(need->pool, goes) : goes[need->thread - snapshot.threads];
+    bool all = true, any = false;
+    for (const struct need *part = need->parts; part; part = part->next) {
+        all &= is_met(part, goes);
+        any |= is_met(part, goes);
+    }
+    return need->kind == NEED_ALL ? all : any;
+}
+
+/* Lets every thread run whose needs are met, until no more can. */
+static void play_out(bool *goes)
+{
+    for (int round = 0; round < THREADS; round++)
+        for (size_t i = 0; i < snapshot.thread_count; i++)
+            goes[i] |= is_met(snapshot.threads[i].wait.need, goes);
+}
+
+Test(verdict, there_is_a_deadlock_exactly_when_playing_the_waits_out_leaves_a_pool_stuck)
+{
+    int deadlocks = 0;
+    for (uint64_t seed = 0; seed < SEEDS; seed++) {
+        tear_down();
+        set_up();
+        make_random_process(&(struct random){seed});
+        bool goes[THREADS] = {0}, any_stuck = false;
+        play_out(goes);
+        for (const struct pool *pool = snapshot.pools; pool; pool = pool->next)
+            any_stuck |= !pool_goes(pool, goes);
+
+        const struct finding *findings = judge(false);
+        cr_assert_eq(findings != NULL, any_stuck, "seed %lu", seed);
+        for (const struct finding *finding = findings; finding; finding = finding->next) {
+            cr_assert(finding->kind == FINDING_DEADLOCK && !finding->inferred_from);
+            cr_assert(!pool_goes(snapshot_pool(&snapshot, finding->parties->id), goes));
+        }
+        deadlocks += any_stuck;
+    }
+    cr_assert(deadlocks > SEEDS / 10 && deadlocks < SEEDS * 9 / 10, "both outcomes are tried");
+}
