@@ -165,9 +165,13 @@ void survey_pools(struct survey *survey, struct scene *scene)
 
 void survey_waits(struct survey *survey, struct scene *scene)
 {
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
+    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
+        const struct history *history = journal_find(&survey->journal, thread->inner_tid);
+        if (history && thread->activity == ACTIVITY_BLOCKED && !thread->managed)
+            history_catch_poller(&survey->journal, history, scene, thread);
         if (scene->asked || !thread->pool || thread->activity != ACTIVITY_IDLE)
             scene_stack(scene, thread);
+    }
     inference_review_pools(&survey->inference, scene);
     edges_note_feeders(&survey->inference, scene);
     native_follow_waits(scene);

@@ -199,6 +199,14 @@ static void dismiss(struct journal *journal, struct tenant *tenant)
     journal->ended_count++;
 }
 
+/* A wake may be noted on an entry that another site has just taken over from a lock. */
+static void drop_stray_followers(struct slot *slot)
+{
+    FOR_EACH(site, slot->sites, SLOT_SITES)
+        if (site->subject >> TAG_SHIFT != EVENT_LOCK)
+            site->signalled = site->signals = site->rang = site->woke_later = site->waited = 0;
+}
+
 static void read_slot(struct journal *journal, size_t index)
 {
     struct tenant *tenant = &journal->tenants[index];
@@ -210,12 +218,14 @@ static void read_slot(struct journal *journal, size_t index)
     reader_copy(journal->reader, offset, &slot, sizeof slot);
     if (slot.state != SLOT_LIVE && slot.state != SLOT_ENDED)
         return;
+    drop_stray_followers(&slot);
 
     if (slot.tenancy != tenant->tenancy) {
         journal->lost_threads |= tenant->history || slot.tenancy != tenant->tenancy + 1;
         if (tenant->history)
             dismiss(journal, tenant);
         tenant->history = admit(journal, slot.tid);
+        tenant->history->offset = offset;
         tenant->tenancy = slot.tenancy;
     }
     tenant->seq = slot.seq;

@@ -26,6 +26,7 @@ struct tally {
 
 struct history {
     struct slot *slot; /* all but the sites, which are the tallies */
+    size_t offset;     /* of the slot in the record */
     pid_t tid;
     bool alive;
     int64_t changed_ms;

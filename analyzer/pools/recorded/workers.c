@@ -1,5 +1,9 @@
 #include "pools/recorded/workers.h"
 
+#include "pools/native/frames.h"
+
+#include <unistd.h>
+
 /* A few sleeps in a row may be a task that takes its time; more are a loop. */
 enum { RETRIES_OF_A_LOOP = 2, NAPS_OF_A_LOOP = 4, LARGEST_HOOKED_CALL = 4096 };
 
@@ -64,6 +68,7 @@ void history_show_wait(const struct history *history, struct thread *thread)
     bool polls = is_polling(history);
     const struct tally *site =
         polls && kernel->state == RUN_RUNNING ? history_last_wait(history) : history_wait(history);
+    wait->repeats = polls;
     /* The kernel was asked later, and the thread may have moved on by then. */
     if (!site || (kernel->sp && current->frame - kernel->sp > LARGEST_HOOKED_CALL)) {
         show_unhooked_wait(history, thread);
@@ -78,8 +83,39 @@ void history_show_wait(const struct history *history, struct thread *thread)
     }
     if (wait->kind == WAIT_NONE || wait->kind == WAIT_FUTEX)
         wait->kind = event_wait_kind(site->event);
-    wait->repeats = polls;
     thread->hook_frame = current->frame;
+}
+
+/* The size of the copy, or 0 if the thread was not in one wait throughout. */
+static size_t copy_stack(struct reader *reader, const struct history *history,
+                         struct target *target, uint64_t *frame,
+                         uint8_t copy[static LATCH_STACK_BYTES])
+{
+    struct slot before;
+    uint64_t seq;
+    reader_copy(reader, history->offset, &before, offsetof(struct slot, woken));
+    *frame = before.wait.frame;
+    size_t size = MIN(history->slot->stack_base - *frame, LATCH_STACK_BYTES);
+    if (!before.wait.event || !target_read(target, *frame, copy, size))
+        return 0;
+    reader_copy(reader, history->offset, &seq, sizeof seq);
+    return seq == before.seq ? size : 0;
+}
+
+void history_catch_poller(const struct journal *journal, const struct history *history,
+                          struct scene *scene, struct thread *thread)
+{
+    enum { TRIES = 8, PAUSE_US = 100 };
+    uint8_t copy[LATCH_STACK_BYTES];
+    for (int try = 0; try < TRIES && !thread->stack && is_polling(history); try++) {
+        uint64_t frame;
+        size_t size = copy_stack(journal->reader, history, scene->target, &frame, copy);
+        if (size)
+            thread->stack = stacks_of_copy(scene->stacks, frame, copy, size);
+        else
+            usleep(PAUSE_US);
+        thread->wait.kind = frames_wait_kind(thread->stack, thread->wait.kind);
+    }
 }
 
 void history_enlist(const struct history *history, struct thread *thread, struct pool *pool,

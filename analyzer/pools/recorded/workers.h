@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pools/recorded/journal.h"
+#include "pools/source.h"
 
 enum wait_kind event_wait_kind(enum event event);
 
@@ -21,6 +22,10 @@ uint64_t history_progress(const struct history *history);
 
 /* Gives the thread its `wait` and `hook_frame`. */
 void history_show_wait(const struct history *history, struct thread *thread);
+
+/* Gives its stack to a thread that keeps leaving its wait, too briefly to be unwound in place. */
+void history_catch_poller(const struct journal *journal, const struct history *history,
+                          struct scene *scene, struct thread *thread);
 
 /* Adds the thread as a worker, and its progress to the pool's. */
 void history_enlist(const struct history *history, struct thread *thread, struct pool *pool,
