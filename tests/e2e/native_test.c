@@ -9,7 +9,7 @@
 #define SOURCES "tests/programs/native/"
 #define STALL "stall=300ms"
 
-enum { FINDING = 66, SUSPECT = 67 };
+enum { FINDING = 66, SUSPECT = 67, TIMED_OUT = 124 };
 
 static const char *const CREWS[] = {"native_crews", "native_crews_unoptimized",
                                     "native_crews_stripped"};
@@ -147,6 +147,11 @@ Test(native, waits_are_followed_into_such_queues)
     assert_json_int(diagnose_core("native_queues", "nested", "deadlock"), "pool.queued", 3);
 }
 
+Test(native, tasks_that_may_be_pacing_themselves_are_only_a_suspect)
+{
+    assert_json_int(diagnose("native_queues", "paced", "suspect", 3), "pool.queued", 100);
+}
+
 Test(native, other_containers_are_not_taken_for_the_queue)
 {
     static const char *const decoys[] = {"deferred", "futures", "running", "shared"};
@@ -210,6 +215,7 @@ static void check_qt(const char *qt)
     assert_json_text(finding, "pool.name", "global");
     assert_frame_at(finding, SOURCES "qt_pools.cpp", "waits for the child");
     assert_json_int(diagnose(qt, "slow", "starvation", 2), "pool.queued", 300);
+    assert_frame(diagnose(qt, "polling", "deadlock", 2), "poll_child");
     attach_to(qt, "full", 0);
     attach_to(qt, "idle", 0);
     attach_to(qt, "helping", 0);
@@ -255,7 +261,31 @@ Test(native, preloaded_qt_pools_get_the_exact_verdict)
         cr_assert_null(json_at(find_frame(finding, "await_child"), "guessed"));
         assert_frame(watch(ARGS(fixture(*qt), "polling"), "deadlock"), "poll_child");
         assert_frame(watch(ARGS(fixture(*qt), "slow"), "starvation"), "fetch_slowly");
+        assert_frame(watch(ARGS(fixture(*qt), "spare"), "hazard"), "await_child");
     }
+}
+
+/* At its timeout, check takes a last look in depth. */
+static void assert_silent_under_check(const char *name, const char *mode)
+{
+    struct process *host = RUN(.via = VIA_CHECK, .argv = ARGS(fixture(name), mode),
+                               .options = ARGS(STALL, "timeout=1200ms"));
+    assert_status(host, TIMED_OUT);
+    assert_no_finding(host);
+}
+
+Test(native, healthy_qt_pools_are_silent_when_preloaded)
+{
+    FOR_EACH(qt, QTS, COUNT_OF(QTS)) {
+        assert_silent_under_check(*qt, "full");
+        assert_silent_under_check(*qt, "helping");
+    }
+}
+
+Test(native, healthy_tbb_arenas_are_silent_when_preloaded)
+{
+    assert_silent_under_check("native_tbb", "full");
+    assert_silent_under_check("native_tbb", "helping");
 }
 
 Test(native, qt_may_be_loaded_privately)

@@ -88,8 +88,8 @@ Test(stacks, are_saved_without_their_contents_and_named_later)
     assert_lacks(process_stdout(attach), "await_child");
     process_kill(host);
 
-    struct process *report =
-        POOLWATCH("report", attach->json_path, "--debug-dir", BUILD_DIR "/fixtures");
+    const char *unstripped = BUILD_DIR "/fixtures";
+    struct process *report = POOLWATCH("report", attach->json_path, "--debug-dir", unstripped);
     assert_status(report, SUSPECT);
     int line = marked_line(SOURCE_DIR "/" SOURCE, "waits for the child");
     assert_contains(process_stdout(report), textf("suspect in await_child nested.c:%d", line));

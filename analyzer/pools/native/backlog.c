@@ -49,7 +49,8 @@ static const struct references *find_references(const struct backlog *backlog, s
 }
 
 /* The awaited object must be the waiter's own: a future, or one that its stack holds. Otherwise it
- * may be a gate that the queued tasks will wait at in their turn. */
+ * may be a gate that the queued tasks will wait at in their turn. A poller is
+ * taken to watch whichever of its variables a task refers to. */
 static bool refer_to_wait(const struct references *references, struct roster *roster,
                           struct scene *scene, struct thread *waiter)
 {
@@ -57,13 +58,15 @@ static bool refer_to_wait(const struct references *references, struct roster *ro
     scene_stack(scene, waiter);
     enum wait_kind kind = waiter->wait.kind;
     uint64_t object = waiter->wait.object, sp = waiter->kernel.sp;
-    if (!object || !sp || kind == WAIT_LOCK || kind == WAIT_JOIN)
+    bool polls = kind == WAIT_SLEEP && waiter->wait.repeats;
+    if ((!object && !polls) || !sp || kind == WAIT_LOCK || kind == WAIT_JOIN)
         return false;
     uint64_t size =
         memory_stack_end(scene->target, sp, roster_member(roster, waiter)->birth.self) - sp;
     bool own = kind == WAIT_RESULT || object - sp < size;
     FOR_EACH(reference, references->items, references->count)
-        if (object - reference->to < OBJECT_SIZE && (own || reference->from - sp < size))
+        if (polls ? reference->to - sp < size
+                  : object - reference->to < OBJECT_SIZE && (own || reference->from - sp < size))
             return true;
     return false;
 }
@@ -84,7 +87,8 @@ static bool waits_alone(const struct snapshot *snapshot, const struct thread *wa
 {
     /* A condition variable alternates between two adjacent futexes. */
     FOR_EACH(other, snapshot->threads, snapshot->thread_count)
-        if (other != waiter && (other->wait.object ^ waiter->wait.object) < sizeof(uint64_t))
+        if (other != waiter && other->wait.object &&
+            (other->wait.object ^ waiter->wait.object) < sizeof(uint64_t))
             return false;
     return true;
 }
@@ -136,7 +140,8 @@ static bool may_be_pacing(const struct roster *roster, const struct scene *scene
                           const struct pool *pool)
 {
     for (const struct thread *worker = pool->workers; worker; worker = worker->next)
-        if (worker->wait.kind == WAIT_SLEEP && worker->still_ms < scene->stall_ms &&
+        if (worker->wait.kind == WAIT_SLEEP && !worker->wait.need &&
+            worker->still_ms < scene->stall_ms &&
             motion_may_be_pacing(&roster_member(roster, worker)->motion))
             return true;
     return false;
@@ -149,6 +154,6 @@ void backlog_apply(const struct backlog *backlog, struct roster *roster, struct 
     pool->progress += count_takes(backlog, roster, pool);
     if (!backlog->count || !pool_is_all_blocked(pool))
         return;
-    pool->tentative |= may_be_pacing(roster, scene, pool);
     add_needs(backlog, roster, scene, pool);
+    pool->tentative |= may_be_pacing(roster, scene, pool);
 }

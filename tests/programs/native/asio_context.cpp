@@ -17,7 +17,7 @@ static OWN_FRAME void fetch_slowly()
     sleep(SLOW_S); // holds the worker
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): that fails the test
 {
     select_mode(argc, argv);
     boost::asio::io_context context;

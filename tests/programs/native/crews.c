@@ -191,30 +191,35 @@ static void feed_stream(void)
         usleep(POLL_US);
 }
 
-int main(int argc, char **argv)
+static void start_pools(void)
 {
-    select_mode(argc, argv);
     if (mode_is("idle") || mode_is("twins"))
         start_pool(NULL, 0, NULL);
     if (mode_is("gate") || mode_is("twins"))
         start_pool(await_gate, WORKERS + 1, NULL);
     if (mode_is("spare") || mode_is("busy"))
         start_pool(await_gate, WORKERS - 1, mode_is("busy") ? compute_forever : NULL);
-    if (mode_is("polling"))
-        start_pool(poll_status, WORKERS + 1, NULL);
-    if (mode_is("pacing"))
-        start_pool(poll_twice, WORKERS, NULL);
-    for (int i = 0; i < WORKERS && mode_is("wrapped"); i++)
-        start(wrap, i ? sample_sensor : serve_connection);
+    if (mode_is("polling") || mode_is("pacing"))
+        start_pool(mode_is("polling") ? poll_status : poll_twice, WORKERS + 1, NULL);
     if (mode_is("stream"))
         feed_stream();
-    for (int i = 0; i < WORKERS && mode_is("direct"); i++)
-        start(query_worker, NULL);
     if (mode_is("counted") || mode_is("piped"))
         count_tasks();
     if (mode_is("door"))
         crowd_the_door();
-    for (int i = 0; i < WORKERS && (mode_is("tickers") || mode_is("peers")); i++)
-        start(mode_is("tickers") ? sample_sensor : serve_connection, NULL);
+}
+
+int main(int argc, char **argv)
+{
+    select_mode(argc, argv);
+    start_pools();
+    for (int i = 0; i < WORKERS; i++) {
+        if (mode_is("wrapped"))
+            start(wrap, i ? sample_sensor : serve_connection);
+        if (mode_is("direct"))
+            start(query_worker, NULL);
+        if (mode_is("tickers") || mode_is("peers"))
+            start(mode_is("tickers") ? sample_sensor : serve_connection, NULL);
+    }
     serve_forever();
 }

@@ -1,13 +1,18 @@
 // Pools of three whose queues can be read by their shape, and objects that only look like them.
 //
-// function, packaged, pointer, stamped, list, linked   tasks sleep, with more in a queue of that
-// kind nested      tasks wait for the futures of their children cycle       two pools wait for each
-// other's futures bounded     tasks wait for room in their own pool's queue neighbour   nothing is
-// queued, but just after the pool lies a starved one of another class deferred    nothing is
-// queued, but the pool keeps callbacks for later futures     nothing is queued, but the pool keeps
-// the futures of what it runs running     nothing is queued, but the pool keeps a list of what it
-// runs
-// shared      nothing is queued, but the pool's object also holds the queue of another thread
+// function, packaged, pointer, stamped, list, linked
+//             tasks sleep, with more in a queue of that kind
+// paced       tasks are long loops of sleeps, with more queued
+// nested      tasks wait for the futures of their children
+// cycle       two pools wait for each other's futures
+// bounded     tasks wait for room in their own pool's queue
+//
+// In the rest, tasks sleep and nothing is queued, but
+// neighbour   just after the pool lies a starved one of another class
+// deferred    the pool keeps callbacks for later
+// futures     the pool keeps the futures of what it runs
+// running     the pool keeps a list of what it runs
+// shared      the pool's object also holds the queue of another thread
 #include "fixture.h"
 
 #include <condition_variable>
@@ -18,7 +23,7 @@
 #include <list>
 #include <thread>
 
-constexpr int WORKERS = 3, BACKLOG = 100;
+constexpr int WORKERS = 3, BACKLOG = 100, STEP_US = 5000;
 using Callback = std::function<void()>;
 
 struct Job {
@@ -146,6 +151,12 @@ static OWN_FRAME void fetch_slowly()
     sleep(SLOW_S); // holds the worker
 }
 
+static OWN_FRAME void pace()
+{
+    for (;;)
+        usleep(STEP_US);
+}
+
 static OWN_FRAME void await_child(Packages *pool)
 {
     std::packaged_task<void()> child([] {});
@@ -154,10 +165,10 @@ static OWN_FRAME void await_child(Packages *pool)
     done.get(); // waits for the child
 }
 
-template <class P> static P *fill(P *pool, int backlog)
+template <class P> static P *fill(P *pool, int backlog, void (*task)() = fetch_slowly)
 {
     for (int i = 0; i < WORKERS + backlog; i++)
-        pool->submit(fetch_slowly);
+        pool->submit(task);
     return pool;
 }
 
@@ -173,17 +184,18 @@ template <class P> static void run_together(P *pool, std::latch *started, const 
 static void wait_in_circles()
 {
     auto *first = new Packages, *second = mode_is("cycle") ? new Packages : first;
-    auto *started = new std::latch(first == second ? WORKERS : 2 * WORKERS);
-    run_together(first, started, [=] { await_child(second); });
+    static std::latch started(first == second ? WORKERS : 2 * WORKERS);
+    run_together(first, &started, [=] { await_child(second); });
     if (second != first)
-        run_together(second, started, [=] { await_child(first); });
+        run_together(second, &started, [=] { await_child(first); });
 }
 
 static void overfill()
 {
     auto *pool = new Functions;
     pool->limit = WORKERS + 1;
-    run_together(pool, new std::latch(WORKERS), [=] { fill(pool, BACKLOG); });
+    static std::latch started(WORKERS);
+    run_together(pool, &started, [=] { fill(pool, BACKLOG); });
 }
 
 static void keep_futures()
@@ -211,6 +223,8 @@ int main(int argc, char **argv)
         fill(new Pool<std::list<Callback>>, BACKLOG);
     if (mode_is("linked"))
         fill(new Pool<Linked>, BACKLOG);
+    if (mode_is("paced"))
+        fill(new Functions, BACKLOG, pace);
     if (mode_is("nested") || mode_is("cycle"))
         wait_in_circles();
     if (mode_is("bounded"))

@@ -54,7 +54,7 @@ FRAME static void await_child(void)
     sem_init(&done, 0, 0);
     submit(child, &done);
     sem_wait(&done); /* waits for the child */
-    (void)secret[0];
+    (void)secret[0]; // NOLINT(clang-analyzer-core.StackAddressEscape): the child is done
 }
 
 FRAME static void passes_on(void)
