@@ -2,6 +2,8 @@
 
 #include "base/macros.h"
 
+#include <unistd.h>
+
 /* A proof takes no stall time, only a second look that shows the same waits. */
 enum { PROOF_QUIET_MS = 30 };
 
@@ -105,6 +107,15 @@ static struct diagnosis stall(struct graph *graph, const struct pool *pool, enum
     return (struct diagnosis){graph, kind, cause, trail.itself, inferred_from};
 }
 
+/* As in `program | less`: work backs up all through it, and is meant to. */
+static bool is_paced_by_reader(const struct snapshot *snapshot)
+{
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (thread->wait.kind == WAIT_WRITE && thread->wait.fd == STDOUT_FILENO)
+            return true;
+    return false;
+}
+
 struct diagnosis diagnose(struct graphs *graphs, const struct pool *pool, struct criteria criteria)
 {
     struct diagnosis result = {0};
@@ -122,7 +133,9 @@ struct diagnosis diagnose(struct graphs *graphs, const struct pool *pool, struct
         return result;
 
     struct graph *graph = &graphs->inferred;
-    bool starved = pool->queued > 0 && pool->starved_ms >= criteria.stall_ms;
+    if (!criteria.asked && is_paced_by_reader(graph->snapshot))
+ return result;
+ bool starved = pool->queued > 0 && pool->starved_ms >= criteria.stall_ms;
     if (!pool->tentative && starved)
         return stall(graph, pool, FINDING_STARVATION,
                      "work is queued, and no task has ended or moved data");

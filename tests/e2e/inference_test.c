@@ -135,8 +135,8 @@ static void assert_decoys_fool_nobody(const char *const *decoys)
 
 Test(decoys, things_that_are_lent)
 {
-    assert_decoys_fool_nobody(
-        ARGS("fresh_connections", "used_connections", "returned_connections", "limiter"));
+    assert_decoys_fool_nobody(ARGS("fresh_connections", "used_connections", "returned_connections",
+                                   "limiter", "homemade_lock"));
 }
 
 Test(decoys, signals_that_are_no_tasks)
@@ -158,5 +158,5 @@ Test(decoys, tasks_that_have_left_the_queue)
 
 Test(decoys, workers_that_are_getting_on)
 {
-    assert_decoys_fool_nobody(ARGS("size_polled", "size_then_wait", "paced_tasks"));
+    assert_decoys_fool_nobody(ARGS("size_polled", "size_then_wait", "paced_tasks", "slow_reader"));
 }

@@ -137,6 +137,14 @@ Test(verdict, with_no_queue_to_see_there_is_a_suspect_only_for_whoever_asks)
     assert_only(FINDING_SUSPECT, CAUSE_BLOCKED, true);
 }
 
+Test(verdict, a_program_that_its_reader_holds_back_starves_only_for_whoever_asks)
+{
+    add_pool(4, WAIT_CONDVAR, LONG_MS);
+    add_thread(WAIT_WRITE)->wait.fd = 1;
+    cr_assert_null(judge(false));
+    assert_only(FINDING_STARVATION, CAUSE_BLOCKED, true);
+}
+
 Test(verdict, a_lock_cycle_needs_no_pool)
 {
     struct thread *one = add_thread(WAIT_LOCK), *other = add_thread(WAIT_LOCK);

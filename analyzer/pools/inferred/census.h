@@ -23,6 +23,7 @@ struct family {
     uint64_t id;
     const struct history *eldest;
     const struct tally *head, *idle; /* of some member; see `struct contact` */
+    const struct tally *idle_wait;   /* the wait itself, where `idle` is the lock of a condvar */
     int size, alive;
     uint64_t calls;
     object_tag rings; /* the bell that their first lock is followed by, if any */

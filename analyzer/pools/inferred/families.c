@@ -44,11 +44,19 @@ static const struct tally *find_idle(const struct census *census, const struct r
     return NULL;
 }
 
+static const struct tally *wait_after(const struct history *history, const struct tally *lock)
+{
+    FOR_EACH_TALLY(wait, history)
+    if (wait->event == EVENT_COND_WAIT && tag_of(wait->event, wait->object) == lock->site.waited)
+        return wait;
+    return NULL;
+}
+
 /* Before anything was ever queued, only a taker has a reason to wait. */
 static bool waited_at_once(const struct history *history, const struct tally *head)
 {
-    return head + 1 < history->tallies + history->tally_count && head[1].event == EVENT_COND_WAIT &&
-           head[1].site.first == head->site.first + 1 && head->site.waited;
+    const struct tally *wait = wait_after(history, head);
+    return wait && wait->site.first == head->site.first + 1;
 }
 
 static struct family *join_family(struct census *census, const struct history *history,
@@ -65,7 +73,10 @@ static struct family *join_family(struct census *census, const struct history *h
     }
     if (history->slot->born < family->eldest->slot->born)
         family->eldest = history;
-    family->idle = family->idle ? family->idle : contact->idle;
+    if (!family->idle && contact->idle) {
+        family->idle = contact->idle;
+        family->idle_wait = wait_after(history, contact->idle);
+    }
     family->size++;
     family->alive += history->alive;
     family->calls += head->site.count;

@@ -132,11 +132,11 @@ static struct pool *inferred_at_risk(const struct hearing *hearing)
     const struct history *waiter = hearing->waiter;
     const struct queue *queue = inference_queue(hearing->inference, waiter->home);
     const struct tally *submit = history_tally(waiter, &hearing->latch->submit);
-    const struct tally *lock = history_tally(waiter, &hearing->latch->lock);
     const struct tally *wait = history_tally(waiter, &hearing->latch->wait);
+    const struct bell *bell = census_bell(&hearing->inference->census, hearing->latch->lock.waited);
     const struct thread *thread = snapshot_thread(scene->snapshot, waiter->tid);
     if (!queue || !submit || queue->foreign || (thread && thread->managed) ||
-        hearing->waker->home != queue->id || was_made_for_it(hearing) || (lock && lock->idles) ||
+        hearing->waker->home != queue->id || was_made_for_it(hearing) || (bell && bell->idled) ||
         (wait && wait->idles))
         return NULL;
     /* The latched lock may be that of the tasks, and the next one that of the condvar. */
@@ -144,7 +144,9 @@ static struct pool *inferred_at_risk(const struct hearing *hearing)
     bool submits = submit->feeds == queue->id ||
                    (next->feeds == queue->id && next->site.signalled == submit->site.woke_later) ||
                    (submit->may_feed && hint_of_call(scene, submit->caller) == HINT_SUBMITS);
-    if (!submits || !queue_is_credible(queue, scene, hearing->stack))
+    /* With a worker to spare, what is submitted is taken. The releases of a lock are not. */
+ bool keeps_up = 2 * queue->books.takes >= queue->books.submits;
+ if (!submits || !keeps_up || !queue_is_credible(queue, scene, hearing->stack))
         return NULL;
     struct pool *pool = snapshot_pool(scene->snapshot, queue->id);
     const struct thread model = {.name = thread ? thread->name : NULL, .stack = hearing->stack};

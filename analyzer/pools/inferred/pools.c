@@ -7,6 +7,8 @@
 #include "pools/native/groups/naming.h"
 #include "pools/recorded/workers.h"
 
+#include <unistd.h>
+
 struct pool *inference_pool(const struct inference *inference, const struct snapshot *snapshot,
                             uint64_t id)
 {
@@ -153,6 +155,14 @@ void inference_add_pools(struct inference *inference, struct scene *scene)
         add_pool(inference, queue, scene);
 }
 
+/* One thread that writes what others make, or reads what they need, is a stage of a pipeline. */
+static bool is_held_back(const struct pool *pool)
+{
+    const struct wait *wait = &pool->workers->wait;
+    return pool->worker_count == 1 &&
+           (wait->kind == WAIT_WRITE || (wait->kind == WAIT_READ && wait->fd == STDIN_FILENO));
+}
+
 static void review(struct inference *inference, struct queue *queue, struct scene *scene,
                    struct pool *pool)
 {
@@ -165,6 +175,7 @@ static void review(struct inference *inference, struct queue *queue, struct scen
             credible = queue_is_credible(queue, scene, worker->stack);
         tried = worker->stack ? worker->stack : tried;
     }
+    credible &= !is_held_back(pool);
     pool->tentative = !credible;
     if (!credible)
         queue->discredited = inference->journal->glances;

@@ -105,12 +105,14 @@ static void keep_books(struct inference *inference, struct queue *queue)
 static void add_to_totals(struct inference *inference, struct queue *queue)
 {
     const struct muster *muster = &queue->muster;
-    bool is_pool = queue->books.submits && queue->books.takes > 0 && !muster->described &&
+    /* Connections are submitted from outside. */
+ int64_t submits = muster->resource->event == EVENT_ACCEPT ? queue->books.takes : queue->books.submits - muster->dismissals;
+ bool is_pool = submits > 0 && queue->books.takes > 0 && !muster->described &&
                    (muster->keeps || !muster->returns) &&
                    (muster->resource->takers->size > 1 || muster->returns);
     if (!is_pool)
         return;
-    uint64_t tasks = MIN(queue->books.takes, queue->books.submits - muster->dismissals);
+    uint64_t tasks = MIN(queue->books.takes, submits);
     inference->pools += !queue->counted_tasks && tasks && !queue->foreign;
     inference->tasks += MAX(tasks, queue->counted_tasks) - queue->counted_tasks;
     queue->counted_tasks = MAX(tasks, queue->counted_tasks);

@@ -67,7 +67,7 @@ static bool is_idle(const struct resident *resident)
     const struct contact *home = resident->home;
     const struct tally *wait = history_wait(history), *lock = history_wait_lock(history);
     if (lock && is_at_home(resident, lock))
-        return is_idle_lock(home, lock);
+        return is_idle_lock(home, lock) || same_place(wait, home->resource->takers->idle_wait);
     /* Whatever came before its first task is part of its loop, as is a lock around accept(). */
     const struct tally *latest = history_latest(history);
     if (latest && latest->site.first < home->head->site.first)
@@ -149,7 +149,11 @@ static void measure_worker(struct census *census, const struct journal *journal,
             traffic->visited |= tally->new_calls != 0;
             rests += tally->event == EVENT_LOCK ? tally->site.waits : 0;
         }
-        queue->books.loose |= tally == history_wait(history) && is_reactor_wait(resident, tally);
+        /* Tasks that come from a reactor, or are taken under a task's own lock, go uncounted. */
+        bool rests_in_task = !tally->idles && tally->site.waited && is_at_home(resident, tally) &&
+                             census_bell(census, tally->site.waited)->idled;
+        queue->books.loose |=
+            rests_in_task || (tally == history_wait(history) && is_reactor_wait(resident, tally));
     }
     int64_t takes = count_new_takes(resident, is_new);
     traffic->takes += takes;

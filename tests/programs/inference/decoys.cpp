@@ -379,6 +379,36 @@ void batch_with_slow_tail()
     queued.count_down();
 }
 
+void slow_reader()
+{
+    int ends[2];
+    assert(pipe(ends) == 0);
+    std::vector<char> block(1 << 20);
+    Inspectable writer(1);
+    writer.occupy(1, [&] { assert(write(ends[1], block.data(), block.size()) > 0); });
+    writer.submit([&] { close(ends[1]); });
+    sleep_for(HOLD);
+    for (char bytes[4096]; read(ends[0], bytes, sizeof bytes) > 0;) {
+    }
+}
+
+// Each release of this lock signals, and each of its users waits for a sibling.
+void homemade_lock()
+{
+    Connections lock;
+    lock.release();
+    auto use = [&] {
+        lock.acquire();
+        sleep_for(1ms);
+        lock.release();
+    };
+    Crew users(THREADS, [&](int) {
+        use();
+        for (int i = 0; i < 50; i++)
+            handle(use);
+    });
+}
+
 void paced_tasks()
 {
     Inspectable pool(THREADS);
@@ -421,6 +451,8 @@ int main(int argc, char **argv)
         {"helping_wait", helping_wait},
         {"size_then_wait", size_then_wait},
         {"batch_with_slow_tail", batch_with_slow_tail},
+        {"slow_reader", slow_reader},
+        {"homemade_lock", homemade_lock},
         {"paced_tasks", paced_tasks},
     };
     auto decoy = argc > 1 ? decoys.find(argv[1]) : decoys.end();
