@@ -47,8 +47,8 @@ def main() -> None:
     for name in options.sections or SECTIONS:
         with tempfile.TemporaryDirectory(prefix="poolwatch-bench-") as scratch:
             SECTIONS[name](Rig(options.build.resolve(), Path(scratch), rounds, options.quick))
-        if options.record:
-            manual.record(Table.printed)
+    if options.record:
+        manual.record(Table.printed, keep_others=bool(options.sections))
 
 
 main()

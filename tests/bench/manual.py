@@ -16,10 +16,9 @@ def machine() -> str:
     return f"Measured on {len(CORES)} cores of {cpu}, with Linux {kernel} and {libc}."
 
 
-def record(tables: list[Table]) -> None:
-    """Replaces the tables with these titles, and keeps the others."""
+def record(tables: list[Table], keep_others: bool) -> None:
     method, _, results = PAGE.read_text().partition(RESULTS)
-    old = (part.partition("\n\n") for part in results.split("\n### ")[1:])
+    old = (part.partition("\n\n") for part in results.split("\n### ")[1:] if keep_others)
     bodies = {title: body for title, _, body in old} | {each.title: each.text for each in tables}
     parts = (f"\n### {title}\n\n{body}" for title, body in bodies.items())
     PAGE.write_text(f"{method}{RESULTS}\n{machine()}\n{''.join(parts)}")

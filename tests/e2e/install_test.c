@@ -12,11 +12,10 @@ static const char *output_of(const char *const *argv)
     return process_stdout(process);
 }
 
-/* Installs, and then moves the tree. Naming the component spares the build's install manifest. */
+/* Installs, and then moves the tree. */
 static const char *install(void)
 {
-    output_of(ARGS(program("cmake"), "--install", BUILD_DIR, "--prefix", scratch("first"),
-                   "--component", "Unspecified"));
+    output_of(ARGS(program("cmake"), "--install", BUILD_DIR, "--prefix", scratch("first")));
     cr_assert_eq(rename(scratch("first"), scratch("moved")), 0);
     return scratch("moved");
 }
