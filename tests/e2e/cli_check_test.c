@@ -139,6 +139,20 @@ Test(check, watches_from_outside_what_does_not_load_the_library)
     }
 }
 
+Test(check, says_that_a_setuid_command_does_not_load_the_library)
+{
+    if (geteuid() != 0)
+        cr_skip_test("only root can give a file away");
+    assert_status(RUN(.argv = ARGS("install", "-o65534", "-m4755", fixture("cli_threads"), "suid")),
+                  0);
+    struct process *check = START(.via = VIA_CHECK, .argv = ARGS("./suid"));
+    await_output(check, "suid (pid");
+    process_close_stdin(check);
+    await_exit(check);
+    const char *text = process_stderr(check);
+    cr_assert(strstr(text, "is setuid") || strstr(text, "not watched"), "%s", text);
+}
+
 Test(check, a_static_command_that_ends_unseen_does_not_pass)
 {
     struct process *check = CHECK(.argv = ARGS(fixture("cli_threads_static")), .input = "");
