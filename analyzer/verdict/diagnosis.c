@@ -134,8 +134,8 @@ struct diagnosis diagnose(struct graphs *graphs, const struct pool *pool, struct
 
     struct graph *graph = &graphs->inferred;
     if (!criteria.asked && is_paced_by_reader(graph->snapshot))
- return result;
- bool starved = pool->queued > 0 && pool->starved_ms >= criteria.stall_ms;
+        return result;
+    bool starved = pool->queued > 0 && pool->starved_ms >= criteria.stall_ms;
     if (!pool->tentative && starved)
         return stall(graph, pool, FINDING_STARVATION,
                      "work is queued, and no task has ended or moved data");

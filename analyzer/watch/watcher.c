@@ -176,7 +176,7 @@ bool watcher_take_over(struct watcher *watcher, struct error *error)
 bool watcher_retire(struct watcher *watcher)
 {
     answer_door(watcher);
-    if (watcher->process_count)
+    if (watcher->process_count || door_awaits_heir(&watcher->door))
         return false;
 
     door_shut(&watcher->door);

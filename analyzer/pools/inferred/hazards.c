@@ -145,8 +145,8 @@ static struct pool *inferred_at_risk(const struct hearing *hearing)
                    (next->feeds == queue->id && next->site.signalled == submit->site.woke_later) ||
                    (submit->may_feed && hint_of_call(scene, submit->caller) == HINT_SUBMITS);
     /* With a worker to spare, what is submitted is taken. The releases of a lock are not. */
- bool keeps_up = 2 * queue->books.takes >= queue->books.submits;
- if (!submits || !keeps_up || !queue_is_credible(queue, scene, hearing->stack))
+    bool keeps_up = 2 * queue->books.takes >= queue->books.submits;
+    if (!submits || !keeps_up || !queue_is_credible(queue, scene, hearing->stack))
         return NULL;
     struct pool *pool = snapshot_pool(scene->snapshot, queue->id);
     const struct thread model = {.name = thread ? thread->name : NULL, .stack = hearing->stack};

@@ -106,8 +106,10 @@ static void add_to_totals(struct inference *inference, struct queue *queue)
 {
     const struct muster *muster = &queue->muster;
     /* Connections are submitted from outside. */
- int64_t submits = muster->resource->event == EVENT_ACCEPT ? queue->books.takes : queue->books.submits - muster->dismissals;
- bool is_pool = submits > 0 && queue->books.takes > 0 && !muster->described &&
+    int64_t submits = muster->resource->event == EVENT_ACCEPT
+                          ? queue->books.takes
+                          : queue->books.submits - muster->dismissals;
+    bool is_pool = submits > 0 && queue->books.takes > 0 && !muster->described &&
                    (muster->keeps || !muster->returns) &&
                    (muster->resource->takers->size > 1 || muster->returns);
     if (!is_pool)
