@@ -152,6 +152,11 @@ Test(native, tasks_that_may_be_pacing_themselves_are_only_a_suspect)
     assert_json_int(diagnose("native_queues", "paced", "suspect", 3), "pool.queued", 100);
 }
 
+Test(native, a_main_thread_that_computes_may_be_a_worker)
+{
+    attach_to("native_queues", "busy", SUSPECT);
+}
+
 Test(native, other_containers_are_not_taken_for_the_queue)
 {
     static const char *const decoys[] = {"deferred", "futures", "running", "shared"};

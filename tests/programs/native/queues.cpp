@@ -3,6 +3,7 @@
 // function, packaged, pointer, stamped, list, linked
 //             tasks sleep, with more in a queue of that kind
 // paced       tasks are long loops of sleeps, with more queued
+// busy        tasks sleep, with more queued, and the main thread takes one that computes
 // nested      tasks wait for the futures of their children
 // cycle       two pools wait for each other's futures
 // bounded     tasks wait for room in their own pool's queue
@@ -198,6 +199,20 @@ static void overfill()
     run_together(pool, &started, [=] { fill(pool, BACKLOG); });
 }
 
+static void join_in()
+{
+    auto *pool = new Functions;
+    static std::latch started(WORKERS + 1);
+    run_together(pool, &started, fetch_slowly);
+    started.arrive_and_wait();
+    pool->submit([] {
+        say_ready();
+        compute_forever();
+    });
+    pool->submit(fetch_slowly);
+    pool->work();
+}
+
 static void keep_futures()
 {
     auto *pool = new Pool<Hidden, std::deque<std::future<void>>>;
@@ -223,6 +238,8 @@ int main(int argc, char **argv)
         fill(new Pool<std::list<Callback>>, BACKLOG);
     if (mode_is("linked"))
         fill(new Pool<Linked>, BACKLOG);
+    if (mode_is("busy"))
+        join_in();
     if (mode_is("paced"))
         fill(new Functions, BACKLOG, pace);
     if (mode_is("nested") || mode_is("cycle"))

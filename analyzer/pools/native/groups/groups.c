@@ -152,10 +152,13 @@ static bool is_all_in_tasks(const struct family *family)
     return true;
 }
 
-static bool do_others_run(const struct snapshot *snapshot, const struct pool *pool)
+/* A thread that runs has no stack to tell by. The main one may serve any pool, and any thread may
+ * serve Asio. */
+static bool may_have_unseen_worker(const struct snapshot *snapshot, bool is_asio)
 {
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
-        if (thread->pool != pool && thread->wait.kind == WAIT_NONE)
+        if (!thread->pool && thread->wait.kind == WAIT_NONE &&
+            (is_asio || thread->tid == snapshot->pid))
             return true;
     return false;
 }
@@ -173,8 +176,7 @@ static void read_backlog(struct roster *roster, struct scene *scene, const struc
         found = containers_read(scene->target, family->objects[i], pool->worker_count, &backlog);
     if (!found)
         return;
-    /* Any thread may be lent to a scheduler, and one that runs has no stack to tell by. */
-    pool->tentative |= scheduler && do_others_run(scene->snapshot, pool);
+    pool->tentative |= may_have_unseen_worker(scene->snapshot, scheduler != 0);
     backlog_apply(&backlog, roster, scene, pool);
 }
 
