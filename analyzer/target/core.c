@@ -228,6 +228,23 @@ static void describe_process(struct core *core, const Elf64_Phdr *segments, size
              program && *program->path ? lbasename(program->path) : core->notes.name);
 }
 
+/* Without them no pool would be found, and a hung process would pass for healthy. */
+static bool check_stacks(struct core *core, const char *path, struct error *error)
+{
+    static const char blank[PAGE_BYTES / 4];
+    for (const struct core_thread *at = NULL; (at = utarray_next(&core->notes.threads, at));) {
+        struct kernel_state kernel = kernel_state_from_registers(&at->registers);
+        char top[sizeof blank];
+        if (kernel.state == RUN_WAITING &&
+            memcmp(top, blank, target_read_some(&core->target, kernel.sp, top, sizeof top)) == 0)
+            return fail(error,
+                        "core file %s lacks the stack of thread %d: it is damaged, or "
+                        "coredump_filter left out private memory",
+                        path, at->tid);
+    }
+    return true;
+}
+
 static bool load(struct core *core, const char *path, struct error *error)
 {
     core->fd = open_regular_file(path);
@@ -250,7 +267,7 @@ static bool load(struct core *core, const char *path, struct error *error)
                     utarray_len(&core->notes.threads) ? "mapped files" : "threads");
     core->dumped = map_dumped(segments, count);
     describe_process(core, segments, count);
-    return true;
+    return check_stacks(core, path, error);
 }
 
 struct target *target_open_core(const char *path, struct error *error)

@@ -140,6 +140,9 @@ Test(core, what_is_no_whole_core_is_refused)
     const size_t lengths[] = {20, 100, 5000, size / 2, size - 1};
     FOR_EACH(length, lengths, COUNT_OF(lengths))
         assert_refused(scratch_bytes("cut", bytes, *length), "cut off");
+    const char *hollow = scratch_bytes("hollow", bytes, size / 100);
+    cr_assert_eq(truncate(hollow, (off_t)size), 0);
+    assert_refused(hollow, "lacks the stack");
     assert_refused(with_byte(bytes, EI_CLASS, ELFCLASS32), "32-bit");
     assert_refused(with_byte(bytes, offsetof(Elf64_Ehdr, e_machine), (char)EM_AARCH64),
                    "another processor");
