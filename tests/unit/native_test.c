@@ -120,6 +120,17 @@ Test(native, a_small_number_is_not_taken_for_a_thread)
                   "an internal lock, and whatever follows it");
 }
 
+Test(native, hidden_waits_are_not_taken_for_health)
+{
+    scene.asked = true;
+    native_follow_waits(&scene);
+    cr_assert_null(snapshot.caveats);
+    FOR_EACH(thread, threads, COUNT_OF(threads))
+        thread->kernel = (struct kernel_state){RUN_WAITING, .syscall = SYSCALL_UNKNOWN};
+    native_follow_waits(&scene);
+    cr_assert(snapshot.caveats && snapshot.caveats->blind);
+}
+
 Test(native, frames_sharpen_only_the_wait_in_progress)
 {
     const struct frame future[] = {{.function = "pthread_cond_wait", .library = true},

@@ -55,8 +55,23 @@ static void time_cycles(struct scene *scene)
     }
 }
 
+/* Some sandboxes' kernels lack the file, and then every thread seems to be running. */
+static bool are_waits_hidden(const struct snapshot *snapshot)
+{
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (thread->kernel.syscall != SYSCALL_UNKNOWN || thread->wait.kind != WAIT_NONE ||
+            thread->pool)
+            return false;
+    return snapshot->thread_count > 0;
+}
+
 void native_follow_waits(struct scene *scene)
 {
+    if (scene->asked && are_waits_hidden(scene->snapshot))
+        snapshot_add_caveat(scene->snapshot,
+                            "/proc/PID/task/TID/syscall cannot be read, so its waits are hidden; "
+                            "use a core file",
+                            true);
     FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
         if (!thread->wait.need && thread->activity != ACTIVITY_IDLE)
             follow_to_thread(scene, thread);
