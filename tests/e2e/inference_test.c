@@ -115,6 +115,12 @@ Test(designs, a_hazard_is_reported_though_the_process_exits)
     assert_frame_at(await_fault(host, "hazard", WORKERS), LOADS, "waits for its own pool");
 }
 
+Test(libraries, the_first_thread_can_be_a_worker)
+{
+    await_fault(WATCH(fixture("inference_first_thread"), "nested"), "deadlock", WORKERS);
+    assert_healthy(WATCH(fixture("inference_first_thread"), "computing"));
+}
+
 Test(listeners, workers_that_call_their_own_port_deadlock)
 {
     json_t *finding = await_fault(WATCH(fixture("inference_door"), "self"), "deadlock", 2);

@@ -4,9 +4,8 @@
 
 Test(stack, culprit_is_the_innermost_user_frame)
 {
-    const struct frame frames[] = {{.function = "wait", .library = true},
-                                   {.function = "render"},
-                                   {.function = "run"}};
+    const struct frame frames[] = {
+        {.function = "wait", .library = true}, {.function = "render"}, {.function = "run"}};
     cr_assert_eq(stack_culprit(&(struct stack){frames, 3}), &frames[1]);
 }
 

@@ -50,8 +50,9 @@ struct resource *resident_resource(const struct resident *resident, const struct
     return root_of(resident_part(resident, tally));
 }
 
-static void note_lock(struct census *census, struct resource *mutex, const struct site *site)
+static void note_lock(struct census *census, struct resource *mutex, const struct tally *lock)
 {
+    const struct site *site = &lock->site;
     if (site->waited) {
         struct bell *bell = bell_for(census, site->waited);
         bell->mutex = mutex;
@@ -64,8 +65,11 @@ static void note_lock(struct census *census, struct resource *mutex, const struc
         mutex->bell = bell;
         mutex->lead = LEAD_DIRECT;
     }
-    if (site->rang)
-        bell_for(census, site->rang)->rung_by = mutex;
+    struct bell *rung = site->rang ? bell_for(census, site->rang) : NULL;
+    if (rung && (!rung->ringer || lock->depth > rung->ringer->depth)) {
+        rung->rung_by = mutex;
+        rung->ringer = lock;
+    }
 }
 
 static void enter(struct census *census, struct history *history)
@@ -77,7 +81,7 @@ static void enter(struct census *census, struct history *history)
         const struct tally *tally = &history->tallies[i];
         resident->resources[i] = resource_for(census, tally);
         if (tally->event == EVENT_LOCK)
-            note_lock(census, resident->resources[i], &tally->site);
+            note_lock(census, resident->resources[i], tally);
     }
     DL_APPEND(census->residents, resident);
 }

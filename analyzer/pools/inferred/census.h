@@ -9,8 +9,9 @@
 /* Something that one thread waits on and another wakes. */
 struct bell {
     object_tag tag;
-    struct resource *mutex;   /* of a condvar */
-    struct resource *rung_by; /* of any other: the mutex that is locked just before */
+    struct resource *mutex;     /* of a condvar */
+    struct resource *rung_by;   /* of any other: the mutex that is locked just before */
+    const struct tally *ringer; /* that lock */
     uint64_t signals;
     bool awaited;
     bool idled;  /* on by a worker between tasks */
@@ -28,6 +29,7 @@ struct family {
     uint64_t calls;
     object_tag rings; /* the bell that their first lock is followed by, if any */
     bool waited_at_once;
+    bool comes_first; /* they have locked nothing before */
     struct family *next;
 };
 

@@ -19,7 +19,9 @@ static bool is_doorbell_wait(const struct census *census, const struct contact *
         (wait->site.first > head->first + 1 && wait->site.last != head->last + 1))
         return false;
     const struct bell *bell = census_bell(census, tag_of(wait->event, wait->object));
-    return wait->event != EVENT_WRITE && bell && bell->rung_by == contact->resource;
+    /* What follows a take is the task's doing. */
+    return wait->event != EVENT_WRITE && bell && bell->rung_by == contact->resource &&
+           !same_place(bell->ringer, contact->head);
 }
 
 static const struct tally *find_idle(const struct census *census, const struct resident *resident,
@@ -33,7 +35,7 @@ static const struct tally *find_idle(const struct census *census, const struct r
     {
         if (is_doorbell_wait(census, contact, tally))
             return tally;
-        if (resident_resource(resident, tally) != contact->resource)
+        if (tally < head || resident_resource(resident, tally) != contact->resource)
             continue;
         /* A bounded queue's workers signal that there is room, and wait for that only to submit. */
         bool for_room = tally->site.waited == bell_tag(head->site.signalled);
@@ -106,6 +108,7 @@ static void make_contacts(struct census *census, struct resident *resident)
             contact->head = tally;
             contact->idle = find_idle(census, resident, contact);
             contact->family = join_family(census, resident->history, contact);
+            contact->family->comes_first |= !resident->contacts;
             LL_APPEND(resident->contacts, contact);
         }
         resource->relocked |= tally->depth > contact->head->depth;
@@ -136,6 +139,7 @@ static uint64_t claim_of(const struct census *census, const struct resource *res
         family->rings ? waits_at_head : family->idle != NULL,
         !family->rings,
         !supplies,
+        family->comes_first,
     };
     uint64_t claim = 0;
     FOR_EACH(reason, reasons, COUNT_OF(reasons))
@@ -169,7 +173,7 @@ static bool callers_differ(const struct resource *resource)
     return any;
 }
 
-/* Others may run the same loop as the takers: the first thread often does. */
+/* Threads that were started in another way may run the same loop. */
 static bool is_taker(const struct contact *contact)
 {
     const struct resource *resource = contact->resource;
@@ -182,7 +186,8 @@ static bool is_taker(const struct contact *contact)
     if (resource->event != EVENT_LOCK)
         return idle != NULL;
     if (idle && takers->idle)
-        return idle->site.waited == takers->idle->site.waited &&
+        return idle->object == takers->idle->object &&
+               idle->site.waited == takers->idle->site.waited &&
                idle->caller == takers->idle->caller;
     return contact->head->caller == takers->head->caller && callers_differ(resource);
 }
@@ -218,14 +223,32 @@ static enum standing standing_of(const struct census *census, const struct resou
     return takers->size > 1 ? STANDING_POSSIBLE : STANDING_LONE;
 }
 
+/* A thread may submit first and run the takers' loop afterwards, as the first thread often does. */
+static bool joins_late(const struct census *census, const struct resident *resident,
+                       struct contact *contact)
+{
+    const struct family *takers = contact->resource->takers;
+    if (!was_created(takers->eldest) || takers->head->event != EVENT_LOCK ||
+        contact->head->caller == takers->head->caller)
+        return false;
+    FOR_EACH_TALLY(tally, resident->history)
+    if (tally->caller == takers->head->caller &&
+        resident_resource(resident, tally) == contact->resource) {
+        contact->head = tally;
+        contact->idle = find_idle(census, resident, contact);
+        return true;
+    }
+    return false;
+}
+
 /* A worker meets its queue before anything that its tasks use. All that can come earlier is a gate
  * or a logger, and neither is taken from again. */
 static void choose_home(const struct census *census, struct resident *resident)
 {
     enum standing best = STANDING_NONE;
-    for (const struct contact *contact = resident->contacts; contact; contact = contact->next) {
-        enum standing standing =
-            is_taker(contact) ? standing_of(census, contact->resource) : STANDING_NONE;
+    for (struct contact *contact = resident->contacts; contact; contact = contact->next) {
+        bool takes = joins_late(census, resident, contact) || is_taker(contact);
+        enum standing standing = takes ? standing_of(census, contact->resource) : STANDING_NONE;
         if (standing > best) {
             best = standing;
             resident->home = contact;

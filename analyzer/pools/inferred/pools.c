@@ -100,6 +100,7 @@ static void learn_submits(struct inference *inference, struct queue *queue, stru
 {
     if (queue->muster.idle_count)
         return;
+    queue->owns_wrapper = call_is_in_pool(scene, queue->muster.resource->takers->head->caller);
     for (const struct doubt *doubt = queue->muster.doubts; doubt; doubt = doubt->next) {
         const struct tally *tally = doubt->tally;
         bool is_new = tally->may_feed && queue->named_count < SUBMIT_SITES;

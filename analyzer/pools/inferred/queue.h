@@ -56,6 +56,7 @@ struct queue {
     uint64_t
         named_submits[SUBMIT_SITES]; /* callers that have never rung, but say that they submit */
     size_t named_count;
+    bool owns_wrapper;    /* the function that all its locks go through is the pool library's own */
     uint64_t discredited; /* the glance in which it was found to be no pool's, or 0 */
 
     UT_hash_handle hh;

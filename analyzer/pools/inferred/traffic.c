@@ -32,7 +32,7 @@ static bool follows_reactor(const struct resident *resident, const struct tally 
 /* Tasks run deeper in the stack than the loop that takes them. */
 static bool is_in_loop(const struct resident *resident, const struct tally *tally)
 {
-    if (!is_at_home(resident, tally))
+    if (!is_at_home(resident, tally) || tally < resident->home->head)
         return false;
     if (tally->event != EVENT_LOCK)
         return is_wait(tally->event);
@@ -92,8 +92,10 @@ static int64_t count_rounds(const struct resident *resident, bool ever)
     {
         bool in_loop = is_in_loop(resident, tally);
         sum += in_loop ? fruitful_calls(tally, ever) : 0;
-        bool competes = tally->site.count > 1 ? in_loop || tally < head
-                                              : in_loop && tally->object == head->object;
+        bool competes = tally->site.count > 1
+                            ? in_loop || (tally < head && was_created(resident->history) &&
+                                          !is_at_home(resident, tally))
+                            : in_loop && tally->object == head->object;
         if (tally->event == EVENT_LOCK && competes &&
             fruitful_calls(tally, ever) >= MAX(fruitful_calls(most, ever), 1))
             most = tally;
@@ -247,7 +249,8 @@ static void count_submits(const struct census *census, const struct resident *re
     const struct site *site = &tally->site;
     bool opening = !queue->books.entered;
     bool by_signals = tally->event == EVENT_LOCK && (site->signalled || !site->rang) &&
-                      (queue->books.signals_always || is_through_wrapper(muster, tally) ||
+                      (queue->books.signals_always ||
+                       (is_through_wrapper(muster, tally) && !queue->owns_wrapper) ||
                        resident_part(resident, tally) != muster->resource);
     tally->feeds = queue->id;
     /* A broadcast may as well resize the pool, resume it or shut it down. */

@@ -29,7 +29,6 @@ static void forget(struct journal *journal, struct history *history)
 {
     if (journal_find(journal, history->tid) == history)
         HASH_DEL(journal->by_tid, history);
-    DL_DELETE(journal->threads, history);
     free(history->slot);
     free(history->tallies);
     free(history);
@@ -37,8 +36,9 @@ static void forget(struct journal *journal, struct history *history)
 
 void journal_deinit(struct journal *journal)
 {
-    while (journal->threads)
-        forget(journal, journal->threads);
+    struct history *history, *next;
+    DL_FOREACH_SAFE(journal->threads, history, next)
+        forget(journal, history);
     free(journal->tenants);
 }
 
@@ -244,6 +244,7 @@ static void turn_page(struct journal *journal)
             FOR_EACH_TALLY(tally, history)
         tally->new_calls = tally->new_signals = tally->new_fruitless = 0;
         if (!history->alive && journal->ended_count > ENDED_KEPT) {
+            DL_DELETE(journal->threads, history);
             forget(journal, history);
             journal->ended_count--;
             journal->partial = journal->changed = true;

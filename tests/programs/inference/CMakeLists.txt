@@ -7,3 +7,4 @@ add_fixture(inference_libraries loads.cpp libraries.cpp OPTIONS -O2 PACKAGES ACE
 add_fixture(inference_decoys decoys.cpp OPTIONS -O2)
 add_fixture(inference_decoys_unoptimized decoys.cpp OPTIONS -O0)
 add_fixture(inference_door door.c OPTIONS -O2)
+add_fixture(inference_first_thread first_thread.cpp HEADERS boost/asio.hpp OPTIONS -O2)
