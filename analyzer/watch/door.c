@@ -1,5 +1,6 @@
 #include "watch/door.h"
 
+#include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "watch/borrow.h"
@@ -7,7 +8,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <poll.h>
 #include <sys/random.h>
 #include <sys/vfs.h>
 
@@ -67,9 +67,10 @@ bool door_inherit(struct door *door, struct error *error)
 bool door_awaits_heir(struct door *door)
 {
     enum { PATIENCE_MS = 2000 };
-    bool expected = door->expects_heir && door->listener >= 0;
+    if (door->expects_heir)
+        door->heir_due_ms = monotonic_ms() + PATIENCE_MS;
     door->expects_heir = false;
-    return expected && poll(&(struct pollfd){door->listener, POLLIN, 0}, 1, PATIENCE_MS) > 0;
+    return door->listener >= 0 && monotonic_ms() < door->heir_due_ms;
 }
 
 void door_shut(struct door *door)

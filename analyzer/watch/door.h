@@ -9,6 +9,7 @@
 struct door {
     int listener; /* -1 while it is closed */
     bool is_shut, expects_heir;
+    int64_t heir_due_ms;
     char token[TOKEN_LENGTH];
     pid_t root; /* its descendants need no token; 0 if all need it */
     unsigned long root_began;
@@ -20,7 +21,7 @@ bool door_open(struct door *door, struct error *error);
 /* From the library that started this side process. */
 bool door_inherit(struct door *door, struct error *error);
 /* When the last host has gone. One that dropped root may have forked a daemon, which only we can
- * read, so then this waits a moment. True if somebody has come. */
+ * read, so then this holds for a moment. */
 bool door_awaits_heir(struct door *door);
 /* From here on a host is refused, and starts a watcher of its own. Those who have got in must be
  * heard once more: what they have not said by then fails to be sent. */

@@ -94,7 +94,6 @@ void note_pool_destroyed(uintptr_t pool)
     struct pool_entry *entry = FIND(pools, pool);
     if (!entry)
         return;
-    __atomic_add_fetch(&record->header.tasks_of_freed_pools, entry->started, __ATOMIC_RELAXED);
     entry->born = 0;
     STORE(entry->key, 0);
 }

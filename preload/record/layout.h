@@ -200,7 +200,6 @@ struct record_header {
     uint32_t latch_states[RECORD_LATCHES]; /* the analyzer's only writes free these */
     uint32_t slots_used, pools_made;
     uint32_t threads_refused, pools_refused;
-    uint64_t tasks_of_freed_pools;
     uint64_t clock; /* ticks when a thread or pool begins or ends */
 };
 
