@@ -88,7 +88,8 @@ Test(service, repeats_are_counted_while_the_hook_hangs)
                                  .options = ARGS("stall=100ms", "on-finding=sleep 1000"));
     flap(host, 5);
     assert_status(host, 0);
-    cr_assert_eq(count_of_text(process_stderr(host), "STARVATION"), 3);
+    cr_assert_eq(count_of_text(process_stderr(host), "STARVATION"), 3, "%s",
+                 process_describe(host));
     cr_assert_eq(count_of_text(process_stderr(host), "RECOVERED"), 3);
     assert_contains(process_stderr(host), "2 more times");
 }
