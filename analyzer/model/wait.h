@@ -67,6 +67,8 @@ struct wait {
     bool peer_is_self; /* `fd` is connected to a port that this process listens on */
     bool expires;      /* ends by itself within ENDLESS_TIMEOUT_S */
     bool repeats;      /* known to start over when it expires: a polling or retry loop */
+    bool may_pace; /* a loop of sleeps that, unless it has a need, may be a long task pacing itself
+                    */
     /* NULL if unknown. Then a wait that expires or is for I/O may end at any time, and any other
      * needs some thread of the process to be going. */
     struct need *need;

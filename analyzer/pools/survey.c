@@ -125,8 +125,10 @@ static void ask_sources(struct survey *survey, struct scene *scene)
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
         struct history *history = journal_find(&survey->journal, thread->inner_tid);
         survey->has_managed_threads |= thread->managed;
-        if (history && thread->pool && thread->pool->index >= first)
-            history->served = thread->pool->id;
+        if (!history || !thread->pool || thread->pool->index < first)
+            continue;
+        history->served = thread->pool->id;
+        thread->pool->progress += thread->managed ? 0 : history->headway;
     }
 }
 

@@ -81,9 +81,17 @@ static bool has_work_waiting(const struct pool *pool)
            (pool->queued == QUEUE_UNKNOWN && all_await_results(pool));
 }
 
+static bool is_doubtful(const struct pool *pool)
+{
+    for (const struct thread *worker = pool->workers; worker; worker = worker->next)
+        if (worker->wait.may_pace && !worker->wait.need)
+            return true;
+    return pool->tentative;
+}
+
 static bool is_deadlocked(struct graph *graph, const struct pool *pool, struct diagnosis *result)
 {
-    if (pool->tentative || !is_stuck(graph_pool(graph, pool)))
+    if (is_doubtful(pool) || !is_stuck(graph_pool(graph, pool)))
         return false;
     struct trail trail = follow(graph, pool, WALK_STUCK);
     if (!trail.itself && !has_work_waiting(pool))
@@ -136,13 +144,17 @@ struct diagnosis diagnose(struct graphs *graphs, const struct pool *pool, struct
     if (!criteria.asked && is_paced_by_reader(graph->snapshot))
         return result;
     bool starved = pool->queued > 0 && pool->starved_ms >= criteria.stall_ms;
-    if (!pool->tentative && starved)
+    bool doubtful = is_doubtful(pool);
+    if (!doubtful && starved)
         return stall(graph, pool, FINDING_STARVATION,
                      "work is queued, and no task has ended or moved data");
-    if (!pool->tentative && pool->must_not_block)
+    if (!doubtful && pool->must_not_block)
         return stall(graph, pool, FINDING_STARVATION,
                      "every worker is blocked, which this scheduler does not allow for");
-    if (criteria.asked && (pool->queued == QUEUE_UNKNOWN || (pool->tentative && starved)))
+    if (criteria.asked && starved)
+        return stall(graph, pool, FINDING_SUSPECT,
+                     "work seems to be queued, but these threads may be getting on or be no pool");
+    if (criteria.asked && pool->queued == QUEUE_UNKNOWN)
         return stall(graph, pool, FINDING_SUSPECT,
                      "these threads are all blocked, and their queue cannot be seen");
     return result;

@@ -60,9 +60,16 @@ static struct member member_of(const struct thread *thread)
 {
     struct member member = {thread, leading_need(thread, thread->wait.need), AWAITS_UNKNOWN, 0};
     member.awaits = awaits_of(thread, member.need);
-    uint64_t traits[] = {thread->wait.kind, thread->activity, member.awaits,
-                         awaited_id_of(member.need)};
-    member.likeness = hash_bytes(stack_hash(thread->stack), traits, sizeof traits);
+    uint64_t awaited = awaited_id_of(member.need);
+    /* Threads that are alike and wait for one another are shown apart, or one would await itself.
+     */
+    if (member.awaits == AWAITS_THREAD && member.need->thread->wait.kind == thread->wait.kind &&
+        stack_equal(member.need->thread->stack, thread->stack))
+        awaited = member.need->thread->tid;
+    const uint64_t traits[] = {thread->wait.kind, thread->activity, member.awaits, awaited};
+    member.likeness = stack_hash(thread->stack);
+    FOR_EACH(trait, traits, COUNT_OF(traits))
+        member.likeness = hash_number(member.likeness, *trait);
     return member;
 }
 

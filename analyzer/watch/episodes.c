@@ -20,17 +20,23 @@ struct episode {
     struct episode *prev, *next;
 };
 
-static void discard(struct episodes *episodes, struct episode *episode)
+static void destroy(struct episode *episode)
 {
-    DL_DELETE(episodes->open, episode);
     arena_deinit(&episode->arena);
     free(episode);
 }
 
+static void discard(struct episodes *episodes, struct episode *episode)
+{
+    DL_DELETE(episodes->open, episode);
+    destroy(episode);
+}
+
 void episodes_deinit(struct episodes *episodes)
 {
-    while (episodes->open)
-        discard(episodes, episodes->open);
+    struct episode *episode, *next;
+    DL_FOREACH_SAFE(episodes->open, episode, next)
+        destroy(episode);
 }
 
 static struct episode *find(const struct episodes *episodes, uint64_t id)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <utlist.h>
 
-enum { MOST_CAVEATS = 32, RECHECK_MS = 5000 };
+enum { MOST_CAVEATS = 32, FIRST_LOOKS = 2, RECHECK_MS = 5000 };
 
 static const char *program_of(const struct process *process)
 {
@@ -120,6 +120,9 @@ static int64_t youngest_stall_ms(const struct process *process, const struct sna
     int64_t youngest = -1;
     for (const struct pool *pool = snapshot->pools; pool; pool = pool->next) {
         int64_t age = clocks_stalled_ms(&process->clocks, pool->id);
+        /* One look may catch a poller awake. */
+        if (age < 0 && process->looks < FIRST_LOOKS && !pool_count(pool, ACTIVITY_IDLE))
+            youngest = pool->queued != 0 ? 0 : youngest;
         if (age < 0 || (pool->queued == 0 && !pool->must_not_block))
             continue;
         if (pool->queued > 0)

@@ -180,6 +180,7 @@ static void take_look(struct process *process, bool asked)
     int64_t start = monotonic_ms();
     look_at(process, asked, process->unseen_ms);
     process->unseen_ms = 0;
+    process->looks++;
     process->looked_ms = start;
     /* The first looks load symbols, which says nothing about the next. */
     int64_t cost = monotonic_ms() - start;
@@ -194,13 +195,13 @@ void process_tend(struct process *process)
     if (!open_target(process))
         return;
     bool look = now + GLANCE_MS / 2 - process->looked_ms >= look_interval_ms(process, glance) ||
-                (!process->looked_ms && !process->registered);
+                (!process->looks && !process->registered);
     if ((look || now >= process->sources_due_ms) && has_executed(process)) {
         process->gone = true;
         return;
     }
     /* A runtime must have claimed its threads before anything is inferred from their calls. */
-    if (look && !process->looked_ms)
+    if (look && !process->looks)
         process->sources_due_ms = now;
     seek_sources(process, glance.new_threads, now);
     if (look)

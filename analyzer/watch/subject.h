@@ -27,7 +27,8 @@ struct process {
     struct caveat *told; /* in `memory` */
 
     /* Pace. */
-    int64_t due_ms;                  /* of the next glance */
+    int64_t due_ms; /* of the next glance */
+    uint64_t looks;
     int64_t looked_ms, look_cost_ms; /* of the last look */
     int64_t unseen_ms;               /* watched time since then */
     int64_t glanced_ms;

@@ -79,8 +79,9 @@ void watcher_destroy(struct watcher *watcher)
 {
     if (!watcher)
         return;
-    while (watcher->processes)
-        drop(watcher, watcher->processes);
+    struct process *process, *next;
+    DL_FOREACH_SAFE(watcher->processes, process, next)
+        process_destroy(process);
     FOR_EACH(caller, watcher->callers, watcher->caller_count)
         close(*caller);
     door_close(&watcher->door);
@@ -287,7 +288,7 @@ bool watcher_undecided(const struct watcher *watcher)
 {
     for (const struct process *process = watcher->processes; process; process = process->next) {
         int64_t stalled_ms = process->youngest_stall_ms;
-        if (!process->looked_ms || (stalled_ms >= 0 && stalled_ms < watcher->settings.stall_ms))
+        if (!process->looks || (stalled_ms >= 0 && stalled_ms < watcher->settings.stall_ms))
             return true;
     }
     return false;

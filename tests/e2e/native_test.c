@@ -250,6 +250,13 @@ Test(native, tbb_tasks_that_wait_for_their_children_deadlock)
     diagnose("native_tbb", "alone", "deadlock", 1);
 }
 
+Test(native, a_tbb_hazard_is_reported_after_its_workers_have_left)
+{
+    json_t *finding = await_finding(
+        START(.via = VIA_RUN, .argv = ARGS(fixture("native_tbb"), "spare")), "hazard");
+    assert_json_text(finding, "pool.library", "oneTBB");
+}
+
 Test(native, tbb_tasks_that_sleep_starve_only_a_backlog)
 {
     assert_json_int(diagnose("native_tbb", "slow", "starvation", 2), "pool.queued", 200);

@@ -5,6 +5,7 @@
 #include "pools/inferred/credit.h"
 #include "pools/inferred/hints.h"
 #include "pools/native/frames.h"
+#include "pools/native/memory.h"
 #include "pools/recorded/awaits.h"
 #include "pools/recorded/described.h"
 #include "pools/recorded/workers.h"
@@ -82,8 +83,10 @@ static bool is_colleague(const struct hearing *hearing, const struct history *ot
     const struct pool_entry *entry = &hearing->latch->pool;
     if (entry->key)
         return other->slot->assignment.pool_born == entry->born;
-    return hearing->waiter->served ? other->served == hearing->waiter->served
-                                   : other->home == hearing->waiter->home;
+    if (hearing->latch->submit.subject >> TAG_SHIFT != EVENT_SUBMIT)
+        return other->home == hearing->waiter->home;
+    return other->slot->routine == hearing->waiter->slot->routine &&
+           other->served == hearing->waiter->served;
 }
 
 static int count_workers(const struct hearing *hearing)
@@ -113,10 +116,20 @@ static struct pool *library_at_risk(const struct hearing *hearing)
     const struct stack *site =
         stacks_of_call(hearing->scene->stacks, UNTAGGED(latch->submit.place));
     const struct frame *submitter = stack_culprit(site);
-    if (hearing->waiter->served != UNTAGGED(latch->submit.subject) || !submitter ||
-        !submitter->function || !stack_find(hearing->stack, submitter->function))
+    uint64_t id = UNTAGGED(latch->submit.subject);
+    if (!submitter || !submitter->function || !stack_find(hearing->stack, submitter->function))
         return NULL;
-    return snapshot_pool(hearing->scene->snapshot, hearing->waiter->served);
+    struct snapshot *snapshot = hearing->scene->snapshot;
+    struct pool *pool = snapshot_pool(snapshot, id);
+    /* All of oneTBB's arenas have the same workers, which leave one as soon as it is empty. */
+    if (!memory_is_in(hearing->scene->target, hearing->waiter->slot->routine, "libtbb*"))
+        return hearing->waiter->served == id ? pool : NULL;
+    if (!pool) {
+        pool =
+            snapshot_add_pool(snapshot, id, arena_printf(&snapshot->arena, "task_arena %#lx", id));
+        pool->library = "oneTBB";
+    }
+    return pool;
 }
 
 static bool was_made_for_it(const struct hearing *hearing)

@@ -338,6 +338,7 @@ static void sum_up_worker(const struct resident *resident)
     struct history *history = resident->history;
     struct queue *queue = resident->home->resource->queue;
     uint32_t submits = 0;
+    bool holds = !history->idle;
     FOR_EACH_TALLY(tally, history)
     {
         bool is_current = tally->site.last > history->task_began && history->alive;
@@ -345,11 +346,12 @@ static void sum_up_worker(const struct resident *resident)
         if (tally->feeds != queue->id)
             continue;
         submits += tally->site.count;
+        holds &= tally->site.last < history->task_began;
         /* It is turned away again and again, and so does the work itself. */
         history->rounds += tally->new_calls && tally->site.count > tally->new_calls;
     }
     queue->muster.returns += history->takes ? history->takes - 1 : 0;
-    queue->muster.keeps |= history->takes - submits > 1;
+    queue->muster.keeps |= history->takes != submits + holds;
     if (history->alive)
         queue->muster.progress += history_progress(history);
 }

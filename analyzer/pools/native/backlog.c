@@ -136,17 +136,6 @@ static uint64_t count_takes(const struct backlog *backlog, struct roster *roster
     return ledger->takes;
 }
 
-static bool may_be_pacing(const struct roster *roster, const struct scene *scene,
-                          const struct pool *pool)
-{
-    for (const struct thread *worker = pool->workers; worker; worker = worker->next)
-        if (worker->wait.kind == WAIT_SLEEP && !worker->wait.need &&
-            worker->still_ms < scene->stall_ms &&
-            motion_may_be_pacing(&roster_member(roster, worker)->motion))
-            return true;
-    return false;
-}
-
 void backlog_apply(const struct backlog *backlog, struct roster *roster, struct scene *scene,
                    struct pool *pool)
 {
@@ -155,5 +144,8 @@ void backlog_apply(const struct backlog *backlog, struct roster *roster, struct 
     if (!backlog->count || !pool_is_all_blocked(pool))
         return;
     add_needs(backlog, roster, scene, pool);
-    pool->tentative |= may_be_pacing(roster, scene, pool);
+    for (struct thread *worker = pool->workers; worker; worker = worker->next)
+        worker->wait.may_pace = worker->wait.kind == WAIT_SLEEP &&
+                                worker->still_ms < scene->stall_ms &&
+                                motion_may_be_pacing(&roster_member(roster, worker)->motion);
 }

@@ -243,7 +243,7 @@ static void turn_page(struct journal *journal)
         if (history->last_change == journal->glances)
             FOR_EACH_TALLY(tally, history)
         tally->new_calls = tally->new_signals = tally->new_fruitless = 0;
-        if (!history->alive && journal->ended_count > ENDED_KEPT) {
+        if (journal->threads && !history->alive && journal->ended_count > ENDED_KEPT) {
             DL_DELETE(journal->threads, history);
             forget(journal, history);
             journal->ended_count--;
