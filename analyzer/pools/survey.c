@@ -5,6 +5,7 @@
 #include "pools/native/native.h"
 #include "pools/recorded/awaits.h"
 #include "pools/recorded/described.h"
+#include "pools/recorded/origins.h"
 #include "pools/recorded/workers.h"
 #include "pools/sources.h"
 
@@ -178,7 +179,7 @@ void survey_waits(struct survey *survey, struct scene *scene)
     edges_note_feeders(&survey->inference, scene);
     native_follow_waits(scene);
     edges_add(&survey->inference, scene);
-    awaits_count_origins(&survey->journal, scene);
+    origins_count(&survey->journal, scene);
 }
 
 struct survey_totals survey_totals(const struct survey *survey)

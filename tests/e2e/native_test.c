@@ -181,7 +181,7 @@ static bool has_seen_idle_pool(struct process *attach, void *unused)
 {
     (void)attach, (void)unused;
     return access(scratch("metrics"), F_OK) == 0 &&
-           strstr(read_file(scratch("metrics"), NULL), "counting_worker");
+           strstr(read_file(scratch("metrics"), NULL), "state=\"idle\"} 3");
 }
 
 Test(native, a_semaphore_or_pipe_where_workers_idled_is_their_queue)

@@ -16,6 +16,14 @@ static void assert_fault(struct process *host, const char *kind, int workers, co
     await_output(host, culprit);
 }
 
+Test(glib_albums, queued_tasks_are_traced_to_their_submit)
+{
+    json_t *origins =
+        json_at(await_finding(start("glib_albums", "nested"), "deadlock"), "pool.origins");
+    assert_json_int(origins, "0.count", 4);
+    assert_frame(origins, "await_scaled_preview");
+}
+
 #define FAULT(name, mode, kind, workers, culprit)                    \
     Test(name, mode)                                                 \
     {                                                                \

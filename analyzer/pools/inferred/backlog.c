@@ -43,6 +43,8 @@ int64_t queue_length(const struct queue *queue, struct scene *scene)
     if (muster->resource->event != EVENT_LOCK)
         return pending_on(scene, (int)UNTAGGED(muster->resource->subject));
 
+    /* Whoever waits for room has work waiting, even if the queue itself holds none. */
+    length = MAX(length - muster->turned_away, MIN(length, 1));
     bool exact = books->submits && !books->written_off && !books->loose && !dismissals;
     for (const struct doubt *doubt = muster->doubts; doubt; doubt = doubt->next) {
         int64_t submitted_since = books->submits - doubt->tally->submits_before;

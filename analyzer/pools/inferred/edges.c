@@ -5,7 +5,7 @@
 
 #include <utlist.h>
 
-static const char SUBMITTED[] = "each worker submitted to the pool just before it blocked";
+static const char SUBMITTED[] = "the waits began just after a submit to the pool";
 static const char FULL[] = "each worker waits for room in the queue that it submits to";
 
 struct suitor {

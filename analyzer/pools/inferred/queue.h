@@ -28,6 +28,7 @@ struct muster {
     const struct tally *submit_sites[SUBMIT_SITES]; /* some that have been seen to ring */
     int64_t dismissals;             /* submits that may only tell workers to leave */
     const struct tally *last_words; /* a submit that may do so, if its name says so */
+    int64_t turned_away;            /* submitters that are waiting for room */
     uint64_t silent_calls;          /* that may be submits */
     uint64_t returns;               /* of workers, for another task */
     bool keeps;     /* some worker has not put back one thing for each that it took */

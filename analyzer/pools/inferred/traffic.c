@@ -269,6 +269,7 @@ static void count_submits(const struct census *census, const struct resident *re
         resident->history->tid != eldest->creator_tid || site->last > eldest->creator_seq;
     muster->hushes |= site->signals + 1 < site->count;
     note_dismissal(resident, muster, tally);
+    muster->turned_away += !by_signals && tally == history_wait_lock(resident->history);
     if (site->signalled && is_at_home(resident, tally))
         queue->books.loose |= census_bell(census, site->signalled)->shared;
 }

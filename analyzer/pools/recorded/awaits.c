@@ -2,10 +2,8 @@
 
 #include "pools/recorded/described.h"
 
-#include <utlist.h>
-
 /* Beyond so many tasks for one thread, the rest are taken to be on their way. */
-enum { MOST_TASKS = 256, MOST_ORIGINS = 64, TASKS_A_READ = 256 };
+enum { MOST_TASKS = 256 };
 
 struct pursuit {
     struct reader *reader;
@@ -28,14 +26,6 @@ static bool find_task(struct reader *reader, uint64_t key, struct task_entry *en
             return true;
     }
     return false;
-}
-
-static struct pool *pool_numbered(struct reader *reader, struct scene *scene, uint32_t number)
-{
-    struct pool_entry entry;
-    return number && described_read(reader, number, &entry)
-               ? snapshot_pool(scene->snapshot, entry.key)
-               : NULL;
 }
 
 static const struct task *describe(struct scene *scene, const struct task_entry *entry)
@@ -73,7 +63,7 @@ static struct need *need_runner(struct pursuit *pursuit, const struct task_entry
         struct thread *runner = snapshot_thread(snapshot, entry->runner);
         return runner ? need_thread(snapshot, runner, NULL) : NULL;
     }
-    struct pool *pool = pool_numbered(pursuit->reader, pursuit->scene, entry->pool);
+    struct pool *pool = described_pool_numbered(pursuit->reader, pursuit->scene, entry->pool);
     return pool ? need_pool(snapshot, pool, NULL) : NULL;
 }
 
@@ -141,55 +131,4 @@ void awaits_follow(const struct journal *journal, struct scene *scene)
         if (wait->kind != WAIT_SLEEP)
             wait->kind = await_kind(await);
     }
-}
-
-static void count_origin(struct scene *scene, struct pool *pool, uint64_t submitted_at)
-{
-    const struct stack *site = stacks_of_call(scene->stacks, submitted_at);
-    struct origin *origin;
-    int others = 0;
-    for (origin = pool->origins; origin && origin->site != site; origin = origin->next)
-        others++;
-    if (!origin && others < MOST_ORIGINS) {
-        origin = ARENA_NEW(&scene->snapshot->arena, struct origin);
-        origin->site = site;
-        DL_APPEND(pool->origins, origin);
-    }
-    if (origin)
-        origin->count++;
-}
-
-static int compare_counts(const struct origin *a, const struct origin *b)
-{
-    return (a->count < b->count) - (a->count > b->count);
-}
-
-static bool has_stalled_tasks(const struct journal *journal, const struct snapshot *snapshot)
-{
-    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next) {
-        if (pool->queued <= 0 || !pool_is_all_blocked(pool))
-            continue;
-        const struct history *worker = journal_find(journal, pool->workers->inner_tid);
-        if (worker && worker->slot->assignment.task)
-            return true;
-    }
-    return false;
-}
-
-void awaits_count_origins(const struct journal *journal, struct scene *scene)
-{
-    if (!has_stalled_tasks(journal, scene->snapshot))
-        return;
-    for (size_t first = 0; first < RECORD_TASKS; first += TASKS_A_READ) {
-        struct task_entry entries[TASKS_A_READ];
-        READ_RECORD(journal->reader, tasks[first], &entries);
-        FOR_EACH(entry, entries, TASKS_A_READ) {
-            bool queued = entry->key && entry->state == TASK_QUEUED && entry->submitted_at;
-            struct pool *pool = queued ? pool_numbered(journal->reader, scene, entry->pool) : NULL;
-            if (pool)
-                count_origin(scene, pool, entry->submitted_at);
-        }
-    }
-    for (struct pool *pool = scene->snapshot->pools; pool; pool = pool->next)
-        DL_SORT(pool->origins, compare_counts);
 }

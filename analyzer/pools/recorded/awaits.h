@@ -8,6 +8,3 @@ enum wait_kind await_kind(const struct await *await);
 
 /* Gives each such thread its `need`. */
 void awaits_follow(const struct journal *journal, struct scene *scene);
-
-/* Tells stalled pools where their queued tasks were submitted. Reads the whole table of tasks. */
-void awaits_count_origins(const struct journal *journal, struct scene *scene);

@@ -23,7 +23,7 @@ static const struct {
     [LIBRARY_GLIB] = {"GThreadPool", "raise g_thread_pool_set_max_threads()"},
 };
 
-bool described_read(struct reader *reader, uint32_t number, struct pool_entry *entry)
+static bool read_entry(struct reader *reader, uint32_t number, struct pool_entry *entry)
 {
     READ_RECORD(reader, pools[(number - 1) % RECORD_POOLS], entry);
     entry->name[POOL_NAME_BYTES - 1] = '\0';
@@ -67,7 +67,7 @@ static struct crew *muster(struct described *described, uint32_t number)
         crew->progress_before = crew->progress;
         crew->busy = crew->awaiting = crew->resting = 0;
         crew->progress = 0;
-        described_read(described->journal->reader, number, &crew->entry);
+        read_entry(described->journal->reader, number, &crew->entry);
     }
     return crew;
 }
@@ -161,4 +161,11 @@ void described_add_pools(const struct described *described, struct scene *scene)
             history_enlist(history, thread, described_pool(scene, &crew->entry),
                            !assignment->nesting);
     }
+}
+
+struct pool *described_pool_numbered(struct reader *reader, struct scene *scene, uint32_t number)
+{
+    struct pool_entry entry;
+    return number && read_entry(reader, number, &entry) ? snapshot_pool(scene->snapshot, entry.key)
+                                                        : NULL;
 }

@@ -23,5 +23,5 @@ void described_add_pools(const struct described *described, struct scene *scene)
 /* A pool of the snapshot for the entry, as yet without workers if it is new. */
 struct pool *described_pool(struct scene *scene, const struct pool_entry *entry);
 
-/* False if the entry with this number, as tasks and assignments hold it, is free. */
-bool described_read(struct reader *reader, uint32_t number, struct pool_entry *entry);
+/* The snapshot's pool for an entry's number, as tasks hold it; or NULL. */
+struct pool *described_pool_numbered(struct reader *reader, struct scene *scene, uint32_t number);
