@@ -39,8 +39,9 @@ static int attach(const struct options *options)
     if (!pid)
         return STATUS_TROUBLE;
     SCOPED(reporter_deinit) struct reporter reporter;
-    if (!reporter_init(&reporter, options) || !reporter_watch(&reporter))
+    if (!reporter_init(&reporter, options))
         return STATUS_TROUBLE;
+    reporter_watch(&reporter);
     reporter.holds_text = !options->follow;
     reporter.keeps_overviews = true;
     if (!subject_adopt(reporter.watcher, pid) ||

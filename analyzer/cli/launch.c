@@ -42,8 +42,10 @@ int launch_init(struct launch *launch, const struct options *options)
 {
     *launch = (struct launch){0};
     struct reporter *reporter = &launch->reporter;
-    if (!reporter_init(reporter, options) || !reporter_watch(reporter) ||
-        !prepare_environment(reporter))
+    if (!reporter_init(reporter, options))
+        return STATUS_TROUBLE;
+    reporter_watch(reporter);
+    if (!prepare_environment(reporter))
         return STATUS_TROUBLE;
     reporter->summary.command = command_line(&reporter->arena, options->operands);
 

@@ -94,8 +94,8 @@ static bool read_saved(struct reporter *reporter, FILE *in, const char *path, bo
 static bool read_core(struct reporter *reporter, const char *path)
 {
     struct error error;
-    return reporter_watch(reporter) &&
-           (watcher_examine_core(reporter->watcher, path, &error) || complain("%s", error.message));
+    reporter_watch(reporter);
+    return watcher_examine_core(reporter->watcher, path, &error) || complain("%s", error.message);
 }
 
 static int report(const struct options *options)

@@ -225,13 +225,11 @@ struct watch_settings watch_settings_of(const struct options *options)
     };
 }
 
-bool reporter_watch(struct reporter *reporter)
+void reporter_watch(struct reporter *reporter)
 {
     struct watch_settings settings = watch_settings_of(reporter->options);
     struct watch_listener listener = reporter_listener(reporter);
-    struct error error;
-    reporter->watcher = watcher_create(&settings, &listener, &error);
-    return reporter->watcher || complain("%s", error.message);
+    reporter->watcher = watcher_create(&settings, &listener);
 }
 
 bool reporter_init(struct reporter *reporter, const struct options *options)

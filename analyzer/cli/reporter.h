@@ -35,7 +35,7 @@ void reporter_deinit(struct reporter *reporter);
 struct watch_settings watch_settings_of(const struct options *options);
 struct watch_listener reporter_listener(struct reporter *reporter);
 /* Creates the watcher. Complains if it cannot. */
-bool reporter_watch(struct reporter *reporter);
+void reporter_watch(struct reporter *reporter);
 
 /* Does what is due. Call it several times a second: a longer gap counts as time for which
  * everything was suspended, and `clock_ms` leaves it out. */

@@ -87,12 +87,9 @@ static int top(const struct options *options)
     struct watch_settings settings = watch_settings_of(options);
     struct watch_listener listener = {
         .context = view, .finding = on_finding, .recovery = on_recovery, .overview = on_overview};
-    struct error error;
-    struct watcher *watcher = watcher_create(&settings, &listener, &error);
-    bool shown =
-        watcher ? show(watcher, view, pid, options->colour) : complain("%s", error.message);
-    if (watcher)
-        watcher_destroy(watcher);
+    struct watcher *watcher = watcher_create(&settings, &listener);
+    bool shown = show(watcher, view, pid, options->colour);
+    watcher_destroy(watcher);
     top_destroy(view);
     return shown ? STATUS_OK : STATUS_TROUBLE;
 }

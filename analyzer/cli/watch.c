@@ -11,8 +11,7 @@ static int watch(const struct options *options)
 {
     SCOPED(reporter_deinit) struct reporter reporter;
     reporter_init(&reporter, options); /* watching goes on without what cannot be opened */
-    if (!reporter_watch(&reporter))
-        return STATUS_TROUBLE;
+    reporter_watch(&reporter);
 
     /* The host's stderr must reach its end with the host, and its disk must be free to unmount. */
     console_detach();

@@ -277,6 +277,6 @@ struct target *target_open_core(const char *path, struct error *error)
     core_notes_init(&core->notes);
     if (load(core, path, error))
         return &core->target;
-    core_close(&core->target);
+    target_close(&core->target);
     return NULL;
 }

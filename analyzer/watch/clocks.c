@@ -11,6 +11,7 @@ struct stall_clock {
     uint64_t id;
     uint64_t progress;
     int workers;
+    unsigned moves; /* looks that have found its progress changed */
     bool stalled, queued;
     int64_t stalled_ms, starved_ms, steady_ms;
     struct moment timeline[TIMELINE_MOMENTS]; /* a ring; `ago_ms` holds the time */
@@ -70,6 +71,7 @@ static void advance(struct stall_clock *clock, struct pool *pool, bool stalled, 
     /* A stall begins with a look that sees every worker blocked. */
     clock->stalled = still || (stalled && pool_is_all_blocked(pool));
     clock->queued = queued;
+    clock->moves += clock->workers && pool->progress != clock->progress;
     clock->progress = pool->progress;
     clock->workers = pool->worker_count;
 
@@ -101,6 +103,13 @@ int64_t clocks_stalled_ms(const struct clocks *clocks, uint64_t pool_id)
 {
     const struct stall_clock *clock = find(clocks, pool_id);
     return clock && clock->stalled ? clock->stalled_ms : -1;
+}
+
+bool clocks_keeps_moving(const struct clocks *clocks, uint64_t pool_id)
+{
+    enum { MOVES_OF_A_HABIT = 3 };
+    const struct stall_clock *clock = find(clocks, pool_id);
+    return clock && clock->moves >= MOVES_OF_A_HABIT && !clock->stalled_ms;
 }
 
 void clocks_add_timeline(const struct clocks *clocks, struct arena *arena, struct finding *finding)

@@ -19,5 +19,8 @@ void clocks_advance(struct clocks *clocks, struct snapshot *snapshot, const stru
 /* How long the pool has been stalled; -1 if it is not, or is gone. */
 int64_t clocks_stalled_ms(const struct clocks *clocks, uint64_t pool_id);
 
+/* Whether it has just made progress, and not for the first time. */
+bool clocks_keeps_moving(const struct clocks *clocks, uint64_t pool_id);
+
 /* Gives the finding the timeline of its cause. */
 void clocks_add_timeline(const struct clocks *clocks, struct arena *arena, struct finding *finding);

@@ -123,7 +123,8 @@ static int64_t youngest_stall_ms(const struct process *process, const struct sna
         /* One look may catch a poller awake. */
         if (age < 0 && process->looks < FIRST_LOOKS && !pool_count(pool, ACTIVITY_IDLE))
             youngest = pool->queued != 0 ? 0 : youngest;
-        if (age < 0 || (pool->queued == 0 && !pool->must_not_block))
+        if (age < 0 || (pool->queued == 0 && !pool->must_not_block) ||
+            (process->settings->asked && clocks_keeps_moving(&process->clocks, pool->id)))
             continue;
         if (pool->queued > 0)
             age = pool->starved_ms;

@@ -29,9 +29,8 @@ struct watcher {
 };
 
 struct watcher *watcher_create(const struct watch_settings *settings,
-                               const struct watch_listener *listener, struct error *error)
+                               const struct watch_listener *listener)
 {
-    (void)error;
     struct watcher *watcher = xmalloc(sizeof *watcher);
     *watcher = (struct watcher){*settings, *listener, .door.listener = -1};
     return watcher;

@@ -28,7 +28,7 @@ struct watch_listener {
 struct watcher;
 
 struct watcher *watcher_create(const struct watch_settings *settings,
-                               const struct watch_listener *listener, struct error *error);
+                               const struct watch_listener *listener);
 void watcher_destroy(struct watcher *watcher);
 
 /* Lets preloaded descendants register. Returns the "NAME=value" that their environment needs. */

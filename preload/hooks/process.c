@@ -8,6 +8,7 @@
 #include "watcher/tree.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <sys/auxv.h>
 
 /* The kernel keeps far more than this free below the first thread's stack. */
@@ -71,6 +72,17 @@ __attribute__((destructor)) static void shut_down(void)
     if (!sandboxed && latches_unread() && !tree_has_new_filter())
         enrol_farewell();
 }
+
+/* These skip destructors. The child of a vfork, which calls them most, has nothing of its own. */
+EXPORT void _exit(int status)
+{
+    if (!sandboxed && latches_unread() && SYSCALL(getpid) == own_pid)
+        shut_down();
+    REAL(_exit)(status);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status) __attribute__((alias("_exit"), nothrow, leaf));
 
 bool begin_watching(void)
 {

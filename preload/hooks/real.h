@@ -36,7 +36,7 @@ int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
     X(eventfd_read) X(eventfd_write)                                                            \
     X(poll) X(__poll_chk) X(ppoll) X(select) X(pselect) X(epoll_wait) X(epoll_pwait)            \
     X(syscall) X(sysconf) X(get_nprocs) X(sched_getaffinity) X(pthread_getaffinity_np)         \
-    X(setuid) X(seteuid) X(setreuid) X(setresuid) X(chroot)
+    X(setuid) X(seteuid) X(setreuid) X(setresuid) X(chroot) X(_exit)
 // clang-format on
 
 #define DECLARE_REAL(name) extern HIDDEN __typeof__(name) *real_##name;

@@ -101,6 +101,9 @@ Test(designs, workers_that_never_idled_starve_too)
 {
     await_fault(WATCH(fixture("inference_designs"), "plain", "sleepers"), "starvation", WORKERS);
     await_fault(WATCH(fixture("inference_designs"), "quiet", "sleepers"), "starvation", WORKERS);
+    json_t *finding = await_fault(WATCH(fixture("inference_designs"), "elastic", "sleepers"),
+                                  "starvation", WORKERS);
+    assert_json_int(finding, "pool.queued", 8);
 }
 
 Test(designs, a_busy_pool_is_healthy)
@@ -110,9 +113,20 @@ Test(designs, a_busy_pool_is_healthy)
 
 Test(designs, a_hazard_is_reported_though_the_process_exits)
 {
-    struct process *host = WATCH(fixture("inference_designs"), "plain", "spare", "warm");
-    assert_status(host, 0);
-    assert_frame_at(await_fault(host, "hazard", WORKERS), LOADS, "waits for its own pool");
+    const char *const loads[] = {"spare", "spare_then_quit"};
+    FOR_EACH(load, loads, COUNT_OF(loads)) {
+        struct process *host = WATCH(fixture("inference_designs"), "plain", *load, "warm");
+        assert_status(host, 0);
+        await_output(host, "HAZARD");
+        assert_frame_at(await_fault(host, "hazard", WORKERS), LOADS, "waits for its own pool");
+    }
+}
+
+Test(designs, a_wait_for_another_process_is_no_deadlock)
+{
+    struct process *host = WATCH(fixture("inference_designs"), "plain", "forget_then_read", "warm");
+    await_fault(host, "starvation", WORKERS);
+    cr_assert_eq(json_array_size(findings(host)), 1);
 }
 
 Test(libraries, the_first_thread_can_be_a_worker)

@@ -28,7 +28,7 @@ static void settle(struct books *books, uint64_t glance)
         forgive_overdraft(books, 0);
     if (books_at_rest(books, glance)) {
         books->loose |= books->balance > 0;
-        books->balance = books->silent = 0;
+        books->balance = books->silent = books->refused = books->spawns = 0;
         books->written_off = false;
     }
 }
@@ -42,6 +42,14 @@ static void note_idle_balance(struct books *books)
     books->loose |= books->idle_rises >= RISES_OF_A_DRIFT;
 }
 
+static void redeem_spawns(struct books *books)
+{
+    int64_t matched = MIN(books->refused, books->spawns);
+    books->balance += matched;
+    books->refused -= matched;
+    books->spawns -= matched;
+}
+
 void books_enter(struct books *books, struct traffic traffic, uint64_t glance)
 {
     settle(books, glance);
@@ -50,6 +58,9 @@ void books_enter(struct books *books, struct traffic traffic, uint64_t glance)
     books->takes += traffic.takes;
     books->silent += traffic.silent;
     books->balance += traffic.submits - traffic.takes;
+    books->refused += traffic.refused;
+    books->spawns += traffic.spawns;
+    redeem_spawns(books);
     forgive_overdraft(books, traffic.takes);
 
     /* It was empty at some moment since the last glance, or has been shut down. */
@@ -71,8 +82,11 @@ void books_enter(struct books *books, struct traffic traffic, uint64_t glance)
 
 void books_count_signals_only(struct books *books)
 {
+    int64_t spawning = MIN(books->silent, books->spawns);
     books->signals_always = true;
+    books->spawns -= spawning;
+    books->refused += books->silent - spawning;
     if (books->balance > 0)
-        write_off(books, MAX(books->balance - books->silent, 0));
+        write_off(books, MAX(books->balance - (books->silent - spawning), 0));
     books->silent = 0;
 }

@@ -7,9 +7,11 @@
 /* What happened to a queue between two glances. */
 struct traffic {
     int64_t submits, takes;
-    int64_t silent; /* those submits that woke nobody */
-    int64_t rests;  /* times that a worker found nothing there and began to wait */
-    bool visited;   /* by a worker, for whatever reason */
+    int64_t silent;  /* those submits that woke nobody */
+    int64_t refused; /* locks that woke nobody and were not taken for submits */
+    int64_t spawns;  /* workers that a submit has started in place of waking one */
+    int64_t rests;   /* times that a worker found nothing there and began to wait */
+    bool visited;    /* by a worker, for whatever reason */
 
     bool left;     /* a worker ended */
     bool rung;     /* a submit was followed by a signal */
@@ -19,11 +21,12 @@ struct traffic {
 
 struct books {
     int64_t balance;
-    int64_t submits, takes; /* ever */
-    int64_t silent;         /* submits that woke nobody, since the queue was last seen empty */
-    bool written_off;       /* since the queue was last seen empty: it may be longer than this */
-    bool loose;             /* one visit may take several tasks */
-    bool signals_always;    /* so a lock with no signal after it has queued nothing */
+    int64_t submits, takes;  /* ever */
+    int64_t silent;          /* submits that woke nobody, since the queue was last seen empty */
+    int64_t refused, spawns; /* likewise, and not yet matched with one another */
+    bool written_off;        /* since the queue was last seen empty: it may be longer than this */
+    bool loose;              /* one visit may take several tasks */
+    bool signals_always;     /* so a lock with no signal after it has queued nothing */
     bool had_idle;
     int64_t idle_balance;      /* when a worker was last seen idle */
     int idle_rises;            /* of that, in a row */

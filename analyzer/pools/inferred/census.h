@@ -42,6 +42,7 @@ struct resource {
     enum lead { LEAD_NONE, LEAD_FROM_LOOP, LEAD_BY_NEXT_LOCK, LEAD_DIRECT } lead;
     bool awaited;     /* a condvar is waited on with it */
     bool relocked;    /* by some thread, deeper in its stack than at first */
+    bool staffed;     /* it is the home of one of its takers */
     bool probed;      /* it is where some worker looks for work first */
     uint64_t signals; /* that followed its locks; or posts by threads that never take */
     struct family *families, *takers;
@@ -63,6 +64,7 @@ struct resident {
     struct resource **resources; /* of each tally, before any merging; or NULL */
     struct contact *contacts;    /* by first use */
     const struct contact *home;  /* NULL unless it is a worker */
+    bool is_new;                 /* to its queue's books; for the caller to set */
     struct resident *prev, *next;
 };
 

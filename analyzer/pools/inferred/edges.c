@@ -1,9 +1,10 @@
 #include "pools/inferred/edges.h"
 
 #include "pools/inferred/hints.h"
+#include "pools/native/syscalls.h"
 #include "pools/recorded/workers.h"
 
-#include <utlist.h>
+#include <unistd.h>
 
 static const char SUBMITTED[] = "the waits began just after a submit to the pool";
 static const char FULL[] = "each worker waits for room in the queue that it submits to";
@@ -31,27 +32,42 @@ void edges_note_feeders(const struct inference *inference, struct scene *scene)
     }
 }
 
-/* A lock or a join has an owner, and a socket a peer; a sleep waits for nothing unless it polls. */
-static bool may_await_task(struct scene *scene, const struct wait *wait)
+static uint64_t inode_of(struct scene *scene, uint64_t fd)
 {
     struct descriptor descriptor;
-    switch (wait->kind) {
-    case WAIT_NONE:
-    case WAIT_LOCK:
-    case WAIT_JOIN:
-    case WAIT_ACCEPT:
-    case WAIT_SYSTEM:
+    bool is_pipe = target_describe_fd(scene->target, (int)fd, &descriptor) &&
+                   descriptor.kind == DESCRIPTOR_PIPE;
+    return is_pipe ? descriptor.inode : 0;
+}
+
+/* Whether only this process can make the descriptor ready. A pipe's ends are numbered together. */
+static bool is_internal(struct scene *scene, int fd)
+{
+    enum { NEARBY = 8 };
+    struct descriptor descriptor;
+    if (!target_describe_fd(scene->target, fd, &descriptor))
         return false;
-    case WAIT_SLEEP:
+    for (int other = MAX(fd - NEARBY, STDERR_FILENO + 1);
+         other <= fd + NEARBY && descriptor.kind == DESCRIPTOR_PIPE; other++)
+        if (other != fd && inode_of(scene, other) == descriptor.inode)
+            return true;
+    return descriptor.kind == DESCRIPTOR_EVENTFD || descriptor.kind == DESCRIPTOR_EPOLL;
+}
+
+/* A lock or a join has an owner, and a socket a peer; a sleep waits for nothing unless it polls. */
+static bool may_await_task(struct scene *scene, const struct thread *thread)
+{
+    const struct wait *wait = &thread->wait;
+    if (wait->kind == WAIT_SLEEP)
         return wait->repeats;
-    case WAIT_READ:
-    case WAIT_WRITE:
-    case WAIT_POLL:
-        return wait->fd < 0 || (target_describe_fd(scene->target, wait->fd, &descriptor) &&
-                                descriptor.kind != DESCRIPTOR_SOCKET);
-    default:
-        return true;
-    }
+    if (!wait_is_io(wait->kind))
+        return wait->kind != WAIT_NONE && wait->kind != WAIT_LOCK && wait->kind != WAIT_JOIN;
+    int fds[FEW_DESCRIPTORS];
+    size_t count = syscall_descriptors(scene->target, thread, fds);
+    FOR_EACH(fd, fds, count)
+        if (!is_internal(scene, *fd))
+            return false;
+    return count > 0;
 }
 
 /* Where tasks begin and end unseen, only a submit with no other wait after it can be trusted. */
@@ -60,7 +76,8 @@ static bool leads_to_wait(const struct suitor *suitor, const struct tally *submi
     const struct history *history = suitor->history;
     if (history_task_began(history))
         return submit->site.last > history_task_began(history);
-    const struct tally *wait = history_last_wait(history);
+    const struct tally *wait =
+        suitor->thread->wait.repeats ? history_last_wait(history) : history_wait(history);
     bool is_event_loop = !suitor->thread->pool && wait_is_io(suitor->thread->wait.kind);
     if (!wait || is_event_loop || (!suitor->thread->pool && suitor->thread->wait.expires))
         return false;
@@ -79,17 +96,12 @@ static bool is_silent_submit(const struct suitor *suitor, const struct tally *lo
     enum hint hint = hint_of_call(suitor->scene, lock->caller);
     if (!queue || suitor->thread->wait.kind == WAIT_SLEEP)
         return false;
-    return hint == HINT_SUBMITS ||
+    /* A source that reads the queue vouches for the library, and will show it empty if it is. */
+    bool vouched = queue->foreign && !queue->muster.described && suitor->thread->pool &&
+                   suitor->thread->pool->queued > 0;
+    return hint == HINT_SUBMITS || (hint == HINT_NONE && vouched) ||
            (hint == HINT_NONE && suitor->thread->wait.kind == WAIT_RESULT &&
             (queue->muster.hushes || call_is_in_pool(suitor->scene, lock->caller)));
-}
-
-static uint64_t inode_of(struct scene *scene, uint64_t fd)
-{
-    struct descriptor descriptor;
-    bool is_pipe = target_describe_fd(scene->target, (int)fd, &descriptor) &&
-                   descriptor.kind == DESCRIPTOR_PIPE;
-    return is_pipe ? descriptor.inode : 0;
 }
 
 static uint64_t queue_written_to(const struct suitor *suitor, const struct tally *write)
@@ -188,7 +200,7 @@ void edges_add(const struct inference *inference, struct scene *scene)
         const struct history *history = journal_find(inference->journal, thread->inner_tid);
         if (history && !thread->wait.need && !thread->managed &&
             (!thread->pool || thread->activity == ACTIVITY_BLOCKED) &&
-            may_await_task(scene, &thread->wait))
+            may_await_task(scene, thread))
             add_edges(&(struct suitor){inference, scene, history, thread});
     }
 }

@@ -41,7 +41,8 @@ static const struct tally *find_idle(const struct census *census, const struct r
         bool for_room = tally->site.waited == bell_tag(head->site.signalled);
         if (tally->site.waited && (tally->depth <= head->depth || !(submitted || for_room)))
             return tally;
-        submitted |= tally != head && tally->site.signalled;
+        submitted |= tally != head && (tally->site.signalled || (tally->object == head->object &&
+                                                                 tally->depth > head->depth));
     }
     return NULL;
 }
@@ -282,6 +283,13 @@ void families_gather(struct census *census)
         choose_takers(census, resource);
     for (struct resident *resident = census->residents; resident; resident = resident->next) {
         choose_home(census, resident);
+        if (resident->home && resident->home->family == resident->home->resource->takers)
+            resident->home->resource->staffed = true;
+    }
+    /* What the workers of one pool use in their tasks makes no worker of another thread. */
+    for (struct resident *resident = census->residents; resident; resident = resident->next) {
+        if (resident->home && !resident->home->resource->staffed)
+            resident->home = NULL;
         mark_bells(census, resident);
     }
 }

@@ -147,7 +147,8 @@ bool inference_is_stalling(const struct inference *inference)
 {
     for (const struct queue *queue = inference->queues; queue; queue = queue->hh.next) {
         const struct muster *muster = &queue->muster;
-        bool may_have_work = queue->books.balance > 0 || muster->expects || muster->hushes ||
+        bool may_have_work = queue->books.balance > 0 || queue->books.written_off ||
+                             muster->expects || muster->hushes ||
                              muster->silent_calls > (uint64_t)queue->books.takes ||
                              muster->resource->event >= EVENT_READ;
         if (may_have_work && muster->worker_count && !muster->idle_count && !muster->described &&

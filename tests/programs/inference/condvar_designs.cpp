@@ -108,7 +108,7 @@ template <Habit habit> class Classic : public Pool
         unfinished++;
         if (habit == ELASTIC && idle < (int)tasks.size() && alive < limit)
             start();
-        if (habit == BROADCAST || habit == ONE_CONDVAR)
+        else if (habit == BROADCAST || habit == ONE_CONDVAR)
             work.notify_all();
         else if (habit != QUIET || idle)
             work.notify_one();

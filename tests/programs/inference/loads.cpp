@@ -77,6 +77,23 @@ static void spare()
     run_all(1, [] { await_child([] { std::this_thread::sleep_for(100ms); }); });
 }
 
+static void spare_then_quit()
+{
+    spare();
+    _exit(0);
+}
+
+// Each has queued a task, and reads from another process.
+static void forget_then_read()
+{
+    std::atomic<int> arrived = 0;
+    run_all(WORKERS, [&] {
+        meet(arrived);
+        pool->submit([] {});
+        getchar();
+    });
+}
+
 static void long_tasks()
 {
     run_all(WORKERS, [] { std::this_thread::sleep_for(HOLD); });
@@ -137,6 +154,8 @@ int main(int argc, char **argv)
         {"sleepers", sleepers},
         {"trickle", trickle},
         {"spare", spare},
+        {"spare_then_quit", spare_then_quit},
+        {"forget_then_read", forget_then_read},
         {"long_tasks", long_tasks},
         {"burst_then_long_tasks", burst_then_long_tasks},
         {"steady", steady},
