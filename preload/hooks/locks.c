@@ -71,11 +71,7 @@ SIGNAL_HOOK(cnd_broadcast, cnd_t, TAG_BROADCAST)
 
 EXPORT int sem_post(sem_t *semaphore)
 {
-    struct slot *slot = self;
-    if (slot) {
-        note_ring(slot, EVENT_POST, (uintptr_t)semaphore);
-        site_count(slot, site_find(slot, SITE_KEY(EVENT_POST, semaphore)));
-    }
+    note_post((uintptr_t)semaphore);
     return REAL(sem_post)(semaphore);
 }
 

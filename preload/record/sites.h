@@ -93,3 +93,13 @@ INLINE void note_ring(struct slot *slot, enum event event, uintptr_t object)
     object_tag tag = tag_of(event, object);
     note_wake(slot, tag)->rang = tag;
 }
+
+/* Only for the body of a hook: it takes its caller. */
+INLINE void note_post(uintptr_t semaphore)
+{
+    struct slot *slot = self;
+    if (slot) {
+        note_ring(slot, EVENT_POST, semaphore);
+        site_count(slot, site_find(slot, SITE_KEY(EVENT_POST, semaphore)));
+    }
+}

@@ -129,6 +129,11 @@ Test(designs, a_wait_for_another_process_is_no_deadlock)
     cr_assert_eq(json_array_size(findings(host)), 1);
 }
 
+Test(libraries, async_queue)
+{
+    assert_design_is_understood("inference_async_queue", "async_queue");
+}
+
 Test(libraries, the_first_thread_can_be_a_worker)
 {
     await_fault(WATCH(fixture("inference_first_thread"), "nested"), "deadlock", WORKERS);

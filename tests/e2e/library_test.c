@@ -25,7 +25,7 @@ Test(library, needs_libc_alone)
 static bool is_hook(const char *symbol)
 {
     static const char *const beside_libc[] = {
-        "refpool_*",       "g_thread_pool_*",   "_ZN*QThreadPool*",
+        "refpool_*",       "g_thread_pool_*",   "g_async_queue_*",        "_ZN*QThreadPool*",
         "_ZN3tbb6detail*", "poolwatch_note_v1", "__asan_default_options",
     };
     FOR_EACH(pattern, beside_libc, COUNT_OF(beside_libc))
