@@ -58,3 +58,34 @@ int64_t queue_length(const struct queue *queue, struct scene *scene)
     }
     return length > 0 || (length == 0 && exact) ? length : QUEUE_UNKNOWN;
 }
+
+static bool learn_silent_submits(struct queue *queue, struct scene *scene)
+{
+    size_t known = queue->named_count;
+    for (const struct doubt *doubt = queue->muster.doubts; doubt; doubt = doubt->next) {
+        const struct tally *tally = doubt->tally;
+        bool is_new = tally->may_feed && queue->named_count < SUBMIT_SITES;
+        FOR_EACH(caller, queue->named_submits, queue->named_count)
+            is_new &= *caller != tally->caller;
+        if (is_new && hint_of_call(scene, tally->caller) == HINT_SUBMITS)
+            queue->named_submits[queue->named_count++] = tally->caller;
+    }
+    return queue->named_count > known;
+}
+
+bool queue_learn_submits(struct queue *queue, struct scene *scene)
+{
+    const struct muster *muster = &queue->muster;
+    if (muster->idle_count)
+        return false;
+    queue->owns_wrapper = call_is_in_pool(scene, muster->resource->takers->head->caller);
+    FOR_EACH(site, muster->submit_sites, SUBMIT_SITES)
+        if (*site && muster->hushes && call_may_refuse(scene, (*site)->caller))
+            books_count_signals_only(&queue->books);
+    if (!learn_silent_submits(queue, scene))
+        return false;
+    queue->discredited = 0;
+    if (!queue->books.submits)
+        queue->books = (struct books){.loose = queue->books.loose};
+    return true;
+}

@@ -5,3 +5,7 @@
 
 /* How many tasks wait in the queue, as `struct pool` wants it. */
 int64_t queue_length(const struct queue *queue, struct scene *scene);
+
+/* A lock that wakes nobody may be a submit to a busy pool, or one that was refused. Only its name
+ * tells, and names are too costly for a glance. True if the census must be taken again. */
+bool queue_learn_submits(struct queue *queue, struct scene *scene);

@@ -89,8 +89,7 @@ static void enter(struct census *census, struct history *history)
 /* The lock is what leads to the one that signals, or its like on other mutexes do too. */
 static bool is_prelude(const struct history *history, const struct tally *lock)
 {
-    FOR_EACH_TALLY(other, history)
-    {
+    FOR_EACH_TALLY(other, history) {
         bool follows = other->site.signalled == lock->site.woke_later &&
                        other->site.first == lock->site.first + 1 &&
                        other->site.count <= lock->site.count;
@@ -104,8 +103,7 @@ static bool is_prelude(const struct history *history, const struct tally *lock)
 /* A worker's take is followed by whatever its task signals, so a submit says more. */
 static void note_preludes(const struct census *census, const struct resident *resident)
 {
-    FOR_EACH_TALLY(tally, resident->history)
-    {
+    FOR_EACH_TALLY(tally, resident->history) {
         struct resource *mutex = resident_part(resident, tally);
         struct bell *bell =
             tally->site.woke_later ? census_bell(census, tally->site.woke_later) : NULL;
@@ -135,8 +133,8 @@ static void merge_by_bell(struct census *census)
 static bool has_waited_with(const struct resident *resident, const struct resource *mutex)
 {
     FOR_EACH_TALLY(tally, resident->history)
-    if (tally->site.waited && resident_part(resident, tally) == mutex)
-        return true;
+        if (tally->site.waited && resident_part(resident, tally) == mutex)
+            return true;
     return false;
 }
 
@@ -144,8 +142,7 @@ static bool has_waited_with(const struct resident *resident, const struct resour
 static void merge_by_theft(const struct resident *resident)
 {
     const struct tally *probe = NULL;
-    FOR_EACH_TALLY(tally, resident->history)
-    {
+    FOR_EACH_TALLY(tally, resident->history) {
         struct resource *mutex = resident_part(resident, tally);
         if (tally->event != EVENT_LOCK || !(mutex->awaited || mutex->lead == LEAD_DIRECT))
             continue;

@@ -82,9 +82,9 @@ static bool leads_to_wait(const struct suitor *suitor, const struct tally *submi
     if (!wait || is_event_loop || (!suitor->thread->pool && suitor->thread->wait.expires))
         return false;
     FOR_EACH_TALLY(tally, history)
-    if (is_wait(tally->event) && tally->event != EVENT_WRITE &&
-        tally->site.last > submit->site.last && !same_place(tally, wait))
-        return false;
+        if (is_wait(tally->event) && tally->event != EVENT_WRITE &&
+            tally->site.last > submit->site.last && !same_place(tally, wait))
+            return false;
     /* A loop that waits and then submits is not waiting for what it submitted. */
     return wait->site.first > submit->site.first;
 }
@@ -180,8 +180,7 @@ static void add_edges(const struct suitor *suitor)
 
     struct need *any = need_new(snapshot, NEED_ANY);
     size_t count = 0;
-    FOR_EACH_TALLY(tally, suitor->history)
-    {
+    FOR_EACH_TALLY(tally, suitor->history) {
         struct pool *pool = count < MOST_POOLS ? pool_fed_by(suitor, tally) : NULL;
         FOR_EACH(known, pools, count)
             pool = *known == pool ? NULL : pool;

@@ -31,8 +31,7 @@ static const struct tally *find_idle(const struct census *census, const struct r
     if (head->event != EVENT_LOCK)
         return is_wait(head->event) ? head : NULL;
     bool submitted = false;
-    FOR_EACH_TALLY(tally, resident->history)
-    {
+    FOR_EACH_TALLY(tally, resident->history) {
         if (is_doorbell_wait(census, contact, tally))
             return tally;
         if (tally < head || resident_resource(resident, tally) != contact->resource)
@@ -50,8 +49,9 @@ static const struct tally *find_idle(const struct census *census, const struct r
 static const struct tally *wait_after(const struct history *history, const struct tally *lock)
 {
     FOR_EACH_TALLY(wait, history)
-    if (wait->event == EVENT_COND_WAIT && tag_of(wait->event, wait->object) == lock->site.waited)
-        return wait;
+        if (wait->event == EVENT_COND_WAIT &&
+            tag_of(wait->event, wait->object) == lock->site.waited)
+            return wait;
     return NULL;
 }
 
@@ -96,8 +96,7 @@ static struct family *join_family(struct census *census, const struct history *h
 
 static void make_contacts(struct census *census, struct resident *resident)
 {
-    FOR_EACH_TALLY(tally, resident->history)
-    {
+    FOR_EACH_TALLY(tally, resident->history) {
         struct resource *resource = resident_resource(resident, tally);
         if (!resource)
             continue;
@@ -233,12 +232,12 @@ static bool joins_late(const struct census *census, const struct resident *resid
         contact->head->caller == takers->head->caller)
         return false;
     FOR_EACH_TALLY(tally, resident->history)
-    if (tally->caller == takers->head->caller &&
-        resident_resource(resident, tally) == contact->resource) {
-        contact->head = tally;
-        contact->idle = find_idle(census, resident, contact);
-        return true;
-    }
+        if (tally->caller == takers->head->caller &&
+            resident_resource(resident, tally) == contact->resource) {
+            contact->head = tally;
+            contact->idle = find_idle(census, resident, contact);
+            return true;
+        }
     return false;
 }
 
@@ -262,8 +261,7 @@ static void mark_bells(const struct census *census, const struct resident *resid
     const struct contact *home = resident->home;
     if (home)
         resident_part(resident, home->head)->probed = true;
-    FOR_EACH_TALLY(tally, resident->history)
-    {
+    FOR_EACH_TALLY(tally, resident->history) {
         bool at_home = home && resident_resource(resident, tally) == home->resource;
         if (tally->site.waited && tally->event == EVENT_LOCK) {
             struct bell *bell = census_bell(census, tally->site.waited);

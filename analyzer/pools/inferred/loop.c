@@ -33,9 +33,9 @@ const struct tally *latest_visit(const struct resident *resident, const struct r
 {
     const struct tally *latest = NULL;
     FOR_EACH_TALLY(tally, resident->history)
-    if (resident_resource(resident, tally) == resource &&
-        (!latest || tally->site.last > latest->site.last))
-        latest = tally;
+        if (resident_resource(resident, tally) == resource &&
+            (!latest || tally->site.last > latest->site.last))
+            latest = tally;
     return latest;
 }
 
@@ -76,8 +76,7 @@ static int64_t count_rounds(const struct resident *resident, bool ever)
 {
     const struct tally *head = resident->home->head, *most = head;
     int64_t sum = 0;
-    FOR_EACH_TALLY(tally, resident->history)
-    {
+    FOR_EACH_TALLY(tally, resident->history) {
         bool in_loop = is_in_loop(resident, tally);
         sum += in_loop ? fruitful_calls(tally, ever) : 0;
         bool competes = tally->site.count > 1
@@ -129,8 +128,7 @@ void measure_worker(struct census *census, const struct journal *journal, struct
     history->idle = history->alive && is_idle(resident);
 
     uint32_t rests = 0;
-    FOR_EACH_TALLY(tally, history)
-    {
+    FOR_EACH_TALLY(tally, history) {
         tally->idles = is_in_loop(resident, tally) || tally == resident->home->idle;
         if (tally->idles) {
             history->task_began = MAX(history->task_began, tally->site.last);

@@ -3,7 +3,6 @@
 
 #include "pools/inferred/backlog.h"
 #include "pools/inferred/credit.h"
-#include "pools/inferred/hints.h"
 #include "pools/native/groups/naming.h"
 #include "pools/recorded/workers.h"
 
@@ -94,38 +93,6 @@ static void cede(struct inference *inference, struct queue *queue, struct scene 
         lend_idle_workers(queue, scene, pool);
 }
 
-/* A pool that wakes only idle workers, and has had none, has shown no submit. Its books are drawn
- * up again once the name of one is known. */
-static void learn_submits(struct inference *inference, struct queue *queue, struct scene *scene)
-{
-    if (queue->muster.idle_count)
-        return;
-    queue->owns_wrapper = call_is_in_pool(scene, queue->muster.resource->takers->head->caller);
-    for (const struct doubt *doubt = queue->muster.doubts; doubt; doubt = doubt->next) {
-        const struct tally *tally = doubt->tally;
-        bool is_new = tally->may_feed && queue->named_count < SUBMIT_SITES;
-        FOR_EACH(caller, queue->named_submits, queue->named_count)
-            is_new &= *caller != tally->caller;
-        if (!is_new || hint_of_call(scene, tally->caller) != HINT_SUBMITS)
-            continue;
-        queue->named_submits[queue->named_count++] = tally->caller;
-        queue->discredited = 0;
-        inference->outdated = true;
-        if (!queue->books.submits)
-            queue->books = (struct books){.loose = queue->books.loose};
-    }
-}
-
-/* A submit that may be refused says so only by its name. */
-static void learn_refusals(struct queue *queue, struct scene *scene)
-{
-    if (queue->muster.idle_count || !queue->muster.hushes || queue->books.signals_always)
-        return;
-    FOR_EACH(site, queue->muster.submit_sites, SUBMIT_SITES)
-        if (*site && call_may_refuse(scene, (*site)->caller))
-            books_count_signals_only(&queue->books);
-}
-
 static void add_pool(struct inference *inference, struct queue *queue, struct scene *scene)
 {
     const struct thread *any = any_worker(queue, scene);
@@ -133,8 +100,7 @@ static void add_pool(struct inference *inference, struct queue *queue, struct sc
         cede(inference, queue, scene, any->pool);
         return;
     }
-    learn_submits(inference, queue, scene);
-    learn_refusals(queue, scene);
+    inference->outdated |= queue_learn_submits(queue, scene);
     if (!any || !is_worth_showing(queue, scene)) {
         queue->discredited = inference->journal->glances;
         return;

@@ -14,13 +14,15 @@ struct doubt {
     struct doubt *next;
 };
 
+struct worker {
+    const struct resident *resident;
+    struct worker *next;
+};
+
 /* All that one census says of a queue. */
 struct muster {
     const struct resource *resource;
-    struct worker {
-        const struct resident *resident;
-        struct worker *next;
-    } * workers; /* the living */
+    struct worker *workers; /* the living */
     int worker_count, idle_count;
     uint64_t progress;
     struct traffic traffic;
@@ -41,29 +43,28 @@ struct muster {
 
 struct queue {
     uint64_t id;
-    struct books books;
-    uint64_t census;        /* the glance that last found it */
-    uint64_t counted_tasks; /* in the totals */
-
-    uint64_t progress;
-    bool upstream;    /* its takers gave before they had been given anything: they are producers */
-    uint64_t emptied; /* the last glance that found it empty */
-    uint64_t moved;   /* the glance in which that last changed */
     struct muster muster;
+    struct books books;
+    uint64_t progress;
+    uint64_t counted_tasks; /* in the totals */
+    bool upstream; /* its takers gave before they had been given anything: they are producers */
+
+    /* Glances: the last that found it at all, found it empty, saw its progress change, and found it
+     * to be no pool's. */
+    uint64_t census, emptied, moved, discredited;
 
     /* From looks. */
-    uint64_t pool_id; /* its own, or that of the pool that another source has its workers in */
-    bool foreign;     /* its workers are a runtime's, or another source's */
-    uint64_t
-        named_submits[SUBMIT_SITES]; /* callers that have never rung, but say that they submit */
+    uint64_t pool_id;  /* its own, or that of the pool that another source has its workers in */
+    bool foreign;      /* its workers are a runtime's, or another source's */
+    bool owns_wrapper; /* the function that all its locks go through is the pool library's own */
+    /* Callers that have never rung, but are named like submits. */
+    uint64_t named_submits[SUBMIT_SITES];
     size_t named_count;
-    bool owns_wrapper;    /* the function that all its locks go through is the pool library's own */
-    uint64_t discredited; /* the glance in which it was found to be no pool's, or 0 */
 
     UT_hash_handle hh;
 };
 
-/* Until it moves again. */
+/* Until it moves again, or gets its first submit. */
 static inline bool queue_is_discredited(const struct queue *queue)
 {
     return queue->discredited && queue->discredited >= queue->moved;

@@ -70,8 +70,8 @@ static int64_t submits_before(const struct queue *queue, const struct doubt *dou
 {
     int64_t later = 0;
     FOR_EACH_TALLY(tally, doubt->history)
-    if (tally->feeds == queue->id && tally->site.first > doubt->tally->site.last)
-        later += tally->site.count;
+        if (tally->feeds == queue->id && tally->site.first > doubt->tally->site.last)
+            later += tally->site.count;
     return queue->books.submits - later;
 }
 
@@ -85,6 +85,8 @@ static void keep_books(struct inference *inference, struct queue *queue)
     bool rested = books_at_rest(&queue->books, journal->glances) && !muster->traffic.submits;
     muster->traffic.partial = has_unseen_past(inference, queue) || may_have_taken_all(queue) ||
                               (journal->lost_threads && muster->traffic.left);
+    if (muster->traffic.submits && !queue->books.submits)
+        queue->discredited = 0;
     books_enter(&queue->books, muster->traffic, journal->glances);
 
     for (const struct doubt *doubt = muster->doubts; doubt; doubt = doubt->next) {

@@ -157,8 +157,7 @@ static void raise_doubt(struct census *census, const struct resident *resident, 
 
 static void measure_visits(struct census *census, const struct resident *resident)
 {
-    FOR_EACH_TALLY(tally, resident->history)
-    {
+    FOR_EACH_TALLY(tally, resident->history) {
         struct queue *queue = queue_of(resident, tally);
         tally->feeds = tally->may_feed = 0;
         if (!queue || is_in_loop(resident, tally) || is_wait(tally->event))
@@ -193,8 +192,7 @@ static void sum_up_worker(const struct journal *journal, const struct resident *
     struct queue *queue = resident->home->resource->queue;
     uint32_t submits = 0;
     bool holds = !history->idle;
-    FOR_EACH_TALLY(tally, history)
-    {
+    FOR_EACH_TALLY(tally, history) {
         bool is_current = tally->site.last > history->task_began && history->alive;
         queue->muster.expects |= is_current && (tally_feeds(tally) || tally->may_feed);
         if (tally->feeds != queue->id)
@@ -221,8 +219,8 @@ void traffic_measure(struct census *census, const struct journal *journal)
         else
             resident->history->home = 0;
         FOR_EACH_TALLY(tally, resident->history)
-        if (queue_of(resident, tally) && rings_doorbell(census, resident, tally))
-            note_submit_site(&queue_of(resident, tally)->muster, tally);
+            if (queue_of(resident, tally) && rings_doorbell(census, resident, tally))
+                note_submit_site(&queue_of(resident, tally)->muster, tally);
     }
     LL_FOREACH(census->residents, resident)
         measure_visits(census, resident);

@@ -45,8 +45,8 @@ void journal_deinit(struct journal *journal)
 static struct tally *tally_at(const struct history *history, unsigned index)
 {
     FOR_EACH_TALLY(tally, history)
-    if (tally->index == index)
-        return tally;
+        if (tally->index == index)
+            return tally;
     return NULL;
 }
 
@@ -73,8 +73,8 @@ struct tally *history_wait_lock(const struct history *history)
 const struct tally *history_latest(const struct history *history)
 {
     FOR_EACH_TALLY(tally, history)
-    if (tally->site.last == history->slot->seq)
-        return tally;
+        if (tally->site.last == history->slot->seq)
+            return tally;
     return NULL;
 }
 
@@ -86,8 +86,8 @@ static bool same_site(const struct site *a, const struct site *b)
 const struct tally *history_tally(const struct history *history, const struct site *site)
 {
     FOR_EACH_TALLY(tally, history)
-    if (same_site(&tally->site, site))
-        return tally;
+        if (same_site(&tally->site, site))
+            return tally;
     return NULL;
 }
 
@@ -118,8 +118,7 @@ static void update_tallies(struct history *history, const struct slot *slot)
 {
     uint64_t unseen = slot->used;
     size_t kept = 0;
-    FOR_EACH_TALLY(tally, history)
-    {
+    FOR_EACH_TALLY(tally, history) {
         uint64_t bit = UINT64_C(1) << tally->index;
         if (unseen & bit && same_site(&tally->site, &slot->sites[tally->index])) {
             unseen &= ~bit;
@@ -167,7 +166,7 @@ static void update(struct journal *journal, struct history *history, const struc
         update_headway(history, slot);
     update_tallies(history, slot);
     FOR_EACH_TALLY(tally, history)
-    tally->glance = tally->new_calls ? journal->glances : tally->glance;
+        tally->glance = tally->new_calls ? journal->glances : tally->glance;
     journal->tasks += tasks_started(slot) - tasks_started(history->slot);
     memcpy(history->slot, slot, SLOT_HEAD_BYTES);
     history->changed_ms = journal->now_ms;
@@ -242,7 +241,7 @@ static void turn_page(struct journal *journal)
     DL_FOREACH_SAFE(journal->threads, history, next) {
         if (history->last_change == journal->glances)
             FOR_EACH_TALLY(tally, history)
-        tally->new_calls = tally->new_signals = tally->new_fruitless = 0;
+                tally->new_calls = tally->new_signals = tally->new_fruitless = 0;
         if (journal->threads && !history->alive && journal->ended_count > ENDED_KEPT) {
             DL_DELETE(journal->threads, history);
             forget(journal, history);

@@ -49,8 +49,7 @@ static void estimate_from_sites(const struct journal *journal, struct scene *sce
     for (const struct history *history = journal->threads; history; history = history->next) {
         const struct thread *thread = snapshot_thread(scene->snapshot, history->tid);
         const struct need *need = thread && thread->pool == pool ? thread->wait.need : NULL;
-        FOR_EACH_TALLY(tally, history)
-        {
+        FOR_EACH_TALLY(tally, history) {
             if (tally->event != EVENT_SUBMIT || tally->object != pool->id)
                 continue;
             if (need && need->kind == NEED_POOL && tally == history_submit(history)) {

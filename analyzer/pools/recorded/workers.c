@@ -30,8 +30,8 @@ const struct tally *history_submit(const struct history *history)
 {
     const struct tally *latest = NULL;
     FOR_EACH_TALLY(tally, history)
-    if (tally_feeds(tally) && (!latest || tally->site.last > latest->site.last))
-        latest = tally;
+        if (tally_feeds(tally) && (!latest || tally->site.last > latest->site.last))
+            latest = tally;
     return latest && latest->site.last > history_task_began(history) ? latest : NULL;
 }
 

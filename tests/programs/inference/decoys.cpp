@@ -1,6 +1,6 @@
 // PROGRAM DECOY: healthy programs whose calls look like those of a starved pool. Each holds that
 // state for several stall times, and exits.
-#include "designs.h"
+#include "inspectable.h"
 
 #include <cassert>
 #include <condition_variable>
@@ -12,7 +12,6 @@
 
 using namespace std::chrono_literals;
 using std::this_thread::sleep_for;
-using Lock = std::unique_lock<std::mutex>;
 
 namespace
 {
@@ -237,98 +236,11 @@ void silent_peers()
         close(pair[1]);
 }
 
-class Inspectable
-{
-    std::mutex mutex;
-    std::condition_variable work;
-    std::deque<Task> tasks;
-    bool stopping = false, batches;
-    Crew crew;
-
-    void serve()
-    {
-        for (;;) {
-            Lock lock(mutex);
-            work.wait(lock, [&] { return stopping || !tasks.empty(); });
-            if (tasks.empty())
-                return;
-            auto end = batches ? tasks.end() : tasks.begin() + 1;
-            std::vector<Task> mine(tasks.begin(), end);
-            tasks.erase(tasks.begin(), end);
-            lock.unlock();
-            for (const Task &task : mine)
-                task();
-        }
-    }
-
-  public:
-    explicit Inspectable(int workers, bool batching = false)
-        : batches(batching), crew(workers, [this](int) { serve(); })
-    {
-    }
-    ~Inspectable()
-    {
-        Lock lock(mutex);
-        stopping = true;
-        work.notify_all();
-    }
-    void submit(Task task)
-    {
-        try_submit(std::move(task), SIZE_MAX);
-    }
-    [[gnu::noinline]] bool try_submit(Task task, size_t limit)
-    {
-        Lock lock(mutex);
-        if (tasks.size() >= limit)
-            return false;
-        tasks.push_back(std::move(task));
-        work.notify_one();
-        return true;
-    }
-    [[gnu::noinline]] size_t size()
-    {
-        Lock lock(mutex);
-        return tasks.size();
-    }
-    [[gnu::noinline]] void forget()
-    {
-        Lock lock(mutex);
-        tasks.clear();
-    }
-    [[gnu::noinline]] bool lend_a_hand()
-    {
-        Lock lock(mutex);
-        if (tasks.empty())
-            return false;
-        Task task = std::move(tasks.back());
-        tasks.pop_back();
-        lock.unlock();
-        task();
-        return true;
-    }
-    [[gnu::noinline]] void stir()
-    {
-        Lock lock(mutex);
-        work.notify_all();
-    }
-    void occupy(
-        int workers, const Task &task = [] { sleep_for(HOLD); })
-    {
-        auto started = std::make_shared<std::latch>(workers);
-        for (int i = 0; i < workers; i++)
-            submit([started, task] {
-                started->count_down();
-                task();
-            });
-        started->wait();
-    }
-};
-
 // With every worker asleep, something is done to the pool again and again.
 void meddle(const std::function<void(Inspectable &)> &action)
 {
     Inspectable pool(THREADS);
-    pool.occupy(THREADS);
+    pool.occupy(THREADS, [] { sleep_for(HOLD); });
     for (int i = 0; i < 30; i++, sleep_for(HOLD / 30))
         action(pool);
 }
@@ -336,7 +248,7 @@ void meddle(const std::function<void(Inspectable &)> &action)
 void queue_then(const std::function<void(Inspectable &)> &action)
 {
     Inspectable pool(THREADS);
-    pool.occupy(THREADS);
+    pool.occupy(THREADS, [] { sleep_for(HOLD); });
     for (int i = 0; i < 10; i++)
         pool.submit([] {});
     action(pool);
