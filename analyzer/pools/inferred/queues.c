@@ -60,9 +60,11 @@ static bool has_unseen_past(const struct inference *inference, const struct queu
 static bool may_have_taken_all(const struct queue *queue)
 {
     const struct traffic *traffic = &queue->muster.traffic;
-    bool was_ready = queue->books.had_idle || !queue->books.takes;
-    return queue->muster.resource->event == EVENT_LOCK &&
-           queue->muster.resource->takers->size == 1 && traffic->takes > traffic->rests + was_ready;
+    const struct resource *resource = queue->muster.resource;
+    bool starts_with_task = !queue->books.takes && !resource->takers->waited_at_once;
+    bool was_ready = queue->books.had_idle || starts_with_task;
+    return resource->event == EVENT_LOCK && resource->takers->size == 1 &&
+           traffic->takes > traffic->rests + was_ready;
 }
 
 /* Those that the same thread made later are not in doubt. */

@@ -284,6 +284,7 @@ void batch_with_slow_tail()
 {
     std::latch queued(1);
     Inspectable pool(1, true);
+    sleep_for(5ms); // so that the worker has idled, within the first glance
     pool.occupy(1, [&] { queued.wait(); });
     for (int i = 0; i < 50; i++)
         pool.submit([] {});
