@@ -43,9 +43,10 @@ struct thread {
     bool managed;              /* its libc calls are a runtime's, and say nothing about pools */
 
     /* Known only from a record. */
-    uint64_t hook_frame; /* frame address of the hook that it waits in, or 0 */
-    int accepts_on;      /* the listening descriptor that it last accepted from, or -1 */
-    struct pool *feeds;  /* the pool that it last submitted to */
+    uint64_t hook_frame;        /* frame address of the hook that it waits in, or 0 */
+    uint64_t routine, argument; /* that it was started with, or 0; glibc knows only our hook's */
+    int accepts_on;             /* the listening descriptor that it last accepted from, or -1 */
+    struct pool *feeds;         /* the pool that it last submitted to */
 
     struct pool *pool;
     enum activity activity;     /* of a worker */

@@ -136,8 +136,14 @@ static void ask_sources(struct survey *survey, struct scene *scene)
 static void find_pools(struct survey *survey, struct scene *scene)
 {
     struct snapshot *snapshot = scene->snapshot;
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        const struct history *history = journal_find(&survey->journal, thread->inner_tid);
+        if (history && history->alive) {
+            thread->routine = history->slot->routine;
+            thread->argument = history->slot->argument;
+        }
         native_classify_wait(scene, thread);
+    }
     show_recorded_waits(survey, scene, true);
     described_add_pools(&survey->described, scene);
 

@@ -33,6 +33,7 @@ static struct launch *prepare(void *(*routine)(void *), void *argument,
         slot_cancel(slot);
         return NULL;
     }
+    slot->argument = (uintptr_t)argument;
     launch->argument = argument;
     launch->stack_size = stack_size_of(attributes);
     return launch;

@@ -131,6 +131,7 @@ struct slot {
     uint64_t creator_seq;         /* the creator's `seq` at the time */
     uint64_t born, died;          /* by the header's `clock` */
     uint64_t routine, created_at; /* the start routine, and the return address of the creation */
+    uint64_t argument;            /* of the routine */
     uint64_t stack_base;
 
     struct site sites[SLOT_SITES + 1] __attribute__((aligned(64)));

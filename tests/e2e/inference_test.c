@@ -106,6 +106,16 @@ Test(designs, workers_that_never_idled_starve_too)
     assert_json_int(finding, "pool.queued", 8);
 }
 
+Test(designs, attach_agrees_with_the_watcher_of_a_preloaded_process)
+{
+    const char *const faults[][2] = {{"nested", "deadlock"}, {"sleepers", "starvation"}};
+    FOR_EACH(fault, faults, COUNT_OF(faults)) {
+        struct process *host = WATCH(fixture("inference_designs"), "plain", (*fault)[0], "warm");
+        await_finding(host, (*fault)[1]);
+        await_fault(start_attach(host->pid, SHORT_STALL), (*fault)[1], WORKERS);
+    }
+}
+
 Test(designs, a_busy_pool_is_healthy)
 {
     assert_all_healthy(fixture("inference_designs"), "plain", ARGS("busy"));

@@ -93,11 +93,22 @@ static void cede(struct inference *inference, struct queue *queue, struct scene 
         lend_idle_workers(queue, scene, pool);
 }
 
+/* It hung before we came, and its totals are no use. Its memory may say more. */
+static bool is_better_read(const struct inference *inference, const struct queue *queue)
+{
+    return inference->journal->joined_late && queue->moved == 1 && queue->books.written_off &&
+           !queue->muster.idle_count && !queue->muster.expects;
+}
+
 static void add_pool(struct inference *inference, struct queue *queue, struct scene *scene)
 {
     const struct thread *any = any_worker(queue, scene);
     if (any && (any->pool || any->managed)) {
         cede(inference, queue, scene, any->pool);
+        return;
+    }
+    if (scene->asked && is_better_read(inference, queue)) {
+        cede(inference, queue, scene, NULL);
         return;
     }
     inference->outdated |= queue_learn_submits(queue, scene);
@@ -106,6 +117,8 @@ static void add_pool(struct inference *inference, struct queue *queue, struct sc
         return;
     }
 
+    inference->pools += queue->foreign && queue->counted_tasks;
+    queue->foreign = false;
     queue->pool_id = queue->id;
     struct pool *pool = queue_new_pool(queue, scene, any);
     for (const struct worker *worker = queue->muster.workers; worker; worker = worker->next) {

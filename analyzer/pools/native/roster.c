@@ -136,6 +136,11 @@ void roster_call(struct roster *roster, struct scene *scene)
         catch_pollers(roster, scene);
     if (roster->has_layout && census.missing && (newcomers || roster->look % RETRY_LOOKS == 0))
         pthreads_walk(scene, &roster->layout, note_birth, &census);
+    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
+        if (thread->routine) {
+            struct pthread_birth *birth = &find(roster, thread->inner_tid)->birth;
+            *birth = (struct pthread_birth){birth->self, thread->routine, thread->argument};
+        }
 }
 
 struct member *roster_member(const struct roster *roster, const struct thread *thread)

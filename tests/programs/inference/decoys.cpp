@@ -39,7 +39,8 @@ class Channel
         Lock lock(mutex);
         emptied.wait(lock, [&] { return items + count <= room; });
         items += count;
-        filled.notify_one();
+        while (count--)
+            filled.notify_one();
     }
     [[gnu::noinline]] void get()
     {
