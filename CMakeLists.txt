@@ -42,7 +42,8 @@ add_custom_target(products)
 depend_on_folder(products preload)
 depend_on_folder(products analyzer)
 add_custom_target(demo)
-add_dependencies(demo products sync_over_async)
+add_dependencies(demo products man_page) # all that an install needs
+depend_on_folder(demo samples)
 
 if(BUILD_TESTING)
   enable_testing()
