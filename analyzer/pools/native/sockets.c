@@ -150,17 +150,11 @@ static void follow(struct scene *scene, struct server *servers, struct thread *t
                                "the socket is connected to a port that this pool serves");
 }
 
-static bool is_io(enum wait_kind kind)
-{
-    return kind == WAIT_READ || kind == WAIT_WRITE || kind == WAIT_ACCEPT || kind == WAIT_POLL ||
-           kind == WAIT_SYSTEM;
-}
-
 void sockets_follow(struct scene *scene)
 {
     struct server *servers = find_servers(scene);
     FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
-        if (is_io(thread->wait.kind) && thread->activity != ACTIVITY_IDLE)
+        if (wait_is_io(thread->wait.kind) && thread->activity != ACTIVITY_IDLE)
             follow(scene, servers, thread);
     HASH_CLEAR(hh, servers);
 }

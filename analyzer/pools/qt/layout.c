@@ -200,8 +200,7 @@ bool qt_read_pool(struct target *target, struct qt_layout *layout, uint64_t mana
         !read_containers(target, layout->major, bytes + layout->threads, &containers))
         return false;
     memcpy(&counters, bytes + layout->counters, sizeof counters);
-    *pool = (struct qt_pool){.handle = word_at(bytes + WORD),
-                             .maximum = MAX(counters.maximum, 1),
+    *pool = (struct qt_pool){.maximum = MAX(counters.maximum, 1),
                              .reserved = counters.reserved,
                              .active = counters.active};
     return counters_agree(&counters, &containers, false) &&

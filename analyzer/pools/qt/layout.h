@@ -17,7 +17,6 @@ struct qt_worker {
 };
 
 struct qt_pool {
-    uint64_t handle; /* the QThreadPool */
     int maximum, reserved, active;
     struct backlog backlog;
 };
