@@ -116,6 +116,12 @@ Test(designs, attach_agrees_with_the_watcher_of_a_preloaded_process)
     }
 }
 
+Test(designs, a_cycle_passes_through_a_pool_whose_queue_is_empty)
+{
+    struct process *host = WATCH(fixture("inference_designs"), "plain", "cycle", "warm");
+    assert_json_text(await_fault(host, "deadlock", WORKERS), "cause", "pool_cycle");
+}
+
 Test(designs, a_busy_pool_is_healthy)
 {
     assert_all_healthy(fixture("inference_designs"), "plain", ARGS("busy"));
@@ -171,7 +177,7 @@ static void assert_decoys_fool_nobody(const char *const *decoys)
 Test(decoys, things_that_are_lent)
 {
     assert_decoys_fool_nobody(ARGS("fresh_connections", "used_connections", "returned_connections",
-                                   "limiter", "homemade_lock"));
+                                   "limiter", "homemade_lock", "posted_permits"));
 }
 
 Test(decoys, signals_that_are_no_tasks)

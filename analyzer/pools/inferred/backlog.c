@@ -34,10 +34,13 @@ int64_t queue_length(const struct queue *queue, struct scene *scene)
     const struct books *books = &queue->books;
     if (muster->idle_count)
         return 0;
-    int64_t dismissals = muster->dismissals;
+    int64_t not_due = muster->dismissals;
     if (muster->last_words && call_winds_down(scene, muster->last_words->caller))
-        dismissals += muster->last_words->site.count;
-    int64_t length = books->balance - dismissals;
+        not_due += muster->last_words->site.count;
+    FOR_EACH(site, muster->submit_sites, SUBMIT_SITES)
+        if (*site && books->balance > 0 && call_is_deferred(scene, (*site)->caller))
+            not_due += (*site)->site.count;
+    int64_t length = books->balance - not_due;
     if (muster->resource->event == EVENT_SEM_WAIT)
         return permits_posted(queue, scene, length);
     if (muster->resource->event != EVENT_LOCK)
@@ -45,7 +48,7 @@ int64_t queue_length(const struct queue *queue, struct scene *scene)
 
     /* Whoever waits for room has work waiting, even if the queue itself holds none. */
     length = MAX(length - muster->turned_away, MIN(length, 1));
-    bool exact = books->submits && !books->written_off && !books->loose && !dismissals;
+    bool exact = books->submits && !books->written_off && !books->loose && !not_due;
     for (const struct doubt *doubt = muster->doubts; doubt; doubt = doubt->next) {
         int64_t submitted_since = books->submits - doubt->tally->submits_before;
         if (submitted_since < length && !is_harmless(doubt, scene)) {

@@ -39,8 +39,10 @@ bool queue_is_credible(const struct queue *queue, struct scene *scene, const str
 
     struct anatomy anatomy = {0};
     anatomy_of(scene, stack, &anatomy);
-    bool experienced =
-        takers->idle || muster->returns || call_is_in_pool(scene, takers->head->caller);
+    /* Whether a wait for a semaphore blocked is not recorded. */
+    bool has_idled =
+        muster->resource->event == EVENT_LOCK ? takers->idle != NULL : muster->fed_live;
+    bool experienced = has_idled || muster->returns || call_is_in_pool(scene, takers->head->caller);
     /* Filled before its users were started, and taken from once: that may be connections too. */
     if (anatomy.task)
         return experienced || muster->fed_live || anatomy.named_as_pool;

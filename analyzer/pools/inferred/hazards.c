@@ -4,6 +4,7 @@
 #include "base/scoped.h"
 #include "pools/inferred/credit.h"
 #include "pools/inferred/hints.h"
+#include "pools/inferred/loop.h"
 #include "pools/native/frames.h"
 #include "pools/native/memory.h"
 #include "pools/recorded/awaits.h"
@@ -109,6 +110,27 @@ static struct pool *described_at_risk(const struct hearing *hearing)
     return pool->max_workers || !pool->can_grow ? pool : NULL;
 }
 
+/* For a pool that was gone before any look. It starts its threads within a submit, and runs tasks
+ * one call further into Qt than a plain QThread runs its own code. */
+static bool was_started_by_qt_pool(const struct hearing *hearing, uint64_t pool)
+{
+    const struct slot *slot = hearing->waiter->slot;
+    const struct history *creator = journal_find(hearing->inference->journal, slot->creator_tid);
+    bool within_submit = false;
+    for (size_t i = 0; creator && i < creator->tally_count; i++) {
+        const struct tally *submit = &creator->tallies[i];
+        within_submit |= submit->event == EVENT_SUBMIT && submit->object == pool &&
+                         submit->site.first <= slot->creator_seq + NEXT_FEW &&
+                         slot->creator_seq < submit->site.last;
+    }
+    size_t qt_frames = 0;
+    for (size_t i = hearing->stack->depth; i-- && hearing->stack->frames[i].library;) {
+        const struct frame *frame = &hearing->stack->frames[i];
+        qt_frames += !frame->inlined && frame->module && strstr(frame->module, "/libQt");
+    }
+    return within_submit && qt_frames > 1;
+}
+
 /* Its tasks begin and end unseen, so the submit must have come from the task that waits. */
 static struct pool *library_at_risk(const struct hearing *hearing)
 {
@@ -119,15 +141,17 @@ static struct pool *library_at_risk(const struct hearing *hearing)
     uint64_t id = UNTAGGED(latch->submit.subject);
     if (!submitter || !submitter->function || !stack_find(hearing->stack, submitter->function))
         return NULL;
+    /* All of oneTBB's arenas have the same workers, which leave one as soon as it is empty. */
+    bool is_tbb = memory_is_in(hearing->scene->target, hearing->waiter->slot->routine, "libtbb*");
+    uint64_t served = hearing->waiter->served;
+    if (!is_tbb && !(served ? served == id : was_started_by_qt_pool(hearing, id)))
+        return NULL;
     struct snapshot *snapshot = hearing->scene->snapshot;
     struct pool *pool = snapshot_pool(snapshot, id);
-    /* All of oneTBB's arenas have the same workers, which leave one as soon as it is empty. */
-    if (!memory_is_in(hearing->scene->target, hearing->waiter->slot->routine, "libtbb*"))
-        return hearing->waiter->served == id ? pool : NULL;
     if (!pool) {
-        pool =
-            snapshot_add_pool(snapshot, id, arena_printf(&snapshot->arena, "task_arena %#lx", id));
-        pool->library = "oneTBB";
+        const char *type = is_tbb ? "task_arena" : "QThreadPool";
+        pool = snapshot_add_pool(snapshot, id, arena_printf(&snapshot->arena, "%s %#lx", type, id));
+        pool->library = is_tbb ? "oneTBB" : type;
     }
     return pool;
 }

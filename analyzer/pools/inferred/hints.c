@@ -75,3 +75,9 @@ bool call_may_refuse(struct scene *scene, uint64_t return_address)
 {
     return is_within(scene, return_address, own_name_has_words, "try|offer");
 }
+
+bool call_is_deferred(struct scene *scene, uint64_t return_address)
+{
+    return is_within(scene, return_address, own_name_has_words,
+                     "delay|delayed|after|later|at|timer|periodic|apr thread pool schedule");
+}

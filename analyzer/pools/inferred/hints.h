@@ -19,3 +19,5 @@ bool call_is_in_pool(struct scene *scene, uint64_t return_address);
 /* Whether it is made to stop or stir the workers rather than to give them work. */
 bool call_winds_down(struct scene *scene, uint64_t return_address);
 bool call_may_refuse(struct scene *scene, uint64_t return_address);
+/* Whether what it submits is for some later time. */
+bool call_is_deferred(struct scene *scene, uint64_t return_address);

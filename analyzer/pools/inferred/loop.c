@@ -132,7 +132,7 @@ void measure_worker(struct census *census, const struct journal *journal, struct
         tally->idles = is_in_loop(resident, tally) || tally == resident->home->idle;
         if (tally->idles) {
             history->task_began = MAX(history->task_began, tally->site.last);
-            history->task_glance = MAX(history->task_glance, tally->glance);
+
             traffic->visited |= tally->new_calls != 0;
             rests += tally->event == EVENT_LOCK ? tally->site.waits : 0;
         }
@@ -144,6 +144,7 @@ void measure_worker(struct census *census, const struct journal *journal, struct
     }
     int64_t takes = count_new_takes(resident, resident->is_new);
     traffic->takes += takes;
+    history->task_glance = takes > 0 ? journal->glances : history->task_glance;
     traffic->rests += MAX((int32_t)(rests - history->rests), 0);
     traffic->left |= !history->alive && history->last_change == journal->glances;
     history->takes += takes;

@@ -106,6 +106,18 @@ void limiter()
     });
 }
 
+void posted_permits()
+{
+    sem_t permits;
+    sem_init(&permits, 0, 0);
+    for (int i = 0; i < 8; i++)
+        sem_post(&permits);
+    Crew users(THREADS, [&](int) {
+        sem_wait(&permits);
+        sleep_for(HOLD);
+    });
+}
+
 void dirty_flag()
 {
     std::mutex mutex;
@@ -342,6 +354,7 @@ int main(int argc, char **argv)
         {"used_connections", [] { use_connections(3, false); }},
         {"returned_connections", [] { use_connections(3, true); }},
         {"limiter", limiter},
+        {"posted_permits", posted_permits},
         {"dirty_flag", dirty_flag},
         {"config_versions", config_versions},
         {"resting_producers", [] { resting_producers(1); }},

@@ -61,6 +61,23 @@ static void nested()
     });
 }
 
+// Each parent's child goes to a second pool that has long been idle, and calls back from there.
+static void cycle()
+{
+    auto other = make_pool("plain", WORKERS);
+    std::this_thread::sleep_for(300ms);
+    std::atomic<int> arrived = 0;
+    run_all(WORKERS, [&] {
+        meet(arrived);
+        auto done = std::make_shared<std::promise<void>>();
+        other->submit([done] {
+            await_child([] {});
+            done->set_value();
+        });
+        done->get_future().get();
+    });
+}
+
 static void sleepers()
 {
     run_all(WORKERS + 8, call_slow_backend);
@@ -151,6 +168,7 @@ int main(int argc, char **argv)
 {
     const std::map<std::string, void (*)()> loads = {
         {"nested", nested},
+        {"cycle", cycle},
         {"sleepers", sleepers},
         {"trickle", trickle},
         {"spare", spare},
