@@ -89,3 +89,22 @@ Test(squeeze, turns_a_hazard_into_a_deadlock)
     assert_status(check, 66);
     assert_json_int(await_finding(check, "deadlock"), "pool.workers", 2);
 }
+
+static struct process *start_described(const char *mode)
+{
+    return START(.via = VIA_PRELOAD, .argv = ARGS(fixture("adapters_described"), mode),
+                 .options = ARGS("stall=300ms"));
+}
+
+Test(header, a_wait_for_any_is_a_deadlock_only_if_all_are_stuck)
+{
+    cr_assert(json_is_true(json_at(await_finding(start_described("any"), "deadlock"), "proven")));
+    struct process *host = start_described("outside");
+    await_finding(host, "starvation");
+    cr_assert_eq(json_array_size(findings(host)), 1);
+}
+
+Test(header, withdrawn_tasks_are_no_backlog)
+{
+    assert_healthy(start_described("withdrawn"));
+}

@@ -96,6 +96,14 @@ Test(books, old_takes_without_submits_do_not_hide_new_tasks)
     cr_assert(books.written_off);
 }
 
+Test(books, a_take_by_a_worker_that_waits_unseen_is_owed_a_task)
+{
+    struct books books = {.unseen_waiters = 1};
+    books_enter(&books, (struct traffic){.takes = 1}, 1);
+    books_enter(&books, (struct traffic){.submits = 1}, LONG_AFTER);
+    cr_assert_eq(books.balance, 0);
+}
+
 Test(books, a_worker_that_stays_idle_shows_the_queue_empty)
 {
     struct books books = {0};

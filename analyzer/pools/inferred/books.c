@@ -19,7 +19,7 @@ static void write_off(struct books *books, int64_t balance)
 /* Slots are read one after another, so a take may be seen a glance before its submit. */
 static void forgive_overdraft(struct books *books, int64_t recent_takes)
 {
-    write_off(books, MAX(books->balance, -MAX(recent_takes, 0)));
+    write_off(books, MAX(books->balance, -MAX(recent_takes, 0) - books->unseen_waiters));
 }
 
 static void settle(struct books *books, uint64_t glance)

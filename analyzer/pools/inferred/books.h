@@ -27,6 +27,7 @@ struct books {
     bool written_off;        /* since the queue was last seen empty: it may be longer than this */
     bool loose;              /* one visit may take several tasks */
     bool signals_always;     /* so a lock with no signal after it has queued nothing */
+    int unseen_waiters;      /* workers that may be waiting for a task without being seen idle */
     bool had_idle;
     int64_t idle_balance;      /* when a worker was last seen idle */
     int idle_rises;            /* of that, in a row */

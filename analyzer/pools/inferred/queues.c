@@ -89,6 +89,7 @@ static void keep_books(struct inference *inference, struct queue *queue)
                               (journal->lost_threads && muster->traffic.left);
     if (muster->traffic.submits && !queue->books.submits)
         queue->discredited = 0;
+    queue->books.unseen_waiters = muster->resource->takers->idle ? 0 : muster->worker_count;
     books_enter(&queue->books, muster->traffic, journal->glances);
 
     for (const struct doubt *doubt = muster->doubts; doubt; doubt = doubt->next) {
