@@ -1,25 +1,7 @@
 #include "pools/inferred/backlog.h"
 
 #include "pools/inferred/hints.h"
-
-static int64_t pending_on(struct scene *scene, int fd)
-{
-    struct descriptor descriptor;
-    if (!target_describe_fd(scene->target, fd, &descriptor) || descriptor.pending < 0)
-        return QUEUE_UNKNOWN;
-    /* A pipe holds bytes, of tasks whose size is not known. */
-    return descriptor.kind == DESCRIPTOR_PIPE ? descriptor.pending > 0 : descriptor.pending;
-}
-
-/* Permits that the semaphore was created with are room for more users, not work. */
-static int64_t permits_posted(const struct queue *queue, struct scene *scene, int64_t balance)
-{
-    int32_t value;
-    if (!target_read(scene->target, UNTAGGED(queue->muster.resource->subject), &value,
-                     sizeof value))
-        return QUEUE_UNKNOWN;
-    return MAX(MIN(value, balance), 0);
-}
+#include "pools/native/pending.h"
 
 static bool is_harmless(const struct doubt *doubt, struct scene *scene)
 {
@@ -32,8 +14,11 @@ int64_t queue_length(const struct queue *queue, struct scene *scene)
 {
     const struct muster *muster = &queue->muster;
     const struct books *books = &queue->books;
+    uint64_t object = UNTAGGED(muster->resource->subject);
     if (muster->idle_count)
         return 0;
+    if (muster->resource->event == EVENT_READ || muster->resource->event == EVENT_ACCEPT)
+        return pending_on(scene->target, (int)object);
     int64_t not_due = muster->dismissals;
     if (muster->last_words && call_winds_down(scene, muster->last_words->caller))
         not_due += muster->last_words->site.count;
@@ -41,10 +26,11 @@ int64_t queue_length(const struct queue *queue, struct scene *scene)
         if (*site && books->balance > 0 && call_is_deferred(scene, (*site)->caller))
             not_due += (*site)->site.count;
     int64_t length = books->balance - not_due;
-    if (muster->resource->event == EVENT_SEM_WAIT)
-        return permits_posted(queue, scene, length);
-    if (muster->resource->event != EVENT_LOCK)
-        return pending_on(scene, (int)UNTAGGED(muster->resource->subject));
+    /* Permits that a semaphore was created with are room for more users, not work. */
+    if (muster->resource->event == EVENT_SEM_WAIT) {
+        int64_t permits = permits_of(scene->target, object);
+        return MIN(permits, MAX(length, 0));
+    }
 
     /* Whoever waits for room has work waiting, even if the queue itself holds none. */
     length = MAX(length - muster->turned_away, MIN(length, 1));

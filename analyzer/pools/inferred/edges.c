@@ -93,15 +93,16 @@ static bool leads_to_wait(const struct suitor *suitor, const struct tally *submi
 static bool is_silent_submit(const struct suitor *suitor, const struct tally *lock)
 {
     const struct queue *queue = inference_queue(suitor->inference, lock->may_feed);
-    enum hint hint = hint_of_call(suitor->scene, lock->caller);
     if (!queue || suitor->thread->wait.kind == WAIT_SLEEP)
         return false;
+    enum hint hint = hint_of_call(suitor->scene, lock->caller);
+    if (hint != HINT_NONE)
+        return hint == HINT_SUBMITS;
     /* A source that reads the queue vouches for the library, and will show it empty if it is. */
     bool vouched = queue->foreign && !queue->muster.described && suitor->thread->pool &&
                    suitor->thread->pool->queued > 0;
-    return hint == HINT_SUBMITS || (hint == HINT_NONE && vouched) ||
-           (hint == HINT_NONE && suitor->thread->wait.kind == WAIT_RESULT &&
-            (queue->muster.hushes || call_is_in_pool(suitor->scene, lock->caller)));
+    return vouched || (suitor->thread->wait.kind == WAIT_RESULT &&
+                       (queue->muster.hushes || call_is_in_pool(suitor->scene, lock->caller)));
 }
 
 static uint64_t queue_written_to(const struct suitor *suitor, const struct tally *write)

@@ -1,5 +1,7 @@
 #include "pools/native/groups/queues.h"
 
+#include "pools/native/pending.h"
+
 /* A descriptor is the pool's queue only if several workers wait on it, or the only worker does. */
 static void note_home(struct ledger *ledger, const struct pool *pool)
 {
@@ -15,29 +17,10 @@ static void note_home(struct ledger *ledger, const struct pool *pool)
         ledger->home = (struct wait){.kind = home->kind, .object = home->object, .fd = home->fd};
 }
 
-static int64_t pending_on(struct target *target, int fd)
-{
-    struct descriptor descriptor;
-    if (fd < 0 || !target_describe_fd(target, fd, &descriptor) || descriptor.pending < 0)
-        return QUEUE_UNKNOWN;
-    switch (descriptor.kind) {
-    case DESCRIPTOR_LISTENER:
-    case DESCRIPTOR_EVENTFD:
-        return descriptor.pending;
-    case DESCRIPTOR_PIPE:
-        return descriptor.pending > 0; /* bytes, of tasks whose size is not known */
-    default:
-        return QUEUE_UNKNOWN;
-    }
-}
-
 static int64_t pending_at_home(struct target *target, const struct wait *home)
 {
-    int32_t value;
     if (home->kind == WAIT_SEMAPHORE)
-        return target_read(target, home->object, &value, sizeof value) && value >= 0
-                   ? value
-                   : QUEUE_UNKNOWN;
+        return permits_of(target, home->object);
     return home->kind == WAIT_NONE ? QUEUE_UNKNOWN : pending_on(target, home->fd);
 }
 
