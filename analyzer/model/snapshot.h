@@ -55,9 +55,10 @@ struct thread {
 
 enum { QUEUE_UNKNOWN = -1 };
 
-/* Queued tasks that were submitted from one place. */
+/* Queued tasks that were submitted from one place, or that run one function. */
 struct origin {
-    const struct stack *site;
+    const struct stack *site; /* of the submit; or else of `function`, if that is set */
+    const char *function;     /* that the tasks run, or NULL */
     int64_t count;
     struct origin *prev, *next;
 };
@@ -76,6 +77,7 @@ struct pool {
     bool can_grow;       /* known to add a worker when work waits */
     bool must_not_block; /* a scheduler for which all workers blocked is a fault, queue or no */
     bool tentative;      /* threads that only look alike: never more than a suspect */
+    bool is_event_loop;  /* a pool of one, whose idle siblings cannot take its work */
 
     int64_t queued; /* never more than the truth; 0 only if it is empty; or QUEUE_UNKNOWN */
     struct origin *origins;
@@ -89,6 +91,29 @@ struct pool {
     int64_t steady_ms;  /* since it last added a worker */
 
     struct pool *prev, *next;
+};
+
+/* Connections, permits or the like, which threads borrow and give back. Those that wait for one
+ * have it as their `wait.resource`. */
+struct resource {
+    uint64_t id; /* the same in every look at this process */
+    const char *name, *library, *stopgap;
+    int size; /* 0 if unknown */
+    struct thread **holders;
+    size_t holder_count;
+    bool all_holders_known;    /* so that nothing else can give one back */
+    const char *inferred_from; /* NULL if the holders are proven */
+    struct resource *prev, *next;
+};
+
+/* The clients of one listening socket that wait for an answer, as the kernel counts them. */
+struct waiting_clients {
+    const char *address; /* for people: "port 8080", or a Unix socket's path */
+    uint64_t inode;      /* of the listener: processes that share it form one pool */
+    int unread;          /* not accepted yet, or with a request that nobody has read */
+    int unanswered;      /* their request has been read, and nothing has been sent since */
+    int64_t longest_unread_ms, longest_unanswered_ms; /* -1 where the kernel keeps no times */
+    struct waiting_clients *prev, *next;
 };
 
 /* A wait of a worker for its own pool that a spare worker ended. */
@@ -118,6 +143,8 @@ struct snapshot {
     size_t thread_count;
     struct pool *pools;
     size_t pool_count;
+    struct resource *resources;
+    struct waiting_clients *clients;
     struct hazard *hazards; /* new since the last look */
     struct caveat *caveats;
 };

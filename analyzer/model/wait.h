@@ -72,6 +72,7 @@ struct wait {
     /* NULL if unknown. Then a wait that expires or is for I/O may end at any time, and any other
      * needs some thread of the process to be going. */
     struct need *need;
-    const char *detail; /* for people: "open /run/jobs.fifo", "socket to 127.0.0.1:8080" */
-    const char *advice; /* the fix in the runtime's own words, to follow "at FILE:LINE, " */
+    struct resource *resource; /* that it waits to borrow from, or NULL */
+    const char *detail;        /* for people: "open /run/jobs.fifo", "socket to 127.0.0.1:8080" */
+    const char *advice;        /* the fix in the runtime's own words, to follow "at FILE:LINE, " */
 };

@@ -52,11 +52,11 @@ bool episodes_is_news(const struct episodes *episodes, const struct finding *fin
     return finding->kind == FINDING_HAZARD || !episode || finding->kind > episode->finding->kind;
 }
 
-static uint64_t headway_of(const struct episode *episode, const struct survey *survey)
+static uint64_t headway_of(const struct episode *episode, const struct evidence *evidence)
 {
     uint64_t headway = 0;
     FOR_EACH(tid, episode->workers, episode->worker_count)
-        headway += survey_headway(survey, *tid);
+        headway += evidence_headway(evidence, *tid);
     return headway;
 }
 
@@ -70,8 +70,9 @@ static void note_workers(struct episode *episode, const struct snapshot *snapsho
         episode->workers[episode->worker_count++] = worker->inner_tid;
 }
 
-void episodes_report(struct episodes *episodes, struct finding *finding, const struct scene *scene,
-                     const struct survey *survey, int64_t now_ms)
+void episodes_report(struct episodes *episodes, struct finding *finding,
+                     const struct look_context *look, const struct evidence *evidence,
+                     int64_t now_ms)
 {
     finding->unix_ms = unix_ms();
     if (episodes->listener->finding)
@@ -88,8 +89,8 @@ void episodes_report(struct episodes *episodes, struct finding *finding, const s
     episode->finding = keep_finding(&episode->arena, finding);
     episode->stalled_ms = finding->parties->stalled_ms;
     episode->began_ms = now_ms - episode->stalled_ms;
-    note_workers(episode, scene->snapshot);
-    episode->headway = headway_of(episode, survey);
+    note_workers(episode, look->snapshot);
+    episode->headway = headway_of(episode, evidence);
     DL_APPEND(episodes->open, episode);
 }
 
@@ -125,10 +126,10 @@ void episodes_review(struct episodes *episodes, const struct clocks *clocks,
             recover(episodes, episode, clocks->now_ms);
 }
 
-void episodes_conclude(struct episodes *episodes, const struct survey *survey, int64_t now_ms)
+void episodes_conclude(struct episodes *episodes, const struct evidence *evidence, int64_t now_ms)
 {
     struct episode *episode, *next;
     DL_FOREACH_SAFE(episodes->open, episode, next)
-        if (headway_of(episode, survey) != episode->headway)
+        if (headway_of(episode, evidence) != episode->headway)
             recover(episodes, episode, now_ms);
 }

@@ -13,11 +13,12 @@ void episodes_deinit(struct episodes *episodes);
 
 /* Whether the finding begins an episode or makes one worse. */
 bool episodes_is_news(const struct episodes *episodes, const struct finding *finding);
-void episodes_report(struct episodes *episodes, struct finding *finding, const struct scene *scene,
-                     const struct survey *survey, int64_t now_ms);
+void episodes_report(struct episodes *episodes, struct finding *finding,
+                     const struct look_context *look, const struct evidence *evidence,
+                     int64_t now_ms);
 
 /* Ends the episodes whose pools have moved again. `findings` are the latest look's. */
 void episodes_review(struct episodes *episodes, const struct clocks *clocks,
                      const struct finding *findings);
 /* For a process that is gone: ends the episodes whose workers got on before it went. */
-void episodes_conclude(struct episodes *episodes, const struct survey *survey, int64_t now_ms);
+void episodes_conclude(struct episodes *episodes, const struct evidence *evidence, int64_t now_ms);

@@ -32,29 +32,30 @@ void tell_caveat(struct process *process, const char *text, bool blind)
                                   caveat);
 }
 
-static struct scene begin_scene(struct process *process, struct snapshot *snapshot, bool asked)
+static struct look_context begin_look(struct process *process, struct snapshot *snapshot,
+                                      bool asked)
 {
     snapshot_init(snapshot, process->pid, program_of(process));
-    return (struct scene){process->target, process->stacks, snapshot, asked,
-                          process->settings->stall_ms};
+    return (struct look_context){process->target, process->stacks, snapshot, asked,
+                                 process->settings->stall_ms};
 }
 
-static void end_scene(struct process *process, struct scene *scene)
+static void end_look(struct process *process, struct look_context *look)
 {
-    for (const struct caveat *caveat = scene->snapshot->caveats; caveat; caveat = caveat->next)
+    for (const struct caveat *caveat = look->snapshot->caveats; caveat; caveat = caveat->next)
         tell_caveat(process, caveat->text, caveat->blind);
     if (stacks_trouble(process->stacks))
         tell_caveat(process, stacks_trouble(process->stacks), true);
-    snapshot_deinit(scene->snapshot);
+    snapshot_deinit(look->snapshot);
     stacks_trim(process->stacks);
 }
 
 void look_for_sources(struct process *process)
 {
     struct snapshot snapshot;
-    struct scene scene = begin_scene(process, &snapshot, process->settings->asked);
-    process->has_sources = survey_open_sources(process->survey, &scene);
-    end_scene(process, &scene);
+    struct look_context look = begin_look(process, &snapshot, process->settings->asked);
+    process->has_sources = evidence_open_sources(process->evidence, &look);
+    end_look(process, &look);
 }
 
 static bool is_stopped(const struct snapshot *snapshot)
@@ -73,13 +74,13 @@ static bool is_due(int64_t stalled_ms, int64_t stall_ms, int64_t elapsed_ms)
 }
 
 /* Whether some pool has stood still for long enough that the reason matters. */
-static bool is_ripe(const struct scene *scene, int64_t elapsed_ms)
+static bool is_ripe(const struct look_context *look, int64_t elapsed_ms)
 {
-    for (const struct pool *pool = scene->snapshot->pools; pool; pool = pool->next)
-        if (pool_is_all_blocked(pool) && is_due(pool->stalled_ms, scene->stall_ms, elapsed_ms) &&
+    for (const struct pool *pool = look->snapshot->pools; pool; pool = pool->next)
+        if (pool_is_all_blocked(pool) && is_due(pool->stalled_ms, look->stall_ms, elapsed_ms) &&
             (pool->queued != 0 || pool->must_not_block))
             return true;
-    return scene->asked;
+    return look->thorough;
 }
 
 static bool has_news(const struct process *process, const struct finding *findings)
@@ -90,27 +91,27 @@ static bool has_news(const struct process *process, const struct finding *findin
     return false;
 }
 
-static struct finding *judge(struct process *process, struct scene *scene, int64_t elapsed_ms)
+static struct finding *judge(struct process *process, struct look_context *look, int64_t elapsed_ms)
 {
-    struct criteria criteria = {scene->stall_ms, scene->asked};
-    if (!is_ripe(scene, elapsed_ms)) {
+    struct criteria criteria = {look->stall_ms, look->thorough};
+    if (!is_ripe(look, elapsed_ms)) {
         /* Only a proof can come this early, and it needs stacks only to be shown. */
-        struct finding *findings = verdict_findings(scene->snapshot, criteria);
+        struct finding *findings = verdict_findings(look->snapshot, criteria);
         if (!has_news(process, findings))
             return findings;
     }
-    survey_waits(process->survey, scene);
-    return verdict_findings(scene->snapshot, criteria);
+    evidence_waits(process->evidence, look);
+    return verdict_findings(look->snapshot, criteria);
 }
 
-static void report(struct process *process, struct scene *scene, struct finding *findings)
+static void report(struct process *process, struct look_context *look, struct finding *findings)
 {
     episodes_review(&process->episodes, &process->clocks, findings);
     for (struct finding *finding = findings; finding; finding = finding->next) {
         if (!episodes_is_news(&process->episodes, finding))
             continue;
-        clocks_add_timeline(&process->clocks, &scene->snapshot->arena, finding);
-        episodes_report(&process->episodes, finding, scene, process->survey,
+        clocks_add_timeline(&process->clocks, &look->snapshot->arena, finding);
+        episodes_report(&process->episodes, finding, look, process->evidence,
                         process->clocks.now_ms);
     }
 }
@@ -133,45 +134,45 @@ static int64_t youngest_stall_ms(const struct process *process, const struct sna
     return youngest;
 }
 
-static void examine(struct process *process, struct scene *scene, int64_t elapsed_ms)
+static void examine(struct process *process, struct look_context *look, int64_t elapsed_ms)
 {
-    struct snapshot *snapshot = scene->snapshot;
-    pulses_take(&process->pulses, scene, process->survey, elapsed_ms);
+    struct snapshot *snapshot = look->snapshot;
+    pulses_take(&process->pulses, look, process->evidence, elapsed_ms);
     /* Nothing moves in a stopped process, and that is no fault of its pools. */
     if (target_is_live(process->target) && is_stopped(snapshot)) {
-        if (scene->asked)
+        if (look->thorough)
             snapshot_add_caveat(snapshot, "it is stopped; continue it and look again", true);
         process->youngest_stall_ms = -1;
         return;
     }
-    survey_pools(process->survey, scene);
+    evidence_pools(process->evidence, look);
     clocks_advance(&process->clocks, snapshot, &process->pulses, elapsed_ms);
     process->youngest_stall_ms = youngest_stall_ms(process, snapshot);
-    report(process, scene, judge(process, scene, elapsed_ms));
+    report(process, look, judge(process, look, elapsed_ms));
     if (process->listener->overview)
         process->listener->overview(process->listener->context, verdict_overview(snapshot));
 }
 
 /* With no threads left to see, only the hazards in the record can be judged. */
-static void examine_remains(struct process *process, struct scene *scene)
+static void examine_remains(struct process *process, struct look_context *look)
 {
-    survey_pools(process->survey, scene);
-    struct criteria criteria = {.stall_ms = scene->stall_ms};
-    for (struct finding *finding = verdict_findings(scene->snapshot, criteria); finding;
+    evidence_pools(process->evidence, look);
+    struct criteria criteria = {.stall_ms = look->stall_ms};
+    for (struct finding *finding = verdict_findings(look->snapshot, criteria); finding;
          finding = finding->next)
-        episodes_report(&process->episodes, finding, scene, process->survey, 0);
+        episodes_report(&process->episodes, finding, look, process->evidence, 0);
 }
 
 void look_at(struct process *process, bool asked, int64_t elapsed_ms)
 {
     struct snapshot snapshot;
-    struct scene scene = begin_scene(process, &snapshot, asked && !process->gone);
+    struct look_context look = begin_look(process, &snapshot, asked && !process->gone);
     struct error error;
     if (process->gone)
-        examine_remains(process, &scene);
+        examine_remains(process, &look);
     else if (target_list_threads(process->target, &snapshot, &error))
-        examine(process, &scene, elapsed_ms);
+        examine(process, &look, elapsed_ms);
     else if (!process_has_exited(process))
         snapshot_add_caveat(&snapshot, error.message, true);
-    end_scene(process, &scene);
+    end_look(process, &look);
 }

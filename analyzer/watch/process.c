@@ -59,7 +59,7 @@ struct process *process_register(pid_t pid, int pidfd, struct reader *reader,
     process->registered = true;
     process->reader = reader;
     process->access = access;
-    process->survey = survey_create(reader, false);
+    process->evidence = evidence_create(reader, false);
     /* Most processes are over before this, and cost no more than their registration. */
     process->due_ms += GLANCE_MS;
     process->sources_due_ms += ROUTINE_LOOK_MS;
@@ -73,7 +73,7 @@ struct process *process_adopt(struct target *target, int pidfd,
     struct process *process = create(target_pid(target), pidfd, settings, listener);
     set_target(process, target);
     process->reader = reader_find(target);
-    process->survey = survey_create(process->reader, true);
+    process->evidence = evidence_create(process->reader, true);
     return process;
 }
 
@@ -91,7 +91,7 @@ void process_destroy(struct process *process)
     episodes_deinit(&process->episodes);
     clocks_deinit(&process->clocks);
     pulses_deinit(&process->pulses);
-    survey_destroy(process->survey);
+    evidence_destroy(process->evidence);
     reader_close(process->reader);
     close_target(process);
     scoped_close(&process->access.mem_fd);
@@ -167,7 +167,7 @@ static struct glance take_glance(struct process *process, int64_t now)
 {
     process->unseen_ms += MIN(now, process->due_ms + LATENESS_MS) - process->glanced_ms;
     process->glanced_ms = now;
-    struct glance glance = survey_glance(process->survey, now);
+    struct glance glance = evidence_glance(process->evidence, now);
     if (glance.damaged && process->registered)
         tell_caveat(process, "its record is damaged", true);
     if (glance.overflow)
@@ -233,7 +233,7 @@ void process_conclude(struct process *process)
     if (!process->registered)
         return;
     struct glance glance = take_glance(process, monotonic_ms());
-    episodes_conclude(&process->episodes, process->survey,
+    episodes_conclude(&process->episodes, process->evidence,
                       process->clocks.now_ms + process->unseen_ms);
     if (glance.hazards && !process->target)
         open_remains(process);

@@ -60,18 +60,18 @@ static void compare(struct pulse *pulse, const struct thread *thread, int64_t el
     pulse->used_us = fill(pulse->used_us, before->run_ns, now->run_ns, elapsed_ms);
 }
 
-static bool take_one(struct pulses *pulses, struct scene *scene, struct thread *thread,
+static bool take_one(struct pulses *pulses, struct look_context *look, struct thread *thread,
                      int64_t waiting_ms, int64_t elapsed_ms)
 {
-    struct arena *arena = &scene->snapshot->arena;
+    struct arena *arena = &look->snapshot->arena;
     struct pulse *pulse = find(pulses, thread->tid);
     bool same_wait = pulse && pulse->kernel.state == RUN_WAITING && pulse->waiting_ms > 0 &&
                      waiting_ms >= pulse->waiting_ms + elapsed_ms;
     /* The first thread is always inspected, to tell whether the process is stopped. */
-    if (same_wait && thread != scene->snapshot->threads) {
+    if (same_wait && thread != look->snapshot->threads) {
         thread->kernel = pulse->kernel;
         thread->name = arena_strdup(arena, pulse->name);
-    } else if (!target_inspect_thread(scene->target, arena, thread)) {
+    } else if (!target_inspect_thread(look->target, arena, thread)) {
         return false;
     }
 
@@ -90,17 +90,17 @@ static bool take_one(struct pulses *pulses, struct scene *scene, struct thread *
     return true;
 }
 
-void pulses_take(struct pulses *pulses, struct scene *scene, const struct survey *survey,
+void pulses_take(struct pulses *pulses, struct look_context *look, const struct evidence *evidence,
                  int64_t elapsed_ms)
 {
-    struct snapshot *snapshot = scene->snapshot;
+    struct snapshot *snapshot = look->snapshot;
     size_t kept = 0;
     pulses->round++;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
         struct thread *place = &snapshot->threads[kept];
         *place = *thread;
-        kept +=
-            take_one(pulses, scene, place, survey_waiting_ms(survey, place->inner_tid), elapsed_ms);
+        kept += take_one(pulses, look, place, evidence_waiting_ms(evidence, place->inner_tid),
+                         elapsed_ms);
     }
     snapshot->thread_count = kept;
     drop_older(pulses, pulses->round);

@@ -1,7 +1,7 @@
 /* Each thread over time: whether it runs at all, and whether it computes. */
 #pragma once
 
-#include "pools/survey.h"
+#include "watch/evidence.h"
 
 struct pulses {
     struct pulse *by_tid;
@@ -12,7 +12,7 @@ void pulses_deinit(struct pulses *pulses);
 
 /* Inspects the snapshot's threads, drops those that are gone, and sets `still_ms`. A thread that
  * the record shows in the same wait as last time is not inspected again. */
-void pulses_take(struct pulses *pulses, struct scene *scene, const struct survey *survey,
+void pulses_take(struct pulses *pulses, struct look_context *look, const struct evidence *evidence,
                  int64_t elapsed_ms);
 
 /* Whether it has lately used, or wanted, more than a quarter of a CPU. */

@@ -15,7 +15,7 @@ struct process {
     struct target *target;
     struct stacks *stacks;
     struct reader *reader; /* or NULL */
-    struct survey *survey;
+    struct evidence *evidence;
     bool registered;    /* by itself, rather than adopted */
     bool record_mapped; /* as seen in its memory; an exec ends that */
     bool gone;

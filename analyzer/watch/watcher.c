@@ -45,7 +45,7 @@ static struct process *find(const struct watcher *watcher, pid_t pid)
 
 static void add_totals(struct watch_totals *totals, const struct process *process)
 {
-    struct survey_totals own = survey_totals(process->survey);
+    struct evidence_totals own = evidence_totals(process->evidence);
     totals->processes++;
     totals->pools += own.pools;
     totals->tasks += own.tasks;

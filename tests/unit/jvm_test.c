@@ -1,10 +1,10 @@
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "pools/jvm/calls.h"
-#include "pools/jvm/dump.h"
-#include "pools/managed/guess.h"
-#include "pools/managed/waits.h"
 #include "pools/sources.h"
+#include "runtimes/jvm/calls.h"
+#include "runtimes/jvm/dump.h"
+#include "runtimes/managed/guess.h"
+#include "runtimes/managed/waits.h"
 #include "runtimes_damage.h"
 
 static const char DUMP[] =

@@ -1,13 +1,13 @@
 #include "base/macros.h"
 #include "pools/glib/layout.h"
-#include "pools/native/frames.h"
-#include "pools/native/glibc.h"
 #include "pools/native/groups/containers.h"
 #include "pools/native/native.h"
 #include "pools/native/words.h"
 #include "pools/qt/layout.h"
 #include "pools/tbb/layout.h"
 #include "support/random.h"
+#include "threads/glibc.h"
+#include "threads/wait_frames.h"
 
 #include <criterion/criterion.h>
 #include <linux/futex.h>
@@ -21,17 +21,17 @@ enum { OWNER_TID = 2, WAITER_TID = 3, HOUR_S = 3600 };
 
 /* This process is the target, with made-up threads whose arguments point into its memory. */
 static struct snapshot snapshot;
-static struct scene scene;
+static struct look_context look;
 static struct thread threads[2];
 
 static void open_scene(void)
 {
     struct error error;
     snapshot_init(&snapshot, getpid(), "test");
-    scene = (struct scene){.snapshot = &snapshot};
-    scene.target =
+    look = (struct look_context){.snapshot = &snapshot};
+    look.target =
         target_open_live(getpid(), (struct live_access){.mem_fd = -1, .maps_fd = -1}, &error);
-    cr_assert(scene.target, "%s", error.message);
+    cr_assert(look.target, "%s", error.message);
     threads[0].inner_tid = OWNER_TID;
     threads[1].inner_tid = WAITER_TID;
     snapshot.threads = threads;
@@ -40,7 +40,7 @@ static void open_scene(void)
 
 static void close_scene(void)
 {
-    target_close(scene.target);
+    target_close(look.target);
     snapshot_deinit(&snapshot);
 }
 
@@ -52,7 +52,7 @@ static struct thread *call(struct kernel_state kernel)
 {
     threads[1].kernel = kernel;
     threads[1].kernel.state = RUN_WAITING;
-    native_classify_wait(&scene, &threads[1]);
+    native_classify_wait(&look, &threads[1]);
     return &threads[1];
 }
 
@@ -112,22 +112,22 @@ Test(native, a_small_number_is_not_taken_for_a_thread)
 {
     pthread_mutex_t mutex = {.__data = {.__lock = 2, .__owner = OWNER_TID, .__nusers = 1}};
     struct thread *waiter = CALL(SYS_futex, ADDRESS(&mutex), FUTEX_WAIT, 2);
-    cr_assert_eq(glibc_lock_owner(scene.target, waiter), OWNER_TID);
-    cr_assert_null(glibc_join_target(&scene, waiter));
+    cr_assert_eq(glibc_lock_owner(look.target, waiter), OWNER_TID);
+    cr_assert_null(glibc_join_target(&look, waiter));
 
     mutex.__data = (struct __pthread_mutex_s){.__lock = 2, .__owner = OWNER_TID};
-    cr_assert_not(glibc_lock_owner(scene.target, waiter),
+    cr_assert_not(glibc_lock_owner(look.target, waiter),
                   "an internal lock, and whatever follows it");
 }
 
 Test(native, hidden_waits_are_not_taken_for_health)
 {
-    scene.asked = true;
-    native_follow_waits(&scene);
+    look.thorough = true;
+    native_follow_waits(&look);
     cr_assert_null(snapshot.caveats);
     FOR_EACH(thread, threads, COUNT_OF(threads))
         thread->kernel = (struct kernel_state){RUN_WAITING, .syscall = SYSCALL_UNKNOWN};
-    native_follow_waits(&scene);
+    native_follow_waits(&look);
     cr_assert(snapshot.caveats && snapshot.caveats->blind);
 }
 
@@ -188,18 +188,18 @@ Test(native, scrambled_memory_yields_no_impossible_queue)
         scramble(&random, words, COUNT_OF(words));
         struct qt_layout layout = {.major = 5 + i % 2};
         struct qt_pool qt;
-        if (qt_read_pool(scene.target, &layout, ADDRESS(words), &qt))
+        if (qt_read_pool(look.target, &layout, ADDRESS(words), &qt))
             cr_assert(qt.backlog.count >= 0 && qt.maximum > 0);
 
         struct tbb_seat seat = {ADDRESS(words), true, true, ADDRESS(words), 256, 168};
         struct tbb_arena arena;
         uint64_t neighbours[TBB_MAX_ARENAS];
-        if (tbb_read_arena(scene.target, &seat, &arena))
+        if (tbb_read_arena(look.target, &seat, &arena))
             cr_assert(arena.backlog.count >= 0 && arena.occupied <= arena.slots);
-        cr_assert_leq(tbb_list_neighbours(scene.target, seat.arena, neighbours), TBB_MAX_ARENAS);
+        cr_assert_leq(tbb_list_neighbours(look.target, seat.arena, neighbours), TBB_MAX_ARENAS);
 
         struct glib_pool glib;
-        cr_assert_not(glib_read_pool(scene.target, ADDRESS(words), &glib));
+        cr_assert_not(glib_read_pool(look.target, ADDRESS(words), &glib));
     }
 }
 
@@ -222,7 +222,7 @@ Test(native, a_damaged_list_is_never_longer_than_it_was)
             words[random_below(&random, WORDS)] = damage % 2 ? noise[damage] : inside;
         }
         struct backlog backlog = {0};
-        bool found = containers_read(scene.target, object, 1, &backlog);
+        bool found = containers_read(look.target, object, 1, &backlog);
         if (round % 4 == 0)
             cr_assert(found && backlog.count == NODES);
         cr_assert(!found || backlog.count <= 1 + NODES, "round %d: %ld", round, backlog.count);

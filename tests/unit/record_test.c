@@ -1,8 +1,8 @@
 /* The analyzer on records that no library would write. They describe this very process. */
 #include "base/macros.h"
-#include "pools/survey.h"
 #include "support/harness.h"
 #include "verdict/verdict.h"
+#include "watch/evidence.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -41,11 +41,11 @@ Test(record, one_of_another_version_is_refused)
 Test(record, one_that_is_overwritten_is_said_to_be_damaged)
 {
     struct reader *reader = reader_map(make_record(F_SEAL_SHRINK), NULL);
-    struct survey *survey = survey_create(reader, false);
-    cr_assert(!survey_glance(survey, 0).damaged);
+    struct evidence *evidence = evidence_create(reader, false);
+    cr_assert(!evidence_glance(evidence, 0).damaged);
     memset(record, 0xff, sizeof record->header);
-    cr_assert(survey_glance(survey, 1).damaged);
-    survey_destroy(survey);
+    cr_assert(evidence_glance(evidence, 1).damaged);
+    evidence_destroy(evidence);
     reader_close(reader);
 }
 
@@ -110,7 +110,7 @@ static void invent(struct random *random)
     record->header.latch_states[0] = LATCH_FULL;
 }
 
-static size_t look(struct survey *survey, struct target *target, struct stacks *stacks)
+static size_t look(struct evidence *evidence, struct target *target, struct stacks *stacks)
 {
     struct snapshot snapshot;
     snapshot_init(&snapshot, getpid(), "host");
@@ -118,9 +118,9 @@ static size_t look(struct survey *survey, struct target *target, struct stacks *
     for (pid_t tid = 1; tid <= SLOTS; tid++)
         snapshot.threads[snapshot.thread_count++] = (struct thread){
             tid, tid, "worker", .kernel = {RUN_WAITING, SYSCALL_UNKNOWN}, .accepts_on = -1};
-    struct scene scene = {target, stacks, &snapshot, .stall_ms = 0};
-    survey_pools(survey, &scene);
-    survey_waits(survey, &scene);
+    struct look_context look = {target, stacks, &snapshot, .stall_ms = 0};
+    evidence_pools(evidence, &look);
+    evidence_waits(evidence, &look);
     verdict_findings(&snapshot, (struct criteria){0});
 
     int workers = 0;
@@ -142,13 +142,13 @@ Test(record, nonsense_is_survived)
     size_t pools = 0;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         struct random random = {seed};
-        struct survey *survey = survey_create(reader, seed % 2);
+        struct evidence *evidence = evidence_create(reader, seed % 2);
         for (int glance = 0; glance < GLANCES; glance++) {
             invent(&random);
-            cr_assert(!survey_glance(survey, glance).damaged);
-            pools += look(survey, target, stacks);
+            cr_assert(!evidence_glance(evidence, glance).damaged);
+            pools += look(evidence, target, stacks);
         }
-        survey_destroy(survey);
+        evidence_destroy(evidence);
     }
     cr_assert_gt(pools, SEEDS, "the nonsense is near enough to be taken for pools");
     stacks_close(stacks);

@@ -56,15 +56,15 @@ static bool look(const struct subject *subject, void **state)
 {
     struct snapshot snapshot;
     snapshot_init(&snapshot, target_pid(subject->target), "host");
-    struct scene scene = {subject->target, subject->stacks, &snapshot, .asked = true};
+    struct look_context look = {subject->target, subject->stacks, &snapshot, .thorough = true};
     cr_assert(target_list_threads(subject->target, &snapshot, NULL));
     FOR_EACH(thread, snapshot.threads, snapshot.thread_count) {
         target_inspect_thread(subject->target, &snapshot.arena, thread);
-        native_classify_wait(&scene, thread);
+        native_classify_wait(&look, thread);
     }
-    *state = *state ?: subject->source->open(&scene);
+    *state = *state ?: subject->source->open(&look);
     if (*state)
-        subject->source->look(*state, &scene);
+        subject->source->look(*state, &look);
     assert_sound(&snapshot);
     bool stalled = false;
     for (const struct pool *pool = snapshot.pools; pool; pool = pool->next)

@@ -1,6 +1,6 @@
 /* When a runtime is asked for its stacks, and what counts as progress. */
 #include "base/macros.h"
-#include "pools/managed/inquiry.h"
+#include "runtimes/managed/inquiry.h"
 #include "stacks_probe.h"
 
 #include <linux/futex.h>
@@ -25,25 +25,25 @@ static bool is_service(const char *name)
     return !name;
 }
 
-static enum reading read_pools(struct inquiry *self, struct scene *scene, struct error *error)
+static enum reading read_pools(struct inquiry *self, struct look_context *look, struct error *error)
 {
     (void)error;
-    struct pool *pool = snapshot_add_pool(scene->snapshot, 1, "pool");
+    struct pool *pool = snapshot_add_pool(look->snapshot, 1, "pool");
     pool->queued = queued;
-    pool_add_worker(pool, scene->snapshot->threads, activity);
+    pool_add_worker(pool, look->snapshot->threads, activity);
     self->task_waits = activity == ACTIVITY_BLOCKED;
     return READING_DONE;
 }
 
-static bool ask(struct inquiry *self, struct scene *scene, struct error *error)
+static bool ask(struct inquiry *self, struct look_context *look, struct error *error)
 {
-    (void)self, (void)scene, (void)error;
+    (void)self, (void)look, (void)error;
     return ++questions;
 }
 
-static void trace_waits(struct inquiry *self, struct scene *scene)
+static void trace_waits(struct inquiry *self, struct look_context *look)
 {
-    (void)self, (void)scene;
+    (void)self, (void)look;
 }
 
 static void start_runtime(void)
@@ -81,10 +81,10 @@ static uint64_t look(bool asked)
     snapshot_init(&snapshot, 1, "host");
     snapshot.threads = &worker;
     snapshot.thread_count = 1;
-    inquiry_look(&inquiry, &(struct scene){.target = target,
-                                           .snapshot = &snapshot,
-                                           .asked = asked,
-                                           .stall_ms = stall_ms});
+    inquiry_look(&inquiry, &(struct look_context){.target = target,
+                                                  .snapshot = &snapshot,
+                                                  .thorough = asked,
+                                                  .stall_ms = stall_ms});
     cr_assert(worker.managed);
     uint64_t progress = snapshot.pools->progress;
     snapshot_deinit(&snapshot);

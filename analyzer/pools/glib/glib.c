@@ -2,8 +2,8 @@
  * and only a local variable says which one a thread serves now. */
 #include "base/macros.h"
 #include "pools/glib/layout.h"
-#include "pools/native/memory.h"
 #include "pools/sources.h"
+#include "threads/memory.h"
 
 #include <string.h>
 #include <utlist.h>
@@ -18,9 +18,9 @@ struct worker {
     struct worker *prev, *next;
 };
 
-static void *open_glib(struct scene *scene)
+static void *open_glib(struct look_context *look)
 {
-    return target_find_mapping(scene->target, GLIB_LIBRARY) ? roster_open(scene) : NULL;
+    return target_find_mapping(look->target, GLIB_LIBRARY) ? roster_open(look) : NULL;
 }
 
 /* Between tasks it pops from its pool's queue or that of unused threads, and is all inside GLib. */
@@ -75,22 +75,23 @@ static void find_candidates(struct target *target, const struct member *member,
     add_candidate(target, worker, member->tie);
 }
 
-static const char *name_of(struct scene *scene, const struct glib_pool *state, uint64_t address)
+static const char *name_of(struct look_context *look, const struct glib_pool *state,
+                           uint64_t address)
 {
-    const char *function = stacks_function_at(scene->stacks, state->function);
-    return function ? function : arena_printf(&scene->snapshot->arena, "GThreadPool %#lx", address);
+    const char *function = stacks_function_at(look->stacks, state->function);
+    return function ? function : arena_printf(&look->snapshot->arena, "GThreadPool %#lx", address);
 }
 
-static struct pool *pool_at(struct roster *roster, struct scene *scene, uint64_t address,
+static struct pool *pool_at(struct roster *roster, struct look_context *look, uint64_t address,
                             const struct glib_pool *state)
 {
     struct ledger *ledger = roster_ledger(roster, address);
     if (ledger->pool_look == roster->look)
         return ledger->pool;
     bool is_gtask =
-        state->sort_function && memory_is_in(scene->target, state->function, "libgio-2.0.so*");
-    struct pool *pool = snapshot_add_pool(scene->snapshot, address,
-                                          is_gtask ? "GTask" : name_of(scene, state, address));
+        state->sort_function && memory_is_in(look->target, state->function, "libgio-2.0.so*");
+    struct pool *pool = snapshot_add_pool(look->snapshot, address,
+                                          is_gtask ? "GTask" : name_of(look, state, address));
     pool->library = "GThreadPool";
     /* GTask raises the limit of its pool, ever more slowly, while all the workers are busy. */
     pool->can_grow = is_gtask || state->max_threads < 0;
@@ -100,72 +101,72 @@ static struct pool *pool_at(struct roster *roster, struct scene *scene, uint64_t
     return ledger->pool = pool;
 }
 
-static bool join(struct roster *roster, struct scene *scene, struct thread *thread,
+static bool join(struct roster *roster, struct look_context *look, struct thread *thread,
                  uint64_t address)
 {
     struct glib_pool state;
-    if (!glib_read_pool(scene->target, address, &state))
+    if (!glib_read_pool(look->target, address, &state))
         return false;
-    bool idle = is_between_tasks(scene_stack(scene, thread));
+    bool idle = is_between_tasks(look_stack(look, thread));
     if (idle && !glib_is_queue_futex(&state, thread->wait.object))
         return false;
-    struct pool *pool = pool_at(roster, scene, address, &state);
+    struct pool *pool = pool_at(roster, look, address, &state);
     if (pool->worker_count >= state.threads)
         return false;
     if (idle)
         pool_add_worker(pool, thread, ACTIVITY_IDLE);
     else
-        roster_add_busy(roster, scene, pool, thread);
+        roster_add_busy(roster, look, pool, thread);
     roster_member(roster, thread)->tie = address;
     return true;
 }
 
-static void describe(struct roster *roster, struct scene *scene, struct pool *pool)
+static void describe(struct roster *roster, struct look_context *look, struct pool *pool)
 {
     struct glib_pool state;
     struct backlog backlog;
-    if (!glib_read_pool(scene->target, pool->id, &state) ||
-        !glib_read_queue(scene->target, &state, &backlog))
+    if (!glib_read_pool(look->target, pool->id, &state) ||
+        !glib_read_queue(look->target, &state, &backlog))
         return;
     pool->tentative = pool->worker_count < state.threads && !pool->can_grow;
-    backlog_apply(&backlog, roster, scene, pool);
+    backlog_apply(&backlog, roster, look, pool);
 }
 
-static struct worker *find_workers(struct roster *roster, struct scene *scene)
+static struct worker *find_workers(struct roster *roster, struct look_context *look)
 {
     struct worker *workers = NULL;
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
-        if (thread->pool || !roster_tie(roster, scene, thread, glib_recognise_worker))
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
+        if (thread->pool || !roster_tie(roster, look, thread, glib_recognise_worker))
             continue;
-        struct worker *worker = ARENA_NEW(&scene->snapshot->arena, struct worker);
+        struct worker *worker = ARENA_NEW(&look->snapshot->arena, struct worker);
         worker->thread = thread;
-        find_candidates(scene->target, roster_member(roster, thread), worker);
+        find_candidates(look->target, roster_member(roster, thread), worker);
         DL_APPEND(workers, worker);
     }
     return workers;
 }
 
-static void look_at_glib(void *state, struct scene *scene)
+static void look_at_glib(void *state, struct look_context *look)
 {
     /* Routine looks are at processes with a record, which describes these pools better. */
-    if (!scene->asked)
+    if (!look->thorough)
         return;
     struct roster *roster = state;
-    size_t first = scene->snapshot->pool_count;
-    roster_call(roster, scene);
+    size_t first = look->snapshot->pool_count;
+    roster_call(roster, look);
 
-    struct worker *workers = find_workers(roster, scene), *worker;
+    struct worker *workers = find_workers(roster, look), *worker;
     DL_FOREACH(workers, worker)
         if (worker->sure)
-            join(roster, scene, worker->thread, worker->candidates[0]);
+            join(roster, look, worker->thread, worker->candidates[0]);
     DL_FOREACH(workers, worker)
         for (size_t i = 0; i < worker->count && !worker->thread->pool; i++)
-            join(roster, scene, worker->thread, worker->candidates[i]);
+            join(roster, look, worker->thread, worker->candidates[i]);
 
     struct pool *pool;
-    DL_FOREACH(scene->snapshot->pools, pool)
+    DL_FOREACH(look->snapshot->pools, pool)
         if (pool->index >= first)
-            describe(roster, scene, pool);
+            describe(roster, look, pool);
 }
 
 const struct pool_source glib_source = {open_glib, look_at_glib, roster_close};

@@ -1,7 +1,7 @@
 #include "pools/glib/layout.h"
 
 #include "base/hash.h"
-#include "pools/native/memory.h"
+#include "threads/memory.h"
 
 struct async_queue {
     uint64_t mutex, condition[2];

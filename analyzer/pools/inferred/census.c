@@ -21,36 +21,36 @@ static struct bell *bell_for(struct census *census, object_tag tag)
     return bell;
 }
 
-static struct resource *resource_for(struct census *census, const struct tally *tally)
+static struct shared_object *resource_for(struct census *census, const struct tally *tally)
 {
     enum event event = tally->event == EVENT_POST ? EVENT_SEM_WAIT : tally->event;
     if (event != EVENT_LOCK && event != EVENT_SEM_WAIT && event != EVENT_READ &&
         event != EVENT_ACCEPT)
         return NULL;
     uint64_t subject = tally->object | (uint64_t)event << TAG_SHIFT;
-    struct resource *resource;
+    struct shared_object *resource;
     HASH_FIND(hh, census->resources, &subject, sizeof subject, resource);
     if (!resource) {
-        resource = ARENA_NEW(&census->arena, struct resource);
-        *resource = (struct resource){subject, event, .parent = resource};
+        resource = ARENA_NEW(&census->arena, struct shared_object);
+        *resource = (struct shared_object){subject, event, .parent = resource};
         HASH_ADD(hh, census->resources, subject, sizeof subject, resource);
     }
     return resource;
 }
 
-static struct resource *root_of(struct resource *resource)
+static struct shared_object *root_of(struct shared_object *resource)
 {
     while (resource && resource->parent != resource)
         resource = resource->parent = resource->parent->parent;
     return resource;
 }
 
-struct resource *resident_resource(const struct resident *resident, const struct tally *tally)
+struct shared_object *resident_resource(const struct resident *resident, const struct tally *tally)
 {
     return root_of(resident_part(resident, tally));
 }
 
-static void note_lock(struct census *census, struct resource *mutex, const struct tally *lock)
+static void note_lock(struct census *census, struct shared_object *mutex, const struct tally *lock)
 {
     const struct site *site = &lock->site;
     if (site->waited) {
@@ -72,13 +72,14 @@ static void note_lock(struct census *census, struct resource *mutex, const struc
     }
 }
 
-static void enter(struct census *census, struct history *history)
+static void enter(struct census *census, struct thread_record *recorded)
 {
     struct resident *resident = ARENA_NEW(&census->arena, struct resident);
-    resident->history = history;
-    resident->resources = ARENA_ARRAY(&census->arena, struct resource *, history->tally_count);
-    for (size_t i = 0; i < history->tally_count; i++) {
-        const struct tally *tally = &history->tallies[i];
+    resident->recorded = recorded;
+    resident->resources =
+        ARENA_ARRAY(&census->arena, struct shared_object *, recorded->tally_count);
+    for (size_t i = 0; i < recorded->tally_count; i++) {
+        const struct tally *tally = &recorded->tallies[i];
         resident->resources[i] = resource_for(census, tally);
         if (tally->event == EVENT_LOCK)
             note_lock(census, resident->resources[i], tally);
@@ -87,9 +88,9 @@ static void enter(struct census *census, struct history *history)
 }
 
 /* The lock is what leads to the one that signals, or its like on other mutexes do too. */
-static bool is_prelude(const struct history *history, const struct tally *lock)
+static bool is_prelude(const struct thread_record *recorded, const struct tally *lock)
 {
-    FOR_EACH_TALLY(other, history) {
+    FOR_EACH_TALLY(other, recorded) {
         bool follows = other->site.signalled == lock->site.woke_later &&
                        other->site.first == lock->site.first + 1 &&
                        other->site.count <= lock->site.count;
@@ -103,17 +104,17 @@ static bool is_prelude(const struct history *history, const struct tally *lock)
 /* A worker's take is followed by whatever its task signals, so a submit says more. */
 static void note_preludes(const struct census *census, const struct resident *resident)
 {
-    FOR_EACH_TALLY(tally, resident->history) {
-        struct resource *mutex = resident_part(resident, tally);
+    FOR_EACH_TALLY(tally, resident->recorded) {
+        struct shared_object *mutex = resident_part(resident, tally);
         struct bell *bell =
             tally->site.woke_later ? census_bell(census, tally->site.woke_later) : NULL;
         if (tally->event != EVENT_LOCK || !bell || !bell->mutex || mutex->awaited ||
-            !is_prelude(resident->history, tally))
+            !is_prelude(resident->recorded, tally))
             continue;
-        const struct tally *first = resident->history->tallies;
+        const struct tally *first = resident->recorded->tallies;
         while (resident_part(resident, first) != mutex)
             first++;
-        bool in_loop = was_created(resident->history) && tally->depth <= first->depth;
+        bool in_loop = was_created(resident->recorded) && tally->depth <= first->depth;
         enum lead lead = in_loop ? LEAD_FROM_LOOP : LEAD_BY_NEXT_LOCK;
         if (lead > mutex->lead && (!in_loop || bell->awaited || tally->site.count > 1)) {
             mutex->lead = lead;
@@ -125,14 +126,14 @@ static void note_preludes(const struct census *census, const struct resident *re
 /* A queue may have one mutex for its tasks, or one a worker, and another for its condvar. */
 static void merge_by_bell(struct census *census)
 {
-    for (struct resource *mutex = census->resources; mutex; mutex = mutex->hh.next)
+    for (struct shared_object *mutex = census->resources; mutex; mutex = mutex->hh.next)
         if (!mutex->awaited && mutex->bell && mutex->bell->mutex)
             root_of(mutex)->parent = root_of(mutex->bell->mutex);
 }
 
-static bool has_waited_with(const struct resident *resident, const struct resource *mutex)
+static bool has_waited_with(const struct resident *resident, const struct shared_object *mutex)
 {
-    FOR_EACH_TALLY(tally, resident->history)
+    FOR_EACH_TALLY(tally, resident->recorded)
         if (tally->site.waited && resident_part(resident, tally) == mutex)
             return true;
     return false;
@@ -142,14 +143,14 @@ static bool has_waited_with(const struct resident *resident, const struct resour
 static void merge_by_theft(const struct resident *resident)
 {
     const struct tally *probe = NULL;
-    FOR_EACH_TALLY(tally, resident->history) {
-        struct resource *mutex = resident_part(resident, tally);
+    FOR_EACH_TALLY(tally, resident->recorded) {
+        struct shared_object *mutex = resident_part(resident, tally);
         if (tally->event != EVENT_LOCK || !(mutex->awaited || mutex->lead == LEAD_DIRECT))
             continue;
         if (!probe && (tally->site.signalled || !has_waited_with(resident, mutex)))
             return;
         probe = probe ? probe : tally;
-        struct resource *own = resident_resource(resident, probe), *other = root_of(mutex);
+        struct shared_object *own = resident_resource(resident, probe), *other = root_of(mutex);
         if (same_place(tally, probe) && own->subject < other->subject)
             other->parent = own;
         else if (same_place(tally, probe))
@@ -157,17 +158,17 @@ static void merge_by_theft(const struct resident *resident)
     }
 }
 
-void census_take(struct census *census, const struct journal *journal)
+void census_take(struct census *census, const struct record_cache *records)
 {
     *census = (struct census){0};
     arena_init(&census->arena);
-    for (struct history *history = journal->threads; history; history = history->next)
-        enter(census, history);
+    for (struct thread_record *recorded = records->threads; recorded; recorded = recorded->next)
+        enter(census, recorded);
     for (const struct resident *resident = census->residents; resident; resident = resident->next)
         note_preludes(census, resident);
     merge_by_bell(census);
     for (const struct resident *resident = census->residents; resident; resident = resident->next)
-        if (was_created(resident->history))
+        if (was_created(resident->recorded))
             merge_by_theft(resident);
 }
 

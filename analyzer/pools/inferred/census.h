@@ -1,17 +1,17 @@
 /* Who uses each lock, semaphore and descriptor, and what each lock leads to.
  *
- * A census is a pure function of the journal, made anew whenever that has changed. */
+ * A census is a pure function of the records, made anew whenever that has changed. */
 #pragma once
 
 #include "base/arena.h"
-#include "pools/recorded/journal.h"
+#include "threads/record_cache.h"
 
 /* Something that one thread waits on and another wakes. */
 struct bell {
     object_tag tag;
-    struct resource *mutex;     /* of a condvar */
-    struct resource *rung_by;   /* of any other: the mutex that is locked just before */
-    const struct tally *ringer; /* that lock */
+    struct shared_object *mutex;   /* of a condvar */
+    struct shared_object *rung_by; /* of any other: the mutex that is locked just before */
+    const struct tally *ringer;    /* that lock */
     uint64_t signals;
     bool awaited;
     bool idled;  /* on by a worker between tasks */
@@ -22,7 +22,7 @@ struct bell {
 /* Threads that first come to a resource from the same place. */
 struct family {
     uint64_t id;
-    const struct history *eldest;
+    const struct thread_record *eldest;
     const struct tally *head, *idle; /* of some member; see `struct contact` */
     const struct tally *idle_wait;   /* the wait itself, where `idle` is the lock of a condvar */
     int size, alive;
@@ -34,11 +34,11 @@ struct family {
 };
 
 /* A mutex, semaphore or descriptor: what a queue may lie behind. */
-struct resource {
+struct shared_object {
     uint64_t subject;
     enum event event;
-    struct resource *parent; /* mutexes that guard parts of one queue are merged */
-    struct bell *bell;       /* that its locks lead to */
+    struct shared_object *parent; /* mutexes that guard parts of one queue are merged */
+    struct bell *bell;            /* that its locks lead to */
     enum lead { LEAD_NONE, LEAD_FROM_LOOP, LEAD_BY_NEXT_LOCK, LEAD_DIRECT } lead;
     bool awaited;     /* a condvar is waited on with it */
     bool relocked;    /* by some thread, deeper in its stack than at first */
@@ -52,7 +52,7 @@ struct resource {
 
 /* One thread's dealings with one resource. */
 struct contact {
-    struct resource *resource;
+    struct shared_object *resource;
     struct family *family;
     const struct tally *head; /* where it first came to it */
     const struct tally *idle; /* where it has waited for it between tasks, or NULL */
@@ -60,33 +60,33 @@ struct contact {
 };
 
 struct resident {
-    struct history *history;
-    struct resource **resources; /* of each tally, before any merging; or NULL */
-    struct contact *contacts;    /* by first use */
-    const struct contact *home;  /* NULL unless it is a worker */
-    bool is_new;                 /* to its queue's books; for the caller to set */
+    struct thread_record *recorded;
+    struct shared_object **resources; /* of each tally, before any merging; or NULL */
+    struct contact *contacts;         /* by first use */
+    const struct contact *home;       /* NULL unless it is a worker */
+    bool is_new;                      /* to its queue's books; for the caller to set */
     struct resident *prev, *next;
 };
 
 struct census {
     struct arena arena;
     struct resident *residents;
-    struct resource *resources;
+    struct shared_object *resources;
     struct bell *bells;
 };
 
-void census_take(struct census *census, const struct journal *journal);
+void census_take(struct census *census, const struct record_cache *records);
 void census_deinit(struct census *census);
 
 /* NULL if nobody has woken it or waited on it with a mutex. */
 struct bell *census_bell(const struct census *census, object_tag tag);
 
 /* The resource of one of the thread's tallies, as merged or as it is; NULL if it has none. */
-struct resource *resident_resource(const struct resident *resident, const struct tally *tally);
-static inline struct resource *resident_part(const struct resident *resident,
-                                             const struct tally *tally)
+struct shared_object *resident_resource(const struct resident *resident, const struct tally *tally);
+static inline struct shared_object *resident_part(const struct resident *resident,
+                                                  const struct tally *tally)
 {
-    return resident->resources[tally - resident->history->tallies];
+    return resident->resources[tally - resident->recorded->tallies];
 }
 
 static inline object_tag bell_tag(object_tag tag)

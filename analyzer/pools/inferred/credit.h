@@ -6,7 +6,8 @@
 #include "pools/source.h"
 
 /* Whether its traffic and names rule it out, whatever its workers' stacks may show. */
-bool queue_is_ruled_out(const struct queue *queue, struct scene *scene);
+bool queue_is_ruled_out(const struct queue *queue, struct look_context *look);
 
 /* `stack` is that of a worker within a task, or NULL. */
-bool queue_is_credible(const struct queue *queue, struct scene *scene, const struct stack *stack);
+bool queue_is_credible(const struct queue *queue, struct look_context *look,
+                       const struct stack *stack);

@@ -1,8 +1,8 @@
 #include "pools/inferred/edges.h"
 
 #include "pools/inferred/hints.h"
-#include "pools/native/syscalls.h"
-#include "pools/recorded/workers.h"
+#include "threads/recorded_waits.h"
+#include "threads/syscalls.h"
 
 #include <unistd.h>
 
@@ -11,20 +11,22 @@ static const char FULL[] = "each worker waits for room in the queue that it subm
 
 struct suitor {
     const struct inference *inference;
-    struct scene *scene;
-    const struct history *history;
+    struct look_context *look;
+    const struct thread_record *recorded;
     struct thread *thread;
 };
 
-void edges_note_feeders(const struct inference *inference, struct scene *scene)
+void edges_note_feeders(const struct inference *inference, struct look_context *look)
 {
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
-        const struct history *history = journal_find(inference->journal, thread->inner_tid);
-        const struct tally *submit = history ? history_submit(history) : NULL, *accept = NULL;
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
+        const struct thread_record *recorded =
+            record_cache_find(inference->records, thread->inner_tid);
+        const struct tally *submit = recorded ? thread_record_submit(recorded) : NULL,
+                           *accept = NULL;
         if (submit)
-            thread->feeds = inference_pool(inference, scene->snapshot, tally_feeds(submit));
-        for (size_t i = 0; history && i < history->tally_count; i++) {
-            const struct tally *tally = &history->tallies[i];
+            thread->feeds = inference_pool(inference, look->snapshot, tally_feeds(submit));
+        for (size_t i = 0; recorded && i < recorded->tally_count; i++) {
+            const struct tally *tally = &recorded->tallies[i];
             if (tally->event == EVENT_ACCEPT && (!accept || tally->site.last > accept->site.last))
                 accept = tally;
         }
@@ -32,30 +34,30 @@ void edges_note_feeders(const struct inference *inference, struct scene *scene)
     }
 }
 
-static uint64_t inode_of(struct scene *scene, uint64_t fd)
+static uint64_t inode_of(struct look_context *look, uint64_t fd)
 {
     struct descriptor descriptor;
-    bool is_pipe = target_describe_fd(scene->target, (int)fd, &descriptor) &&
+    bool is_pipe = target_describe_fd(look->target, (int)fd, &descriptor) &&
                    descriptor.kind == DESCRIPTOR_PIPE;
     return is_pipe ? descriptor.inode : 0;
 }
 
 /* Whether only this process can make the descriptor ready. A pipe's ends are numbered together. */
-static bool is_internal(struct scene *scene, int fd)
+static bool is_internal(struct look_context *look, int fd)
 {
     enum { NEARBY = 8 };
     struct descriptor descriptor;
-    if (!target_describe_fd(scene->target, fd, &descriptor))
+    if (!target_describe_fd(look->target, fd, &descriptor))
         return false;
     for (int other = MAX(fd - NEARBY, STDERR_FILENO + 1);
          other <= fd + NEARBY && descriptor.kind == DESCRIPTOR_PIPE; other++)
-        if (other != fd && inode_of(scene, other) == descriptor.inode)
+        if (other != fd && inode_of(look, other) == descriptor.inode)
             return true;
     return descriptor.kind == DESCRIPTOR_EVENTFD || descriptor.kind == DESCRIPTOR_EPOLL;
 }
 
 /* A lock or a join has an owner, and a socket a peer; a sleep waits for nothing unless it polls. */
-static bool may_await_task(struct scene *scene, const struct thread *thread)
+static bool may_await_task(struct look_context *look, const struct thread *thread)
 {
     const struct wait *wait = &thread->wait;
     if (wait->kind == WAIT_SLEEP)
@@ -63,9 +65,9 @@ static bool may_await_task(struct scene *scene, const struct thread *thread)
     if (!wait_is_io(wait->kind))
         return wait->kind != WAIT_NONE && wait->kind != WAIT_LOCK && wait->kind != WAIT_JOIN;
     int fds[FEW_DESCRIPTORS];
-    size_t count = syscall_descriptors(scene->target, thread, fds);
+    size_t count = syscall_descriptors(look->target, thread, fds);
     FOR_EACH(fd, fds, count)
-        if (!is_internal(scene, *fd))
+        if (!is_internal(look, *fd))
             return false;
     return count > 0;
 }
@@ -73,15 +75,15 @@ static bool may_await_task(struct scene *scene, const struct thread *thread)
 /* Where tasks begin and end unseen, only a submit with no other wait after it can be trusted. */
 static bool leads_to_wait(const struct suitor *suitor, const struct tally *submit)
 {
-    const struct history *history = suitor->history;
-    if (history_task_began(history))
-        return submit->site.last > history_task_began(history);
-    const struct tally *wait =
-        suitor->thread->wait.repeats ? history_last_wait(history) : history_wait(history);
+    const struct thread_record *recorded = suitor->recorded;
+    if (thread_record_task_began(recorded))
+        return submit->site.last > thread_record_task_began(recorded);
+    const struct tally *wait = suitor->thread->wait.repeats ? thread_record_last_wait(recorded)
+                                                            : thread_record_wait(recorded);
     bool is_event_loop = !suitor->thread->pool && wait_is_io(suitor->thread->wait.kind);
     if (!wait || is_event_loop || (!suitor->thread->pool && suitor->thread->wait.expires))
         return false;
-    FOR_EACH_TALLY(tally, history)
+    FOR_EACH_TALLY(tally, recorded)
         if (is_wait(tally->event) && tally->event != EVENT_WRITE &&
             tally->site.last > submit->site.last && !same_place(tally, wait))
             return false;
@@ -95,24 +97,24 @@ static bool is_silent_submit(const struct suitor *suitor, const struct tally *lo
     const struct queue *queue = inference_queue(suitor->inference, lock->may_feed);
     if (!queue || suitor->thread->wait.kind == WAIT_SLEEP)
         return false;
-    enum hint hint = hint_of_call(suitor->scene, lock->caller);
+    enum hint hint = hint_of_call(suitor->look, lock->caller);
     if (hint != HINT_NONE)
         return hint == HINT_SUBMITS;
     /* A source that reads the queue vouches for the library, and will show it empty if it is. */
     bool vouched = queue->foreign && !queue->muster.described && suitor->thread->pool &&
                    suitor->thread->pool->queued > 0;
     return vouched || (suitor->thread->wait.kind == WAIT_RESULT &&
-                       (queue->muster.hushes || call_is_in_pool(suitor->scene, lock->caller)));
+                       (queue->muster.hushes || call_is_in_pool(suitor->look, lock->caller)));
 }
 
 static uint64_t queue_written_to(const struct suitor *suitor, const struct tally *write)
 {
     for (const struct queue *queue = suitor->inference->queues; queue; queue = queue->hh.next) {
-        const struct resource *resource = queue->muster.resource;
+        const struct shared_object *resource = queue->muster.resource;
         uint64_t fd = UNTAGGED(resource->subject), inode;
         if (resource->event == EVENT_READ &&
-            (fd == write->object || ((inode = inode_of(suitor->scene, fd)) &&
-                                     inode == inode_of(suitor->scene, write->object))))
+            (fd == write->object || ((inode = inode_of(suitor->look, fd)) &&
+                                     inode == inode_of(suitor->look, write->object))))
             return queue->id;
     }
     return 0;
@@ -127,14 +129,14 @@ static struct pool *pool_fed_by(const struct suitor *suitor, const struct tally 
         tally->event == EVENT_WRITE ? queue_written_to(suitor, tally) : tally_feeds(tally);
     if (!id && tally->may_feed && is_silent_submit(suitor, tally))
         id = tally->may_feed;
-    return id ? inference_pool(suitor->inference, suitor->scene->snapshot, id) : NULL;
+    return id ? inference_pool(suitor->inference, suitor->look->snapshot, id) : NULL;
 }
 
 /* Once the queue has been empty, the task is done or is with a worker that has taken one since. */
 static struct need *need_submitted(const struct suitor *suitor, struct pool *pool,
                                    const struct tally *submit)
 {
-    struct snapshot *snapshot = suitor->scene->snapshot;
+    struct snapshot *snapshot = suitor->look->snapshot;
     const struct queue *queue = inference_queue(suitor->inference, pool->id);
     bool taken = pool->queued == 0 || (queue && queue->emptied > submit->glance);
     if (!taken && pool_is_all_blocked(pool))
@@ -142,8 +144,9 @@ static struct need *need_submitted(const struct suitor *suitor, struct pool *poo
     struct need *any = need_new(snapshot, NEED_ANY);
     any->inferred_from = SUBMITTED;
     for (struct thread *worker = pool->workers; worker; worker = worker->next) {
-        const struct history *history = journal_find(suitor->inference->journal, worker->inner_tid);
-        bool is_older = taken && queue && history && history->task_glance + 1 < submit->glance;
+        const struct thread_record *recorded =
+            record_cache_find(suitor->inference->records, worker->inner_tid);
+        bool is_older = taken && queue && recorded && recorded->task_glance + 1 < submit->glance;
         if (worker->activity == ACTIVITY_IDLE || worker == suitor->thread || is_older)
             continue;
         struct need *part = need_thread(snapshot, worker, NULL);
@@ -156,13 +159,13 @@ static struct need *need_submitted(const struct suitor *suitor, struct pool *poo
 /* It waits with the queue's mutex, at a submit or for what the takers signal. */
 static struct pool *pool_found_full(const struct suitor *suitor)
 {
-    const struct tally *lock = history_wait_lock(suitor->history);
+    const struct tally *lock = thread_record_wait_lock(suitor->recorded);
     for (const struct queue *queue = suitor->inference->queues; lock && queue;
          queue = queue->hh.next) {
-        const struct resource *resource = queue->muster.resource;
+        const struct shared_object *resource = queue->muster.resource;
         if (resource->subject == lock->site.subject && resource->takers->rings &&
             resource->takers->rings == lock->site.waited)
-            return inference_pool(suitor->inference, suitor->scene->snapshot, queue->id);
+            return inference_pool(suitor->inference, suitor->look->snapshot, queue->id);
     }
     return NULL;
 }
@@ -170,7 +173,7 @@ static struct pool *pool_found_full(const struct suitor *suitor)
 static void add_edges(const struct suitor *suitor)
 {
     enum { MOST_POOLS = 8 };
-    struct snapshot *snapshot = suitor->scene->snapshot;
+    struct snapshot *snapshot = suitor->look->snapshot;
     struct wait *wait = &suitor->thread->wait;
     struct pool *full = pool_found_full(suitor), *pools[MOST_POOLS];
     if (full) {
@@ -181,7 +184,7 @@ static void add_edges(const struct suitor *suitor)
 
     struct need *any = need_new(snapshot, NEED_ANY);
     size_t count = 0;
-    FOR_EACH_TALLY(tally, suitor->history) {
+    FOR_EACH_TALLY(tally, suitor->recorded) {
         struct pool *pool = count < MOST_POOLS ? pool_fed_by(suitor, tally) : NULL;
         FOR_EACH(known, pools, count)
             pool = *known == pool ? NULL : pool;
@@ -194,13 +197,13 @@ static void add_edges(const struct suitor *suitor)
     wait->need = count > 1 ? any : any->parts;
 }
 
-void edges_add(const struct inference *inference, struct scene *scene)
+void edges_add(const struct inference *inference, struct look_context *look)
 {
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
-        const struct history *history = journal_find(inference->journal, thread->inner_tid);
-        if (history && !thread->wait.need && !thread->managed &&
-            (!thread->pool || thread->activity == ACTIVITY_BLOCKED) &&
-            may_await_task(scene, thread))
-            add_edges(&(struct suitor){inference, scene, history, thread});
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
+        const struct thread_record *recorded =
+            record_cache_find(inference->records, thread->inner_tid);
+        if (recorded && !thread->wait.need && !thread->managed &&
+            (!thread->pool || thread->activity == ACTIVITY_BLOCKED) && may_await_task(look, thread))
+            add_edges(&(struct suitor){inference, look, recorded, thread});
     }
 }

@@ -4,7 +4,7 @@
 #include "pools/inferred/inference.h"
 
 /* Sets each thread's `feeds` and `accepts_on`. */
-void edges_note_feeders(const struct inference *inference, struct scene *scene);
+void edges_note_feeders(const struct inference *inference, struct look_context *look);
 
 /* Gives a need to each such thread that has none. Their waits must be known from their stacks. */
-void edges_add(const struct inference *inference, struct scene *scene);
+void edges_add(const struct inference *inference, struct look_context *look);

@@ -31,7 +31,7 @@ static const struct tally *find_idle(const struct census *census, const struct r
     if (head->event != EVENT_LOCK)
         return is_wait(head->event) ? head : NULL;
     bool submitted = false;
-    FOR_EACH_TALLY(tally, resident->history) {
+    FOR_EACH_TALLY(tally, resident->recorded) {
         if (is_doorbell_wait(census, contact, tally))
             return tally;
         if (tally < head || resident_resource(resident, tally) != contact->resource)
@@ -46,9 +46,10 @@ static const struct tally *find_idle(const struct census *census, const struct r
     return NULL;
 }
 
-static const struct tally *wait_after(const struct history *history, const struct tally *lock)
+static const struct tally *wait_after(const struct thread_record *recorded,
+                                      const struct tally *lock)
 {
-    FOR_EACH_TALLY(wait, history)
+    FOR_EACH_TALLY(wait, recorded)
         if (wait->event == EVENT_COND_WAIT &&
             tag_of(wait->event, wait->object) == lock->site.waited)
             return wait;
@@ -56,34 +57,34 @@ static const struct tally *wait_after(const struct history *history, const struc
 }
 
 /* Before anything was ever queued, only a taker has a reason to wait. */
-static bool waited_at_once(const struct history *history, const struct tally *head)
+static bool waited_at_once(const struct thread_record *recorded, const struct tally *head)
 {
-    const struct tally *wait = wait_after(history, head);
+    const struct tally *wait = wait_after(recorded, head);
     return wait && wait->site.first == head->site.first + 1;
 }
 
-static struct family *join_family(struct census *census, const struct history *history,
+static struct family *join_family(struct census *census, const struct thread_record *recorded,
                                   const struct contact *contact)
 {
     const struct tally *head = contact->head;
-    uint64_t id = hash_number(hash_number(history->slot->routine, head->caller), head->depth);
+    uint64_t id = hash_number(hash_number(recorded->slot->routine, head->caller), head->depth);
     struct family *family;
     LL_SEARCH_SCALAR(contact->resource->families, family, id, id);
     if (!family) {
         family = ARENA_NEW(&census->arena, struct family);
-        *family = (struct family){id, history, .head = head};
+        *family = (struct family){id, recorded, .head = head};
         LL_PREPEND(contact->resource->families, family);
     }
-    if (history->slot->born < family->eldest->slot->born)
-        family->eldest = history;
+    if (recorded->slot->born < family->eldest->slot->born)
+        family->eldest = recorded;
     if (!family->idle && contact->idle) {
         family->idle = contact->idle;
-        family->idle_wait = wait_after(history, contact->idle);
+        family->idle_wait = wait_after(recorded, contact->idle);
     }
     family->size++;
-    family->alive += history->alive;
+    family->alive += recorded->alive;
     family->calls += head->site.count;
-    family->waited_at_once |= waited_at_once(history, head);
+    family->waited_at_once |= waited_at_once(recorded, head);
     object_tag rings = bell_tag(head->site.signalled);
     if (!rings && !contact->idle && head->object != UNTAGGED(contact->resource->subject))
         rings = bell_tag(head->site.woke_later);
@@ -96,8 +97,8 @@ static struct family *join_family(struct census *census, const struct history *h
 
 static void make_contacts(struct census *census, struct resident *resident)
 {
-    FOR_EACH_TALLY(tally, resident->history) {
-        struct resource *resource = resident_resource(resident, tally);
+    FOR_EACH_TALLY(tally, resident->recorded) {
+        struct shared_object *resource = resident_resource(resident, tally);
         if (!resource)
             continue;
         struct contact *contact;
@@ -107,7 +108,7 @@ static void make_contacts(struct census *census, struct resident *resident)
             contact->resource = resource;
             contact->head = tally;
             contact->idle = find_idle(census, resident, contact);
-            contact->family = join_family(census, resident->history, contact);
+            contact->family = join_family(census, resident->recorded, contact);
             contact->family->comes_first |= !resident->contacts;
             LL_APPEND(resident->contacts, contact);
         }
@@ -119,7 +120,7 @@ static void make_contacts(struct census *census, struct resident *resident)
 }
 
 /* The two sides of a bounded queue mirror each other, but no more is taken than was put in. */
-static bool rings_the_most(const struct census *census, const struct resource *resource,
+static bool rings_the_most(const struct census *census, const struct shared_object *resource,
                            const struct family *family)
 {
     const struct bell *bell = family->rings ? census_bell(census, family->rings) : NULL;
@@ -127,7 +128,7 @@ static bool rings_the_most(const struct census *census, const struct resource *r
 }
 
 /* How likely the family is to be the one that takes from the resource. */
-static uint64_t claim_of(const struct census *census, const struct resource *resource,
+static uint64_t claim_of(const struct census *census, const struct shared_object *resource,
                          const struct family *family)
 {
     bool supplies = rings_the_most(census, resource, family) || family->head->event == EVENT_POST;
@@ -147,7 +148,7 @@ static uint64_t claim_of(const struct census *census, const struct resource *res
     return claim << 32 | (uint32_t)family->size;
 }
 
-static void choose_takers(const struct census *census, struct resource *resource)
+static void choose_takers(const struct census *census, struct shared_object *resource)
 {
     uint64_t best = 0;
     for (struct family *family = resource->families; family; family = family->next) {
@@ -161,7 +162,7 @@ static void choose_takers(const struct census *census, struct resource *resource
 }
 
 /* Where every lock goes through one wrapper, as without optimisation, callers tell nothing. */
-static bool callers_differ(const struct resource *resource)
+static bool callers_differ(const struct shared_object *resource)
 {
     bool any = false;
     for (const struct family *family = resource->families; family; family = family->next) {
@@ -176,7 +177,7 @@ static bool callers_differ(const struct resource *resource)
 /* Threads that were started in another way may run the same loop. */
 static bool is_taker(const struct contact *contact)
 {
-    const struct resource *resource = contact->resource;
+    const struct shared_object *resource = contact->resource;
     const struct family *takers = resource->takers;
     const struct tally *idle = contact->idle;
     if (!was_created(takers->eldest) || takers->head->event == EVENT_POST)
@@ -192,14 +193,14 @@ static bool is_taker(const struct contact *contact)
     return contact->head->caller == takers->head->caller && callers_differ(resource);
 }
 
-bool is_conjecture(const struct resource *resource)
+bool is_conjecture(const struct shared_object *resource)
 {
     return resource->event == EVENT_LOCK && !resource->takers->idle && !resource->signals;
 }
 
 enum standing { STANDING_NONE, STANDING_LONE, STANDING_POSSIBLE, STANDING_ACTIVE };
 
-static enum standing standing_of(const struct census *census, const struct resource *resource)
+static enum standing standing_of(const struct census *census, const struct shared_object *resource)
 {
     const struct family *takers = resource->takers;
     bool repeated = takers->calls > (uint64_t)takers->size;
@@ -231,7 +232,7 @@ static bool joins_late(const struct census *census, const struct resident *resid
     if (!was_created(takers->eldest) || takers->head->event != EVENT_LOCK ||
         contact->head->caller == takers->head->caller)
         return false;
-    FOR_EACH_TALLY(tally, resident->history)
+    FOR_EACH_TALLY(tally, resident->recorded)
         if (tally->caller == takers->head->caller &&
             resident_resource(resident, tally) == contact->resource) {
             contact->head = tally;
@@ -261,7 +262,7 @@ static void mark_bells(const struct census *census, const struct resident *resid
     const struct contact *home = resident->home;
     if (home)
         resident_part(resident, home->head)->probed = true;
-    FOR_EACH_TALLY(tally, resident->history) {
+    FOR_EACH_TALLY(tally, resident->recorded) {
         bool at_home = home && resident_resource(resident, tally) == home->resource;
         if (tally->site.waited && tally->event == EVENT_LOCK) {
             struct bell *bell = census_bell(census, tally->site.waited);
@@ -277,7 +278,7 @@ void families_gather(struct census *census)
 {
     for (struct resident *resident = census->residents; resident; resident = resident->next)
         make_contacts(census, resident);
-    for (struct resource *resource = census->resources; resource; resource = resource->hh.next)
+    for (struct shared_object *resource = census->resources; resource; resource = resource->hh.next)
         choose_takers(census, resource);
     for (struct resident *resident = census->residents; resident; resident = resident->next) {
         choose_home(census, resident);

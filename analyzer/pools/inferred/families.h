@@ -10,4 +10,4 @@ void families_gather(struct census *census);
 bool is_idle_lock(const struct contact *home, const struct tally *lock);
 
 /* Nothing but their way of locking it suggests that the threads are a pool. */
-bool is_conjecture(const struct resource *resource);
+bool is_conjecture(const struct shared_object *resource);

@@ -26,18 +26,18 @@ static bool is_lock_wrapper(const struct frame *frame)
 }
 
 /* The innermost of the functions inlined at the call that does more than lock. */
-static const struct frame *caller_at(struct scene *scene, uint64_t return_address)
+static const struct frame *caller_at(struct look_context *look, uint64_t return_address)
 {
-    const struct stack *stack = stacks_of_call(scene->stacks, return_address);
+    const struct stack *stack = stacks_of_call(look->stacks, return_address);
     for (size_t i = 0; stack && i < stack->depth; i++)
         if (!is_lock_wrapper(&stack->frames[i]))
             return &stack->frames[i];
     return NULL;
 }
 
-enum hint hint_of_call(struct scene *scene, uint64_t return_address)
+enum hint hint_of_call(struct look_context *look, uint64_t return_address)
 {
-    const struct frame *caller = caller_at(scene, return_address);
+    const struct frame *caller = caller_at(look, return_address);
     FOR_EACH(known, HINTS, COUNT_OF(HINTS))
         if (caller && own_name_has_words(caller->function, known->words))
             return known->hint == HINT_PUTS &&
@@ -47,37 +47,37 @@ enum hint hint_of_call(struct scene *scene, uint64_t return_address)
     return HINT_NONE;
 }
 
-static bool is_within(struct scene *scene, uint64_t return_address,
+static bool is_within(struct look_context *look, uint64_t return_address,
                       bool (*has_words)(const char *, const char *), const char *words)
 {
-    const struct stack *stack = stacks_of_call(scene->stacks, return_address);
+    const struct stack *stack = stacks_of_call(look->stacks, return_address);
     for (size_t i = 0; stack && i < stack->depth; i++)
         if (has_words(stack->frames[i].function, words))
             return true;
     return false;
 }
 
-bool call_is_in_pool(struct scene *scene, uint64_t return_address)
+bool call_is_in_pool(struct look_context *look, uint64_t return_address)
 {
-    return is_within(scene, return_address, name_has_words,
+    return is_within(look, return_address, name_has_words,
                      "asio|scheduler|executor|thread pool|threadpool|task|tasks|job|jobs|"
                      "work queue|workqueue|queue|dequeue|pop");
 }
 
-bool call_winds_down(struct scene *scene, uint64_t return_address)
+bool call_winds_down(struct look_context *look, uint64_t return_address)
 {
-    return is_within(scene, return_address, own_name_has_words,
+    return is_within(look, return_address, own_name_has_words,
                      "stop|shutdown|shut down|join|close|destroy|drain|flush|terminate|quit|wake|"
                      "resume|resize");
 }
 
-bool call_may_refuse(struct scene *scene, uint64_t return_address)
+bool call_may_refuse(struct look_context *look, uint64_t return_address)
 {
-    return is_within(scene, return_address, own_name_has_words, "try|offer");
+    return is_within(look, return_address, own_name_has_words, "try|offer");
 }
 
-bool call_is_deferred(struct scene *scene, uint64_t return_address)
+bool call_is_deferred(struct look_context *look, uint64_t return_address)
 {
-    return is_within(scene, return_address, own_name_has_words,
+    return is_within(look, return_address, own_name_has_words,
                      "delay|delayed|after|later|at|timer|periodic|apr thread pool schedule");
 }

@@ -12,12 +12,12 @@ enum hint {
     HINT_BORROWS, /* something that is given back */
 };
 
-enum hint hint_of_call(struct scene *scene, uint64_t return_address);
+enum hint hint_of_call(struct look_context *look, uint64_t return_address);
 
 /* Whether the call is made by code that is named for a pool or its queue. */
-bool call_is_in_pool(struct scene *scene, uint64_t return_address);
+bool call_is_in_pool(struct look_context *look, uint64_t return_address);
 /* Whether it is made to stop or stir the workers rather than to give them work. */
-bool call_winds_down(struct scene *scene, uint64_t return_address);
-bool call_may_refuse(struct scene *scene, uint64_t return_address);
+bool call_winds_down(struct look_context *look, uint64_t return_address);
+bool call_may_refuse(struct look_context *look, uint64_t return_address);
 /* Whether what it submits is for some later time. */
-bool call_is_deferred(struct scene *scene, uint64_t return_address);
+bool call_is_deferred(struct look_context *look, uint64_t return_address);

@@ -5,7 +5,7 @@
 #include "pools/source.h"
 
 struct inference {
-    struct journal *journal;
+    struct record_cache *records;
     struct census census;
     bool has_census;
     bool outdated; /* by what a look has learnt */
@@ -15,7 +15,7 @@ struct inference {
 
 void inference_deinit(struct inference *inference);
 
-/* After every glance at the journal. */
+/* After every glance at the records. */
 void inference_update(struct inference *inference);
 
 /* Whether some pool may have work, has no worker to spare, and has not moved since the glance
@@ -23,17 +23,17 @@ void inference_update(struct inference *inference);
 bool inference_is_stalling(const struct inference *inference);
 
 /* Adds pools of the threads that no other source has claimed. */
-void inference_add_pools(struct inference *inference, struct scene *scene);
+void inference_add_pools(struct inference *inference, struct look_context *look);
 
 /* Once the workers have stacks: names the pools, and makes tentative those that may be none. */
-void inference_review_pools(struct inference *inference, struct scene *scene);
+void inference_review_pools(struct inference *inference, struct look_context *look);
 
 struct queue *inference_queue(const struct inference *inference, uint64_t id);
 /* The pool of a queue, or the pool with this id; or NULL. */
 struct pool *inference_pool(const struct inference *inference, const struct snapshot *snapshot,
                             uint64_t id);
 /* A pool for the queue, as yet without workers, and named after this one. */
-struct pool *queue_new_pool(const struct queue *queue, struct scene *scene,
+struct pool *queue_new_pool(const struct queue *queue, struct look_context *look,
                             const struct thread *worker);
 /* By its stack, if it has one. */
-void name_pool_after(struct pool *pool, struct scene *scene, const struct thread *worker);
+void name_pool_after(struct pool *pool, struct look_context *look, const struct thread *worker);

@@ -29,10 +29,11 @@ bool is_in_loop(const struct resident *resident, const struct tally *tally)
            follows_reactor(resident, tally);
 }
 
-const struct tally *latest_visit(const struct resident *resident, const struct resource *resource)
+const struct tally *latest_visit(const struct resident *resident,
+                                 const struct shared_object *resource)
 {
     const struct tally *latest = NULL;
-    FOR_EACH_TALLY(tally, resident->history)
+    FOR_EACH_TALLY(tally, resident->recorded)
         if (resident_resource(resident, tally) == resource &&
             (!latest || tally->site.last > latest->site.last))
             latest = tally;
@@ -51,13 +52,14 @@ static bool is_reactor_wait(const struct resident *resident, const struct tally 
 
 static bool is_idle(const struct resident *resident)
 {
-    const struct history *history = resident->history;
+    const struct thread_record *recorded = resident->recorded;
     const struct contact *home = resident->home;
-    const struct tally *wait = history_wait(history), *lock = history_wait_lock(history);
+    const struct tally *wait = thread_record_wait(recorded),
+                       *lock = thread_record_wait_lock(recorded);
     if (lock && is_at_home(resident, lock))
         return is_idle_lock(home, lock) || same_place(wait, home->resource->takers->idle_wait);
     /* Whatever came before its first task is part of its loop, as is a lock around accept(). */
-    const struct tally *latest = history_latest(history);
+    const struct tally *latest = thread_record_latest(recorded);
     if (latest && latest->site.first < home->head->site.first)
         return true;
     return wait &&
@@ -76,11 +78,11 @@ static int64_t count_rounds(const struct resident *resident, bool ever)
 {
     const struct tally *head = resident->home->head, *most = head;
     int64_t sum = 0;
-    FOR_EACH_TALLY(tally, resident->history) {
+    FOR_EACH_TALLY(tally, resident->recorded) {
         bool in_loop = is_in_loop(resident, tally);
         sum += in_loop ? fruitful_calls(tally, ever) : 0;
         bool competes = tally->site.count > 1
-                            ? in_loop || (tally < head && was_created(resident->history) &&
+                            ? in_loop || (tally < head && was_created(resident->recorded) &&
                                           !is_at_home(resident, tally))
                             : in_loop && tally->object == head->object;
         if (tally->event == EVENT_LOCK && competes &&
@@ -96,13 +98,13 @@ static int64_t count_rounds(const struct resident *resident, bool ever)
 /* A lock is counted before it is known whether it finds a task; only that can be taken back. */
 static int64_t count_new_takes(const struct resident *resident, bool ever)
 {
-    struct history *history = resident->history;
-    const struct tally *latest = history_latest(history);
-    bool awaited = history->awaits_take && !ever;
-    history->awaits_take =
-        history->idle && latest && latest->site.first >= resident->home->head->site.first;
-    int64_t takes = count_rounds(resident, ever) + awaited - history->awaits_take;
-    return history->idle ? takes : MAX(takes, 0);
+    struct thread_record *recorded = resident->recorded;
+    const struct tally *latest = thread_record_latest(recorded);
+    bool awaited = recorded->awaits_take && !ever;
+    recorded->awaits_take =
+        recorded->idle && latest && latest->site.first >= resident->home->head->site.first;
+    int64_t takes = count_rounds(resident, ever) + awaited - recorded->awaits_take;
+    return recorded->idle ? takes : MAX(takes, 0);
 }
 
 static void enrol_worker(struct census *census, const struct resident *resident,
@@ -112,26 +114,27 @@ static void enrol_worker(struct census *census, const struct resident *resident,
     worker->resident = resident;
     LL_PREPEND(muster->workers, worker);
     muster->worker_count++;
-    muster->idle_count += resident->history->idle;
-    muster->traffic.has_idle |= resident->history->idle;
+    muster->idle_count += resident->recorded->idle;
+    muster->traffic.has_idle |= resident->recorded->idle;
 }
 
-void measure_worker(struct census *census, const struct journal *journal, struct resident *resident)
+void measure_worker(struct census *census, const struct record_cache *records,
+                    struct resident *resident)
 {
-    struct history *history = resident->history;
+    struct thread_record *recorded = resident->recorded;
     struct queue *queue = resident->home->resource->queue;
     struct traffic *traffic = &queue->muster.traffic;
-    resident->is_new = history->home != queue->id || !queue->books.entered;
+    resident->is_new = recorded->home != queue->id || !queue->books.entered;
     if (resident->is_new)
-        history->takes = history->rests = 0;
-    history->home = queue->id;
-    history->idle = history->alive && is_idle(resident);
+        recorded->takes = recorded->rests = 0;
+    recorded->home = queue->id;
+    recorded->idle = recorded->alive && is_idle(resident);
 
     uint32_t rests = 0;
-    FOR_EACH_TALLY(tally, history) {
+    FOR_EACH_TALLY(tally, recorded) {
         tally->idles = is_in_loop(resident, tally) || tally == resident->home->idle;
         if (tally->idles) {
-            history->task_began = MAX(history->task_began, tally->site.last);
+            recorded->task_began = MAX(recorded->task_began, tally->site.last);
 
             traffic->visited |= tally->new_calls != 0;
             rests += tally->event == EVENT_LOCK ? tally->site.waits : 0;
@@ -139,19 +142,19 @@ void measure_worker(struct census *census, const struct journal *journal, struct
         /* Tasks that come from a reactor, or are taken under a task's own lock, go uncounted. */
         bool rests_in_task = !tally->idles && tally->site.waited && is_at_home(resident, tally) &&
                              census_bell(census, tally->site.waited)->idled;
-        queue->books.loose |=
-            rests_in_task || (tally == history_wait(history) && is_reactor_wait(resident, tally));
+        queue->books.loose |= rests_in_task || (tally == thread_record_wait(recorded) &&
+                                                is_reactor_wait(resident, tally));
     }
     int64_t takes = count_new_takes(resident, resident->is_new);
     traffic->takes += takes;
-    history->task_glance = takes > 0 ? journal->glances : history->task_glance;
-    traffic->rests += MAX((int32_t)(rests - history->rests), 0);
-    traffic->left |= !history->alive && history->last_change == journal->glances;
-    history->takes += takes;
-    history->rounds += takes > 0 && history->takes > 1;
-    history->rests = rests;
+    recorded->task_glance = takes > 0 ? records->glances : recorded->task_glance;
+    traffic->rests += MAX((int32_t)(rests - recorded->rests), 0);
+    traffic->left |= !recorded->alive && recorded->last_change == records->glances;
+    recorded->takes += takes;
+    recorded->rounds += takes > 0 && recorded->takes > 1;
+    recorded->rests = rests;
 
-    queue->muster.described |= history->slot->assignment.pool != 0;
-    if (history->alive)
+    queue->muster.described |= recorded->slot->assignment.pool != 0;
+    if (recorded->alive)
         enrol_worker(census, resident, &queue->muster);
 }

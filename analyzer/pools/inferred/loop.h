@@ -12,8 +12,9 @@ bool is_at_home(const struct resident *resident, const struct tally *tally);
 bool is_in_loop(const struct resident *resident, const struct tally *tally);
 
 /* The thread's latest call on the resource, or NULL. */
-const struct tally *latest_visit(const struct resident *resident, const struct resource *resource);
+const struct tally *latest_visit(const struct resident *resident,
+                                 const struct shared_object *resource);
 
 /* Enters the worker and its takes in the muster of its queue. */
-void measure_worker(struct census *census, const struct journal *journal,
+void measure_worker(struct census *census, const struct record_cache *records,
                     struct resident *resident);

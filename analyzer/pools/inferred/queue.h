@@ -9,7 +9,7 @@ enum { SUBMIT_SITES = 4 };
 /* A lock of the queue that is neither a take nor a submit. It may have removed tasks. */
 struct doubt {
     struct tally *tally;
-    const struct history *history;
+    const struct thread_record *recorded;
     bool presumed_harmless;
     struct doubt *next;
 };
@@ -21,7 +21,7 @@ struct worker {
 
 /* All that one census says of a queue. */
 struct muster {
-    const struct resource *resource;
+    const struct shared_object *resource;
     struct worker *workers; /* the living */
     int worker_count, idle_count;
     uint64_t progress;

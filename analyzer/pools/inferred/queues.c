@@ -32,7 +32,7 @@ void inference_deinit(struct inference *inference)
         census_deinit(&inference->census);
 }
 
-static void open_queue(struct inference *inference, struct resource *resource)
+static void open_queue(struct inference *inference, struct shared_object *resource)
 {
     uint64_t id = hash_number(resource->takers->id, resource->subject);
     struct queue *queue = inference_queue(inference, id);
@@ -41,7 +41,7 @@ static void open_queue(struct inference *inference, struct resource *resource)
         queue->id = queue->pool_id = id;
         HASH_ADD(hh, inference->queues, id, sizeof id, queue);
     }
-    queue->census = inference->journal->glances;
+    queue->census = inference->records->glances;
     queue->muster = (struct muster){.resource = resource};
     resource->queue = queue;
 }
@@ -51,16 +51,16 @@ static bool has_unseen_past(const struct inference *inference, const struct queu
 {
     uint64_t rests = 0;
     for (const struct worker *worker = queue->muster.workers; worker; worker = worker->next)
-        rests = MAX(rests, worker->resident->history->rests);
+        rests = MAX(rests, worker->resident->recorded->rests);
     return !queue->books.entered && rests > 1 &&
-           (inference->journal->partial || inference->journal->joined_late || queue->named_count);
+           (inference->records->partial || inference->records->joined_late || queue->named_count);
 }
 
 /* A lone consumer is apt to take all that has piled up at once. */
 static bool may_have_taken_all(const struct queue *queue)
 {
     const struct traffic *traffic = &queue->muster.traffic;
-    const struct resource *resource = queue->muster.resource;
+    const struct shared_object *resource = queue->muster.resource;
     bool starts_with_task = !queue->books.takes && !resource->takers->waited_at_once;
     bool was_ready = queue->books.had_idle || starts_with_task;
     return resource->event == EVENT_LOCK && resource->takers->size == 1 &&
@@ -71,7 +71,7 @@ static bool may_have_taken_all(const struct queue *queue)
 static int64_t submits_before(const struct queue *queue, const struct doubt *doubt)
 {
     int64_t later = 0;
-    FOR_EACH_TALLY(tally, doubt->history)
+    FOR_EACH_TALLY(tally, doubt->recorded)
         if (tally->feeds == queue->id && tally->site.first > doubt->tally->site.last)
             later += tally->site.count;
     return queue->books.submits - later;
@@ -79,18 +79,18 @@ static int64_t submits_before(const struct queue *queue, const struct doubt *dou
 
 static void keep_books(struct inference *inference, struct queue *queue)
 {
-    const struct journal *journal = inference->journal;
+    const struct record_cache *records = inference->records;
     struct muster *muster = &queue->muster;
     bool opening = !queue->books.entered;
     if (queue->books.had_idle)
-        queue->emptied = journal->glances - 1;
-    bool rested = books_at_rest(&queue->books, journal->glances) && !muster->traffic.submits;
+        queue->emptied = records->glances - 1;
+    bool rested = books_at_rest(&queue->books, records->glances) && !muster->traffic.submits;
     muster->traffic.partial = has_unseen_past(inference, queue) || may_have_taken_all(queue) ||
-                              (journal->lost_threads && muster->traffic.left);
+                              (records->lost_threads && muster->traffic.left);
     if (muster->traffic.submits && !queue->books.submits)
         queue->discredited = 0;
     queue->books.unseen_waiters = muster->resource->takers->idle ? 0 : muster->worker_count;
-    books_enter(&queue->books, muster->traffic, journal->glances);
+    books_enter(&queue->books, muster->traffic, records->glances);
 
     for (const struct doubt *doubt = muster->doubts; doubt; doubt = doubt->next) {
         struct tally *tally = doubt->tally;
@@ -101,9 +101,9 @@ static void keep_books(struct inference *inference, struct queue *queue)
     queue->upstream |= muster->resource->takers->rings && !muster->submit_sites[0] &&
                        !muster->doubts && muster->resource->event == EVENT_LOCK;
     if (muster->traffic.has_idle)
-        queue->emptied = journal->glances;
+        queue->emptied = records->glances;
     if (muster->progress != queue->progress || opening)
-        queue->moved = journal->glances;
+        queue->moved = records->glances;
     queue->progress = muster->progress;
 }
 
@@ -128,20 +128,20 @@ static void add_to_totals(struct inference *inference, struct queue *queue)
 void inference_update(struct inference *inference)
 {
     struct census *census = &inference->census;
-    if (!inference->journal->changed && !inference->outdated)
+    if (!inference->records->changed && !inference->outdated)
         return;
     inference->outdated = false;
     if (inference->has_census)
         census_deinit(census);
     inference->has_census = true;
-    census_take(census, inference->journal);
+    census_take(census, inference->records);
     families_gather(census);
 
     for (const struct resident *resident = census->residents; resident; resident = resident->next)
         if (resident->home && !resident->home->resource->queue)
             open_queue(inference, resident->home->resource);
-    drop_absent(inference, inference->journal->glances);
-    traffic_measure(census, inference->journal);
+    drop_absent(inference, inference->records->glances);
+    traffic_measure(census, inference->records);
     for (struct queue *queue = inference->queues; queue; queue = queue->hh.next) {
         keep_books(inference, queue);
         add_to_totals(inference, queue);
@@ -157,7 +157,7 @@ bool inference_is_stalling(const struct inference *inference)
                              muster->silent_calls > (uint64_t)queue->books.takes ||
                              muster->resource->event >= EVENT_READ;
         if (may_have_work && muster->worker_count && !muster->idle_count && !muster->described &&
-            !queue->foreign && queue->moved != inference->journal->glances &&
+            !queue->foreign && queue->moved != inference->records->glances &&
             !queue_is_discredited(queue))
             return true;
     }

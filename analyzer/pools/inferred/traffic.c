@@ -1,17 +1,17 @@
 #include "pools/inferred/traffic.h"
 
 #include "pools/inferred/loop.h"
-#include "pools/recorded/workers.h"
+#include "threads/recorded_waits.h"
 
 #include <utlist.h>
 
 static struct queue *queue_of(const struct resident *resident, const struct tally *tally)
 {
-    const struct resource *resource = resident_resource(resident, tally);
+    const struct shared_object *resource = resident_resource(resident, tally);
     return resource ? resource->queue : NULL;
 }
 
-static bool is_doorbell(const struct census *census, const struct resource *resource,
+static bool is_doorbell(const struct census *census, const struct shared_object *resource,
                         object_tag tag)
 {
     const struct bell *bell = tag ? census_bell(census, tag) : NULL;
@@ -25,15 +25,15 @@ static bool is_doorbell(const struct census *census, const struct resource *reso
 /* Where one condvar serves for everything, a worker wakes all after each task too. */
 static bool announces_completion(const struct resident *resident, const struct tally *tally)
 {
-    const struct history *history = resident->history;
+    const struct thread_record *recorded = resident->recorded;
     return is_at_home(resident, tally) && tally->site.signalled & TAG_BROADCAST &&
-           history->task_began - tally->site.last <= NEXT_FEW;
+           recorded->task_began - tally->site.last <= NEXT_FEW;
 }
 
 static bool rings_doorbell(const struct census *census, const struct resident *resident,
                            const struct tally *tally)
 {
-    const struct resource *resource = resident_resource(resident, tally);
+    const struct shared_object *resource = resident_resource(resident, tally);
     if (tally->event != EVENT_LOCK)
         return tally->event == EVENT_POST;
     return !is_in_loop(resident, tally) && !announces_completion(resident, tally) &&
@@ -76,7 +76,7 @@ static void note_dismissal(const struct resident *resident, struct muster *muste
     uint64_t workers = muster->resource->takers->size;
     if (is_at_home(resident, submit) || submit != latest_visit(resident, muster->resource))
         return;
-    const struct tally *wait = history_wait(resident->history);
+    const struct tally *wait = thread_record_wait(resident->recorded);
     if (wait && wait->event == EVENT_JOIN && wait->site.last - submit->site.last <= 2 * workers)
         muster->dismissals += (int64_t)MIN(submit->site.count, workers);
     else if (submit->site.count <= workers)
@@ -107,10 +107,10 @@ static void count_submits(const struct census *census, const struct resident *re
 
     const struct slot *eldest = muster->resource->takers->eldest->slot;
     muster->fed_live |=
-        resident->history->tid != eldest->creator_tid || site->last > eldest->creator_seq;
+        resident->recorded->tid != eldest->creator_tid || site->last > eldest->creator_seq;
     muster->hushes |= site->signals + 1 < site->count;
     note_dismissal(resident, muster, tally);
-    muster->turned_away += !by_signals && tally == history_wait_lock(resident->history);
+    muster->turned_away += !by_signals && tally == thread_record_wait_lock(resident->recorded);
     if (site->signalled && is_at_home(resident, tally))
         queue->books.loose |= census_bell(census, site->signalled)->shared;
 }
@@ -120,7 +120,7 @@ static void count_quiet_submits(const struct resident *resident, struct queue *q
                                 struct tally *prelude)
 {
     const struct tally *next = prelude + 1;
-    if (next == resident->history->tallies + resident->history->tally_count ||
+    if (next == resident->recorded->tallies + resident->recorded->tally_count ||
         next->site.signalled != prelude->site.woke_later || next->site.signalled & TAG_BROADCAST ||
         !resident_part(resident, prelude)->probed || is_in_loop(resident, prelude))
         return;
@@ -134,7 +134,7 @@ static void count_quiet_submits(const struct resident *resident, struct queue *q
 static void raise_doubt(struct census *census, const struct resident *resident, struct queue *queue,
                         struct tally *tally)
 {
-    const struct resource *part = resident_part(resident, tally);
+    const struct shared_object *part = resident_part(resident, tally);
     const struct site *site = &tally->site;
     bool by_worker = is_at_home(resident, tally);
     bool guards_tasks =
@@ -148,16 +148,16 @@ static void raise_doubt(struct census *census, const struct resident *resident, 
 
     struct doubt *doubt = ARENA_NEW(&census->arena, struct doubt);
     /* Once a task, a worker's lock is bookkeeping; more often, it may be running tasks in turn. */
-    *doubt = (struct doubt){tally, resident->history,
+    *doubt = (struct doubt){tally, resident->recorded,
                             .presumed_harmless = by_worker && !site->waited &&
-                                                 site->count <= resident->history->takes};
+                                                 site->count <= resident->recorded->takes};
     LL_PREPEND(queue->muster.doubts, doubt);
     queue->muster.silent_calls += tally->may_feed ? site->count : 0;
 }
 
 static void measure_visits(struct census *census, const struct resident *resident)
 {
-    FOR_EACH_TALLY(tally, resident->history) {
+    FOR_EACH_TALLY(tally, resident->recorded) {
         struct queue *queue = queue_of(resident, tally);
         tally->feeds = tally->may_feed = 0;
         if (!queue || is_in_loop(resident, tally) || is_wait(tally->event))
@@ -174,9 +174,10 @@ static void measure_visits(struct census *census, const struct resident *residen
     }
 }
 
-static bool was_started_by_submit(const struct journal *journal, const struct history *worker)
+static bool was_started_by_submit(const struct record_cache *records,
+                                  const struct thread_record *worker)
 {
-    const struct history *creator = journal_find(journal, worker->slot->creator_tid);
+    const struct thread_record *creator = record_cache_find(records, worker->slot->creator_tid);
     uint64_t seq = worker->slot->creator_seq;
     for (size_t i = 0; creator && i < creator->tally_count; i++) {
         const struct tally *submit = &creator->tallies[i];
@@ -186,39 +187,39 @@ static bool was_started_by_submit(const struct journal *journal, const struct hi
     return false;
 }
 
-static void sum_up_worker(const struct journal *journal, const struct resident *resident)
+static void sum_up_worker(const struct record_cache *records, const struct resident *resident)
 {
-    struct history *history = resident->history;
+    struct thread_record *recorded = resident->recorded;
     struct queue *queue = resident->home->resource->queue;
     uint32_t submits = 0;
-    bool holds = !history->idle;
-    FOR_EACH_TALLY(tally, history) {
-        bool is_current = tally->site.last > history->task_began && history->alive;
+    bool holds = !recorded->idle;
+    FOR_EACH_TALLY(tally, recorded) {
+        bool is_current = tally->site.last > recorded->task_began && recorded->alive;
         queue->muster.expects |= is_current && (tally_feeds(tally) || tally->may_feed);
         if (tally->feeds != queue->id)
             continue;
         submits += tally->site.count;
-        holds &= tally->site.last < history->task_began;
+        holds &= tally->site.last < recorded->task_began;
         /* It is turned away again and again, and so does the work itself. */
-        history->rounds += tally->new_calls && tally->site.count > tally->new_calls;
+        recorded->rounds += tally->new_calls && tally->site.count > tally->new_calls;
     }
-    queue->muster.traffic.spawns += resident->is_new && was_started_by_submit(journal, history);
-    queue->muster.returns += history->takes ? history->takes - 1 : 0;
-    queue->muster.keeps |= history->takes != submits + holds;
-    if (history->alive)
-        queue->muster.progress += history_progress(history);
+    queue->muster.traffic.spawns += resident->is_new && was_started_by_submit(records, recorded);
+    queue->muster.returns += recorded->takes ? recorded->takes - 1 : 0;
+    queue->muster.keeps |= recorded->takes != submits + holds;
+    if (recorded->alive)
+        queue->muster.progress += thread_record_progress(recorded);
 }
 
-void traffic_measure(struct census *census, const struct journal *journal)
+void traffic_measure(struct census *census, const struct record_cache *records)
 {
     struct resident *resident;
     LL_FOREACH(census->residents, resident) {
-        resident->history->task_began = 0;
+        resident->recorded->task_began = 0;
         if (resident->home)
-            measure_worker(census, journal, resident);
+            measure_worker(census, records, resident);
         else
-            resident->history->home = 0;
-        FOR_EACH_TALLY(tally, resident->history)
+            resident->recorded->home = 0;
+        FOR_EACH_TALLY(tally, resident->recorded)
             if (queue_of(resident, tally) && rings_doorbell(census, resident, tally))
                 note_submit_site(&queue_of(resident, tally)->muster, tally);
     }
@@ -226,5 +227,5 @@ void traffic_measure(struct census *census, const struct journal *journal)
         measure_visits(census, resident);
     LL_FOREACH(census->residents, resident)
         if (resident->home)
-            sum_up_worker(journal, resident);
+            sum_up_worker(records, resident);
 }

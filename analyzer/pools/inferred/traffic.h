@@ -4,4 +4,4 @@
 #include "pools/inferred/queue.h"
 
 /* Fills in the muster of each resource's queue, and marks the tallies and histories. */
-void traffic_measure(struct census *census, const struct journal *journal);
+void traffic_measure(struct census *census, const struct record_cache *records);

@@ -1,7 +1,7 @@
 #include "pools/libuv/pipes.h"
 
 #include "base/hash.h"
-#include "pools/native/syscalls.h"
+#include "threads/syscalls.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -34,36 +34,36 @@ static bool has_end(struct end *ends, uint64_t key)
     return end;
 }
 
-static void add_end(struct scene *scene, struct end **ends, uint64_t key)
+static void add_end(struct look_context *look, struct end **ends, uint64_t key)
 {
     if (has_end(*ends, key))
         return;
-    struct end *end = ARENA_NEW(&scene->snapshot->arena, struct end);
+    struct end *end = ARENA_NEW(&look->snapshot->arena, struct end);
     end->key = key;
     HASH_ADD(hh, *ends, key, sizeof key, end);
 }
 
-static bool describe_pipe(struct scene *scene, int fd, struct descriptor *pipe)
+static bool describe_pipe(struct look_context *look, int fd, struct descriptor *pipe)
 {
-    return target_describe_fd(scene->target, fd, pipe) && pipe->kind == DESCRIPTOR_PIPE;
+    return target_describe_fd(look->target, fd, pipe) && pipe->kind == DESCRIPTOR_PIPE;
 }
 
-static void add_request(struct scene *scene, struct end **ends, const struct uv_request *request,
-                        bool workers_use_pipes)
+static void add_request(struct look_context *look, struct end **ends,
+                        const struct uv_request *request, bool workers_use_pipes)
 {
     char path[PATH_MAX];
     struct descriptor pipe;
     if (request->kind == UV_REQUEST_OPEN &&
-        target_read_text(scene->target, request->path, path, sizeof path)) {
+        target_read_text(look->target, request->path, path, sizeof path)) {
         if ((request->open_flags & O_ACCMODE) != O_WRONLY)
-            add_end(scene, ends, key_of_path(path, READER));
+            add_end(look, ends, key_of_path(path, READER));
         if ((request->open_flags & O_ACCMODE) != O_RDONLY)
-            add_end(scene, ends, key_of_path(path, WRITER));
+            add_end(look, ends, key_of_path(path, WRITER));
     }
     bool writes = request->kind == UV_REQUEST_WRITE;
     if (workers_use_pipes && (writes || request->kind == UV_REQUEST_READ) &&
-        describe_pipe(scene, request->fd, &pipe))
-        add_end(scene, ends, key_of_inode(pipe.inode, writes ? WRITER : READER));
+        describe_pipe(look, request->fd, &pipe))
+        add_end(look, ends, key_of_inode(pipe.inode, writes ? WRITER : READER));
 }
 
 static bool moves_data(const struct thread *worker)
@@ -72,23 +72,23 @@ static bool moves_data(const struct thread *worker)
 }
 
 /* That the path is a FIFO is not checked: asking a hung file system would hang the asker. */
-static bool is_waiting_for(struct scene *scene, struct end *ends, const struct thread *worker)
+static bool is_waiting_for(struct look_context *look, struct end *ends, const struct thread *worker)
 {
     char path[PATH_MAX];
     uint64_t opening = syscall_path(worker);
-    if (opening && target_read_text(scene->target, opening, path, sizeof path)) {
+    if (opening && target_read_text(look->target, opening, path, sizeof path)) {
         uint64_t flags = worker->kernel.arguments[worker->kernel.syscall == SYS_openat ? 2 : 1];
         return (flags & O_ACCMODE) != O_RDWR &&
                has_end(ends, key_of_path(path, (flags & O_ACCMODE) == O_RDONLY ? WRITER : READER));
     }
     struct descriptor pipe;
     enum side other = worker->wait.kind == WAIT_READ ? WRITER : READER;
-    return moves_data(worker) && describe_pipe(scene, worker->wait.fd, &pipe) &&
+    return moves_data(worker) && describe_pipe(look, worker->wait.fd, &pipe) &&
            (has_end(ends, key_of_inode(pipe.inode, other)) ||
             has_end(ends, key_of_path(pipe.label, other)));
 }
 
-void uv_match_pipe_ends(struct scene *scene, struct pool *pool, const struct uv_queue *queue)
+void uv_match_pipe_ends(struct look_context *look, struct pool *pool, const struct uv_queue *queue)
 {
     bool workers_use_pipes = false;
     struct thread *worker;
@@ -98,11 +98,11 @@ void uv_match_pipe_ends(struct scene *scene, struct pool *pool, const struct uv_
     struct end *ends = NULL;
     const struct uv_request *request;
     LL_FOREACH(queue->requests, request)
-        add_request(scene, &ends, request, workers_use_pipes);
+        add_request(look, &ends, request, workers_use_pipes);
     DL_FOREACH(pool->workers, worker) {
-        if (!is_waiting_for(scene, ends, worker))
+        if (!is_waiting_for(look, ends, worker))
             continue;
-        worker->wait.need = need_pool(scene->snapshot, pool,
+        worker->wait.need = need_pool(look->snapshot, pool,
                                       "a queued request is the other end of each worker's pipe");
         worker->wait.advice = "open the pipe with O_NONBLOCK and use it as a stream (net.Socket)";
     }

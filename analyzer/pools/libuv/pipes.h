@@ -5,4 +5,4 @@
 #include "pools/source.h"
 
 /* Gives each such worker of `pool` its need. */
-void uv_match_pipe_ends(struct scene *scene, struct pool *pool, const struct uv_queue *queue);
+void uv_match_pipe_ends(struct look_context *look, struct pool *pool, const struct uv_queue *queue);

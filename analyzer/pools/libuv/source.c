@@ -2,8 +2,8 @@
 #include "base/hash.h"
 #include "base/macros.h"
 #include "pools/libuv/pipes.h"
-#include "pools/memos.h"
 #include "pools/sources.h"
+#include "threads/memos.h"
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
@@ -54,15 +54,15 @@ static const struct mapping *find_node(struct target *target)
     return code_size >= BIG_PROGRAM_BYTES ? program : NULL;
 }
 
-static void *libuv_open(struct scene *scene)
+static void *libuv_open(struct look_context *look)
 {
-    const struct mapping *node = find_node(scene->target);
-    const struct mapping *shared = target_find_mapping(scene->target, "libuv.so*");
+    const struct mapping *node = find_node(look->target);
+    const struct mapping *shared = target_find_mapping(look->target, "libuv.so*");
     const struct mapping *module = shared ? shared : node;
     uint64_t queue_work =
-        shared || !node ? 0 : stacks_find_symbol(scene->stacks, node, "uv_queue_work", NULL);
+        shared || !node ? 0 : stacks_find_symbol(look->stacks, node, "uv_queue_work", NULL);
     struct uv_image image;
-    if ((!shared && !queue_work) || !uv_image_read(scene->target, module->start, &image))
+    if ((!shared && !queue_work) || !uv_image_read(look->target, module->start, &image))
         return NULL;
     struct libuv *libuv = xcalloc(1, sizeof *libuv);
     libuv->module = *module;
@@ -91,26 +91,26 @@ static const struct frame *find_loop(const struct libuv *libuv, const struct sta
 }
 
 /* Unwinds without naming the thread's stack in the snapshot, which would be another source's. */
-static void identify(struct libuv *libuv, struct scene *scene, struct uv_thread *member)
+static void identify(struct libuv *libuv, struct look_context *look, struct uv_thread *member)
 {
     const struct thread *thread = member->memo.thread;
-    if (thread->tid == scene->snapshot->pid || thread->managed || thread->pool) {
+    if (thread->tid == look->snapshot->pid || thread->managed || thread->pool) {
         member->membership = OUTSIDER;
-    } else if (thread->wait.kind != WAIT_NONE && (scene->asked || member->memo.unchanged)) {
-        const struct stack *stack = stacks_of_thread(scene->stacks, thread);
+    } else if (thread->wait.kind != WAIT_NONE && (look->thorough || member->memo.unchanged)) {
+        const struct stack *stack = stacks_of_thread(look->stacks, thread);
         if (stack)
             member->membership = find_loop(libuv, stack) ? WORKER : OUTSIDER;
     }
 }
 
-static bool is_idle(struct libuv *libuv, struct scene *scene, struct thread *worker)
+static bool is_idle(struct libuv *libuv, struct look_context *look, struct thread *worker)
 {
     uint64_t futex = worker->wait.object;
     if (!futex || futex < libuv->image.statics.start || futex >= libuv->image.statics.end)
         return false;
     if (futex + CONDVAR_SIZE - libuv->idle_futex < 2 * (uint64_t)CONDVAR_SIZE)
         return true;
-    const struct stack *stack = scene_stack(scene, worker);
+    const struct stack *stack = look_stack(look, worker);
     const struct frame *loop = find_loop(libuv, stack);
     if (!loop)
         return true;
@@ -120,11 +120,12 @@ static bool is_idle(struct libuv *libuv, struct scene *scene, struct thread *wor
     return libuv->idle_futex == futex;
 }
 
-static enum activity activity_of(struct libuv *libuv, struct scene *scene, struct thread *worker)
+static enum activity activity_of(struct libuv *libuv, struct look_context *look,
+                                 struct thread *worker)
 {
     if (worker->wait.kind == WAIT_NONE)
         return ACTIVITY_RUNNING;
-    return is_idle(libuv, scene, worker) ? ACTIVITY_IDLE : ACTIVITY_BLOCKED;
+    return is_idle(libuv, look, worker) ? ACTIVITY_IDLE : ACTIVITY_BLOCKED;
 }
 
 /* The workers, with what each is doing. */
@@ -147,21 +148,21 @@ static bool may_be_worker(const struct libuv *libuv, size_t index)
             libuv->threads[before].membership == WORKER);
 }
 
-static struct crew muster(struct libuv *libuv, struct scene *scene)
+static struct crew muster(struct libuv *libuv, struct look_context *look)
 {
     struct crew crew = {
-        .workers = ARENA_ARRAY(&scene->snapshot->arena, struct thread *, libuv->memos.count)};
+        .workers = ARENA_ARRAY(&look->snapshot->arena, struct thread *, libuv->memos.count)};
     FOR_EACH(member, libuv->threads, libuv->memos.count) {
         struct thread *thread = member->memo.thread;
         if (member->membership == UNKNOWN)
-            identify(libuv, scene, member);
+            identify(libuv, look, member);
         if (member->membership != WORKER || thread->pool)
             continue;
-        thread->activity = activity_of(libuv, scene, thread);
+        thread->activity = activity_of(libuv, look, thread);
         crew.blocked += thread->activity == ACTIVITY_BLOCKED;
         crew.workers[crew.count++] = thread;
     }
-    if (!target_read(scene->target, libuv->size_address, &crew.size, sizeof crew.size))
+    if (!target_read(look->target, libuv->size_address, &crew.size, sizeof crew.size))
         crew.size = 0;
     for (size_t i = 0; i < libuv->memos.count && (!crew.size || crew.count < crew.size); i++)
         if (may_be_worker(libuv, i))
@@ -170,9 +171,9 @@ static struct crew muster(struct libuv *libuv, struct scene *scene)
     return crew;
 }
 
-static struct pool *add_pool(struct scene *scene, const char *name, int size)
+static struct pool *add_pool(struct look_context *look, const char *name, int size)
 {
-    struct pool *pool = snapshot_add_pool(scene->snapshot, hash_text(HASH_SEED, name), name);
+    struct pool *pool = snapshot_add_pool(look->snapshot, hash_text(HASH_SEED, name), name);
     pool->library = "libuv";
     pool->stopgap = "raise UV_THREADPOOL_SIZE";
     pool->max_workers = size;
@@ -186,25 +187,25 @@ static void add_worker(struct pool *pool, struct thread *worker)
     pool->progress += worker->kernel.wakeups;
 }
 
-static bool is_looking_up(struct scene *scene, struct thread *worker)
+static bool is_looking_up(struct look_context *look, struct thread *worker)
 {
     const struct stack *stack =
-        worker->activity == ACTIVITY_BLOCKED ? scene_stack(scene, worker) : NULL;
+        worker->activity == ACTIVITY_BLOCKED ? look_stack(look, worker) : NULL;
     return stack_find(stack, "getaddrinfo") || stack_find(stack, "getnameinfo");
 }
 
 /* Name look-ups get half of the workers, and starve each other while the rest stand idle. */
-static void add_lookup_pool(struct scene *scene, struct crew crew, int64_t queued)
+static void add_lookup_pool(struct look_context *look, struct crew crew, int64_t queued)
 {
     int cap = (crew.size + 1) / 2, busy = 0;
     FOR_EACH(worker, crew.workers, crew.count)
-        busy += is_looking_up(scene, *worker);
+        busy += is_looking_up(look, *worker);
     if (busy < cap)
         return;
-    struct pool *pool = add_pool(scene, "libuv name look-ups", cap);
+    struct pool *pool = add_pool(look, "libuv name look-ups", cap);
     pool->queued = queued;
     FOR_EACH(worker, crew.workers, crew.count) {
-        if (!is_looking_up(scene, *worker))
+        if (!is_looking_up(look, *worker))
             continue;
         add_worker(pool, *worker);
         (*worker)->wait.advice = "use dns.resolve(), which needs no worker, or cache the answers";
@@ -212,10 +213,10 @@ static void add_lookup_pool(struct scene *scene, struct crew crew, int64_t queue
 }
 
 /* The record knows more about a C program's own callbacks: who submitted what before it waited. */
-static bool is_better_left_to_record(const struct libuv *libuv, struct scene *scene,
+static bool is_better_left_to_record(const struct libuv *libuv, struct look_context *look,
                                      struct crew crew)
 {
-    if (libuv->is_node || !target_find_mapping(scene->target, "libpoolwatch.so*"))
+    if (libuv->is_node || !target_find_mapping(look->target, "libpoolwatch.so*"))
         return false;
     FOR_EACH(worker, crew.workers, crew.count)
         if ((*worker)->activity == ACTIVITY_BLOCKED && (*worker)->wait.object)
@@ -223,20 +224,21 @@ static bool is_better_left_to_record(const struct libuv *libuv, struct scene *sc
     return crew.blocked < (crew.size + 1) / 2;
 }
 
-static void add_pools(struct libuv *libuv, struct scene *scene, struct crew crew, bool stands_still)
+static void add_pools(struct libuv *libuv, struct look_context *look, struct crew crew,
+                      bool stands_still)
 {
     struct uv_queue queue = {.count = libuv->front ? QUEUE_UNKNOWN : 0};
-    if (scene->asked || (stands_still && crew.blocked >= (crew.size + 1) / 2))
-        queue = uv_queue_read(scene->target, &scene->snapshot->arena, &libuv->image, &libuv->lists,
+    if (look->thorough || (stands_still && crew.blocked >= (crew.size + 1) / 2))
+        queue = uv_queue_read(look->target, &look->snapshot->arena, &libuv->image, &libuv->lists,
                               REQUESTS_LIMIT);
     int64_t elsewhere = 0;
-    size_t pools = scene->snapshot->pool_count;
+    size_t pools = look->snapshot->pool_count;
     if (queue.lookups && crew.blocked < crew.size)
-        add_lookup_pool(scene, crew, queue.lookups);
-    if (scene->snapshot->pool_count > pools)
+        add_lookup_pool(look, crew, queue.lookups);
+    if (look->snapshot->pool_count > pools)
         elsewhere = queue.lookups;
 
-    struct pool *pool = add_pool(scene, "libuv", crew.size);
+    struct pool *pool = add_pool(look, "libuv", crew.size);
     pool->queued = queue.count - elsewhere;
     FOR_EACH(worker, crew.workers, crew.count)
         if (!(*worker)->pool)
@@ -248,7 +250,7 @@ static void add_pools(struct libuv *libuv, struct scene *scene, struct crew crew
         worker->wait.advice =
             "keep calls that can wait for long off this pool, or let fewer of them "
             "run at once than it has workers";
-    uv_match_pipe_ends(scene, pool, &queue);
+    uv_match_pipe_ends(look, pool, &queue);
 }
 
 static bool has_young_threads(const struct libuv *libuv)
@@ -259,39 +261,39 @@ static bool has_young_threads(const struct libuv *libuv)
     return false;
 }
 
-static void read_pool(struct libuv *libuv, struct scene *scene)
+static void read_pool(struct libuv *libuv, struct look_context *look)
 {
     enum { GLANCE_REQUESTS = 1 };
-    memos_update(&libuv->memos, scene->snapshot);
+    memos_update(&libuv->memos, look->snapshot);
     libuv->threads = libuv->memos.entries;
     if (has_young_threads(libuv))
-        uv_lists_find(scene->target, &libuv->image, &libuv->lists);
+        uv_lists_find(look->target, &libuv->image, &libuv->lists);
 
-    uint64_t front = uv_queue_read(scene->target, &scene->snapshot->arena, &libuv->image,
+    uint64_t front = uv_queue_read(look->target, &look->snapshot->arena, &libuv->image,
                                    &libuv->lists, GLANCE_REQUESTS)
                          .front;
     bool stands_still = front && front == libuv->front;
     libuv->front = front;
-    if (!libuv->searched && !stands_still && !scene->asked)
+    if (!libuv->searched && !stands_still && !look->thorough)
         return;
     if (!libuv->searched)
         libuv->size_address =
-            stacks_find_symbol(scene->stacks, &libuv->module, "nthreads", "threadpool.c");
+            stacks_find_symbol(look->stacks, &libuv->module, "nthreads", "threadpool.c");
     libuv->searched = true;
 
-    struct crew crew = muster(libuv, scene);
-    if (crew.count && !is_better_left_to_record(libuv, scene, crew))
-        add_pools(libuv, scene, crew, stands_still);
+    struct crew crew = muster(libuv, look);
+    if (crew.count && !is_better_left_to_record(libuv, look, crew))
+        add_pools(libuv, look, crew, stands_still);
     FOR_EACH(worker, crew.workers, crew.count)
         if (!(*worker)->pool)
             (*worker)->activity = ACTIVITY_RUNNING;
 }
 
-static void libuv_look(void *state, struct scene *scene)
+static void libuv_look(void *state, struct look_context *look)
 {
     struct libuv *libuv = state;
-    read_pool(libuv, scene);
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
+    read_pool(libuv, look);
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count)
         thread->managed |= libuv->is_node;
 }
 

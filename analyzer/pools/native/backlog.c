@@ -1,7 +1,7 @@
 #include "pools/native/backlog.h"
 
 #include "base/macros.h"
-#include "pools/native/memory.h"
+#include "threads/memory.h"
 
 /* Words to follow in a task, in its closure, and in a promise or smart pointer. They are few,
  * because beyond an object's end lies whatever was there before. */
@@ -40,11 +40,12 @@ static void gather(struct target *target, struct references *references, uint64_
     }
 }
 
-static const struct references *find_references(const struct backlog *backlog, struct scene *scene)
+static const struct references *find_references(const struct backlog *backlog,
+                                                struct look_context *look)
 {
-    struct references *references = ARENA_NEW(&scene->snapshot->arena, struct references);
+    struct references *references = ARENA_NEW(&look->snapshot->arena, struct references);
     FOR_EACH(payload, backlog->payloads, backlog->payload_count)
-        gather(scene->target, references, *payload, 0);
+        gather(look->target, references, *payload, 0);
     return references;
 }
 
@@ -52,17 +53,17 @@ static const struct references *find_references(const struct backlog *backlog, s
  * may be a gate that the queued tasks will wait at in their turn. A poller is
  * taken to watch whichever of its variables a task refers to. */
 static bool refer_to_wait(const struct references *references, struct roster *roster,
-                          struct scene *scene, struct thread *waiter)
+                          struct look_context *look, struct thread *waiter)
 {
     enum { OBJECT_SIZE = 96 }; /* a mutex and a condition variable */
-    scene_stack(scene, waiter);
+    look_stack(look, waiter);
     enum wait_kind kind = waiter->wait.kind;
     uint64_t object = waiter->wait.object, sp = waiter->kernel.sp;
     bool polls = kind == WAIT_SLEEP && waiter->wait.repeats;
     if ((!object && !polls) || !sp || kind == WAIT_LOCK || kind == WAIT_JOIN)
         return false;
     uint64_t size =
-        memory_stack_end(scene->target, sp, roster_member(roster, waiter)->birth.self) - sp;
+        memory_stack_end(look->target, sp, roster_member(roster, waiter)->birth.self) - sp;
     bool own = kind == WAIT_RESULT || object - sp < size;
     FOR_EACH(reference, references->items, references->count)
         if (polls ? reference->to - sp < size
@@ -71,16 +72,16 @@ static bool refer_to_wait(const struct references *references, struct roster *ro
     return false;
 }
 
-static bool has_settled(const struct scene *scene, const struct thread *thread)
+static bool has_settled(const struct look_context *look, const struct thread *thread)
 {
-    return scene->asked || thread->wait.repeats || thread->still_ms >= scene->stall_ms / 4;
+    return look->thorough || thread->wait.repeats || thread->still_ms >= look->stall_ms / 4;
 }
 
-bool backlog_releases(const struct backlog *backlog, struct roster *roster, struct scene *scene,
-                      struct thread *thread)
+bool backlog_releases(const struct backlog *backlog, struct roster *roster,
+                      struct look_context *look, struct thread *thread)
 {
-    return backlog->payload_count && thread->wait.object && has_settled(scene, thread) &&
-           refer_to_wait(find_references(backlog, scene), roster, scene, thread);
+    return backlog->payload_count && thread->wait.object && has_settled(look, thread) &&
+           refer_to_wait(find_references(backlog, look), roster, look, thread);
 }
 
 static bool waits_alone(const struct snapshot *snapshot, const struct thread *waiter)
@@ -94,26 +95,26 @@ static bool waits_alone(const struct snapshot *snapshot, const struct thread *wa
 }
 
 /* Other threads are the pool's victims, or its partners in a cycle. */
-static bool may_await(struct scene *scene, const struct pool *pool, struct thread *thread)
+static bool may_await(struct look_context *look, const struct pool *pool, struct thread *thread)
 {
-    return thread->pool == pool || (scene->asked && !thread->managed && thread->wait.object &&
-                                    scene_stack(scene, thread) && thread->wait.kind == WAIT_RESULT);
+    return thread->pool == pool || (look->thorough && !thread->managed && thread->wait.object &&
+                                    look_stack(look, thread) && thread->wait.kind == WAIT_RESULT);
 }
 
-static void add_needs(const struct backlog *backlog, struct roster *roster, struct scene *scene,
-                      struct pool *pool)
+static void add_needs(const struct backlog *backlog, struct roster *roster,
+                      struct look_context *look, struct pool *pool)
 {
     enum { MAX_WAITERS = 4 * SAMPLED_TASKS };
-    struct snapshot *snapshot = scene->snapshot;
+    struct snapshot *snapshot = look->snapshot;
     for (const struct thread *worker = pool->workers; worker; worker = worker->next)
-        if (!has_settled(scene, worker))
+        if (!has_settled(look, worker))
             return;
-    const struct references *references = find_references(backlog, scene);
+    const struct references *references = find_references(backlog, look);
     int workers = 0, others = 0;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
         int *tried = thread->pool == pool ? &workers : &others;
-        if (!thread->wait.need && may_await(scene, pool, thread) && ++*tried <= MAX_WAITERS &&
-            refer_to_wait(references, roster, scene, thread) && waits_alone(snapshot, thread))
+        if (!thread->wait.need && may_await(look, pool, thread) && ++*tried <= MAX_WAITERS &&
+            refer_to_wait(references, roster, look, thread) && waits_alone(snapshot, thread))
             thread->wait.need =
                 need_pool(snapshot, pool, "a queued task refers to what the worker waits for");
     }
@@ -136,16 +137,16 @@ static uint64_t count_takes(const struct backlog *backlog, struct roster *roster
     return ledger->takes;
 }
 
-void backlog_apply(const struct backlog *backlog, struct roster *roster, struct scene *scene,
+void backlog_apply(const struct backlog *backlog, struct roster *roster, struct look_context *look,
                    struct pool *pool)
 {
     pool->queued = backlog->count;
     pool->progress += count_takes(backlog, roster, pool);
     if (!backlog->count || !pool_is_all_blocked(pool))
         return;
-    add_needs(backlog, roster, scene, pool);
+    add_needs(backlog, roster, look, pool);
     for (struct thread *worker = pool->workers; worker; worker = worker->next)
         worker->wait.may_pace = worker->wait.kind == WAIT_SLEEP &&
-                                worker->still_ms < scene->stall_ms &&
+                                worker->still_ms < look->stall_ms &&
                                 motion_may_be_pacing(&roster_member(roster, worker)->motion);
 }

@@ -18,9 +18,9 @@ void backlog_sample(struct backlog *backlog, uint64_t payload);
 
 /* Gives a pool that has all its workers its `queued` and `progress`, and gives a need to each
  * thread whose wait a queued task holds the means to end. */
-void backlog_apply(const struct backlog *backlog, struct roster *roster, struct scene *scene,
+void backlog_apply(const struct backlog *backlog, struct roster *roster, struct look_context *look,
                    struct pool *pool);
 
 /* Whether a queued task holds the means to end this thread's wait. */
-bool backlog_releases(const struct backlog *backlog, struct roster *roster, struct scene *scene,
-                      struct thread *thread);
+bool backlog_releases(const struct backlog *backlog, struct roster *roster,
+                      struct look_context *look, struct thread *thread);

@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/macros.h"
-#include "pools/native/memory.h"
-#include "pools/native/syscalls.h"
+#include "threads/memory.h"
+#include "threads/syscalls.h"
 
 /* Below 4 GiB lie too many plain numbers, such as the nanoseconds of a deadline. */
 static bool points_to_data(struct target *target, uint64_t word)
@@ -94,7 +94,7 @@ static bool has_moved(struct motion *motion, struct target *target, const struct
            (thread->wait.kind == WAIT_SLEEP && sleeps_in_new_task(motion, target, thread, self));
 }
 
-void motion_observe(struct motion *motion, struct scene *scene, struct thread *thread,
+void motion_observe(struct motion *motion, struct look_context *look, struct thread *thread,
                     uint64_t self)
 {
     int64_t now_ms = monotonic_ms();
@@ -103,7 +103,7 @@ void motion_observe(struct motion *motion, struct scene *scene, struct thread *t
         begin_timed_waits(motion, thread, now_ms);
     motion->recent <<= 1;
     if (!motion->seen || thread->kernel.wakeups != motion->wakeups) {
-        if (has_moved(motion, scene->target, thread, self, now_ms)) {
+        if (has_moved(motion, look->target, thread, self, now_ms)) {
             motion->moves++;
             motion->recent |= 1;
             begin_timed_waits(motion, thread, now_ms);

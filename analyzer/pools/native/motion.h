@@ -23,7 +23,7 @@ struct motion {
 };
 
 /* Takes in this look, and gives a poller `wait.repeats`. `self` is the thread's pthread_t, or 0. */
-void motion_observe(struct motion *motion, struct scene *scene, struct thread *thread,
+void motion_observe(struct motion *motion, struct look_context *look, struct thread *thread,
                     uint64_t self);
 
 /* From outside, a loop of nothing but sleeps may as well be a long task that paces itself. */

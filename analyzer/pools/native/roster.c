@@ -7,10 +7,10 @@
 #include <libiberty/libiberty.h>
 #include <unistd.h>
 
-struct roster *roster_open(struct scene *scene)
+struct roster *roster_open(struct look_context *look)
 {
     struct roster *roster = xcalloc(1, sizeof *roster);
-    roster->has_layout = pthreads_find_layout(scene, &roster->layout);
+    roster->has_layout = pthreads_find_layout(look, &roster->layout);
     return roster;
 }
 
@@ -63,13 +63,13 @@ static bool note_birth(void *context, pid_t inner_tid, const struct pthread_birt
 }
 
 /* It is awake, or went on to another wait before its stack could be read. */
-static bool has_slipped_away(const struct roster *roster, struct scene *scene,
+static bool has_slipped_away(const struct roster *roster, struct look_context *look,
                              struct thread *thread)
 {
     if (thread->pool || thread->managed || thread->hook_frame)
         return false;
     if (thread->kernel.state != RUN_RUNNING)
-        return scene->asked && thread->kernel.pc && !scene_stack(scene, thread);
+        return look->thorough && thread->kernel.pc && !look_stack(look, thread);
     const struct motion *motion = &find(roster, thread->inner_tid)->motion;
     return thread->wait.kind == WAIT_NONE &&
            (roster->look == 1 || motion->timed || motion->rewaits);
@@ -85,34 +85,34 @@ static bool has_computed(const struct kernel_state *before, const struct kernel_
 /* Of many pollers, one or another is awake at any moment, and on a busy machine it may stand in
  * line for a CPU most of the time. This waits for each until it has had time to go back to sleep.
  */
-static void catch_pollers(const struct roster *roster, struct scene *scene)
+static void catch_pollers(const struct roster *roster, struct look_context *look)
 {
     enum { PAUSE_US = 300, ROUTINE_MS = 2, ASKED_MS = 200 };
-    struct snapshot *snapshot = scene->snapshot;
+    struct snapshot *snapshot = look->snapshot;
     struct chase {
         struct thread *thread;
         struct kernel_state before;
     } *chases = ARENA_ARRAY(&snapshot->arena, struct chase, snapshot->thread_count);
     size_t count = 0;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
-        if (has_slipped_away(roster, scene, thread))
+        if (has_slipped_away(roster, look, thread))
             chases[count++] = (struct chase){thread, thread->kernel};
 
-    int64_t deadline = monotonic_ms() + (scene->asked ? ASKED_MS : ROUTINE_MS);
+    int64_t deadline = monotonic_ms() + (look->thorough ? ASKED_MS : ROUTINE_MS);
     while (count && monotonic_ms() < deadline) {
         usleep(PAUSE_US);
         for (size_t i = count; i--;) {
             struct thread *thread = chases[i].thread;
-            bool alive = target_inspect_thread(scene->target, NULL, thread);
-            native_classify_wait(scene, thread);
-            if (!alive || !has_slipped_away(roster, scene, thread) ||
+            bool alive = target_inspect_thread(look->target, NULL, thread);
+            native_classify_wait(look, thread);
+            if (!alive || !has_slipped_away(roster, look, thread) ||
                 has_computed(&chases[i].before, &thread->kernel))
                 chases[i] = chases[--count];
         }
     }
 }
 
-void roster_call(struct roster *roster, struct scene *scene)
+void roster_call(struct roster *roster, struct look_context *look)
 {
     /* A walk can lose its way when a thread ends under it, and some threads are not glibc's. */
     enum { RETRY_LOOKS = 8 };
@@ -120,7 +120,7 @@ void roster_call(struct roster *roster, struct scene *scene)
     struct census census = {.roster = roster};
     bool newcomers = false;
     roster->look++;
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
         struct member *member = find(roster, thread->inner_tid);
         if (!member) {
             member = xcalloc(1, sizeof *member);
@@ -132,11 +132,11 @@ void roster_call(struct roster *roster, struct scene *scene)
         census.missing += !member->birth.self;
     }
     forget_absent(roster);
-    if (target_is_live(scene->target))
-        catch_pollers(roster, scene);
+    if (target_is_live(look->target))
+        catch_pollers(roster, look);
     if (roster->has_layout && census.missing && (newcomers || roster->look % RETRY_LOOKS == 0))
-        pthreads_walk(scene, &roster->layout, note_birth, &census);
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count)
+        pthreads_walk(look, &roster->layout, note_birth, &census);
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count)
         if (thread->routine) {
             struct pthread_birth *birth = &find(roster, thread->inner_tid)->birth;
             *birth = (struct pthread_birth){birth->self, thread->routine, thread->argument};
@@ -158,7 +158,7 @@ static bool is_due(const struct roster *roster, const struct member *member,
            roster->look % LOOKS_BETWEEN_SEARCHES == 0;
 }
 
-uint64_t roster_tie(struct roster *roster, struct scene *scene, const struct thread *thread,
+uint64_t roster_tie(struct roster *roster, struct look_context *look, const struct thread *thread,
                     uint64_t (*recognise)(struct target *, const struct member *, uint64_t root))
 {
     struct member *member = roster_member(roster, thread);
@@ -167,17 +167,17 @@ uint64_t roster_tie(struct roster *roster, struct scene *scene, const struct thr
     member->searches++;
     member->searched_at = thread->kernel.wakeups;
     uint64_t roots[MAX_ROOTS];
-    size_t count = pthreads_roots(scene->target, &roster->layout, &member->birth, roots);
+    size_t count = pthreads_roots(look->target, &roster->layout, &member->birth, roots);
     for (size_t i = 0; i < count && !member->tie; i++)
-        member->tie = recognise(scene->target, member, roots[i]);
+        member->tie = recognise(look->target, member, roots[i]);
     return member->tie;
 }
 
-void roster_add_busy(struct roster *roster, struct scene *scene, struct pool *pool,
+void roster_add_busy(struct roster *roster, struct look_context *look, struct pool *pool,
                      struct thread *thread)
 {
     struct member *member = roster_member(roster, thread);
-    motion_observe(&member->motion, scene, thread, member->birth.self);
+    motion_observe(&member->motion, look, thread, member->birth.self);
     bool running = thread->wait.kind == WAIT_NONE || motion_is_steady(&member->motion);
     pool_add_worker(pool, thread, running ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED);
     pool->progress += member->motion.moves;
@@ -196,11 +196,12 @@ struct ledger *roster_ledger(struct roster *roster, uint64_t id)
     return ledger;
 }
 
-void roster_check_layout(const struct roster *roster, struct scene *scene, const char *library)
+void roster_check_layout(const struct roster *roster, struct look_context *look,
+                         const char *library)
 {
-    if (!roster->has_layout && scene->snapshot->thread_count > 1)
-        snapshot_add_caveat(scene->snapshot,
-                            arena_printf(&scene->snapshot->arena,
+    if (!roster->has_layout && look->snapshot->thread_count > 1)
+        snapshot_add_caveat(look->snapshot,
+                            arena_printf(&look->snapshot->arena,
                                          "the queues of %s cannot be read: that takes glibc 2.34 "
                                          "or later",
                                          library),

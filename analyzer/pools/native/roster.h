@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pools/native/motion.h"
-#include "pools/native/pthreads.h"
+#include "threads/pthreads.h"
 
 #include <uthash.h>
 
@@ -42,24 +42,25 @@ struct roster {
 };
 
 /* A roster to close with roster_close(). */
-struct roster *roster_open(struct scene *scene);
+struct roster *roster_open(struct look_context *look);
 void roster_close(void *roster);
 
 /* Begins a look: admits new threads and forgets those that have ended. */
-void roster_call(struct roster *roster, struct scene *scene);
+void roster_call(struct roster *roster, struct look_context *look);
 struct member *roster_member(const struct roster *roster, const struct thread *thread);
 
 /* Sets `tie` to the first non-zero answer of `recognise` for a pointer that the thread keeps. A
  * thread with none is asked again after it has run. */
-uint64_t roster_tie(struct roster *roster, struct scene *scene, const struct thread *thread,
+uint64_t roster_tie(struct roster *roster, struct look_context *look, const struct thread *thread,
                     uint64_t (*recognise)(struct target *, const struct member *, uint64_t root));
 
 /* Adds a worker that is inside a task, as running or blocked, and its moves to the progress. */
-void roster_add_busy(struct roster *roster, struct scene *scene, struct pool *pool,
+void roster_add_busy(struct roster *roster, struct look_context *look, struct pool *pool,
                      struct thread *thread);
 
 /* That of a pool: new, unless the last look asked for it too. */
 struct ledger *roster_ledger(struct roster *roster, uint64_t id);
 
 /* For a library whose pools cannot be found without the descriptors of threads. */
-void roster_check_layout(const struct roster *roster, struct scene *scene, const char *library);
+void roster_check_layout(const struct roster *roster, struct look_context *look,
+                         const char *library);

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
-#include "pools/native/memory.h"
+#include "threads/memory.h"
 
 #include <string.h>
 

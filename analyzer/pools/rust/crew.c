@@ -4,14 +4,14 @@
 #include "base/macros.h"
 #include "pools/native/groups/naming.h"
 
-struct pool *rust_add_pool(struct scene *scene, const struct rust_thread *member, const char *name,
-                           const char *library)
+struct pool *rust_add_pool(struct look_context *look, const struct rust_thread *member,
+                           const char *name, const char *library)
 {
-    const char *own = naming_thread(scene, member->memo.thread);
+    const char *own = naming_thread(look, member->memo.thread);
     if (own && strncmp(own, "tokio-r", strlen("tokio-r")) == 0)
         own = NULL;
     uint64_t id = hash_number(hash_text(HASH_SEED, library), member->owner);
-    struct pool *pool = snapshot_add_pool(scene->snapshot, id, own ? own : name);
+    struct pool *pool = snapshot_add_pool(look->snapshot, id, own ? own : name);
     pool->library = library;
     pool->max_workers = member->size;
     return pool;
@@ -51,9 +51,9 @@ static const struct call {
 };
 
 /* The outermost of the library's calls below the user's code says the most. */
-void rust_explain_wait(struct scene *scene, struct thread *worker)
+void rust_explain_wait(struct look_context *look, struct thread *worker)
 {
-    const struct stack *stack = scene_stack(scene, worker);
+    const struct stack *stack = look_stack(look, worker);
     if (!worker->wait.object && worker->wait.kind != WAIT_SLEEP)
         return;
     for (size_t i = 0; stack && i < stack->depth && stack->frames[i].library; i++) {
@@ -68,10 +68,10 @@ void rust_explain_wait(struct scene *scene, struct thread *worker)
     }
 }
 
-struct words rust_stack_words(struct scene *scene, const struct rust_thread *thread)
+struct words rust_stack_words(struct look_context *look, const struct rust_thread *thread)
 {
     enum { WORDS_LIMIT = 4096 };
     uint64_t sp = thread->memo.thread->kernel.sp & ~(uint64_t)(sizeof(uint64_t) - 1);
     size_t count = sp && sp < thread->block ? (thread->block - sp) / sizeof(uint64_t) : 0;
-    return words_read(scene->target, &scene->snapshot->arena, sp, MIN(count, WORDS_LIMIT));
+    return words_read(look->target, &look->snapshot->arena, sp, MIN(count, WORDS_LIMIT));
 }

@@ -1,9 +1,9 @@
 /* The threads of a Rust program, and what each library's reader does with them. */
 #pragma once
 
-#include "pools/memos.h"
 #include "pools/rust/memory.h"
 #include "pools/source.h"
+#include "threads/memos.h"
 
 struct rust_thread {
     struct memo memo;
@@ -30,19 +30,19 @@ struct rust_crew {
 
 struct rust_library {
     /* Sets `owner`, `seat` and `size`, if the thread works for this library. */
-    bool (*recognise)(struct scene *scene, struct rust_thread *thread, struct words locals);
-    void (*add_pools)(struct scene *scene, struct rust_crew crew);
+    bool (*recognise)(struct look_context *look, struct rust_thread *thread, struct words locals);
+    void (*add_pools)(struct look_context *look, struct rust_crew crew);
     bool reassigns; /* its threads change their roles */
 };
 
 extern const struct rust_library rayon_library, tokio_library, threadpool_library;
 
 /* Named after its threads if they have a name of their own, else `name`. */
-struct pool *rust_add_pool(struct scene *scene, const struct rust_thread *member, const char *name,
-                           const char *library);
+struct pool *rust_add_pool(struct look_context *look, const struct rust_thread *member,
+                           const char *name, const char *library);
 void rust_add_worker(struct pool *pool, struct rust_thread *worker, enum activity activity);
 
 /* Sets the kind and detail of a blocked worker's wait from its stack. */
-void rust_explain_wait(struct scene *scene, struct thread *worker);
+void rust_explain_wait(struct look_context *look, struct thread *worker);
 /* The words of a waiting thread's stack, innermost first, up to a limit. */
-struct words rust_stack_words(struct scene *scene, const struct rust_thread *thread);
+struct words rust_stack_words(struct look_context *look, const struct rust_thread *thread);

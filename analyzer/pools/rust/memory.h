@@ -2,7 +2,7 @@
  * two places where a thread keeps what it works for: its thread-locals and its stack. */
 #pragma once
 
-#include "pools/native/memory.h"
+#include "threads/memory.h"
 
 /* A copy of some memory. It may run on past the object that it begins with. */
 struct words {

@@ -39,14 +39,14 @@ struct buffer {
 };
 
 /* A worker also takes from a deque of broadcasts, but it keeps a copy of only its own's buffer. */
-static bool is_own_deque(struct scene *scene, uint64_t deque, struct words worker)
+static bool is_own_deque(struct look_context *look, uint64_t deque, struct words worker)
 {
     uint64_t address;
     struct buffer buffer;
-    return arc_count(scene->target, deque) &&
-           target_read(scene->target, deque + DEQUE_BUFFER * sizeof address, &address,
+    return arc_count(look->target, deque) &&
+           target_read(look->target, deque + DEQUE_BUFFER * sizeof address, &address,
                        sizeof address) &&
-           target_read(scene->target, address, &buffer, sizeof buffer) &&
+           target_read(look->target, address, &buffer, sizeof buffer) &&
            memory_may_be_pointer(buffer.jobs) && words_hold(worker, buffer.jobs);
 }
 
@@ -67,22 +67,22 @@ static bool has_beds_for(struct words registry, size_t other_vec, uint64_t size)
 }
 
 /* A Registry has a Vec of a record for each worker, and each record holds that worker's deque. */
-static bool find_deque(struct scene *scene, struct rust_thread *thread, uint64_t candidate,
+static bool find_deque(struct look_context *look, struct rust_thread *thread, uint64_t candidate,
                        struct words worker)
 {
-    struct arena *arena = &scene->snapshot->arena;
-    struct words registry = words_read(scene->target, arena, candidate, REGISTRY_WORDS);
-    uint64_t references = arc_count(scene->target, candidate);
+    struct arena *arena = &look->snapshot->arena;
+    struct words registry = words_read(look->target, arena, candidate, REGISTRY_WORDS);
+    uint64_t references = arc_count(look->target, candidate);
     for (size_t i = INJECTOR_TAIL; i < registry.count; i++) {
         uint64_t size = length_beside(registry, i);
         if (!size || size > references || !memory_may_be_pointer(registry.at[i]) ||
             !has_beds_for(registry, i, size))
             continue;
         struct words records =
-            words_read(scene->target, arena, registry.at[i], size * THREAD_INFO_WORDS);
+            words_read(look->target, arena, registry.at[i], size * THREAD_INFO_WORDS);
         FOR_EACH(deque, records.at, records.count) {
             if (is_padded(*deque) && *deque != candidate && words_hold(worker, *deque) &&
-                is_own_deque(scene, *deque, worker)) {
+                is_own_deque(look, *deque, worker)) {
                 thread->owner = candidate;
                 thread->seat = *deque;
                 thread->size = (int)size;
@@ -93,19 +93,20 @@ static bool find_deque(struct scene *scene, struct rust_thread *thread, uint64_t
     return false;
 }
 
-static bool rayon_recognise(struct scene *scene, struct rust_thread *thread, struct words locals)
+static bool rayon_recognise(struct look_context *look, struct rust_thread *thread,
+                            struct words locals)
 {
     FOR_EACH(local, locals.at, locals.count) {
         if (!is_padded(*local) || !is_in_outer_frames(thread->block, *local))
             continue;
         /* The padding of the queue that comes first holds whatever was on the stack before. */
-        struct words all = words_read(scene->target, &scene->snapshot->arena, *local, WORKER_WORDS);
+        struct words all = words_read(look->target, &look->snapshot->arena, *local, WORKER_WORDS);
         if (all.count < WORKER_WORDS)
             continue;
         enum { QUEUE_WORDS = 32, FIELD_WORDS = 10 };
         struct words fields = {all.at + QUEUE_WORDS, FIELD_WORDS};
         FOR_EACH(field, fields.at, fields.count)
-            if (is_padded(*field) && find_deque(scene, thread, *field, fields))
+            if (is_padded(*field) && find_deque(look, thread, *field, fields))
                 return true;
     }
     return false;
@@ -135,34 +136,35 @@ struct deque {
     uint64_t buffer, front, back;
 };
 
-static struct deque read_deque(struct scene *scene, const struct rust_thread *worker)
+static struct deque read_deque(struct look_context *look, const struct rust_thread *worker)
 {
     struct words words =
-        words_read(scene->target, &scene->snapshot->arena, worker->seat, DEQUE_BACK + 1);
+        words_read(look->target, &look->snapshot->arena, worker->seat, DEQUE_BACK + 1);
     if (words.count <= DEQUE_BACK || words.at[DEQUE_BACK] - words.at[DEQUE_FRONT] > JOBS_LIMIT)
         return (struct deque){0};
     return (struct deque){words.at[DEQUE_BUFFER], words.at[DEQUE_FRONT], words.at[DEQUE_BACK]};
 }
 
 /* The job that join() leaves for others to steal lives on the stack. A spawned one does not. */
-static bool has_spawned(struct scene *scene, const struct rust_thread *worker, struct deque deque)
+static bool has_spawned(struct look_context *look, const struct rust_thread *worker,
+                        struct deque deque)
 {
     struct buffer buffer;
     uint64_t job[2], sp = worker->memo.thread->kernel.sp;
     if (deque.back == deque.front || !sp ||
-        !target_read(scene->target, deque.buffer, &buffer, sizeof buffer) ||
-        !target_read(scene->target,
+        !target_read(look->target, deque.buffer, &buffer, sizeof buffer) ||
+        !target_read(look->target,
                      buffer.jobs + ((deque.back - 1) & (buffer.capacity - 1)) * sizeof job, job,
                      sizeof job))
         return false;
     return job[0] - sp >= worker->block - sp && job[1] - sp >= worker->block - sp;
 }
 
-static void explain_stall(struct scene *scene, struct pool *pool, bool all_have_spawned)
+static void explain_stall(struct look_context *look, struct pool *pool, bool all_have_spawned)
 {
     bool all_await = all_have_spawned;
     for (struct thread *worker = pool->workers; worker; worker = worker->next) {
-        rust_explain_wait(scene, worker);
+        rust_explain_wait(look, worker);
         struct wait *wait = &worker->wait;
         wait->advice = "use rayon::join() or rayon::scope(), which run jobs while they wait, or "
                        "wait on a thread outside the pool";
@@ -174,15 +176,15 @@ static void explain_stall(struct scene *scene, struct pool *pool, bool all_have_
     }
     for (struct thread *worker = pool->workers; worker && all_await; worker = worker->next)
         worker->wait.need = need_pool(
-            scene->snapshot, pool, "each worker spawned a job that is still queued, then blocked");
+            look->snapshot, pool, "each worker spawned a job that is still queued, then blocked");
 }
 
-static void rayon_add_pools(struct scene *scene, struct rust_crew crew)
+static void rayon_add_pools(struct look_context *look, struct rust_crew crew)
 {
     const struct rust_thread *first = crew.members[0];
     struct words registry =
-        words_read(scene->target, &scene->snapshot->arena, first->owner, REGISTRY_WORDS);
-    struct pool *pool = rust_add_pool(scene, first, "rayon", "rayon");
+        words_read(look->target, &look->snapshot->arena, first->owner, REGISTRY_WORDS);
+    struct pool *pool = rust_add_pool(look, first, "rayon", "rayon");
     pool->stopgap = "raise num_threads() or RAYON_NUM_THREADS";
     pool->must_not_block = true;
     pool->tentative = crew.count < (size_t)first->size;
@@ -197,9 +199,9 @@ static void rayon_add_pools(struct scene *scene, struct rust_crew crew)
             rust_add_worker(pool, worker, ACTIVITY_IDLE);
             continue;
         }
-        struct deque deque = read_deque(scene, worker);
+        struct deque deque = read_deque(look, worker);
         uint64_t position = hash_number(hash_number(HASH_SEED, deque.front), deque.back);
-        bool waits = wait->kind != WAIT_NONE, spawned = waits && has_spawned(scene, worker, deque);
+        bool waits = wait->kind != WAIT_NONE, spawned = waits && has_spawned(look, worker, deque);
         /* Its newest job would be the next that it takes, so the task is still the same. */
         worker->retries =
             position == worker->position &&
@@ -213,8 +215,8 @@ static void rayon_add_pools(struct scene *scene, struct rust_crew crew)
         rust_add_worker(pool, worker, waits ? ACTIVITY_BLOCKED : ACTIVITY_RUNNING);
     }
     /* One worker alone may as well have spawned its siblings as its children. */
-    if (pool_is_all_blocked(pool) && (all_stand_still || scene->asked))
-        explain_stall(scene, pool, all_have_spawned && crew.count > 1);
+    if (pool_is_all_blocked(pool) && (all_stand_still || look->thorough))
+        explain_stall(look, pool, all_have_spawned && crew.count > 1);
 }
 
 const struct rust_library rayon_library = {rayon_recognise, rayon_add_pools, .reassigns = false};

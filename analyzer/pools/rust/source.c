@@ -1,9 +1,9 @@
 /* Pools in Rust code: finds the library that each thread works for, and lets that one read it. */
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "pools/native/pthreads.h"
 #include "pools/rust/crew.h"
 #include "pools/sources.h"
+#include "threads/pthreads.h"
 
 #include <gelf.h>
 #include <libiberty/libiberty.h>
@@ -40,17 +40,17 @@ static bool is_system_library(const char *path)
 }
 
 /* The program itself, or a module that it has loaded. Compilers before 1.73 leave no comment. */
-static bool has_rust_code(struct scene *scene)
+static bool has_rust_code(struct look_context *look)
 {
-    const struct mapping *program = target_find_mapping(scene->target, "?*");
+    const struct mapping *program = target_find_mapping(look->target, "?*");
     size_t count;
-    const struct mapping *mappings = target_mappings(scene->target, &count);
+    const struct mapping *mappings = target_mappings(look->target, &count);
     FOR_EACH(mapping, mappings, count)
         if (mapping->executable && mapping->path[0] == '/' &&
             (!is_system_library(mapping->path) || strcmp(mapping->path, program->path) == 0) &&
-            is_built_by_rustc(scene->target, mapping->path))
+            is_built_by_rustc(look->target, mapping->path))
             return true;
-    return stacks_find_symbol(scene->stacks, program, "rust_eh_personality", NULL);
+    return stacks_find_symbol(look->stacks, program, "rust_eh_personality", NULL);
 }
 
 struct rust {
@@ -59,9 +59,9 @@ struct rust {
     bool readable;
 };
 
-static void *rust_open(struct scene *scene)
+static void *rust_open(struct look_context *look)
 {
-    if (!has_rust_code(scene))
+    if (!has_rust_code(look))
         return NULL;
     struct rust *rust = xcalloc(1, sizeof *rust);
     rust->memos.entry_size = sizeof(struct rust_thread);
@@ -82,50 +82,50 @@ static bool note_block(void *context, pid_t inner_tid, const struct pthread_birt
     return true;
 }
 
-static bool is_due(const struct scene *scene, const struct rust_thread *thread)
+static bool is_due(const struct look_context *look, const struct rust_thread *thread)
 {
     enum { RECHECK_LOOKS = 16 };
     const struct memo *memo = &thread->memo;
-    return memo->thread->tid != scene->snapshot->pid && !memo->thread->managed &&
-           (scene->asked || memo_is_due(memo) || memo->looks % RECHECK_LOOKS == 0);
+    return memo->thread->tid != look->snapshot->pid && !memo->thread->managed &&
+           (look->thorough || memo_is_due(memo) || memo->looks % RECHECK_LOOKS == 0);
 }
 
-static void find_blocks(struct rust *rust, struct scene *scene)
+static void find_blocks(struct rust *rust, struct look_context *look)
 {
-    struct block_search search = {scene->snapshot, rust->memos.entries};
+    struct block_search search = {look->snapshot, rust->memos.entries};
     bool wanted = false;
     FOR_EACH(thread, search.threads, rust->memos.count)
-        wanted |= !thread->block && is_due(scene, thread);
+        wanted |= !thread->block && is_due(look, thread);
     if (wanted)
-        pthreads_walk(scene, &rust->layout, note_block, &search);
+        pthreads_walk(look, &rust->layout, note_block, &search);
 }
 
-static void recognise(struct scene *scene, struct rust_thread *thread)
+static void recognise(struct look_context *look, struct rust_thread *thread)
 {
-    struct words locals = thread_locals(scene->target, &scene->snapshot->arena, thread->block);
+    struct words locals = thread_locals(look->target, &look->snapshot->arena, thread->block);
     thread->library = NULL;
     FOR_EACH(library, libraries, COUNT_OF(libraries))
-        if (!thread->library && (*library)->recognise(scene, thread, locals))
+        if (!thread->library && (*library)->recognise(look, thread, locals))
             thread->library = *library;
 }
 
-static void update(struct scene *scene, struct rust_thread *thread)
+static void update(struct look_context *look, struct rust_thread *thread)
 {
     const struct rust_library *library = thread->library;
     const struct thread *native = thread->memo.thread;
     if (!thread->memo.unchanged)
         thread->judged = thread->searched = false;
-    if (!thread->block || native->managed || native->tid == scene->snapshot->pid)
+    if (!thread->block || native->managed || native->tid == look->snapshot->pid)
         return;
-    if (library ? library->reassigns && !thread->memo.unchanged : is_due(scene, thread))
-        recognise(scene, thread);
+    if (library ? library->reassigns && !thread->memo.unchanged : is_due(look, thread))
+        recognise(look, thread);
     /* This searches a stack, so it is tried once in each wait that lasts. */
     bool is_guess = thread->library == &tokio_library && !thread->seat;
     if ((thread->library && !is_guess) || thread->searched ||
-        !(scene->asked || thread->memo.unchanged))
+        !(look->thorough || thread->memo.unchanged))
         return;
     thread->searched = true;
-    if (threadpool_library.recognise(scene, thread, (struct words){0}))
+    if (threadpool_library.recognise(look, thread, (struct words){0}))
         thread->library = &threadpool_library;
 }
 
@@ -140,29 +140,29 @@ static int compare_members(const void *left, const void *right)
     return a->memo.tid - b->memo.tid;
 }
 
-static void rust_look(void *state, struct scene *scene)
+static void rust_look(void *state, struct look_context *look)
 {
     struct rust *rust = state;
     /* The process may have been opened before its libc was loaded. */
-    rust->readable = rust->readable || pthreads_find_layout(scene, &rust->layout);
+    rust->readable = rust->readable || pthreads_find_layout(look, &rust->layout);
     if (!rust->readable) {
-        if (scene->asked && scene->snapshot->thread_count > 1)
-            snapshot_add_caveat(scene->snapshot,
+        if (look->thorough && look->snapshot->thread_count > 1)
+            snapshot_add_caveat(look->snapshot,
                                 "rayon and tokio are read only with a shared glibc 2.34 or later; "
                                 "their threads are judged by their stacks",
                                 false);
         return;
     }
     struct memos *memos = &rust->memos;
-    memos_update(memos, scene->snapshot);
+    memos_update(memos, look->snapshot);
     struct rust_thread *threads = memos->entries;
-    find_blocks(rust, scene);
+    find_blocks(rust, look);
 
     struct rust_thread **members =
-        ARENA_ARRAY(&scene->snapshot->arena, struct rust_thread *, memos->count);
+        ARENA_ARRAY(&look->snapshot->arena, struct rust_thread *, memos->count);
     size_t count = 0;
     FOR_EACH(thread, threads, memos->count) {
-        update(scene, thread);
+        update(look, thread);
         if (thread->library && !thread->memo.thread->pool)
             members[count++] = thread;
     }
@@ -171,7 +171,7 @@ static void rust_look(void *state, struct scene *scene)
         while (end < count && members[end]->owner == members[start]->owner &&
                members[end]->library == members[start]->library)
             end++;
-        members[start]->library->add_pools(scene, (struct rust_crew){members + start, end - start});
+        members[start]->library->add_pools(look, (struct rust_crew){members + start, end - start});
     }
 }
 

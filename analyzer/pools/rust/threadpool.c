@@ -23,14 +23,14 @@ static bool read_pool(struct target *target, uint64_t address, struct shared *po
            pool->active <= pool->size && pool->queued < JOBS_LIMIT;
 }
 
-static bool threadpool_recognise(struct scene *scene, struct rust_thread *thread,
+static bool threadpool_recognise(struct look_context *look, struct rust_thread *thread,
                                  struct words locals)
 {
     (void)locals;
-    struct words stack = rust_stack_words(scene, thread);
+    struct words stack = rust_stack_words(look, thread);
     struct shared shared;
     for (size_t i = stack.count; i-- > 0;) {
-        if (read_pool(scene->target, stack.at[i], &shared)) {
+        if (read_pool(look->target, stack.at[i], &shared)) {
             thread->owner = stack.at[i];
             return true;
         }
@@ -38,12 +38,12 @@ static bool threadpool_recognise(struct scene *scene, struct rust_thread *thread
     return false;
 }
 
-static void threadpool_add_pools(struct scene *scene, struct rust_crew crew)
+static void threadpool_add_pools(struct look_context *look, struct rust_crew crew)
 {
     struct shared shared;
-    if (!read_pool(scene->target, crew.members[0]->owner, &shared) || shared.size != crew.count)
+    if (!read_pool(look->target, crew.members[0]->owner, &shared) || shared.size != crew.count)
         return;
-    struct pool *pool = rust_add_pool(scene, crew.members[0], "threadpool", "threadpool");
+    struct pool *pool = rust_add_pool(look, crew.members[0], "threadpool", "threadpool");
     pool->stopgap = "give ThreadPool::new() more threads";
     pool->max_workers = (int)shared.size;
     pool->queued = (int64_t)shared.queued;
@@ -53,8 +53,8 @@ static void threadpool_add_pools(struct scene *scene, struct rust_crew crew)
         struct thread *worker = (*member)->memo.thread;
         rust_add_worker(pool, *member, worker->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING : waiting);
         if (worker->activity == ACTIVITY_BLOCKED && pool->queued &&
-            (scene->asked || !(*member)->memo.woke))
-            rust_explain_wait(scene, worker);
+            (look->thorough || !(*member)->memo.woke))
+            rust_explain_wait(look, worker);
     }
 }
 

@@ -1,23 +1,23 @@
 /* tokio's multi-thread scheduler and its blocking pool. Every thread of a runtime has its Handle in
  * a thread-local; one that runs a Worker also has a pointer to a Context on its stack. */
 #include "base/macros.h"
-#include "pools/native/syscalls.h"
 #include "pools/rust/crew.h"
 #include "pools/rust/tokio_memory.h"
+#include "threads/syscalls.h"
 
 enum { CONTEXT_WORDS = 10, WORKER_WORDS = 5 };
 
-static bool find_worker(struct scene *scene, struct rust_thread *thread, struct words locals,
+static bool find_worker(struct look_context *look, struct rust_thread *thread, struct words locals,
                         uint64_t context)
 {
-    struct arena *arena = &scene->snapshot->arena;
-    struct words fields = words_read(scene->target, arena, context, CONTEXT_WORDS);
+    struct arena *arena = &look->snapshot->arena;
+    struct words fields = words_read(look->target, arena, context, CONTEXT_WORDS);
     FOR_EACH(field, fields.at, fields.count) {
-        if (!arc_count(scene->target, *field))
+        if (!arc_count(look->target, *field))
             continue;
-        struct words worker = words_read(scene->target, arena, *field, WORKER_WORDS);
+        struct words worker = words_read(look->target, arena, *field, WORKER_WORDS);
         FOR_EACH(handle, worker.at, worker.count) {
-            if (words_hold(locals, *handle) && arc_count(scene->target, *handle) > 2) {
+            if (words_hold(locals, *handle) && arc_count(look->target, *handle) > 2) {
                 thread->owner = *handle;
                 thread->seat = *field;
                 return true;
@@ -27,16 +27,17 @@ static bool find_worker(struct scene *scene, struct rust_thread *thread, struct 
     return false;
 }
 
-static bool tokio_recognise(struct scene *scene, struct rust_thread *thread, struct words locals)
+static bool tokio_recognise(struct look_context *look, struct rust_thread *thread,
+                            struct words locals)
 {
     FOR_EACH(local, locals.at, locals.count)
-        if (is_in_outer_frames(thread->block, *local) && find_worker(scene, thread, locals, *local))
+        if (is_in_outer_frames(thread->block, *local) && find_worker(look, thread, locals, *local))
             return true;
     /* Each task holds the Handle too. Nothing is claimed on this guess before stacks confirm it. */
     uint64_t most = 2;
     thread->owner = thread->seat = 0;
     FOR_EACH(local, locals.at, locals.count) {
-        uint64_t references = arc_count(scene->target, *local);
+        uint64_t references = arc_count(look->target, *local);
         if (references > most) {
             most = references;
             thread->owner = *local;
@@ -75,13 +76,13 @@ static enum activity activity_by_stack(const struct stack *stack)
     return ACTIVITY_RUNNING;
 }
 
-static enum activity judge(struct scene *scene, struct rust_thread *member)
+static enum activity judge(struct look_context *look, struct rust_thread *member)
 {
     struct thread *thread = member->memo.thread;
     if (thread->wait.kind == WAIT_NONE)
         return ACTIVITY_RUNNING;
     if (!member->judged)
-        member->activity = activity_by_stack(scene_stack(scene, thread));
+        member->activity = activity_by_stack(look_stack(look, thread));
     member->judged = true;
     return member->activity;
 }
@@ -108,23 +109,23 @@ static struct first_sight first_sight(struct rust_crew crew, bool of_workers)
 }
 
 /* Stacks are not worth their cost while the runtime is plainly getting on. */
-static enum activity activity_of(struct scene *scene, struct rust_thread *worker,
+static enum activity activity_of(struct look_context *look, struct rust_thread *worker,
                                  struct first_sight sight)
 {
-    if (scene->asked || worker->judged || !(sight.some_live || sight.some_woke))
-        return judge(scene, worker);
+    if (look->thorough || worker->judged || !(sight.some_live || sight.some_woke))
+        return judge(look, worker);
     if (worker->memo.thread->wait.kind == WAIT_NONE)
         return ACTIVITY_RUNNING;
     return sight.some_live ? ACTIVITY_IDLE : ACTIVITY_BLOCKED;
 }
 
 /* block_in_place() hands a Worker on to another thread, and stays on the first one's stack. */
-static int claim_to_seat(struct scene *scene, struct rust_thread *thread, struct first_sight sight)
+static int claim_to_seat(struct look_context *look, struct rust_thread *thread,
+                         struct first_sight sight)
 {
-    if (activity_of(scene, thread, sight) != ACTIVITY_BLOCKED)
+    if (activity_of(look, thread, sight) != ACTIVITY_BLOCKED)
         return 2;
-    return !thread->judged ||
-           !stack_find(scene_stack(scene, thread->memo.thread), "block_in_place");
+    return !thread->judged || !stack_find(look_stack(look, thread->memo.thread), "block_in_place");
 }
 
 /* A thread that ran while it was unwound has a few nameless frames too, but not this many. */
@@ -135,25 +136,25 @@ static bool is_stripped(const struct stack *stack)
 }
 
 /* The crew is sorted by seat, so the threads that share one are together. */
-static struct pool *add_scheduler(struct scene *scene, struct rust_crew crew)
+static struct pool *add_scheduler(struct look_context *look, struct rust_crew crew)
 {
     struct first_sight sight = first_sight(crew, true);
     if (!sight.count)
         return NULL;
     struct rust_thread **member = crew.members + crew.count - sight.count,
                        **end = member + sight.count;
-    struct pool *pool = rust_add_pool(scene, *member, "tokio", "tokio runtime");
+    struct pool *pool = rust_add_pool(look, *member, "tokio", "tokio runtime");
     pool->stopgap = "raise worker_threads() or TOKIO_WORKER_THREADS";
     pool->must_not_block = true;
     while (member < end) {
         struct rust_thread *seated = *member;
         while (++member < end && (*member)->seat == seated->seat)
-            if (claim_to_seat(scene, *member, sight) >= claim_to_seat(scene, seated, sight))
+            if (claim_to_seat(look, *member, sight) >= claim_to_seat(look, seated, sight))
                 seated = *member;
-        enum activity activity = activity_of(scene, seated, sight);
+        enum activity activity = activity_of(look, seated, sight);
         rust_add_worker(pool, seated, activity);
         if (activity == ACTIVITY_RUNNING && is_stripped(seated->memo.thread->stack))
-            snapshot_add_caveat(scene->snapshot,
+            snapshot_add_caveat(look->snapshot,
                                 "it is stripped, so tokio's idle workers look like blocked ones",
                                 true);
     }
@@ -163,32 +164,32 @@ static struct pool *add_scheduler(struct scene *scene, struct rust_crew crew)
 
 /* Other threads may have entered the runtime as well. With link-time optimisation, no frame of
  * the pool's own is left, but a task's is the outermost of tokio's. */
-static bool is_blocking_thread(struct scene *scene, struct rust_thread *member)
+static bool is_blocking_thread(struct look_context *look, struct rust_thread *member)
 {
-    const struct stack *stack = scene_stack(scene, member->memo.thread);
+    const struct stack *stack = look_stack(look, member->memo.thread);
     if (member->seat || stack_find(stack, "runtime::blocking::pool"))
         return !member->seat;
     return stack_find(stack, "runtime::task::raw") && !stack_find(stack, "current_thread");
 }
 
-static struct pool *add_blocking_pool(struct scene *scene, struct rust_crew crew)
+static struct pool *add_blocking_pool(struct look_context *look, struct rust_crew crew)
 {
     struct first_sight sight = first_sight(crew, false);
     size_t workers = crew.count - sight.count;
-    if (!sight.count || (!scene->asked && sight.some_live))
+    if (!sight.count || (!look->thorough && sight.some_live))
         return NULL;
     /* Short of its limit it starts a thread for each task, so nothing waits. */
     struct tokio_backlog backlog =
-        tokio_read_backlog(scene, crew.members[0]->owner, workers + 1, crew.count);
-    if (!backlog.queued && !scene->asked)
+        tokio_read_backlog(look, crew.members[0]->owner, workers + 1, crew.count);
+    if (!backlog.queued && !look->thorough)
         return NULL;
 
     struct pool *pool = NULL;
     FOR_EACH(member, crew.members, crew.count) {
-        if ((*member)->seat || !is_blocking_thread(scene, *member))
+        if ((*member)->seat || !is_blocking_thread(look, *member))
             continue;
-        pool = pool ? pool : rust_add_pool(scene, *member, "tokio blocking", "tokio blocking pool");
-        rust_add_worker(pool, *member, judge(scene, *member));
+        pool = pool ? pool : rust_add_pool(look, *member, "tokio blocking", "tokio blocking pool");
+        rust_add_worker(pool, *member, judge(look, *member));
     }
     if (!pool)
         return NULL;
@@ -200,12 +201,12 @@ static struct pool *add_blocking_pool(struct scene *scene, struct rust_crew crew
     return pool;
 }
 
-static void explain(struct scene *scene, struct rust_thread *member, struct pool *scheduler,
+static void explain(struct look_context *look, struct rust_thread *member, struct pool *scheduler,
                     struct pool *blocking)
 {
     struct thread *thread = member->memo.thread;
     struct wait *wait = &thread->wait;
-    rust_explain_wait(scene, thread);
+    rust_explain_wait(look, thread);
     if (thread->pool == blocking)
         wait->advice = "do the work directly, or wait in an async task or on a thread of its own";
     else if (wait->kind == WAIT_SLEEP)
@@ -214,23 +215,23 @@ static void explain(struct scene *scene, struct rust_thread *member, struct pool
         wait->advice = "use .await, or move the call into spawn_blocking() or block_in_place()";
     if (!wait->object)
         return;
-    enum tokio_task task = tokio_awaited_task(scene, rust_stack_words(scene, member));
+    enum tokio_task task = tokio_awaited_task(look, rust_stack_words(look, member));
     struct pool *needed = task == TOKIO_BLOCKING_TASK ? blocking : scheduler;
     if (task != TOKIO_NO_TASK && needed)
-        wait->need = need_pool(scene->snapshot, needed,
+        wait->need = need_pool(look->snapshot, needed,
                                "each worker holds the JoinHandle of a task that waits to be run");
 }
 
-static void tokio_add_pools(struct scene *scene, struct rust_crew crew)
+static void tokio_add_pools(struct look_context *look, struct rust_crew crew)
 {
-    struct pool *scheduler = add_scheduler(scene, crew), *blocking = add_blocking_pool(scene, crew);
+    struct pool *scheduler = add_scheduler(look, crew), *blocking = add_blocking_pool(look, crew);
     bool scheduler_stalled = scheduler && pool_is_all_blocked(scheduler);
     bool blocking_stalled = blocking && pool_is_all_blocked(blocking) && blocking->queued;
     FOR_EACH(member, crew.members, crew.count) {
         const struct pool *pool = (*member)->memo.thread->pool;
         (*member)->memo.thread->managed |= scheduler != NULL;
         if (pool && (*member)->judged && (pool == scheduler ? scheduler_stalled : blocking_stalled))
-            explain(scene, *member, scheduler, blocking);
+            explain(look, *member, scheduler, blocking);
     }
 }
 

@@ -23,16 +23,16 @@ static struct tokio_backlog find_counts(struct words pool, size_t fewest, size_t
     return (struct tokio_backlog){0};
 }
 
-struct tokio_backlog tokio_read_backlog(struct scene *scene, uint64_t handle, size_t fewest_threads,
-                                        size_t most_threads)
+struct tokio_backlog tokio_read_backlog(struct look_context *look, uint64_t handle,
+                                        size_t fewest_threads, size_t most_threads)
 {
-    struct arena *arena = &scene->snapshot->arena;
-    struct words fields = words_read(scene->target, arena, handle, HANDLE_WORDS);
+    struct arena *arena = &look->snapshot->arena;
+    struct words fields = words_read(look->target, arena, handle, HANDLE_WORDS);
     FOR_EACH(field, fields.at, fields.count) {
-        if (!arc_count(scene->target, *field))
+        if (!arc_count(look->target, *field))
             continue;
         struct tokio_backlog backlog = find_counts(
-            words_read(scene->target, arena, *field, POOL_WORDS), fewest_threads, most_threads);
+            words_read(look->target, arena, *field, POOL_WORDS), fewest_threads, most_threads);
         if (backlog.queued)
             return backlog;
     }
@@ -52,24 +52,24 @@ static bool is_awaited_and_ready(uint64_t state)
            references > 0 && references < REFERENCES_LIMIT;
 }
 
-static bool polls_a_task(struct scene *scene, uint64_t functions)
+static bool polls_a_task(struct look_context *look, uint64_t functions)
 {
     enum { FUNCTIONS = 7 };
-    struct words table = words_read(scene->target, &scene->snapshot->arena, functions, FUNCTIONS);
+    struct words table = words_read(look->target, &look->snapshot->arena, functions, FUNCTIONS);
     FOR_EACH(function, table.at, table.count) {
-        const char *name = stacks_function_at(scene->stacks, *function);
+        const char *name = stacks_function_at(look->stacks, *function);
         if (name && strstr(name, "runtime::task::raw"))
             return true;
     }
     return false;
 }
 
-enum tokio_task tokio_awaited_task(struct scene *scene, struct words stack)
+enum tokio_task tokio_awaited_task(struct look_context *look, struct words stack)
 {
     FOR_EACH(word, stack.at, stack.count) {
         struct task_header task;
-        if (memory_may_be_pointer(*word) && target_read(scene->target, *word, &task, sizeof task) &&
-            is_awaited_and_ready(task.state) && polls_a_task(scene, task.functions))
+        if (memory_may_be_pointer(*word) && target_read(look->target, *word, &task, sizeof task) &&
+            is_awaited_and_ready(task.state) && polls_a_task(look, task.functions))
             return task.owner_id ? TOKIO_ASYNC_TASK : TOKIO_BLOCKING_TASK;
     }
     return TOKIO_NO_TASK;

@@ -10,10 +10,10 @@ struct tokio_backlog {
 };
 
 /* Of a blocking pool that is at its limit, which lies between the two given; else all zero. */
-struct tokio_backlog tokio_read_backlog(struct scene *scene, uint64_t handle, size_t fewest_threads,
-                                        size_t most_threads);
+struct tokio_backlog tokio_read_backlog(struct look_context *look, uint64_t handle,
+                                        size_t fewest_threads, size_t most_threads);
 
 enum tokio_task { TOKIO_NO_TASK, TOKIO_ASYNC_TASK, TOKIO_BLOCKING_TASK };
 
 /* Looks among the words of a stack for a task that is awaited and ready to run, but not running. */
-enum tokio_task tokio_awaited_task(struct scene *scene, struct words stack);
+enum tokio_task tokio_awaited_task(struct look_context *look, struct words stack);

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
-#include "pools/native/memory.h"
+#include "threads/memory.h"
 
 enum {
     WORD = sizeof(uint64_t),

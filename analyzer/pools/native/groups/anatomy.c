@@ -1,8 +1,8 @@
 #include "pools/native/groups/anatomy.h"
 
 #include "base/macros.h"
-#include "pools/native/frames.h"
 #include "pools/native/words.h"
+#include "threads/wait_frames.h"
 
 #include <fnmatch.h>
 #include <string.h>
@@ -153,15 +153,15 @@ bool anatomy_is_giving(const struct anatomy *anatomy)
     return frames_have_words(anatomy->caller, outer, GIVE_WORDS);
 }
 
-bool anatomy_of(struct scene *scene, const struct stack *stack, struct anatomy *anatomy)
+bool anatomy_of(struct look_context *look, const struct stack *stack, struct anatomy *anatomy)
 {
     if (!stack || !stack->depth)
         return false;
     struct call_shape *shapes =
-        ARENA_ARRAY(&scene->snapshot->arena, struct call_shape, stack->depth);
+        ARENA_ARRAY(&look->snapshot->arena, struct call_shape, stack->depth);
     for (size_t i = 0; i < stack->depth; i++)
         if (!stack->frames[i].inlined)
-            shapes[i] = stacks_call_shape(scene->stacks, &stack->frames[i]);
+            shapes[i] = stacks_call_shape(look->stacks, &stack->frames[i]);
     *anatomy = (struct anatomy){.stack = stack, .shapes = shapes, .caller = stack->frames};
     find_loop(skip_start(anatomy), anatomy);
     if (module_is(anatomy->loop, C_LIBRARIES))
@@ -170,7 +170,7 @@ bool anatomy_of(struct scene *scene, const struct stack *stack, struct anatomy *
         anatomy->caller++;
     for (const struct frame *frame = anatomy->caller; frame <= anatomy->loop; frame++)
         anatomy->calls += frame == anatomy->loop || !(frame->inlined || is_standard(frame));
-    anatomy->entry = stacks_call_shape(scene->stacks, anatomy->loop).entry;
+    anatomy->entry = stacks_call_shape(look->stacks, anatomy->loop).entry;
     anatomy->runs_asio = stack_find(stack, "asio::detail::scheduler::");
     find_task(anatomy);
     return true;

@@ -22,7 +22,7 @@ struct anatomy {
 };
 
 /* False if there is no stack, or nothing in it but the C library. */
-bool anatomy_of(struct scene *scene, const struct stack *stack, struct anatomy *anatomy);
+bool anatomy_of(struct look_context *look, const struct stack *stack, struct anatomy *anatomy);
 
 /* Whether it waits inside a function that adds to a queue. */
 bool anatomy_is_giving(const struct anatomy *anatomy);

@@ -1,7 +1,7 @@
 #include "pools/native/groups/containers.h"
 
 #include "base/macros.h"
-#include "pools/native/memory.h"
+#include "threads/memory.h"
 
 #include <string.h>
 

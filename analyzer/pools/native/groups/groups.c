@@ -5,8 +5,8 @@
 #include "pools/native/groups/naming.h"
 #include "pools/native/groups/queues.h"
 #include "pools/native/native.h"
-#include "pools/native/syscalls.h"
 #include "pools/native/words.h"
+#include "threads/syscalls.h"
 
 #include <stdlib.h>
 
@@ -27,9 +27,9 @@ struct judgement {
     enum idleness idleness;
 };
 
-static void *open_groups(struct scene *scene)
+static void *open_groups(struct look_context *look)
 {
-    return roster_open(scene);
+    return roster_open(look);
 }
 
 /* A condition variable alternates between two adjacent futexes. */
@@ -83,14 +83,14 @@ static enum channel channel_of(struct target *target, const struct thread *threa
     return channel;
 }
 
-static enum idleness judge(struct scene *scene, const struct family *family,
+static enum idleness judge(struct look_context *look, const struct family *family,
                            const struct relative *relative, struct judgement *last)
 {
     const struct wait *wait = &relative->thread->wait;
     if (!relative->anatomy)
         return IDLENESS_BLOCKED;
     struct circumstances now = {wait->kind,
-                                channel_of(scene->target, relative->thread),
+                                channel_of(look->target, relative->thread),
                                 is_shared(family, wait),
                                 is_at_home(family, wait),
                                 family->model->anatomy->task != NULL,
@@ -111,9 +111,9 @@ static bool is_at_standstill(const struct snapshot *snapshot)
     return true;
 }
 
-static void meet(struct scene *scene, struct family *family)
+static void meet(struct look_context *look, struct family *family)
 {
-    family->subjects = ARENA_ARRAY(&scene->snapshot->arena, uint64_t, family->size);
+    family->subjects = ARENA_ARRAY(&look->snapshot->arena, uint64_t, family->size);
     for (size_t i = 0; i < family->size; i++) {
         const struct relative *relative = &family->relatives[i];
         family->subjects[i] = subject_of(&relative->thread->wait);
@@ -122,23 +122,23 @@ static void meet(struct scene *scene, struct family *family)
         family->named_as_pool |= relative->anatomy->named_as_pool;
         /* The main thread has neither the name nor the birth of a worker. */
         if (!family->model || !!relative->anatomy->task > !!family->model->anatomy->task ||
-            (family->model->thread->tid == scene->snapshot->pid && relative->anatomy->task))
+            (family->model->thread->tid == look->snapshot->pid && relative->anatomy->task))
             family->model = relative;
     }
     qsort(family->subjects, family->size, sizeof *family->subjects, compare_subjects);
     family->named_as_pool |= name_has_words(
-        naming_thread(scene, family->relatives[family->size - 1].thread), "worker|pool");
+        naming_thread(look, family->relatives[family->size - 1].thread), "worker|pool");
 }
 
 /* Most lone threads are no pool, and wait for good reasons of their own. Programs that start them
  * through a wrapper, which looks like a loop that runs a task, tend to name them too. */
-static bool is_lone_worker(struct scene *scene, const struct family *family, bool standstill)
+static bool is_lone_worker(struct look_context *look, const struct family *family, bool standstill)
 {
     const struct anatomy *anatomy = family->model->anatomy;
     enum wait_kind kind = family->model->thread->wait.kind;
     if (!family->named_as_pool)
         return anatomy->runs_user_task &&
-               (standstill || kind == WAIT_RESULT || !naming_thread(scene, family->model->thread));
+               (standstill || kind == WAIT_RESULT || !naming_thread(look, family->model->thread));
     return anatomy->runs_user_task || standstill || kind == WAIT_RESULT || kind == WAIT_LOCK ||
            own_name_has_words(anatomy->loop->function, "worker");
 }
@@ -164,26 +164,26 @@ static bool may_have_unseen_worker(const struct snapshot *snapshot, bool is_asio
 }
 
 /* A queue that seems empty stays unknown: the pool may have another that cannot be recognised. */
-static void read_backlog(struct roster *roster, struct scene *scene, const struct family *family,
-                         struct pool *pool)
+static void read_backlog(struct roster *roster, struct look_context *look,
+                         const struct family *family, struct pool *pool)
 {
     const struct relative *model = family->model;
     uint64_t scheduler =
-        containers_find_scheduler(scene->target, model->thread, model->member->birth.self);
+        containers_find_scheduler(look->target, model->thread, model->member->birth.self);
     struct backlog backlog;
-    bool found = scheduler && containers_read_scheduler(scene->target, scheduler, &backlog);
+    bool found = scheduler && containers_read_scheduler(look->target, scheduler, &backlog);
     for (size_t i = 0; i < family->object_count && !found && !scheduler; i++)
-        found = containers_read(scene->target, family->objects[i], pool->worker_count, &backlog);
+        found = containers_read(look->target, family->objects[i], pool->worker_count, &backlog);
     if (!found)
         return;
-    pool->tentative |= may_have_unseen_worker(scene->snapshot, scheduler != 0);
-    backlog_apply(&backlog, roster, scene, pool);
+    pool->tentative |= may_have_unseen_worker(look->snapshot, scheduler != 0);
+    backlog_apply(&backlog, roster, look, pool);
 }
 
 /* The object may hold a second queue, which another thread empties. So the wait leads back to the
  * pool only if its own queue is known to hold tasks, or if there is no such thread. */
-static void note_full_queue(struct scene *scene, const struct family *family, struct pool *pool,
-                            bool standstill)
+static void note_full_queue(struct look_context *look, const struct family *family,
+                            struct pool *pool, bool standstill)
 {
     FOR_EACH(relative, family->relatives, family->size) {
         struct wait *wait = &relative->thread->wait;
@@ -193,17 +193,17 @@ static void note_full_queue(struct scene *scene, const struct family *family, st
             continue;
         wait->kind = WAIT_ROOM;
         if (pool->queued > 0 || standstill)
-            wait->need = need_pool(scene->snapshot, pool,
+            wait->need = need_pool(look->snapshot, pool,
                                    "the workers wait to add to a queue in their own pool");
     }
 }
 
-static void add_pool(struct roster *roster, struct scene *scene, const struct family *family,
+static void add_pool(struct roster *roster, struct look_context *look, const struct family *family,
                      bool standstill)
 {
     const struct relative *model = family->model;
-    struct pool *pool = snapshot_add_pool(scene->snapshot, model->family,
-                                          naming_pool(scene, model->thread, model->anatomy));
+    struct pool *pool = snapshot_add_pool(look->snapshot, model->family,
+                                          naming_pool(look, model->thread, model->anatomy));
     pool->library = naming_library(model->anatomy);
 
     struct judgement last = {0};
@@ -212,7 +212,7 @@ static void add_pool(struct roster *roster, struct scene *scene, const struct fa
         struct thread *thread = relative->thread;
         enum activity activity = ACTIVITY_RUNNING;
         if (thread->wait.kind != WAIT_NONE) {
-            enum idleness idleness = judge(scene, family, relative, &last);
+            enum idleness idleness = judge(look, family, relative, &last);
             bool idle = idleness == IDLENESS_IDLE || (idleness == IDLENESS_LIKELY && !standstill);
             if (idle)
                 activity = ACTIVITY_IDLE;
@@ -224,39 +224,39 @@ static void add_pool(struct roster *roster, struct scene *scene, const struct fa
         pool_add_worker(pool, thread, activity);
         pool->progress += relative->member->motion.moves;
     }
-    queues_read(scene, roster_ledger(roster, pool->id), pool);
+    queues_read(look, roster_ledger(roster, pool->id), pool);
     pool->tentative = !family->named_as_pool && !model->anatomy->task && pool->queued <= 0;
     if (pool->queued == QUEUE_UNKNOWN && is_all_in_tasks(family)) {
-        read_backlog(roster, scene, family, pool);
-        note_full_queue(scene, family, pool, standstill);
+        read_backlog(roster, look, family, pool);
+        note_full_queue(look, family, pool, standstill);
     }
     if (guessed)
-        snapshot_add_caveat(scene->snapshot,
+        snapshot_add_caveat(look->snapshot,
                             "threads without symbols were taken for idle by the shape of their "
                             "stacks; --debug-dir would tell for sure",
                             false);
 }
 
-static void look_at_groups(void *state, struct scene *scene)
+static void look_at_groups(void *state, struct look_context *look)
 {
     struct roster *roster = state;
-    size_t count, earlier_pools = scene->snapshot->pool_count;
-    roster_call(roster, scene);
-    struct relative *relatives = kinship_sort(roster, scene, &count);
-    bool standstill = is_at_standstill(scene->snapshot);
+    size_t count, earlier_pools = look->snapshot->pool_count;
+    roster_call(roster, look);
+    struct relative *relatives = kinship_sort(roster, look, &count);
+    bool standstill = is_at_standstill(look->snapshot);
     for (size_t first = 0, size; first < count; first += size) {
         size = kinship_family_size(&relatives[first], count - first);
         if (!relatives[first].family)
             continue;
         struct family family = {.relatives = &relatives[first], .size = size};
-        meet(scene, &family);
-        if (!family.model || (size == 1 && !is_lone_worker(scene, &family, standstill)))
+        meet(look, &family);
+        if (!family.model || (size == 1 && !is_lone_worker(look, &family, standstill)))
             continue;
-        family.object_count = kinship_objects(scene->target, family.relatives, size, relatives,
-                                              count, family.objects);
-        add_pool(roster, scene, &family, standstill);
+        family.object_count =
+            kinship_objects(look->target, family.relatives, size, relatives, count, family.objects);
+        add_pool(roster, look, &family, standstill);
     }
-    naming_tell_apart(scene->snapshot, earlier_pools);
+    naming_tell_apart(look->snapshot, earlier_pools);
 }
 
 const struct pool_source grouped_source = {open_groups, look_at_groups, roster_close};

@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
-#include "pools/native/memory.h"
+#include "threads/memory.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -34,15 +34,15 @@ static uint64_t hash_name(const struct thread *thread)
     return hash;
 }
 
-static const struct anatomy *dissect(struct scene *scene, struct entry **known,
+static const struct anatomy *dissect(struct look_context *look, struct entry **known,
                                      const struct stack *stack)
 {
-    struct arena *arena = &scene->snapshot->arena;
+    struct arena *arena = &look->snapshot->arena;
     const void **slot = slot_of(arena, known, (uintptr_t)stack);
     if (!*slot) {
         struct anatomy *anatomy = ARENA_NEW(arena, struct anatomy);
         *slot = anatomy;
-        if (!anatomy_of(scene, stack, anatomy))
+        if (!anatomy_of(look, stack, anatomy))
             anatomy->loop = NULL;
     }
     const struct anatomy *anatomy = *slot;
@@ -87,18 +87,18 @@ static uint64_t hash_birth(struct target *target, const struct relative *relativ
 }
 
 /* A running thread has no stack to show. It goes with a thread that was started in the same way. */
-static void place_running(struct scene *scene, struct relative *relatives, size_t count)
+static void place_running(struct look_context *look, struct relative *relatives, size_t count)
 {
-    struct arena *arena = &scene->snapshot->arena;
+    struct arena *arena = &look->snapshot->arena;
     struct entry *births = NULL;
     FOR_EACH(relative, relatives, count)
         if (relative->anatomy && relative->member->birth.routine)
             *slot_of(arena, &births,
-                     hash_birth(scene->target, relative, relative->anatomy->wrapped)) = relative;
+                     hash_birth(look->target, relative, relative->anatomy->wrapped)) = relative;
     FOR_EACH(relative, relatives, count) {
         for (int wrapped = 0; wrapped <= 1 && !relative->family && !relative->anatomy; wrapped++) {
             const struct relative *sibling =
-                *slot_of(arena, &births, hash_birth(scene->target, relative, wrapped));
+                *slot_of(arena, &births, hash_birth(look->target, relative, wrapped));
             relative->family = sibling ? sibling->family : 0;
         }
     }
@@ -143,10 +143,10 @@ static bool tells_pools_apart(struct arena *arena, const struct relative *family
 }
 
 /* Two pools of one class differ only in the object that their workers were given. */
-static void split_by_object(struct scene *scene, struct relative *family, size_t size)
+static void split_by_object(struct look_context *look, struct relative *family, size_t size)
 {
     for (size_t place = 0; place < CLUES; place++) {
-        if (!tells_pools_apart(&scene->snapshot->arena, family, size, place))
+        if (!tells_pools_apart(&look->snapshot->arena, family, size, place))
             continue;
         for (size_t i = 0; i < size; i++)
             family[i].family = hash_number(family[i].family, family[i].clues[place]);
@@ -155,22 +155,22 @@ static void split_by_object(struct scene *scene, struct relative *family, size_t
 }
 
 /* The main thread is a worker if it has gone into the loop that others were started in. */
-static void place_main(struct scene *scene, struct relative *main, const struct relative *others,
-                       size_t count)
+static void place_main(struct look_context *look, struct relative *main,
+                       const struct relative *others, size_t count)
 {
     const struct stack *stack = main->thread->stack;
     main->family = main->member->tie = 0;
     for (size_t depth = stack->depth; depth; depth--) {
         const struct frame *frame = &stack->frames[depth - 1];
-        uint64_t entry = frame->inlined ? 0 : stacks_call_shape(scene->stacks, frame).entry;
+        uint64_t entry = frame->inlined ? 0 : stacks_call_shape(look->stacks, frame).entry;
         FOR_EACH(other, others, entry ? count : 0) {
             if (other == main || !other->anatomy || other->anatomy->entry != entry ||
                 other->anatomy->loop->module != frame->module)
                 continue;
-            struct stack *inner = ARENA_NEW(&scene->snapshot->arena, struct stack);
-            struct anatomy *anatomy = ARENA_NEW(&scene->snapshot->arena, struct anatomy);
+            struct stack *inner = ARENA_NEW(&look->snapshot->arena, struct stack);
+            struct anatomy *anatomy = ARENA_NEW(&look->snapshot->arena, struct anatomy);
             *inner = (struct stack){stack->frames, depth};
-            if (anatomy_of(scene, inner, anatomy)) {
+            if (anatomy_of(look, inner, anatomy)) {
                 main->anatomy = anatomy;
                 main->family = main->member->tie = other->family;
             }
@@ -180,49 +180,50 @@ static void place_main(struct scene *scene, struct relative *main, const struct 
 }
 
 /* The threads of one Asio scheduler are a pool, from wherever they have called it. */
-static uint64_t scheduler_of(struct scene *scene, const struct relative *relative)
+static uint64_t scheduler_of(struct look_context *look, const struct relative *relative)
 {
-    return relative->anatomy->runs_asio ? containers_find_scheduler(scene->target, relative->thread,
+    return relative->anatomy->runs_asio ? containers_find_scheduler(look->target, relative->thread,
                                                                     relative->member->birth.self)
                                         : 0;
 }
 
-static size_t find_relatives(struct roster *roster, struct scene *scene, struct relative *relatives)
+static size_t find_relatives(struct roster *roster, struct look_context *look,
+                             struct relative *relatives)
 {
     struct entry *anatomies = NULL;
     struct relative *main = NULL;
     size_t count = 0;
-    FOR_EACH(thread, scene->snapshot->threads, scene->snapshot->thread_count) {
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
         if (thread->pool || thread->managed)
             continue;
         struct relative *relative = &relatives[count++];
         struct member *member = roster_member(roster, thread);
         *relative = (struct relative){.thread = thread, .member = member};
-        relative->anatomy = dissect(scene, &anatomies, scene_stack(scene, thread));
-        motion_observe(&member->motion, scene, thread, member->birth.self);
+        relative->anatomy = dissect(look, &anatomies, look_stack(look, thread));
+        motion_observe(&member->motion, look, thread, member->birth.self);
         if (relative->anatomy) {
-            uint64_t scheduler = scheduler_of(scene, relative);
+            uint64_t scheduler = scheduler_of(look, relative);
             member->tie = scheduler ? scheduler : family_of_loop(relative);
-            if (!scheduler && thread->tid == scene->snapshot->pid)
+            if (!scheduler && thread->tid == look->snapshot->pid)
                 main = relative;
         }
         relative->family = member->tie;
-        read_clues(scene->target, relative, count > 1 ? relative - 1 : NULL);
+        read_clues(look->target, relative, count > 1 ? relative - 1 : NULL);
     }
     HASH_CLEAR(hh, anatomies);
     if (main)
-        place_main(scene, main, relatives, count);
+        place_main(look, main, relatives, count);
     return count;
 }
 
-struct relative *kinship_sort(struct roster *roster, struct scene *scene, size_t *count)
+struct relative *kinship_sort(struct roster *roster, struct look_context *look, size_t *count)
 {
     struct relative *relatives =
-        ARENA_ARRAY(&scene->snapshot->arena, struct relative, scene->snapshot->thread_count + 1);
-    *count = find_relatives(roster, scene, relatives);
+        ARENA_ARRAY(&look->snapshot->arena, struct relative, look->snapshot->thread_count + 1);
+    *count = find_relatives(roster, look, relatives);
     FOR_EACH(relative, relatives, *count) {
         if (!relative->family && !relative->anatomy) {
-            place_running(scene, relatives, *count);
+            place_running(look, relatives, *count);
             break;
         }
     }
@@ -231,7 +232,7 @@ struct relative *kinship_sort(struct roster *roster, struct scene *scene, size_t
         size = kinship_family_size(&relatives[first], *count - first);
         const struct anatomy *anatomy = relatives[first].anatomy;
         if (relatives[first].family && size > 2 && !(anatomy && anatomy->runs_asio))
-            split_by_object(scene, &relatives[first], size);
+            split_by_object(look, &relatives[first], size);
     }
     qsort(relatives, *count, sizeof *relatives, compare_relatives);
     return relatives;

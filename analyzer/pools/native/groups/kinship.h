@@ -18,7 +18,7 @@ struct relative {
 };
 
 /* Families lie together in the result, each by ascending tid. It lives in the snapshot's arena. */
-struct relative *kinship_sort(struct roster *roster, struct scene *scene, size_t *count);
+struct relative *kinship_sort(struct roster *roster, struct look_context *look, size_t *count);
 
 /* How many of `count` relatives are of the first one's family. */
 size_t kinship_family_size(const struct relative *relatives, size_t count);

@@ -85,23 +85,23 @@ static const char *name_of_loop(struct arena *arena, const struct anatomy *anato
     return plain_name(arena, best->function);
 }
 
-const char *naming_thread(struct scene *scene, const struct thread *thread)
+const char *naming_thread(struct look_context *look, const struct thread *thread)
 {
-    const struct thread *first = snapshot_thread(scene->snapshot, target_inner_pid(scene->target));
+    const struct thread *first = snapshot_thread(look->snapshot, target_inner_pid(look->target));
     const char *name = thread->name;
     if (!name || !first || !first->name || strcmp(first->name, name) == 0)
         return NULL;
     size_t length = strlen(name);
     while (length && strchr("0123456789-_#:./ ", name[length - 1]))
         length--;
-    return length ? arena_printf(&scene->snapshot->arena, "%.*s", (int)length, name) : NULL;
+    return length ? arena_printf(&look->snapshot->arena, "%.*s", (int)length, name) : NULL;
 }
 
-const char *naming_pool(struct scene *scene, const struct thread *worker,
+const char *naming_pool(struct look_context *look, const struct thread *worker,
                         const struct anatomy *anatomy)
 {
-    const char *name = naming_thread(scene, worker);
-    return name ? name : name_of_loop(&scene->snapshot->arena, anatomy);
+    const char *name = naming_thread(look, worker);
+    return name ? name : name_of_loop(&look->snapshot->arena, anatomy);
 }
 
 void naming_tell_apart(struct snapshot *snapshot, size_t first)

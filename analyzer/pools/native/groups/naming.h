@@ -5,10 +5,10 @@
 #include "pools/source.h"
 
 /* The name of a thread without its number; NULL if it has merely inherited one. */
-const char *naming_thread(struct scene *scene, const struct thread *thread);
+const char *naming_thread(struct look_context *look, const struct thread *thread);
 
 /* The name of its threads if they have their own, or else of its loop. */
-const char *naming_pool(struct scene *scene, const struct thread *worker,
+const char *naming_pool(struct look_context *look, const struct thread *worker,
                         const struct anatomy *anatomy);
 
 /* NULL unless the loop is that of a well-known library. */

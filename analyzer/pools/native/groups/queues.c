@@ -36,10 +36,10 @@ static int64_t pending_at_door(struct target *target, const struct pool *pool)
     return pending > 0 ? pending : QUEUE_UNKNOWN;
 }
 
-void queues_read(struct scene *scene, struct ledger *ledger, struct pool *pool)
+void queues_read(struct look_context *look, struct ledger *ledger, struct pool *pool)
 {
     note_home(ledger, pool);
-    pool->queued = pending_at_home(scene->target, &ledger->home);
+    pool->queued = pending_at_home(look->target, &ledger->home);
     if (pool->queued == QUEUE_UNKNOWN && pool_is_all_blocked(pool))
-        pool->queued = pending_at_door(scene->target, pool);
+        pool->queued = pending_at_door(look->target, pool);
 }

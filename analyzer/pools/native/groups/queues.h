@@ -4,4 +4,4 @@
 #include "pools/native/roster.h"
 
 /* Notes where idle workers wait, and sets `queued` if that or an accept queue can be read. */
-void queues_read(struct scene *scene, struct ledger *ledger, struct pool *pool);
+void queues_read(struct look_context *look, struct ledger *ledger, struct pool *pool);

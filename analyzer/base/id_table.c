@@ -1,0 +1,62 @@
+#include "base/id_table.h"
+
+#include <libiberty/libiberty.h>
+#include <uthash.h>
+
+struct id_entry {
+    uint64_t id;
+    unsigned round;
+    UT_hash_handle hh;
+    max_align_t contents[];
+};
+
+static struct id_entry *find(const struct id_table *table, uint64_t id)
+{
+    struct id_entry *entry;
+    HASH_FIND(hh, table->entries, &id, sizeof id, entry);
+    return entry;
+}
+
+void *id_table_find(const struct id_table *table, uint64_t id)
+{
+    struct id_entry *entry = find(table, id);
+    return entry ? entry->contents : NULL;
+}
+
+void *id_table_get(struct id_table *table, uint64_t id, size_t size)
+{
+    struct id_entry *entry = find(table, id);
+    if (!entry) {
+        entry = xcalloc(1, sizeof *entry + size);
+        entry->id = id;
+        HASH_ADD(hh, table->entries, id, sizeof id, entry);
+    }
+    entry->round = table->round;
+    return entry->contents;
+}
+
+void *id_table_next(const struct id_table *table, const void *entry)
+{
+    struct id_entry *next = entry ? ((const struct id_entry *)entry - 1)->hh.next : table->entries;
+    return next ? next->contents : NULL;
+}
+
+void id_table_sweep(struct id_table *table, void (*release)(void *entry))
+{
+    struct id_entry *entry, *next;
+    HASH_ITER(hh, table->entries, entry, next) {
+        if (entry->round == table->round)
+            continue;
+        HASH_DEL(table->entries, entry);
+        if (release)
+            release(entry->contents);
+        free(entry);
+    }
+    table->round++;
+}
+
+void id_table_clear(struct id_table *table, void (*release)(void *entry))
+{
+    table->round++;
+    id_table_sweep(table, release);
+}

@@ -1,0 +1,14 @@
+/* glibc's locks, semaphores and joins, read from the memory that a thread waits on. Each is checked
+ * field by field, so that these also recognise a wait whose frames have no names. */
+#pragma once
+
+#include "threads/look_context.h"
+
+/* The inner tid of the thread that holds the mutex, or the rwlock for writing; else 0. */
+pid_t glibc_lock_owner(struct target *target, const struct thread *waiter);
+
+/* The live thread that `waiter` joins, or NULL. */
+struct thread *glibc_join_target(struct look_context *look, const struct thread *waiter);
+
+/* WAIT_LOCK, WAIT_JOIN or WAIT_SEMAPHORE; or WAIT_NONE if the memory is none of them. */
+enum wait_kind glibc_wait_kind(struct look_context *look, const struct thread *waiter);

@@ -1,0 +1,45 @@
+/* Puts every source of evidence about one process together, the most exact first. */
+#pragma once
+
+#include "pools/source.h"
+#include "threads/record_reader.h"
+
+struct evidence;
+
+/* `reader` may be NULL; if not, it must outlive the result. `joined_late` says that the record has
+ * not been read from its start. */
+struct evidence *evidence_create(struct reader *reader, bool joined_late);
+void evidence_destroy(struct evidence *evidence);
+
+struct glance {
+    bool damaged;         /* the record cannot be read any more */
+    const char *overflow; /* what the record has no room for, as a caveat; or NULL */
+    bool new_threads;     /* since the last glance */
+    bool stalling;        /* some pool has work, no idle worker, and has not moved since then */
+    bool provable;        /* and its workers have said what they wait for */
+    bool hazards;         /* wait to be judged */
+};
+
+/* Reads the record alone, which costs next to nothing, to tell whether a look is called for. */
+struct glance evidence_glance(struct evidence *evidence, int64_t now_ms);
+
+/* Lets each source see whether the process has anything for it. True if one does: then only
+ * regular looks will show its pools. */
+bool evidence_open_sources(struct evidence *evidence, struct look_context *look);
+
+/* For how long the record has shown the thread in one and the same wait; -1 if it shows none. */
+int64_t evidence_waiting_ms(const struct evidence *evidence, pid_t inner_tid);
+/* Grows whenever the record shows the thread getting on, or ending. */
+uint64_t evidence_headway(const struct evidence *evidence, pid_t inner_tid);
+
+/* Finds the pools among inspected threads, and what their workers are doing. */
+void evidence_pools(struct evidence *evidence, struct look_context *look);
+/* Unwinds the threads and works out what each waits for. Costly, so it is for stalled pools. */
+void evidence_waits(struct evidence *evidence, struct look_context *look);
+
+struct evidence_totals {
+    uint64_t pools, tasks;
+};
+
+/* Over the whole life of the process. */
+struct evidence_totals evidence_totals(const struct evidence *evidence);
