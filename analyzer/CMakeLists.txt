@@ -1,19 +1,38 @@
 pkg_check_modules(ANALYZER_DEPS REQUIRED IMPORTED_TARGET libunwind-generic libdw libelf jansson
-  ncursesw)
+  ncursesw libseccomp)
 find_library(IBERTY iberty REQUIRED)
 
+# Capstone's tables for other processors cost 75,000 relocations at every start. Linked statically,
+# with their entry points defined away, they are left out.
+find_library(CAPSTONE NAMES libcapstone.a capstone REQUIRED)
+find_path(CAPSTONE_HEADERS capstone/capstone.h REQUIRED)
+add_library(capstone INTERFACE)
+target_include_directories(capstone SYSTEM INTERFACE ${CAPSTONE_HEADERS})
+target_link_libraries(capstone INTERFACE ${CAPSTONE})
+foreach(other AArch64 ARM BPF EVM M680X M68K MOS65XX Mips PPC RISCV SH Sparc SystemZ TMS320C64x
+    TRICORE WASM XCore)
+  target_link_options(capstone INTERFACE
+    LINKER:--defsym=${other}_global_init=0 LINKER:--defsym=${other}_option=0)
+endforeach()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/cli/main\\.c$")
+list(FILTER sources EXCLUDE REGEX "/analyzer/(cli/main\\.c$|dryrun/stub/)")
 
 # Everything but main(), so that the tests link what the command runs.
 add_library(analyzer STATIC ${sources})
 target_include_directories(analyzer PUBLIC . ${PROJECT_SOURCE_DIR}/preload)
 target_compile_definitions(analyzer PUBLIC POOLWATCH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(analyzer PUBLIC PkgConfig::ANALYZER_DEPS ${IBERTY} m PRIVATE strict_warnings)
+target_link_libraries(analyzer PUBLIC PkgConfig::ANALYZER_DEPS ${IBERTY} capstone m
+  PRIVATE strict_warnings)
 if(POOLWATCH_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(analyzer PUBLIC ${sanitizers})
   target_link_options(analyzer PUBLIC ${sanitizers})
+endif()
+
+# A program of its own, with no libc, which the analyzer carries inside it.
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/dryrun/stub/CMakeLists.txt)
+  add_subdirectory(dryrun/stub)
 endif()
 
 add_executable(poolwatch cli/main.c)
