@@ -1,10 +1,10 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "base/task_stat.h"
 #include "cli/command.h"
 #include "cli/conclusion.h"
 #include "cli/console.h"
-#include "cli/processes.h"
 #include "cli/status.h"
 #include "cli/subject.h"
 
@@ -23,13 +23,13 @@ static bool goes_on(const struct reporter *reporter, pid_t pid)
 /* Complains if the process is in no state to be called healthy or starved. */
 static bool stayed_to_be_seen(const struct reporter *reporter, pid_t pid)
 {
-    struct process_facts facts;
-    if (!process_read_facts(pid, &facts) || process_has_ended(&facts) ||
+    struct task_stat stat;
+    if (!task_stat_read(pid, &stat) || task_stat_process_ended(&stat) ||
         !watcher_watches(reporter->watcher, pid))
         return complain("process %d ended while it was being looked at", pid);
-    if (facts.state == 'T' || facts.state == 't')
+    if (stat.state == 'T' || stat.state == 't')
         return complain("process %d is stopped by %s, so its pools cannot be judged", pid,
-                        facts.state == 'T' ? "a signal" : "a debugger");
+                        stat.state == 'T' ? "a signal" : "a debugger");
     return true;
 }
 

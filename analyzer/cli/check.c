@@ -63,7 +63,7 @@ static void end_tree(struct launch *launch)
     if (outlast_tree(launch, 0, TERMINATE_MS) || outlast_tree(launch, SIGKILL, KILL_MS))
         return;
     for (const struct member *member = NULL; (member = tree_next(&launch->tree, member));)
-        complain("cannot end %s (pid %d)", member->facts.name, member->pid);
+        complain("cannot end %s (pid %d)", member->stat.name, member->pid);
 }
 
 static int check(const struct options *options)

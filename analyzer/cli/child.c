@@ -1,9 +1,9 @@
 #include "cli/child.h"
 
 #include "base/scoped.h"
+#include "base/task_stat.h"
 #include "cli/console.h"
 #include "cli/inheritance.h"
-#include "cli/processes.h"
 #include "cli/status.h"
 
 #include <errno.h>
@@ -63,11 +63,11 @@ int child_start(struct child *child, char **argv, bool tied)
 
 static bool is_within(pid_t pid, pid_t ancestor)
 {
-    struct process_facts facts = {.parent = pid};
-    for (int depth = 0; depth < DEEPEST_ANCESTRY && facts.parent != ancestor; depth++)
-        if (!process_read_facts(facts.parent, &facts))
+    struct task_stat stat = {.parent = pid};
+    for (int depth = 0; depth < DEEPEST_ANCESTRY && stat.parent != ancestor; depth++)
+        if (!task_stat_read(stat.parent, &stat))
             break;
-    return facts.parent == ancestor;
+    return stat.parent == ancestor;
 }
 
 static bool is_for_child(const struct child *child, const struct signalfd_siginfo *signal)

@@ -85,10 +85,10 @@ static void adopt(struct launch *launch, struct member *member)
         SCOPED_FREE char *text = xasprintf("it %s, so it is watched from outside, where hazards "
                                            "do not show",
                                            obstacle ?: "does not report through the library");
-        if (obstacle || member->facts.threads > 1)
-            note(launch, member->pid, member->facts.name, text, false);
+        if (obstacle || member->stat.threads > 1)
+            note(launch, member->pid, member->stat.name, text, false);
     } else if (++member->refusals == REFUSALS_TO_GIVE_UP) {
-        note(launch, member->pid, member->facts.name, error.message, true);
+        note(launch, member->pid, member->stat.name, error.message, true);
     } else {
         return;
     }
@@ -104,7 +104,7 @@ static void adopt_strays(struct launch *launch, bool all)
     watcher_drain(watcher);
     for (struct member *member = NULL; (member = tree_next(&launch->tree, member));) {
         bool obstructed = member->pid == launch->child.pid && launch->obstacle;
-        if ((all || obstructed || member->facts.threads > 1) &&
+        if ((all || obstructed || member->stat.threads > 1) &&
             member->refusals < REFUSALS_TO_GIVE_UP && !watcher_watches(watcher, member->pid))
             adopt(launch, member);
     }

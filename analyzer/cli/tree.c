@@ -36,17 +36,17 @@ static struct member *meet_stranger(struct tree *tree, pid_t pid)
     struct member *member = xcalloc(1, sizeof *member);
     *member = (struct member){.pid = pid, .last_scan = tree->scans};
     HASH_ADD_INT(tree->members, pid, member);
-    if (!process_read_facts(pid, &member->facts)) {
+    if (!task_stat_read(pid, &member->stat)) {
         forget(tree, member);
         return NULL;
     }
-    pid_t parent_pid = member->facts.parent;
+    pid_t parent_pid = member->stat.parent;
     bool is_child = parent_pid == getpid();
     const struct member *parent = is_child || !parent_pid ? NULL : meet(tree, parent_pid);
     member->ours = is_child || (parent && parent->ours);
 
-    struct process_facts now;
-    if (!member->ours && !parent && process_read_facts(pid, &now) && now.parent != parent_pid) {
+    struct task_stat now;
+    if (!member->ours && !parent && task_stat_read(pid, &now) && now.parent != parent_pid) {
         forget(tree, member);
         return meet_stranger(tree, pid);
     }
@@ -58,8 +58,8 @@ static struct member *meet(struct tree *tree, pid_t pid)
     struct member *member;
     HASH_FIND_INT(tree->members, &pid, member);
     if (member && member->ours && member->last_scan != tree->scans) {
-        uint64_t started = member->facts.started;
-        if (!process_read_facts(pid, &member->facts) || member->facts.started != started) {
+        uint64_t started = member->stat.started;
+        if (!task_stat_read(pid, &member->stat) || member->stat.started != started) {
             forget(tree, member);
             member = NULL;
         }
@@ -91,7 +91,7 @@ void tree_scan(struct tree *tree)
 struct member *tree_next(const struct tree *tree, const struct member *member)
 {
     struct member *next = member ? member->hh.next : tree->members;
-    while (next && (!next->ours || process_has_ended(&next->facts)))
+    while (next && (!next->ours || task_stat_process_ended(&next->stat)))
         next = next->hh.next;
     return next;
 }

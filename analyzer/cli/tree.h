@@ -2,13 +2,13 @@
  * ours, so its cost does not depend on how many threads they have. */
 #pragma once
 
-#include "cli/processes.h"
+#include "base/task_stat.h"
 
 #include <uthash.h>
 
 struct member {
     pid_t pid;
-    struct process_facts facts;
+    struct task_stat stat;
     bool ours;
     unsigned last_scan;
     int refusals; /* for the caller: how often it could not be adopted */

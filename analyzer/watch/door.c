@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "base/task_stat.h"
 #include "watch/borrow.h"
 
 #include <errno.h>
@@ -11,19 +12,7 @@
 #include <sys/random.h>
 #include <sys/vfs.h>
 
-enum { DEEPEST_TREE = 256, PARENT_FIELD = 4, START_TIME_FIELD = 22 };
-
-/* 0 if the process is gone. Fields are numbered as in proc(5). */
-static unsigned long stat_field(pid_t pid, int number)
-{
-    char path[32], stat[1024] = "";
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    const char *field = read(fd, stat, sizeof stat - 1) > 0 ? strrchr(stat, ')') : NULL;
-    for (int at = 2; field && at < number; at++)
-        field = strchr(field + 1, ' ');
-    return field ? strtoul(field, NULL, 10) : 0;
-}
+enum { DEEPEST_TREE = 256 };
 
 bool door_open(struct door *door, struct error *error)
 {
@@ -57,7 +46,8 @@ bool door_inherit(struct door *door, struct error *error)
         return fail(error, "only libpoolwatch.so starts a side process");
     memcpy(door->token, tree, TOKEN_LENGTH);
     door->root = (pid_t)strtol(tree + TOKEN_LENGTH + 1, NULL, 10);
-    door->root_began = door->root ? stat_field(door->root, START_TIME_FIELD) : 0;
+    struct task_stat root;
+    door->root_began = task_stat_read(door->root, &root) ? root.started : 0;
     door->listener = SIDE_LISTENER_FD;
     fcntl(door->listener, F_SETFD, FD_CLOEXEC);
     unsetenv(TREE_VARIABLE);
@@ -93,10 +83,13 @@ int door_accept(struct door *door)
 /* Once the root has ended, its pid may be anybody's. */
 static bool descends_from_root(const struct door *door, pid_t pid)
 {
-    for (int depth = 0; depth < DEEPEST_TREE && pid > 0 && pid != door->root; depth++)
-        pid = (pid_t)stat_field(pid, PARENT_FIELD);
-    return door->root_began && pid == door->root &&
-           stat_field(pid, START_TIME_FIELD) == door->root_began;
+    struct task_stat stat;
+    for (int depth = 0; depth < DEEPEST_TREE && task_stat_read(pid, &stat); depth++) {
+        if (pid == door->root)
+            return stat.started == door->root_began;
+        pid = stat.parent;
+    }
+    return false;
 }
 
 static void collect_fds(struct msghdr *header, struct visit *visit)

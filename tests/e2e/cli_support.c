@@ -1,6 +1,6 @@
 #include "cli_support.h"
 
-#include "cli/processes.h"
+#include "base/task_stat.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -20,8 +20,8 @@ static bool is_in_state(struct process *process, void *context)
 {
     (void)process;
     const struct state_wish *wish = context;
-    struct process_facts facts;
-    return process_read_facts(wish->pid, &facts) && (facts.state == wish->state) == wish->wanted;
+    struct task_stat stat;
+    return task_stat_read(wish->pid, &stat) && (stat.state == wish->state) == wish->wanted;
 }
 
 void await_state(struct process *process, pid_t pid, char state, bool wanted)

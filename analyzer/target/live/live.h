@@ -1,6 +1,7 @@
 /* A running process, read through /proc. It holds three descriptors. */
 #pragma once
 
+#include "base/task_stat.h"
 #include "target/backend.h"
 
 #include <utarray.h>
@@ -37,15 +38,7 @@ const char *status_field(const char *status, const char *key);
 /* The id that a thread has in its own PID namespace. */
 pid_t status_inner_id(const char *status, pid_t outer_id);
 
-struct task_stat {
-    char state;
-    bool of_kernel;
-    uint64_t cpu_ticks;
-};
-
 bool proc_read_stat(const struct live *live, pid_t tid, struct task_stat *stat);
-bool task_stat_parse(const char *text, struct task_stat *stat);
-bool task_has_exited(const struct task_stat *stat);
 
 /* refusal.c */
 

@@ -6,8 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 
-enum { PF_KTHREAD = 0x00200000 };
-
 static int open_of_thread(const struct live *live, pid_t tid, const char *name, int flags)
 {
     char path[96];
@@ -82,32 +80,8 @@ pid_t status_inner_id(const char *status, pid_t outer_id)
     return id;
 }
 
-bool task_stat_parse(const char *text, struct task_stat *stat)
-{
-    enum { STATE = 3, FLAGS = 9, USER_TIME = 14, SYSTEM_TIME = 15 }; /* as proc(5) counts */
-    const char *field = strrchr(text, ')'); /* the name before it may hold anything */
-    if (!field || field[1] != ' ' || !field[2])
-        return false;
-    *stat = (struct task_stat){.state = field[2]};
-    for (int number = STATE; number <= SYSTEM_TIME; number++) {
-        field = strchr(field + 1, ' ');
-        if (!field)
-            return false;
-        if (number == FLAGS)
-            stat->of_kernel = strtoull(field, NULL, 10) & PF_KTHREAD;
-        if (number >= USER_TIME)
-            stat->cpu_ticks += strtoull(field, NULL, 10);
-    }
-    return true;
-}
-
 bool proc_read_stat(const struct live *live, pid_t tid, struct task_stat *stat)
 {
     char text[512];
     return proc_read(live, tid, "stat", text, sizeof text) && task_stat_parse(text, stat);
-}
-
-bool task_has_exited(const struct task_stat *stat)
-{
-    return stat->state == 'Z' || stat->state == 'X';
 }
