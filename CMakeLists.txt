@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.18...3.25)
 project(poolwatch VERSION 0.2.0 DESCRIPTION "Thread-pool starvation detector" LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -6,6 +6,8 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
 endif()
 option(POOLWATCH_WERROR "Treat compiler warnings as errors" OFF)
 option(POOLWATCH_SANITIZE "Build the analyzer and its tests with ASan and UBSan" OFF)
+option(POOLWATCH_STATIC "Link the command statically, libc included" OFF)
+set(POOLWATCH_SYSROOT "" CACHE PATH "The root of an older glibc to build the library against")
 option(BUILD_TESTING "Build the tests" ON)
 
 set(CMAKE_C_STANDARD 11)
@@ -17,6 +19,13 @@ set(CMAKE_INSTALL_LIBDIR lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
+
+include(CheckIncludeFile)
+check_include_file(sys/pidfd.h HAVE_GLIBC_2_36)
+set(include_compat "$<$<COMPILE_LANGUAGE:C>:-include${PROJECT_SOURCE_DIR}/compat.h>")
+if(NOT HAVE_GLIBC_2_36)
+  add_compile_options(${include_compat})
+endif()
 
 add_library(strict_warnings INTERFACE)
 target_compile_options(strict_warnings INTERFACE

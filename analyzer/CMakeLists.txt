@@ -1,6 +1,19 @@
-pkg_check_modules(ANALYZER_DEPS REQUIRED IMPORTED_TARGET libunwind-generic libdw libelf jansson
-  ncursesw libseccomp)
+pkg_check_modules(ANALYZER_DEPS REQUIRED IMPORTED_TARGET libdw libelf jansson ncursesw libseccomp)
+if(POOLWATCH_STATIC)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+  set_target_properties(PkgConfig::ANALYZER_DEPS PROPERTIES
+    INTERFACE_LINK_LIBRARIES "${ANALYZER_DEPS_STATIC_LDFLAGS}")
+endif()
 find_library(IBERTY iberty REQUIRED)
+find_library(UNISTRING unistring REQUIRED)
+
+# Found by path, since `./dev` may have had to unpack it in a folder of its own.
+find_library(UNWIND unwind REQUIRED)
+find_library(UNWIND_REMOTE unwind-x86_64 REQUIRED)
+find_path(UNWIND_HEADERS libunwind-x86_64.h REQUIRED)
+add_library(libunwind INTERFACE)
+target_include_directories(libunwind SYSTEM INTERFACE ${UNWIND_HEADERS})
+target_link_libraries(libunwind INTERFACE ${UNWIND_REMOTE} ${UNWIND})
 
 # Capstone's tables for other processors cost 75,000 relocations at every start. Linked statically,
 # with their entry points defined away, they are left out.
@@ -22,7 +35,8 @@ list(FILTER sources EXCLUDE REGEX "/analyzer/(cli/main\\.c$|dryrun/stub/)")
 add_library(analyzer STATIC ${sources})
 target_include_directories(analyzer PUBLIC . ${PROJECT_SOURCE_DIR}/preload)
 target_compile_definitions(analyzer PUBLIC POOLWATCH_VERSION="${PROJECT_VERSION}")
-target_link_libraries(analyzer PUBLIC PkgConfig::ANALYZER_DEPS ${IBERTY} capstone m
+target_link_libraries(analyzer
+  PUBLIC libunwind capstone PkgConfig::ANALYZER_DEPS ${IBERTY} ${UNISTRING} Threads::Threads m
   PRIVATE strict_warnings)
 if(POOLWATCH_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -39,3 +53,8 @@ add_executable(poolwatch cli/main.c)
 target_link_libraries(poolwatch PRIVATE analyzer strict_warnings)
 # Bound at load, so that the handler that outlives a crash does not need the loader.
 target_link_options(poolwatch PRIVATE LINKER:-z,now)
+if(POOLWATCH_STATIC)
+  # The list of what was linked tells which licences to ship.
+  target_link_options(poolwatch PRIVATE -static-pie
+    LINKER:--dependency-file=${PROJECT_BINARY_DIR}/linked.d)
+endif()

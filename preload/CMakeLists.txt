@@ -18,3 +18,14 @@ target_link_options(preload PRIVATE
   LINKER:-z,now LINKER:-z,defs LINKER:-z,nodelete LINKER:--as-needed
   LINKER:-z,noseparate-code)
 target_link_libraries(preload PRIVATE strict_warnings)
+
+# Before glibc 2.34 these are libraries of their own, and a host may load libpthread only after the
+# hooks have looked up what they stand in for. From 2.34 on they add nothing.
+target_link_libraries(preload PRIVATE pthread dl)
+
+if(POOLWATCH_SYSROOT)
+  target_compile_options(preload PRIVATE --sysroot=${POOLWATCH_SYSROOT} ${include_compat})
+  # The compiler's own folders would still lead to this system's libc, so the sysroot's come first.
+  target_link_options(preload PRIVATE --sysroot=${POOLWATCH_SYSROOT}
+    -B${POOLWATCH_SYSROOT}/usr/lib64 -L${POOLWATCH_SYSROOT}/usr/lib64)
+endif()

@@ -1,12 +1,14 @@
 # Writes poolwatch.1 from what --help prints, so that no option is described twice.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.18...3.25)
 set(ENV{ARGP_HELP_FMT} rmargin=9999) # a line for each option
 
 function(read_help)
-  execute_process(COMMAND ${POOLWATCH} ${ARGN} --help OUTPUT_VARIABLE help
-    COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND ${POOLWATCH} ${ARGN} --help OUTPUT_VARIABLE help RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    message(FATAL_ERROR "${POOLWATCH} ${ARGN} --help failed: ${status}")
+  endif()
   string(REPLACE "\\" "\\e" help "${help}")
-  return(PROPAGATE help)
+  set(help "${help}" PARENT_SCOPE)
 endfunction()
 
 read_help()

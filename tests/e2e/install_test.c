@@ -39,7 +39,7 @@ Test(install, a_moved_tree_diagnoses)
 
 static struct process *run_consumer_test(const char *name)
 {
-    return RUN(.argv = ARGS(program("ctest"), "--test-dir", "consumer", "--verbose", "-R", name));
+    return RUN(.argv = ARGS("env", "--chdir=consumer", program("ctest"), "--verbose", "-R", name));
 }
 
 static void assert_consumer_test_fails(const char *name, const char *summary)

@@ -1,6 +1,6 @@
 # Programs on real pool libraries, each with faulty modes and healthy look-alikes.
 function(add_scenario source)
-  cmake_path(GET source STEM name)
+  get_filename_component(name ${source} NAME_WE)
   add_fixture(${name} ${source} OPTIONS -O2 -fPIC -Wno-unused-parameter ${ARGN})
 endfunction()
 

@@ -1,5 +1,5 @@
 # Somebody else's project: it sees only the installed package.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.18...3.25)
 project(consumer C)
 
 find_package(poolwatch 0.1 REQUIRED)
