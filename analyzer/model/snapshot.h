@@ -37,6 +37,7 @@ struct thread {
     const char *name;
     struct kernel_state kernel;
     int64_t still_ms; /* how long it has been seen not to run at all */
+    bool computes;    /* it, or a child process of its own, has lately kept a CPU busy */
 
     struct wait wait;
     const struct stack *stack; /* NULL until somebody needs it; a runtime may put its own here */
@@ -63,6 +64,22 @@ struct origin {
     struct origin *prev, *next;
 };
 
+/* How well a pool or a resource has kept up over the last few seconds. -1 where unknown. */
+struct load {
+    int64_t delay_ms; /* that the waiting work must wait for its turn */
+    double arrivals_per_s, served_per_s;
+    double blocked_share; /* of the workers' time, from 0 to 1 */
+    bool estimated;       /* tasks are not counted: the rates may be lower, and the delay longer */
+};
+
+/* Where a pool's workers spend their blocked time. */
+struct blocked_site {
+    const struct stack *stack;
+    enum wait_kind wait;
+    double share; /* of all the blocked time, from 0 to 1 */
+    struct blocked_site *prev, *next;
+};
+
 struct pool {
     uint64_t id;         /* the same in every look at this process */
     size_t index;        /* among the pools of this snapshot */
@@ -78,12 +95,14 @@ struct pool {
     bool must_not_block; /* a scheduler for which all workers blocked is a fault, queue or no */
     bool tentative;      /* threads that only look alike: never more than a suspect */
     bool is_event_loop;  /* a pool of one, whose idle siblings cannot take its work */
+    bool of_processes;   /* each worker is a process, and their queue is a listening socket */
 
-    int64_t queued; /* never more than the truth; 0 only if it is empty; or QUEUE_UNKNOWN */
+    int64_t queued;   /* never more than the truth; 0 only if it is empty; or QUEUE_UNKNOWN */
+    bool more_queued; /* counting stopped at `queued`, which so says nothing of a trend */
     struct origin *origins;
     /* Changes whenever a task ends or moves data. A new worker's first task is no progress. */
     uint64_t progress;
-    uint64_t tasks_started; /* so far; 0 if unknown */
+    uint64_t tasks_started; /* or ended, so far; 0 if unknown */
 
     /* Set by the stall clocks, not by sources. */
     int64_t stalled_ms; /* every worker blocked, with no progress */
@@ -139,6 +158,9 @@ struct snapshot {
     struct arena arena; /* owns all below, but for stacks and names that outlive the look */
     pid_t pid;
     const char *program;
+    /* Set before the sources look. A report is about to be made, so every thread that is not idle
+     * needs a fresh stack and its wait followed, even if that means pausing a runtime. */
+    bool for_report;
     struct thread *threads; /* by ascending inner_tid */
     size_t thread_count;
     struct pool *pools;
