@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
-#include "base/scoped.h"
-#include "target/files.h"
 
 #include <arpa/inet.h>
 #include <dirent.h>
@@ -13,6 +11,9 @@
 
 /* Within a look, a table serves for this many times as long as it took to read. */
 enum { LIFE_PER_COST = 20, LONGEST_LIFE_US = 1000000 };
+/* To find a process's listeners reads each of its descriptors. That is done once a second, or less
+ * often if it would take more than 0.2% of the time. */
+enum { LISTENERS_LIFE_US = 1000000, LISTENERS_LIFE_PER_COST = 500 };
 
 struct table {
     UT_array rows;      /* by inode */
@@ -30,16 +31,18 @@ struct sockets {
     struct table tcp, local;
     UT_array own; /* by inode */
     int64_t own_expires_us;
+    UT_array own_listeners;
+    int64_t own_listeners_expire_us;
+    struct socket_diag diag;
 };
 
-static const UT_icd row_icd = {.sz = sizeof(struct socket_row)};
 static const UT_icd own_icd = {.sz = sizeof(struct own_socket)};
 
 static void table_init(struct table *table)
 {
-    utarray_init(&table->rows, &row_icd);
-    utarray_init(&table->listeners, &row_icd);
-    utarray_init(&table->ends, &row_icd);
+    utarray_init(&table->rows, &socket_row_icd);
+    utarray_init(&table->listeners, &socket_row_icd);
+    utarray_init(&table->ends, &socket_row_icd);
 }
 
 static void table_deinit(struct table *table)
@@ -49,13 +52,15 @@ static void table_deinit(struct table *table)
     utarray_done(&table->ends);
 }
 
-static struct sockets *sockets_new(void)
+static void sockets_init(struct live *live)
 {
-    struct sockets *sockets = XCNEW(struct sockets);
+    if (live->sockets)
+        return;
+    struct sockets *sockets = live->sockets = XCNEW(struct sockets);
     table_init(&sockets->tcp);
     table_init(&sockets->local);
     utarray_init(&sockets->own, &own_icd);
-    return sockets;
+    utarray_init(&sockets->own_listeners, &socket_row_icd);
 }
 
 void sockets_free(struct sockets *sockets)
@@ -65,6 +70,8 @@ void sockets_free(struct sockets *sockets)
     table_deinit(&sockets->tcp);
     table_deinit(&sockets->local);
     utarray_done(&sockets->own);
+    utarray_done(&sockets->own_listeners);
+    socket_diag_close(&sockets->diag);
     free(sockets);
 }
 
@@ -72,6 +79,14 @@ static int64_t expiry(int64_t began_us)
 {
     int64_t now = monotonic_us();
     return now + MIN((now - began_us) * LIFE_PER_COST, LONGEST_LIFE_US);
+}
+
+/* A cost that does not grow with the machine's load. */
+static int64_t thread_cpu_us(void)
+{
+    struct timespec spent;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &spent);
+    return spent.tv_sec * 1000000 + spent.tv_nsec / 1000;
 }
 
 static int by_own_inode(const void *left, const void *right)
@@ -101,8 +116,7 @@ static void list_own_sockets(struct live *live, UT_array *own)
         utarray_sort(own, by_own_inode);
 }
 
-/* The process's descriptor for a socket, or -1. */
-static int own_fd(struct live *live, uint64_t inode)
+static const UT_array *own_sockets(struct live *live)
 {
     struct sockets *sockets = live->sockets;
     int64_t began = monotonic_us();
@@ -110,10 +124,75 @@ static int own_fd(struct live *live, uint64_t inode)
         list_own_sockets(live, &sockets->own);
         sockets->own_expires_us = expiry(began);
     }
+    return &sockets->own;
+}
+
+static int find_fd(const UT_array *sockets, uint64_t inode)
+{
     struct own_socket key = {.inode = inode};
     const struct own_socket *own =
-        utarray_len(&sockets->own) ? utarray_find(&sockets->own, &key, by_own_inode) : NULL;
+        utarray_len(sockets) ? utarray_find(sockets, &key, by_own_inode) : NULL;
     return own ? own->fd : -1;
+}
+
+/* The process's descriptor for a socket, or -1. */
+static int own_fd(struct live *live, uint64_t inode)
+{
+    return find_fd(own_sockets(live), inode);
+}
+
+void sockets_query(struct live *live, const struct socket_query *query, UT_array *rows)
+{
+    sockets_init(live);
+    socket_rows_read(live, &live->sockets->diag, query, rows);
+}
+
+/* Of the listeners that share an address by SO_REUSEPORT, the one with the lowest inode. */
+static const struct socket_row *first_on_address(const UT_array *rows,
+                                                 const struct socket_row *listener)
+{
+    for (const struct socket_row *at = NULL; (at = utarray_next(rows, at));)
+        if (at->listening && at->family == listener->family && at->family != AF_UNIX &&
+            at->tcp.local.port == listener->tcp.local.port &&
+            IN6_ARE_ADDR_EQUAL(&at->tcp.local.address, &listener->tcp.local.address))
+            return at;
+    return listener;
+}
+
+static void find_own_listeners(struct live *live, UT_array *listeners)
+{
+    static const int families[] = {AF_INET, AF_INET6, AF_UNIX};
+    utarray_clear(listeners);
+    const UT_array *own = own_sockets(live);
+    if (!utarray_len(own))
+        return;
+    UT_array rows;
+    utarray_init(&rows, &socket_row_icd);
+    FOR_EACH(family, families, COUNT_OF(families))
+        sockets_query(live, &(struct socket_query){*family, .only_listeners = true}, &rows);
+    for (const struct socket_row *row = NULL; (row = utarray_next(&rows, row));) {
+        if (!row->listening || find_fd(own, row->inode) < 0)
+            continue;
+        const struct socket_row *first = first_on_address(&rows, row);
+        if (!socket_rows_find(listeners, first->inode)) {
+            utarray_push_back(listeners, first);
+            socket_rows_sort(listeners);
+        }
+    }
+    utarray_done(&rows);
+}
+
+const UT_array *sockets_own_listeners(struct live *live)
+{
+    sockets_init(live);
+    struct sockets *sockets = live->sockets;
+    if (monotonic_us() >= sockets->own_listeners_expire_us) {
+        int64_t began = thread_cpu_us();
+        find_own_listeners(live, &sockets->own_listeners);
+        int64_t life = MAX((thread_cpu_us() - began) * LISTENERS_LIFE_PER_COST, LISTENERS_LIFE_US);
+        sockets->own_listeners_expire_us = monotonic_us() + life;
+    }
+    return &sockets->own_listeners;
 }
 
 static int by_ends(const void *left, const void *right)
@@ -131,13 +210,8 @@ static int by_ends(const void *left, const void *right)
 
 static void read_tcp_table(struct live *live, struct table *table)
 {
-    static const char *const files[] = {"net/tcp", "net/tcp6"};
-    FOR_EACH(file, files, COUNT_OF(files)) {
-        SCOPED_FD int fd = proc_open(live, *file, O_RDONLY);
-        SCOPED_FREE char *text = read_whole(fd);
-        tcp_rows_parse(text, &table->rows);
-    }
-    socket_rows_sort(&table->rows);
+    sockets_query(live, &(struct socket_query){.family = AF_INET}, &table->rows);
+    sockets_query(live, &(struct socket_query){.family = AF_INET6}, &table->rows);
     utarray_concat(&table->ends, &table->rows);
     if (utarray_len(&table->ends))
         utarray_sort(&table->ends, by_ends);
@@ -153,26 +227,11 @@ static void refresh(struct live *live, struct table *table)
     if (table == &live->sockets->tcp)
         read_tcp_table(live, table);
     else
-        unix_rows_read(live, &table->rows);
+        sockets_query(live, &(struct socket_query){.family = AF_UNIX}, &table->rows);
     for (const struct socket_row *row = NULL; (row = utarray_next(&table->rows, row));)
         if (row->listening)
             utarray_push_back(&table->listeners, row);
     table->expires_us = expiry(began);
-}
-
-static bool is_wildcard(const struct in6_addr *address)
-{
-    return IN6_IS_ADDR_UNSPECIFIED(address) ||
-           (IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr32[3] == INADDR_ANY);
-}
-
-static bool accepts(const struct endpoint *listener, const struct endpoint *called)
-{
-    if (listener->port != called->port)
-        return false;
-    if (!is_wildcard(&listener->address))
-        return IN6_ARE_ADDR_EQUAL(&listener->address, &called->address);
-    return !IN6_IS_ADDR_V4MAPPED(&listener->address) || IN6_IS_ADDR_V4MAPPED(&called->address);
 }
 
 static bool stays_on_this_machine(const struct socket_row *row)
@@ -189,7 +248,7 @@ static int own_tcp_listener(struct live *live, const struct endpoint *called, bo
     const UT_array *listeners = &live->sockets->tcp.listeners;
     int fd = -1;
     for (const struct socket_row *at = NULL; (at = utarray_next(listeners, at));) {
-        if (!accepts(&at->tcp.local, called))
+        if (!endpoint_accepts(&at->tcp.local, called))
             continue;
         int own = own_fd(live, at->inode);
         if (own < 0 && alone)
@@ -267,8 +326,7 @@ void sockets_describe(struct live *live, const char *link, struct descriptor *de
     bool tcp = strstr(protocol, "TCP");
     if (!tcp && !strstr(protocol, "UNIX"))
         return;
-    if (!live->sockets)
-        live->sockets = sockets_new();
+    sockets_init(live);
     struct table *table = tcp ? &live->sockets->tcp : &live->sockets->local;
     refresh(live, table);
     const struct socket_row *row = socket_rows_find(&table->rows, descriptor->inode);
