@@ -94,7 +94,7 @@ const struct stack *module_frames_at(struct module *module, uint64_t address)
         module->lines ? lines_describe(module->lines, module->store, address, frames) : 1;
     /* Split DWARF gives the line of inlined code, but not of the function that it was inlined into.
      */
-    if (!frames->function && is_library_code(frames))
+    if (!frames->function && is_library_code(frames, OWNER_USER))
         *frames = (struct frame){0};
     const char *symbol = module_function_at(module, address);
     if (symbol)
@@ -103,7 +103,7 @@ const struct stack *module_frames_at(struct module *module, uint64_t address)
         frame->module = module->path;
         frame->build_id = module->build_id;
         frame->offset = address;
-        frame->library = module->owner != OWNER_USER || is_library_code(frame);
+        frame->library = is_library_code(frame, module->owner);
     }
     return store_stack(module->store, (struct stack){frames, depth});
 }

@@ -69,7 +69,8 @@ Test(names, library_code_is_told_by_its_file_or_else_its_name)
         {.function = NULL},
     };
     FOR_EACH(frame, frames, COUNT_OF(frames))
-        cr_expect_eq(is_library_code(frame), frame->library, "case %td", frame - frames);
+        cr_expect_eq(is_library_code(frame, OWNER_USER), frame->library, "case %td",
+                     frame - frames);
 }
 
 static const struct stack *buyer_of(const char *name)
