@@ -8,6 +8,7 @@
 enum finding_kind {
     FINDING_SUSPECT,
     FINDING_HAZARD,
+    FINDING_SATURATION,
     FINDING_STARVATION,
     FINDING_DEADLOCK,
     FINDING_KINDS
@@ -22,10 +23,19 @@ enum cause {
     CAUSE_SOCKET,     /* workers wait for a connection that only they can serve */
     CAUSE_THREAD,     /* workers wait for a thread that waits for the pool */
     CAUSE_LOCK_CYCLE, /* threads hold locks that the others want; there may be no pool */
+    CAUSE_RESOURCE,   /* threads that hold one of a resource wait for another of it */
+    CAUSE_CLIENTS,    /* clients go unanswered, and no pool explains it */
     CAUSES
 };
 
-enum awaits { AWAITS_UNKNOWN, AWAITS_OWN_POOL, AWAITS_OTHER_POOL, AWAITS_THREAD, AWAITS_KINDS };
+enum awaits {
+    AWAITS_UNKNOWN,
+    AWAITS_OWN_POOL,
+    AWAITS_OTHER_POOL,
+    AWAITS_THREAD,
+    AWAITS_RESOURCE,
+    AWAITS_KINDS
+};
 
 /* One thread's wait for one task. */
 struct awaited_task {
@@ -43,8 +53,10 @@ struct waiters {
     enum activity activity;
     enum wait_kind wait;
     bool repeats;
+    bool expires; /* the wait has a timeout, shorter than ENDLESS_TIMEOUT_S */
+    bool holds;   /* the resource or lock that the others wait for */
     enum awaits awaits;
-    const char *awaited_name; /* of the pool or thread */
+    const char *awaited_name; /* of the pool, thread or resource */
     pid_t awaited_tid;        /* for AWAITS_THREAD: whom the first waits for */
     uint64_t awaited_id;      /* the `id` of the party waited for, or 0 */
     const char *detail, *advice;
@@ -61,19 +73,25 @@ enum role {
     ROLES
 };
 
-/* A pool, or threads outside any pool. */
+/* A pool, a resource, or threads outside any pool. The `workers` and `waiters` of a resource are
+ * its holders, `max_workers` is its size, and `queued` counts the threads that wait for one. */
 struct party {
     uint64_t id;
     enum role role;
-    bool is_pool;
+    bool is_pool, is_resource; /* never both */
+    bool is_event_loop;
+    bool of_processes; /* the tids of its waiters are pids */
     const char *name, *library, *stopgap;
     const struct stack *created_at;
     int workers, max_workers, blocked, idle;
-    int self_waiting; /* blocked on work queued to this same pool */
-    int64_t queued;   /* or QUEUE_UNKNOWN */
+    int self_waiting;        /* blocked on work queued to this same pool */
+    int64_t queued;          /* or QUEUE_UNKNOWN */
+    bool queued_are_clients; /* no queue could be read, so `queued` counts waiting clients */
     struct origin *origins;
+    struct load load;           /* of a pool or resource */
+    struct blocked_site *sites; /* of the cause of a saturation, largest share first */
     uint64_t tasks_started;
-    int64_t stalled_ms;
+    int64_t stalled_ms;       /* or, in a saturation, how long it has been behind */
     int64_t longest_block_ms; /* of any one of its blocked threads */
     struct waiters *waiters;  /* those most to blame first */
     struct party *prev, *next;
@@ -92,9 +110,11 @@ struct finding {
     int64_t unix_ms;           /* when it was found */
     pid_t pid;
     const char *program;
-    struct party *parties;   /* the cause first, then partners, then victims */
-    int tasks_to_deadlock;   /* of a hazard: so many of these waits at once; 0 if unknown */
-    struct moment *timeline; /* of the cause, oldest first */
+    uint64_t episode;                /* the same in every report of one incident; not saved */
+    struct waiting_clients *clients; /* of the listeners that have any */
+    struct party *parties;           /* the cause first, then partners, then victims */
+    int tasks_to_deadlock;           /* of a hazard: so many of these waits at once; 0 if unknown */
+    struct moment *timeline;         /* of the cause, oldest first */
     size_t moments;
     struct caveat *caveats;
     struct finding *prev, *next;
@@ -112,6 +132,7 @@ struct overview {
     pid_t pid;
     const char *program;
     size_t thread_count;
-    struct party *parties; /* pools first */
+    struct party *parties;           /* pools first */
+    struct waiting_clients *clients; /* of every listener */
     struct caveat *caveats;
 };

@@ -35,6 +35,24 @@ const struct frame *stack_find(const struct stack *stack, const char *fragment)
     return NULL;
 }
 
+const struct stack *stack_copy(struct arena *arena, const struct stack *stack)
+{
+    if (!stack)
+        return NULL;
+    struct frame *frames = ARENA_ARRAY(arena, struct frame, stack->depth);
+    for (size_t i = 0; i < stack->depth; i++) {
+        struct frame *frame = &frames[i];
+        *frame = stack->frames[i];
+        frame->function = arena_strdup(arena, frame->function);
+        frame->file = arena_strdup(arena, frame->file);
+        frame->module = arena_strdup(arena, frame->module);
+        frame->build_id = arena_strdup(arena, frame->build_id);
+    }
+    struct stack *copy = ARENA_NEW(arena, struct stack);
+    *copy = (struct stack){frames, stack->depth};
+    return copy;
+}
+
 static bool frame_equal(const struct frame *a, const struct frame *b)
 {
     return a->offset == b->offset && a->line == b->line && same_text(a->function, b->function) &&

@@ -1,6 +1,8 @@
 /* Frames and stacks, native or managed. Their text comes from the host and may hold any bytes. */
 #pragma once
 
+#include "base/arena.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -29,6 +31,9 @@ const struct frame *stack_culprit(const struct stack *stack);
 
 /* The innermost frame whose function contains `fragment`, or NULL. */
 const struct frame *stack_find(const struct stack *stack, const char *fragment);
+
+/* With its frames and their text. */
+const struct stack *stack_copy(struct arena *arena, const struct stack *stack);
 
 bool stack_equal(const struct stack *a, const struct stack *b);
 uint64_t stack_hash(const struct stack *stack);

@@ -76,7 +76,7 @@ void metrics_note_overview(struct metrics *metrics, const struct overview *overv
 void metrics_note_finding(struct metrics *metrics, const struct finding *finding)
 {
     metrics->findings[finding->kind]++;
-    if (finding->kind >= FINDING_STARVATION) /* a hazard may be a dead process's last word */
+    if (finding->kind >= FINDING_SATURATION) /* a hazard may be a dead process's last word */
         roster_note_finding(&enrol(metrics, finding->pid, finding->program)->roster, finding);
 }
 
@@ -103,7 +103,7 @@ void metrics_note_departure(struct metrics *metrics, pid_t pid)
 
 static void write_stuck(FILE *out, const char *series, const struct roster_pool *pool)
 {
-    for (int kind = FINDING_STARVATION; kind < FINDING_KINDS; kind++)
+    for (int kind = FINDING_SATURATION; kind < FINDING_KINDS; kind++)
         fprintf(out, "%s,kind=\"%s\"} %d\n", series, kind_names[kind], pool->episode == kind);
 }
 

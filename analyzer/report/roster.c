@@ -95,7 +95,7 @@ void roster_note_overview(struct roster *roster, const struct overview *overview
 
 void roster_note_finding(struct roster *roster, const struct finding *finding)
 {
-    if (finding->kind >= FINDING_STARVATION)
+    if (finding->kind >= FINDING_SATURATION)
         enrol(roster, finding->parties)->episode = finding->kind;
 }
 

@@ -1,11 +1,11 @@
 #include "report/saved.h"
 
 #include "report/json.h"
+#include "report/json/copy.h"
 #include "report/json/read.h"
 #include "report/lines.h"
 #include "report/words/names.h"
 
-#include <libiberty/libiberty.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -68,23 +68,16 @@ bool saved_read(struct arena *arena, FILE *in, const char *path, struct saved_li
     return read_lines(in, path, LONGEST_LINE, read_line, &(struct reading){arena, lines}, error);
 }
 
-static void *keep(struct arena *arena, const struct shape *shape, json_t *json)
-{
-    void *copy = read_shape(arena, shape, json, NULL);
-    json_decref(json);
-    if (!copy) /* what was just written is readable, if there was the memory to write it */
-        xmalloc_failed(0);
-    return copy;
-}
-
 struct finding *keep_finding(struct arena *arena, const struct finding *finding)
 {
-    return keep(arena, &finding_shape, json_of_finding(finding));
+    struct finding *copy = copy_shape(arena, &finding_shape, finding);
+    copy->prev = copy->next = NULL;
+    return copy;
 }
 
 struct overview *keep_overview(struct arena *arena, const struct overview *overview)
 {
-    return keep(arena, &overview_shape, json_of_overview(overview));
+    return copy_shape(arena, &overview_shape, overview);
 }
 
 struct renamer {
@@ -102,11 +95,14 @@ static void rename_stack(struct renamer renamer, const struct stack **stack)
 static void rename_party(struct renamer renamer, struct party *party)
 {
     struct origin *origin;
+    struct blocked_site *site;
     struct waiters *waiters;
     struct awaited_task *awaited;
     rename_stack(renamer, &party->created_at);
     DL_FOREACH(party->origins, origin)
         rename_stack(renamer, &origin->site);
+    DL_FOREACH(party->sites, site)
+        rename_stack(renamer, &site->stack);
     DL_FOREACH(party->waiters, waiters) {
         rename_stack(renamer, &waiters->stack);
         DL_FOREACH(waiters->tasks, awaited)

@@ -1,4 +1,4 @@
-/* Findings that outlive their snapshot: read back from JSON lines, or copied through them. */
+/* Findings that outlive their snapshot: read back from JSON lines, or copied. */
 #pragma once
 
 #include "base/error.h"

@@ -56,7 +56,7 @@ Test(github, host_bytes_cannot_start_a_command)
 
 static struct overview overview_of(const struct finding *finding)
 {
-    return (struct overview){finding->pid, finding->program, 73, finding->parties, NULL};
+    return (struct overview){finding->pid, finding->program, 73, finding->parties, NULL, NULL};
 }
 
 Test(metrics, follow_an_episode_and_forget_a_process)

@@ -328,7 +328,7 @@ Test(text, overview_adds_up_groups_that_read_alike_and_puts_large_ones_first)
 Test(text, host_bytes_stay_text)
 {
     const struct finding *finding = example_finding_with(HOSTILE);
-    const struct overview overview = {1, HOSTILE, 72, finding->parties, NULL};
+    const struct overview overview = {1, HOSTILE, 72, finding->parties, .caveats = NULL};
     const struct summary summary = {.worst = finding, .unwatched = finding->caveats};
     const char *text =
         WRITTEN((text_finding(out, finding, everything),

@@ -1,6 +1,5 @@
 #include "report/json/read.h"
 
-#include "model/snapshot.h"
 #include "report/words/escape.h"
 #include "report/words/names.h"
 
@@ -63,6 +62,16 @@ static bool read_string(const struct reader *reader, const struct shape *shape, 
 static bool read_value(struct reader *reader, const struct shape *shape, const json_t *json,
                        void *value);
 
+static void set_unknown(const struct shape *shape, void *value)
+{
+    if (shape->type == SHAPE_MEASURE)
+        *(int64_t *)value = -1;
+    if (shape->type == SHAPE_REAL)
+        *(double *)value = -1;
+    for (const struct field *field = shape->fields; field && field->key; field++)
+        set_unknown(field->shape, (char *)value + field->at);
+}
+
 static bool read_object(struct reader *reader, const struct shape *shape, const json_t *json,
                         char *value)
 {
@@ -76,26 +85,18 @@ static bool read_object(struct reader *reader, const struct shape *shape, const 
                 return false;
         } else if (field->presence == REQUIRED) {
             return fail(reader->error, "\"%s\" is missing", field->key);
-        } else if (field->shape->type == SHAPE_QUEUE) {
-            *(int64_t *)(value + field->at) = QUEUE_UNKNOWN;
+        } else {
+            set_unknown(field->shape, value + field->at);
         }
     }
     return true;
 }
 
-/* DL_APPEND, for a struct known by its shape. */
 static bool read_node(struct reader *reader, const struct shape *item, const json_t *json,
                       void **head)
 {
     void *node = arena_alloc(reader->arena, 1, item->size);
-    if (*head) {
-        void *tail = *list_link(*head, item->prev_at);
-        *list_link(node, item->prev_at) = tail;
-        *list_link(tail, item->next_at) = node;
-    } else {
-        *head = node;
-    }
-    *list_link(*head, item->prev_at) = node;
+    list_append(item, head, node);
     return read_value(reader, item, json, node);
 }
 
@@ -129,8 +130,12 @@ static bool read_value(struct reader *reader, const struct shape *shape, const j
         return json_is_boolean(json) || expected(reader, "true or false");
     case SHAPE_INT:
     case SHAPE_LONG:
-    case SHAPE_QUEUE:
+    case SHAPE_MEASURE:
         return read_number(reader, shape, json, value);
+    case SHAPE_REAL:
+        *(double *)value = json_number_value(json);
+        return (json_is_number(json) && *(double *)value >= 0) ||
+               expected(reader, "a number, 0 or more");
     case SHAPE_TEXT:
     case SHAPE_HEX:
     case SHAPE_ENUM:

@@ -8,7 +8,8 @@
 #define FLAG SHAPE(.type = SHAPE_FLAG)
 #define INT SHAPE(.type = SHAPE_INT, .size = sizeof(int))
 #define LONG SHAPE(.type = SHAPE_LONG)
-#define QUEUE SHAPE(.type = SHAPE_QUEUE)
+#define MEASURE SHAPE(.type = SHAPE_MEASURE)
+#define REAL SHAPE(.type = SHAPE_REAL)
 #define HEX SHAPE(.type = SHAPE_HEX)
 #define STACK (&stack_link_shape)
 #define ENUM(list) SHAPE(.type = SHAPE_ENUM, .names = (list))
@@ -71,6 +72,8 @@ static const struct shape waiters_shape = {LISTED, OBJECT(
     ALWAYS(activity, ENUM(activity_names)),
     ALWAYS(wait, ENUM(wait_names)),
     IF_SET(repeats, FLAG),
+    IF_SET(expires, FLAG),
+    IF_SET(holds, FLAG),
     ALWAYS(awaits, ENUM(awaits_names)),
     IF_SET(awaited_name, TEXT),
     IF_SET(awaited_tid, INT),
@@ -84,7 +87,33 @@ static const struct shape waiters_shape = {LISTED, OBJECT(
 #define OWNER struct origin
 static const struct shape origin_shape = {LISTED, OBJECT(
     ALWAYS(count, LONG),
+    IF_SET(function, TEXT),
     IF_SET(site, STACK))};
+#undef OWNER
+
+#define OWNER struct load
+static const struct shape load_shape = {OBJECT(
+    IF_SET(delay_ms, MEASURE),
+    IF_SET(arrivals_per_s, REAL),
+    IF_SET(served_per_s, REAL),
+    IF_SET(blocked_share, REAL),
+    IF_SET(estimated, FLAG))};
+#undef OWNER
+
+#define OWNER struct blocked_site
+static const struct shape site_shape = {LISTED, OBJECT(
+    NEEDED(share, REAL),
+    ALWAYS(wait, ENUM(wait_names)),
+    IF_SET(stack, STACK))};
+#undef OWNER
+
+#define OWNER struct waiting_clients
+static const struct shape clients_shape = {LISTED, OBJECT(
+    NEEDED(address, TEXT),
+    ALWAYS(unread, INT),
+    ALWAYS(unanswered, INT),
+    ALWAYS(longest_unread_ms, MEASURE),
+    ALWAYS(longest_unanswered_ms, MEASURE))};
 #undef OWNER
 
 #define OWNER struct party
@@ -93,19 +122,25 @@ static const struct shape party_shape = {LISTED, OBJECT(
     ALWAYS(name, TEXT),
     ALWAYS(role, ENUM(role_names)),
     ALWAYS(is_pool, FLAG),
+    IF_SET(is_resource, FLAG),
+    IF_SET(is_event_loop, FLAG),
+    IF_SET(of_processes, FLAG),
     IF_SET(library, TEXT),
     NEEDED(workers, INT),
     IF_SET(max_workers, INT),
     ALWAYS(blocked, INT),
     ALWAYS(idle, INT),
     ALWAYS(self_waiting, INT),
-    ALWAYS(queued, QUEUE),
+    ALWAYS(queued, MEASURE),
+    IF_SET(queued_are_clients, FLAG),
+    IF_SET(load, &load_shape),
     IF_SET(tasks_started, LONG),
     ALWAYS(stalled_ms, LONG),
     IF_SET(longest_block_ms, LONG),
     IF_SET(stopgap, TEXT),
     IF_SET(created_at, STACK),
     IF_SET(origins, OF(LIST, origin_shape)),
+    IF_SET(sites, OF(LIST, site_shape)),
     ALWAYS(waiters, OF(LIST, waiters_shape)))};
 #undef OWNER
 
@@ -114,7 +149,7 @@ static const struct shape moment_shape = {OBJECT(
     ALWAYS(ago_ms, LONG),
     ALWAYS(workers, INT),
     ALWAYS(blocked, INT),
-    ALWAYS(queued, QUEUE))};
+    ALWAYS(queued, MEASURE))};
 #undef OWNER
 
 #define OWNER struct caveat
@@ -134,6 +169,7 @@ const struct shape finding_shape = {OBJECT(
     IF_SET(tasks_to_deadlock, INT),
     FIELD("pool", parties, OF(HEAD, party_shape), REQUIRED),
     FIELD("others", parties, OF(TAIL, party_shape), PRESENT),
+    IF_SET(clients, OF(LIST, clients_shape)),
     IF_SET(timeline, ARRAY(timeline, moments, &moment_shape)),
     IF_SET(caveats, OF(LIST, caveat_shape)))};
 #undef OWNER
@@ -153,6 +189,7 @@ const struct shape overview_shape = {OBJECT(
     ALWAYS(program, TEXT),
     FIELD("threads", thread_count, LONG, PRESENT),
     ALWAYS(parties, OF(LIST, party_shape)),
+    IF_SET(clients, OF(LIST, clients_shape)),
     IF_SET(caveats, OF(LIST, caveat_shape)))};
 #undef OWNER
 
@@ -167,6 +204,7 @@ const struct shape summary_shape = {OBJECT(
     ALWAYS(tasks, LONG),
     FIELD("deadlocks", findings[FINDING_DEADLOCK], LONG, PRESENT),
     FIELD("starvations", findings[FINDING_STARVATION], LONG, PRESENT),
+    FIELD("saturations", findings[FINDING_SATURATION], LONG, PRESENT),
     FIELD("hazards", findings[FINDING_HAZARD], LONG, PRESENT),
     FIELD("suspects", findings[FINDING_SUSPECT], LONG, PRESENT),
     ALWAYS(suppressed, LONG),

@@ -10,6 +10,7 @@
 
 #include <inttypes.h>
 #include <libiberty/libiberty.h>
+#include <math.h>
 #include <string.h>
 
 static json_t *write_value(struct arena *arena, const struct shape *shape, const void *value);
@@ -34,6 +35,15 @@ static bool is_unset(const struct shape *shape, const void *value)
     case SHAPE_LONG:
     case SHAPE_HEX:
         return !*(const uint64_t *)value;
+    case SHAPE_MEASURE:
+        return *(const int64_t *)value < 0;
+    case SHAPE_REAL:
+        return !isfinite(*(const double *)value) || *(const double *)value < 0;
+    case SHAPE_OBJECT:
+        for (const struct field *field = shape->fields; field->key; field++)
+            if (!is_unset(field->shape, (const char *)value + field->at))
+                return false;
+        return true;
     case SHAPE_ARRAY:
         return !*array_count(shape, value);
     default:
@@ -95,8 +105,10 @@ static json_t *write_value(struct arena *arena, const struct shape *shape, const
         return json_integer(MAX(*(const int *)value, 0));
     case SHAPE_LONG:
         return json_integer(MAX(*(const int64_t *)value, 0));
-    case SHAPE_QUEUE:
-        return *(const int64_t *)value < 0 ? json_null() : json_integer(*(const int64_t *)value);
+    case SHAPE_MEASURE:
+        return is_unset(shape, value) ? json_null() : json_integer(*(const int64_t *)value);
+    case SHAPE_REAL:
+        return is_unset(shape, value) ? json_null() : json_real(*(const double *)value);
     case SHAPE_HEX:
         return json_sprintf("0x%" PRIx64, *(const uint64_t *)value);
     case SHAPE_ENUM:
@@ -154,7 +166,7 @@ json_t *json_of_summary(const struct summary *summary)
 
 char *json_take_line(json_t *object)
 {
-    SCOPED_FREE char *text = json_dumps(object, 0);
+    SCOPED_FREE char *text = json_dumps(object, JSON_REAL_PRECISION(6));
     json_decref(object);
     if (!text)
         xmalloc_failed(0);

@@ -16,7 +16,7 @@ const char *inked(const struct page *page, enum ink ink, const char *text)
 
 enum ink ink_of_kind(enum finding_kind kind)
 {
-    return kind >= FINDING_STARVATION ? INK_RED : INK_YELLOW;
+    return kind >= FINDING_SATURATION ? INK_RED : INK_YELLOW;
 }
 
 void print_labelled(const struct page *page, const char *label, const char *text)

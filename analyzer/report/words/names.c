@@ -3,24 +3,23 @@
 #include <strings.h>
 
 const char *const kind_names[FINDING_KINDS + 1] = {
-    [FINDING_SUSPECT] = "suspect",
-    [FINDING_HAZARD] = "hazard",
-    [FINDING_STARVATION] = "starvation",
+    [FINDING_SUSPECT] = "suspect",       [FINDING_HAZARD] = "hazard",
+    [FINDING_SATURATION] = "saturation", [FINDING_STARVATION] = "starvation",
     [FINDING_DEADLOCK] = "deadlock",
 };
 
 const char *const cause_names[CAUSES + 1] = {
-    [CAUSE_BLOCKED] = "blocked", [CAUSE_GROWTH] = "growth",
-    [CAUSE_SELF] = "self",       [CAUSE_POOL_CYCLE] = "pool_cycle",
-    [CAUSE_LOCK] = "lock",       [CAUSE_SOCKET] = "socket",
-    [CAUSE_THREAD] = "thread",   [CAUSE_LOCK_CYCLE] = "lock_cycle",
+    [CAUSE_BLOCKED] = "blocked",   [CAUSE_GROWTH] = "growth",
+    [CAUSE_SELF] = "self",         [CAUSE_POOL_CYCLE] = "pool_cycle",
+    [CAUSE_LOCK] = "lock",         [CAUSE_SOCKET] = "socket",
+    [CAUSE_THREAD] = "thread",     [CAUSE_LOCK_CYCLE] = "lock_cycle",
+    [CAUSE_RESOURCE] = "resource", [CAUSE_CLIENTS] = "clients",
 };
 
 const char *const awaits_names[AWAITS_KINDS + 1] = {
-    [AWAITS_UNKNOWN] = "unknown",
-    [AWAITS_OWN_POOL] = "own_pool",
-    [AWAITS_OTHER_POOL] = "other_pool",
-    [AWAITS_THREAD] = "thread",
+    [AWAITS_UNKNOWN] = "unknown",       [AWAITS_OWN_POOL] = "own_pool",
+    [AWAITS_OTHER_POOL] = "other_pool", [AWAITS_THREAD] = "thread",
+    [AWAITS_RESOURCE] = "resource",
 };
 
 const char *const role_names[ROLES + 1] = {
