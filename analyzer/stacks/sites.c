@@ -87,9 +87,10 @@ static void decode_call(struct sites *sites, struct site *site)
     before.size = before.size < LONGEST_CALL ? 0 : LONGEST_CALL;
     struct branch call = decode_fixed_call(before);
     site->callee = sites_follow(sites, site->loaded, call);
-    site->ends_call = site->callee || ends_in_computed_call(before) ||
-                      (call.kind && loaded_bytes_at(site->loaded, call.operand).size);
-    site->is_computed = !site->callee && call.kind != BRANCH_SLOT && ends_in_computed_call(before);
+    bool computed = !site->callee && ends_in_computed_call(before);
+    site->ends_call =
+        site->callee || computed || (call.kind && loaded_bytes_at(site->loaded, call.operand).size);
+    site->is_computed = computed && call.kind != BRANCH_SLOT;
     site->returns_signal = is_signal_return(loaded_bytes_at(site->loaded, next));
 }
 

@@ -19,7 +19,8 @@ struct site {
 
     const struct stack *frames; /* NULL until asked for */
     struct pattern *patterns;   /* of stacks that begin here */
-    bool has_shape;
+    const struct exit *exits;   /* of the function that starts here, by tail calls */
+    bool has_exits, has_shape;
     struct frame_shape shape;
     UT_hash_handle hh;
 };

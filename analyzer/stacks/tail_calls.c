@@ -19,23 +19,36 @@ static bool has_arrived(const struct search *search, const struct site *entry)
     return entry->address == search->arrival;
 }
 
-/* Where the jump at `offset`, if there is one, leaves the function for; else 0. Every byte is tried
- * as an instruction: one that only looks like a jump will hardly lead to the start of a function.
- */
-static uint64_t exit_at(struct sites *sites, const struct site *entry, struct code function,
-                        size_t offset)
+/* A jump out of a function, to the start of another. */
+struct exit {
+    uint64_t address; /* inside the jump: the function's start would mean that the way is unknown */
+    uint64_t destination;
+    const struct exit *next;
+};
+
+static const struct exit *exits_of(struct sites *sites, struct site *entry)
 {
-    struct branch jump = decode_jump(
-        (struct code){function.bytes + offset, function.size - offset, function.address + offset});
-    if (jump.kind == BRANCH_NONE || jump.operand - function.address < function.size)
-        return 0;
-    return sites_follow(sites, entry->loaded, jump);
+    if (entry->has_exits)
+        return entry->exits;
+    entry->has_exits = true;
+    struct code function = site_code(entry), rest = function;
+    for (rest.size = MIN(rest.size, MOST_SCANNED_BYTES); rest.size;) {
+        struct branch jump = take_jump(&rest);
+        bool leaves = jump.kind != BRANCH_NONE && jump.operand - function.address >= function.size;
+        uint64_t destination = leaves ? sites_follow(sites, entry->loaded, jump) : 0;
+        if (!destination)
+            continue;
+        struct exit *exit = ARENA_NEW(&sites->arena, struct exit);
+        *exit = (struct exit){rest.address - 1, destination, entry->exits};
+        entry->exits = exit;
+    }
+    return entry->exits;
 }
 
 /* Tries for a way of exactly `length` jumps. Of several, only their common start is kept. */
 static bool find_way(struct search *search, uint64_t function, size_t length, struct detour *way)
 {
-    const struct site *entry = sites_at(search->sites, function);
+    struct site *entry = sites_at(search->sites, function);
     if (!entry || !entry->loaded)
         return false;
     if (!length) {
@@ -44,12 +57,10 @@ static bool find_way(struct search *search, uint64_t function, size_t length, st
     }
     if (search->functions_left-- <= 0)
         return false;
-    struct code code = site_code(entry);
     bool found = false;
-    for (size_t offset = 0; offset < MIN(code.size, MOST_SCANNED_BYTES); offset++) {
-        uint64_t next = exit_at(search->sites, entry, code, offset);
+    for (const struct exit *exit = exits_of(search->sites, entry); exit; exit = exit->next) {
         struct detour rest;
-        if (!next || !find_way(search, next, length - 1, &rest))
+        if (!find_way(search, exit->destination, length - 1, &rest))
             continue;
         if (found) {
             way->count = 1;
@@ -59,7 +70,7 @@ static bool find_way(struct search *search, uint64_t function, size_t length, st
         }
         found = true;
         *way = (struct detour){.arrival = rest.arrival, .count = 1 + rest.count};
-        way->jumps[0] = function + offset + 1; /* its start would mean that the way is unknown */
+        way->jumps[0] = exit->address;
         memcpy(way->jumps + 1, rest.jumps, rest.count * sizeof *rest.jumps);
     }
     return found;

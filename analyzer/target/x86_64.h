@@ -78,6 +78,8 @@ static inline bool code_read(struct code code, uint64_t address, void *bytes, si
     return true;
 }
 
+/* x86_64_code.c */
+
 enum branch_kind {
     BRANCH_NONE,
     BRANCH_DIRECT, /* to `operand` */
@@ -95,8 +97,9 @@ enum { LONGEST_CALL = 7 };
 struct branch decode_fixed_call(struct code code);
 bool ends_in_computed_call(struct code code);
 
-/* The jump to a fixed place that `code` begins with, conditional or not. */
-struct branch decode_jump(struct code code);
+/* Moves past one instruction. Says where it leads if it is a jump to a fixed place, conditional or
+ * not. */
+struct branch take_jump(struct code *code);
 /* Whether anything that a function may run after `address` looks like a jump to before it. */
 bool may_jump_back(struct code function, uint64_t address);
 /* The slot that a linker's stub jumps through, or 0 if `code` is no stub. */

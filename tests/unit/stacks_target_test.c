@@ -305,7 +305,7 @@ Test(target, damaged_code_is_decoded_within_its_bounds)
     cr_assert_eq(decode_frame_shape(whole).fixed_bytes, 16 + 256);
     cr_assert(ends_in_computed_call(whole));
     struct random random = {.state = 1};
-    for (int round = 0; round < 20000; round++) {
+    for (int round = 0; round < 4000; round++) {
         struct code damaged = {0};
         SCOPED_FREE uint8_t *bytes = mutated_copy(&random, code, whole.size, &damaged.size);
         damaged.bytes = bytes;

@@ -1,0 +1,199 @@
+/* Questions about machine code, answered with Capstone. */
+#include "target/x86_64.h"
+
+#include "base/macros.h"
+
+#include <capstone/capstone.h>
+#include <libiberty/libiberty.h>
+#include <sys/syscall.h>
+
+enum { PROLOGUE_BYTES = 96, DIRECT_CALL_BYTES = 5, SLOT_CALL_BYTES = 6, SHORTEST_CALL = 2 };
+
+static void advance(struct code *code, size_t size)
+{
+    size = MIN(size, code->size);
+    *code = (struct code){code->bytes + size, code->size - size, code->address + size};
+}
+
+/* Decodes the instruction that `code` begins with, and moves past it. The result lasts until the
+ * next call. Of an instruction that Capstone does not know, one byte is taken, as X86_INS_INVALID:
+ * decoding finds its way back into step within a few instructions. */
+static const cs_insn *take(struct code *code)
+{
+    static const cs_insn invalid = {.id = X86_INS_INVALID};
+    static csh decoder;
+    static cs_insn *instruction;
+    if (!instruction) {
+        cs_open(CS_ARCH_X86, CS_MODE_64, &decoder);
+        cs_option(decoder, CS_OPT_DETAIL, CS_OPT_ON);
+        instruction = cs_malloc(decoder);
+        if (!instruction)
+            xmalloc_failed(sizeof *instruction);
+    }
+    if (code->size &&
+        cs_disasm_iter(decoder, &code->bytes, &code->size, &code->address, instruction))
+        return instruction;
+    advance(code, 1);
+    return &invalid;
+}
+
+/* In Intel's order: the destination is the first. */
+static cs_x86_op operand(const cs_insn *instruction, int index)
+{
+    const cs_detail *detail = instruction->detail;
+    return detail && index < detail->x86.op_count ? detail->x86.operands[index] : (cs_x86_op){0};
+}
+
+static bool is_register(cs_x86_op operand, x86_reg name)
+{
+    return operand.type == X86_OP_REG && operand.reg == name;
+}
+
+/* Whether it is the instruction `id`, from an operand of the type `source` to a register. */
+static bool sets(const cs_insn *instruction, x86_insn id, x86_reg destination, x86_op_type source)
+{
+    return instruction->id == id && is_register(operand(instruction, 0), destination) &&
+           operand(instruction, 1).type == source;
+}
+
+static bool is_jump(const cs_insn *instruction)
+{
+    const cs_detail *detail = instruction->detail;
+    return detail && memchr(detail->groups, CS_GRP_JUMP, detail->groups_count);
+}
+
+/* Of a call or a jump. */
+static struct branch destination_of(const cs_insn *instruction)
+{
+    cs_x86_op to = operand(instruction, 0);
+    if (to.type == X86_OP_IMM)
+        return (struct branch){BRANCH_DIRECT, to.imm};
+    if (to.type == X86_OP_MEM && to.mem.base == X86_REG_RIP)
+        return (struct branch){BRANCH_SLOT, instruction->address + instruction->size + to.mem.disp};
+    return (struct branch){BRANCH_NONE, 0};
+}
+
+static struct branch jump_of(const cs_insn *instruction)
+{
+    return is_jump(instruction) ? destination_of(instruction) : (struct branch){BRANCH_NONE, 0};
+}
+
+/* The call that the last `size` bytes of `code` are, or NULL. */
+static const cs_insn *closing_call(struct code code, size_t size)
+{
+    if (code.size < size)
+        return NULL;
+    advance(&code, code.size - size);
+    const cs_insn *instruction = take(&code);
+    return instruction->id == X86_INS_CALL && !code.size ? instruction : NULL;
+}
+
+struct branch decode_fixed_call(struct code code)
+{
+    const cs_insn *call = closing_call(code, DIRECT_CALL_BYTES);
+    if (!call || destination_of(call).kind == BRANCH_NONE)
+        call = closing_call(code, SLOT_CALL_BYTES);
+    return call ? destination_of(call) : (struct branch){BRANCH_NONE, 0};
+}
+
+bool ends_in_computed_call(struct code code)
+{
+    for (size_t size = SHORTEST_CALL; size <= LONGEST_CALL; size++) {
+        const cs_insn *call = closing_call(code, size);
+        if (call && operand(call, 0).type != X86_OP_IMM)
+            return true;
+    }
+    return false;
+}
+
+struct branch take_jump(struct code *code)
+{
+    return jump_of(take(code));
+}
+
+bool may_jump_back(struct code function, uint64_t address)
+{
+    struct code rest = function;
+    bool straight = true, unwinding = false;
+    for (advance(&rest, address + 1 - function.address); rest.size;) {
+        const cs_insn *instruction = take(&rest);
+        if (straight && unwinding && instruction->id == X86_INS_RET)
+            return false;
+        unwinding = instruction->id == X86_INS_POP || instruction->id == X86_INS_LEAVE;
+        struct branch jump = jump_of(instruction);
+        straight &= jump.kind == BRANCH_NONE || jump.operand - function.address >= function.size;
+        if (jump.kind == BRANCH_DIRECT && jump.operand >= function.address &&
+            jump.operand < address)
+            return true;
+    }
+    return false;
+}
+
+uint64_t decode_stub(struct code code)
+{
+    const cs_insn *instruction = take(&code);
+    if (instruction->id == X86_INS_ENDBR64)
+        instruction = take(&code);
+    if (sets(instruction, X86_INS_MOV, X86_REG_R11D, X86_OP_IMM)) /* mold numbers its stubs */
+        instruction = take(&code);
+    struct branch jump = jump_of(instruction);
+    return jump.kind == BRANCH_SLOT ? jump.operand : 0;
+}
+
+bool is_signal_return(struct code code)
+{
+    const cs_insn *instruction = take(&code);
+    return sets(instruction, X86_INS_MOV, X86_REG_RAX, X86_OP_IMM) &&
+           operand(instruction, 1).imm == SYS_rt_sigreturn && take(&code)->id == X86_INS_SYSCALL;
+}
+
+static bool sets_frame_pointer(const cs_insn *instruction)
+{
+    return sets(instruction, X86_INS_MOV, X86_REG_RBP, X86_OP_REG) &&
+           is_register(operand(instruction, 1), X86_REG_RSP);
+}
+
+/* Compilers schedule moves between registers into a prologue, and probe each page that it adds. */
+static bool is_prologue_filler(const cs_insn *instruction)
+{
+    cs_x86_op to = operand(instruction, 0), from = operand(instruction, 1);
+    if (instruction->id == X86_INS_OR)
+        return to.type == X86_OP_MEM && to.mem.base == X86_REG_RSP;
+    return (instruction->id == X86_INS_MOV || instruction->id == X86_INS_XOR) &&
+           to.type == X86_OP_REG && from.type == X86_OP_REG;
+}
+
+static uint32_t decode_fixed_bytes(struct code code)
+{
+    code.size = MIN(code.size, PROLOGUE_BYTES);
+    while (code.size && !sets_frame_pointer(take(&code)))
+        continue;
+    for (uint32_t bytes = 0;;) {
+        const cs_insn *instruction = take(&code);
+        int64_t amount = operand(instruction, 1).imm;
+        if (instruction->id == X86_INS_PUSH && operand(instruction, 0).type == X86_OP_REG)
+            bytes += WORD_BYTES;
+        else if (sets(instruction, X86_INS_SUB, X86_REG_RSP, X86_OP_IMM))
+            bytes += amount;
+        else if (sets(instruction, X86_INS_ADD, X86_REG_RSP, X86_OP_IMM) && amount < 0)
+            bytes -= amount;
+        else if (!is_prologue_filler(instruction))
+            return bytes;
+    }
+}
+
+static bool moves_stack_by_register(struct code code)
+{
+    while (code.size) {
+        const cs_insn *instruction = take(&code);
+        if (sets(instruction, X86_INS_SUB, X86_REG_RSP, X86_OP_REG) ||
+            sets(instruction, X86_INS_MOV, X86_REG_RSP, X86_OP_REG))
+            return true;
+    }
+    return false;
+}
+
+struct frame_shape decode_frame_shape(struct code function)
+{
+    return (struct frame_shape){decode_fixed_bytes(function), moves_stack_by_register(function)};
+}
