@@ -1,4 +1,5 @@
-pkg_check_modules(ANALYZER_DEPS REQUIRED IMPORTED_TARGET libdw libelf jansson ncursesw libseccomp)
+pkg_check_modules(ANALYZER_DEPS REQUIRED IMPORTED_TARGET libdw libelf jansson ncursesw libseccomp
+  zlib)
 if(POOLWATCH_STATIC)
   set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
   set_target_properties(PkgConfig::ANALYZER_DEPS PROPERTIES
@@ -35,8 +36,9 @@ list(FILTER sources EXCLUDE REGEX "/analyzer/(cli/main\\.c$|dryrun/stub/)")
 add_library(analyzer STATIC ${sources})
 target_include_directories(analyzer PUBLIC . ${PROJECT_SOURCE_DIR}/preload)
 target_compile_definitions(analyzer PUBLIC POOLWATCH_VERSION="${PROJECT_VERSION}")
+# libc comes before libiberty, which has an obstack of its own that does not match libc's header.
 target_link_libraries(analyzer
-  PUBLIC libunwind capstone PkgConfig::ANALYZER_DEPS ${IBERTY} ${UNISTRING} Threads::Threads m
+  PUBLIC libunwind capstone PkgConfig::ANALYZER_DEPS ${UNISTRING} Threads::Threads m c ${IBERTY}
   PRIVATE strict_warnings)
 if(POOLWATCH_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
@@ -55,6 +57,6 @@ target_link_libraries(poolwatch PRIVATE analyzer strict_warnings)
 target_link_options(poolwatch PRIVATE LINKER:-z,now)
 if(POOLWATCH_STATIC)
   # The list of what was linked tells which licences to ship.
-  target_link_options(poolwatch PRIVATE -static-pie
+  target_link_options(poolwatch PRIVATE -static
     LINKER:--dependency-file=${PROJECT_BINARY_DIR}/linked.d)
 endif()

@@ -62,7 +62,7 @@ bool binary_open(struct binary *binary, int fd)
 {
     SCOPED_FD int file = fd;
     *binary = (struct binary){0};
-    if (file < 0)
+    if (file < 0 || fstat(file, &binary->status) != 0)
         return false;
     prepare_once();
     binary->elf = elf_begin(file, ELF_C_READ_MMAP, NULL);
@@ -101,6 +101,19 @@ bool binary_from_memory(struct binary *binary, struct target *target, const stru
     binary->copy = copy;
     binary->elf = elf_memory(copy, size);
     return read_headers(binary);
+}
+
+struct binary binary_share(const struct binary *binary)
+{
+    elf_begin(-1, ELF_C_READ_MMAP, binary->elf); /* counts a reference */
+    return *binary;
+}
+
+bool binary_is_same_file(const struct binary *one, const struct binary *other)
+{
+    const struct stat *a = &one->status, *b = &other->status;
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           a->st_mtim.tv_sec == b->st_mtim.tv_sec && a->st_mtim.tv_nsec == b->st_mtim.tv_nsec;
 }
 
 void binary_close(struct binary *binary)

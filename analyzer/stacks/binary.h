@@ -4,6 +4,7 @@
 #include "target/raw.h"
 
 #include <gelf.h>
+#include <sys/stat.h>
 
 enum { BUILD_ID_TEXT_BYTES = 129 };
 
@@ -23,6 +24,7 @@ struct binary {
     const Elf64_Phdr *segments;
     size_t segment_count;
     char build_id[BUILD_ID_TEXT_BYTES]; /* "" if it has none */
+    struct stat status;                 /* zero if it came from memory */
 };
 
 /* Closes `fd`, which may be -1. On failure the binary is empty, and safe to use as such. */
@@ -30,7 +32,11 @@ bool binary_open(struct binary *binary, int fd);
 /* Rebuilds at most `limit` bytes of a file from its mappings, beginning with `start`. */
 bool binary_from_memory(struct binary *binary, struct target *target, const struct mapping *start,
                         size_t limit);
+/* Another handle to an opened file, which either may outlive. */
+struct binary binary_share(const struct binary *binary);
 void binary_close(struct binary *binary);
+/* Not by build id: one process could then supply the names for another. */
+bool binary_is_same_file(const struct binary *one, const struct binary *other);
 
 void format_build_id(char text[BUILD_ID_TEXT_BYTES], const void *id, ssize_t size);
 

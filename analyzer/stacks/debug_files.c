@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
+#include <zlib.h>
 
 #define SYSTEM_DIR "/usr/lib/debug"
 
@@ -18,18 +19,6 @@ struct attempt {
     struct binary *found;
     bool symbols_will_do;
 };
-
-/* The CRC-32 of .gnu_debuglink, which neither libelf nor libiberty offers. */
-static uint32_t checksum_of(const struct binary *file)
-{
-    uint32_t crc = -1U;
-    for (size_t i = 0; i < file->size; i++) {
-        crc ^= file->bytes[i];
-        for (int bit = 0; bit < CHAR_BIT; bit++)
-            crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
-    }
-    return ~crc;
-}
 
 static bool holds_enough(const struct binary *file, const struct attempt *attempt)
 {
@@ -43,7 +32,7 @@ static bool is_wanted(const struct binary *file, const struct debug_wanted *want
 {
     if (*wanted->build_id)
         return strcmp(file->build_id, wanted->build_id) == 0;
-    return wanted->link && checksum_of(file) == wanted->checksum;
+    return wanted->link && crc32_z(0, file->bytes, file->size) == wanted->checksum;
 }
 
 static bool try_fd(const struct attempt *attempt, int fd)

@@ -1,39 +1,39 @@
-/* libdebuginfod is loaded only when it has a server to ask: with curl, it takes longer to load than
- * a thousand threads take to unwind. */
+/* Downloads through elfutils' own client program, if it is installed. Its library would bring curl
+ * and TLS into this process, and a static command could not load it. */
 #include "base/clock.h"
+#include "base/scoped.h"
 #include "stacks/debug_files.h"
+#include "target/files.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <stdbool.h>
-#include <stdlib.h>
+#include <libiberty/libiberty.h>
+#include <limits.h>
 
 enum { REST_MS = 600000 };
 
-struct client;
-
 /* A server that does not answer must not hold up the report, least of all once for each file. Left
- * to itself, the library waits 90 s, three times. */
+ * to itself, the client waits 90 s, three times. */
 int debuginfod_download(const struct debug_wanted *wanted)
 {
     static int64_t rest_until_ms;
     const char *servers = getenv("DEBUGINFOD_URLS");
-    bool may_ask = servers && *servers && monotonic_ms() >= rest_until_ms;
-    void *library = may_ask ? dlopen("libdebuginfod.so.1", RTLD_LAZY) : NULL;
-    if (!library)
+    if (!servers || !*servers || monotonic_ms() < rest_until_ms)
         return -1;
-    setenv("DEBUGINFOD_TIMEOUT", "5", false);
-    setenv("DEBUGINFOD_RETRY_LIMIT", "0", false);
-    struct client *(*begin)(void) = dlsym(library, "debuginfod_begin");
-    int (*find)(struct client *, const char *build_id, int length, char **path) =
-        dlsym(library, wanted->code ? "debuginfod_find_executable" : "debuginfod_find_debuginfo");
-    void (*end)(struct client *) = dlsym(library, "debuginfod_end");
-    struct client *client = begin();
-    if (!client)
+    /* The build id is safe in a command: it has been checked to be hexadecimal. */
+    SCOPED_FREE char *command =
+        xasprintf("LC_ALL=C DEBUGINFOD_TIMEOUT=${DEBUGINFOD_TIMEOUT:-5} "
+                  "DEBUGINFOD_RETRY_LIMIT=${DEBUGINFOD_RETRY_LIMIT:-0} "
+                  "exec debuginfod-find %s %s </dev/null 2>&1",
+                  wanted->code ? "executable" : "debuginfo", wanted->build_id);
+    FILE *output = popen(command, "re");
+    if (!output)
         return -1;
-    int fd = find(client, wanted->build_id, 0, NULL);
-    end(client);
-    if (fd == -ETIME)
+    char last_line[PATH_MAX] = ""; /* the file's path, or why there is none */
+    while (fgets(last_line, sizeof last_line, output))
+        last_line[strcspn(last_line, "\n")] = '\0';
+    if (pclose(output) == 0)
+        return open_regular_file(last_line);
+    if (strstr(last_line, strerror(ETIME)))
         rest_until_ms = monotonic_ms() + REST_MS;
-    return fd < 0 ? -1 : fd;
+    return -1;
 }

@@ -7,10 +7,7 @@
 
 void module_deinit(struct module *module)
 {
-    lines_close(module->lines);
-    dwarf_end(module->dwarf);
-    dwarf_end(module->shared_dwarf);
-    binary_close(&module->shared_debug_file);
+    debug_info_close(module->debug_info);
     binary_close(&module->debug_file);
     binary_close(&module->binary);
 }
@@ -39,26 +36,6 @@ static void load_symbols(struct module *module)
         module->symbols = binary_symbols(&module->debug_file);
 }
 
-/* dwz moves what several files have in common to another. If we do not hand that to libdw, it opens
- * the path itself, whatever is there; so without it the DWARF is of no use. */
-static bool load_shared_dwarf(struct module *module)
-{
-    struct debug_wanted wanted = {.path = module->path, .download = module->owner == OWNER_USER};
-    const void *id;
-    ssize_t id_size = dwelf_dwarf_gnu_debugaltlink(module->dwarf, &wanted.link, &id);
-    if (id_size <= 0)
-        return true;
-    char text[BUILD_ID_TEXT_BYTES];
-    format_build_id(text, id, id_size);
-    wanted.build_id = text;
-    if (!debug_file_find(module->search, &wanted, &module->shared_debug_file) ||
-        binary_section(&module->shared_debug_file, ".gnu_debugaltlink"))
-        return false;
-    module->shared_dwarf = dwarf_begin_elf(module->shared_debug_file.elf, DWARF_C_READ, NULL);
-    dwarf_setalt(module->dwarf, module->shared_dwarf);
-    return module->shared_dwarf;
-}
-
 static void load_lines(struct module *module)
 {
     if (module->sought_lines || !deserves_lines(module))
@@ -67,10 +44,8 @@ static void load_lines(struct module *module)
     load_symbols(module);
     const struct binary *file =
         binary_has_dwarf(&module->binary) ? &module->binary : &module->debug_file;
-    if (binary_has_dwarf(file))
-        module->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
-    if (module->dwarf && load_shared_dwarf(module))
-        module->lines = lines_open(module->dwarf);
+    struct debug_wanted wanted = {.path = module->path, .download = module->owner == OWNER_USER};
+    module->debug_info = debug_info_open(file, module->search, wanted);
 }
 
 const char *module_function_at(struct module *module, uint64_t address)
@@ -90,8 +65,8 @@ const struct stack *module_frames_at(struct module *module, uint64_t address)
 {
     struct frame frames[MOST_INLINED] = {0};
     load_lines(module);
-    size_t depth =
-        module->lines ? lines_describe(module->lines, module->store, address, frames) : 1;
+    const struct debug_info *info = module->debug_info;
+    size_t depth = info ? lines_describe(info->lines, module->store, address, frames) : 1;
     /* Split DWARF gives the line of inlined code, but not of the function that it was inlined into.
      */
     if (!frames->function && is_library_code(frames, OWNER_USER))

@@ -1,8 +1,7 @@
 /* A program or library, with all that names its addresses. Each part is loaded on first use. */
 #pragma once
 
-#include "stacks/debug_files.h"
-#include "stacks/lines.h"
+#include "stacks/debug_info.h"
 #include "stacks/ownership.h"
 
 struct module {
@@ -14,10 +13,9 @@ struct module {
     struct store *store;
 
     bool sought_debug_file, sought_lines;
-    struct binary debug_file, shared_debug_file;
+    struct binary debug_file;
     struct symbol_table symbols;
-    Dwarf *dwarf, *shared_dwarf;
-    struct lines *lines;
+    struct debug_info *debug_info;
 };
 
 /* Frees what the module holds, its binary included. */

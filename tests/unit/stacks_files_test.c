@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "stacks/debug_info.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -108,8 +109,34 @@ Test(files, shared_dwarf_is_used_but_never_waited_for)
     struct process *host = start_waiting(ARGS(service));
     assert_own_functions(probe_stack(probe_process(host->pid, NULL), "inline"),
                          "inlined inlines work");
+    TOOL("touch", service); /* or the DWARF that is open already would serve */
     cr_assert(unlink(common) == 0 && mkfifo(common, 0600) == 0);
     assert_own_functions(probe_stack(probe_process(host->pid, NULL), "inline"), "inlines work");
+}
+
+static struct debug_info *open_debug_info(const char *path)
+{
+    struct binary file;
+    cr_assert(binary_open(&file, open(path, O_RDONLY)));
+    struct debug_info *info =
+        debug_info_open(&file, &(struct debug_search){0}, (struct debug_wanted){.path = path});
+    binary_close(&file);
+    cr_assert_not_null(info);
+    return info;
+}
+
+Test(files, dwarf_is_opened_once_for_a_file_and_lasts_until_its_last_user)
+{
+    const char *service = copy_of(fixture(WAITS), "service");
+    TOOL("objcopy", "--compress-debug-sections", service);
+    struct debug_info *first = open_debug_info(service), *second = open_debug_info(service);
+    struct debug_info *of_copy = open_debug_info(copy_of(service, "copy"));
+    cr_assert_eq(first, second);
+    cr_assert_neq(first, of_copy);
+    debug_info_close(first);
+    assert_named(reader_in(start_waiting(ARGS(service)), NULL));
+    debug_info_close(second);
+    debug_info_close(of_copy);
 }
 
 /* Answers one request as a debuginfod server does. */
@@ -132,8 +159,7 @@ static void serve_file(int listener, const char *build_id, const char *path)
 /* Returns the listening socket that DEBUGINFOD_URLS now names. */
 static int configure_debuginfod(void)
 {
-    if (!dlopen("libdebuginfod.so.1", RTLD_LAZY))
-        cr_skip_test("libdebuginfod is not installed");
+    program("debuginfod-find");
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address;
     int listener = socket(AF_INET, SOCK_STREAM, 0);
