@@ -2,11 +2,11 @@
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "base/task_stat.h"
+#include "cli/attaching.h"
 #include "cli/command.h"
 #include "cli/conclusion.h"
 #include "cli/console.h"
 #include "cli/status.h"
-#include "cli/subject.h"
 
 enum { TEND_PERIOD_MS = 250, STALL_TIMES_TO_WAIT = 2 };
 
@@ -35,7 +35,7 @@ static bool stayed_to_be_seen(const struct reporter *reporter, pid_t pid)
 
 static int attach(const struct options *options)
 {
-    pid_t pid = subject_parse(options->operands[0]);
+    pid_t pid = attaching_parse_pid(options->operands[0]);
     if (!pid)
         return STATUS_TROUBLE;
     SCOPED(reporter_deinit) struct reporter reporter;
@@ -44,7 +44,7 @@ static int attach(const struct options *options)
     reporter_watch(&reporter);
     reporter.holds_text = !options->follow;
     reporter.keeps_overviews = true;
-    if (!subject_adopt(reporter.watcher, pid) ||
+    if (!attaching_adopt(reporter.watcher, pid) ||
         (!options->follow && !stayed_to_be_seen(&reporter, pid)))
         return STATUS_TROUBLE;
 

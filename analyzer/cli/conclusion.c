@@ -74,7 +74,7 @@ static void print_held_text(struct page *page, const struct finding *findings)
     const struct reporter *reporter = page->reporter;
     if (findings)
         text_findings(page->out, findings, page->style);
-    for (const struct bug *bug = reporter->ledger.bugs; bug; bug = bug->hh.next) {
+    for (const struct bug *bug = reporter->found.bugs; bug; bug = bug->hh.next) {
         if (!bug_sightings(bug))
             continue;
         struct recovery recovery = bug->recovery;
@@ -129,7 +129,7 @@ int conclude(struct reporter *reporter, pid_t pid)
     reporter_settle(reporter);
     if (reporter->watcher)
         add_totals(reporter);
-    const struct finding *findings = ledger_sum_up(&reporter->ledger, &reporter->summary);
+    const struct finding *findings = finding_log_sum_up(&reporter->found, &reporter->summary);
     reporter->summary.outcome = outcome_of(&reporter->summary);
     HASH_SORT(reporter->overviews, busiest_first);
 

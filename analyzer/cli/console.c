@@ -1,15 +1,15 @@
 #include "cli/console.h"
 
+#include "cli/buffered_writer.h"
 #include "cli/draft.h"
 #include "cli/inheritance.h"
-#include "cli/outlet.h"
 
 #include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
 #include <syslog.h>
 
-static struct outlet standard_error = {.fd = STDERR_FILENO};
+static struct buffered_writer standard_error = {.fd = STDERR_FILENO};
 static bool detached;
 
 static void write_to_syslog(const char *text)
@@ -26,7 +26,7 @@ void console_write(const char *text)
     if (detached)
         write_to_syslog(text);
     else
-        outlet_write(&standard_error, text);
+        writer_write(&standard_error, text);
 }
 
 bool complain(const char *format, ...)
@@ -47,18 +47,18 @@ bool complain(const char *format, ...)
 
 void console_tend(void)
 {
-    outlet_flush(&standard_error, 0);
+    writer_flush(&standard_error, 0);
 }
 
 void console_finish(void)
 {
-    outlet_flush(&standard_error, OUTLET_LAST_PATIENCE_MS);
-    outlet_deinit(&standard_error);
+    writer_flush(&standard_error, WRITER_LAST_PATIENCE_MS);
+    writer_deinit(&standard_error);
 }
 
 void console_detach(void)
 {
-    outlet_deinit(&standard_error);
+    writer_deinit(&standard_error);
     silence_descriptor(STDERR_FILENO);
     detached = true;
 }

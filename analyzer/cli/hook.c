@@ -95,24 +95,24 @@ bool hook_open(struct hook *hook, const char *command, bool detach, struct error
 
 void hook_run(struct hook *hook, const char *json_line)
 {
-    if (hook->in_use && !outlet_write(&hook->runner, json_line) && errno != EAGAIN)
+    if (hook->in_use && !writer_write(&hook->runner, json_line) && errno != EAGAIN)
         fail(&hook->trouble, "the on-finding command is not keeping up, and misses findings");
 }
 
 void hook_tend(struct hook *hook)
 {
-    outlet_flush(&hook->runner, 0);
+    writer_flush(&hook->runner, 0);
 }
 
 void hook_close(struct hook *hook)
 {
     if (!hook->in_use)
         return;
-    outlet_flush(&hook->runner, OUTLET_LAST_PATIENCE_MS);
-    outlet_deinit(&hook->runner);
+    writer_flush(&hook->runner, WRITER_LAST_PATIENCE_MS);
+    writer_deinit(&hook->runner);
     /* The runner closes its end when the last command has finished. */
     shutdown(hook->runner.fd, SHUT_WR);
-    poll(&(struct pollfd){.fd = hook->runner.fd, .events = POLLIN}, 1, OUTLET_LAST_PATIENCE_MS);
+    poll(&(struct pollfd){.fd = hook->runner.fd, .events = POLLIN}, 1, WRITER_LAST_PATIENCE_MS);
     close(hook->runner.fd);
     hook->in_use = false;
 }

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "base/error.h"
-#include "cli/outlet.h"
+#include "cli/buffered_writer.h"
 
 /* All zero, it is not in use. */
 struct hook {
     bool in_use;
-    struct outlet runner;
+    struct buffered_writer runner;
     struct error trouble; /* the first failure; empty if there was none */
 };
 

@@ -3,11 +3,11 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "cli/console.h"
+#include "cli/crash_handler.h"
 #include "cli/draft.h"
 #include "cli/environment.h"
 #include "cli/executable.h"
 #include "cli/inheritance.h"
-#include "cli/lifeboat.h"
 #include "cli/status.h"
 
 #include <sys/prctl.h>
@@ -57,7 +57,7 @@ int launch_init(struct launch *launch, const struct options *options)
     int status = child_start(&launch->child, options->operands, checking);
     if (status != STATUS_OK)
         return status;
-    lifeboat_prepare(&launch->child, checking);
+    crash_handler_install(&launch->child, checking);
     inheritance_release();
     launch->scan_due_ms = monotonic_ms() + FIRST_SCAN_MS;
     return STATUS_OK;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cli/child.h"
+#include "cli/descendants.h"
 #include "cli/reporter.h"
-#include "cli/tree.h"
 
 struct launch {
     struct reporter reporter;

@@ -50,7 +50,7 @@ bool output_file_open(struct output_file *file, const char *pattern, enum output
     int fd = later ? -1 : open_output(pattern, mode);
     if (later ? !can_create(pattern) : fd < 0)
         return fail(error, "cannot write to %s: %m", pattern);
-    *file = (struct output_file){.pattern = pattern, .outlet.fd = fd};
+    *file = (struct output_file){.pattern = pattern, .writer.fd = fd};
     return true;
 }
 
@@ -72,10 +72,10 @@ static bool is_open_as(int fd, const char *path)
 
 static void release(struct output_file *file, int patience_ms)
 {
-    if (!outlet_flush(&file->outlet, patience_ms))
+    if (!writer_flush(&file->writer, patience_ms))
         note_trouble(file);
-    outlet_deinit(&file->outlet);
-    scoped_close(&file->outlet.fd);
+    writer_deinit(&file->writer);
+    scoped_close(&file->writer.fd);
 }
 
 static bool reopen(struct output_file *file, const char *path)
@@ -84,7 +84,7 @@ static bool reopen(struct output_file *file, const char *path)
     if (fd < 0)
         return note_trouble(file);
     release(file, 0);
-    file->outlet.fd = fd;
+    file->writer.fd = fd;
     return true;
 }
 
@@ -93,19 +93,19 @@ bool output_file_append(struct output_file *file, pid_t pid, const char *text)
     if (!file->pattern)
         return false;
     SCOPED_FREE char *path = path_for_pid(file->pattern, pid);
-    bool current = (file->outlet.fd >= 0 && names_descriptor(path)) ||
-                   is_open_as(file->outlet.fd, path) || reopen(file, path);
-    return current && (outlet_write(&file->outlet, text) || errno == EAGAIN || note_trouble(file));
+    bool current = (file->writer.fd >= 0 && names_descriptor(path)) ||
+                   is_open_as(file->writer.fd, path) || reopen(file, path);
+    return current && (writer_write(&file->writer, text) || errno == EAGAIN || note_trouble(file));
 }
 
 void output_file_tend(struct output_file *file)
 {
-    outlet_flush(&file->outlet, 0);
+    writer_flush(&file->writer, 0);
 }
 
 void output_file_close(struct output_file *file)
 {
     if (file->pattern)
-        release(file, OUTLET_LAST_PATIENCE_MS);
+        release(file, WRITER_LAST_PATIENCE_MS);
     file->pattern = NULL;
 }

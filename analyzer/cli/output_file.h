@@ -3,14 +3,14 @@
 #pragma once
 
 #include "base/error.h"
-#include "cli/outlet.h"
+#include "cli/buffered_writer.h"
 
 #include <sys/types.h>
 
 /* All zero, it is not in use. */
 struct output_file {
     const char *pattern; /* a path in which "%p" is a process id, or "-" for stdout */
-    struct outlet outlet;
+    struct buffered_writer writer;
     struct error trouble; /* the first failure; empty if there was none */
 };
 

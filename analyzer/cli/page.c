@@ -48,8 +48,8 @@ void page_init(struct page *page, struct reporter *reporter, pid_t pid, enum pag
 /* The descriptor cannot be kept until its reader catches up, or it would outlast the host's. */
 static bool write_to_host(int fd, const char *text)
 {
-    SCOPED(outlet_deinit) struct outlet outlet = {.fd = fd};
-    return outlet_write(&outlet, text) || outlet_flush(&outlet, HOST_PATIENCE_MS);
+    SCOPED(writer_deinit) struct buffered_writer writer = {.fd = fd};
+    return writer_write(&writer, text) || writer_flush(&writer, HOST_PATIENCE_MS);
 }
 
 static void show(const struct page *page, const char *text)

@@ -43,17 +43,17 @@ static void announce(struct reporter *reporter, const struct finding *finding)
     }
 }
 
-static void end_episode(struct reporter *reporter, struct episode *episode)
+static void end_episode(struct reporter *reporter, struct logged_episode *episode)
 {
     repeats_count(episode, reporter->clock_ms);
-    ledger_end(&reporter->ledger, episode);
+    finding_log_end(&reporter->found, episode);
 }
 
 static void on_finding(void *context, const struct finding *finding)
 {
     struct reporter *reporter = context;
     struct outputs *outputs = &reporter->outputs;
-    if (ledger_is_old_news(&reporter->ledger, finding))
+    if (finding_log_is_old_news(&reporter->found, finding))
         return;
     if (suppressions_match(outputs->suppressions, finding)) {
         reporter->summary.suppressed++;
@@ -65,7 +65,8 @@ static void on_finding(void *context, const struct finding *finding)
     if (outputs->json.pattern)
         reporter_write_json(reporter, finding->pid, json_of_finding(finding));
 
-    struct episode *episode = ledger_enter(&reporter->ledger, finding, reporter->clock_ms);
+    struct logged_episode *episode =
+        finding_log_enter(&reporter->found, finding, reporter->clock_ms);
     if (repeats_admit(episode, finding, reporter->clock_ms))
         announce(reporter, finding);
     if (finding->kind == FINDING_HAZARD)
@@ -78,7 +79,7 @@ static void on_recovery(void *context, const struct recovery *recovery)
     struct reporter *reporter = context;
     struct outputs *outputs = &reporter->outputs;
     pid_t pid = recovery->finding->pid;
-    struct episode *episode = ledger_episode(&reporter->ledger, recovery->finding);
+    struct logged_episode *episode = finding_log_episode(&reporter->found, recovery->finding);
     if (!episode)
         return; /* it was suppressed */
     if (outputs->metrics.metrics)
@@ -89,7 +90,7 @@ static void on_recovery(void *context, const struct recovery *recovery)
         PAGE(page, reporter, pid, PAGE_LOG_OR_USER);
         text_recovery(page.out, recovery, page.style);
     }
-    ledger_correct(episode, recovery);
+    finding_log_correct(episode, recovery);
     end_episode(reporter, episode);
 }
 
@@ -147,8 +148,8 @@ static void on_departure(void *context, pid_t pid)
     struct reporter *reporter = context;
     if (reporter->outputs.metrics.metrics)
         metrics_note_departure(reporter->outputs.metrics.metrics, pid);
-    struct episode *episode, *next;
-    HASH_ITER(hh, reporter->ledger.episodes, episode, next)
+    struct logged_episode *episode, *next;
+    HASH_ITER(hh, reporter->found.episodes, episode, next)
         if (episode->pid == pid)
             end_episode(reporter, episode);
 }
@@ -171,7 +172,7 @@ struct watch_listener reporter_listener(struct reporter *reporter)
 
 static void tell_repeats(struct reporter *reporter, bool last)
 {
-    for (struct bug *bug = reporter->ledger.bugs; bug; bug = bug->hh.next) {
+    for (struct bug *bug = reporter->found.bugs; bug; bug = bug->hh.next) {
         int64_t period_ms;
         uint64_t count = repeats_take(bug, reporter->clock_ms, last, &period_ms);
         if (count && !reporter->holds_text) {
@@ -187,7 +188,8 @@ void reporter_tend(struct reporter *reporter)
     reporter->clock_ms += MIN(now_ms - reporter->tended_ms, LONGEST_TICK_MS);
     reporter->tended_ms = now_ms;
 
-    for (struct episode *episode = reporter->ledger.episodes; episode; episode = episode->hh.next) {
+    for (struct logged_episode *episode = reporter->found.episodes; episode;
+         episode = episode->hh.next) {
         const struct finding *lasting = repeats_release(episode, reporter->clock_ms);
         if (lasting)
             announce(reporter, lasting);
@@ -198,14 +200,14 @@ void reporter_tend(struct reporter *reporter)
 
 int64_t reporter_until_certain(const struct reporter *reporter)
 {
-    return ledger_until_certain(&reporter->ledger, reporter->options->confirm_ms,
-                                reporter->clock_ms);
+    return finding_log_until_certain(&reporter->found, reporter->options->confirm_ms,
+                                     reporter->clock_ms);
 }
 
 void reporter_settle(struct reporter *reporter)
 {
-    while (reporter->ledger.episodes)
-        end_episode(reporter, reporter->ledger.episodes);
+    while (reporter->found.episodes)
+        end_episode(reporter, reporter->found.episodes);
     tell_repeats(reporter, true);
 }
 
@@ -252,7 +254,7 @@ void reporter_deinit(struct reporter *reporter)
     reporter->watcher = NULL;
     outputs_close(&reporter->outputs);
     tell_troubles(reporter, 0);
-    ledger_deinit(&reporter->ledger);
+    finding_log_deinit(&reporter->found);
     for (struct kept_overview *kept = reporter->overviews; kept; kept = kept->hh.next)
         arena_deinit(&kept->arena);
     HASH_CLEAR(hh, reporter->overviews);

@@ -1,7 +1,7 @@
 /* Hears a watcher, and passes what it finds through the suppressions to every output. */
 #pragma once
 
-#include "cli/ledger.h"
+#include "cli/finding_log.h"
 #include "cli/outputs.h"
 #include "report/json.h"
 #include "watch/watcher.h"
@@ -9,7 +9,7 @@
 struct reporter {
     const struct options *options;
     struct outputs outputs;
-    struct ledger ledger;
+    struct finding_log found;
     struct watcher *watcher; /* owned; NULL until reporter_watch() */
     struct summary summary;
     struct arena arena;

@@ -1,11 +1,11 @@
 #include "report/top.h"
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "cli/attaching.h"
 #include "cli/command.h"
 #include "cli/console.h"
 #include "cli/reporter.h"
 #include "cli/status.h"
-#include "cli/subject.h"
 #include "report/top_screen.h"
 
 #include <locale.h>
@@ -64,7 +64,7 @@ static void print_lines(struct watcher *watcher, const struct top *top)
 
 static bool show(struct watcher *watcher, struct top *top, pid_t pid, enum colour colour)
 {
-    if (!subject_adopt(watcher, pid))
+    if (!attaching_adopt(watcher, pid))
         return false;
     catch_interrupts();
     watcher_step(watcher, -1, 0);
@@ -80,7 +80,7 @@ static bool show(struct watcher *watcher, struct top *top, pid_t pid, enum colou
 
 static int top(const struct options *options)
 {
-    pid_t pid = subject_parse(options->operands[0]);
+    pid_t pid = attaching_parse_pid(options->operands[0]);
     if (!pid)
         return STATUS_TROUBLE;
     struct top *view = top_create();

@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "watch/borrow.h"
-#include "watch/door.h"
+#include "watch/host_stderr.h"
 #include "watch/process.h"
+#include "watch/registration.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,25 +14,25 @@
 #include <utlist.h>
 
 /* Connections that have not spoken yet. A host speaks at once, so the oldest may give way. */
-enum { MOST_CALLERS = 64 };
+enum { MOST_SILENT = 64 };
 
 struct watcher {
     struct watch_settings settings;
     struct watch_listener listener;
-    struct door door;
-    int callers[MOST_CALLERS];
-    size_t caller_count;
+    struct host_listener hosts;
+    int silent[MOST_SILENT];
+    size_t silent_count;
     struct process *processes;
     size_t process_count;
     struct watch_totals departed;
-    const struct visit *farewell; /* while its host waits for the report */
+    const struct host_message *exiting; /* while its host waits for the report */
 };
 
 struct watcher *watcher_create(const struct watch_settings *settings,
                                const struct watch_listener *listener)
 {
     struct watcher *watcher = xmalloc(sizeof *watcher);
-    *watcher = (struct watcher){*settings, *listener, .door.listener = -1};
+    *watcher = (struct watcher){*settings, *listener, .hosts.socket = -1};
     return watcher;
 }
 
@@ -64,7 +64,7 @@ static void drop(struct watcher *watcher, struct process *process)
     process_destroy(process);
 }
 
-static void see_off(struct watcher *watcher, struct process *process)
+static void conclude(struct watcher *watcher, struct process *process)
 {
     pid_t pid = process->pid;
     process_conclude(process);
@@ -81,9 +81,9 @@ void watcher_destroy(struct watcher *watcher)
     struct process *process, *next;
     DL_FOREACH_SAFE(watcher->processes, process, next)
         process_destroy(process);
-    FOR_EACH(caller, watcher->callers, watcher->caller_count)
-        close(*caller);
-    door_close(&watcher->door);
+    FOR_EACH(connection, watcher->silent, watcher->silent_count)
+        close(*connection);
+    listener_close(&watcher->hosts);
     free(watcher);
 }
 
@@ -94,94 +94,94 @@ static void refuse(struct watcher *watcher, pid_t pid, const char *reason)
         watcher->listener.caveat(watcher->listener.context, pid, "process", &caveat);
 }
 
-static void register_host(struct watcher *watcher, struct visit *visit)
+static void register_host(struct watcher *watcher, struct host_message *received)
 {
     struct error error = {"its libpoolwatch.so is of another version"};
-    struct reader *reader = visit->compatible ? reader_map(visit->fds[0], &error) : NULL;
+    struct reader *reader = received->compatible ? reader_map(received->fds[0], &error) : NULL;
     if (!reader) {
-        refuse(watcher, visit->pid, error.message);
+        refuse(watcher, received->pid, error.message);
         return;
     }
-    struct process *earlier = find(watcher, visit->pid);
+    struct process *earlier = find(watcher, received->pid);
     if (earlier)
-        see_off(watcher, earlier);
-    struct live_access access = {.maps_fd = take_fd(&visit->fds[1]),
-                                 .mem_fd = take_fd(&visit->fds[2])};
-    struct process *process = process_register(visit->pid, pidfd_open(visit->pid, 0), reader,
+        conclude(watcher, earlier);
+    struct live_access access = {.maps_fd = take_fd(&received->fds[1]),
+                                 .mem_fd = take_fd(&received->fds[2])};
+    struct process *process = process_register(received->pid, pidfd_open(received->pid, 0), reader,
                                                access, &watcher->settings, &watcher->listener);
     admit(watcher, process);
     if (process->pidfd < 0 && errno == ESRCH)
-        see_off(watcher, process);
+        conclude(watcher, process);
 }
 
-static void hear_farewell(struct watcher *watcher, const struct visit *visit)
+static void report_before_exit(struct watcher *watcher, const struct host_message *received)
 {
-    struct process *process = find(watcher, visit->pid);
-    watcher->farewell = visit;
+    struct process *process = find(watcher, received->pid);
+    watcher->exiting = received;
     if (process)
         process_look_now(process, false);
-    watcher->farewell = NULL;
+    watcher->exiting = NULL;
 }
 
-/* False if the connection must be heard again later. */
-static bool hear(struct watcher *watcher, int connection)
+/* False if the connection must be read again later. */
+static bool serve(struct watcher *watcher, int connection)
 {
-    struct visit visit;
-    enum hearing hearing = door_hear(&watcher->door, connection, &visit);
-    if (hearing == HEARD_NOTHING_YET)
+    struct host_message received;
+    enum reception reception = listener_receive(&watcher->hosts, connection, &received);
+    if (reception == RECEIVED_NOTHING_YET)
         return false;
-    if (hearing == HEARD_HOST) {
-        if (visit.kind == MESSAGE_REGISTER)
-            register_host(watcher, &visit);
+    if (reception == RECEIVED_FROM_HOST) {
+        if (received.kind == MESSAGE_REGISTER)
+            register_host(watcher, &received);
         else
-            hear_farewell(watcher, &visit);
-        visit_deinit(&visit);
+            report_before_exit(watcher, &received);
+        host_message_deinit(&received);
     }
     close(connection);
     return true;
 }
 
-static void answer_door(struct watcher *watcher)
+static void take_registrations(struct watcher *watcher)
 {
     size_t kept = 0;
-    FOR_EACH(caller, watcher->callers, watcher->caller_count)
-        if (!hear(watcher, *caller))
-            watcher->callers[kept++] = *caller;
-    watcher->caller_count = kept;
+    FOR_EACH(connection, watcher->silent, watcher->silent_count)
+        if (!serve(watcher, *connection))
+            watcher->silent[kept++] = *connection;
+    watcher->silent_count = kept;
 
-    for (int connection; (connection = door_accept(&watcher->door)) >= 0;) {
-        if (hear(watcher, connection))
+    for (int connection; (connection = listener_accept(&watcher->hosts)) >= 0;) {
+        if (serve(watcher, connection))
             continue;
-        if (watcher->caller_count == MOST_CALLERS) {
-            close(watcher->callers[0]);
-            memmove(watcher->callers, watcher->callers + 1, --watcher->caller_count * sizeof(int));
+        if (watcher->silent_count == MOST_SILENT) {
+            close(watcher->silent[0]);
+            memmove(watcher->silent, watcher->silent + 1, --watcher->silent_count * sizeof(int));
         }
-        watcher->callers[watcher->caller_count++] = connection;
+        watcher->silent[watcher->silent_count++] = connection;
     }
 }
 
 const char *watcher_invite(struct watcher *watcher, struct error *error)
 {
-    return door_open(&watcher->door, error) ? watcher->door.variable : NULL;
+    return listener_open(&watcher->hosts, error) ? watcher->hosts.variable : NULL;
 }
 
 bool watcher_take_over(struct watcher *watcher, struct error *error)
 {
-    if (!door_inherit(&watcher->door, error))
+    if (!listener_inherit(&watcher->hosts, error))
         return false;
-    answer_door(watcher);
+    take_registrations(watcher);
     return true;
 }
 
 bool watcher_retire(struct watcher *watcher)
 {
-    answer_door(watcher);
-    if (watcher->process_count || door_awaits_heir(&watcher->door))
+    take_registrations(watcher);
+    if (watcher->process_count || listener_awaits_daemon(&watcher->hosts))
         return false;
 
-    door_shut(&watcher->door);
-    answer_door(watcher);
-    door_close(&watcher->door);
+    listener_shut(&watcher->hosts);
+    take_registrations(watcher);
+    listener_close(&watcher->hosts);
     return !watcher->process_count;
 }
 
@@ -217,18 +217,18 @@ bool watcher_examine_core(struct watcher *watcher, const char *path, struct erro
     return true;
 }
 
-static void see_off_the_gone(struct watcher *watcher)
+static void conclude_the_gone(struct watcher *watcher)
 {
     struct process *process, *next;
     DL_FOREACH_SAFE(watcher->processes, process, next)
         if (process->gone || process_has_exited(process))
-            see_off(watcher, process);
+            conclude(watcher, process);
 }
 
 void watcher_drain(struct watcher *watcher)
 {
-    answer_door(watcher);
-    see_off_the_gone(watcher);
+    take_registrations(watcher);
+    conclude_the_gone(watcher);
 }
 
 /* True if something that concerns the watcher ended the sleep. */
@@ -236,11 +236,11 @@ static bool sleep_for(struct watcher *watcher, int wake_fd, int64_t milliseconds
 {
     size_t count = 0;
     SCOPED_FREE struct pollfd *fds =
-        xcalloc(watcher->caller_count + watcher->process_count + 2, sizeof *fds);
+        xcalloc(watcher->silent_count + watcher->process_count + 2, sizeof *fds);
     fds[count++].fd = wake_fd;
-    fds[count++].fd = watcher->door.listener;
-    FOR_EACH(caller, watcher->callers, watcher->caller_count)
-        fds[count++].fd = *caller;
+    fds[count++].fd = watcher->hosts.socket;
+    FOR_EACH(connection, watcher->silent, watcher->silent_count)
+        fds[count++].fd = *connection;
     for (const struct process *process = watcher->processes; process; process = process->next)
         fds[count++].fd = process->pidfd;
     FOR_EACH(fd, fds, count)
@@ -295,8 +295,8 @@ bool watcher_undecided(const struct watcher *watcher)
 
 int watcher_borrow_stderr(const struct watcher *watcher, pid_t pid)
 {
-    if (watcher->farewell && watcher->farewell->pid == pid)
-        return fcntl(watcher->farewell->fds[0], F_DUPFD_CLOEXEC, 0);
+    if (watcher->exiting && watcher->exiting->pid == pid)
+        return fcntl(watcher->exiting->fds[0], F_DUPFD_CLOEXEC, 0);
     const struct process *process = find(watcher, pid);
     return process ? borrow_stderr(process->pid, process->pidfd) : -1;
 }

@@ -16,37 +16,37 @@ static mode_t mode_of(const char *path)
     return status.st_mode & ALLPERMS;
 }
 
-Test(outlet, keeps_what_a_full_pipe_will_not_take)
+Test(writer, keeps_what_a_full_pipe_will_not_take)
 {
     enum { LINES = 3, LINE_BYTES = 100000 };
     int ends[2];
     cr_assert_eq(pipe(ends), 0);
-    struct outlet outlet = {.fd = ends[1]};
+    struct buffered_writer writer = {.fd = ends[1]};
     for (int line = 0; line < LINES; line++) {
-        cr_assert_not(outlet_write(&outlet, textf("%*d", LINE_BYTES, line)));
+        cr_assert_not(writer_write(&writer, textf("%*d", LINE_BYTES, line)));
         cr_assert_eq(errno, EAGAIN);
     }
     cr_assert_not(fcntl(ends[1], F_GETFL) & O_NONBLOCK);
 
     static char received[LINES * LINE_BYTES];
-    for (size_t size = 0; size < sizeof received; outlet_flush(&outlet, 0))
+    for (size_t size = 0; size < sizeof received; writer_flush(&writer, 0))
         size += read(ends[0], received + size, sizeof received - size);
     for (int line = 0; line < LINES; line++)
         cr_assert_eq(received[(line + 1) * LINE_BYTES - 1], '0' + line);
-    outlet_deinit(&outlet);
+    writer_deinit(&writer);
 }
 
-Test(outlet, drops_text_once_its_backlog_is_full)
+Test(writer, drops_text_once_its_backlog_is_full)
 {
     int ends[2];
     cr_assert_eq(pipe(ends), 0);
-    struct outlet outlet = {.fd = ends[1]};
+    struct buffered_writer writer = {.fd = ends[1]};
     const char *megabyte = textf("%*s", 1 << 20, "");
     for (int i = 0; i < 10; i++)
-        cr_assert_not(outlet_write(&outlet, megabyte));
+        cr_assert_not(writer_write(&writer, megabyte));
     cr_assert_eq(errno, ENOBUFS);
-    cr_assert_leq(outlet.backlog_size, 5 << 20);
-    outlet_deinit(&outlet);
+    cr_assert_leq(writer.backlog_size, 5 << 20);
+    writer_deinit(&writer);
 }
 
 Test(output_file, is_private_and_follows_rotation)

@@ -7,7 +7,7 @@
 #include <uthash.h>
 
 /* How much has been said about a bug lately; see repeats.h. */
-struct airtime {
+struct rate_limit {
     int64_t window_began_ms, unshown_since_ms;
     int shown;
     unsigned kinds; /* a bit for each that has ever been shown */
@@ -21,12 +21,12 @@ struct bug {
     struct finding *finding; /* the latest of the strongest */
     uint64_t count[FINDING_KINDS];
     struct recovery recovery; /* of its latest episode; all zero while that lasts */
-    struct airtime airtime;
+    struct rate_limit rate_limit;
     UT_hash_handle hh;
 };
 
 /* A pool that is in trouble now. */
-struct episode {
+struct logged_episode {
     uint64_t key;
     pid_t pid;
     struct bug *bug;
@@ -40,28 +40,31 @@ struct episode {
 };
 
 /* All zero, it is empty. */
-struct ledger {
+struct finding_log {
     struct bug *bugs;
-    struct episode *episodes;
+    struct logged_episode *episodes;
 };
 
-void ledger_deinit(struct ledger *ledger);
+void finding_log_deinit(struct finding_log *log);
 
 /* Starts the finding's episode, or strengthens it. A hazard is over when it is found, and its
  * episode is for the caller to end. */
-struct episode *ledger_enter(struct ledger *ledger, const struct finding *finding, int64_t now_ms);
+struct logged_episode *finding_log_enter(struct finding_log *log, const struct finding *finding,
+                                         int64_t now_ms);
 /* True of a hazard whose bug has already done worse. */
-bool ledger_is_old_news(const struct ledger *ledger, const struct finding *finding);
+bool finding_log_is_old_news(const struct finding_log *log, const struct finding *finding);
 /* NULL if the finding's pool is in none. */
-struct episode *ledger_episode(const struct ledger *ledger, const struct finding *finding);
+struct logged_episode *finding_log_episode(const struct finding_log *log,
+                                           const struct finding *finding);
 /* Counts the episode as what it turned out to be. */
-void ledger_correct(struct episode *episode, const struct recovery *recovery);
-void ledger_end(struct ledger *ledger, struct episode *episode);
+void finding_log_correct(struct logged_episode *episode, const struct recovery *recovery);
+void finding_log_end(struct finding_log *log, struct logged_episode *episode);
 
 /* Milliseconds until some deadlock is proven or has lasted `confirm_ms`; INT64_MAX if none is on.
  */
-int64_t ledger_until_certain(const struct ledger *ledger, int64_t confirm_ms, int64_t now_ms);
+int64_t finding_log_until_certain(const struct finding_log *log, int64_t confirm_ms,
+                                  int64_t now_ms);
 
 /* Fills in `findings` and `worst`, and returns one finding for each bug, strongest first. */
-struct finding *ledger_sum_up(struct ledger *ledger, struct summary *summary);
+struct finding *finding_log_sum_up(struct finding_log *log, struct summary *summary);
 uint64_t bug_sightings(const struct bug *bug);

@@ -1,4 +1,4 @@
-#include "cli/ledger.h"
+#include "cli/finding_log.h"
 
 #include "base/hash.h"
 #include "base/macros.h"
@@ -15,15 +15,15 @@ static uint64_t key_of(const struct finding *finding)
     return hash_number(key, finding->kind == FINDING_HAZARD);
 }
 
-static struct bug *bug_of(struct ledger *ledger, const struct finding *finding)
+static struct bug *bug_of(struct finding_log *log, const struct finding *finding)
 {
     struct fingerprint fingerprint = fingerprint_of(finding);
     struct bug *bug;
-    HASH_FIND_STR(ledger->bugs, fingerprint.text, bug);
+    HASH_FIND_STR(log->bugs, fingerprint.text, bug);
     if (!bug) {
         bug = xcalloc(1, sizeof *bug);
         bug->fingerprint = fingerprint;
-        HASH_ADD_STR(ledger->bugs, fingerprint.text, bug);
+        HASH_ADD_STR(log->bugs, fingerprint.text, bug);
     } else if (finding->kind < bug->finding->kind) {
         return bug;
     } else {
@@ -34,25 +34,27 @@ static struct bug *bug_of(struct ledger *ledger, const struct finding *finding)
     return bug;
 }
 
-bool ledger_is_old_news(const struct ledger *ledger, const struct finding *finding)
+bool finding_log_is_old_news(const struct finding_log *log, const struct finding *finding)
 {
     struct fingerprint fingerprint = fingerprint_of(finding);
     const struct bug *bug;
-    HASH_FIND_STR(ledger->bugs, fingerprint.text, bug);
+    HASH_FIND_STR(log->bugs, fingerprint.text, bug);
     return finding->kind == FINDING_HAZARD && bug && bug->finding->kind > FINDING_HAZARD;
 }
 
-struct episode *ledger_episode(const struct ledger *ledger, const struct finding *finding)
+struct logged_episode *finding_log_episode(const struct finding_log *log,
+                                           const struct finding *finding)
 {
     uint64_t key = key_of(finding);
-    struct episode *episode;
-    HASH_FIND(hh, ledger->episodes, &key, sizeof key, episode);
+    struct logged_episode *episode;
+    HASH_FIND(hh, log->episodes, &key, sizeof key, episode);
     return episode;
 }
 
-struct episode *ledger_enter(struct ledger *ledger, const struct finding *finding, int64_t now_ms)
+struct logged_episode *finding_log_enter(struct finding_log *log, const struct finding *finding,
+                                         int64_t now_ms)
 {
-    struct episode *episode = ledger_episode(ledger, finding);
+    struct logged_episode *episode = finding_log_episode(log, finding);
     if (episode) {
         episode->bug->count[episode->kind]--;
     } else {
@@ -60,18 +62,18 @@ struct episode *ledger_enter(struct ledger *ledger, const struct finding *findin
         episode->key = key_of(finding);
         episode->pid = finding->pid;
         arena_init(&episode->arena);
-        HASH_ADD(hh, ledger->episodes, key, sizeof episode->key, episode);
+        HASH_ADD(hh, log->episodes, key, sizeof episode->key, episode);
     }
     episode->kind = finding->kind;
     episode->proven = !finding->inferred_from;
     episode->began_ms = now_ms - (finding->parties ? finding->parties->stalled_ms : 0);
-    episode->bug = bug_of(ledger, finding);
+    episode->bug = bug_of(log, finding);
     episode->bug->count[episode->kind]++;
     episode->bug->recovery = (struct recovery){0};
     return episode;
 }
 
-void ledger_correct(struct episode *episode, const struct recovery *recovery)
+void finding_log_correct(struct logged_episode *episode, const struct recovery *recovery)
 {
     struct bug *bug = episode->bug;
     bug->count[episode->kind]--;
@@ -84,17 +86,18 @@ void ledger_correct(struct episode *episode, const struct recovery *recovery)
         bug->finding->kind = recovery->was;
 }
 
-void ledger_end(struct ledger *ledger, struct episode *episode)
+void finding_log_end(struct finding_log *log, struct logged_episode *episode)
 {
-    HASH_DEL(ledger->episodes, episode);
+    HASH_DEL(log->episodes, episode);
     arena_deinit(&episode->arena);
     free(episode);
 }
 
-int64_t ledger_until_certain(const struct ledger *ledger, int64_t confirm_ms, int64_t now_ms)
+int64_t finding_log_until_certain(const struct finding_log *log, int64_t confirm_ms, int64_t now_ms)
 {
     int64_t soonest = INT64_MAX;
-    for (const struct episode *episode = ledger->episodes; episode; episode = episode->hh.next) {
+    for (const struct logged_episode *episode = log->episodes; episode;
+         episode = episode->hh.next) {
         int64_t left = episode->proven ? 0 : MAX(episode->began_ms + confirm_ms - now_ms, 0);
         if (episode->kind == FINDING_DEADLOCK)
             soonest = MIN(soonest, left);
@@ -110,12 +113,12 @@ uint64_t bug_sightings(const struct bug *bug)
     return sightings;
 }
 
-struct finding *ledger_sum_up(struct ledger *ledger, struct summary *summary)
+struct finding *finding_log_sum_up(struct finding_log *log, struct summary *summary)
 {
     struct finding *findings = NULL;
     for (int kind = FINDING_KINDS - 1; kind >= 0; kind--) {
         summary->findings[kind] = 0;
-        for (struct bug *bug = ledger->bugs; bug; bug = bug->hh.next) {
+        for (struct bug *bug = log->bugs; bug; bug = bug->hh.next) {
             summary->findings[kind] += bug->count[kind];
             if ((int)bug->finding->kind == kind && bug_sightings(bug))
                 DL_APPEND(findings, bug->finding);
@@ -125,12 +128,12 @@ struct finding *ledger_sum_up(struct ledger *ledger, struct summary *summary)
     return findings;
 }
 
-void ledger_deinit(struct ledger *ledger)
+void finding_log_deinit(struct finding_log *log)
 {
-    while (ledger->episodes)
-        ledger_end(ledger, ledger->episodes);
-    struct bug *bug = ledger->bugs;
-    HASH_CLEAR(hh, ledger->bugs);
+    while (log->episodes)
+        finding_log_end(log, log->episodes);
+    struct bug *bug = log->bugs;
+    HASH_CLEAR(hh, log->bugs);
     for (struct bug *next; bug; bug = next) {
         next = bug->hh.next;
         arena_deinit(&bug->arena);

@@ -1,4 +1,4 @@
-#include "cli/outlet.h"
+#include "cli/buffered_writer.h"
 
 #include "base/clock.h"
 #include "base/macros.h"
@@ -40,18 +40,18 @@ ssize_t write_briefly(int fd, const char *bytes, size_t size)
     return written;
 }
 
-bool outlet_flush(struct outlet *outlet, int patience_ms)
+bool writer_flush(struct buffered_writer *writer, int patience_ms)
 {
     int64_t deadline = monotonic_ms() + patience_ms;
-    while (outlet->backlog_size) {
-        struct pollfd room = {.fd = outlet->fd, .events = POLLOUT};
+    while (writer->backlog_size) {
+        struct pollfd room = {.fd = writer->fd, .events = POLLOUT};
         errno = EAGAIN;
         ssize_t written = poll(&room, 1, (int)MAX(deadline - monotonic_ms(), 0)) > 0
-                              ? write_briefly(outlet->fd, outlet->backlog, outlet->backlog_size)
+                              ? write_briefly(writer->fd, writer->backlog, writer->backlog_size)
                               : -1;
         if (written > 0) {
-            outlet->backlog_size -= written;
-            memmove(outlet->backlog, outlet->backlog + written, outlet->backlog_size);
+            writer->backlog_size -= written;
+            memmove(writer->backlog, writer->backlog + written, writer->backlog_size);
             deadline = monotonic_ms() + patience_ms;
         } else if (errno != EAGAIN && errno != EINTR) {
             return false;
@@ -63,22 +63,22 @@ bool outlet_flush(struct outlet *outlet, int patience_ms)
     return true;
 }
 
-bool outlet_write(struct outlet *outlet, const char *text)
+bool writer_write(struct buffered_writer *writer, const char *text)
 {
-    bool keeping_up = outlet_flush(outlet, 0);
-    if (outlet->backlog_size > BACKLOG_LIMIT) {
+    bool keeping_up = writer_flush(writer, 0);
+    if (writer->backlog_size > BACKLOG_LIMIT) {
         errno = ENOBUFS;
         return false;
     }
     size_t size = strlen(text);
-    outlet->backlog = xrealloc(outlet->backlog, outlet->backlog_size + size + 1);
-    memcpy(outlet->backlog + outlet->backlog_size, text, size + 1);
-    outlet->backlog_size += size;
-    return outlet_flush(outlet, keeping_up ? FIRST_PATIENCE_MS : 0);
+    writer->backlog = xrealloc(writer->backlog, writer->backlog_size + size + 1);
+    memcpy(writer->backlog + writer->backlog_size, text, size + 1);
+    writer->backlog_size += size;
+    return writer_flush(writer, keeping_up ? FIRST_PATIENCE_MS : 0);
 }
 
-void outlet_deinit(struct outlet *outlet)
+void writer_deinit(struct buffered_writer *writer)
 {
-    free(outlet->backlog);
-    *outlet = (struct outlet){.fd = outlet->fd};
+    free(writer->backlog);
+    *writer = (struct buffered_writer){.fd = writer->fd};
 }

@@ -4,8 +4,8 @@
 #include "watch/watcher.h"
 
 /* These two complain when they fail. */
-pid_t subject_parse(const char *text); /* 0 if it is no process id */
-bool subject_adopt(struct watcher *watcher, pid_t pid);
+pid_t attaching_parse_pid(const char *text); /* 0 if it is no process id */
+bool attaching_adopt(struct watcher *watcher, pid_t pid);
 
 /* From now on, Ctrl-C and its like only cut short a wait and set `interrupted()`. */
 void catch_interrupts(void);

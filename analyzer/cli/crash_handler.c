@@ -1,7 +1,7 @@
-#include "cli/lifeboat.h"
+#include "cli/crash_handler.h"
 
 #include "base/macros.h"
-#include "cli/outlet.h"
+#include "cli/buffered_writer.h"
 #include "cli/status.h"
 
 #include <signal.h>
@@ -9,7 +9,7 @@
 
 enum { STACK_BYTES = 64 * 1024 };
 
-static struct child *passenger;
+static struct child *command;
 static bool watching_is_required;
 
 /* The heap may be corrupt: nothing that this calls allocates. */
@@ -17,26 +17,26 @@ static void abandon_watching(int signal, siginfo_t *cause, void *context)
 {
     (void)context;
     if (cause->si_code <= SI_USER && cause->si_pid != getpid()) {
-        if (!passenger->ended)
-            kill(passenger->pid, signal);
+        if (!command->ended)
+            kill(command->pid, signal);
         return;
     }
     /* Hosts must not wait for a watcher that will never answer. */
-    passenger->signals = dup2(passenger->signals, STDIN_FILENO);
+    command->signals = dup2(command->signals, STDIN_FILENO);
     closefrom(STDERR_FILENO + 1);
     static const char news[] = "poolwatch: the watcher has crashed; the command is not watched\n";
     write_briefly(STDERR_FILENO, news, sizeof news - 1);
-    child_attend(passenger);
-    while (!passenger->ended)
-        child_await(passenger, -1);
-    _exit(watching_is_required ? STATUS_TROUBLE : shell_status(passenger->wait_status));
+    child_attend(command);
+    while (!command->ended)
+        child_await(command, -1);
+    _exit(watching_is_required ? STATUS_TROUBLE : shell_status(command->wait_status));
 }
 
-void lifeboat_prepare(struct child *child, bool must_watch)
+void crash_handler_install(struct child *child, bool must_watch)
 {
     static char stack[STACK_BYTES];
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
-    passenger = child;
+    command = child;
     watching_is_required = must_watch;
     sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
     struct sigaction action = {.sa_sigaction = abandon_watching,

@@ -1,4 +1,4 @@
-#include "watch/borrow.h"
+#include "watch/host_stderr.h"
 
 #include "base/scoped.h"
 

@@ -1,35 +1,35 @@
 #include "cli/repeats.h"
 #include "support/harness.h"
 
-static struct ledger ledger;
+static struct finding_log found;
 static struct party pool = {.id = 7, .is_pool = true, .name = "jobs", .stalled_ms = 2000};
 static struct finding finding = {.pid = 10, .program = "svc", .parties = &pool};
 static int64_t now_ms;
 
 static void tear_down(void)
 {
-    ledger_deinit(&ledger);
+    finding_log_deinit(&found);
 }
 
-TestSuite(ledger, .fini = tear_down);
+TestSuite(finding_log, .fini = tear_down);
 
-static struct episode *enter(enum finding_kind kind, const char *inferred_from)
+static struct logged_episode *enter(enum finding_kind kind, const char *inferred_from)
 {
     finding.kind = kind;
     finding.inferred_from = inferred_from;
-    return ledger_enter(&ledger, &finding, now_ms);
+    return finding_log_enter(&found, &finding, now_ms);
 }
 
-static void recover(struct episode *episode, enum finding_kind was)
+static void recover(struct logged_episode *episode, enum finding_kind was)
 {
-    ledger_correct(episode, &(struct recovery){&finding, was, 3000});
+    finding_log_correct(episode, &(struct recovery){&finding, was, 3000});
     repeats_count(episode, now_ms);
-    ledger_end(&ledger, episode);
+    finding_log_end(&found, episode);
 }
 
 static bool flap(void)
 {
-    struct episode *episode = enter(FINDING_STARVATION, "a guess");
+    struct logged_episode *episode = enter(FINDING_STARVATION, "a guess");
     bool shown = repeats_admit(episode, &finding, now_ms);
     recover(episode, FINDING_STARVATION);
     now_ms += 1000;
@@ -39,11 +39,11 @@ static bool flap(void)
 static struct summary sum_up(void)
 {
     struct summary summary = {0};
-    ledger_sum_up(&ledger, &summary);
+    finding_log_sum_up(&found, &summary);
     return summary;
 }
 
-Test(ledger, counts_an_episode_once_as_its_strongest_kind)
+Test(finding_log, counts_an_episode_once_as_its_strongest_kind)
 {
     enter(FINDING_STARVATION, "a guess");
     enter(FINDING_DEADLOCK, "a guess");
@@ -54,17 +54,17 @@ Test(ledger, counts_an_episode_once_as_its_strongest_kind)
     cr_assert_null(summary.worst->next);
 }
 
-Test(ledger, corrects_a_deadlock_that_recovers)
+Test(finding_log, corrects_a_deadlock_that_recovers)
 {
     recover(enter(FINDING_DEADLOCK, "a guess"), FINDING_STARVATION);
     struct summary summary = sum_up();
     cr_assert_eq(summary.findings[FINDING_DEADLOCK], 0);
     cr_assert_eq(summary.findings[FINDING_STARVATION], 1);
     cr_assert_eq(summary.worst->kind, FINDING_STARVATION);
-    cr_assert_eq(ledger_until_certain(&ledger, 0, now_ms), INT64_MAX);
+    cr_assert_eq(finding_log_until_certain(&found, 0, now_ms), INT64_MAX);
 }
 
-Test(ledger, keeps_the_deadlock_of_one_process_when_another_recovers)
+Test(finding_log, keeps_the_deadlock_of_one_process_when_another_recovers)
 {
     enter(FINDING_DEADLOCK, "a guess");
     finding.pid++;
@@ -72,53 +72,53 @@ Test(ledger, keeps_the_deadlock_of_one_process_when_another_recovers)
     cr_assert_eq(sum_up().worst->kind, FINDING_DEADLOCK);
 }
 
-Test(ledger, clears_a_suspect_that_moves_again)
+Test(finding_log, clears_a_suspect_that_moves_again)
 {
     recover(enter(FINDING_SUSPECT, "a guess"), FINDING_SUSPECT);
     cr_assert_null(sum_up().worst);
 }
 
-Test(ledger, is_certain_of_a_proof_at_once_and_of_an_inference_in_time)
+Test(finding_log, is_certain_of_a_proof_at_once_and_of_an_inference_in_time)
 {
     enter(FINDING_STARVATION, NULL);
-    cr_assert_eq(ledger_until_certain(&ledger, 10000, 0), INT64_MAX);
+    cr_assert_eq(finding_log_until_certain(&found, 10000, 0), INT64_MAX);
     enter(FINDING_DEADLOCK, "a guess");
-    cr_assert_eq(ledger_until_certain(&ledger, 10000, 0), 8000);
-    cr_assert_eq(ledger_until_certain(&ledger, 10000, 9000), 0);
+    cr_assert_eq(finding_log_until_certain(&found, 10000, 0), 8000);
+    cr_assert_eq(finding_log_until_certain(&found, 10000, 9000), 0);
     finding.pid++;
     enter(FINDING_DEADLOCK, NULL);
-    cr_assert_eq(ledger_until_certain(&ledger, 10000, 0), 0);
+    cr_assert_eq(finding_log_until_certain(&found, 10000, 0), 0);
 }
 
-Test(ledger, shows_or_counts_every_episode_of_a_flapping_pool)
+Test(finding_log, shows_or_counts_every_episode_of_a_flapping_pool)
 {
     enum { SECONDS = 3600 };
     uint64_t shown = 0, counted = 0, lines = 0;
     for (int second = 1; second <= SECONDS; second++) {
         shown += flap();
         int64_t period_ms;
-        uint64_t count = repeats_take(ledger.bugs, now_ms, second == SECONDS, &period_ms);
+        uint64_t count = repeats_take(log.bugs, now_ms, second == SECONDS, &period_ms);
         counted += count;
         lines += count > 0;
     }
     cr_assert_eq(shown, 18);
     cr_assert_eq(shown + counted, SECONDS);
     cr_assert_leq(lines, 60);
-    cr_assert_eq(HASH_COUNT(ledger.bugs), 1);
+    cr_assert_eq(HASH_COUNT(log.bugs), 1);
 }
 
-Test(ledger, reports_the_hang_that_ends_the_flapping)
+Test(finding_log, reports_the_hang_that_ends_the_flapping)
 {
     while (flap())
         continue;
-    struct episode *episode = enter(FINDING_STARVATION, "a guess");
+    struct logged_episode *episode = enter(FINDING_STARVATION, "a guess");
     cr_assert_not(repeats_admit(episode, &finding, now_ms));
     cr_assert_null(repeats_release(episode, now_ms + 1000));
     cr_assert_eq(repeats_release(episode, now_ms + REPEATS_WITHHELD_MS)->kind, FINDING_STARVATION);
     cr_assert_null(repeats_release(episode, now_ms + REPEATS_WITHHELD_MS));
 }
 
-Test(ledger, never_withholds_a_new_kind_or_a_proven_deadlock)
+Test(finding_log, never_withholds_a_new_kind_or_a_proven_deadlock)
 {
     while (flap())
         continue;

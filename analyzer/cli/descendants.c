@@ -1,4 +1,4 @@
-#include "cli/tree.h"
+#include "cli/descendants.h"
 
 #include "cli/option_types.h"
 

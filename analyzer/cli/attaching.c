@@ -1,4 +1,4 @@
-#include "cli/subject.h"
+#include "cli/attaching.h"
 
 #include "base/macros.h"
 #include "cli/console.h"
@@ -8,7 +8,7 @@
 
 static volatile sig_atomic_t was_interrupted;
 
-pid_t subject_parse(const char *text)
+pid_t attaching_parse_pid(const char *text)
 {
     pid_t pid = parse_positive(text);
     if (!pid)
@@ -16,7 +16,7 @@ pid_t subject_parse(const char *text)
     return pid;
 }
 
-bool subject_adopt(struct watcher *watcher, pid_t pid)
+bool attaching_adopt(struct watcher *watcher, pid_t pid)
 {
     struct error error;
     return watcher_adopt(watcher, pid, &error) || complain("%s", error.message);

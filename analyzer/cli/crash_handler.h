@@ -5,4 +5,4 @@
 #include "cli/child.h"
 
 /* With `must_watch`, the exit status after a crash is 125 whatever CMD's is. */
-void lifeboat_prepare(struct child *child, bool must_watch);
+void crash_handler_install(struct child *child, bool must_watch);

@@ -5,9 +5,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-enum { OUTLET_LAST_PATIENCE_MS = 2000 };
+enum { WRITER_LAST_PATIENCE_MS = 2000 };
 
-struct outlet {
+struct buffered_writer {
     int fd; /* not owned */
     char *backlog;
     size_t backlog_size;
@@ -17,12 +17,12 @@ struct outlet {
  * ENOBUFS if the text had to be dropped. */
 
 /* With one write(), if the descriptor will take it. */
-bool outlet_write(struct outlet *outlet, const char *text);
+bool writer_write(struct buffered_writer *writer, const char *text);
 /* Gives up when nothing has moved for `patience_ms`. */
-bool outlet_flush(struct outlet *outlet, int patience_ms);
+bool writer_flush(struct buffered_writer *writer, int patience_ms);
 
 /* Drops the backlog. */
-void outlet_deinit(struct outlet *outlet);
+void writer_deinit(struct buffered_writer *writer);
 
 /* write(), but it fails with EINTR rather than block for long. */
 ssize_t write_briefly(int fd, const char *bytes, size_t size);

@@ -1,0 +1,160 @@
+#include "watch/registration.h"
+
+#include "base/clock.h"
+#include "base/macros.h"
+#include "base/scoped.h"
+#include "base/task_stat.h"
+#include "watch/host_stderr.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/random.h>
+#include <sys/vfs.h>
+
+enum { DEEPEST_TREE = 256 };
+
+bool listener_open(struct host_listener *listener, struct error *error)
+{
+    struct {
+        uint8_t token[TOKEN_LENGTH / 2];
+        unsigned name;
+    } random;
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return fail(error, "cannot get random bytes: %m");
+    spell_token(listener->token, random.token);
+    char name[48];
+    snprintf(name, sizeof name, "poolwatch.%d.%08x", getpid(), random.name);
+    snprintf(listener->variable, sizeof listener->variable, WATCHER_VARIABLE "=%.*s:%s",
+             TOKEN_LENGTH, listener->token, name);
+
+    struct sockaddr_un address;
+    socklen_t length = watcher_address(&address, name);
+    SCOPED_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) != 0 || listen(fd, SOMAXCONN) != 0)
+        return fail(error, "cannot open a socket for processes to register on: %m");
+    listener->socket = take_fd(&fd);
+    return true;
+}
+
+bool listener_inherit(struct host_listener *listener, struct error *error)
+{
+    const char *tree = getenv(TREE_VARIABLE);
+    /* Listening again makes us the peer that later hosts see, and let trace them. */
+    if (!tree || strlen(tree) <= TOKEN_LENGTH + 1 || listen(SIDE_LISTENER_FD, SOMAXCONN) != 0)
+        return fail(error, "only libpoolwatch.so starts a side process");
+    memcpy(listener->token, tree, TOKEN_LENGTH);
+    listener->root = (pid_t)strtol(tree + TOKEN_LENGTH + 1, NULL, 10);
+    struct task_stat root;
+    listener->root_began = task_stat_read(listener->root, &root) ? root.started : 0;
+    listener->socket = SIDE_LISTENER_FD;
+    fcntl(listener->socket, F_SETFD, FD_CLOEXEC);
+    unsetenv(TREE_VARIABLE);
+    return true;
+}
+
+bool listener_awaits_daemon(struct host_listener *listener)
+{
+    enum { PATIENCE_MS = 2000 };
+    if (listener->expects_daemon)
+        listener->daemon_due_ms = monotonic_ms() + PATIENCE_MS;
+    listener->expects_daemon = false;
+    return listener->socket >= 0 && monotonic_ms() < listener->daemon_due_ms;
+}
+
+void listener_shut(struct host_listener *listener)
+{
+    shutdown(listener->socket, SHUT_RD);
+    listener->is_shut = true;
+}
+
+void listener_close(struct host_listener *listener)
+{
+    scoped_close(&listener->socket);
+    listener->socket = -1;
+}
+
+int listener_accept(struct host_listener *listener)
+{
+    return accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+}
+
+/* Once the root has ended, its pid may be anybody's. */
+static bool descends_from_root(const struct host_listener *listener, pid_t pid)
+{
+    struct task_stat stat;
+    for (int depth = 0; depth < DEEPEST_TREE && task_stat_read(pid, &stat); depth++) {
+        if (pid == listener->root)
+            return stat.started == listener->root_began;
+        pid = stat.parent;
+    }
+    return false;
+}
+
+static void collect_fds(struct msghdr *header, struct host_message *received)
+{
+    FOR_EACH(fd, received->fds, MESSAGE_FDS)
+        *fd = -1;
+    const struct cmsghdr *control = CMSG_FIRSTHDR(header);
+    if (control && control->cmsg_level == SOL_SOCKET && control->cmsg_type == SCM_RIGHTS)
+        memcpy(received->fds, CMSG_DATA(control), control->cmsg_len - CMSG_LEN(0));
+}
+
+/* A pipe in place of a file of /proc would hold the watcher up for good. */
+static bool is_of_proc(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
+static void vet_fds(struct host_message *received)
+{
+    for (int i = 0; i < MESSAGE_FDS; i++) {
+        bool fits = received->kind == MESSAGE_FAREWELL
+                        ? may_write_for(received->pid, received->fds[i])
+                        : i == 0 || is_of_proc(received->fds[i]);
+        if (!fits && received->fds[i] >= 0)
+            close(take_fd(&received->fds[i]));
+    }
+}
+
+enum reception listener_receive(struct host_listener *listener, int connection,
+                                struct host_message *received)
+{
+    struct message message = {0};
+    _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof received->fds)];
+    struct msghdr header = {
+        .msg_iov = &(struct iovec){&message, sizeof message},
+        .msg_iovlen = 1,
+        .msg_control = control,
+        .msg_controllen = sizeof control,
+    };
+    if (listener->is_shut)
+        shutdown(connection, SHUT_RD);
+    ssize_t size = recvmsg(connection, &header, MSG_CMSG_CLOEXEC);
+    if (size < 0)
+        return errno == EAGAIN ? RECEIVED_NOTHING_YET : RECEIVED_FROM_STRANGER;
+    collect_fds(&header, received);
+
+    struct ucred peer = {0};
+    getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    bool ours = size >= (ssize_t)offsetof(struct message, confined) && peer.pid > 0 &&
+                (memcmp(message.token, listener->token, TOKEN_LENGTH) == 0 ||
+                 descends_from_root(listener, peer.pid));
+    if (!ours) {
+        host_message_deinit(received);
+        return RECEIVED_FROM_STRANGER;
+    }
+    received->pid = peer.pid;
+    received->kind = message.kind == MESSAGE_FAREWELL ? MESSAGE_FAREWELL : MESSAGE_REGISTER;
+    received->compatible = size == sizeof message && message.version == RECORD_VERSION;
+    listener->expects_daemon |= message.confined != 0;
+    vet_fds(received);
+    return RECEIVED_FROM_HOST;
+}
+
+void host_message_deinit(struct host_message *received)
+{
+    FOR_EACH(fd, received->fds, MESSAGE_FDS)
+        scoped_close(fd);
+}
