@@ -2,13 +2,15 @@
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "base/task_stat.h"
+#include "cli/adoption.h"
 #include "cli/attaching.h"
 #include "cli/command.h"
 #include "cli/conclusion.h"
 #include "cli/console.h"
+#include "cli/interrupts.h"
 #include "cli/status.h"
 
-enum { TEND_PERIOD_MS = 250, STALL_TIMES_TO_WAIT = 2 };
+enum { TEND_PERIOD_MS = 250, STALL_TIMES_TO_WAIT = 3 };
 
 static bool goes_on(const struct reporter *reporter, pid_t pid)
 {
@@ -18,6 +20,20 @@ static bool goes_on(const struct reporter *reporter, pid_t pid)
     return options->follow ||
            (watcher_undecided(reporter->watcher) && reporter_until_certain(reporter) > 0 &&
             reporter->clock_ms < STALL_TIMES_TO_WAIT * options->stall_ms);
+}
+
+static void watch_until_decided(struct reporter *reporter, pid_t pid)
+{
+    SCOPED(adoption_deinit) struct adoption workers;
+    adoption_init(&workers, reporter->options, pid, reporter->watcher, reporter_listener(reporter));
+    int64_t limit_ms = 0;
+    do {
+        adoption_tend(&workers);
+        watcher_step(reporter->watcher, -1, limit_ms);
+        reporter_tend(reporter);
+        limit_ms = TEND_PERIOD_MS;
+    } while (goes_on(reporter, pid));
+    watcher_finish_looks(reporter->watcher);
 }
 
 /* Complains if the process is in no state to be called healthy or starved. */
@@ -49,16 +65,12 @@ static int attach(const struct options *options)
         return STATUS_TROUBLE;
 
     catch_interrupts();
-    watcher_step(reporter.watcher, -1, 0);
-    while (goes_on(&reporter, pid)) {
-        watcher_step(reporter.watcher, -1, TEND_PERIOD_MS);
-        reporter_tend(&reporter);
-    }
+    watch_until_decided(&reporter, pid);
     if (!options->follow) {
         if (!stayed_to_be_seen(&reporter, pid))
             return STATUS_TROUBLE;
         if (interrupted() && watcher_undecided(reporter.watcher))
-            reporter_note_unwatched(&reporter, "interrupted before the stall time had passed");
+            reporter_note_blindness(&reporter, "interrupted before the stall time had passed");
     }
     return conclude(&reporter, pid);
 }
@@ -69,7 +81,7 @@ const struct command attach_command = {
     .operand = "PID",
     .purpose = "Diagnose a running process, without stopping it",
     .details = "The process need not be preloaded. --stall 0 takes one look. The exit status is 66 "
-               "for a deadlock or starvation, 67 for only a suspect, 125 if it could not look, and "
+               "for saturation or worse, 67 for only a suspect, 125 if it could not look, and "
                "else 0.",
     .main = attach,
 };

@@ -6,7 +6,3 @@
 /* These two complain when they fail. */
 pid_t attaching_parse_pid(const char *text); /* 0 if it is no process id */
 bool attaching_adopt(struct watcher *watcher, pid_t pid);
-
-/* From now on, Ctrl-C and its like only cut short a wait and set `interrupted()`. */
-void catch_interrupts(void);
-bool interrupted(void);

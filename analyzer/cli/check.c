@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/conclusion.h"
 #include "cli/console.h"
+#include "cli/draft.h"
 #include "cli/launch.h"
 #include "cli/status.h"
 
@@ -14,30 +15,56 @@ enum {
     TERMINATE_MS = 500,
     KILL_MS = 5000,
     RESCAN_MS = 10,
+    MOST_NAMED = 10,
 };
+
+/* Starvation that ends by itself fails nothing by default. One that the run ends with is a hang. */
+static void fail_if_starved(struct reporter *reporter)
+{
+    if (finding_log_until_stalled(&reporter->found, 0, reporter->clock_ms) == 0)
+        reporter->summary.fail_on = MIN(reporter->summary.fail_on, FINDING_STARVATION);
+}
 
 static void take_last_look(struct launch *launch)
 {
     struct reporter *reporter = &launch->reporter;
     reporter->summary.outcome = OUTCOME_TIMEOUT;
-    launch_adopt_all(launch);
+    adoption_take_all(&launch->adoption);
     reporter->keeps_overviews = true;
     watcher_ask(reporter->watcher);
+    fail_if_starved(reporter);
+}
+
+/* Whoever gives a timeout has said how long the run may take. */
+static int64_t until_stall_is_hang(const struct reporter *reporter)
+{
+    const struct options *options = reporter->options;
+    bool applies = !options->timeout_ms || options->given & option_bit(option_find("max-stall"));
+    if (!applies || !options->max_stall_ms)
+        return INT64_MAX;
+    return finding_log_until_stalled(&reporter->found, options->max_stall_ms, reporter->clock_ms);
 }
 
 static void watch_to_the_end(struct launch *launch, const struct options *options)
 {
+    struct reporter *reporter = &launch->reporter;
     int64_t deadline_ms = options->timeout_ms ? monotonic_ms() + options->timeout_ms : INT64_MAX;
     while (!launch->child.ended) {
-        int64_t until_certain_ms = reporter_until_certain(&launch->reporter);
+        int64_t until_certain_ms = reporter_until_certain(reporter);
+        int64_t until_hang_ms = until_stall_is_hang(reporter);
         int64_t until_timeout_ms = deadline_ms - monotonic_ms();
         if (until_certain_ms == 0)
             return;
+        if (until_hang_ms == 0) {
+            complain("ending the run, since starvation has lasted longer than --max-stall");
+            fail_if_starved(reporter);
+            return;
+        }
         if (until_timeout_ms <= 0) {
             take_last_look(launch);
             return;
         }
-        launch_step(launch, MIN(until_certain_ms, until_timeout_ms));
+        launch_step(launch, MIN(MIN(until_certain_ms, until_hang_ms), until_timeout_ms));
     }
 }
 
@@ -45,7 +72,7 @@ static void watch_to_the_end(struct launch *launch, const struct options *option
 static bool outlast_tree(struct launch *launch, int signal, int limit_ms)
 {
     int64_t deadline_ms = monotonic_ms() + limit_ms;
-    while (tree_signal(&launch->tree, signal) || !launch->child.ended) {
+    while (descendants_signal(&launch->adoption.descendants, signal) || !launch->child.ended) {
         if (monotonic_ms() >= deadline_ms)
             return false;
         if (!launch->child.ended)
@@ -56,17 +83,32 @@ static bool outlast_tree(struct launch *launch, int signal, int limit_ms)
     return true;
 }
 
-static void end_tree(struct launch *launch)
+static void name_descendants(const struct descendants *descendants, const char *opening)
 {
-    tree_signal(&launch->tree, SIGTERM);
-    tree_signal(&launch->tree, SIGCONT);
-    if (outlast_tree(launch, 0, TERMINATE_MS) || outlast_tree(launch, SIGKILL, KILL_MS))
-        return;
-    for (const struct member *member = NULL; (member = tree_next(&launch->tree, member));)
-        complain("cannot end %s (pid %d)", member->stat.name, member->pid);
+    DRAFT(names);
+    int count = 0;
+    for (const struct known_process *each = NULL; (each = descendants_next(descendants, each));)
+        if (++count <= MOST_NAMED)
+            fprintf(names.out, "%s%s (pid %d)", count > 1 ? ", " : "", each->stat.name, each->pid);
+    if (count > MOST_NAMED)
+        fprintf(names.out, " and %d more", count - MOST_NAMED);
+    if (count)
+        complain("%s %s", opening, draft_text(&names));
 }
 
-static int check(const struct options *options)
+static void end_tree(struct launch *launch)
+{
+    struct descendants *descendants = &launch->adoption.descendants;
+    if (launch->child.ended)
+        name_descendants(descendants, "ending what the command left running:");
+    descendants_signal(descendants, SIGTERM);
+    descendants_signal(descendants, SIGCONT);
+    if (!outlast_tree(launch, 0, TERMINATE_MS) && !outlast_tree(launch, SIGKILL, KILL_MS))
+        name_descendants(descendants, "cannot end");
+}
+
+/* Returns 0 if CMD's own end decides, which is then in `child`. */
+static int judge(const struct options *options, struct child *child)
 {
     SCOPED(launch_deinit) struct launch launch;
     int status = launch_init(&launch, options);
@@ -77,10 +119,20 @@ static int check(const struct options *options)
     launch_finish(&launch);
     if (!all_ended)
         end_tree(&launch);
+    *child = launch.child;
+    return conclude(&launch.reporter, launch.child.pid);
+}
 
-    status = conclude(&launch.reporter, launch.child.pid);
-    if (status > STATUS_SIGNAL_BASE)
-        child_follow_in_death(&launch.child);
+static int check(const struct options *options)
+{
+    struct child child = {0};
+    int status = judge(options, &child);
+    if (status == STATUS_OK) {
+        child_follow_in_death(&child);
+        return shell_status(child.wait_status);
+    }
+    if (options->abort)
+        die_of(SIGABRT);
     return status;
 }
 
@@ -88,9 +140,9 @@ const struct command check_command = {
     .id = COMMAND_CHECK,
     .name = "check",
     .operand = "CMD",
-    .purpose = "Run tests, and fail them when a pool starves",
-    .details = "A deadlock ends CMD and all that it started. The exit status is the first that "
-               "applies: 66, a finding at or above --fail-on; 124, --timeout; 125, something could "
-               "not be watched; CMD's own.",
+    .purpose = "Run tests, and fail them when they hang",
+    .details = "A hang ends CMD and all that it started. The exit status is 66 for a hang or a "
+               "finding at or above --fail-on, 124 at --timeout, 125 if poolwatch could not do its "
+               "job, and else CMD's own.",
     .main = check,
 };

@@ -125,20 +125,35 @@ static void follow_stop(struct child *child, int signal)
         succumb(signal);
 }
 
+/* A look may trace a thread of a child for a moment. wait() reports those stops whatever it is
+ * asked for, and they are the tracer's to take. */
+static pid_t peek_at_child(idtype_t which, pid_t pid, int events)
+{
+    siginfo_t event = {0};
+    waitid(which, pid, &event, events | WNOHANG | WNOWAIT);
+    return event.si_code == CLD_TRAPPED ? 0 : event.si_pid;
+}
+
+static void take_event(struct child *child, pid_t pid)
+{
+    int status;
+    if (waitpid(pid, &status, WNOHANG | WUNTRACED) != child->pid || child->ended)
+        return;
+    if (WIFSTOPPED(status)) {
+        follow_stop(child, WSTOPSIG(status));
+    } else {
+        child->ended = true;
+        child->wait_status = status;
+    }
+}
+
 void child_attend(struct child *child)
 {
     relay_signals(child);
-    int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
-        if (pid != child->pid || child->ended)
-            continue;
-        if (WIFSTOPPED(status)) {
-            follow_stop(child, WSTOPSIG(status));
-        } else {
-            child->ended = true;
-            child->wait_status = status;
-        }
-    }
+    while (!child->ended && peek_at_child(P_PID, child->pid, WEXITED | WSTOPPED))
+        take_event(child, child->pid);
+    for (pid_t pid; (pid = peek_at_child(P_ALL, 0, WEXITED));)
+        take_event(child, pid);
 }
 
 void child_await(struct child *child, int limit_ms)
@@ -147,11 +162,15 @@ void child_await(struct child *child, int limit_ms)
     child_attend(child);
 }
 
-void child_follow_in_death(const struct child *child)
+void die_of(int signal)
 {
-    if (!WIFSIGNALED(child->wait_status))
-        return;
     console_finish();
     prctl(PR_SET_DUMPABLE, 0); /* or this core file would replace CMD's */
-    succumb(WTERMSIG(child->wait_status));
+    succumb(signal);
+}
+
+void child_follow_in_death(const struct child *child)
+{
+    if (WIFSIGNALED(child->wait_status))
+        die_of(WTERMSIG(child->wait_status));
 }

@@ -24,3 +24,5 @@ void child_await(struct child *child, int limit_ms);
 
 /* Dies of CMD's signal if it died of one, so that a shell's loop ends on Ctrl-C. */
 void child_follow_in_death(const struct child *child);
+/* Ends this process by the signal, with no core file. */
+void die_of(int signal);

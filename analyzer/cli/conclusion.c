@@ -10,35 +10,32 @@
 
 enum { MOST_OVERVIEWS = 12 };
 
-static enum outcome outcome_of(const struct summary *summary)
+static enum outcome outcome_of(const struct reporter *reporter)
 {
+    const struct summary *summary = &reporter->summary;
+    if (reporter->outcome_is_saved)
+        return summary->outcome;
     if (summary->worst && summary->worst->kind >= summary->fail_on)
         return OUTCOME_FAILED;
     if (summary->outcome == OUTCOME_TIMEOUT)
         return OUTCOME_TIMEOUT;
-    if (summary->findings[FINDING_SUSPECT])
+    /* Where only a hang fails, a command that has ended has passed, whatever was seen of it. */
+    if (summary->fail_on == FINDING_DEADLOCK)
+        return OUTCOME_PASSED;
+    if (summary->findings[FINDING_SUSPECT] && reporter->options->command != COMMAND_CHECK)
         return OUTCOME_SUSPECT;
-    return summary->unwatched ? OUTCOME_BLIND : summary->outcome;
+    return reporter->is_blind ? OUTCOME_BLIND : OUTCOME_PASSED;
 }
 
 static int status_of(const struct reporter *reporter)
 {
-    const struct summary *summary = &reporter->summary;
-    bool own_status = reporter->options->command == COMMAND_CHECK;
-    switch (summary->outcome) {
-    case OUTCOME_FAILED:
-        return STATUS_FINDING;
-    case OUTCOME_SUSPECT:
-        return STATUS_SUSPECT;
-    case OUTCOME_TIMEOUT:
-        return own_status ? STATUS_TIMEOUT : STATUS_TROUBLE;
-    case OUTCOME_PASSED:
-        if (!outputs_lost_report(&reporter->outputs))
-            return own_status ? summary->command_status : STATUS_OK;
-        /* fall through */
-    default:
-        return STATUS_TROUBLE;
-    }
+    static const int statuses[OUTCOMES] = {
+        [OUTCOME_PASSED] = STATUS_OK,       [OUTCOME_FAILED] = STATUS_FINDING,
+        [OUTCOME_SUSPECT] = STATUS_SUSPECT, [OUTCOME_TIMEOUT] = STATUS_TIMEOUT,
+        [OUTCOME_BLIND] = STATUS_TROUBLE,
+    };
+    return outputs_lost_report(&reporter->outputs) ? STATUS_TROUBLE
+                                                   : statuses[reporter->summary.outcome];
 }
 
 static int busiest_first(const struct kept_overview *a, const struct kept_overview *b)
@@ -106,7 +103,8 @@ static void print_closing_text(struct reporter *reporter, pid_t pid, const struc
         print_held_text(&page, findings);
     print_overviews(&page);
     for (const struct finding *each = findings; each && options->github; each = each->next)
-        github_annotate(page.out, each, each->kind >= options->fail_on, getenv("GITHUB_WORKSPACE"));
+        github_annotate(page.out, each, each->kind >= reporter->summary.fail_on,
+                        getenv("GITHUB_WORKSPACE"));
     suppressions_print_use(page.out, reporter->outputs.suppressions,
                            options->command == COMMAND_CHECK);
     text_summary(page.out, &reporter->summary, page.style);
@@ -130,7 +128,7 @@ int conclude(struct reporter *reporter, pid_t pid)
     if (reporter->watcher)
         add_totals(reporter);
     const struct finding *findings = finding_log_sum_up(&reporter->found, &reporter->summary);
-    reporter->summary.outcome = outcome_of(&reporter->summary);
+    reporter->summary.outcome = outcome_of(reporter);
     HASH_SORT(reporter->overviews, busiest_first);
 
     write_files(reporter, pid, findings);

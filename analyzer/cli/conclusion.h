@@ -3,6 +3,7 @@
 
 #include "cli/reporter.h"
 
-/* `summary` is as far as the caller knows it: the command, its status, and any outcome other than
- * "passed". `pid` is the process that it is all about. */
+/* `summary` is as far as the caller knows it: the command, its status, and a timeout. `pid` is the
+ * process that it is all about. Returns poolwatch's own status, which is 0 whatever CMD's is if
+ * there is nothing to fail the run for. */
 int conclude(struct reporter *reporter, pid_t pid);

@@ -1,8 +1,11 @@
-/* To whoever started it, this process is CMD. So should the analyzer crash, it goes on passing
- * signals and the exit status along, rather than take a service down with it. */
+/* To whoever started it, this process is CMD. So should the analyzer crash or run out of memory, it
+ * goes on passing signals and the exit status along, rather than take CMD down with it. */
 #pragma once
 
 #include "cli/child.h"
+#include "cli/options.h"
 
-/* With `must_watch`, the exit status after a crash is 125 whatever CMD's is. */
-void crash_handler_install(struct child *child, bool must_watch);
+/* After a crash the status is CMD's, unless `check` owed a report or more than the news of a hang:
+ * then it is 125. */
+void crash_handler_install(struct child *child, const struct options *options);
+void crash_handler_remove(void);

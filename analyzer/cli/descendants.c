@@ -8,10 +8,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static bool has_children(void)
+/* The analyzer's own children, in which it does its dry runs. */
+#define SANDBOX_NAME "poolwatch-dry"
+
+static bool may_have_any(const struct descendants *descendants)
 {
     siginfo_t child;
-    return waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0;
+    return descendants->root != getpid() ||
+           waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 /* After `unshare --pid`, /proc may still list the processes of the namespace outside. */
@@ -21,100 +25,127 @@ static bool proc_is_ours(void)
     return readlink("/proc/self", self, sizeof self - 1) > 0 && parse_positive(self) == getpid();
 }
 
-static void forget(struct tree *tree, struct member *member)
+static struct known_process *find(const struct descendants *descendants, pid_t pid)
 {
-    HASH_DEL(tree->members, member);
-    free(member);
+    struct known_process *process;
+    HASH_FIND_INT(descendants->known, &pid, process);
+    return process;
 }
 
-static struct member *meet(struct tree *tree, pid_t pid);
+static void forget(struct descendants *descendants, struct known_process *process)
+{
+    HASH_DEL(descendants->known, process);
+    free(process);
+}
+
+static struct known_process *refresh(struct descendants *descendants, pid_t pid);
 
 /* NULL if it has gone. A parent that cannot be read is hidden from this user, or has just ended
  * and left the process to another. */
-static struct member *meet_stranger(struct tree *tree, pid_t pid)
+static struct known_process *add(struct descendants *descendants, pid_t pid)
 {
-    struct member *member = xcalloc(1, sizeof *member);
-    *member = (struct member){.pid = pid, .last_scan = tree->scans};
-    HASH_ADD_INT(tree->members, pid, member);
-    if (!task_stat_read(pid, &member->stat)) {
-        forget(tree, member);
+    struct known_process *process = xcalloc(1, sizeof *process);
+    process->pid = pid;
+    process->first_scan = process->last_scan = descendants->scans;
+    HASH_ADD_INT(descendants->known, pid, process);
+    if (!task_stat_read(pid, &process->stat)) {
+        forget(descendants, process);
         return NULL;
     }
-    pid_t parent_pid = member->stat.parent;
-    bool is_child = parent_pid == getpid();
-    const struct member *parent = is_child || !parent_pid ? NULL : meet(tree, parent_pid);
-    member->ours = is_child || (parent && parent->ours);
+    pid_t parent_pid = process->stat.parent;
+    bool is_near = pid == descendants->root || parent_pid == descendants->root;
+    const struct known_process *parent =
+        is_near || !parent_pid ? NULL : refresh(descendants, parent_pid);
+    process->descends = pid != getpid() && (is_near || (parent && parent->descends));
 
     struct task_stat now;
-    if (!member->ours && !parent && task_stat_read(pid, &now) && now.parent != parent_pid) {
-        forget(tree, member);
-        return meet_stranger(tree, pid);
+    if (!process->descends && !parent && task_stat_read(pid, &now) && now.parent != parent_pid) {
+        forget(descendants, process);
+        return add(descendants, pid);
     }
-    return member;
+    return process;
 }
 
-static struct member *meet(struct tree *tree, pid_t pid)
+static struct known_process *refresh(struct descendants *descendants, pid_t pid)
 {
-    struct member *member;
-    HASH_FIND_INT(tree->members, &pid, member);
-    if (member && member->ours && member->last_scan != tree->scans) {
-        uint64_t started = member->stat.started;
-        if (!task_stat_read(pid, &member->stat) || member->stat.started != started) {
-            forget(tree, member);
-            member = NULL;
+    struct known_process *process = find(descendants, pid);
+    if (process && process->descends && process->last_scan != descendants->scans) {
+        uint64_t started = process->stat.started;
+        if (!task_stat_read(pid, &process->stat) || process->stat.started != started) {
+            forget(descendants, process);
+            process = NULL;
         }
     }
-    if (!member)
-        return meet_stranger(tree, pid);
-    member->last_scan = tree->scans;
-    return member;
+    if (!process)
+        return add(descendants, pid);
+    process->last_scan = descendants->scans;
+    return process;
 }
 
-void tree_scan(struct tree *tree)
+void descendants_scan(struct descendants *descendants)
 {
-    tree->scans++;
-    DIR *proc = has_children() && proc_is_ours() ? opendir("/proc") : NULL;
+    descendants->scans++;
+    DIR *proc = may_have_any(descendants) && proc_is_ours() ? opendir("/proc") : NULL;
     if (proc) {
         for (const struct dirent *entry; (entry = readdir(proc));) {
             pid_t pid = parse_positive(entry->d_name);
             if (pid)
-                meet(tree, pid);
+                refresh(descendants, pid);
         }
         closedir(proc);
     }
-    struct member *member, *next;
-    HASH_ITER(hh, tree->members, member, next)
-        if (member->last_scan != tree->scans)
-            forget(tree, member);
+    struct known_process *process, *next;
+    HASH_ITER(hh, descendants->known, process, next)
+        if (process->last_scan != descendants->scans)
+            forget(descendants, process);
 }
 
-struct member *tree_next(const struct tree *tree, const struct member *member)
+static bool counts(const struct known_process *process)
 {
-    struct member *next = member ? member->hh.next : tree->members;
-    while (next && (!next->ours || task_stat_process_ended(&next->stat)))
+    return process->descends && !task_stat_process_ended(&process->stat) &&
+           strcmp(process->stat.name, SANDBOX_NAME) != 0;
+}
+
+struct known_process *descendants_next(const struct descendants *descendants,
+                                       const struct known_process *process)
+{
+    struct known_process *next = process ? process->hh.next : descendants->known;
+    while (next && !counts(next))
         next = next->hh.next;
     return next;
 }
 
-int tree_signal(struct tree *tree, int signal)
+const struct known_process *descendants_parent(const struct descendants *descendants,
+                                               const struct known_process *process)
 {
-    tree_scan(tree);
+    const struct known_process *parent = find(descendants, process->stat.parent);
+    /* One that is younger only has the id of the parent. */
+    return parent && parent->descends && parent->stat.started <= process->stat.started ? parent
+                                                                                       : NULL;
+}
+
+int descendants_signal(struct descendants *descendants, int signal)
+{
+    descendants_scan(descendants);
     int count = 0;
-    for (const struct member *member = NULL; (member = tree_next(tree, member)); count++)
-        kill(member->pid, signal);
+    for (const struct known_process *each = NULL; (each = descendants_next(descendants, each));
+         count++)
+        kill(each->pid, signal);
     return count;
 }
 
-void tree_init(struct tree *tree)
+void descendants_init(struct descendants *descendants, pid_t root)
 {
-    *tree = (struct tree){0};
-    tree_scan(tree);
-    for (struct member *member = tree->members; member; member = member->hh.next)
-        member->ours = false;
+    *descendants = (struct descendants){.root = root};
+    if (root != getpid())
+        return;
+    descendants_scan(descendants);
+    for (struct known_process *process = descendants->known; process; process = process->hh.next)
+        process->descends = false;
 }
 
-void tree_deinit(struct tree *tree)
+void descendants_deinit(struct descendants *descendants)
 {
-    while (tree->members)
-        forget(tree, tree->members);
+    while (descendants->known)
+        forget(descendants, descendants->known);
 }

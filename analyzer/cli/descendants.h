@@ -1,33 +1,40 @@
-/* The descendants of this process. A scan lists /proc but reads only the entries that are new or
- * ours, so its cost does not depend on how many threads they have. */
+/* Which processes descend from a given one? A scan lists /proc but reads only the entries that are
+ * new or descendants, so its cost does not depend on how many threads they have. */
 #pragma once
 
 #include "base/task_stat.h"
 
 #include <uthash.h>
 
-struct member {
+struct known_process {
     pid_t pid;
     struct task_stat stat;
-    bool ours;
-    unsigned last_scan;
+    bool descends;
+    unsigned first_scan, last_scan;
     int refusals; /* for the caller: how often it could not be adopted */
     UT_hash_handle hh;
 };
 
-struct tree {
-    struct member *members; /* of the whole machine */
+struct descendants {
+    pid_t root;                  /* which counts as one of them, unless it is this process */
+    struct known_process *known; /* of the whole machine */
     unsigned scans;
 };
 
-/* Children that this process already has, such as the `tee` of "2> >(tee log)", are not ours. */
-void tree_init(struct tree *tree);
-void tree_deinit(struct tree *tree);
+/* If `root` is this process, the children that it already has, such as the `tee` of
+ * "2> >(tee log)", are left out. */
+void descendants_init(struct descendants *descendants, pid_t root);
+void descendants_deinit(struct descendants *descendants);
 
-void tree_scan(struct tree *tree);
+void descendants_scan(struct descendants *descendants);
 
-/* The first living descendant after `member`, or after NULL the first of all. */
-struct member *tree_next(const struct tree *tree, const struct member *member);
+/* The first that lives after `process`, or after NULL the first of all. */
+struct known_process *descendants_next(const struct descendants *descendants,
+                                       const struct known_process *process);
 
-/* Scans, and returns how many living descendants there were to signal. */
-int tree_signal(struct tree *tree, int signal);
+/* NULL if its parent is no descendant. */
+const struct known_process *descendants_parent(const struct descendants *descendants,
+                                               const struct known_process *process);
+
+/* Scans, and returns how many there were to signal. */
+int descendants_signal(struct descendants *descendants, int signal);

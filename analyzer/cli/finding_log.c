@@ -67,10 +67,19 @@ struct logged_episode *finding_log_enter(struct finding_log *log, const struct f
     episode->kind = finding->kind;
     episode->proven = !finding->inferred_from;
     episode->began_ms = now_ms - (finding->parties ? finding->parties->stalled_ms : 0);
+    episode->present = finding->kind;
+    episode->moved_ms = episode->began_ms;
     episode->bug = bug_of(log, finding);
     episode->bug->count[episode->kind]++;
     episode->bug->recovery = (struct recovery){0};
     return episode;
+}
+
+void finding_log_update(struct logged_episode *episode, enum finding_kind present,
+                        int64_t stalled_ms, int64_t now_ms)
+{
+    episode->present = present;
+    episode->moved_ms = now_ms - stalled_ms;
 }
 
 void finding_log_correct(struct logged_episode *episode, const struct recovery *recovery)
@@ -98,10 +107,19 @@ int64_t finding_log_until_certain(const struct finding_log *log, int64_t confirm
     int64_t soonest = INT64_MAX;
     for (const struct logged_episode *episode = log->episodes; episode;
          episode = episode->hh.next) {
-        int64_t left = episode->proven ? 0 : MAX(episode->began_ms + confirm_ms - now_ms, 0);
-        if (episode->kind == FINDING_DEADLOCK)
+        int64_t left = episode->proven ? 0 : MAX(episode->moved_ms + confirm_ms - now_ms, 0);
+        if (episode->kind == FINDING_DEADLOCK && episode->present == FINDING_DEADLOCK)
             soonest = MIN(soonest, left);
     }
+    return soonest;
+}
+
+int64_t finding_log_until_stalled(const struct finding_log *log, int64_t limit_ms, int64_t now_ms)
+{
+    int64_t soonest = INT64_MAX;
+    for (const struct logged_episode *episode = log->episodes; episode; episode = episode->hh.next)
+        if (episode->present >= FINDING_STARVATION)
+            soonest = MIN(soonest, MAX(episode->moved_ms + limit_ms - now_ms, 0));
     return soonest;
 }
 
@@ -113,16 +131,25 @@ uint64_t bug_sightings(const struct bug *bug)
     return sightings;
 }
 
+static void list_bugs(struct finding_log *log, int kind, bool recovered, struct finding **findings)
+{
+    for (struct bug *bug = log->bugs; bug; bug = bug->hh.next)
+        if ((int)bug->finding->kind == kind && bug_sightings(bug) &&
+            (bug->recovery.lasted_ms != 0) == recovered)
+            DL_APPEND(*findings, bug->finding);
+}
+
 struct finding *finding_log_sum_up(struct finding_log *log, struct summary *summary)
 {
     struct finding *findings = NULL;
     for (int kind = FINDING_KINDS - 1; kind >= 0; kind--) {
-        summary->findings[kind] = 0;
-        for (struct bug *bug = log->bugs; bug; bug = bug->hh.next) {
-            summary->findings[kind] += bug->count[kind];
-            if ((int)bug->finding->kind == kind && bug_sightings(bug))
-                DL_APPEND(findings, bug->finding);
-        }
+        uint64_t count = 0;
+        for (const struct bug *bug = log->bugs; bug; bug = bug->hh.next)
+            count += bug->count[kind];
+        summary->findings[kind] = MAX(summary->findings[kind], count);
+        /* One that never ended is the likelier cause of a hang. */
+        list_bugs(log, kind, false, &findings);
+        list_bugs(log, kind, true, &findings);
     }
     summary->worst = findings;
     return findings;

@@ -33,6 +33,8 @@ struct logged_episode {
     enum finding_kind kind;
     bool proven;
     int64_t began_ms;
+    enum finding_kind present; /* what it amounts to now, which may be less than `kind` */
+    int64_t moved_ms;          /* when its pool last moved */
     bool shown;
     struct arena arena;
     const struct finding *withheld; /* in `arena`; NULL once it is shown */
@@ -56,6 +58,9 @@ bool finding_log_is_old_news(const struct finding_log *log, const struct finding
 /* NULL if the finding's pool is in none. */
 struct logged_episode *finding_log_episode(const struct finding_log *log,
                                            const struct finding *finding);
+/* Notes what the latest look made of the episode. */
+void finding_log_update(struct logged_episode *episode, enum finding_kind present,
+                        int64_t stalled_ms, int64_t now_ms);
 /* Counts the episode as what it turned out to be. */
 void finding_log_correct(struct logged_episode *episode, const struct recovery *recovery);
 void finding_log_end(struct finding_log *log, struct logged_episode *episode);
@@ -64,6 +69,9 @@ void finding_log_end(struct finding_log *log, struct logged_episode *episode);
  */
 int64_t finding_log_until_certain(const struct finding_log *log, int64_t confirm_ms,
                                   int64_t now_ms);
+
+/* The same until some pool has been starved, or worse, for `limit_ms`. */
+int64_t finding_log_until_stalled(const struct finding_log *log, int64_t limit_ms, int64_t now_ms);
 
 /* Fills in `findings` and `worst`, and returns one finding for each bug, strongest first. */
 struct finding *finding_log_sum_up(struct finding_log *log, struct summary *summary);

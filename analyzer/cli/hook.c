@@ -47,7 +47,7 @@ static _Noreturn void serve(int findings, const char *command, bool detach)
         console_detach();
     dup2(findings, STDIN_FILENO);
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    closefrom(STDERR_FILENO + 1);
+    close_all_from(STDERR_FILENO + 1);
     unsetenv("LD_PRELOAD");
 
     char *line = NULL;

@@ -13,3 +13,5 @@ void inheritance_release(void);
 
 /* Points the descriptor at /dev/null. */
 void silence_descriptor(int fd);
+/* Closes every descriptor from `first` up. It may be called after a crash. */
+void close_all_from(int first);

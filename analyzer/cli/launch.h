@@ -2,16 +2,14 @@
  * from outside. */
 #pragma once
 
+#include "cli/adoption.h"
 #include "cli/child.h"
-#include "cli/descendants.h"
 #include "cli/reporter.h"
 
 struct launch {
     struct reporter reporter;
     struct child child;
-    struct tree tree;
-    int64_t scan_due_ms;
-    const char *obstacle; /* to CMD's loading the library; NULL once it is accounted for */
+    struct adoption adoption;
 };
 
 /* Returns 0, or complains and returns the status to exit with. Either way, deinit it. */
@@ -20,7 +18,5 @@ void launch_deinit(struct launch *launch);
 
 /* Waits for at most `limit_ms`, and does all that is due. */
 void launch_step(struct launch *launch, int64_t limit_ms);
-/* Watches every descendant, even those with one thread. */
-void launch_adopt_all(struct launch *launch);
 /* Takes in the last words of the processes, and notes how CMD ended. */
 void launch_finish(struct launch *launch);

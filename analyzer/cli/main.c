@@ -7,11 +7,22 @@
 #include "cli/spelling.h"
 #include "cli/status.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static const struct command *const commands[] = {
     &run_command, &check_command, &attach_command, &report_command, &top_command, &watch_command,
 };
+
+/* libunwind tries this call as it starts, for the sake of unwinding its own process, which ours
+ * never does. systemd's SystemCallFilter=@system-service kills on it. */
+int mincore(void *start, size_t length, unsigned char *pages) // NOLINT(readability-non-const-*)
+{
+    (void)start, (void)length, (void)pages;
+    errno = ENOSYS;
+    return -1;
+}
 
 static void print_usage(FILE *out)
 {

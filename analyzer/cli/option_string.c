@@ -1,12 +1,14 @@
 #include "cli/option_string.h"
 
 #include "base/scoped.h"
+#include "cli/option_types.h"
 
 #include <ctype.h>
 #include <libiberty/libiberty.h>
 #include <string.h>
 
 #define BLANKS " \t\r\n"
+#define LOOSE_SEPARATORS BLANKS ",;"
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ-_"
 
 static const char *skip(const char *text, const char *letters)
@@ -21,16 +23,40 @@ static char *trimmed_copy(const char *start, const char *end)
     return xstrndup(start, end - start);
 }
 
-/* Only a colon before something like a name ends a value, so most URLs and paths need no quotes. */
-static const char *end_of_bare_value(const char *value)
+/* The option whose name is at `text`, or NULL. `rest` is set to what follows the name. */
+static const struct option_spec *option_at(const char *text, const char **rest)
 {
-    for (const char *colon = strchrnul(value, ':');; colon = strchrnul(colon + 1, ':'))
-        if (!*colon || strchr("=:", *skip(skip(skip(colon + 1, BLANKS), NAME_LETTERS), BLANKS)))
-            return colon;
+    const char *start = skip(text, "-");
+    *rest = skip(start, NAME_LETTERS);
+    SCOPED_FREE char *name = xstrndup(start, *rest - start);
+    return option_find(name);
+}
+
+/* After a space or a comma, which a path may hold too: a switch, or NAME= unless that looks like
+ * the name of a folder. */
+static bool is_setting(const char *text)
+{
+    const char *rest;
+    const struct option_spec *spec = option_at(text, &rest);
+    if (*rest == '=' && rest != text)
+        return spec || rest[strcspn(rest, "/:" LOOSE_SEPARATORS)] != '/';
+    return spec && !spec->type->placeholder && strchr(":" LOOSE_SEPARATORS, *rest);
+}
+
+static bool ends_value(const char *text, bool is_command)
+{
+    /* Only a colon before something like a name does, so most URLs and paths need no quotes. */
+    if (*text == ':')
+        return strchr("=:", *skip(skip(skip(text + 1, BLANKS), NAME_LETTERS), BLANKS)) ||
+               is_setting(skip(text + 1, BLANKS));
+    if (!*text || is_command || !strchr(LOOSE_SEPARATORS, *text))
+        return !*text;
+    const char *next = skip(text, LOOSE_SEPARATORS);
+    return !*next || is_setting(next);
 }
 
 /* NULL if it opens a quote that is never closed. */
-static char *take_value(const char **cursor)
+static char *take_value(const char **cursor, bool is_command, bool *quoted)
 {
     const char *start = skip(*cursor, BLANKS);
     const char *rest = start;
@@ -40,14 +66,30 @@ static char *take_value(const char **cursor)
             *cursor = closing;
             return NULL;
         }
-        rest = skip(closing + 1, BLANKS);
-        if (*rest == ':' || !*rest) {
+        rest = closing + 1;
+        *quoted = *skip(rest, BLANKS) == ':' || ends_value(rest, false);
+        if (*quoted) {
             *cursor = rest;
             return xstrndup(start + 1, closing - start - 1);
         }
     }
-    *cursor = end_of_bare_value(rest);
-    return trimmed_copy(start, *cursor);
+    while (!ends_value(rest, is_command))
+        rest++;
+    *cursor = rest;
+    return trimmed_copy(start, rest);
+}
+
+/* Such a word of a command may as well be meant for poolwatch. */
+static const struct option_spec *option_within(const char *command)
+{
+    for (const char *word = command; (word = strpbrk(word, LOOSE_SEPARATORS));) {
+        const char *rest;
+        word = skip(word, LOOSE_SEPARATORS);
+        const struct option_spec *spec = *word == '-' ? NULL : option_at(word, &rest);
+        if (spec && *rest == '=')
+            return spec;
+    }
+    return NULL;
 }
 
 static bool refuse_unknown(const char *name, struct error *error)
@@ -78,15 +120,22 @@ static bool apply(struct options *options, const char *name, const char *value, 
 
 static bool take_setting(struct options *options, const char **cursor, struct error *error)
 {
-    const char *start = skip(*cursor, BLANKS ":-");
-    *cursor = start + strcspn(start, "=:");
-    SCOPED_FREE char *name = trimmed_copy(start, *cursor);
+    const char *start = skip(*cursor, LOOSE_SEPARATORS ":-");
+    const char *end = start + strcspn(start, "=:" LOOSE_SEPARATORS);
+    SCOPED_FREE char *name = xstrndup(start, end - start);
+    *cursor = skip(end, BLANKS);
     if (**cursor != '=')
         return !*name || apply(options, name, NULL, error);
     ++*cursor;
-    SCOPED_FREE char *value = take_value(cursor);
+    const struct option_spec *spec = option_find(name);
+    bool is_command = spec && spec->type == &command_type, quoted = false;
+    SCOPED_FREE char *value = take_value(cursor, is_command, &quoted);
     if (!value)
         return fail(error, "the value of \"%s\" has no closing quote", name);
+    const struct option_spec *inner = is_command && !quoted ? option_within(value) : NULL;
+    if (inner)
+        return fail(error, "the command of %s holds \"%s=\"; put a colon before that, or quote it",
+                    name, inner->name);
     return apply(options, name, value, error);
 }
 

@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "cli/options.h"
+#include "report/words/names.h"
 
 #include <limits.h>
 #include <math.h>
@@ -78,14 +79,13 @@ static bool parse_duration(struct arena *arena, const char *text, void *field, s
 static bool parse_kind(struct arena *arena, const char *text, void *field, struct error *error)
 {
     (void)arena;
-    static const struct word kinds[] = {{"hazard", FINDING_HAZARD},
-                                        {"starvation", FINDING_STARVATION},
-                                        {"deadlock", FINDING_DEADLOCK}};
-    const struct word *kind = find_word(kinds, COUNT_OF(kinds), text);
-    if (!kind)
-        return fail(error, "takes hazard, starvation or deadlock, not \"%s\"", text);
-    *(enum finding_kind *)field = kind->meaning;
-    return true;
+    for (int kind = FINDING_HAZARD; kind < FINDING_KINDS; kind++) {
+        if (strcasecmp(text, kind_names[kind]) == 0) {
+            *(enum finding_kind *)field = kind;
+            return true;
+        }
+    }
+    return fail(error, "takes hazard, saturation, starvation or deadlock, not \"%s\"", text);
 }
 
 static bool parse_colour(struct arena *arena, const char *text, void *field, struct error *error)

@@ -16,12 +16,16 @@ enum {
 const struct option_spec option_table[] = {
     {"stall", &duration_type, FIELD(stall_ms), WATCHING | COMMAND_TOP, "2s",
      "How long a blocked pool may make no progress"},
-    {"fail-on", &kind_type, FIELD(fail_on), COMMAND_CHECK, "starvation",
-     "The weakest finding that fails the run: hazard, starvation or deadlock"},
+    {"fail-on", &kind_type, FIELD(fail_on), COMMAND_CHECK, "deadlock",
+     "The weakest finding that fails the run: hazard, saturation, starvation or deadlock"},
     {"confirm", &duration_type, FIELD(confirm_ms), COMMAND_CHECK, "10s",
      "End the run when an inferred deadlock has lasted this long"},
     {"timeout", &duration_type, FIELD(timeout_ms), COMMAND_CHECK, NULL,
      "End the run after this long, with a last look at every process"},
+    {"max-stall", &duration_type, FIELD(max_stall_ms), COMMAND_CHECK, "10m",
+     "End the run when starvation has lasted this long; the default yields to --timeout"},
+    {"abort", &switch_type, FIELD(abort), COMMAND_CHECK, NULL,
+     "Fail by SIGABRT, for a test runner that ignores or inverts the exit status"},
     {"squeeze", &count_type, FIELD(squeeze), LAUNCHING, NULL,
      "Cap pools at N workers, so that a hazard becomes a deadlock"},
     {"follow", &switch_type, FIELD(follow), COMMAND_ATTACH, NULL,
@@ -61,6 +65,7 @@ void options_init(struct options *options, enum command_id command)
     FOR_EACH(spec, option_table, option_count)
         if (spec->fallback)
             option_set(options, spec, spec->fallback, NULL);
+    options->given = 0;
 }
 
 void options_deinit(struct options *options)
@@ -95,6 +100,8 @@ bool option_set(struct options *options, const struct option_spec *spec, const c
 {
     if (spec->type->placeholder && (!value || !*value))
         return fail(error, "needs a value (%s)", spec->type->placeholder);
-    return spec->type->parse(&options->arena, value ?: "yes", (char *)options + spec->offset,
-                             error);
+    if (!spec->type->parse(&options->arena, value ?: "yes", (char *)options + spec->offset, error))
+        return false;
+    options->given |= option_bit(spec);
+    return true;
 }

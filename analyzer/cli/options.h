@@ -22,15 +22,16 @@ struct options {
     char **operands; /* NULL-terminated */
 
     int64_t stall_ms, confirm_ms;
-    int64_t timeout_ms; /* 0 for none */
+    int64_t timeout_ms, max_stall_ms; /* 0 for none */
     enum finding_kind fail_on;
     int squeeze; /* 0 for none */
     enum colour colour;
-    bool all, follow, github, print_suppressions, ptrace;
+    bool abort, all, follow, github, print_suppressions, ptrace;
     const char *json, *log, *html, *junit, *metrics, *suppressions, *on_finding;
     const char **debug_dirs; /* NULL-terminated, or NULL */
 
-    uint32_t flagged; /* a bit for each row of the table that the command line has set */
+    /* A bit for each row of the table that the command line has set, and that anything has. */
+    uint32_t flagged, given;
 };
 
 struct option_type;

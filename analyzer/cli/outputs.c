@@ -81,6 +81,7 @@ const char *outputs_take_trouble(struct outputs *outputs)
 
 bool outputs_lost_report(const struct outputs *outputs)
 {
-    return *outputs->json.trouble.message || *outputs->html.trouble.message ||
+    return outputs->lost_stdout || *outputs->log.trouble.message ||
+           *outputs->json.trouble.message || *outputs->html.trouble.message ||
            *outputs->junit.trouble.message;
 }

@@ -12,6 +12,7 @@ struct outputs {
     struct output_file log, json, html, junit;
     struct metrics_file metrics;
     struct hook hook;
+    bool lost_stdout;
     unsigned told; /* a bit for each whose trouble has been taken */
 };
 

@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "cli/console.h"
 
+#include <errno.h>
 #include <string.h>
 
 enum { HOST_PATIENCE_MS = 1000 };
@@ -52,12 +53,20 @@ static bool write_to_host(int fd, const char *text)
     return writer_write(&writer, text) || writer_flush(&writer, HOST_PATIENCE_MS);
 }
 
+/* No host writes here, and a pager may take as long as it likes, or leave. */
+static void print(struct outputs *outputs, const char *text)
+{
+    if ((fputs(text, stdout) >= 0 && fflush(stdout) == 0) || errno == EPIPE)
+        return;
+    if (!outputs->lost_stdout)
+        complain("cannot write to stdout: %m");
+    outputs->lost_stdout = true;
+}
+
 static void show(const struct page *page, const char *text)
 {
     if (uses_stdout(page->reporter->options)) {
-        /* No host writes here, and a pager may take as long as it likes. */
-        fputs(text, stdout);
-        fflush(stdout);
+        print(&page->reporter->outputs, text);
     } else if (page->host_stderr < 0 || !write_to_host(page->host_stderr, text)) {
         console_write(text);
     }

@@ -36,7 +36,14 @@ static const struct stack *rename_stack(void *namer, const struct stack *saved)
     return namer_rename(namer, saved);
 }
 
-/* A file may hold several runs, one after another. */
+static int gravity_of(enum outcome outcome)
+{
+    static const int gravity[OUTCOMES] = {
+        [OUTCOME_BLIND] = 1, [OUTCOME_SUSPECT] = 2, [OUTCOME_TIMEOUT] = 3, [OUTCOME_FAILED] = 4};
+    return gravity[outcome];
+}
+
+/* A file may hold several runs, one after another. The worst decides. */
 static void take_summary(struct reporter *reporter, const struct summary *saved)
 {
     struct summary *summary = &reporter->summary;
@@ -48,10 +55,13 @@ static void take_summary(struct reporter *reporter, const struct summary *saved)
     summary->pools += saved->pools;
     summary->tasks += saved->tasks;
     summary->suppressed += saved->suppressed;
-    if (saved->outcome == OUTCOME_TIMEOUT || saved->outcome == OUTCOME_BLIND)
+    if (gravity_of(saved->outcome) >= gravity_of(summary->outcome)) {
         summary->outcome = saved->outcome;
+        summary->fail_on = saved->fail_on;
+    }
+    reporter->is_blind |= saved->outcome == OUTCOME_BLIND;
     for (const struct caveat *caveat = saved->unwatched; caveat; caveat = caveat->next)
-        reporter_note_unwatched(reporter, caveat->text);
+        reporter_name_unwatched(reporter, caveat->text);
 }
 
 static void replay(struct reporter *reporter, struct saved_line *lines)
@@ -75,6 +85,21 @@ static void replay(struct reporter *reporter, struct saved_line *lines)
         namer_close(namer);
 }
 
+/* A run that was killed left no summary, and new suppressions may change an outcome. Those
+ * findings are judged afresh. With "%p" in its name, a file may hold nothing but a summary. */
+static void repeat_outcome(struct reporter *reporter, const struct saved_line *lines)
+{
+    const struct summary *last = lines->prev->summary;
+    bool has_findings = false;
+    for (const struct saved_line *line = lines; line; line = line->next)
+        has_findings |= line->finding != NULL;
+    reporter->outcome_is_saved = last && !(has_findings && reporter->options->suppressions);
+    if (last && !has_findings)
+        memcpy(reporter->summary.findings, last->findings, sizeof last->findings);
+    if (!last)
+        reporter->summary.fail_on = MIN(reporter->summary.fail_on, WEAKEST_SICKNESS);
+}
+
 static bool read_saved(struct reporter *reporter, FILE *in, const char *path, bool *whole)
 {
     struct saved_line *lines = NULL;
@@ -86,8 +111,10 @@ static bool read_saved(struct reporter *reporter, FILE *in, const char *path, bo
         return *whole && complain("%s holds no report", path);
     replay(reporter, lines);
     /* What came before the damage is still worth showing, but not as the whole truth. */
-    if (!*whole)
-        reporter_note_unwatched(reporter, "the rest of the file, which is damaged");
+    if (*whole)
+        repeat_outcome(reporter, lines);
+    else
+        reporter_note_blindness(reporter, "the rest of the file, which is damaged");
     return true;
 }
 
@@ -136,7 +163,7 @@ const struct command report_command = {
     .name = "report",
     .operand = "FILE",
     .purpose = "Show a saved --json file again, or diagnose a core file",
-    .details = "--debug-dir adds names to a report that was saved without them. The exit status is "
-               "as for attach.",
+    .details = "--debug-dir adds names to a report that was saved without them. The exit status "
+               "repeats the outcome of the saved run; for a core file it is as for attach.",
     .main = report,
 };

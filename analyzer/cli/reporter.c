@@ -94,7 +94,16 @@ static void on_recovery(void *context, const struct recovery *recovery)
     end_episode(reporter, episode);
 }
 
-void reporter_note_unwatched(struct reporter *reporter, const char *why)
+static void on_episode_lasts(void *context, const struct finding *finding, enum finding_kind now,
+                             int64_t stalled_ms)
+{
+    struct reporter *reporter = context;
+    struct logged_episode *episode = finding_log_episode(&reporter->found, finding);
+    if (episode)
+        finding_log_update(episode, now, stalled_ms, reporter->clock_ms);
+}
+
+void reporter_name_unwatched(struct reporter *reporter, const char *why)
 {
     int count;
     struct caveat *caveat;
@@ -107,12 +116,18 @@ void reporter_note_unwatched(struct reporter *reporter, const char *why)
     DL_APPEND(reporter->summary.unwatched, caveat);
 }
 
+void reporter_note_blindness(struct reporter *reporter, const char *why)
+{
+    reporter->is_blind = true;
+    reporter_name_unwatched(reporter, why);
+}
+
 static void on_caveat(void *context, pid_t pid, const char *program, const struct caveat *caveat)
 {
     struct reporter *reporter = context;
     if (caveat->blind) {
         SCOPED_FREE char *why = xasprintf("%s (pid %d): %s", program ?: "?", pid, caveat->text);
-        reporter_note_unwatched(reporter, why);
+        reporter_note_blindness(reporter, why);
     }
     /* The summary is about to say it. */
     if (caveat->blind && reporter->holds_text)
@@ -164,6 +179,7 @@ struct watch_listener reporter_listener(struct reporter *reporter)
         .context = reporter,
         .finding = on_finding,
         .recovery = on_recovery,
+        .episode_lasts = on_episode_lasts,
         .caveat = on_caveat,
         .overview = wants_overviews ? on_overview : NULL,
         .departure = on_departure,
@@ -239,7 +255,7 @@ bool reporter_init(struct reporter *reporter, const struct options *options)
     int64_t now_ms = monotonic_ms();
     *reporter = (struct reporter){
         .options = options,
-        .summary.fail_on = options->fail_on,
+        .summary.fail_on = options->command == COMMAND_CHECK ? options->fail_on : WEAKEST_SICKNESS,
         .began_ms = now_ms,
         .tended_ms = now_ms,
     };

@@ -6,6 +6,9 @@
 #include "report/json.h"
 #include "watch/watcher.h"
 
+/* What fails every command but `check`, which has an option for it. */
+#define WEAKEST_SICKNESS (FINDING_HAZARD + 1)
+
 struct reporter {
     const struct options *options;
     struct outputs outputs;
@@ -16,8 +19,10 @@ struct reporter {
     int64_t began_ms;
     int64_t clock_ms, tended_ms; /* see reporter_tend() */
 
-    bool holds_text;      /* until the conclusion, which then fits all findings on one screen */
-    bool keeps_overviews; /* the latest of each process, for the conclusion */
+    bool is_blind;
+    bool outcome_is_saved; /* `summary.outcome` is that of an earlier run, and stands */
+    bool holds_text;       /* until the conclusion, which then fits all findings on one screen */
+    bool keeps_overviews;  /* the latest of each process, for the conclusion */
     struct kept_overview *overviews;
 };
 
@@ -43,8 +48,10 @@ void reporter_tend(struct reporter *reporter);
 /* Milliseconds until a deadlock is proven or confirmed; INT64_MAX if there is none. */
 int64_t reporter_until_certain(const struct reporter *reporter);
 
-/* `why` names the process. It keeps the run from passing. */
-void reporter_note_unwatched(struct reporter *reporter, const char *why);
+/* `why` names the process, and goes in the summary. */
+void reporter_name_unwatched(struct reporter *reporter, const char *why);
+/* The same, where so little was seen that having no finding means nothing. */
+void reporter_note_blindness(struct reporter *reporter, const char *why);
 void reporter_write_json(struct reporter *reporter, pid_t pid, json_t *object);
 /* Ends the episodes that are still on, and counts the repeats that went unshown. */
 void reporter_settle(struct reporter *reporter);

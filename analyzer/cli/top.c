@@ -1,9 +1,11 @@
 #include "report/top.h"
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "cli/adoption.h"
 #include "cli/attaching.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/interrupts.h"
 #include "cli/reporter.h"
 #include "cli/status.h"
 #include "report/top_screen.h"
@@ -36,44 +38,53 @@ static struct top_screen *open_screen(enum colour colour)
     return top_screen_open(wants_colour(colour, STDOUT_FILENO), NULL);
 }
 
-static bool goes_on(const struct watcher *watcher)
+static bool goes_on(const struct adoption *workers)
 {
-    return watcher_process_count(watcher) && !interrupted();
+    return watcher_watches(workers->watcher, workers->descendants.root) && !interrupted();
 }
 
-static void draw_screens(struct watcher *watcher, struct top *top, struct top_screen *screen)
+static void step(struct adoption *workers, int wake_fd, int64_t limit_ms)
+{
+    adoption_tend(workers);
+    watcher_step(workers->watcher, wake_fd, limit_ms);
+}
+
+static void draw_screens(struct adoption *workers, struct top *top, struct top_screen *screen)
 {
     /* A terminal that has gone is always readable, and no longer a terminal. */
-    while (goes_on(watcher) && isatty(STDIN_FILENO) && top_screen_update(screen, top))
-        watcher_step(watcher, STDIN_FILENO, REDRAW_PERIOD_MS);
+    while (goes_on(workers) && isatty(STDIN_FILENO) && top_screen_update(screen, top))
+        step(workers, STDIN_FILENO, REDRAW_PERIOD_MS);
     top_screen_close(screen);
 }
 
-static void print_lines(struct watcher *watcher, const struct top *top)
+static void print_lines(struct adoption *workers, const struct top *top)
 {
-    for (int64_t due_ms = 0; goes_on(watcher) && !ferror(stdout);) {
+    for (int64_t due_ms = 0; goes_on(workers) && !ferror(stdout);) {
         if (monotonic_ms() >= due_ms) {
             top_print(stdout, top);
             fflush(stdout);
             due_ms = monotonic_ms() + PRINT_PERIOD_MS;
         } else {
-            watcher_step(watcher, -1, due_ms - monotonic_ms());
+            step(workers, -1, due_ms - monotonic_ms());
         }
     }
 }
 
-static bool show(struct watcher *watcher, struct top *top, pid_t pid, enum colour colour)
+static bool show(struct watcher *watcher, struct top *top, pid_t pid, const struct options *options)
 {
     if (!attaching_adopt(watcher, pid))
         return false;
+    SCOPED(adoption_deinit) struct adoption workers;
+    adoption_init(&workers, options, pid, watcher, (struct watch_listener){0});
     catch_interrupts();
-    watcher_step(watcher, -1, 0);
-    struct top_screen *screen = open_screen(colour);
+    step(&workers, -1, 0);
+    watcher_finish_looks(watcher);
+    struct top_screen *screen = open_screen(options->colour);
     if (screen)
-        draw_screens(watcher, top, screen);
+        draw_screens(&workers, top, screen);
     else
-        print_lines(watcher, top);
-    if (!watcher_process_count(watcher))
+        print_lines(&workers, top);
+    if (!watcher_watches(watcher, pid))
         complain("process %d has ended", pid);
     return true;
 }
@@ -88,7 +99,7 @@ static int top(const struct options *options)
     struct watch_listener listener = {
         .context = view, .finding = on_finding, .recovery = on_recovery, .overview = on_overview};
     struct watcher *watcher = watcher_create(&settings, &listener);
-    bool shown = show(watcher, view, pid, options->colour);
+    bool shown = show(watcher, view, pid, options);
     watcher_destroy(watcher);
     top_destroy(view);
     return shown ? STATUS_OK : STATUS_TROUBLE;

@@ -2,6 +2,7 @@
 #include "base/scoped.h"
 #include "cli/command.h"
 #include "cli/console.h"
+#include "cli/interrupts.h"
 #include "cli/reporter.h"
 #include "cli/status.h"
 
@@ -10,6 +11,7 @@ enum { TEND_PERIOD_MS = 1000 };
 static int watch(const struct options *options)
 {
     SCOPED(reporter_deinit) struct reporter reporter;
+    catch_interrupts();                /* so that the metrics get to say that watching has ended */
     reporter_init(&reporter, options); /* watching goes on without what cannot be opened */
     reporter_watch(&reporter);
 
@@ -26,7 +28,8 @@ static int watch(const struct options *options)
     do {
         watcher_step(reporter.watcher, -1, TEND_PERIOD_MS);
         reporter_tend(&reporter);
-    } while (watcher_process_count(reporter.watcher) || !watcher_retire(reporter.watcher));
+    } while (!interrupted() &&
+             (watcher_process_count(reporter.watcher) || !watcher_retire(reporter.watcher)));
     reporter_settle(&reporter);
     return STATUS_OK;
 }

@@ -1,13 +1,13 @@
 #include "watch/host_stderr.h"
 
 #include "base/scoped.h"
+#include "base/syscall_probe.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <string.h>
-#include <sys/pidfd.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 /* The owner of a process's folder is its effective user, whether or not it is dumpable. */
@@ -68,8 +68,9 @@ int borrow_stderr(pid_t pid, int pidfd)
 {
     if (!is_meant_for_messages(pid))
         return -1;
-    SCOPED_FD int fd = pidfd_getfd(pidfd, STDERR_FILENO, 0);
-    if (fd < 0 && errno != EBADF)
+    bool can_copy = pidfd >= 0 && syscall_probe(SYS_pidfd_getfd, -1) == SYSCALL_ALLOWED;
+    SCOPED_FD int fd = can_copy ? (int)syscall(SYS_pidfd_getfd, pidfd, STDERR_FILENO, 0) : -1;
+    if (fd < 0)
         fd = reopen_stderr(pid);
     return may_write_for(pid, fd) ? take_fd(&fd) : -1;
 }

@@ -1,20 +1,29 @@
 #include "watch/watcher.h"
 
 #include "base/clock.h"
+#include "base/fiber.h"
+#include "base/id_table.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "base/syscall_probe.h"
+#include "base/task_stat.h"
 #include "watch/host_stderr.h"
 #include "watch/process.h"
 #include "watch/registration.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <libiberty/libiberty.h>
-#include <sys/pidfd.h>
+#include <poll.h>
+#include <sys/syscall.h>
 #include <utlist.h>
 
 /* Connections that have not spoken yet. A host speaks at once, so the oldest may give way. */
 enum { MOST_SILENT = 64 };
+
+/* What the watcher keeps of a process, beside what a look needs. */
+struct process_notes {
+    struct fiber *look; /* set aside while it waits for a runtime; or NULL */
+};
 
 struct watcher {
     struct watch_settings settings;
@@ -24,6 +33,7 @@ struct watcher {
     size_t silent_count;
     struct process *processes;
     size_t process_count;
+    struct id_table notes; /* by pid */
     struct watch_totals departed;
     const struct host_message *exiting; /* while its host waits for the report */
 };
@@ -43,6 +53,31 @@ static struct process *find(const struct watcher *watcher, pid_t pid)
     return process;
 }
 
+static struct process_notes *notes_of(struct watcher *watcher, const struct process *process)
+{
+    return ID_TABLE_GET(&watcher->notes, process->pid, struct process_notes);
+}
+
+static void finish_look(struct watcher *watcher, const struct process *process)
+{
+    struct process_notes *notes = notes_of(watcher, process);
+    fiber_finish(notes->look);
+    notes->look = NULL;
+}
+
+void watcher_finish_looks(struct watcher *watcher)
+{
+    for (const struct process *process = watcher->processes; process; process = process->next)
+        finish_look(watcher, process);
+}
+
+/* -1 where the kernel or a seccomp filter has none to give. */
+static int open_pidfd(pid_t pid)
+{
+    bool usable = syscall_probe(SYS_pidfd_open, -1) == SYSCALL_ALLOWED;
+    return usable ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+}
+
 static void add_totals(struct watch_totals *totals, const struct process *process)
 {
     struct evidence_totals own = evidence_totals(process->evidence);
@@ -55,6 +90,7 @@ static void admit(struct watcher *watcher, struct process *process)
 {
     DL_APPEND(watcher->processes, process);
     watcher->process_count++;
+    *notes_of(watcher, process) = (struct process_notes){0};
 }
 
 static void drop(struct watcher *watcher, struct process *process)
@@ -67,6 +103,7 @@ static void drop(struct watcher *watcher, struct process *process)
 static void conclude(struct watcher *watcher, struct process *process)
 {
     pid_t pid = process->pid;
+    finish_look(watcher, process);
     process_conclude(process);
     add_totals(&watcher->departed, process);
     drop(watcher, process);
@@ -78,9 +115,13 @@ void watcher_destroy(struct watcher *watcher)
 {
     if (!watcher)
         return;
+    /* A look may have things to put back, but comes too late to be reported. */
+    watcher->listener = (struct watch_listener){0};
+    watcher_finish_looks(watcher);
     struct process *process, *next;
     DL_FOREACH_SAFE(watcher->processes, process, next)
         process_destroy(process);
+    id_table_clear(&watcher->notes, NULL);
     FOR_EACH(connection, watcher->silent, watcher->silent_count)
         close(*connection);
     listener_close(&watcher->hosts);
@@ -103,23 +144,27 @@ static void register_host(struct watcher *watcher, struct host_message *received
         return;
     }
     struct process *earlier = find(watcher, received->pid);
-    if (earlier)
+    if (earlier) {
         conclude(watcher, earlier);
+        watcher->departed.processes--; /* it is the same process */
+    }
     struct live_access access = {.maps_fd = take_fd(&received->fds[1]),
                                  .mem_fd = take_fd(&received->fds[2])};
-    struct process *process = process_register(received->pid, pidfd_open(received->pid, 0), reader,
+    struct process *process = process_register(received->pid, open_pidfd(received->pid), reader,
                                                access, &watcher->settings, &watcher->listener);
     admit(watcher, process);
-    if (process->pidfd < 0 && errno == ESRCH)
+    if (process->pidfd < 0 && pid_has_exited(process->pid, -1))
         conclude(watcher, process);
 }
 
 static void report_before_exit(struct watcher *watcher, const struct host_message *received)
 {
     struct process *process = find(watcher, received->pid);
+    if (!process)
+        return;
     watcher->exiting = received;
-    if (process)
-        process_look_now(process, false);
+    finish_look(watcher, process);
+    process_look_now(process, false);
     watcher->exiting = NULL;
 }
 
@@ -193,12 +238,7 @@ bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error)
     struct target *target = target_open_live(pid, access, error);
     if (!target)
         return false;
-    int pidfd = pidfd_open(target_pid(target), 0);
-    if (pidfd < 0) {
-        fail(error, "cannot watch process %d: %m", pid);
-        target_close(target);
-        return false;
-    }
+    int pidfd = open_pidfd(target_pid(target));
     admit(watcher, process_adopt(target, pidfd, &watcher->settings, &watcher->listener));
     return true;
 }
@@ -221,7 +261,8 @@ static void conclude_the_gone(struct watcher *watcher)
 {
     struct process *process, *next;
     DL_FOREACH_SAFE(watcher->processes, process, next)
-        if (process->gone || process_has_exited(process))
+        if (!notes_of(watcher, process)->look &&
+            (process->gone || pid_has_exited(process->pid, process->pidfd)))
             conclude(watcher, process);
 }
 
@@ -241,11 +282,33 @@ static bool sleep_for(struct watcher *watcher, int wake_fd, int64_t milliseconds
     fds[count++].fd = watcher->hosts.socket;
     FOR_EACH(connection, watcher->silent, watcher->silent_count)
         fds[count++].fd = *connection;
-    for (const struct process *process = watcher->processes; process; process = process->next)
-        fds[count++].fd = process->pidfd;
+    for (const struct process *process = watcher->processes; process; process = process->next) {
+        const struct fiber *look = notes_of(watcher, process)->look;
+        fds[count++].fd = look ? fiber_awaited_fd(look) : process->pidfd;
+    }
     FOR_EACH(fd, fds, count)
         fd->events = POLLIN;
     return poll(fds, count, (int)MIN(milliseconds, INT32_MAX)) > (fds[0].revents != 0);
+}
+
+static void tend(void *argument)
+{
+    struct process *process = argument;
+    if (process->pidfd < 0 && pid_has_exited(process->pid, -1))
+        process->gone = true;
+    else
+        process_tend(process);
+}
+
+/* Returns when it must be called again. */
+static int64_t tend_if_due(struct watcher *watcher, struct process *process)
+{
+    struct process_notes *notes = notes_of(watcher, process);
+    if (notes->look)
+        notes->look = fiber_resume(notes->look);
+    else if (process->due_ms <= monotonic_ms())
+        notes->look = fiber_start(tend, process);
+    return notes->look ? fiber_due_ms(notes->look) : process->due_ms;
 }
 
 void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms)
@@ -254,12 +317,12 @@ void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms)
     bool tended = false, any_gone = false;
     for (struct process *process = watcher->processes; process; process = process->next) {
         int64_t looked_ms = process->looked_ms;
-        if (process->due_ms <= monotonic_ms())
-            process_tend(process);
+        int64_t due_ms = tend_if_due(watcher, process);
         tended |= process->looked_ms != looked_ms;
         any_gone |= process->gone;
-        until = MIN(until, process->due_ms);
+        until = MIN(until, due_ms);
     }
+    id_table_sweep(&watcher->notes, NULL);
     /* After a look, the caller may have something to act on. */
     int64_t pause_ms = tended || any_gone ? 0 : MAX(until - monotonic_ms(), 0);
     if (sleep_for(watcher, wake_fd, pause_ms) || any_gone)
@@ -268,6 +331,7 @@ void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms)
 
 void watcher_ask(struct watcher *watcher)
 {
+    watcher_finish_looks(watcher);
     watcher_drain(watcher);
     for (struct process *process = watcher->processes; process; process = process->next)
         process_look_now(process, true);

@@ -17,6 +17,10 @@ struct watch_listener {
     /* Once per episode, and again if it turns into a stronger kind. */
     void (*finding)(void *context, const struct finding *finding);
     void (*recovery)(void *context, const struct recovery *recovery);
+    /* After each look while an episode is open: what it amounts to at present, and for how long
+     * nothing has moved. `finding` is the last one reported. */
+    void (*episode_lasts)(void *context, const struct finding *finding, enum finding_kind now,
+                          int64_t stalled_ms);
     /* Each caveat once per process. */
     void (*caveat)(void *context, pid_t pid, const char *program, const struct caveat *caveat);
     /* After each look. Stacks and names of sites are there only if `asked`. */
@@ -46,6 +50,8 @@ bool watcher_examine_core(struct watcher *watcher, const char *path, struct erro
 /* Does what is due, then sleeps until more is, `wake_fd` (or -1) is readable, or `limit_ms` pass.
  */
 void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms);
+/* A look that waits for a runtime is set aside until a later step. This waits for all of them. */
+void watcher_finish_looks(struct watcher *watcher);
 /* Looks in depth at every process now, as if `asked`. */
 void watcher_ask(struct watcher *watcher);
 /* Takes in waiting registrations and the last words of processes that have ended. */

@@ -37,7 +37,10 @@ Test(check, a_proven_deadlock_ends_the_whole_tree)
 
 Test(check, leaves_nothing_behind_a_command_that_ends_or_if_it_is_killed)
 {
-    assert_status(CHECK(.argv = SHELL("setsid sleep 1000 & exit 4")), 4);
+    struct process *untidy = CHECK(.argv = SHELL("setsid sleep 1000 & echo ready $!; exit 4"));
+    assert_status(untidy, 4);
+    assert_contains(process_stderr(untidy), "ending what the command left running: ");
+    assert_contains(process_stderr(untidy), textf(" (pid %d)\n", await_ready(untidy)));
     struct process *check = START(.via = VIA_CHECK, .argv = ARGS(fixture("cli_signals")));
     await_ready(check);
     kill(check->pid, SIGKILL);
@@ -69,7 +72,7 @@ Test(check, an_inferred_deadlock_ends_the_run_once_confirmed)
 Test(check, an_inferred_deadlock_that_recovers_is_corrected)
 {
     struct process *check = CHECK(.argv = SHELL("sleep 4 | %s forget", fixture("cli_pool")),
-                                  .options = ARGS("junit=out.xml"));
+                                  .options = ARGS("junit=out.xml", "fail-on=starvation"));
     assert_status(check, 66);
     await_finding(check, "deadlock");
     assert_json_text(await_finding(check, "recovery"), "was", "starvation");
@@ -82,7 +85,7 @@ Test(check, an_inferred_deadlock_that_recovers_is_corrected)
 Test(check, a_corrected_deadlock_passes_when_only_deadlocks_fail)
 {
     struct process *check = START(.via = VIA_CHECK, .argv = POOL("forget"),
-                                  .options = ARGS("stall=200ms", "confirm=1h", "fail-on=deadlock"));
+                                  .options = ARGS("stall=200ms", "confirm=1h"));
     await_finding(check, "deadlock");
     process_close_stdin(check);
     assert_status(check, 0);
@@ -101,6 +104,72 @@ Test(check, a_timeout_takes_a_last_look_at_every_process)
 Test(check, a_finding_outranks_the_timeout)
 {
     assert_status(CHECK(.argv = POOL("starve"), .options = ARGS("stall=100ms", "timeout=2s")), 66);
+}
+
+static struct process *check_a_stall_that_ends(const char *const *options)
+{
+    struct process *check = START(.via = VIA_CHECK, .argv = POOL("starve"), .options = options);
+    await_finding(check, "starvation");
+    process_close_stdin(check);
+    return process_finish(check);
+}
+
+Test(check, a_stall_that_ends_is_shown_and_fails_only_on_request)
+{
+    struct process *lenient = check_a_stall_that_ends(ARGS("stall=100ms"));
+    assert_status(lenient, 0);
+    assert_contains(process_stderr(lenient), "STARVATION");
+    assert_status(POOLWATCH("report", lenient->json_path), 0);
+    struct process *strict = check_a_stall_that_ends(ARGS("stall=100ms", "fail-on=starvation"));
+    assert_status(strict, 66);
+    assert_status(POOLWATCH("report", strict->json_path), 66);
+}
+
+Test(check, a_stall_that_never_ends_is_a_hang)
+{
+    struct process *check =
+        CHECK(.argv = POOL("starve"), .options = ARGS("stall=100ms", "max-stall=300ms"));
+    assert_status(check, 66);
+    assert_contains(process_stderr(check), "--max-stall");
+    assert_verdict(check, "FAILED: starvation in hold_worker");
+    assert_status(POOLWATCH("report", check->json_path), 66);
+}
+
+Test(check, a_nested_check_keeps_its_own_options)
+{
+    scratch_file("known", "starvation:*\n");
+    struct process *outer =
+        CHECK(.options = ARGS("stall=100ms", "fail-on=starvation"),
+              .argv = SHELL("sleep 1.5 | %s check --stall=100ms --fail-on=starvation "
+                            "--suppressions=known %s starve",
+                            POOLWATCH_PATH, fixture("cli_pool")));
+    assert_healthy(outer);
+    assert_contains(process_stderr(outer), "watched 1 process");
+    assert_contains(process_stderr(outer), "watched 0 processes");
+}
+
+Test(check, its_outcome_is_repeated_by_report)
+{
+    struct process *hazard = CHECK(.argv = POOL("hazard"), .options = ARGS("fail-on=hazard"));
+    assert_status(POOLWATCH("report", hazard->json_path), 66);
+    scratch_file("known", "hazard:*\n");
+    assert_status(POOLWATCH("report", "--suppressions=known", hazard->json_path), 0);
+
+    struct process *slow = CHECK(.argv = ARGS("sleep", "1000"), .options = ARGS("timeout=100ms"));
+    assert_status(POOLWATCH("report", slow->json_path), 124);
+
+    struct process *split =
+        POOLWATCH("check", "--json=%p.json", "sh", "-c",
+                  textf("echo ready $$; %s deadlock; true", fixture("cli_pool")));
+    struct process *summary = POOLWATCH("report", textf("%d.json", await_ready(split)));
+    assert_status(summary, 66);
+    assert_contains(process_stdout(summary), "FAILED: 1 deadlock");
+}
+
+Test(check, fails_by_a_signal_on_request_but_passes_on_the_commands_status)
+{
+    assert_status(CHECK(.argv = POOL("deadlock"), .options = ARGS("abort")), 128 + SIGABRT);
+    assert_status(CHECK(.argv = SHELL("exit 66"), .options = ARGS("abort")), 66);
 }
 
 Test(check, a_hazard_fails_on_request_and_deadlocks_when_squeezed)
@@ -131,7 +200,8 @@ Test(check, watches_from_outside_what_does_not_load_the_library)
     const char *const *const commands[] = {ARGS(fixture("cli_threads_static")),
                                            SHELL("env -i %s; true", fixture("cli_threads"))};
     FOR_EACH(command, commands, COUNT_OF(commands)) {
-        struct process *check = START(.via = VIA_CHECK, .argv = *command);
+        struct process *check =
+            START(.via = VIA_CHECK, .argv = *command, .options = ARGS("fail-on=hazard"));
         await_output(check, "watched from outside");
         process_close_stdin(check);
         assert_status(check, 0);
@@ -153,14 +223,17 @@ Test(check, says_that_a_setuid_command_does_not_load_the_library)
     cr_assert(strstr(text, "is setuid") || strstr(text, "not watched"), "%s", text);
 }
 
-Test(check, a_static_command_that_ends_unseen_does_not_pass)
+Test(check, a_static_command_that_ends_unseen_passes_only_as_not_hung)
 {
-    struct process *check = CHECK(.argv = ARGS(fixture("cli_threads_static")), .input = "");
-    if (strstr(process_stderr(check), "so it is watched from outside"))
-        cr_skip_test("the machine is so busy that the command was seen after all");
-    assert_status(check, 125);
+    const char *const *command = ARGS(fixture("cli_threads_static"));
+    assert_status(CHECK(.argv = command, .input = ""), 0);
+    struct process *check =
+        CHECK(.argv = command, .input = "", .options = ARGS("fail-on=starvation"));
+    /* On a busy machine it may last long enough to be seen. */
+    bool was_seen = strstr(process_stderr(check), "so it is watched from outside");
+    assert_status(check, was_seen ? 0 : 125);
     assert_contains(process_stderr(check), "statically linked");
-    assert_verdict(check, "COULD NOT LOOK");
+    assert_verdict(check, was_seen ? "OK" : "COULD NOT LOOK");
 }
 
 Test(check, a_printed_suppression_suppresses)
@@ -209,6 +282,13 @@ Test(check, does_not_pass_when_its_report_is_lost)
     assert_status(check, 125);
     assert_contains(process_stderr(check), "No space left on device");
     assert_verdict(check, "FAILED");
+
+    check = CHECK(.argv = POOL("deadlock"), .options = ARGS("html=/dev/full"));
+    assert_status(check, 125);
+    struct process *report =
+        RUN(.argv = SHELL("%s report %s >/dev/full", POOLWATCH_PATH, check->json_path));
+    assert_status(report, 125);
+    assert_contains(process_stderr(report), "cannot write to stdout");
 }
 
 static void check_sanitized(const char *compiler, const char *sanitizer)

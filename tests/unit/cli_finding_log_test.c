@@ -90,6 +90,15 @@ Test(finding_log, is_certain_of_a_proof_at_once_and_of_an_inference_in_time)
     cr_assert_eq(finding_log_until_certain(&found, 10000, 0), 0);
 }
 
+Test(finding_log, times_a_stall_from_the_last_move_of_its_pool)
+{
+    struct logged_episode *episode = enter(FINDING_DEADLOCK, "a guess");
+    cr_assert_eq(finding_log_until_stalled(&found, 60000, 0), 58000);
+    finding_log_update(episode, FINDING_STARVATION, 3000, 90000);
+    cr_assert_eq(finding_log_until_stalled(&found, 60000, 90000), 57000);
+    cr_assert_eq(finding_log_until_certain(&found, 1000, 90000), INT64_MAX);
+}
+
 Test(finding_log, shows_or_counts_every_episode_of_a_flapping_pool)
 {
     enum { SECONDS = 3600 };
@@ -97,14 +106,14 @@ Test(finding_log, shows_or_counts_every_episode_of_a_flapping_pool)
     for (int second = 1; second <= SECONDS; second++) {
         shown += flap();
         int64_t period_ms;
-        uint64_t count = repeats_take(log.bugs, now_ms, second == SECONDS, &period_ms);
+        uint64_t count = repeats_take(found.bugs, now_ms, second == SECONDS, &period_ms);
         counted += count;
         lines += count > 0;
     }
     cr_assert_eq(shown, 18);
     cr_assert_eq(shown + counted, SECONDS);
     cr_assert_leq(lines, 60);
-    cr_assert_eq(HASH_COUNT(log.bugs), 1);
+    cr_assert_eq(HASH_COUNT(found.bugs), 1);
 }
 
 Test(finding_log, reports_the_hang_that_ends_the_flapping)

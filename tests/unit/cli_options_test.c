@@ -51,7 +51,8 @@ Test(options, have_their_documented_defaults)
     cr_assert_eq(options.stall_ms, 2000);
     cr_assert_eq(options.confirm_ms, 10000);
     cr_assert_eq(options.timeout_ms, 0);
-    cr_assert_eq(options.fail_on, FINDING_STARVATION);
+    cr_assert_eq(options.fail_on, FINDING_DEADLOCK);
+    cr_assert_eq(options.max_stall_ms, 600000);
 }
 
 Test(options, durations_take_units_and_fractions)
@@ -95,6 +96,35 @@ Test(options, values_can_hold_colons)
     cr_assert(options.all);
     cr_assert_eq(faults_in("on-finding=\"/my dir/page\" --now:stall=1"), 0);
     cr_assert_str_eq(options.on_finding, "\"/my dir/page\" --now");
+}
+
+Test(options, a_space_or_a_comma_parts_settings_too)
+{
+    const char *const texts[] = {
+        "json=/r.json stall=3s all",       "json=/r.json,stall=3s,all,",
+        "all json='/r.json', stall=3s",    "stall=3s;all\njson=/r.json\n",
+        "--json=/r.json --stall=3s --all", "stall=3s:all json=/r.json",
+    };
+    FOR_EACH(text, texts, COUNT_OF(texts)) {
+        tear_down();
+        set_up();
+        cr_assert_eq(faults_in(*text), 0, "%s: %s", *text, error.message);
+        cr_assert_str_eq(options.json, "/r.json", "%s", *text);
+        cr_assert(options.stall_ms == 3000 && options.all, "%s", *text);
+    }
+    cr_assert_eq(faults_in("log=/ci/os=linux,jdk=17/my log"), 0);
+    cr_assert_str_eq(options.log, "/ci/os=linux,jdk=17/my log");
+}
+
+Test(options, a_setting_is_never_taken_for_part_of_a_value)
+{
+    cr_assert_eq(faults_in("json=/r.json failon=hazard"), 1);
+    assert_contains(error.message, "did you mean \"fail-on\"?");
+    cr_assert_eq(faults_in("on-finding=./page stall=3s"), 1);
+    assert_contains(error.message, "holds \"stall=\"");
+    cr_assert_eq(faults_in("on-finding=./page all --color=no"), 0);
+    cr_assert_eq(faults_in("on-finding='./page stall=3s' all"), 0);
+    cr_assert_str_eq(options.on_finding, "./page stall=3s");
 }
 
 Test(options, a_fault_in_the_variable_spares_the_rest)
