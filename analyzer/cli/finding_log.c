@@ -10,8 +10,9 @@
 /* A pool can have a hazard in the midst of another episode. */
 static uint64_t key_of(const struct finding *finding)
 {
-    uint64_t party = finding->parties ? finding->parties->id : 0;
-    uint64_t key = hash_number(hash_number(HASH_SEED, finding->pid), party);
+    /* Reports saved by 0.1.0 number no episodes. */
+    uint64_t id = finding->episode ?: finding->parties ? finding->parties->id : 0;
+    uint64_t key = hash_number(hash_number(HASH_SEED, finding->pid), id);
     return hash_number(key, finding->kind == FINDING_HAZARD);
 }
 

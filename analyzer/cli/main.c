@@ -6,6 +6,7 @@
 #include "cli/option_string.h"
 #include "cli/spelling.h"
 #include "cli/status.h"
+#include "stacks/ownership.h"
 
 #include <errno.h>
 #include <string.h>
@@ -85,6 +86,8 @@ static int execute(const struct command *command, char **argv)
     /* The host of a side process runs whatever happens here, and is better off watched. */
     if (!read_environment(&options) && command->id != COMMAND_WATCH)
         return STATUS_TROUBLE;
+    for (const char **pattern = options.own; pattern && *pattern; pattern++)
+        ownership_claim(*pattern);
     return command->main(&options);
 }
 

@@ -126,6 +126,18 @@ static bool parse_path(struct arena *arena, const char *text, void *field, struc
     return true;
 }
 
+static void append(struct arena *arena, const char ***list, const char *item)
+{
+    size_t count = 0;
+    while (*list && (*list)[count])
+        count++;
+    const char **longer = ARENA_ARRAY(arena, const char *, count + 2);
+    for (size_t i = 0; i < count; i++)
+        longer[i] = (*list)[i];
+    longer[count] = item;
+    *list = longer;
+}
+
 static bool parse_directory(struct arena *arena, const char *text, void *field, struct error *error)
 {
     const char *path = "";
@@ -136,16 +148,14 @@ static bool parse_directory(struct arena *arena, const char *text, void *field, 
         return fail(error, "cannot use \"%s\": %m", text);
     if (!S_ISDIR(status.st_mode))
         return fail(error, "takes a directory, and \"%s\" is none", text);
+    append(arena, field, path);
+    return true;
+}
 
-    const char ***list = field;
-    size_t count = 0;
-    while (*list && (*list)[count])
-        count++;
-    const char **longer = ARENA_ARRAY(arena, const char *, count + 2);
-    for (size_t i = 0; i < count; i++)
-        longer[i] = (*list)[i];
-    longer[count] = path;
-    *list = longer;
+static bool parse_pattern(struct arena *arena, const char *text, void *field, struct error *error)
+{
+    (void)error;
+    append(arena, field, arena_strdup(arena, text));
     return true;
 }
 
@@ -157,3 +167,4 @@ const struct option_type colour_type = {"WHEN", parse_colour};
 const struct option_type command_type = {"CMD", parse_command};
 const struct option_type path_type = {"FILE", parse_path};
 const struct option_type directories_type = {"DIR", parse_directory};
+const struct option_type patterns_type = {"PATTERN", parse_pattern};

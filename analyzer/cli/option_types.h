@@ -17,6 +17,7 @@ extern const struct option_type colour_type;      /* enum colour */
 extern const struct option_type command_type;     /* const char * */
 extern const struct option_type path_type;        /* const char * */
 extern const struct option_type directories_type; /* const char **, one longer each time */
+extern const struct option_type patterns_type;    /* likewise */
 
 /* A whole number from 1 to INT_MAX and nothing else; 0 if it is not one. */
 int parse_positive(const char *text);

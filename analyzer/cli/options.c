@@ -34,6 +34,9 @@ const struct option_spec option_table[] = {
      "Stop each thread for a moment, for exact stacks; a call may then fail with EINTR"},
     {"debug-dir", &directories_type, FIELD(debug_dirs), REPORTING | COMMAND_TOP, NULL,
      "Look here too for debug files; may be repeated"},
+    {"own", &patterns_type, FIELD(own), REPORTING | COMMAND_TOP, NULL,
+     "Count code as your own if its function, file, binary, jar or assembly matches; may be "
+     "repeated"},
     {"suppressions", &path_type, FIELD(suppressions), REPORTING, NULL,
      "Keep quiet about the findings that FILE lists"},
     {"print-suppressions", &switch_type, FIELD(print_suppressions), REPORTING, NULL,

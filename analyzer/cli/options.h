@@ -28,7 +28,7 @@ struct options {
     enum colour colour;
     bool abort, all, follow, github, print_suppressions, ptrace;
     const char *json, *log, *html, *junit, *metrics, *suppressions, *on_finding;
-    const char **debug_dirs; /* NULL-terminated, or NULL */
+    const char **debug_dirs, **own; /* NULL-terminated, or NULL */
 
     /* A bit for each row of the table that the command line has set, and that anything has. */
     uint32_t flagged, given;

@@ -97,7 +97,7 @@ static void repeat_outcome(struct reporter *reporter, const struct saved_line *l
     if (last && !has_findings)
         memcpy(reporter->summary.findings, last->findings, sizeof last->findings);
     if (!last)
-        reporter->summary.fail_on = MIN(reporter->summary.fail_on, WEAKEST_SICKNESS);
+        reporter->summary.fail_on = MIN(reporter->summary.fail_on, FINDING_SATURATION);
 }
 
 static bool read_saved(struct reporter *reporter, FILE *in, const char *path, bool *whole)

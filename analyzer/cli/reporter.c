@@ -255,7 +255,8 @@ bool reporter_init(struct reporter *reporter, const struct options *options)
     int64_t now_ms = monotonic_ms();
     *reporter = (struct reporter){
         .options = options,
-        .summary.fail_on = options->command == COMMAND_CHECK ? options->fail_on : WEAKEST_SICKNESS,
+        .summary.fail_on =
+            options->command == COMMAND_CHECK ? options->fail_on : FINDING_SATURATION,
         .began_ms = now_ms,
         .tended_ms = now_ms,
     };

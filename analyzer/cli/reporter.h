@@ -6,9 +6,6 @@
 #include "report/json.h"
 #include "watch/watcher.h"
 
-/* What fails every command but `check`, which has an option for it. */
-#define WEAKEST_SICKNESS (FINDING_HAZARD + 1)
-
 struct reporter {
     const struct options *options;
     struct outputs outputs;

@@ -94,6 +94,8 @@ Test(finding_log, times_a_stall_from_the_last_move_of_its_pool)
 {
     struct logged_episode *episode = enter(FINDING_DEADLOCK, "a guess");
     cr_assert_eq(finding_log_until_stalled(&found, 60000, 0), 58000);
+    finding_log_update(episode, FINDING_SATURATION, 0, 70000);
+    cr_assert_eq(finding_log_until_stalled(&found, 60000, 70000), INT64_MAX);
     finding_log_update(episode, FINDING_STARVATION, 3000, 90000);
     cr_assert_eq(finding_log_until_stalled(&found, 60000, 90000), 57000);
     cr_assert_eq(finding_log_until_certain(&found, 1000, 90000), INT64_MAX);
