@@ -2,14 +2,7 @@
 
 #include "base/macros.h"
 
-#include <fnmatch.h>
-
 enum { MAX_KEPT_TYPES = 20000, MAX_BASE_TYPES = 64 };
-
-bool matches(const char *text, const char *pattern)
-{
-    return text && fnmatch(pattern, text, FNM_EXTMATCH) == 0;
-}
 
 void heap_init(struct heap *heap, struct target *target)
 {

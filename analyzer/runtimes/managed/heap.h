@@ -2,6 +2,7 @@
  * may move one at any moment, so whatever makes no sense reads as null or 0. */
 #pragma once
 
+#include "runtimes/pattern.h"
 #include "target/target.h"
 
 #include <uthash.h>
@@ -69,6 +70,3 @@ int64_t object_number(struct object object, const char *field);
 /* 0 unless it is an array of references. */
 uint32_t object_length(struct object array);
 struct object object_element(struct object array, uint32_t index);
-
-/* Whether `text` matches a pattern of fnmatch(3), with "@(a|b)" for a choice. NULL matches none. */
-bool matches(const char *text, const char *pattern);

@@ -1,0 +1,208 @@
+/* The one rule for pools that no runtime lists: threads that run the same loop are a pool. They are
+ * idle where that loop waits for work, and blocked wherever else they wait.
+ *
+ * The reader may see the loop in a thread's code, and the queue that it serves. If not, the loop
+ * shows itself when threads are seen to wait for work in it, and its queue stays unknown. */
+#include "pools/managed/managed.h"
+
+#include "base/hash.h"
+#include "pools/managed/names.h"
+
+/* A function that has been seen to wait for work, known by the functions up to it on the stack. */
+struct idle_site {
+    enum wait_kind kind;
+    pid_t first_tid;
+    uint64_t first_wakeups;
+    bool is_shared; /* by several threads */
+    bool recurs;    /* a thread has come back to it, so it is no single wait */
+};
+
+static bool is_polling(enum wait_kind kind)
+{
+    return kind == WAIT_POLL || kind == WAIT_ACCEPT;
+}
+
+static bool awaits_work(const struct runtime_thread *facts)
+{
+    return facts->call && facts->call->awaits_work;
+}
+
+/* The index of the frame that made the thread's blocking call. */
+static size_t caller_index(const struct runtime_thread *facts)
+{
+    const struct stack *stack = facts->stack;
+    size_t caller = 0;
+    for (size_t i = 0; i < stack->depth && stack->frames[i].library; i++)
+        if (matches(stack->frames[i].function, facts->call->pattern))
+            caller = i + 1;
+    return caller;
+}
+
+static uint64_t hash_from_bottom(const struct stack *stack, size_t last)
+{
+    uint64_t hash = HASH_SEED;
+    for (size_t i = stack->depth; i-- > last;)
+        hash = hash_text(hash, stack->frames[i].function);
+    return hash;
+}
+
+static void note_idle_site(struct managed_look *look, const struct runtime_thread *facts)
+{
+    const struct thread *thread = facts->thread;
+    uint64_t key = hash_from_bottom(facts->stack, caller_index(facts));
+    struct idle_site *site = ID_TABLE_GET(&look->runtime->idle_sites, key, struct idle_site);
+    if (!site->first_tid)
+        *site = (struct idle_site){facts->call->kind, thread->tid, thread->kernel.wakeups, false,
+                                   false};
+    site->is_shared |= site->first_tid != thread->tid;
+    site->recurs |= site->first_tid == thread->tid && site->first_wakeups != thread->kernel.wakeups;
+}
+
+struct seen_loop {
+    const struct idle_site *site; /* NULL if there is none */
+    uint64_t key;
+    const char *function;
+};
+
+/* The outermost function on the stack that has been seen to wait for work. A site is forgotten when
+ * no thread is inside it any more. */
+static struct seen_loop find_seen_loop(struct managed_look *look, const struct stack *stack)
+{
+    struct id_table *sites = &look->runtime->idle_sites;
+    uint64_t hash = HASH_SEED;
+    for (size_t i = stack ? stack->depth : 0; i-- > 0;) {
+        hash = hash_text(hash, stack->frames[i].function);
+        if (id_table_find(sites, hash))
+            return (struct seen_loop){ID_TABLE_GET(sites, hash, struct idle_site), hash,
+                                      stack->frames[i].function};
+    }
+    return (struct seen_loop){0};
+}
+
+static struct work_queue *unknown_queue(struct managed_look *look, uint64_t key)
+{
+    bool is_new;
+    return view_queue(&look->view, key, &is_new);
+}
+
+/* False if the thread is not known to run one. */
+static bool find_loop(struct managed_look *look, struct runtime_thread *facts,
+                      struct work_loop *loop)
+{
+    const struct managed_runtime *runtime = look->runtime;
+    bool in_code = runtime->reader->read_loop &&
+                   runtime->reader->read_loop(runtime->state, &look->view, facts, loop);
+    struct seen_loop seen = find_seen_loop(look, facts->stack);
+    if (!in_code) {
+        /* One thread that takes from a queue of unknown length could never be a finding. */
+        bool is_loop = seen.site &&
+                       (seen.site->is_shared || (seen.site->recurs && is_polling(seen.site->kind)));
+        if (!is_loop)
+            return false;
+        *loop = (struct work_loop){.function = seen.function, .polls = is_polling(seen.site->kind)};
+    } else if (!loop->is_certain && !seen.site) {
+        return false;
+    }
+    if (!loop->queue) {
+        /* Threads that accept from one socket share its clients; each selector has its own. */
+        bool alone = loop->polls && !(seen.site && seen.site->kind == WAIT_ACCEPT);
+        uint64_t key = in_code ? hash_text(HASH_SEED, loop->function) : seen.key;
+        loop->queue = unknown_queue(look, hash_number(key, alone ? facts->thread->tid : 0));
+    }
+    return true;
+}
+
+static bool is_called_by(const struct runtime_thread *facts, const char *function)
+{
+    size_t caller = caller_index(facts);
+    return function && caller < facts->stack->depth && facts->stack->frames[caller].function &&
+           strcmp(facts->stack->frames[caller].function, function) == 0;
+}
+
+static bool is_between_tasks(const struct runtime_thread *facts, const struct work_loop *loop)
+{
+    if (!facts->call)
+        return false;
+    /* A loop may pace itself, as one does that gathers a batch. */
+    if (!awaits_work(facts))
+        return facts->call->kind == WAIT_SLEEP && is_called_by(facts, loop->function);
+    if (loop->polls || is_polling(facts->call->kind))
+        return loop->polls &&
+               (is_polling(facts->call->kind) || is_called_by(facts, loop->function));
+    /* Whoever goes on waiting for an item while the queue holds some waits on another queue. */
+    return loop->queue->length <= 0 || !facts->thread->still_ms;
+}
+
+static void join_loop(struct managed_look *look, struct runtime_thread *facts,
+                      const struct work_loop *loop)
+{
+    struct arena *arena = &look->snapshot->arena;
+    struct work_queue *queue = facts->queue = loop->queue;
+    queue->is_polled |= loop->polls;
+    if (!queue->library)
+        queue->library = name_of_owner(arena, loop->function);
+    if (!queue->name && is_default_name(facts->name))
+        queue->name = loop->function;
+    if (facts->task_state != TASK_UNKNOWN)
+        return;
+    if (facts->thread->stack)
+        facts->task_state = is_between_tasks(facts, loop) ? TASK_NONE : TASK_RUNNING;
+    else if (queue->length > 0 && facts->thread->still_ms)
+        facts->task_state = TASK_RUNNING;
+}
+
+/* A worker that has been computing at every look has shown no stack, and must not be left out. */
+static void add_namesakes(struct managed_look *look, const bool *runs_loop)
+{
+    struct arena *arena = &look->snapshot->arena;
+    struct id_table queues = {0}; /* by the stem of their workers' names */
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    if (runs_loop[facts - look->view.threads] && !facts->queue->is_polled)
+        *ID_TABLE_GET(&queues, hash_text(HASH_SEED, name_stem(arena, facts->thread->name)),
+                      struct work_queue *) = facts->queue;
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    {
+        if (facts->role != ROLE_PROGRAM || facts->queue || facts->stack || is_waiting(facts))
+            continue;
+        struct work_queue **queue =
+            id_table_find(&queues, hash_text(HASH_SEED, name_stem(arena, facts->thread->name)));
+        facts->queue = queue ? *queue : NULL;
+    }
+    id_table_clear(&queues, NULL);
+}
+
+/* A task may wait for an item too, but then it was the program that made the call. */
+static bool is_idle_in_listed_pool(const struct runtime_thread *facts)
+{
+    FOR_EACH(frame, facts->stack->frames, facts->stack->depth)
+        if (!frame->library)
+            return false;
+    return awaits_work(facts);
+}
+
+static bool is_unclaimed(const struct runtime_thread *facts)
+{
+    return facts->role == ROLE_PROGRAM && !facts->queue && !facts->thread->pool;
+}
+
+void managed_find_loops(struct managed_look *look)
+{
+    bool *runs_loop = ARENA_ARRAY(&look->snapshot->arena, bool, look->snapshot->thread_count);
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    {
+        if (is_unclaimed(facts) && awaits_work(facts))
+            note_idle_site(look, facts);
+        else if (facts->queue && facts->task_state == TASK_UNKNOWN && facts->thread->stack)
+            facts->task_state = is_idle_in_listed_pool(facts) ? TASK_NONE : TASK_RUNNING;
+    }
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    {
+        struct work_loop loop = {0};
+        if (is_unclaimed(facts) && find_loop(look, facts, &loop)) {
+            join_loop(look, facts, &loop);
+            runs_loop[facts - look->view.threads] = true;
+        }
+    }
+    add_namesakes(look, runs_loop);
+    id_table_sweep(&look->runtime->idle_sites, NULL);
+}
