@@ -61,7 +61,12 @@ static void write_files(struct reporter *reporter, pid_t pid, const struct findi
     }
     if (outputs->junit.pattern) {
         DRAFT(junit);
-        junit_write(junit.out, findings, summary);
+        size_t count = 0;
+        SCOPED_FREE const struct overview **all =
+            XNEWVEC(const struct overview *, HASH_COUNT(overviews));
+        for (const struct kept_overview *kept = overviews; kept; kept = kept->hh.next)
+            all[count++] = kept->overview;
+        junit_write(junit.out, findings, all, count, summary);
         output_file_append(&outputs->junit, pid, draft_text(&junit));
     }
 }

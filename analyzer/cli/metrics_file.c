@@ -1,5 +1,6 @@
 #include "cli/metrics_file.h"
 
+#include "base/clock.h"
 #include "cli/draft.h"
 #include "cli/output_file.h"
 
@@ -18,7 +19,7 @@ static bool replace(const struct metrics_file *file, struct error *error)
         return fail(error, "cannot write to %s: %m", file->path);
 
     DRAFT(draft);
-    metrics_write(draft.out, file->metrics);
+    metrics_write(draft.out, file->metrics, unix_ms());
     if (dprintf(fd, "%s", draft_text(&draft)) >= 0 && fchmod(fd, file->mode) == 0 &&
         rename(temporary, file->path) == 0)
         return true;
@@ -53,7 +54,12 @@ bool metrics_file_open(struct metrics_file *file, const char *pattern, struct er
     if (strcmp(path, "-") == 0 || (exists && !S_ISREG(existing.st_mode)))
         return fail(error, "cannot keep metrics in %s: it is not a regular file", path);
 
-    file->metrics = metrics_create();
+    /* A collector reads one folder, in which no two files have the same name. */
+    SCOPED_FREE char *service = xstrdup(basename(path));
+    char *suffix = strrchr(service, '.');
+    if (suffix && strcmp(suffix, ".prom") == 0)
+        *suffix = '\0';
+    file->metrics = metrics_create(service);
     file->path = xstrdup(path);
     file->mode = exists ? existing.st_mode & DEFFILEMODE : default_mode();
     if (replace(file, error))
@@ -78,6 +84,7 @@ void metrics_file_tend(struct metrics_file *file, int64_t now_ms)
 void metrics_file_close(struct metrics_file *file)
 {
     if (file->metrics) {
+        metrics_note_end(file->metrics);
         update(file);
         release(file);
     }

@@ -29,6 +29,11 @@ static void on_recovery(void *top, const struct recovery *recovery)
     top_note_recovery(top, recovery);
 }
 
+static void on_departure(void *top, pid_t pid)
+{
+    top_note_departure(top, pid);
+}
+
 /* NULL if plain lines must do. */
 static struct top_screen *open_screen(enum colour colour)
 {
@@ -96,8 +101,11 @@ static int top(const struct options *options)
         return STATUS_TROUBLE;
     struct top *view = top_create();
     struct watch_settings settings = watch_settings_of(options);
-    struct watch_listener listener = {
-        .context = view, .finding = on_finding, .recovery = on_recovery, .overview = on_overview};
+    struct watch_listener listener = {.context = view,
+                                      .finding = on_finding,
+                                      .recovery = on_recovery,
+                                      .overview = on_overview,
+                                      .departure = on_departure};
     struct watcher *watcher = watcher_create(&settings, &listener);
     bool shown = show(watcher, view, pid, options);
     watcher_destroy(watcher);

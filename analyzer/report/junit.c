@@ -1,5 +1,6 @@
 #include "report/junit.h"
 
+#include "base/macros.h"
 #include "report/fingerprint.h"
 #include "report/scratch.h"
 #include "report/text.h"
@@ -12,18 +13,30 @@
 #include <libiberty/libiberty.h>
 #include <utlist.h>
 
+/* The run as a whole. */
+struct run_case {
+    const struct overview *const *overviews;
+    size_t overview_count;
+    const struct summary *summary;
+};
+
+/* The text report of a finding, or else of the run. */
 static const char *report_of(struct arena *arena, const struct finding *finding,
-                             const struct summary *summary)
+                             const struct run_case *run)
 {
+    const struct text_style everything = {.all = true};
     SCOPED_FREE char *text = NULL;
     size_t size;
     FILE *memory = open_memstream(&text, &size);
     if (!memory)
         xmalloc_failed(BUFSIZ);
-    if (finding)
+    if (finding) {
         text_finding(memory, finding, (struct text_style){0});
-    else
-        text_summary(memory, summary, (struct text_style){.all = true});
+    } else {
+        FOR_EACH(overview, run->overviews, run->overview_count)
+            text_overview(memory, *overview, everything);
+        text_summary(memory, run->summary, everything);
+    }
     fclose(memory);
     return markup(arena, text);
 }
@@ -33,7 +46,7 @@ static void write_finding(FILE *out, const struct finding *finding, bool fails)
     SCRATCH(arena);
     /* No line number in the name, so that a CI server knows the case again after an edit. */
     const struct frame *culprit = finding_culprit(finding);
-    const char *where = culprit ? say_function(arena, culprit) : say_party(arena, finding->parties);
+    const char *where = culprit ? say_function(arena, culprit) : say_subject(arena, finding);
     fprintf(out, "    <testcase classname=\"poolwatch.%s\" name=\"%s in %s [%s]\" time=\"0\"",
             markup(arena, say_name(arena, finding->program)), kind_names[finding->kind],
             markup(arena, where), fingerprint_of(finding).text);
@@ -49,8 +62,9 @@ static void write_finding(FILE *out, const struct finding *finding, bool fails)
     fputs("    </testcase>\n", out);
 }
 
-static void write_run(FILE *out, const struct summary *summary, const char *time, bool erred)
+static void write_run(FILE *out, const struct run_case *run, const char *time, bool erred)
 {
+    const struct summary *summary = run->summary;
     SCRATCH(arena);
     fprintf(out, "    <testcase classname=\"poolwatch\" name=\"%s\" time=\"%s\">\n",
             markup(arena, say_prose(arena, summary->command ? summary->command : "run")), time);
@@ -59,10 +73,11 @@ static void write_run(FILE *out, const struct summary *summary, const char *time
                 summary->outcome == OUTCOME_PASSED ? "status" : outcome_names[summary->outcome],
                 markup(arena, say_verdict(arena, summary)));
     fprintf(out, "      <system-out>%s</system-out>\n    </testcase>\n",
-            report_of(arena, NULL, summary));
+            report_of(arena, NULL, run));
 }
 
-void junit_write(FILE *out, const struct finding *findings, const struct summary *summary)
+void junit_write(FILE *out, const struct finding *findings, const struct overview *const *overviews,
+                 size_t overview_count, const struct summary *summary)
 {
     SCRATCH(arena);
     size_t cases = 1, failures = 0;
@@ -82,6 +97,6 @@ void junit_write(FILE *out, const struct finding *findings, const struct summary
             totals, totals);
     DL_FOREACH(findings, finding)
         write_finding(out, finding, finding->kind >= summary->fail_on);
-    write_run(out, summary, time, erred);
+    write_run(out, &(struct run_case){overviews, overview_count, summary}, time, erred);
     fputs("  </testsuite>\n</testsuites>\n", out);
 }

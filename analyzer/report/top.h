@@ -1,4 +1,4 @@
-/* The live view of one process, kept up from a stream of overviews. */
+/* The live view of a process and its workers, kept up from a stream of overviews. */
 #pragma once
 
 #include "model/finding.h"
@@ -14,6 +14,7 @@ void top_destroy(struct top *top);
 void top_note_overview(struct top *top, const struct overview *overview, int64_t now_ms);
 void top_note_finding(struct top *top, const struct finding *finding);
 void top_note_recovery(struct top *top, const struct recovery *recovery);
+void top_note_departure(struct top *top, pid_t pid);
 
 /* The view as plain lines, for a pipe. */
 void top_print(FILE *out, const struct top *top);

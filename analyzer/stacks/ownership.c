@@ -62,6 +62,11 @@ static const char *const java_launchers[] = {
     "org.testng.*", "*org.gradle.*", "io.quarkus.*", "io.vertx.*", NULL,
 };
 
+/* Classes that are made at run time, in the user's packages. */
+static const char *const generated_classes[] = {
+    "*$$Lambda*", "*CGLIB$$*", "*$Proxy[0-9]*", "*$HibernateProxy$*", NULL,
+};
+
 static const char *const own_class_folders[] = {"*/BOOT-INF/classes*", "*/WEB-INF/classes*", NULL};
 
 /* For code with no line information. The C library's own are here for static programs. */
@@ -189,6 +194,8 @@ static bool is_library_jar(const struct code_origin *origin)
 
 bool is_library_origin(const struct code_origin *origin)
 {
+    if (origin->function && matches(generated_classes, origin->function))
+        return true;
     if (is_claimed_function(origin->function) || is_claimed_path(origin->path))
         return false;
     if (origin->declared != ORIGIN_UNDECLARED)

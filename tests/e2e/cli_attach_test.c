@@ -26,7 +26,7 @@ static void assert_one_line_of_trouble(struct process *process, const char *caus
 static struct process *start_patient_attach(const struct process *host, const char *option)
 {
     struct process *attach = start_attach(host->pid, ARGS("stall=1h", "metrics=seen", option));
-    await_in_file(attach, scratch("seen"), "\npoolwatch_processes 1", 1);
+    await_in_file(attach, scratch("seen"), "\npoolwatch_processes{service=\"seen\"} 1", 1);
     return attach;
 }
 

@@ -42,13 +42,15 @@ Test(service, metrics_follow_an_episode)
 {
     struct process *host = START(.via = VIA_PRELOAD, .argv = POOL("starve"),
                                  .options = ARGS("stall=100ms", "metrics=pools.prom"));
-    await_in_file(host, scratch("pools.prom"), "\npoolwatch_findings_total{kind=\"starvation\"} 1",
-                  1);
+    await_in_file(host, scratch("pools.prom"),
+                  "\npoolwatch_findings_total{service=\"pools\",kind=\"starvation\"} 1", 1);
     process_send(host, "\n");
-    await_in_file(host, scratch("pools.prom"), "\npoolwatch_recoveries_total 1", 1);
+    await_in_file(host, scratch("pools.prom"), "\npoolwatch_recoveries_total{service=\"pools\"} 1",
+                  1);
     process_close_stdin(host);
     assert_status(process_finish(host), 0);
-    assert_contains(read_file(scratch("pools.prom"), NULL), "\npoolwatch_processes 0");
+    assert_contains(read_file(scratch("pools.prom"), NULL),
+                    "\npoolwatch_processes{service=\"pools\"} 0");
 }
 
 Test(service, the_hook_gets_the_json_and_is_not_watched)

@@ -51,7 +51,8 @@ static bool shows_deadlock(struct process *process, void *path)
 {
     (void)process;
     return access(path, R_OK) == 0 && strstr(read_file(path, NULL), "\\xff\",id=") &&
-           strstr(read_file(path, NULL), "poolwatch_findings_total{kind=\"deadlock\"} 1");
+           strstr(read_file(path, NULL),
+                  "poolwatch_findings_total{service=\"poolwatch\",kind=\"deadlock\"} 1");
 }
 
 Test(report, promtool_accepts_the_metrics)
@@ -115,7 +116,7 @@ Test(report, top_draws_in_a_terminal_and_gives_it_back)
                   0);
     await_condition(terminal, screen_shows, (void *)"DEADLOCK", "the deadlock on the screen");
     const char *screen = process_stdout(TMUX("capture-pane", "-p"));
-    assert_contains(screen, "\n" SHOWN "       0       1      0         1");
+    assert_contains(screen, "\n" SHOWN "       0       1     0       1");
     assert_contains(screen, SHOWN_FUNCTION);
 
     TMUX("resize-window", "-x", "30", "-y", "5");

@@ -27,7 +27,11 @@ const struct stack *example_stack(const struct frame *frames, size_t depth)
 struct party *example_party(struct finding *finding, const char *name, enum role role)
 {
     struct party *party = ARENA_NEW(example_arena(), struct party);
-    *party = (struct party){.role = role, .is_pool = true, .name = name, .queued = QUEUE_UNKNOWN};
+    *party = (struct party){.role = role,
+                            .is_pool = true,
+                            .name = name,
+                            .queued = QUEUE_UNKNOWN,
+                            .load = {-1, -1, -1, -1, false}};
     party->id = finding->parties ? finding->parties->prev->id + 1 : 1;
     DL_APPEND(finding->parties, party);
     return party;
@@ -122,6 +126,62 @@ struct finding *example_finding_with(const char *text)
 struct finding *example_finding(void)
 {
     return example_finding_with(NULL);
+}
+
+static struct finding *new_finding(enum finding_kind kind, enum cause cause)
+{
+    struct finding *finding = ARENA_NEW(example_arena(), struct finding);
+    *finding = (struct finding){kind, cause, .pid = 100, .program = "thumbd"};
+    next_tid = finding->pid + 1;
+    return finding;
+}
+
+static void add_site(struct party *party, const struct stack *stack, double share)
+{
+    struct blocked_site *site = ARENA_NEW(example_arena(), struct blocked_site);
+    *site = (struct blocked_site){stack, WAIT_READ, .share = share};
+    DL_APPEND(party->sites, site);
+}
+
+struct finding *example_saturation(void)
+{
+    struct finding *finding = new_finding(FINDING_SATURATION, CAUSE_BLOCKED);
+    finding->inferred_from = "the backlog is not draining";
+    struct party *pool = example_party(finding, "http", ROLE_CAUSE);
+    const struct stack *query = STACK(LIBRARY("PQexec", "/lib/libpq.so"), USER("query", 40));
+    example_waiters(pool, 16, query)->wait = WAIT_READ;
+    add_site(pool, query, 0.5);
+    add_site(pool, STACK(LIBRARY("PQconnectdb", "/lib/libpq.so"), USER("query", 40)), 0.3);
+    add_site(pool, STACK(USER("log_request", 70)), 0.2);
+    pool->queued = 50;
+    pool->stalled_ms = 5000;
+    pool->load = (struct load){6200, 25, 8, 0.98, false};
+    struct waiting_clients *clients = ARENA_NEW(example_arena(), struct waiting_clients);
+    *clients = (struct waiting_clients){"port 8080", .unread = 21, .unanswered = 16,
+                                        .longest_unread_ms = 6000, .longest_unanswered_ms = 9800};
+    DL_APPEND(finding->clients, clients);
+    return finding;
+}
+
+struct finding *example_exhaustion(void)
+{
+    struct finding *finding = new_finding(FINDING_DEADLOCK, CAUSE_RESOURCE);
+    struct party *db = example_party(finding, "db", ROLE_CAUSE);
+    db->is_pool = false;
+    db->is_resource = true;
+    db->max_workers = 4;
+    db->queued = 16;
+    struct waiters *groups[2];
+    groups[0] = example_waiters(db, 4, STACK(USER("audit", 31)));
+    groups[1] =
+        example_waiters(example_party(finding, "http", ROLE_VICTIM), 12, STACK(USER("order", 22)));
+    groups[0]->holds = true;
+    FOR_EACH(group, groups, COUNT_OF(groups)) {
+        (*group)->awaits = AWAITS_RESOURCE;
+        (*group)->awaited_name = db->name;
+        (*group)->awaited_id = db->id;
+    }
+    return finding;
 }
 
 static char *captured;

@@ -26,6 +26,10 @@ const struct stack *example_stack(const struct frame *frames, size_t depth);
 struct finding *example_finding(void);
 /* The same with `text` for every string. */
 struct finding *example_finding_with(const char *text);
+/* Pool "http" falls behind, mostly in query(), and clients wait. */
+struct finding *example_saturation(void);
+/* Four workers hold a connection of "db" and want another, and twelve want their first. */
+struct finding *example_exhaustion(void);
 
 struct party *example_party(struct finding *finding, const char *name, enum role role);
 /* So many more blocked members, whose ids follow those of the last call. */

@@ -14,21 +14,30 @@ Test(junit, fails_findings_from_the_threshold_up)
 {
     struct finding *finding = example_finding();
     struct summary summary = {OUTCOME_FAILED, .fail_on = FINDING_STARVATION};
-    const char *xml = WRITTEN(junit_write(out, finding, &summary));
+    const char *xml = WRITTEN(junit_write(out, finding, NULL, 0, &summary));
     assert_contains(xml, "tests=\"2\" failures=\"1\" errors=\"0\"");
     assert_contains(xml, "file=\"/src/svc.c\" line=\"16\"");
 
     finding->kind = FINDING_HAZARD;
     summary.outcome = OUTCOME_PASSED;
-    assert_lacks(WRITTEN(junit_write(out, finding, &summary)), "<failure");
+    assert_lacks(WRITTEN(junit_write(out, finding, NULL, 0, &summary)), "<failure");
     summary.outcome = OUTCOME_TIMEOUT;
-    assert_contains(WRITTEN(junit_write(out, NULL, &summary)), "<error type=\"timeout\"");
+    assert_contains(WRITTEN(junit_write(out, NULL, NULL, 0, &summary)), "<error type=\"timeout\"");
+}
+
+Test(junit, holds_the_stacks_at_a_timeout)
+{
+    const struct overview *overview = &(struct overview){.parties = example_finding()->parties};
+    const char *xml = WRITTEN(
+        junit_write(out, NULL, &overview, 1, &(struct summary){.outcome = OUTCOME_TIMEOUT}));
+    assert_contains(xml, "&gt; render_page");
+    assert_contains(xml, "start_thread");
 }
 
 Test(junit, host_bytes_stay_text)
 {
-    const char *xml = WRITTEN(
-        junit_write(out, example_finding_with(HOSTILE), &(struct summary){.command = HOSTILE}));
+    const char *xml = WRITTEN(junit_write(out, example_finding_with(HOSTILE), NULL, 0,
+                                          &(struct summary){.command = HOSTILE}));
     assert_plain_text(xml);
     assert_lacks(xml, "<b ");
     assert_lacks(xml, "]]>");
@@ -46,6 +55,27 @@ Test(github, annotates_the_guilty_line_within_the_workspace)
     assert_contains(WRITTEN(github_annotate(out, finding, true, "/src")), "file=svc.c,line=7,");
 }
 
+static const char *annotation_for(const char *file)
+{
+    struct finding *finding = example_finding();
+    finding->parties->waiters->stack = STACK({"render", file, .line = 7});
+    return WRITTEN(github_annotate(out, finding, true, scratch("")));
+}
+
+Test(github, finds_a_file_whose_path_the_build_rewrote)
+{
+    cr_assert(mkdir(scratch("src"), 0700) == 0 && mkdir(scratch("lib"), 0700) == 0);
+    scratch_file("src/svc.c", "");
+    scratch_file("lib/svc.c", "");
+    scratch_file("src/Shop.java", "");
+    const char *spellings[] = {"../src/svc.c", "./src/svc.c", "/no/such/build/src/svc.c"};
+    FOR_EACH(file, spellings, COUNT_OF(spellings))
+        assert_contains(annotation_for(*file), "::error file=src/svc.c,line=7,");
+    assert_contains(annotation_for("Shop.java"), "::error file=src/Shop.java,line=7,");
+    assert_lacks(annotation_for("svc.c"), "file=");
+    assert_lacks(annotation_for("../other/gone.c"), "file=");
+}
+
 Test(github, host_bytes_cannot_start_a_command)
 {
     const char *text = WRITTEN(github_annotate(out, example_finding_with(HOSTILE), true, NULL));
@@ -56,30 +86,96 @@ Test(github, host_bytes_cannot_start_a_command)
 
 static struct overview overview_of(const struct finding *finding)
 {
-    return (struct overview){finding->pid, finding->program, 73, finding->parties, NULL, NULL};
+    return (struct overview){finding->pid, finding->program, 73, finding->parties,
+                             .clients = finding->clients};
 }
 
 Test(metrics, follow_an_episode_and_forget_a_process)
 {
     const struct finding *finding = example_finding();
     const struct overview overview = overview_of(finding);
-    struct metrics *metrics = metrics_create();
+    struct metrics *metrics = metrics_create("shop");
     metrics_note_finding(metrics, finding);
     metrics_note_overview(metrics, &overview);
-    const char *text = WRITTEN(metrics_write(out, metrics));
-    assert_contains(text, "poolwatch_pool_stuck{pid=\"100\",program=\"thumbd\",pool=\"render\","
-                          "id=\"1\",kind=\"deadlock\"} 1\n");
+    const char *text = WRITTEN(metrics_write(out, metrics, 7000));
+    assert_contains(
+        text,
+        "poolwatch_pool_stuck{service=\"shop\",pid=\"100\",program=\"thumbd\",pool=\"render\","
+        "id=\"1\",kind=\"deadlock\"} 1\n");
     assert_contains(text, "id=\"2\",state=\"blocked\"} 64\n");
     assert_contains(text, "id=\"1\"} 3.400\n");
     cr_assert_eq(count_of_text(text, "\npoolwatch_pool_queued_tasks{"), 1, "unknown is not 0");
 
     metrics_note_recovery(metrics, &(struct recovery){.finding = finding});
-    assert_contains(WRITTEN(metrics_write(out, metrics)), "id=\"1\",kind=\"deadlock\"} 0\n");
+    assert_contains(WRITTEN(metrics_write(out, metrics, 7000)), "id=\"1\",kind=\"deadlock\"} 0\n");
     metrics_note_departure(metrics, finding->pid);
-    text = WRITTEN(metrics_write(out, metrics));
+    text = WRITTEN(metrics_write(out, metrics, 7000));
     assert_lacks(text, "thumbd");
-    assert_contains(text, "poolwatch_findings_total{kind=\"deadlock\"} 1\n");
+    assert_contains(text, "poolwatch_findings_total{service=\"shop\",kind=\"deadlock\"} 1\n");
     metrics_destroy(metrics);
+}
+
+Test(metrics, tell_load_and_clients_and_that_watching_has_ended)
+{
+    const struct finding *finding = example_saturation();
+    const struct overview overview = overview_of(finding);
+    struct metrics *metrics = metrics_create("shop");
+    metrics_note_overview(metrics, &overview);
+    metrics_note_finding(metrics, finding);
+    const char *text = WRITTEN(metrics_write(out, metrics, 7000));
+    const char *process = "{service=\"shop\",pid=\"100\",program=\"thumbd\"";
+    const char *pool = textf("%s,pool=\"http\",id=\"1\"", process);
+    assert_contains(text, textf("_pool_stuck%s,kind=\"saturation\"} 1\n", pool));
+    assert_contains(text, textf("_pool_queue_delay_seconds%s} 6.200\n", pool));
+    assert_contains(text, textf("_pool_throughput_tasks_per_second%s} 8.000\n", pool));
+    assert_contains(text,
+                    textf("_clients%s,address=\"port 8080\",state=\"unread\"} 21\n", process));
+    assert_contains(text, textf("_wait_seconds%s,address=\"port 8080\"} 9.800\n", process));
+    assert_contains(text, "\npoolwatch_watching{service=\"shop\"} 1\n");
+    assert_contains(text, "_timestamp_seconds{service=\"shop\"} 7\n");
+    cr_assert_eq(count_of_text(text, "\npoolwatch_"), count_of_text(text, "{service="));
+
+    metrics_note_end(metrics);
+    text = WRITTEN(metrics_write(out, metrics, 8000));
+    assert_contains(text, "\npoolwatch_watching{service=\"shop\"} 0\n");
+    assert_lacks(text, "thumbd");
+    metrics_destroy(metrics);
+}
+
+Test(metrics, one_recovery_clears_all_that_its_episode_marked)
+{
+    struct finding *first = example_saturation(), *second = example_exhaustion();
+    first->parties->id = 9;
+    first->episode = second->episode = 5;
+    struct metrics *metrics = metrics_create("shop");
+    metrics_note_finding(metrics, first);
+    metrics_note_finding(metrics, second);
+    const char *text = WRITTEN(metrics_write(out, metrics, 0));
+    assert_contains(text, "pool=\"db\",id=\"1\",kind=\"deadlock\"} 1\n");
+    assert_contains(text, "pool=\"http\",id=\"2\",kind=\"deadlock\"} 1\n");
+    metrics_note_recovery(metrics, &(struct recovery){.finding = second});
+    text = WRITTEN(metrics_write(out, metrics, 0));
+    assert_contains(text, "id=\"9\",kind=\"saturation\"} 0\n");
+    assert_contains(text, "id=\"2\",kind=\"deadlock\"} 0\n");
+    metrics_destroy(metrics);
+}
+
+Test(top, shows_clients_and_the_pools_of_every_process)
+{
+    const struct finding *finding = example_saturation();
+    struct overview master = {.pid = 99, .program = "master"}, worker = overview_of(finding);
+    struct top *top = top_create();
+    top_note_overview(top, &master, 1000);
+    top_note_overview(top, &worker, 1000);
+    top_note_finding(top, finding);
+    const char *text = WRITTEN(top_print(out, top));
+    assert_contains(text, "master (pid 99): 0 threads, 0 pools, and 1 more process;");
+    assert_contains(text, "\n37 clients on port 8080 have waited up to 9.8 s");
+    assert_contains(text,
+                    "http 100         0      16     0      50   6.2 s       8   brief  SATURATION");
+    top_note_departure(top, worker.pid);
+    assert_lacks(WRITTEN(top_print(out, top)), "http 100");
+    top_destroy(top);
 }
 
 Test(top, shows_rates_sites_and_a_pool_that_is_nearly_starved)
@@ -89,15 +185,15 @@ Test(top, shows_rates_sites_and_a_pool_that_is_nearly_starved)
     struct party *pool = finding->parties;
     pool->workers++;
     struct top *top = top_create();
+    pool->load = (struct load){50, 1300, 1200, 0.9, false};
     top_note_overview(top, &overview, 5000);
-    pool->tasks_started += 600;
     top_note_overview(top, &overview, 5500);
 
     const char *text = WRITTEN(top_print(out, top));
-    assert_contains(text, "render             1       8      0        64     1,200    3.4 s");
+    assert_contains(text, "render           1       8     0      64   50 ms   1,200   3.4 s");
     assert_contains(text, "nearly starved");
     assert_contains(text, "32.0 s  handle_thumb (svc.c:20)\n"
-                          "render             8        4.0 s  render_page (svc.c:16) < run_job\n");
+                          "render           8        4.0 s  render_page (svc.c:16) < run_job\n");
     top_note_finding(top, finding);
     assert_contains(WRITTEN(top_print(out, top)), "DEADLOCK");
     top_note_recovery(top, &(struct recovery){.finding = finding});
@@ -123,6 +219,16 @@ Test(html, marks_the_cycle_and_not_its_victims)
     waiters->awaits = AWAITS_UNKNOWN;
     diagram_init(&diagram, finding);
     cr_assert_not(diagram.has_cycle);
+}
+
+Test(html, draws_a_resource_as_a_cycle_and_blocked_time_as_bars)
+{
+    struct diagram diagram;
+    diagram_init(&diagram, example_exhaustion());
+    cr_assert(diagram.boxes[0].rows->on_cycle && !diagram.boxes[1].rows->on_cycle);
+    const char *page = WRITTEN(html_write(out, example_saturation(), NULL, NULL));
+    assert_contains(page, "<tr class=guilty><td>80%<td><div style=\"width:80%\">");
+    assert_contains(page, "<dt>Clients<dd>37 clients on port 8080");
 }
 
 static const char *page_blaming(const char *file, int line)

@@ -42,6 +42,24 @@ Test(json, has_the_fixed_keys)
     cr_assert(json_is_null(json_at(json, "others.0.queued")));
 }
 
+Test(json, load_clients_and_resources_come_back)
+{
+    json_auto_t *json = json_of_finding(example_saturation());
+    assert_json_text(json, "kind", "saturation");
+    assert_json_int(json, "pool.load.delay_ms", 6200);
+    assert_json_int(json, "clients.0.unread", 21);
+    cr_assert_eq(json_real_value(json_at(json, "pool.sites.0.share")), 0.5);
+    const struct finding *findings[] = {example_saturation(), example_exhaustion()};
+    const struct text_style all = {.all = true};
+    FOR_EACH(finding, findings, COUNT_OF(findings)) {
+        const char *text = WRITTEN(text_finding(out, *finding, all));
+        const struct finding *read = read_text(line_of(json_of_finding(*finding)))->finding;
+        cr_assert_str_eq(WRITTEN(text_finding(out, read, all)), text);
+        cr_assert_str_eq(WRITTEN(text_finding(out, keep_finding(example_arena(), read), all)),
+                         text);
+    }
+}
+
 Test(json, any_bytes_come_back)
 {
     static const char likely[] = "\\\\xx0041fF\"\n\xc3\xa9\xf4\x90\x80\xed\xa0";
@@ -164,10 +182,12 @@ static bool is_shown_or_refused(const char *bytes, size_t size)
 Test(json, damage_is_shown_or_refused)
 {
     struct random random = {.state = 3};
-    const struct finding *finding = example_finding();
-    const char *whole = line_of(json_of_finding(finding));
+    const struct finding *findings[] = {example_finding(), example_saturation(),
+                                        example_exhaustion()};
     int shown = 0;
     for (int round = 0; round < 1000; round++) {
+        const struct finding *finding = findings[round % COUNT_OF(findings)];
+        const char *whole = line_of(json_of_finding(finding));
         size_t size;
         SCOPED_FREE char *bytes = mutated_copy(&random, whole, strlen(whole), &size);
         is_shown_or_refused(bytes, size);

@@ -1,6 +1,7 @@
 #include "report/html/diagram.h"
 
 #include "base/macros.h"
+#include "report/words/terms.h"
 
 #include <utlist.h>
 
@@ -41,8 +42,8 @@ static const struct vertex *find_awaited(const struct diagram *diagram, const st
     if (waiters->awaits == AWAITS_OWN_POOL)
         return from->box->party->is_pool ? &from->box->queue : NULL;
     FOR_EACH(box, diagram->boxes, diagram->box_count) {
-        if (waiters->awaits == AWAITS_OTHER_POOL && box->party->is_pool &&
-            box->party->id == waiters->awaited_id)
+        if ((waiters->awaits == AWAITS_OTHER_POOL || waiters->awaits == AWAITS_RESOURCE) &&
+            party_has_queue(box->party) && box->party->id == waiters->awaited_id)
             return &box->queue;
         FOR_EACH(row, box->rows, box->row_count)
             if (waiters->awaits == AWAITS_THREAD && has_thread(row->waiters, waiters->awaited_tid))
@@ -106,7 +107,7 @@ void diagram_init(struct diagram *diagram, const struct finding *finding)
         FOR_EACH(row, box->rows, box->row_count)
             row->awaited = find_awaited(diagram, row);
     FOR_EACH(box, diagram->boxes, diagram->box_count)
-        box->has_queue = box->party->is_pool &&
+        box->has_queue = party_has_queue(box->party) &&
                          (box->party->role == ROLE_CAUSE || is_awaited(diagram, &box->queue));
     mark_cycles(diagram);
 }

@@ -6,16 +6,17 @@
 #include "report/html/parts.h"
 #include "report/scratch.h"
 #include "report/words/blame.h"
-#include "report/words/census.h"
 #include "report/words/fix.h"
 #include "report/words/fold.h"
+#include "report/words/load.h"
 #include "report/words/names.h"
 #include "report/words/sentences.h"
+#include "report/words/table.h"
 #include "report/words/terms.h"
 
 #include <utlist.h>
 
-enum { MOST_IN_FULL = 50, MOST_CENSUS_ROWS = 200 };
+enum { MOST_IN_FULL = 50, MOST_SHARES = 8, MOST_TABLE_ROWS = 200 };
 
 static void emit_head(const struct sheet *sheet, const char *title)
 {
@@ -53,6 +54,9 @@ static void emit_diagnosis(const struct sheet *sheet, const struct finding *find
              say_source(arena, culprit));
     if (finding->kind != FINDING_HAZARD)
         emit_fact(sheet, "State", say_state(arena, finding->parties));
+    if (finding->kind != FINDING_HAZARD && party_has_queue(finding->parties))
+        emit_fact(sheet, "Load", say_load(arena, finding->parties));
+    emit_fact(sheet, "Clients", say_clients(arena, finding->clients));
     emit_fact(sheet, "Found", say_time(arena, finding->unix_ms));
     emit_fact(sheet, "Risk", say_risk(arena, finding));
     emit_fact(sheet, "Evidence", say_evidence(arena, finding));
@@ -63,6 +67,20 @@ static void emit_diagnosis(const struct sheet *sheet, const struct finding *find
     if (culprit)
         html_source(sheet, culprit);
     emit(sheet, "</section>\n");
+}
+
+static void emit_shares(const struct sheet *sheet, const struct party *party)
+{
+    struct site_shares shares = site_shares_of(sheet->arena, party, MOST_SHARES);
+    if (!shares.count)
+        return;
+    emit(sheet, "<section class=card><h3>Where the blocked time goes</h3><table class=shares>");
+    FOR_EACH(site, shares.sites, shares.count) {
+        const char *share = say_share(sheet->arena, site->share);
+        emit(sheet, "<tr class=%s><td>%s<td><div style=\"width:%s\"></div><td><code>%s</code>",
+             site == shares.sites ? "guilty" : "own", share, share, site->place);
+    }
+    emit(sheet, "</table></section>\n");
 }
 
 static void emit_finding(FILE *out, const struct finding *finding, int number)
@@ -77,6 +95,7 @@ static void emit_finding(FILE *out, const struct finding *finding, int number)
          say_process(arena, finding->program, finding->pid), fingerprint_of(finding).text,
          say_headline(arena, finding));
     emit_diagnosis(sheet, finding);
+    emit_shares(sheet, finding->parties);
     html_graph(sheet, folded);
     html_timeline(sheet, folded);
     html_stacks(sheet, folded);
@@ -102,20 +121,21 @@ static void emit_index(const struct sheet *sheet, const struct finding *findings
 
 static void emit_overview(const struct sheet *sheet, const struct overview *overview)
 {
-    emit(sheet, "<section class=card><h3>%s</h3><div class=scroll><table class=census><tr>",
-         say_census(sheet->arena, overview));
-    for (int column = 0; column < CENSUS_COLUMNS; column++)
-        emit(sheet, "<th>%s", census_heading.cells[column]);
-    struct census census = census_of(sheet->arena, overview);
-    size_t shown = MIN(census.count, MOST_CENSUS_ROWS);
-    FOR_EACH(row, census.rows, shown) {
+    emit(sheet, "<section class=card><h3>%s</h3><div class=scroll><table class=overview><tr>",
+         say_table_title(sheet->arena, overview));
+    for (int column = 0; column < COLUMNS; column++)
+        emit(sheet, "<th>%s", table_heading.cells[column]);
+    struct overview_table table = table_of(sheet->arena, overview);
+    size_t shown = MIN(table.count, MOST_TABLE_ROWS);
+    FOR_EACH(row, table.rows, shown) {
         emit(sheet, "\n<tr>");
-        for (int column = 0; column < CENSUS_COLUMNS; column++)
+        for (int column = 0; column < COLUMNS; column++)
             emit(sheet, "<td>%s", row->cells[column]);
     }
     emit(sheet, "</table></div><dl>");
-    if (shown < census.count)
-        emit_fact(sheet, "Left out", say_count(sheet->arena, census.count - shown, "group"));
+    if (shown < table.count)
+        emit_fact(sheet, "Left out", say_count(sheet->arena, table.count - shown, "group"));
+    emit_fact(sheet, "Clients", say_clients(sheet->arena, overview->clients));
     emit_caveats(sheet, "Caveat", overview->caveats);
     emit(sheet, "</dl></section>\n");
 }

@@ -58,7 +58,7 @@ static void emit_row(const struct sheet *sheet, const struct vertex *row, bool p
          BOX_LEFT + 5, row->y, BOX_RIGHT - BOX_LEFT - 10, ROW_HEIGHT - 5);
     emit_text(sheet, "", BOX_LEFT + PADDING, row->y + 18,
               say_both(arena, say_members(arena, row->box->party, waiters->count), " ",
-                       say_wait(arena, waiters, past)),
+                       say_wait(arena, row->box->party, waiters, past)),
               ROW_ROOM);
     emit_text(sheet, "code", BOX_LEFT + PADDING, row->y + 36, say_site(arena, waiters->stack),
               ROW_ROOM);
@@ -90,17 +90,15 @@ static void emit_queue(const struct sheet *sheet, const struct vertex *queue, bo
     struct arena *arena = sheet->arena;
     const struct party *party = queue->box->party;
     int x = QUEUE_LEFT + PADDING;
-    const char *size = past ? "the task has run since" : "length not visible";
-    if (party->queued >= 0)
-        size = say_both(arena, say_count(arena, party->queued, "task"), " ", "waiting");
+    const char *size =
+        past && party->queued < 0 ? "the task has run since" : say_backlog(arena, party);
     emit(sheet, "<rect class=\"box %s\" x=%d y=%d width=%d height=%d rx=10 />", look_of(queue),
          QUEUE_LEFT, queue->y, QUEUE_RIGHT - QUEUE_LEFT, QUEUE_HEIGHT);
     emit_text(sheet, "title", x, queue->y + 22, "its queue", QUEUE_ROOM);
     emit_text(sheet, "dim", x, queue->y + 40, size, QUEUE_ROOM);
     emit_cells(sheet, x, queue->y + 51, party->queued, party->queued, "backlog");
     if (party->origins)
-        emit_text(sheet, "code", x, queue->y + 86, say_site(arena, party->origins->site),
-                  QUEUE_ROOM);
+        emit_text(sheet, "code", x, queue->y + 86, say_origin(arena, party->origins), QUEUE_ROOM);
 }
 
 /* From one point to another, both met level, bending at `bend_x`. */
@@ -154,8 +152,9 @@ static void emit_labels(const struct sheet *sheet, const struct box *box)
                  BOX_RIGHT + PADDING / 2, middle_of(row) + (rises ? 16 : -7));
         }
     if (box->has_queue && box->party->role == ROLE_CAUSE) /* further down, edges cross here */
-        emit(sheet, "<text class=\"label end %s\" x=%d y=%d>needs a free worker</text>",
-             look_of(&box->queue), QUEUE_LEFT - PADDING / 2, middle_of(&box->queue) - 7);
+        emit(sheet, "<text class=\"label end %s\" x=%d y=%d>needs %s</text>", look_of(&box->queue),
+             QUEUE_LEFT - PADDING / 2, middle_of(&box->queue) - 7,
+             box->party->is_resource ? "one given back" : "a free worker");
 }
 
 void html_graph(const struct sheet *sheet, const struct finding *finding)

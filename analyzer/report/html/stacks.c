@@ -53,7 +53,7 @@ static void emit_group(const struct sheet *sheet, const struct party *party,
 {
     struct arena *arena = sheet->arena;
     emit(sheet, "<div class=group><h4>%s %s <small>%s</small></h4><div class=split><div>",
-         say_members(arena, party, waiters->count), say_wait(arena, waiters, past),
+         say_members(arena, party, waiters->count), say_wait(arena, party, waiters, past),
          say_tids(arena, waiters->tids, waiters->count));
     const struct frame *culprit = blamed_frame(waiters->stack);
     struct folded folded = fold_stack(arena, waiters->stack);
@@ -88,7 +88,7 @@ static void emit_briefs(const struct sheet *sheet, const struct party *party,
     DL_FOREACH(rest, waiters)
         if (count++ < MOST_IN_BRIEF)
             emit(sheet, "<li>%s %s in <code>%s</code>", say_members(arena, party, waiters->count),
-                 say_wait(arena, waiters, false),
+                 say_wait(arena, party, waiters, false),
                  say_call_chain(arena, waiters->stack, CALLERS_IN_BRIEF));
     if (count > MOST_IN_BRIEF)
         emit(sheet, "<li>and %s", say_count(arena, count - MOST_IN_BRIEF, "more stack"));
@@ -98,7 +98,7 @@ static void emit_briefs(const struct sheet *sheet, const struct party *party,
 static void emit_party(const struct sheet *sheet, const struct party *party, bool past)
 {
     struct arena *arena = sheet->arena;
-    const char *state = past || !party->is_pool ? "" : say_state(arena, party);
+    const char *state = past || !party_has_queue(party) ? "" : say_state(arena, party);
     emit(sheet,
          "<section class=card><h3><span class=\"role %s\">%s</span> %s <small>%s</small></h3>",
          role_names[party->role], role_names[party->role], say_party(arena, party),

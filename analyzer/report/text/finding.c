@@ -5,6 +5,7 @@
 #include "report/text/page.h"
 #include "report/words/fix.h"
 #include "report/words/fold.h"
+#include "report/words/load.h"
 #include "report/words/names.h"
 #include "report/words/sentences.h"
 #include "report/words/terms.h"
@@ -51,11 +52,27 @@ static void print_party(const struct page *page, const struct party *party, cons
     fprintf(page->out, "\n  %s: %s\n", title, state);
 }
 
+static void print_shares(const struct page *page, const struct party *party)
+{
+    struct site_shares shares = site_shares_of(page->arena, party, MAX(page->detail.briefs, 1));
+    if (shares.count)
+        fprintf(page->out, "\n  %s:\n", inked(page, INK_BOLD, "where the blocked time goes"));
+    FOR_EACH(site, shares.sites, shares.count)
+        print_marked(
+            page,
+            arena_printf(page->arena, "%4s  %s", say_share(page->arena, site->share), site->place),
+            site == shares.sites, INK_PLAIN);
+}
+
 static void print_cause(const struct page *page, const struct finding *finding)
 {
     const struct party *cause = finding->parties;
     bool past = finding->kind == FINDING_HAZARD;
     print_party(page, cause, inked(page, INK_BOLD, say_name(page->arena, cause->name)), past);
+    if (!past && party_has_queue(cause))
+        print_labelled(page, "load", say_load(page->arena, cause));
+    print_labelled(page, "clients", say_clients(page->arena, finding->clients));
+    print_shares(page, cause);
     if (cause->waiters)
         fputc('\n', page->out);
     print_waiters(page, cause, page->detail.stacks, past);
@@ -69,7 +86,7 @@ static void print_partner(const struct page *page, const struct party *party, bo
     const char *name = inked(page, INK_BOLD, say_party(page->arena, party));
     const char *title =
         say_both(page->arena, standstill ? "also blocked," : "held up by", " ", name);
-    if (party->is_pool)
+    if (party_has_queue(party))
         print_party(page, party, title, false);
     else
         fprintf(page->out, "\n  %s:\n", title);

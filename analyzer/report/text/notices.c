@@ -16,12 +16,13 @@ void text_recovery(FILE *out, const struct recovery *recovery, struct text_style
     const struct page page = {out, arena, style, every_detail};
     const struct finding *finding = recovery->finding;
     const char *correction = "";
-    if (recovery->was != finding->kind)
-        correction = arena_printf(arena, ", so this was %s, not a %s", kind_names[recovery->was],
-                                  kind_names[finding->kind]);
-    fprintf(out, "poolwatch: %s in %s: %s is moving again after %s%s [%s]\n",
+    if (recovery->was != finding->kind && finding->kind == FINDING_DEADLOCK)
+        correction =
+            arena_printf(arena, ", so this was %s, not a deadlock", kind_names[recovery->was]);
+    fprintf(out, "poolwatch: %s in %s: %s is %s again after %s%s [%s]\n",
             inked(&page, INK_GREEN, "RECOVERED"),
-            say_process(arena, finding->program, finding->pid), say_party(arena, finding->parties),
+            say_process(arena, finding->program, finding->pid), say_subject(arena, finding),
+            finding->kind == FINDING_SATURATION ? "keeping up" : "moving",
             say_duration(arena, recovery->lasted_ms), correction, fingerprint_of(finding).text);
 }
 

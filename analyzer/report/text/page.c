@@ -24,3 +24,11 @@ void print_labelled(const struct page *page, const char *label, const char *text
     if (*text)
         fprintf(page->out, "  %s: %s\n", inked(page, INK_BOLD, label), text);
 }
+
+void print_marked(const struct page *page, const char *text, bool marked, enum ink otherwise)
+{
+    if (marked)
+        fprintf(page->out, "      %s %s\n", inked(page, INK_RED, ">"), inked(page, INK_BOLD, text));
+    else
+        fprintf(page->out, "        %s\n", inked(page, otherwise, text));
+}

@@ -8,7 +8,7 @@ struct detail {
     size_t stacks;  /* of the cause, shown in full */
     size_t frames;  /* of each */
     size_t tasks;   /* awaited, under each */
-    size_t briefs;  /* more groups of waiters, in one line each */
+    size_t briefs;  /* more groups of waiters, in one line each; and shares of blocked time */
     size_t parties; /* partners, and as many victims and caveats */
 };
 
@@ -27,6 +27,8 @@ const char *inked(const struct page *page, enum ink ink, const char *text);
 enum ink ink_of_kind(enum finding_kind kind);
 /* "  label: text", unless the text is empty. */
 void print_labelled(const struct page *page, const char *label, const char *text);
+/* An indented line, with ">" before it if it is marked. */
+void print_marked(const struct page *page, const char *text, bool marked, enum ink otherwise);
 
 /* Up to `stacks` groups with their frames, more in a line each, and a count of the rest. */
 void print_waiters(const struct page *page, const struct party *party, size_t stacks, bool past);

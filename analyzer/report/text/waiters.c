@@ -15,7 +15,7 @@ enum { NARROWEST_COLUMN = 20, WIDEST_COLUMN = 56, CALLERS_IN_BRIEF = 2 };
 static void print_aside(const struct page *page, const char *text)
 {
     if (*text)
-        fprintf(page->out, "        %s\n", inked(page, INK_DIM, text));
+        print_marked(page, text, false, INK_DIM);
 }
 
 static void print_row(const struct page *page, const struct row *row, size_t column)
@@ -26,10 +26,7 @@ static void print_row(const struct page *page, const struct row *row, size_t col
                                   frame->guessed ? "(guessed)" : "");
     if (*source)
         text = say_both(page->arena, padded(page->arena, text, column), " ", source);
-    if (row->guilty)
-        fprintf(page->out, "      %s %s\n", inked(page, INK_RED, ">"), inked(page, INK_BOLD, text));
-    else
-        fprintf(page->out, "        %s\n", inked(page, frame->library ? INK_DIM : INK_PLAIN, text));
+    print_marked(page, text, row->guilty, frame->library ? INK_DIM : INK_PLAIN);
 }
 
 static void print_stack(const struct page *page, const struct stack *stack)
@@ -63,9 +60,10 @@ static void print_stack(const struct page *page, const struct stack *stack)
     }
 }
 
-static const char *say_briefly(struct arena *arena, const char *who, const struct waiters *waiters)
+static const char *say_briefly(struct arena *arena, const char *who, const struct party *party,
+                               const struct waiters *waiters)
 {
-    const char *text = say_both(arena, who, " ", say_wait(arena, waiters, false));
+    const char *text = say_both(arena, who, " ", say_wait(arena, party, waiters, false));
     if (!blamed_frame(waiters->stack))
         return text;
     return say_both(arena, text, " in ", say_call_chain(arena, waiters->stack, CALLERS_IN_BRIEF));
@@ -78,11 +76,11 @@ const char *say_party_briefly(const struct page *page, const struct party *party
     const char *who = say_party(arena, party);
     if (!waiters)
         return who;
-    if (party->is_pool)
+    if (party_has_queue(party))
         who = say_both(arena, who, ", ", say_members(arena, party, waiters->count));
     else if (party->workers > 1)
         who = say_both(arena, say_number(arena, waiters->count), " ", who);
-    return say_briefly(arena, who, waiters);
+    return say_briefly(arena, who, party, waiters);
 }
 
 static void print_group(const struct page *page, const struct party *party,
@@ -90,7 +88,7 @@ static void print_group(const struct page *page, const struct party *party,
 {
     struct arena *arena = page->arena;
     fprintf(page->out, "  %s (%s) %s\n", say_members(arena, party, waiters->count),
-            say_tids(arena, waiters->tids, waiters->count), say_wait(arena, waiters, past));
+            say_tids(arena, waiters->tids, waiters->count), say_wait(arena, party, waiters, past));
     print_stack(page, waiters->stack);
     struct task_lines tasks = say_tasks(arena, waiters, page->detail.tasks, past);
     FOR_EACH(line, tasks.lines, tasks.count)
@@ -106,7 +104,7 @@ void print_waiters(const struct page *page, const struct party *party, size_t st
             print_group(page, party, waiters, past);
         } else if (index - stacks < page->detail.briefs || (!other_stacks && !waiters->next)) {
             const char *who = say_members(page->arena, party, waiters->count);
-            fprintf(page->out, "  %s\n", say_briefly(page->arena, who, waiters));
+            fprintf(page->out, "  %s\n", say_briefly(page->arena, who, party, waiters));
         } else {
             other_threads += waiters->count;
             other_stacks++;

@@ -2,6 +2,8 @@
  * shown below it anyway. */
 #include "report/words/blame.h"
 
+#include "base/macros.h"
+
 #include <ctype.h>
 #include <stdio.h>
 #include <string.h>
@@ -72,11 +74,63 @@ const struct frame *blamed_frame(const struct stack *stack)
     return frame;
 }
 
+const struct frame *reentering_frame(const struct waiters *waiters)
+{
+    const struct frame *inner = blamed_frame(waiters->stack);
+    if (waiters->wait != WAIT_LOCK || !inner || inner->library || !inner->function)
+        return NULL;
+    const struct frame *end = waiters->stack->frames + waiters->stack->depth;
+    for (const struct frame *outer = inner + 1; outer < end; outer++)
+        if (outer[-1].library && outer->function && outer->line != inner->line &&
+            strcmp(outer->function, inner->function) == 0)
+            return outer;
+    return NULL;
+}
+
+bool owns_awaited_lock(const struct finding *finding, const struct waiters *waiters)
+{
+    const struct waiters *first = finding->parties->waiters;
+    FOR_EACH(tid, waiters->tids, first && first->wait == WAIT_LOCK ? waiters->count : 0)
+        if (*tid == first->awaited_tid)
+            return true;
+    return false;
+}
+
+/* Those who queue for a lock are innocent: its owner must change. */
+static const struct waiters *lock_owner(const struct finding *finding)
+{
+    const struct waiters *waiters, *first = finding->parties->waiters;
+    if (finding->cause == CAUSE_LOCK_CYCLE || !first || first->wait != WAIT_LOCK)
+        return NULL;
+    const struct party *party;
+    DL_FOREACH(finding->parties, party)
+        DL_FOREACH(party->role == ROLE_VICTIM ? NULL : party->waiters, waiters)
+            if (waiters->wait != WAIT_LOCK && blamed_frame(waiters->stack) &&
+                (finding->cause == CAUSE_LOCK || waiters->holds ||
+                 owns_awaited_lock(finding, waiters)))
+                return waiters;
+    return NULL;
+}
+
+const struct waiters *guilty_waiters(const struct finding *finding)
+{
+    const struct waiters *waiters, *first = finding->parties->waiters;
+    DL_FOREACH(first, waiters)
+        if (reentering_frame(waiters))
+            return waiters;
+    const struct waiters *owner = lock_owner(finding);
+    if (owner)
+        return owner;
+    DL_FOREACH(first, waiters)
+        if (blamed_frame(waiters->stack))
+            return waiters;
+    return first;
+}
+
 const struct frame *finding_culprit(const struct finding *finding)
 {
-    const struct waiters *waiters;
-    DL_FOREACH(finding->parties->waiters, waiters)
-        if (blamed_frame(waiters->stack))
-            return blamed_frame(waiters->stack);
-    return NULL;
+    const struct waiters *guilty = guilty_waiters(finding);
+    const struct frame *frame = guilty ? blamed_frame(guilty->stack) : NULL;
+    /* The threads of a runtime that is not read say nothing of its requests. */
+    return frame && frame->library && finding->cause == CAUSE_CLIENTS ? NULL : frame;
 }

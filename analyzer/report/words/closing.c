@@ -23,7 +23,7 @@ const char *say_watched(struct arena *arena, const struct summary *summary)
     return text;
 }
 
-static const char *say_tally(struct arena *arena, const struct summary *summary)
+static const char *say_counts(struct arena *arena, const struct summary *summary)
 {
     const char *text = "";
     for (int kind = FINDING_KINDS - 1; kind >= 0; kind--)
@@ -47,7 +47,7 @@ const char *say_verdict(struct arena *arena, const struct summary *summary)
         [OUTCOME_TIMEOUT] = "TIMED OUT",
         [OUTCOME_BLIND] = "COULD NOT LOOK",
     };
-    const char *text = say_tally(arena, summary);
+    const char *text = say_counts(arena, summary);
     if (summary->outcome == OUTCOME_BLIND)
         text = say_both(arena, text, "; ", "this is no sign of health");
     if (summary->worst) {
@@ -60,8 +60,9 @@ const char *say_verdict(struct arena *arena, const struct summary *summary)
         return arena_printf(arena, "%s; the command itself failed with status %d", text,
                             summary->command_status);
     if (summary->outcome == OUTCOME_PASSED && summary->worst)
-        return arena_printf(
-            arena, "OK, as only %s fails: %s",
-            summary->fail_on == FINDING_DEADLOCK ? "a deadlock" : "starvation or worse", text);
+        return summary->fail_on == FINDING_DEADLOCK
+                   ? say_both(arena, "OK, as only a hang fails", ": ", text)
+                   : arena_printf(arena, "OK, as only %s or worse fails: %s",
+                                  kind_names[summary->fail_on], text);
     return say_both(arena, openings[summary->outcome], ": ", text);
 }

@@ -3,29 +3,20 @@
 #include "base/macros.h"
 
 #include <ctype.h>
-#include <iconv.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistr.h>
 
-enum { LONGEST_UTF8 = 4, ESCAPE_LENGTH = 4, LAST_CODE_POINT = 0x10ffff };
+enum { LONGEST_UTF8 = 4, ESCAPE_LENGTH = 4 };
 
 /* The length of the character at `text`, or 0 if it is not UTF-8. */
 static size_t decode(const char *text, uint32_t *code)
 {
-    *code = (unsigned char)*text;
-    if (isascii(*text))
-        return 1;
-
-    static iconv_t decoder;
-    if (!decoder)
-        decoder = iconv_open("WCHAR_T", "UTF-8"); /* built into glibc, so it cannot be missing */
-    char *in = (char *)text, *out = (char *)code;
-    size_t in_left = strnlen(text, LONGEST_UTF8), out_left = sizeof *code;
-    iconv(decoder, &in, &in_left, &out, &out_left);
-    return out_left == 0 && *code <= LAST_CODE_POINT ? (size_t)(in - text) : 0;
+    int length = u8_mbtoucr(code, (const uint8_t *)text, strnlen(text, LONGEST_UTF8));
+    return MAX(length, 0);
 }
 
 static bool is_unprintable(const char *text, uint32_t code)

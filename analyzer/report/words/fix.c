@@ -1,11 +1,13 @@
+/* The advice follows from the cause first, and only then from the kind of wait. A runtime's own
+ * words take the place of ours where the wait itself is the fault. */
 #include "report/words/fix.h"
 
-#include "base/macros.h"
 #include "report/words/blame.h"
+#include "report/words/load.h"
 #include "report/words/sentences.h"
 #include "report/words/terms.h"
 
-#include <utlist.h>
+#include <math.h>
 
 static const char *advice_for_own_pool(const struct waiters *waiters)
 {
@@ -24,19 +26,21 @@ static const char *advice_for_own_pool(const struct waiters *waiters)
     }
 }
 
+static bool waits_for_a_peer(const struct waiters *waiters)
+{
+    return waiters->wait == WAIT_READ || waiters->wait == WAIT_WRITE || waiters->wait == WAIT_POLL;
+}
+
 static const char *advice_for_blocking(const struct waiters *waiters)
 {
+    if (waits_for_a_peer(waiters) || waiters->wait == WAIT_ACCEPT)
+        return "wait in an event loop, or give blocking I/O its own pool";
     switch (waiters->wait) {
     case WAIT_SLEEP:
         return "schedule the rest on a timer instead of sleeping, or give slow tasks their own "
                "pool";
     case WAIT_LOCK:
         return "keep workers off this lock while it is held for long, or hold it for less time";
-    case WAIT_READ:
-    case WAIT_WRITE:
-    case WAIT_ACCEPT:
-    case WAIT_POLL:
-        return "shorten the timeout, wait in an event loop, or give blocking I/O its own pool";
     case WAIT_SYSTEM:
         return "give this blocking call its own pool, or limit how many tasks make it at once";
     case WAIT_ROOM:
@@ -49,89 +53,148 @@ static const char *advice_for_blocking(const struct waiters *waiters)
     }
 }
 
-static bool queues_for_a_lock(const struct finding *finding)
+/* How to do without this wait, when nothing but the wait is wrong. */
+static const char *advice_for_wait(const struct finding *finding, const struct waiters *waiters)
 {
-    const struct waiters *first = finding->parties->waiters;
-    return finding->cause == CAUSE_LOCK ||
-           (finding->cause == CAUSE_BLOCKED && first && first->wait == WAIT_LOCK);
-}
-
-static const char *advice_for(const struct finding *finding, const struct waiters *waiters)
-{
+    const struct party *cause = finding->parties;
     if (is_standstill(finding))
         return "if this waits for a task, continue in a callback or run the task inline; if for "
                "another thread, keep that one from waiting for the pool";
-    switch (finding->cause) {
-    case CAUSE_SELF:
-        return advice_for_own_pool(waiters);
-    case CAUSE_POOL_CYCLE:
+    if (finding->cause == CAUSE_POOL_CYCLE)
         return "continue in a callback, so that waits between these pools go one way only";
-    case CAUSE_LOCK:
-        return "release the lock before waiting for the pool, or run the task inline";
+    if (finding->cause == CAUSE_THREAD)
+        return "continue in a callback, or keep the other thread from waiting for this pool";
+    if (cause->is_event_loop)
+        return "do not block the event loop: continue in a callback, or hand the call to a worker "
+               "thread";
+    if (finding->cause == CAUSE_SELF || waiters->awaits == AWAITS_OWN_POOL)
+        return advice_for_own_pool(waiters);
+    if (cause->of_processes)
+        return "make this call faster, or use workers that serve other requests while they wait";
+    return advice_for_blocking(waiters);
+}
+
+/* Nothing at all comes back from outside, so any number of workers would end up here. */
+static bool peer_is_mute(const struct finding *finding, const struct waiters *waiters)
+{
+    return finding->cause == CAUSE_BLOCKED && finding->kind == FINDING_STARVATION &&
+           waits_for_a_peer(waiters) && waiters->awaits == AWAITS_UNKNOWN;
+}
+
+/* The guilty threads keep others out of a lock while they wait or work. */
+static bool holds_a_lock(const struct finding *finding, const struct waiters *guilty)
+{
+    if (finding->cause == CAUSE_LOCK || (guilty->holds && !finding->parties->is_resource))
+        return true;
+    return guilty->wait != WAIT_LOCK && owns_awaited_lock(finding, guilty);
+}
+
+/* NULL if the wait itself is the fault. */
+static const char *advice_for_cause(const struct finding *finding, const struct waiters *guilty)
+{
+    if (reentering_frame(guilty))
+        return "release the lock before this call, which runs other work on the same thread, and "
+               "that takes the lock again";
+    switch (finding->cause) {
+    case CAUSE_RESOURCE:
+        return "use the one that this thread already holds, or give that back before asking for "
+               "another";
     case CAUSE_SOCKET:
         return "call the handler directly instead of over the socket, or serve it on another pool";
-    case CAUSE_THREAD:
-        return "continue in a callback, or keep the other thread from waiting for this pool";
     case CAUSE_LOCK_CYCLE:
-        if (is_relock(finding))
-            return "the lock is taken again: look for an outer holder, or a missed unlock";
-        return "take these locks in the same order everywhere, or release one before the next";
+        return is_relock(finding)
+                   ? "the lock is taken again: look for an outer holder, or a missed unlock"
+                   : "take these locks in the same order everywhere, or release one before the "
+                     "next";
+    case CAUSE_LOCK:
+        return "release the lock before waiting for the pool, or run the task inline";
     default:
-        if (queues_for_a_lock(finding) && waiters->wait != WAIT_LOCK)
-            return "release the lock before this slow call, since the workers queue for it";
-        return waiters->awaits == AWAITS_OWN_POOL ? advice_for_own_pool(waiters)
-                                                  : advice_for_blocking(waiters);
+        break;
     }
+    if (holds_a_lock(finding, guilty))
+        return "release the lock before this slow call, since the workers queue for it";
+    if (guilty->awaits == AWAITS_RESOURCE)
+        return "wait with a timeout, and look for code that borrows one and keeps it, as on an "
+               "error path";
+    if (finding->parties->is_resource)
+        return "make this call faster, or give back what the thread has borrowed before it";
+    return NULL;
 }
 
-static bool holds_the_lock(const struct finding *finding, const struct waiters *waiters)
+static const char *say_advice(struct arena *arena, const struct finding *finding,
+                              const struct waiters *guilty)
 {
-    FOR_EACH(tid, waiters->tids, waiters->count)
-        if (*tid == finding->parties->waiters->awaited_tid)
-            return true;
-    return false;
-}
-
-/* Where a lock is the cause, those who queue for it are innocent: its owner must change. */
-static const struct waiters *who_must_change(const struct finding *finding)
-{
-    const struct party *party;
-    const struct waiters *waiters;
-    if (queues_for_a_lock(finding))
-        DL_FOREACH(finding->parties, party)
-            DL_FOREACH(party->waiters, waiters)
-                if (party->role != ROLE_VICTIM && waiters->wait != WAIT_LOCK &&
-                    (finding->cause == CAUSE_LOCK || holds_the_lock(finding, waiters)))
-                    return waiters;
-    return finding->parties->waiters;
+    const char *advice = advice_for_cause(finding, guilty);
+    if (!advice)
+        advice =
+            guilty->advice ? say_prose(arena, guilty->advice) : advice_for_wait(finding, guilty);
+    if (!peer_is_mute(finding, guilty))
+        return advice;
+    return arena_printf(arena, "%s timeout, since the other end is not %s; then %s",
+                        guilty->expires ? "shorten the" : "set a",
+                        guilty->wait == WAIT_WRITE ? "reading" : "answering", advice);
 }
 
 const char *say_fix(struct arena *arena, const struct finding *finding)
 {
-    const struct waiters *waiters = who_must_change(finding);
-    if (!waiters)
-        return "";
-    const char *advice =
-        waiters->advice ? say_prose(arena, waiters->advice) : advice_for(finding, waiters);
-    const struct frame *culprit = blamed_frame(waiters->stack);
-    const char *text = advice;
+    if (finding->cause == CAUSE_CLIENTS)
+        return "take a stack dump with the runtime's own tools, to see what the requests wait for";
+    const struct waiters *guilty = guilty_waiters(finding);
+    if (!guilty)
+        return finding->parties->is_resource
+                   ? "no thread is seen to hold one: look for code that borrows one and keeps it"
+                   : "";
+    const char *text = say_advice(arena, finding, guilty);
+    const struct frame *culprit = reentering_frame(guilty) ?: blamed_frame(guilty->stack);
     if (culprit && !culprit->library)
-        text = arena_printf(arena, "at %s, %s", say_place(arena, culprit), advice);
+        text = arena_printf(arena, "at %s, %s", say_place(arena, culprit), text);
     if (finding->kind == FINDING_SUSPECT)
         return arena_printf(arena, "if work is waiting, %s", text);
     return text;
 }
 
+/* New workers would queue for the same lock, thread, resource or mute peer. And one worker alone is
+ * seldom an accident. */
+static bool more_is_in_vain(const struct finding *finding)
+{
+    const struct party *cause = finding->parties;
+    const struct waiters *guilty = guilty_waiters(finding);
+    if (!guilty || cause->is_event_loop || cause->max_workers == 1)
+        return true;
+    if (finding->cause == CAUSE_RESOURCE)
+        return !cause->is_resource;
+    return finding->cause == CAUSE_THREAD || finding->cause == CAUSE_CLIENTS ||
+           guilty->wait == WAIT_LOCK || guilty->awaits == AWAITS_RESOURCE ||
+           holds_a_lock(finding, guilty) || (peer_is_mute(finding, guilty) && !guilty->expires);
+}
+
+/* By Little's law, if each task takes as long as it does now. */
+static const char *say_size_needed(struct arena *arena, const struct finding *finding)
+{
+    const struct party *cause = finding->parties;
+    const struct load *load = &cause->load;
+    if (finding->cause == CAUSE_RESOURCE)
+        return "it needs more than there are threads that can hold one at once";
+    if (finding->kind != FINDING_SATURATION || load->estimated || load->served_per_s <= 0)
+        return "";
+    double needed = ceil(cause->workers * load->arrivals_per_s / load->served_per_s);
+    if (needed <= cause->workers)
+        return "";
+    return arena_printf(arena, "this load needs about %s, if what they wait for can take it",
+                        say_rate(arena, needed));
+}
+
 const char *say_stopgap(struct arena *arena, const struct finding *finding)
 {
-    /* New workers would queue for the same lock or thread, and one alone is seldom an accident. */
-    bool in_vain = queues_for_a_lock(finding) || finding->cause == CAUSE_LOCK_CYCLE ||
-                   finding->cause == CAUSE_THREAD;
-    if (in_vain || finding->parties->max_workers == 1)
+    const struct party *cause = finding->parties;
+    if (more_is_in_vain(finding))
         return "";
-    if (finding->parties->stopgap)
-        return say_prose(arena, finding->parties->stopgap);
+    const char *how = say_prose(arena, cause->stopgap);
     /* More workers only put a cycle off until the load is higher. */
-    bool helps = finding->kind == FINDING_STARVATION && finding->cause == CAUSE_BLOCKED;
-    return helps ? "give the pool more workers than can block at once" : "";
+    bool helps = finding->kind >= FINDING_SATURATION && finding->cause == CAUSE_BLOCKED;
+    if (!*how && cause->is_resource)
+        how = "make it larger";
+    if (!*how && helps)
+        how = "give the pool more workers than can block at once";
+    return *how ? say_both(arena, how, "; ", say_size_needed(arena, finding)) : "";
 }

@@ -33,6 +33,7 @@ static uint64_t hash_place(const struct waiters *waiters)
     const struct frame *culprit = blamed_frame(waiters->stack);
     uint64_t hash = hash_number(hash_number(HASH_SEED, waiters->activity), waiters->wait);
     hash = hash_number(hash_number(hash, waiters->awaits), waiters->awaited_id);
+    hash = hash_number(hash, waiters->holds);
     return culprit ? hash_frame(hash, culprit) : hash;
 }
 
@@ -53,7 +54,7 @@ static int compare_tids(const void *a, const void *b)
 }
 
 /* `merged.count` is already that of the whole bin. */
-static void pour(struct arena *arena, struct bin *bin, const struct waiters *waiters)
+static void add_to_bin(struct arena *arena, struct bin *bin, const struct waiters *waiters)
 {
     struct waiters *merged = &bin->merged;
     if (!merged->tids) {
@@ -80,7 +81,7 @@ static struct waiters *fold_waiters(struct arena *arena, const struct party *par
     DL_FOREACH(party->waiters, waiters)
         bin_for(arena, &bins, hash_looks(arena, waiters))->merged.count += waiters->count;
     DL_FOREACH(party->waiters, waiters)
-        pour(arena, bin_for(arena, &bins, hash_looks(arena, waiters)), waiters);
+        add_to_bin(arena, bin_for(arena, &bins, hash_looks(arena, waiters)), waiters);
 
     struct waiters *new_places = NULL, *old_places = NULL;
     for (struct bin *bin = bins; bin; bin = bin->hh.next) {

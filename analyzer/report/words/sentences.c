@@ -38,6 +38,20 @@ bool is_relock(const struct finding *finding)
     return false;
 }
 
+/* Of a finding with no cycle in it. */
+static const char *say_plight(const struct finding *finding)
+{
+    const struct party *cause = finding->parties;
+    bool slow = finding->kind == FINDING_SATURATION;
+    if (cause->is_resource)
+        return slow ? "is always in use, and threads queue for it" : "has run out";
+    if (cause->is_event_loop)
+        return slow ? "cannot keep up, because its handlers block it"
+                    : "is blocked, and work is waiting for it";
+    return slow ? "cannot keep up, because its workers are blocked"
+                : "has no worker left for its queue";
+}
+
 const char *say_headline(struct arena *arena, const struct finding *finding)
 {
     const char *cause = say_party(arena, finding->parties);
@@ -50,7 +64,14 @@ const char *say_headline(struct arena *arena, const struct finding *finding)
     case CAUSE_GROWTH:
         return arena_printf(arena, "%s only moves by adding workers, which block in turn", cause);
     case CAUSE_SELF:
+        if (finding->kind == FINDING_SATURATION)
+            return arena_printf(arena, "%s cannot keep up, because it waits on itself", cause);
         return arena_printf(arena, "%s is waiting on itself", cause);
+    case CAUSE_RESOURCE:
+        return arena_printf(arena, "%s has run out, and threads that hold one wait for another",
+                            cause);
+    case CAUSE_CLIENTS:
+        return "clients go unanswered, and poolwatch cannot see why";
     case CAUSE_POOL_CYCLE:
     case CAUSE_THREAD:
         return arena_printf(
@@ -69,8 +90,15 @@ const char *say_headline(struct arena *arena, const struct finding *finding)
     default:
         if (finding->kind == FINDING_SUSPECT)
             return arena_printf(arena, "all of %s is blocked, and work may be waiting", cause);
-        return arena_printf(arena, "%s has no worker left for its queue", cause);
+        return arena_printf(arena, "%s %s", cause, say_plight(finding));
     }
+}
+
+const char *say_subject(struct arena *arena, const struct finding *finding)
+{
+    if (finding->cause == CAUSE_CLIENTS && finding->clients)
+        return say_both(arena, "the server on", " ", say_name(arena, finding->clients->address));
+    return say_party(arena, finding->parties);
 }
 
 const char *say_gist(struct arena *arena, const struct finding *finding)
@@ -78,7 +106,7 @@ const char *say_gist(struct arena *arena, const struct finding *finding)
     const struct frame *culprit = finding_culprit(finding);
     const char *where =
         culprit ? say_both(arena, say_function(arena, culprit), " ", say_source(arena, culprit))
-                : say_party(arena, finding->parties);
+                : say_subject(arena, finding);
     return arena_printf(arena, "%s in %s", kind_names[finding->kind], where);
 }
 
@@ -88,7 +116,7 @@ const char *say_evidence(struct arena *arena, const struct finding *finding)
         return say_both(arena, "inferred", "; ", say_prose(arena, finding->inferred_from));
     if (finding->kind == FINDING_HAZARD)
         return "proven; the wait was for a particular task of this pool";
-    return "proven; every wait is for a particular task or lock";
+    return "proven; every wait is for a particular task, lock or resource";
 }
 
 const char *say_risk(struct arena *arena, const struct finding *finding)
@@ -116,23 +144,49 @@ const char *say_provenance(struct arena *arena, const struct party *party)
 
 const char *say_members(struct arena *arena, const struct party *party, size_t count)
 {
-    return say_count(arena, count, party->is_pool ? "worker" : "thread");
+    if (party->of_processes)
+        return say_count(arena, count, "worker process");
+    return say_count(arena, count, party->is_pool && !party->is_event_loop ? "worker" : "thread");
+}
+
+const char *say_backlog(struct arena *arena, const struct party *party)
+{
+    if (party->queued < 0)
+        return "queue not visible";
+    if (party->is_resource)
+        return say_both(arena, say_count(arena, party->queued, "thread"), " ", "waiting for one");
+    if (party->queued_are_clients)
+        return say_both(arena, say_count(arena, party->queued, "client"), " ", "waiting");
+    return say_both(arena, say_count(arena, party->queued, "task"), " ", "queued");
+}
+
+static const char *say_holding(struct arena *arena, const struct party *party)
+{
+    const char *text =
+        party->workers ? say_both(arena, "held by", " ", say_members(arena, party, party->workers))
+                       : "no holder seen";
+    if (party->max_workers)
+        text = arena_printf(arena, "%s in all, %s", say_number(arena, party->max_workers), text);
+    return text;
 }
 
 const char *say_state(struct arena *arena, const struct party *party)
 {
+    if (party->is_resource)
+        return say_both(arena, say_holding(arena, party), ", ", say_backlog(arena, party));
     const char *text = arena_printf(arena, "%s of %s blocked", say_number(arena, party->blocked),
                                     say_members(arena, party, party->workers));
-    if (party->stalled_ms > 0)
+    bool is_behind = party->sites; /* and not at a stop */
+    if (party->stalled_ms > 0 && !is_behind)
         text = say_both(arena, text, " for ", say_duration(arena, party->stalled_ms));
     if (party->max_workers > party->workers)
         text = arena_printf(arena, "%s (it may grow to %s)", text,
                             say_number(arena, party->max_workers));
-    if (!party->is_pool)
-        return text;
-    if (party->queued < 0)
-        return say_both(arena, text, ", ", "queue not visible");
-    return arena_printf(arena, "%s, %s queued", text, say_count(arena, party->queued, "task"));
+    if (party->is_pool)
+        text = say_both(arena, text, ", ", say_backlog(arena, party));
+    if (party->stalled_ms > 0 && is_behind)
+        text = say_both(arena, text, ", behind for ", say_duration(arena, party->stalled_ms));
+    return text;
 }
 
 const char *say_origins(struct arena *arena, const struct party *party, size_t limit)
@@ -142,16 +196,16 @@ const char *say_origins(struct arena *arena, const struct party *party, size_t l
     const struct origin *origin;
     DL_FOREACH(party->origins, origin) {
         if (places++ < limit)
-            text = say_both(arena, text, ", ",
-                            say_both(arena, say_number(arena, origin->count), " from ",
-                                     say_site(arena, origin->site)));
+            text =
+                say_both(arena, text, ", ",
+                         say_both(arena, say_number(arena, origin->count),
+                                  origin->function ? " of " : " from ", say_origin(arena, origin)));
         else
             other_tasks += origin->count;
     }
     if (places <= limit)
         return text;
-    return arena_printf(arena, "%s, %s from %s", text, say_number(arena, other_tasks),
-                        say_count(arena, places - limit, "other place"));
+    return arena_printf(arena, "%s, and %s", text, say_count(arena, other_tasks, "other"));
 }
 
 /* What the threads do, as a regular verb and what follows it. */
@@ -231,6 +285,11 @@ static struct action action_of(struct arena *arena, const struct waiters *waiter
             arena_printf(arena, "pool \"%s\"", say_name(arena, waiters->awaited_name)));
     if (waiters->awaits == AWAITS_THREAD)
         return action_on_thread(arena, waiters);
+    if (waiters->awaits == AWAITS_RESOURCE)
+        return (struct action){"wait", waiters->holds
+                                           ? "for another"
+                                           : arena_printf(arena, "for one of \"%s\"",
+                                                          say_name(arena, waiters->awaited_name))};
     struct action action = plain[waiters->wait];
     if (!action.verb)
         return (struct action){waiters->activity == ACTIVITY_RUNNING ? "run" : "wait", ""};
@@ -239,12 +298,17 @@ static struct action action_of(struct arena *arena, const struct waiters *waiter
     return action;
 }
 
-const char *say_wait(struct arena *arena, const struct waiters *waiters, bool past)
+const char *say_wait(struct arena *arena, const struct party *party, const struct waiters *waiters,
+                     bool past)
 {
     struct action action = action_of(arena, waiters);
-    const char *verb =
-        past ? "waited" : say_both(arena, action.verb, "", waiters->count == 1 ? "s" : "");
+    const char *ending = waiters->count == 1 ? "s" : "";
+    const char *verb = past ? "waited" : say_both(arena, action.verb, "", ending);
     const char *text = say_both(arena, verb, " ", action.object);
+    if (waiters->holds) {
+        bool borrowed = party->is_resource || waiters->awaits == AWAITS_RESOURCE;
+        text = arena_printf(arena, "hold%s %s and %s", ending, borrowed ? "one" : "the lock", text);
+    }
     return waiters->detail ? arena_printf(arena, "%s (%s)", text, say_prose(arena, waiters->detail))
                            : text;
 }

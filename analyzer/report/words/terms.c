@@ -94,10 +94,23 @@ const char *say_process(struct arena *arena, const char *program, pid_t pid)
     return arena_printf(arena, "%s (pid %d)", say_name(arena, program), pid);
 }
 
+bool party_has_queue(const struct party *party)
+{
+    return party->is_pool || party->is_resource;
+}
+
+static const char *noun_of(const struct party *party)
+{
+    if (party->is_resource)
+        return "resource";
+    if (party->is_pool)
+        return party->is_event_loop ? "event loop" : "pool";
+    return party->workers > 1 ? "threads" : "thread";
+}
+
 const char *say_party(struct arena *arena, const struct party *party)
 {
-    const char *noun = party->is_pool ? "pool" : party->workers > 1 ? "threads" : "thread";
-    return arena_printf(arena, "%s \"%s\"", noun, say_name(arena, party->name));
+    return arena_printf(arena, "%s \"%s\"", noun_of(party), say_name(arena, party->name));
 }
 
 /* Not the bracket of "operator<", nor that of C#'s "<Main>b__0" or Rust's "<T as U>::f". */
@@ -190,11 +203,23 @@ const char *say_place(struct arena *arena, const struct frame *frame)
     return has_line ? say_source(arena, frame) : say_function(arena, frame);
 }
 
+static const char *say_function_and_source(struct arena *arena, const struct frame *frame)
+{
+    const char *function = say_function(arena, frame), *source = say_source(arena, frame);
+    return *source ? arena_printf(arena, "%s (%s)", function, source) : function;
+}
+
+const char *say_origin(struct arena *arena, const struct origin *origin)
+{
+    if (!origin->function)
+        return say_site(arena, origin->site);
+    struct frame task = *(stack_culprit(origin->site) ?: &(struct frame){0});
+    task.function = origin->function;
+    return say_function_and_source(arena, &task);
+}
+
 const char *say_site(struct arena *arena, const struct stack *stack)
 {
     const struct frame *frame = blamed_frame(stack);
-    if (!frame)
-        return "an unknown place";
-    const char *function = say_function(arena, frame), *source = say_source(arena, frame);
-    return *source ? arena_printf(arena, "%s (%s)", function, source) : function;
+    return frame ? say_function_and_source(arena, frame) : "an unknown place";
 }

@@ -24,6 +24,8 @@ const char *say_name(struct arena *arena, const char *name);
 const char *say_prose(struct arena *arena, const char *text);
 /* "thumbd (pid 30356)" */
 const char *say_process(struct arena *arena, const char *program, pid_t pid);
+/* A pool or a resource, and not mere threads. */
+bool party_has_queue(const struct party *party);
 /* "pool \"render\"", "thread \"main\"" */
 const char *say_party(struct arena *arena, const struct party *party);
 
@@ -33,5 +35,7 @@ const char *say_function(struct arena *arena, const struct frame *frame);
 const char *say_source(struct arena *arena, const struct frame *frame);
 /* The shortest way to point at it: "svc.c:16", or else the function. */
 const char *say_place(struct arena *arena, const struct frame *frame);
+/* "scale (svc.c:4)" for what queued tasks run, or else where they were submitted */
+const char *say_origin(struct arena *arena, const struct origin *origin);
 /* "render_page (svc.c:16)" of the stack's culprit */
 const char *say_site(struct arena *arena, const struct stack *stack);

@@ -1,9 +1,10 @@
-#include "report/words/census.h"
+#include "report/words/table.h"
 
 #include "base/macros.h"
 #include "report/words/blame.h"
 #include "report/words/escape.h"
 #include "report/words/fold.h"
+#include "report/words/load.h"
 #include "report/words/terms.h"
 
 #include <stdlib.h>
@@ -12,8 +13,9 @@
 
 enum { LONGEST_NAME = 32, CALLERS = 1 };
 
-const struct census_row census_heading = {
-    .cells = {"pool or threads", "threads", "running", "blocked", "idle", "queued", "mostly in"}};
+const struct table_row table_heading = {.cells = {"pool or threads", "threads", "running",
+                                                  "blocked", "idle", "queued", "delay", "tasks/s",
+                                                  "mostly in"}};
 
 int party_running(const struct party *party)
 {
@@ -35,26 +37,30 @@ static const struct waiters *most_telling(const struct party *party)
 }
 
 /* One party, or several groups of threads added up. */
-struct tally {
+struct row_totals {
     const char *name, *where;
     bool is_pool;
     uint64_t threads, running, blocked, idle;
     int64_t queued;
+    struct load load;
     size_t order;
 };
 
-static struct tally tally_of(struct arena *arena, const struct party *party, size_t order)
+static struct row_totals totals_of(struct arena *arena, const struct party *party, size_t order)
 {
     const struct waiters *waiters = most_telling(party);
-    return (struct tally){
-        .name = clipped(arena, say_name(arena, party->name), LONGEST_NAME),
+    struct party short_named = *party;
+    short_named.name = clipped(arena, say_name(arena, party->name), LONGEST_NAME);
+    return (struct row_totals){
+        .name = party_has_queue(party) ? say_party(arena, &short_named) : short_named.name,
         .where = waiters ? say_call_chain(arena, waiters->stack, CALLERS) : "",
-        .is_pool = party->is_pool,
+        .is_pool = party_has_queue(party),
         .threads = party->workers,
         .running = party_running(party),
         .blocked = party->blocked,
         .idle = party->idle,
         .queued = party->queued,
+        .load = party->load,
         .order = order,
     };
 }
@@ -62,7 +68,7 @@ static struct tally tally_of(struct arena *arena, const struct party *party, siz
 /* 0 for two that may be added up. */
 static int compare_looks(const void *left, const void *right)
 {
-    const struct tally *a = left, *b = right;
+    const struct row_totals *a = left, *b = right;
     if (a->is_pool != b->is_pool)
         return b->is_pool - a->is_pool;
     if (a->is_pool)
@@ -73,7 +79,7 @@ static int compare_looks(const void *left, const void *right)
 
 static int compare_interest(const void *left, const void *right)
 {
-    const struct tally *a = left, *b = right;
+    const struct row_totals *a = left, *b = right;
     if (a->is_pool == b->is_pool && a->blocked != b->blocked)
         return a->blocked > b->blocked ? -1 : 1;
     if (a->is_pool == b->is_pool && a->threads != b->threads)
@@ -81,64 +87,66 @@ static int compare_interest(const void *left, const void *right)
     return compare_looks(a, b);
 }
 
-static size_t add_up_alike(struct tally *tallies, size_t count)
+static size_t add_up_alike(struct row_totals *all, size_t count)
 {
-    qsort(tallies, count, sizeof *tallies, compare_looks);
+    qsort(all, count, sizeof *all, compare_looks);
     size_t kept = 0;
-    FOR_EACH(tally, tallies, count) {
-        if (!kept || compare_looks(&tallies[kept - 1], tally) != 0) {
-            tallies[kept++] = *tally;
+    FOR_EACH(totals, all, count) {
+        if (!kept || compare_looks(&all[kept - 1], totals) != 0) {
+            all[kept++] = *totals;
             continue;
         }
-        struct tally *sum = &tallies[kept - 1];
-        sum->threads += tally->threads;
-        sum->running += tally->running;
-        sum->blocked += tally->blocked;
-        sum->idle += tally->idle;
+        struct row_totals *sum = &all[kept - 1];
+        sum->threads += totals->threads;
+        sum->running += totals->running;
+        sum->blocked += totals->blocked;
+        sum->idle += totals->idle;
     }
     return kept;
 }
 
-static struct census_row row_of(struct arena *arena, const struct tally *tally)
+static struct table_row row_of(struct arena *arena, const struct row_totals *totals)
 {
-    const char *queued = tally->queued < 0 ? "?" : say_number(arena, tally->queued);
-    return (struct census_row){
+    const char *queued = totals->queued < 0 ? "?" : say_number(arena, totals->queued);
+    return (struct table_row){
         .cells =
             {
-                [CENSUS_NAME] =
-                    tally->is_pool ? arena_printf(arena, "pool \"%s\"", tally->name) : tally->name,
-                [CENSUS_THREADS] = say_number(arena, tally->threads),
-                [CENSUS_RUNNING] = say_number(arena, tally->running),
-                [CENSUS_BLOCKED] = say_number(arena, tally->blocked),
-                [CENSUS_IDLE] =
-                    tally->is_pool || tally->idle ? say_number(arena, tally->idle) : "-",
-                [CENSUS_QUEUED] = tally->is_pool ? queued : "-",
-                [CENSUS_WHERE] = tally->where,
+                [COLUMN_NAME] = totals->name,
+                [COLUMN_THREADS] = say_number(arena, totals->threads),
+                [COLUMN_RUNNING] = say_number(arena, totals->running),
+                [COLUMN_BLOCKED] = say_number(arena, totals->blocked),
+                [COLUMN_IDLE] =
+                    totals->is_pool || totals->idle ? say_number(arena, totals->idle) : "-",
+                [COLUMN_QUEUED] = totals->is_pool ? queued : "-",
+                [COLUMN_DELAY] = totals->is_pool ? say_delay(arena, totals->load.delay_ms) : "-",
+                [COLUMN_THROUGHPUT] =
+                    totals->is_pool ? say_rate(arena, totals->load.served_per_s) : "-",
+                [COLUMN_WHERE] = totals->where,
             },
-        .threads = tally->threads,
+        .threads = totals->threads,
     };
 }
 
-struct census census_of(struct arena *arena, const struct overview *overview)
+struct overview_table table_of(struct arena *arena, const struct overview *overview)
 {
     size_t count, order = 0;
     const struct party *party;
     DL_COUNT(overview->parties, party, count);
-    struct tally *tallies = ARENA_ARRAY(arena, struct tally, count);
+    struct row_totals *all = ARENA_ARRAY(arena, struct row_totals, count);
     DL_FOREACH(overview->parties, party) {
-        tallies[order] = tally_of(arena, party, order);
+        all[order] = totals_of(arena, party, order);
         order++;
     }
-    count = add_up_alike(tallies, count);
-    qsort(tallies, count, sizeof *tallies, compare_interest);
+    count = add_up_alike(all, count);
+    qsort(all, count, sizeof *all, compare_interest);
 
-    struct census census = {ARENA_ARRAY(arena, struct census_row, count), count};
+    struct overview_table table = {ARENA_ARRAY(arena, struct table_row, count), count};
     for (size_t i = 0; i < count; i++)
-        census.rows[i] = row_of(arena, &tallies[i]);
-    return census;
+        table.rows[i] = row_of(arena, &all[i]);
+    return table;
 }
 
-const char *say_census(struct arena *arena, const struct overview *overview)
+const char *say_table_title(struct arena *arena, const struct overview *overview)
 {
     size_t pools = 0;
     const struct party *party;

@@ -1,0 +1,32 @@
+/* How well a pool keeps up, and who is kept waiting. Results are printable; "" says nothing. */
+#pragma once
+
+#include "model/finding.h"
+
+/* "work waits 6.2 s; 25 tasks arrive a second and 8 are served; workers are blocked 98% of ..." */
+const char *say_load(struct arena *arena, const struct party *party);
+/* "8.3", "1,200"; "?" if unknown */
+const char *say_rate(struct arena *arena, double per_s);
+/* "6.2 s"; "?" if unknown */
+const char *say_delay(struct arena *arena, int64_t delay_ms);
+/* "82%" */
+const char *say_share(struct arena *arena, double share);
+
+/* -1 if the kernel keeps no times. */
+int64_t longest_client_wait_ms(const struct waiting_clients *clients);
+/* "37 clients on port 8080 have waited up to 9.8 s", for the listeners that have any. */
+const char *say_clients(struct arena *arena, const struct waiting_clients *list);
+
+struct site_share {
+    const char *place; /* "query (db.c:40) < handle" */
+    double share;
+};
+
+struct site_shares {
+    struct site_share *sites;
+    size_t count;
+};
+
+/* Where a party's blocked time goes, largest share first, with sites that read alike added up.
+ * After `limit` places, one more stands for the rest. */
+struct site_shares site_shares_of(struct arena *arena, const struct party *party, size_t limit);
