@@ -128,6 +128,9 @@ static const char *say_advice(struct arena *arena, const struct finding *finding
     if (!advice)
         advice =
             guilty->advice ? say_prose(arena, guilty->advice) : advice_for_wait(finding, guilty);
+    else if (guilty->advice && guilty->wait != WAIT_LOCK && holds_a_lock(finding, guilty))
+        advice =
+            say_both(arena, advice, "; once it is released, ", say_prose(arena, guilty->advice));
     if (!peer_is_mute(finding, guilty))
         return advice;
     return arena_printf(arena, "%s timeout, since the other end is not %s; then %s",
