@@ -4,6 +4,7 @@
 #include "base/task_stat.h"
 #include "cli/console.h"
 #include "cli/inheritance.h"
+#include "cli/service.h"
 #include "cli/status.h"
 
 #include <errno.h>
@@ -28,13 +29,25 @@ static sigset_t relayed_signals(void)
     return signals;
 }
 
+int child_exec(char **argv)
+{
+    inheritance_restore();
+    execvp(argv[0], argv);
+    return errno;
+}
+
+int child_complain_of_exec(const char *name, int cause)
+{
+    complain("cannot run %s: %s", name, strerror(cause));
+    return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+}
+
 static _Noreturn void become_command(char **argv, bool tied, int failure_pipe)
 {
     if (tied)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-    inheritance_restore();
-    execvp(argv[0], argv);
-    int cause = errno;
+    service_pass_on_role(getppid());
+    int cause = child_exec(argv);
     _exit(write(failure_pipe, &cause, sizeof cause) < 0 ? STATUS_TROUBLE : STATUS_NOT_FOUND);
 }
 
@@ -57,8 +70,7 @@ int child_start(struct child *child, char **argv, bool tied)
     if (read(failure, &cause, sizeof cause) != sizeof cause)
         return STATUS_OK;
     waitpid(child->pid, NULL, 0);
-    complain("cannot run %s: %s", argv[0], strerror(cause));
-    return cause == ENOENT ? STATUS_NOT_FOUND : STATUS_NOT_EXECUTABLE;
+    return child_complain_of_exec(argv[0], cause);
 }
 
 static bool is_within(pid_t pid, pid_t ancestor)

@@ -17,6 +17,11 @@ struct child {
  * process is. */
 int child_start(struct child *child, char **argv, bool tied);
 
+/* Executes CMD in this process, with the signals and limits that it inherited. Returns errno. */
+int child_exec(char **argv);
+/* Returns the status to exit with. */
+int child_complain_of_exec(const char *name, int cause);
+
 /* Passes signals on, and reaps every child that has ended. Does not wait. */
 void child_attend(struct child *child);
 /* The same, once there is something to do or `limit_ms` (or -1) have passed. */

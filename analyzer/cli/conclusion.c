@@ -138,6 +138,7 @@ int conclude(struct reporter *reporter, pid_t pid)
 
     write_files(reporter, pid, findings);
     reporter_finish_outputs(reporter);
+    squeeze_conclude(&reporter->squeeze);
     if (reporter->options->command != COMMAND_RUN)
         print_closing_text(reporter, pid, findings);
     return status_of(reporter);

@@ -6,5 +6,5 @@
 /* Adds the library, found beside this executable or in ../lib, to LD_PRELOAD. */
 bool environment_preload(struct error *error);
 
-/* Caps every pool that can be capped from outside at `workers`. */
-void environment_squeeze(int workers);
+/* After what is there, since a sanitizer's runtime insists on coming first. */
+void environment_append(const char *variable, char separator, const char *addition);

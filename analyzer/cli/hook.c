@@ -67,6 +67,21 @@ static _Noreturn void serve(int findings, const char *command, bool detach)
     _exit(EXIT_SUCCESS);
 }
 
+/* Where this process watches its descendants, it forks twice, so that the runner is none. A side
+ * process keeps it as a child, or systemd would find one more orphan in the service. */
+static bool start_runner(int findings, const char *command, bool detach)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        pid_t runner = detach ? 0 : fork();
+        if (runner == 0)
+            serve(findings, command, detach);
+        _exit(runner < 0);
+    }
+    int status;
+    return child > 0 && (detach || (waitpid(child, &status, 0) == child && status == 0));
+}
+
 bool hook_open(struct hook *hook, const char *command, bool detach, struct error *error)
 {
     *hook = (struct hook){0};
@@ -78,16 +93,7 @@ bool hook_open(struct hook *hook, const char *command, bool detach, struct error
     SCOPED_FD int ours = ends[0];
     SCOPED_FD int theirs = ends[1];
 
-    /* Forks twice, so that the runner is no descendant. */
-    pid_t go_between = fork();
-    if (go_between == 0) {
-        pid_t runner = fork();
-        if (runner == 0)
-            serve(theirs, command, detach);
-        _exit(runner < 0);
-    }
-    int status;
-    if (go_between < 0 || waitpid(go_between, &status, 0) < 0 || status != 0)
+    if (!start_runner(theirs, command, detach))
         return fail(error, "cannot start a process for the on-finding command");
     *hook = (struct hook){.in_use = true, .runner.fd = take_fd(&ours)};
     return true;

@@ -20,28 +20,40 @@ static const char *command_line(struct arena *arena, char **argv)
     return arena_strdup(arena, draft_text(&line));
 }
 
-static bool prepare_environment(struct reporter *reporter)
+bool launch_prepare_environment(const char *invitation, const struct options *options,
+                                struct squeeze *squeeze)
 {
     struct error error;
-    const char *invitation = watcher_invite(reporter->watcher, &error);
-    if (!invitation || !environment_preload(&error))
+    if (*invitation && !environment_preload(&error))
         return complain("%s", error.message);
-    putenv(arena_strdup(&reporter->arena, invitation));
-    if (reporter->options->squeeze)
-        environment_squeeze(reporter->options->squeeze);
+    if (*invitation)
+        putenv((char *)invitation);
+    if (options->squeeze)
+        squeeze_init(squeeze, options->squeeze);
     return true;
+}
+
+const char *launch_prepare_watcher(struct reporter *reporter, const struct options *options)
+{
+    if (!reporter_init(reporter, options))
+        return NULL;
+    reporter_watch(reporter);
+    reporter->summary.command = command_line(&reporter->arena, options->operands);
+    struct error error;
+    const char *invitation =
+        watcher_invite(reporter->watcher, options->command == COMMAND_CHECK, &error);
+    if (!invitation)
+        complain("%s; watching from outside, where hazards do not show", error.message);
+    return arena_strdup(&reporter->arena, invitation ?: "");
 }
 
 int launch_init(struct launch *launch, const struct options *options)
 {
     *launch = (struct launch){0};
     struct reporter *reporter = &launch->reporter;
-    if (!reporter_init(reporter, options))
+    const char *invitation = launch_prepare_watcher(reporter, options);
+    if (!invitation || !launch_prepare_environment(invitation, options, &reporter->squeeze))
         return STATUS_TROUBLE;
-    reporter_watch(reporter);
-    if (!prepare_environment(reporter))
-        return STATUS_TROUBLE;
-    reporter->summary.command = command_line(&reporter->arena, options->operands);
 
     bool checking = options->command == COMMAND_CHECK;
     if (checking)

@@ -20,3 +20,9 @@ void launch_deinit(struct launch *launch);
 void launch_step(struct launch *launch, int64_t limit_ms);
 /* Takes in the last words of the processes, and notes how CMD ended. */
 void launch_finish(struct launch *launch);
+
+/* The first steps of launch_init(), for a watcher that is not CMD's parent. Both complain when they
+ * fail. The invitation is a "NAME=value" for CMD, or empty if the library cannot be used. */
+const char *launch_prepare_watcher(struct reporter *reporter, const struct options *options);
+bool launch_prepare_environment(const char *invitation, const struct options *options,
+                                struct squeeze *squeeze);

@@ -158,6 +158,12 @@ static void on_overview(void *context, const struct overview *overview)
     kept->overview = keep_overview(&kept->arena, overview);
 }
 
+static void on_host_facts(void *context, pid_t pid, bool was_squeezed)
+{
+    struct reporter *reporter = context;
+    squeeze_note_process(&reporter->squeeze, pid, was_squeezed);
+}
+
 static void on_departure(void *context, pid_t pid)
 {
     struct reporter *reporter = context;
@@ -182,6 +188,7 @@ struct watch_listener reporter_listener(struct reporter *reporter)
         .episode_lasts = on_episode_lasts,
         .caveat = on_caveat,
         .overview = wants_overviews ? on_overview : NULL,
+        .host_facts = on_host_facts,
         .departure = on_departure,
     };
 }
@@ -271,6 +278,7 @@ void reporter_deinit(struct reporter *reporter)
     reporter->watcher = NULL;
     outputs_close(&reporter->outputs);
     tell_troubles(reporter, 0);
+    squeeze_deinit(&reporter->squeeze);
     finding_log_deinit(&reporter->found);
     for (struct kept_overview *kept = reporter->overviews; kept; kept = kept->hh.next)
         arena_deinit(&kept->arena);

@@ -3,6 +3,7 @@
 
 #include "cli/finding_log.h"
 #include "cli/outputs.h"
+#include "cli/squeeze.h"
 #include "report/json.h"
 #include "watch/watcher.h"
 
@@ -12,6 +13,7 @@ struct reporter {
     struct finding_log found;
     struct watcher *watcher; /* owned; NULL until reporter_watch() */
     struct summary summary;
+    struct squeeze squeeze;
     struct arena arena;
     int64_t began_ms;
     int64_t clock_ms, tended_ms; /* see reporter_tend() */

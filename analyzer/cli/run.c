@@ -3,10 +3,13 @@
 #include "cli/conclusion.h"
 #include "cli/console.h"
 #include "cli/launch.h"
+#include "cli/service.h"
 #include "cli/status.h"
 
 static int run(const struct options *options)
 {
+    if (service_is_main_process())
+        return service_run(options);
     SCOPED(launch_deinit) struct launch launch;
     int status = launch_init(&launch, options);
     if (status != STATUS_OK)

@@ -5,7 +5,6 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -35,14 +34,14 @@ bool may_write_for(pid_t pid, int fd)
 
 /* Containers tend to forbid pidfd_getfd(), but their stderr is a pipe or a terminal, which can be
  * opened again. Only if the host has it open for writing. */
-static int reopen_stderr(pid_t pid)
+static int reopen_stderr(pid_t pid, struct file_id expected)
 {
     char path[48];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, STDERR_FILENO);
     struct stat link, file;
     SCOPED_FD int handle = open(path, O_PATH | O_CLOEXEC);
     if (handle < 0 || lstat(path, &link) != 0 || !(link.st_mode & S_IWUSR) ||
-        fstat(handle, &file) != 0)
+        fstat(handle, &file) != 0 || !is_file(&file, expected))
         return -1;
     /* The host may swap the descriptor between those calls, so for another user we open nothing
      * that has a name: only a pipe. */
@@ -53,24 +52,13 @@ static int reopen_stderr(pid_t pid)
     return open(path, O_WRONLY | O_APPEND | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
 }
 
-/* A host that has closed its stderr may have opened a database or a connection in its place. Unlike
- * a real stderr, that is as a rule closed on exec. */
-static bool is_meant_for_messages(pid_t pid)
+int borrow_stderr(pid_t pid, int pidfd, struct file_id expected)
 {
-    char path[48], info[256] = "";
-    snprintf(path, sizeof path, "/proc/%d/fdinfo/%d", pid, STDERR_FILENO);
-    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    const char *flags = read(fd, info, sizeof info - 1) > 0 ? strstr(info, "flags:") : NULL;
-    return !flags || !(strtol(flags + strlen("flags:"), NULL, 8) & O_CLOEXEC);
-}
-
-int borrow_stderr(pid_t pid, int pidfd)
-{
-    if (!is_meant_for_messages(pid))
-        return -1;
     bool can_copy = pidfd >= 0 && syscall_probe(SYS_pidfd_getfd, -1) == SYSCALL_ALLOWED;
     SCOPED_FD int fd = can_copy ? (int)syscall(SYS_pidfd_getfd, pidfd, STDERR_FILENO, 0) : -1;
     if (fd < 0)
-        fd = reopen_stderr(pid);
-    return may_write_for(pid, fd) ? take_fd(&fd) : -1;
+        fd = reopen_stderr(pid, expected);
+    struct stat file;
+    bool is_stderr = fd >= 0 && fstat(fd, &file) == 0 && is_file(&file, expected);
+    return is_stderr && may_write_for(pid, fd) ? take_fd(&fd) : -1;
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "base/syscall_probe.h"
 #include "base/task_stat.h"
 #include "watch/host_stderr.h"
 
@@ -10,9 +11,24 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 enum { DEEPEST_TREE = 256 };
+
+static int listen_on(const struct sockaddr_un *address, socklen_t length)
+{
+    static const long calls[] = {SYS_bind, SYS_listen, SYS_accept4, SYS_recvmsg, SYS_getsockopt};
+    bool fatal = syscall_probe(SYS_socket, AF_UNIX) == SYSCALL_KILLS;
+    FOR_EACH(call, calls, COUNT_OF(calls))
+        fatal |= syscall_probe(*call, -1) == SYSCALL_KILLS;
+    errno = EPERM;
+    SCOPED_FD int fd =
+        fatal ? -1 : socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    bool listens = fd >= 0 && bind(fd, (const struct sockaddr *)address, length) == 0 &&
+                   listen(fd, SOMAXCONN) == 0;
+    return listens ? take_fd(&fd) : -1;
+}
 
 bool listener_open(struct host_listener *listener, struct error *error)
 {
@@ -24,17 +40,25 @@ bool listener_open(struct host_listener *listener, struct error *error)
         return fail(error, "cannot get random bytes: %m");
     spell_token(listener->token, random.token);
     char name[48];
-    snprintf(name, sizeof name, "poolwatch.%d.%08x", getpid(), random.name);
+    snprintf(name, sizeof name, WATCHER_NAME_PREFIX "%d.%08x", getpid(), random.name);
     snprintf(listener->variable, sizeof listener->variable, WATCHER_VARIABLE "=%.*s:%s",
              TOKEN_LENGTH, listener->token, name);
 
     struct sockaddr_un address;
     socklen_t length = watcher_address(&address, name);
-    SCOPED_FD int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, length) != 0 || listen(fd, SOMAXCONN) != 0)
-        return fail(error, "cannot open a socket for processes to register on: %m");
-    listener->socket = take_fd(&fd);
-    return true;
+    watcher_file_address(&listener->file_address, name);
+    listener->socket = listen_on(&address, length);
+    return listener->socket >= 0 ||
+           fail(error, "cannot open a socket for processes to register on: %m");
+}
+
+void listener_open_file(struct host_listener *listener)
+{
+    /* A host may have become another user. As on the other socket, the token keeps strangers out.
+     */
+    mode_t mask = umask(S_IXUSR | S_IXGRP | S_IXOTH);
+    listener->file_socket = listen_on(&listener->file_address, sizeof listener->file_address);
+    umask(mask);
 }
 
 bool listener_inherit(struct host_listener *listener, struct error *error)
@@ -71,12 +95,21 @@ void listener_shut(struct host_listener *listener)
 void listener_close(struct host_listener *listener)
 {
     scoped_close(&listener->socket);
-    listener->socket = -1;
+    if (listener->file_socket >= 0) {
+        unlink(listener->file_address.sun_path);
+        close(listener->file_socket);
+    }
+    listener->socket = listener->file_socket = -1;
 }
 
 int listener_accept(struct host_listener *listener)
 {
-    return accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    const int sockets[] = {listener->socket, listener->file_socket};
+    int connection = -1;
+    FOR_EACH(each, sockets, COUNT_OF(sockets))
+        if (*each >= 0 && connection < 0)
+            connection = accept4(*each, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    return connection;
 }
 
 /* Once the root has ended, its pid may be anybody's. */
@@ -110,7 +143,7 @@ static bool is_of_proc(int fd)
 static void vet_fds(struct host_message *received)
 {
     for (int i = 0; i < MESSAGE_FDS; i++) {
-        bool fits = received->kind == MESSAGE_FAREWELL
+        bool fits = received->kind == MESSAGE_EXITING
                         ? may_write_for(received->pid, received->fds[i])
                         : i == 0 || is_of_proc(received->fds[i]);
         if (!fits && received->fds[i] >= 0)
@@ -138,7 +171,7 @@ enum reception listener_receive(struct host_listener *listener, int connection,
 
     struct ucred peer = {0};
     getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
-    bool ours = size >= (ssize_t)offsetof(struct message, confined) && peer.pid > 0 &&
+    bool ours = size >= (ssize_t)offsetof(struct message, facts) && peer.pid > 0 &&
                 (memcmp(message.token, listener->token, TOKEN_LENGTH) == 0 ||
                  descends_from_root(listener, peer.pid));
     if (!ours) {
@@ -146,9 +179,10 @@ enum reception listener_receive(struct host_listener *listener, int connection,
         return RECEIVED_FROM_STRANGER;
     }
     received->pid = peer.pid;
-    received->kind = message.kind == MESSAGE_FAREWELL ? MESSAGE_FAREWELL : MESSAGE_REGISTER;
+    received->kind = message.kind <= MESSAGE_UPDATE ? message.kind : MESSAGE_REGISTER;
+    received->facts = message.facts;
     received->compatible = size == sizeof message && message.version == RECORD_VERSION;
-    listener->expects_daemon |= message.confined != 0;
+    listener->expects_daemon |= message.facts.confined != 0;
     vet_fds(received);
     return RECEIVED_FROM_HOST;
 }

@@ -7,7 +7,8 @@
 #include <sys/types.h>
 
 struct host_listener {
-    int socket; /* -1 while it is closed */
+    int socket, file_socket; /* -1 while closed */
+    struct sockaddr_un file_address;
     bool is_shut, expects_daemon;
     int64_t daemon_due_ms;
     char token[TOKEN_LENGTH];
@@ -18,6 +19,8 @@ struct host_listener {
 
 /* For descendants, whose environment must then hold `listener->variable`. */
 bool listener_open(struct host_listener *listener, struct error *error);
+/* Then also for those in other network namespaces, if a file can be made for that. */
+void listener_open_file(struct host_listener *listener);
 /* From the library that started this side process. */
 bool listener_inherit(struct host_listener *listener, struct error *error);
 /* When the last host has gone. One that dropped root may have forked a daemon, which only we can
@@ -35,6 +38,7 @@ struct host_message {
     pid_t pid;
     enum message_kind kind;
     bool compatible;
+    struct host_facts facts;
     int fds[MESSAGE_FDS]; /* -1 where missing */
 };
 

@@ -23,6 +23,7 @@ enum { MOST_SILENT = 64 };
 /* What the watcher keeps of a process, beside what a look needs. */
 struct process_notes {
     struct fiber *look; /* set aside while it waits for a runtime; or NULL */
+    struct file_id stderr_file;
 };
 
 struct watcher {
@@ -42,7 +43,7 @@ struct watcher *watcher_create(const struct watch_settings *settings,
                                const struct watch_listener *listener)
 {
     struct watcher *watcher = xmalloc(sizeof *watcher);
-    *watcher = (struct watcher){*settings, *listener, .hosts.socket = -1};
+    *watcher = (struct watcher){*settings, *listener, .hosts = {.socket = -1, .file_socket = -1}};
     return watcher;
 }
 
@@ -135,6 +136,16 @@ static void refuse(struct watcher *watcher, pid_t pid, const char *reason)
         watcher->listener.caveat(watcher->listener.context, pid, "process", &caveat);
 }
 
+static void note_facts(struct watcher *watcher, const struct host_message *received)
+{
+    const struct process *process = find(watcher, received->pid);
+    if (process)
+        notes_of(watcher, process)->stderr_file = received->facts.stderr_file;
+    if (watcher->listener.host_facts)
+        watcher->listener.host_facts(watcher->listener.context, received->pid,
+                                     received->facts.squeezed);
+}
+
 static void register_host(struct watcher *watcher, struct host_message *received)
 {
     struct error error = {"its libpoolwatch.so is of another version"};
@@ -153,11 +164,13 @@ static void register_host(struct watcher *watcher, struct host_message *received
     struct process *process = process_register(received->pid, open_pidfd(received->pid), reader,
                                                access, &watcher->settings, &watcher->listener);
     admit(watcher, process);
+    note_facts(watcher, received);
     if (process->pidfd < 0 && pid_has_exited(process->pid, -1))
         conclude(watcher, process);
 }
 
-static void report_before_exit(struct watcher *watcher, const struct host_message *received)
+static void report_before_exit(struct watcher *watcher, const struct host_message *received,
+                               int connection)
 {
     struct process *process = find(watcher, received->pid);
     if (!process)
@@ -166,6 +179,11 @@ static void report_before_exit(struct watcher *watcher, const struct host_messag
     finish_look(watcher, process);
     process_look_now(process, false);
     watcher->exiting = NULL;
+    if (!received->facts.owns_watcher)
+        return;
+    conclude(watcher, process);
+    if (!watcher->process_count && !listener_awaits_daemon(&watcher->hosts))
+        send(connection, "", 1, MSG_NOSIGNAL);
 }
 
 /* False if the connection must be read again later. */
@@ -178,8 +196,10 @@ static bool serve(struct watcher *watcher, int connection)
     if (reception == RECEIVED_FROM_HOST) {
         if (received.kind == MESSAGE_REGISTER)
             register_host(watcher, &received);
+        else if (received.kind == MESSAGE_EXITING)
+            report_before_exit(watcher, &received, connection);
         else
-            report_before_exit(watcher, &received);
+            note_facts(watcher, &received);
         host_message_deinit(&received);
     }
     close(connection);
@@ -205,9 +225,13 @@ static void take_registrations(struct watcher *watcher)
     }
 }
 
-const char *watcher_invite(struct watcher *watcher, struct error *error)
+const char *watcher_invite(struct watcher *watcher, bool from_any_network, struct error *error)
 {
-    return listener_open(&watcher->hosts, error) ? watcher->hosts.variable : NULL;
+    if (!listener_open(&watcher->hosts, error))
+        return NULL;
+    if (from_any_network)
+        listener_open_file(&watcher->hosts);
+    return watcher->hosts.variable;
 }
 
 bool watcher_take_over(struct watcher *watcher, struct error *error)
@@ -277,9 +301,10 @@ static bool sleep_for(struct watcher *watcher, int wake_fd, int64_t milliseconds
 {
     size_t count = 0;
     SCOPED_FREE struct pollfd *fds =
-        xcalloc(watcher->silent_count + watcher->process_count + 2, sizeof *fds);
+        xcalloc(watcher->silent_count + watcher->process_count + 3, sizeof *fds);
     fds[count++].fd = wake_fd;
     fds[count++].fd = watcher->hosts.socket;
+    fds[count++].fd = watcher->hosts.file_socket;
     FOR_EACH(connection, watcher->silent, watcher->silent_count)
         fds[count++].fd = *connection;
     for (const struct process *process = watcher->processes; process; process = process->next) {
@@ -362,7 +387,8 @@ int watcher_borrow_stderr(const struct watcher *watcher, pid_t pid)
     if (watcher->exiting && watcher->exiting->pid == pid)
         return fcntl(watcher->exiting->fds[0], F_DUPFD_CLOEXEC, 0);
     const struct process *process = find(watcher, pid);
-    return process ? borrow_stderr(process->pid, process->pidfd) : -1;
+    const struct process_notes *notes = id_table_find(&watcher->notes, pid);
+    return process && notes ? borrow_stderr(pid, process->pidfd, notes->stderr_file) : -1;
 }
 
 struct watch_totals watcher_totals(const struct watcher *watcher)

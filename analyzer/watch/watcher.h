@@ -25,6 +25,8 @@ struct watch_listener {
     void (*caveat)(void *context, pid_t pid, const char *program, const struct caveat *caveat);
     /* After each look. Stacks and names of sites are there only if `asked`. */
     void (*overview)(void *context, const struct overview *overview);
+    /* When a process registers, and again when --squeeze has lowered a count for it. */
+    void (*host_facts)(void *context, pid_t pid, bool was_squeezed);
     /* The process has ended, or is no longer watched. */
     void (*departure)(void *context, pid_t pid);
 };
@@ -35,8 +37,9 @@ struct watcher *watcher_create(const struct watch_settings *settings,
                                const struct watch_listener *listener);
 void watcher_destroy(struct watcher *watcher);
 
-/* Lets preloaded descendants register. Returns the "NAME=value" that their environment needs. */
-const char *watcher_invite(struct watcher *watcher, struct error *error);
+/* Lets preloaded descendants register. Returns the "NAME=value" that their environment needs.
+ * `from_any_network` reaches into other network namespaces, at the price of a file in /tmp. */
+const char *watcher_invite(struct watcher *watcher, bool from_any_network, struct error *error);
 /* The same for a side process, which the library has started with a listening socket. */
 bool watcher_take_over(struct watcher *watcher, struct error *error);
 /* For a side process with nothing left to watch. False if somebody registered just in time. */

@@ -9,6 +9,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#pragma weak dlvsym /* which musl lacks */
+
 enum { MOST_ADAPTED = 48, MOST_CLIENTS = 64 };
 
 extern HIDDEN struct adapted __start_adapted[], __stop_adapted[];
@@ -47,8 +49,8 @@ static int match_module(struct dl_phdr_info *info, size_t size, void *context)
 
 static void *look_up(void *scope, const struct adapted *function)
 {
-    void *real = function->version ? dlvsym(scope, function->symbol, function->version)
-                                   : dlsym(scope, function->symbol);
+    void *real = function->version && dlvsym ? dlvsym(scope, function->symbol, function->version)
+                                             : dlsym(scope, function->symbol);
     Dl_info library;
     if (real && dladdr(real, &library))
         dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD); /* so that the address stays good */

@@ -4,12 +4,20 @@
 #include "record/latch.h"
 #include "record/slots.h"
 #include "watcher/enrol.h"
+#include "watcher/launch.h"
 #include "watcher/modules.h"
+#include "watcher/stderr.h"
 #include "watcher/tree.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/auxv.h>
+
+/* What pthread_atfork() calls. A child of a preloaded program may run on musl, which loads this
+ * library too if it lacks nothing but weak symbols. There the hooks only pass calls on. */
+extern int __register_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void),
+                             void *module) __attribute__((weak));
 
 /* The kernel keeps far more than this free below the first thread's stack. */
 enum { MAIN_STACK_REACH = 4 << 20 };
@@ -26,6 +34,8 @@ static THREAD_LOCAL struct {
     struct slot *slot;
 } forking;
 
+static THREAD_LOCAL bool becomes_daemon;
+
 static void before_fork(void)
 {
     forking.tid = own_tid();
@@ -33,10 +43,14 @@ static void before_fork(void)
     self = NULL;
 }
 
+static void shut_down(void);
+
 static void after_fork_in_parent(void)
 {
     forking.tid = 0;
     self = self ?: forking.slot;
+    if (becomes_daemon)
+        shut_down();
 }
 
 static void after_fork_in_child(void)
@@ -47,6 +61,8 @@ static void after_fork_in_child(void)
     own_pid = own_tid();
     record_disown();
     slots_begin_alone(own_stack);
+    if (!sandboxed)
+        tree_name_ptracer();
     phase = PHASE_ALONE;
 }
 
@@ -56,10 +72,15 @@ __attribute__((constructor)) static void start_up(void)
         return;
     int saved_errno = errno;
     real_find_all();
-    if (!getauxval(AT_SECURE) && !sandboxed &&
-        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0) {
+    if (!__register_atfork) {
+        dlerror(); /* of the functions that musl lacks */
+    } else if (!getauxval(AT_SECURE) && !sandboxed &&
+               __register_atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL) ==
+                   0) {
         own_pid = own_tid();
         tree_begin(own_pid);
+        tree_name_ptracer();
+        stderr_note();
         modules_begin();
         slots_begin_alone((struct stack_span){getauxval(AT_RANDOM), MAIN_STACK_REACH});
         STORE(phase, PHASE_ALONE);
@@ -67,22 +88,65 @@ __attribute__((constructor)) static void start_up(void)
     errno = saved_errno;
 }
 
-__attribute__((destructor)) static void shut_down(void)
+/* The child of a vfork shares our variables, and has nothing of its own. */
+static bool may_call_kernel(void)
 {
-    if (!sandboxed && latches_unread() && !tree_has_new_filter())
-        enrol_farewell();
+    return own_pid && !sandboxed && SYSCALL(getpid) == own_pid;
 }
 
-/* These skip destructors. The child of a vfork, which calls them most, has nothing of its own. */
+static bool may_call_watcher(void)
+{
+    return LOAD(phase) == PHASE_WATCHED && may_call_kernel() && !tree_has_new_filter();
+}
+
+__attribute__((destructor)) static void shut_down(void)
+{
+    if (!sandboxed && (latches_unread() || launch_owns_watcher()) && may_call_watcher())
+        enrol_announce_exit();
+}
+
+/* These skip destructors. */
 EXPORT void _exit(int status)
 {
-    if (!sandboxed && latches_unread() && SYSCALL(getpid) == own_pid)
-        shut_down();
+    shut_down();
     REAL(_exit)(status);
     __builtin_unreachable();
 }
 
 EXPORT void _Exit(int status) __attribute__((alias("_exit"), nothrow, leaf));
+
+/* Its parent exits within libc, right after the fork handlers. */
+EXPORT int daemon(int keep_directory, int keep_streams)
+{
+    becomes_daemon = true;
+    int result = REAL(daemon)(keep_directory, keep_streams);
+    becomes_daemon = false;
+    return result;
+}
+
+static void update_watcher(void)
+{
+    if (may_call_watcher())
+        enrol_update();
+}
+
+void after_redirecting_stderr(void)
+{
+    int saved_errno = errno;
+    if (may_call_kernel()) {
+        stderr_note();
+        update_watcher();
+    }
+    errno = saved_errno;
+}
+
+void after_squeezing(void)
+{
+    int saved_errno = errno;
+    if (enrol_as_squeezed())
+        update_watcher();
+    errno = saved_errno;
+}
 
 bool begin_watching(void)
 {
@@ -105,9 +169,7 @@ bool begin_watching(void)
 
 static bool must_enrol_now(void)
 {
-    /* The child of a vfork shares these variables with its parent. */
-    return LOAD(phase) == PHASE_ALONE && !sandboxed && SYSCALL(getpid) == own_pid &&
-           modules_make_threads();
+    return LOAD(phase) == PHASE_ALONE && may_call_kernel() && modules_make_threads();
 }
 
 void before_confinement(void)

@@ -10,3 +10,7 @@ bool begin_watching(void);
 void before_confinement(void);
 /* The same, for a seccomp filter, after which any system call of ours could kill the host. */
 void before_sandbox(void);
+
+/* These let the watcher know, if it is safe to. */
+void after_redirecting_stderr(void);
+void after_squeezing(void);

@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
@@ -23,6 +24,7 @@ int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
 
 // clang-format off
 #define HOOKED_FUNCTIONS(X)                                                                     \
+    X(dup2) X(dup3) X(freopen) X(daemon)                                                        \
     X(pthread_create) X(pthread_join) X(thrd_create) X(thrd_join)                               \
     X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock) X(mtx_lock)       \
     X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait)                    \

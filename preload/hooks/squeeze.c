@@ -1,5 +1,6 @@
 #include "hooks/squeeze.h"
 
+#include "hooks/process.h"
 #include "hooks/real.h"
 
 #include <sched.h>
@@ -18,7 +19,10 @@ static int cap(void)
 
 int squeezed(int count)
 {
-    return cap() ? MIN(count, cap()) : count;
+    if (!cap() || count <= cap())
+        return count;
+    after_squeezing();
+    return cap();
 }
 
 /* Most other pools take their size from the number of processors. */
@@ -36,10 +40,12 @@ EXPORT int get_nprocs(void)
 
 static int squeeze_set(int failure, size_t size, cpu_set_t *cpus)
 {
-    int kept = 0;
-    for (size_t cpu = 0; !failure && cap() && cpu < size * NBBY; cpu++)
-        if (CPU_ISSET_S(cpu, size, cpus) && ++kept > cap())
+    int count = 0;
+    for (size_t cpu = 0; !failure && cap() && cpu < size * NBBY; cpu++) {
+        count += CPU_ISSET_S(cpu, size, cpus) != 0;
+        if (squeezed(count) < count)
             CPU_CLR_S(cpu, size, cpus);
+    }
     return failure;
 }
 

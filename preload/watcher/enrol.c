@@ -1,8 +1,9 @@
 #include "watcher/enrol.h"
 
 #include "record/record.h"
+#include "watcher/filter.h"
 #include "watcher/launch.h"
-#include "watcher/say.h"
+#include "watcher/stderr.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,10 +11,17 @@
 #include <poll.h>
 #include <unistd.h>
 
-enum { FAREWELL_MS = 2000, ELECTIONS = 100, ELECTION_PAUSE_MS = 1 };
+enum { LAST_REPORT_MS = 2000, ELECTIONS = 100, ELECTION_PAUSE_MS = 1 };
 
 static struct rendezvous watcher;
-static bool host_has_ptracer, host_is_confined;
+static bool host_has_ptracer, host_is_confined, host_is_squeezed;
+
+bool enrol_as_squeezed(void)
+{
+    bool is_news = !host_is_squeezed;
+    host_is_squeezed = true;
+    return is_news;
+}
 
 void enrol_as_confined(void)
 {
@@ -40,6 +48,10 @@ static long call_watcher(pid_t *pid)
         return fd;
     struct ucred peer = {0};
     long failure = SYSCALL(connect, fd, &address, length);
+    if (failure == -ECONNREFUSED && watcher.invites) {
+        length = watcher_file_address(&address, watcher.name);
+        failure = SYSCALL(connect, fd, &address, length) ? -ECONNREFUSED : 0;
+    }
     if (!failure)
         failure =
             SYSCALL(getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
@@ -55,8 +67,11 @@ static long call_watcher(pid_t *pid)
 
 static long send_message(long connection, enum message_kind kind, const int *fds, size_t count)
 {
-    struct message message = {
-        .version = RECORD_VERSION, .kind = kind, .confined = host_is_confined};
+    struct message message = {.version = RECORD_VERSION, .kind = kind};
+    message.facts.stderr_file = stderr_file();
+    message.facts.confined = host_is_confined;
+    message.facts.squeezed = host_is_squeezed;
+    message.facts.owns_watcher = launch_owns_watcher();
     memcpy(message.token, watcher.token, TOKEN_LENGTH);
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(MESSAGE_FDS * sizeof *fds)] = "";
     struct msghdr header = {
@@ -97,10 +112,16 @@ static long stand_for_election(long *connection)
 
 static long call_side_process(void)
 {
-    /* A fork keeps its parent's watcher, though it may have lost sight of the tree's root. */
+    /* A fork keeps its parent's watcher, though it may have lost sight of the tree's root. But the
+     * daemon of a service takes a new one, as the old must end with that parent: see launch.c. */
     static struct rendezvous side_process;
+    static long session;
+    long earlier_session = session;
+    session = SYSCALL(getsid, 0);
     if (!*side_process.name)
         tree_side_process(&side_process, false);
+    else if (session != earlier_session && !host_is_confined && tree_is_service())
+        tree_side_process(&side_process, true);
     watcher = side_process;
     pid_t pid = 0;
     long connection = call_watcher(&pid);
@@ -108,8 +129,6 @@ static long call_side_process(void)
         tree_side_process(&watcher, true);
         connection = call_watcher(&pid);
     }
-    if (connection == -ECONNREFUSED && !watcher.may_launch)
-        return -ENOTSUP;
     for (int round = 0; round < ELECTIONS && connection == -ECONNREFUSED; round++) {
         pid = (pid_t)stand_for_election(&connection);
         if (connection == -EADDRINUSE) {
@@ -149,6 +168,12 @@ static long find_watcher_and_register(int memfd)
 
 bool enrol(void)
 {
+    if (!filter_allows_enrolling()) {
+        /* Whoever has invited us finds this process without its help. */
+        if (!tree_invitation(&watcher))
+            say_unwatched("its seccomp filter may forbid it; use `poolwatch run`", -EPERM);
+        return false;
+    }
     int memfd = record_create();
     if (memfd < 0) {
         say_unwatched("cannot create its record", memfd);
@@ -169,13 +194,24 @@ bool enrol(void)
     return true;
 }
 
-void enrol_farewell(void)
+void enrol_update(void)
 {
     long connection = call_watcher(&(pid_t){0});
     if (connection < 0)
         return;
-    bool has_stderr = SYSCALL(fcntl, STDERR_FILENO, F_GETFD) == 0;
-    if (send_message(connection, MESSAGE_FAREWELL, &(int){STDERR_FILENO}, has_stderr) == 0)
-        SYSCALL(poll, (&(struct pollfd){(int)connection, POLLIN, 0}), 1, FAREWELL_MS);
+    send_message(connection, MESSAGE_UPDATE, &(int){0}, 0);
+    SYSCALL(close, connection);
+}
+
+void enrol_announce_exit(void)
+{
+    long connection = call_watcher(&(pid_t){0});
+    if (connection < 0)
+        return;
+    if (send_message(connection, MESSAGE_EXITING, &(int){STDERR_FILENO}, stderr_is_open()) == 0)
+        SYSCALL(poll, (&(struct pollfd){(int)connection, POLLIN, 0}), 1, LAST_REPORT_MS);
+    /* The watcher sends a byte if it is about to end. */
+    if (SYSCALL(recvfrom, connection, &(char){0}, 1, MSG_DONTWAIT) == 1)
+        launch_await_end();
     SYSCALL(close, connection);
 }

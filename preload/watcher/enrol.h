@@ -8,7 +8,9 @@
 bool enrol(void);
 
 /* At exit: gives the watcher our stderr, and a moment to report the last hazards on it. */
-void enrol_farewell(void);
+void enrol_announce_exit(void);
+/* Tells the watcher of a change of stderr, or of a squeeze. */
+void enrol_update(void);
 
 /* The host has said who may trace it. There can be only one, so the watcher is not named. */
 void enrol_leave_ptracer(void);
@@ -16,3 +18,5 @@ void enrol_leave_ptracer(void);
 /* Before enrol(): asks the watcher to outlast us for a moment, since we may be about to daemonize.
  */
 void enrol_as_confined(void);
+/* Notes that --squeeze has lowered a count. True the first time. */
+bool enrol_as_squeezed(void);

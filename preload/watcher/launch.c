@@ -6,6 +6,7 @@
 #include "host.h"
 #include "watcher/modules.h"
 #include "watcher/procfs.h"
+#include "watcher/stderr.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -24,9 +25,14 @@ enum {
     STACK_BYTES = 16 * 1024,
     MOST_VARIABLES = 32,
     SIGNALS = 64,
-    OLD_KERNEL_FDS = 4096,
-    PATIENCE_S = 2
+    PATIENCE_S = 2,
+    POLL_MS = 2,
 };
+
+/* The go-between of a service, and the process whose child it is. */
+static struct kept_child {
+    long pid, parent;
+} kept;
 
 struct plan {
     char stacks[2][STACK_BYTES];
@@ -34,22 +40,13 @@ struct plan {
     char tree[sizeof TREE_VARIABLE + TOKEN_LENGTH + 16];
     const char *environment[MOST_VARIABLES];
     int listener;
-    bool lingers;
+    bool has_stderr, lingers;
     volatile long pid, failure;
     uint32_t done; /* the go-between holds nothing of the host's any more */
 };
 
-static void close_from(int first)
+static void arrange_descriptors(int listener, bool has_stderr)
 {
-    if (SYSCALL(close_range, first, ~0U, 0) != 0)
-        for (int fd = first; fd < OLD_KERNEL_FDS; fd++)
-            SYSCALL(close, fd);
-}
-
-static void arrange_descriptors(int listener)
-{
-    /* Where the host has closed its stderr, that number may hold a file of ours, or of its own. */
-    bool has_stderr = SYSCALL(fcntl, STDERR_FILENO, F_GETFD) == 0;
     SYSCALL(dup2, listener, SIDE_LISTENER_FD);
     SYSCALL(fcntl, SIDE_LISTENER_FD, F_SETFD, 0);
     close_from(SIDE_LISTENER_FD + 1);
@@ -65,7 +62,7 @@ static void become_watcher(void *argument)
     static const char *const arguments[] = {"poolwatch", "watch", NULL};
     struct plan *plan = argument;
     SYSCALL(setsid);
-    arrange_descriptors(plan->listener);
+    arrange_descriptors(plan->listener, plan->has_stderr);
     for (int signal = 1; signal <= SIGNALS; signal++)
         SYSCALL(rt_sigaction, signal, &default_action, NULL, sizeof default_action.mask);
     set_signal_mask(0);
@@ -129,8 +126,8 @@ static void write_environment(struct plan *plan, const struct rendezvous *rendez
              rendezvous->token, rendezvous->root);
     size_t count = 0;
     plan->environment[count++] = plan->tree;
-    for (const char *const *kept = tree_environment(); *kept && count < MOST_VARIABLES - 1; kept++)
-        plan->environment[count++] = *kept;
+    for (const char *const *each = tree_environment(); *each && count < MOST_VARIABLES - 1; each++)
+        plan->environment[count++] = *each;
 }
 
 static bool adopts_orphans(void)
@@ -143,8 +140,11 @@ static bool adopts_orphans(void)
 static long carry_out(struct plan *plan)
 {
     /* An orphan would come back to this host, so there the go-between stays on as the parent. It
-     * then gets memory of its own, or a host that drops root could take it over. */
-    plan->lingers = adopts_orphans();
+     * does so in a service too: systemd takes its only child there for the main process of a
+     * daemon, and an orphan would be a second one. The go-between then gets memory of its own, or
+     * a host that drops root could take it over. */
+    bool is_service = tree_is_service();
+    plan->lingers = is_service || adopts_orphans();
     /* Valgrind aborts at a clone that shares memory alone. */
     bool shares = !plan->lingers && !strstr(getenv("LD_PRELOAD") ?: "", "vgpreload");
     uint64_t mask = block_signals();
@@ -154,6 +154,8 @@ static long carry_out(struct plan *plan)
         SYSCALL(futex, &plan->done, FUTEX_WAIT, false, &(struct timespec){.tv_sec = PATIENCE_S});
     if (child > 0 && (!plan->lingers || plan->failure))
         SYSCALL(wait4, child, NULL, __WCLONE, NULL);
+    else if (child > 0 && is_service)
+        kept = (struct kept_child){child, SYSCALL(getpid)};
     set_signal_mask(mask);
     return child < 0 ? child : plan->failure ? plan->failure : plan->pid;
 }
@@ -168,8 +170,24 @@ long launch_side_process(int listener, const struct rendezvous *rendezvous)
         return address;
     struct plan *plan = (struct plan *)address;
     plan->listener = listener;
+    plan->has_stderr = stderr_is_open();
     write_environment(plan, rendezvous);
     long result = find_program(plan->program) ?: carry_out(plan);
     SYSCALL(munmap, plan, sizeof *plan);
     return result;
+}
+
+bool launch_owns_watcher(void)
+{
+    return kept.pid && kept.parent == SYSCALL(getpid);
+}
+
+void launch_await_end(void)
+{
+    for (int waited_ms = 0; waited_ms < PATIENCE_S * 1000; waited_ms += POLL_MS) {
+        if (SYSCALL(wait4, kept.pid, NULL, __WCLONE | WNOHANG, NULL) != 0)
+            break;
+        SYSCALL(poll, NULL, 0, POLL_MS);
+    }
+    kept.pid = 0;
 }

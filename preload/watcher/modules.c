@@ -8,6 +8,8 @@
 #include <link.h>
 #include <string.h>
 
+#pragma weak dladdr1 /* which musl lacks */
+
 static const struct link_map *own_module;
 static char own_path[PATH_MAX];
 

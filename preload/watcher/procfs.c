@@ -2,11 +2,13 @@
 
 #include "host.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 
-enum { PARENT_FIELD = 4, START_TIME_FIELD = 22, CHUNK_BYTES = 2048, OVERLAP_BYTES = 64 };
+enum { PARENT_FIELD = 4, TERMINAL_FIELD = 7, START_TIME_FIELD = 22 };
+enum { CHUNK_BYTES = 2048, OVERLAP_BYTES = 64 };
 
 static long open_file(int pid, const char *file)
 {
@@ -36,6 +38,11 @@ int parent_of(int pid)
     return (int)stat_field(pid, PARENT_FIELD);
 }
 
+bool has_terminal(void)
+{
+    return stat_field(0, TERMINAL_FIELD) != 0;
+}
+
 unsigned long start_time_of(int pid)
 {
     return stat_field(pid, START_TIME_FIELD);
@@ -61,8 +68,11 @@ static long search_file(int pid, const char *file, const char *text)
 
 unsigned long seccomp_filters_of(int pid)
 {
+    /* Linux counts them from 5.9 on. */
+    if (search_file(pid, "status", "\nSeccomp:\t") <= 0)
+        return 0;
     long filters = search_file(pid, "status", "\nSeccomp_filters:\t");
-    return filters < 0 ? 0 : filters;
+    return filters < 0 ? 1 : filters;
 }
 
 bool environment_holds(int pid, const char *text)
@@ -77,4 +87,21 @@ bool children_get_other_pids(void)
     SYSCALL(readlinkat, AT_FDCWD, "/proc/thread-self/ns/pid_for_children", theirs,
             sizeof theirs - 1);
     return strcmp(ours, theirs) != 0;
+}
+
+void close_from(int first)
+{
+    SYSCALL(close, first); /* which makes room for the listing */
+    long folder = SYSCALL(openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY);
+    _Alignas(struct dirent64) char entries[CHUNK_BYTES];
+    for (long size; (size = SYSCALL(getdents64, folder, entries, sizeof entries)) > 0;) {
+        for (long at = 0; at < size;) {
+            const struct dirent64 *entry = (const void *)(entries + at);
+            long fd = (long)parse_number(entry->d_name);
+            if (fd >= first && fd != folder && *entry->d_name != '.')
+                SYSCALL(close, fd);
+            at += entry->d_reclen;
+        }
+    }
+    SYSCALL(close, folder);
 }

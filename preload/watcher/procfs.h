@@ -5,9 +5,13 @@
 #include <stdbool.h>
 
 int parent_of(int pid);
+bool has_terminal(void);
 unsigned long start_time_of(int pid);
 unsigned long seccomp_filters_of(int pid);
 bool environment_holds(int pid, const char *text);
 
 /* After unshare(CLONE_NEWPID), the next child is the init of a namespace that ends with it. */
 bool children_get_other_pids(void);
+
+/* Closes every descriptor from `first` up. close_range() is newer than some kernels and filters. */
+void close_from(int first);

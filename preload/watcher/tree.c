@@ -3,6 +3,8 @@
 #include "host.h"
 #include "watcher/procfs.h"
 
+#include <fcntl.h>
+#include <linux/prctl.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
@@ -30,7 +32,7 @@ static bool starts_with(const char *text, const char *prefix)
 static bool is_for_watcher(const char *variable)
 {
     static const char *const prefixes[] = {
-        "POOLWATCH_", "DEBUGINFOD_", "NO_COLOR=", "TERM=", "PATH=", "HOME="};
+        "POOLWATCH_", "DEBUGINFOD_", "INVOCATION_ID=", "NO_COLOR=", "TERM=", "PATH=", "HOME="};
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
         if (*variable == *prefixes[i] && starts_with(variable, prefixes[i]))
             return true;
@@ -57,12 +59,24 @@ static const char *variable(const char *prefix)
     return "";
 }
 
+/* A filter may kill on getrandom(), but not on the calls that the loader has just made. */
+static void make_secret(void)
+{
+    long fd = first_filters ? SYSCALL(openat, AT_FDCWD, "/dev/urandom", O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0) {
+        SYSCALL(getrandom, &secret, sizeof secret, GRND_NONBLOCK);
+        return;
+    }
+    SYSCALL(read, fd, &secret, sizeof secret);
+    SYSCALL(close, fd);
+}
+
 void tree_begin(int pid)
 {
     first_pid = pid;
     first_filters = seccomp_filters_of(0);
     first_user = getauxval(AT_EUID);
-    SYSCALL(getrandom, &secret, sizeof secret, GRND_NONBLOCK);
+    make_secret();
     keep_environment();
 }
 
@@ -88,6 +102,7 @@ bool tree_trusts(uid_t user)
 
 bool tree_invitation(struct rendezvous *rendezvous)
 {
+    *rendezvous = (struct rendezvous){.invites = true};
     const char *invitation = variable(WATCHER_VARIABLE "=");
     if (strlen(invitation) <= TOKEN_LENGTH + 1)
         return false;
@@ -96,7 +111,7 @@ bool tree_invitation(struct rendezvous *rendezvous)
     return true;
 }
 
-void tree_side_process(struct rendezvous *rendezvous, bool in_secret)
+static int find_root(void)
 {
     int root = first_pid;
     for (int depth = 0; depth < DEEPEST_TREE; depth++) {
@@ -105,13 +120,50 @@ void tree_side_process(struct rendezvous *rendezvous, bool in_secret)
             break;
         root = parent;
     }
+    return root;
+}
+
+bool tree_began_filtered(void)
+{
+    return first_filters != 0;
+}
+
+bool tree_added_filter(void)
+{
+    if (!first_filters)
+        return false;
+    struct rendezvous invitation;
+    int top = tree_invitation(&invitation)
+                  ? (int)parse_number(invitation.name + strlen(WATCHER_NAME_PREFIX))
+                  : 0;
+    if (!top || !start_time_of(top))
+        top = find_root();
+    return start_time_of(top) && first_filters > seccomp_filters_of(top);
+}
+
+bool tree_is_service(void)
+{
+    return *variable("INVOCATION_ID=") && !has_terminal();
+}
+
+void tree_name_ptracer(void)
+{
+    const char *text = variable(PTRACER_VARIABLE "="), *colon = strchr(text, ':');
+    int pid = (int)parse_number(text);
+    if (colon && pid && start_time_of(pid) == parse_number(colon + 1) && !tree_added_filter())
+        SYSCALL(prctl, PR_SET_PTRACER, pid);
+}
+
+void tree_side_process(struct rendezvous *rendezvous, bool in_secret)
+{
+    int root = find_root();
     /* A daemon has lost its root, and with it any relatives but those forked from that root. */
     uint64_t began = start_time_of(root), identity = began && !in_secret ? began : secret.name;
     for (const char *option = variable("POOLWATCH_OPTIONS="); *option; option++)
         identity = identity * 131 + (uint8_t)*option;
 
+    rendezvous->invites = false;
     rendezvous->root = began ? root : 0;
-    rendezvous->may_launch = !began || first_filters <= seccomp_filters_of(root);
     spell_token(rendezvous->token, secret.token);
     snprintf(rendezvous->name, sizeof rendezvous->name, "poolwatch.%d.%u.%lx", root, first_user,
              identity);

@@ -183,6 +183,19 @@ Test(check, a_hazard_fails_on_request_and_deadlocks_when_squeezed)
     assert_json_int(await_finding(squeezed, "deadlock"), "pool.workers", 1);
 }
 
+Test(check, says_when_squeezing_has_capped_nothing)
+{
+    const char *complaint = "--squeeze 1 capped nothing";
+    const char *const *options = ARGS("squeeze=1");
+    struct process *fixed =
+        CHECK(.argv = SHELL("nproc; %s", fixture("cli_threads")), .options = options, .input = "");
+    assert_contains(process_stderr(fixed), complaint);
+    assert_lacks(process_stderr(CHECK(.argv = POOL("healthy"), .options = options)), complaint);
+    struct process *node = CHECK(.argv = ARGS(program("node"), "-e", "setTimeout(() => {}, 300)"),
+                                 .options = ARGS("squeeze=3"), .env = ARGS("UV_THREADPOOL_SIZE"));
+    assert_lacks(process_stderr(node), "capped nothing");
+}
+
 Test(check, squeezing_never_enlarges_a_pool)
 {
     struct process *env = CHECK(.argv = ARGS("env"), .options = ARGS("squeeze=9"),

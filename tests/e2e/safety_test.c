@@ -1,5 +1,6 @@
 /* A host cannot tell that it is watched: each case runs without the library and with it. */
 #include "base/macros.h"
+#include "cli_support.h"
 #include "safety_support.h"
 
 #include <string.h>
@@ -135,6 +136,26 @@ WATCHED_ALOUD(outputs, stderr_broken)
 WATCHED_ALOUD(outputs, stderr_on_full_disk)
 WATCHED_ALOUD(outputs, stderr_is_setuid)
 WATCHED(outputs, reader_awaits_end)
+
+Test(outputs, a_report_stays_out_of_data_that_took_descriptor_2)
+{
+    const char *const cases[] = {"stderr_is_a_database", "stderr_becomes_a_database"};
+    FOR_EACH(name, cases, COUNT_OF(cases)) {
+        /* The command is run once the text has been written. */
+        struct process *host = START(.via = VIA_PRELOAD, .argv = HOST(*name, "hang"),
+                                     .options = ARGS(textf("on-finding=cat >>%s", *name)));
+        await_in_file(host, scratch(*name), "\"deadlock\"", 1);
+        cr_assert_str_empty(read_file(scratch("database"), NULL));
+    }
+}
+
+Test(outputs, a_report_follows_stderr_into_a_log)
+{
+    const char *const cases[] = {"stderr_becomes_a_log", "stderr_is_reopened"};
+    FOR_EACH(name, cases, COUNT_OF(cases))
+        await_in_file(START(.via = VIA_PRELOAD, .argv = HOST(*name, "hang")), scratch("log"),
+                      "DEADLOCK", name - cases + 1);
+}
 
 Test(outputs, a_host_that_exits_at_once_still_gets_its_hazard)
 {

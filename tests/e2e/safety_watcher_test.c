@@ -1,5 +1,7 @@
 /* The watcher and its hosts can each do without the other, and neither trusts a stranger. */
+#include "base/macros.h"
 #include "base/scoped.h"
+#include "base/task_stat.h"
 #include "cli_support.h"
 #include "record/protocol.h"
 #include "safety_support.h"
@@ -249,4 +251,24 @@ Test(trust, a_setgid_program_is_left_alone)
     assert_contains(process_stdout(host), "{0}) != NULL = 0");
     cr_assert_str_empty(process_stderr(host));
     cr_assert_neq(access(host->json_path, F_OK), 0);
+}
+
+/* systemd takes its only child in a Type=forking service for the main process. The keeper of a test
+ * adopts orphans as it does. */
+Test(watcher, leaves_a_service_manager_one_child)
+{
+    const char *const cases[] = {"daemon_obeys", "threads_then_daemon_obeys"};
+    FOR_EACH(name, cases, COUNT_OF(cases)) {
+        struct process *service =
+            START(.via = VIA_PRELOAD, .env = ARGS("INVOCATION_ID=1"), .argv = HOST(*name, "hang"));
+        assert_status(service, 0);
+        pid_t daemon = await_ready(service);
+        struct task_stat stat;
+        cr_assert(task_stat_read(daemon, &stat));
+        cr_assert_str_eq(
+            read_file(textf("/proc/%d/task/%d/children", stat.parent, stat.parent), NULL),
+            textf("%d ", daemon));
+        process_send(service, "f");
+        await_finding(service, "deadlock");
+    }
 }

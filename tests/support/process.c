@@ -67,6 +67,8 @@ static void set_environment(const struct plan *plan)
     unsetenv("POOLWATCH_OPTIONS");
     unsetenv("GITHUB_ACTIONS");
     unsetenv("DEBUGINFOD_URLS");
+    unsetenv("INVOCATION_ID"); /* a CI runner is often a systemd service */
+    unsetenv("NOTIFY_SOCKET");
     if (plan->preload_options) {
         setenv("LD_PRELOAD", LIBRARY_PATH, true);
         setenv("POOLWATCH_OPTIONS", plan->preload_options, true);

@@ -2,3 +2,5 @@ add_fixture(cli_pool pool.c LIBRARIES refpool OPTIONS -fno-optimize-sibling-call
 add_fixture(cli_signals signals.c)
 add_fixture(cli_threads threads.c)
 add_fixture(cli_threads_static threads.c LINK_OPTIONS -static)
+add_fixture(cli_filtered filtered.c PACKAGES libseccomp)
+add_fixture(cli_prefork prefork.c)

@@ -34,9 +34,30 @@ static void note_size_of_stderr(void)
 CASE(stderr_is_a_database)
 {
     close(STDERR_FILENO);
-    NOTE(open("database", O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+    NOTE(open("database", O_WRONLY | O_APPEND | O_CREAT | O_TRUNC, 0600));
     give_both_cause_to_speak();
     note_size_of_stderr();
+}
+
+CASE(stderr_becomes_a_database)
+{
+    use_threads();
+    close(STDERR_FILENO);
+    NOTE(open("database", O_RDWR | O_CREAT | O_TRUNC, 0600));
+    finale();
+}
+
+CASE(stderr_becomes_a_log)
+{
+    use_threads();
+    NOTE(dup2(open("log", O_WRONLY | O_APPEND | O_CREAT, 0600), STDERR_FILENO));
+    finale();
+}
+
+CASE(stderr_is_reopened)
+{
+    NOTE(freopen("log", "a", stderr) != NULL);
+    finale();
 }
 
 CASE(stderr_full)

@@ -1,13 +1,16 @@
 /* Processes that stay, for a test to do things to them or to their watcher. */
 #include "host.h"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
 CASE(busy)
 {
     stay_busy();
 }
 
 /* Each byte on stdin is an order. */
-CASE(obey)
+static void obey(void)
 {
     use_threads();
     printf("ready %d\n", getpid());
@@ -18,6 +21,35 @@ CASE(obey)
             use_threads();
         printf("obeyed %d.\n", count);
     }
+}
+
+CASE(obey)
+{
+    obey();
+}
+
+/* As a service has none, whether or not the tests were started from a terminal. */
+static void leave_terminal(void)
+{
+    int terminal = open("/dev/tty", O_RDWR | O_CLOEXEC);
+    if (terminal >= 0) {
+        ioctl(terminal, TIOCNOTTY);
+        close(terminal);
+    }
+}
+
+CASE(daemon_obeys)
+{
+    NOTE(daemon(true, true));
+    obey();
+}
+
+CASE(threads_then_daemon_obeys)
+{
+    leave_terminal();
+    use_threads();
+    NOTE(daemon(true, true));
+    obey();
 }
 
 /* Wild writes, as a bug in the host or in the watcher would make them. */
