@@ -61,6 +61,7 @@ bool metrics_file_open(struct metrics_file *file, const char *pattern, struct er
         *suffix = '\0';
     file->metrics = metrics_create(service);
     file->path = xstrdup(path);
+    file->is_of_one_run = strcmp(path, pattern) != 0;
     file->mode = exists ? existing.st_mode & DEFFILEMODE : default_mode();
     if (replace(file, error))
         return true;
@@ -85,7 +86,10 @@ void metrics_file_close(struct metrics_file *file)
 {
     if (file->metrics) {
         metrics_note_end(file->metrics);
-        update(file);
+        if (file->is_of_one_run)
+            unlink(file->path);
+        else
+            update(file);
         release(file);
     }
 }

@@ -8,6 +8,7 @@
 struct metrics_file {
     struct metrics *metrics;
     char *path;
+    bool is_of_one_run; /* named with "%p", so no later watcher would replace it */
     mode_t mode;
     int64_t due_ms;       /* set it to 0 for news that should not wait */
     struct error trouble; /* the first failure; empty if there was none */
@@ -17,4 +18,5 @@ struct metrics_file {
 bool metrics_file_open(struct metrics_file *file, const char *pattern, struct error *error);
 /* Writes it if that is due. */
 void metrics_file_tend(struct metrics_file *file, int64_t now_ms);
+/* Leaves word that watching has ended, or removes a file of one run. */
 void metrics_file_close(struct metrics_file *file);

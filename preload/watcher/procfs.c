@@ -94,6 +94,7 @@ void close_from(int first)
     SYSCALL(close, first); /* which makes room for the listing */
     long folder = SYSCALL(openat, AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY);
     _Alignas(struct dirent64) char entries[CHUNK_BYTES];
+    __asm__("" : "=m"(entries)); /* the kernel fills it, and clearing it could call libc */
     for (long size; (size = SYSCALL(getdents64, folder, entries, sizeof entries)) > 0;) {
         for (long at = 0; at < size;) {
             const struct dirent64 *entry = (const void *)(entries + at);
