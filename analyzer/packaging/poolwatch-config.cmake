@@ -7,7 +7,8 @@
 #                      [OPTIONS flag...] [WORKING_DIRECTORY folder])
 #
 # The test is as add_test() would make it, but runs under `poolwatch check`, with the flags in
-# POOLWATCH_TEST_OPTIONS and then those in OPTIONS.
+# POOLWATCH_TEST_OPTIONS and then those in OPTIONS. A finding ends it by a signal, because
+# PASS_REGULAR_EXPRESSION and WILL_FAIL would let a mere exit status pass.
 
 cmake_policy(VERSION 3.18...3.25)
 include("${CMAKE_CURRENT_LIST_DIR}/poolwatch-targets.cmake")
@@ -32,5 +33,6 @@ function(poolwatch_add_test)
 
   cmake_language(EVAL CODE "add_test(NAME \${arg_NAME}
     WORKING_DIRECTORY \"\${arg_WORKING_DIRECTORY}\"
-    COMMAND poolwatch::poolwatch check \${POOLWATCH_TEST_OPTIONS} \${arg_OPTIONS} -- ${command})")
+    COMMAND poolwatch::poolwatch check --abort \${POOLWATCH_TEST_OPTIONS} \${arg_OPTIONS}
+      -- ${command})")
 endfunction()

@@ -94,8 +94,9 @@ Test(check, a_corrected_deadlock_passes_when_only_deadlocks_fail)
 Test(check, a_timeout_takes_a_last_look_at_every_process)
 {
     struct process *check = CHECK(.argv = SHELL("sleep 1000 | %s", fixture("cli_threads")),
-                                  .options = ARGS("timeout=1s"));
+                                  .options = ARGS("timeout=1s", "junit=out.xml"));
     assert_status(check, 124);
+    assert_contains(read_file(scratch("out.xml"), NULL), "read_input");
     assert_contains(process_stderr(check), "sleep (pid");
     assert_contains(process_stderr(check), "read_input");
     assert_verdict(check, "TIMED OUT");

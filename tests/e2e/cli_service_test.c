@@ -2,8 +2,10 @@
 #include "cli_support.h"
 
 #include "base/macros.h"
+#include "safety_support.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,6 +53,30 @@ Test(service, metrics_follow_an_episode)
     assert_status(process_finish(host), 0);
     assert_contains(read_file(scratch("pools.prom"), NULL),
                     "\npoolwatch_processes{service=\"pools\"} 0");
+}
+
+static bool is_gone(struct process *host, void *path)
+{
+    (void)host;
+    return access(path, F_OK) != 0;
+}
+
+Test(service, metrics_do_not_outlive_a_watcher_that_is_ended)
+{
+    struct process *host =
+        START(.via = VIA_PRELOAD, .argv = POOL("starve"), .options = ARGS("metrics=pools.prom"));
+    await_in_file(host, scratch("pools.prom"), "\npoolwatch_pool_workers{", 1);
+    kill(watcher_pid(host->pid), SIGTERM);
+    await_in_file(host, scratch("pools.prom"), "\npoolwatch_watching{service=\"pools\"} 0", 1);
+    assert_lacks(read_file(scratch("pools.prom"), NULL), "\npoolwatch_pool_");
+
+    host = START(.via = VIA_PRELOAD, .argv = POOL("starve"), .options = ARGS("metrics=%p.prom"));
+    await_ready(host);
+    pid_t watcher = watcher_pid(host->pid);
+    const char *path = scratch(textf("%d.prom", watcher));
+    await_in_file(host, path, "\npoolwatch_pool_workers{", 1);
+    kill(watcher, SIGTERM);
+    await_condition(host, is_gone, (void *)path, "the removal of the metrics");
 }
 
 Test(service, the_hook_gets_the_json_and_is_not_watched)
