@@ -94,6 +94,8 @@ static uint64_t hash_party(const struct party *party)
 {
     const struct waiters *first = party->waiters, *waiters;
     uint64_t least = hash_site(party, first ? first->stack : NULL);
+    if (party->sites) /* who is where changes all the time, but the largest share does not */
+        return least;
     DL_FOREACH(first, waiters)
         if (waiters->awaits == first->awaits && waiters->count * STRAY_RATIO > first->count &&
             stack_culprit(waiters->stack))

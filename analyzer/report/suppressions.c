@@ -68,7 +68,8 @@ static bool read_rule(void *context, char *line, size_t number, struct error *er
     const char *name = trimmed(line), *pattern = trimmed(colon + 1);
     int kind = strcmp(name, "*") == 0 ? ANY_KIND : name_index(kind_names, name);
     if (kind < 0)
-        return fail(error, "\"%s\" is no kind; use deadlock, starvation, hazard, suspect or *",
+        return fail(error,
+                    "\"%s\" is no kind; use deadlock, starvation, saturation, hazard, suspect or *",
                     clipped(arena, name, NAME_MAX));
     if (!pattern[strspn(pattern, "^$")])
         return fail(error, "the pattern is empty; %s:* would suppress every such finding", name);
@@ -130,9 +131,11 @@ static bool matches_parties(const struct rule *rule, const struct party *parties
     const struct party *party;
     const struct waiters *waiters;
     DL_FOREACH(parties, party) {
-        if (party->role == ROLE_VICTIM) /* one known bug's victim may be a new bug's too */
+        /* One known bug's victim may be a new bug's too. But to its owner, a pool that waits for a
+         * resource is the thing that starves. */
+        if (party->role == ROLE_VICTIM && !(parties->is_resource && party->is_pool))
             continue;
-        if (party->is_pool && matches(rule, party->name))
+        if (party_has_queue(party) && matches(rule, party->name))
             return true;
         DL_FOREACH(party->waiters, waiters)
             if (matches_stack(arena, rule, waiters->stack))

@@ -38,6 +38,15 @@ Test(report, text_and_json_agree_and_hold_no_raw_bytes)
     assert_contains(text, textf("%.*s", (int)(end - again), again));
 }
 
+Test(report, a_bug_keeps_the_fingerprint_that_the_first_release_gave_it)
+{
+    const char *const bugs[][2] = {{"sync_over_async", "9ff54d9d"}, {"pool_cycle", "4d1e3ae0"}};
+    for (size_t i = 0; i < sizeof bugs / sizeof *bugs; i++) {
+        struct process *check = RUN(.via = VIA_CHECK, .argv = ARGS(sample(bugs[i][0])));
+        assert_json_text(await_finding(check, "deadlock"), "fingerprint", bugs[i][1]);
+    }
+}
+
 Test(report, an_xml_parser_reads_the_junit_file)
 {
     const char *xmllint = program("xmllint"), *path = scratch("junit.xml");

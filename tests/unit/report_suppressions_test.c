@@ -29,6 +29,15 @@ Test(fingerprint, survives_a_rebuild_a_move_and_a_stronger_kind)
     cr_assert_str_eq(fingerprint(finding), "17c1ee83", "users' files hold this value");
 }
 
+Test(fingerprint, of_a_saturation_does_not_follow_the_lesser_sites)
+{
+    for (char name[] = "a"; *name <= 'z'; ++*name) {
+        struct finding *finding = example_saturation();
+        example_waiters(finding->parties, 15, STACK(USER(name, 1)));
+        cr_assert_str_eq(fingerprint(finding), fingerprint(example_saturation()));
+    }
+}
+
 Test(fingerprint, ignores_what_compilers_number)
 {
     static const char *const twins[][2] = {

@@ -1,0 +1,101 @@
+/* Reports that release 0.1.0 saved. Never regenerate them: they stand for those that users have. */
+#include "base/scoped.h"
+#include "example_finding.h"
+#include "report/html.h"
+#include "report/json.h"
+#include "report/suppressions.h"
+#include "report/text.h"
+#include "support/harness.h"
+
+#include <utlist.h>
+
+static const struct {
+    const char *name, *kind, *gist;
+} reports[] = {
+    {"self", "deadlock", "in enter sync_over_async.c:41 [9ff54d9d]"},
+    {"pool_cycle", "deadlock", "[4d1e3ae0]"},
+    {"lock_cycle", "deadlock", "in debit locks.c:4 [beafcf87]"},
+    {"python", "deadlock", "in render jobs.py:5 [54b17f01]"},
+    {"java", "deadlock", "in Jobs.render Jobs.java:4 [1fdb55a7]"},
+    {"starvation", "starvation", "[82fd68bd]"},
+    {"growth", "starvation", "[734e5515]"},
+    {"hazard", "hazard", "in enter sync_over_async.c:41 [9ff54d9d]"},
+    {"suspect", "suspect", "in fetch stuck.c:5 [d78d9642]"},
+};
+
+static const char *text_of(const char *name)
+{
+    return read_file(textf(SOURCE_DIR "/tests/unit/data/0.1.0/%s.jsonl", name), NULL);
+}
+
+static struct saved_line *lines_of(const char *text)
+{
+    SCOPED_FILE FILE *in = example_input(text, strlen(text));
+    struct saved_line *lines;
+    struct error error;
+    cr_assert(saved_read(example_arena(), in, "saved", &lines, &error), "%s", error.message);
+    return lines;
+}
+
+static json_t *json_of_line(const struct saved_line *line)
+{
+    if (line->finding)
+        return json_of_finding(line->finding);
+    if (line->recovery)
+        return json_of_recovery(line->recovery);
+    return line->overview ? json_of_overview(line->overview) : json_of_summary(line->summary);
+}
+
+/* Keys may have been added, and sentences reworded. */
+static void assert_within(json_t *old, json_t *new, const char *name)
+{
+    const char *key;
+    size_t index;
+    json_t *value;
+    json_object_foreach(old, key, value)
+        if (strcmp(key, "headline") != 0 && strcmp(key, "fix") != 0)
+            assert_within(value, json_object_get(new, key), key);
+    json_array_foreach(old, index, value)
+        assert_within(value, json_array_get(new, index), name);
+    if (!json_is_object(old) && !json_is_array(old))
+        cr_assert(json_equal(old, new), "\"%s\" has changed", name);
+}
+
+Test(released, every_value_of_every_line_survives)
+{
+    FOR_EACH(report, reports, COUNT_OF(reports)) {
+        const char *text = text_of(report->name);
+        const struct saved_line *line;
+        DL_FOREACH(lines_of(text), line) {
+            json_auto_t *old = json_loads(text, JSON_DISABLE_EOF_CHECK, NULL);
+            json_auto_t *new = json_of_line(line);
+            cr_assert_not_null(old);
+            assert_within(old, new, report->name);
+            text = strchr(text, '\n') + 1;
+        }
+        cr_assert_str_empty(text);
+    }
+}
+
+Test(released, findings_show_as_they_did_and_invent_no_load)
+{
+    FOR_EACH(report, reports, COUNT_OF(reports)) {
+        const struct finding *finding = lines_of(text_of(report->name))->finding;
+        const char *text = WRITTEN(text_finding(out, finding, (struct text_style){0}));
+        assert_contains(text, textf("SUMMARY: poolwatch: %s in ", report->kind));
+        assert_contains(text, report->gist);
+        assert_lacks(text, "load:");
+        assert_contains(WRITTEN(html_write(out, finding, NULL, NULL)), "class=guilty");
+    }
+}
+
+Test(released, their_fingerprints_still_suppress_them)
+{
+    FOR_EACH(report, reports, COUNT_OF(reports)) {
+        const char *line = textf("%s:%.8s\n", report->kind, strchr(report->gist, '[') + 1);
+        SCOPED_FILE FILE *in = example_input(line, strlen(line));
+        struct suppressions *known = suppressions_read(in, "known", NULL);
+        cr_assert(suppressions_match(known, lines_of(text_of(report->name))->finding), "%s", line);
+        suppressions_free(known);
+    }
+}
