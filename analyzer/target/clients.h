@@ -5,7 +5,8 @@
 #include "target/target.h"
 
 /* Sets snapshot->clients: one entry for each TCP port and Unix socket that the process listens on,
- * also if nobody waits there. A core file has none. A new listener may be missed for a second.
+ * also if nobody waits there. A core file has none. A new listener may be missed for a second,
+ * and for longer among thousands of descriptors. Counts of thousands may be up to a second old.
  *
  * The counts are of the whole port, whichever process accepted a connection. Listeners that share
  * a port by SO_REUSEPORT count as one, and have the same `inode` in every process.

@@ -29,7 +29,7 @@ static void deepen(struct arena *arena, const struct shape *shape, void *value)
     void **pointer = value;
     switch (shape->type) {
     case SHAPE_OBJECT:
-        for (const struct field *field = shape->fields; field->key; field++)
+        for (const struct json_field *field = shape->fields; field->key; field++)
             deepen(arena, field->shape, (char *)value + field->at);
         break;
     case SHAPE_TEXT:

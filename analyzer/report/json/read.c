@@ -8,19 +8,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct reader {
+struct json_reader {
     struct arena *arena;
     struct error *error;
     const char *key; /* being read */
 };
 
-static bool expected(const struct reader *reader, const char *what)
+static bool expected(const struct json_reader *reader, const char *what)
 {
     return fail(reader->error, "\"%s\" should be %s", reader->key, what);
 }
 
-static bool read_number(const struct reader *reader, const struct shape *shape, const json_t *json,
-                        void *value)
+static bool read_number(const struct json_reader *reader, const struct shape *shape,
+                        const json_t *json, void *value)
 {
     json_int_t number = json_integer_value(json);
     if (!json_is_integer(json) || number < 0)
@@ -34,7 +34,7 @@ static bool read_number(const struct reader *reader, const struct shape *shape, 
     return true;
 }
 
-static bool read_hex(const struct reader *reader, const char *text, uint64_t *value)
+static bool read_hex(const struct json_reader *reader, const char *text, uint64_t *value)
 {
     char *end;
     errno = 0;
@@ -42,8 +42,8 @@ static bool read_hex(const struct reader *reader, const char *text, uint64_t *va
     return (strncmp(text, "0x", 2) == 0 && !*end && !errno) || expected(reader, "like \"0x1a2b\"");
 }
 
-static bool read_string(const struct reader *reader, const struct shape *shape, const json_t *json,
-                        void *value)
+static bool read_string(const struct json_reader *reader, const struct shape *shape,
+                        const json_t *json, void *value)
 {
     const char *text = json_string_value(json);
     if (!text)
@@ -59,7 +59,7 @@ static bool read_string(const struct reader *reader, const struct shape *shape, 
                                       reader->key, clipped(reader->arena, text, NAME_MAX));
 }
 
-static bool read_value(struct reader *reader, const struct shape *shape, const json_t *json,
+static bool read_value(struct json_reader *reader, const struct shape *shape, const json_t *json,
                        void *value);
 
 static void set_unknown(const struct shape *shape, void *value)
@@ -68,18 +68,18 @@ static void set_unknown(const struct shape *shape, void *value)
         *(int64_t *)value = -1;
     if (shape->type == SHAPE_REAL)
         *(double *)value = -1;
-    for (const struct field *field = shape->fields; field && field->key; field++)
+    for (const struct json_field *field = shape->fields; field && field->key; field++)
         set_unknown(field->shape, (char *)value + field->at);
 }
 
-static bool read_object(struct reader *reader, const struct shape *shape, const json_t *json,
+static bool read_object(struct json_reader *reader, const struct shape *shape, const json_t *json,
                         char *value)
 {
     if (!json_is_object(json))
         return expected(reader, "an object");
-    for (const struct field *field = shape->fields; field->key; field++) {
+    for (const struct json_field *field = shape->fields; field->key; field++) {
         const json_t *member = json_object_get(json, field->key);
-        struct reader inner = {reader->arena, reader->error, field->key};
+        struct json_reader inner = {reader->arena, reader->error, field->key};
         if (member && !json_is_null(member)) {
             if (!read_value(&inner, field->shape, member, value + field->at))
                 return false;
@@ -92,7 +92,7 @@ static bool read_object(struct reader *reader, const struct shape *shape, const 
     return true;
 }
 
-static bool read_node(struct reader *reader, const struct shape *item, const json_t *json,
+static bool read_node(struct json_reader *reader, const struct shape *item, const json_t *json,
                       void **head)
 {
     void *node = arena_alloc(reader->arena, 1, item->size);
@@ -100,7 +100,7 @@ static bool read_node(struct reader *reader, const struct shape *item, const jso
     return read_value(reader, item, json, node);
 }
 
-static bool read_items(struct reader *reader, const struct shape *shape, const json_t *json,
+static bool read_items(struct json_reader *reader, const struct shape *shape, const json_t *json,
                        void **pointer)
 {
     if (!json_is_array(json))
@@ -121,7 +121,7 @@ static bool read_items(struct reader *reader, const struct shape *shape, const j
     return true;
 }
 
-static bool read_value(struct reader *reader, const struct shape *shape, const json_t *json,
+static bool read_value(struct json_reader *reader, const struct shape *shape, const json_t *json,
                        void *value)
 {
     switch (shape->type) {
@@ -156,6 +156,6 @@ void *read_shape(struct arena *arena, const struct shape *shape, const json_t *j
                  struct error *error)
 {
     void *value = arena_alloc(arena, 1, shape->size);
-    return read_value(&(struct reader){arena, error, "the line"}, shape, json, value) ? value
-                                                                                      : NULL;
+    return read_value(&(struct json_reader){arena, error, "the line"}, shape, json, value) ? value
+                                                                                           : NULL;
 }

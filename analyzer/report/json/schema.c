@@ -26,13 +26,13 @@
 #define ARRAY(member, count, shape)             \
     SHAPE(.type = SHAPE_ARRAY, .item = (shape), \
           .count_at = (ptrdiff_t)offsetof(OWNER, count) - (ptrdiff_t)offsetof(OWNER, member))
-#define OBJECT(...)                                                               \
-    .type = SHAPE_OBJECT, .size = sizeof(OWNER), .fields = (const struct field[]) \
-    {                                                                             \
-        __VA_ARGS__,                                                              \
-        {                                                                         \
-            0                                                                     \
-        }                                                                         \
+#define OBJECT(...)                                                                    \
+    .type = SHAPE_OBJECT, .size = sizeof(OWNER), .fields = (const struct json_field[]) \
+    {                                                                                  \
+        __VA_ARGS__,                                                                   \
+        {                                                                              \
+            0                                                                          \
+        }                                                                              \
     }
 #define LISTED .prev_at = offsetof(OWNER, prev), .next_at = offsetof(OWNER, next)
 

@@ -22,14 +22,14 @@ enum shape_type {
     SHAPE_TAIL,    /* all but its first */
 };
 
-struct field;
+struct json_field;
 
 struct shape {
     enum shape_type type;
     size_t size;
     const char *const *names;
-    const struct field *fields; /* up to one without a key */
-    size_t prev_at, next_at;    /* of an object on a list */
+    const struct json_field *fields; /* up to one without a key */
+    size_t prev_at, next_at;         /* of an object on a list */
     const struct shape *item;
     ptrdiff_t count_at; /* from the pointer */
 };
@@ -40,7 +40,7 @@ enum presence {
     REQUIRED,
 };
 
-struct field {
+struct json_field {
     const char *key;
     size_t at;
     const struct shape *shape;

@@ -40,7 +40,7 @@ static bool is_unset(const struct shape *shape, const void *value)
     case SHAPE_REAL:
         return !isfinite(*(const double *)value) || *(const double *)value < 0;
     case SHAPE_OBJECT:
-        for (const struct field *field = shape->fields; field->key; field++)
+        for (const struct json_field *field = shape->fields; field->key; field++)
             if (!is_unset(field->shape, (const char *)value + field->at))
                 return false;
         return true;
@@ -54,7 +54,7 @@ static bool is_unset(const struct shape *shape, const void *value)
 static json_t *write_object(struct arena *arena, const struct shape *shape, const char *value)
 {
     json_t *object = json_object();
-    for (const struct field *field = shape->fields; field->key; field++)
+    for (const struct json_field *field = shape->fields; field->key; field++)
         if (field->presence != PRESENT_IF_SET || !is_unset(field->shape, value + field->at))
             json_object_set_new_nocheck(object, field->key,
                                         write_value(arena, field->shape, value + field->at));

@@ -33,7 +33,7 @@ static const struct detail details[] = {
 };
 enum { DETAILS_WORTH_SHARING = 5 }; /* with less, one finding in full says more than two */
 
-static const char *say_kind_loudly(const struct page *page, enum finding_kind kind)
+static const char *say_kind_loudly(const struct text_page *page, enum finding_kind kind)
 {
     char *name = arena_strdup(page->arena, kind_names[kind]);
     for (char *letter = name; *letter; letter++)
@@ -41,7 +41,7 @@ static const char *say_kind_loudly(const struct page *page, enum finding_kind ki
     return inked(page, ink_of_kind(kind), name);
 }
 
-static void print_party(const struct page *page, const struct party *party, const char *title,
+static void print_party(const struct text_page *page, const struct party *party, const char *title,
                         bool past)
 {
     struct arena *arena = page->arena;
@@ -52,7 +52,7 @@ static void print_party(const struct page *page, const struct party *party, cons
     fprintf(page->out, "\n  %s: %s\n", title, state);
 }
 
-static void print_shares(const struct page *page, const struct party *party)
+static void print_shares(const struct text_page *page, const struct party *party)
 {
     struct site_shares shares = site_shares_of(page->arena, party, MAX(page->detail.briefs, 1));
     if (shares.count)
@@ -64,7 +64,7 @@ static void print_shares(const struct page *page, const struct party *party)
             site == shares.sites, INK_PLAIN);
 }
 
-static void print_cause(const struct page *page, const struct finding *finding)
+static void print_cause(const struct text_page *page, const struct finding *finding)
 {
     const struct party *cause = finding->parties;
     bool past = finding->kind == FINDING_HAZARD;
@@ -81,7 +81,7 @@ static void print_cause(const struct page *page, const struct finding *finding)
                        say_origins(page->arena, cause, page->style.all ? SIZE_MAX : MOST_ORIGINS));
 }
 
-static void print_partner(const struct page *page, const struct party *party, bool standstill)
+static void print_partner(const struct text_page *page, const struct party *party, bool standstill)
 {
     const char *name = inked(page, INK_BOLD, say_party(page->arena, party));
     const char *title =
@@ -93,14 +93,15 @@ static void print_partner(const struct page *page, const struct party *party, bo
     print_waiters(page, party, page->style.all ? SIZE_MAX : page->detail.stacks > 0, false);
 }
 
-static void print_victim(const struct page *page, const struct party *party)
+static void print_victim(const struct text_page *page, const struct party *party)
 {
     print_labelled(page, "also stuck", say_party_briefly(page, party));
     if (page->style.all)
         print_waiters(page, party, SIZE_MAX, false);
 }
 
-static void print_parties(const struct page *page, const struct finding *finding, enum role role)
+static void print_parties(const struct text_page *page, const struct finding *finding,
+                          enum role role)
 {
     size_t count = 0, other_threads = 0, limit = page->detail.parties;
     const struct party *party;
@@ -122,7 +123,7 @@ static void print_parties(const struct page *page, const struct finding *finding
                                     say_count(page->arena, other_threads, "more thread")));
 }
 
-static void print_conclusion(const struct page *page, const struct finding *finding)
+static void print_conclusion(const struct text_page *page, const struct finding *finding)
 {
     fputc('\n', page->out);
     if (page->style.dated)
@@ -142,11 +143,11 @@ static void print_conclusion(const struct page *page, const struct finding *find
 }
 
 /* A finding, and a copy of it whose waiters are folded. */
-struct entry {
+struct shown_finding {
     const struct finding *finding, *folded;
 };
 
-static void print_in_full(const struct page *page, const struct entry *entry)
+static void print_in_full(const struct text_page *page, const struct shown_finding *entry)
 {
     const struct finding *finding = entry->finding;
     fprintf(page->out, "poolwatch: %s in %s: %s\n", say_kind_loudly(page, finding->kind),
@@ -160,7 +161,7 @@ static void print_in_full(const struct page *page, const struct entry *entry)
             fingerprint_of(finding).text);
 }
 
-static void print_in_a_line(const struct page *page, const struct finding *finding)
+static void print_in_a_line(const struct text_page *page, const struct finding *finding)
 {
     const char *text = say_party_briefly(page, finding->parties);
     fprintf(page->out, "poolwatch: also %s: %s [%s]\n", say_kind_loudly(page, finding->kind), text,
@@ -168,8 +169,8 @@ static void print_in_a_line(const struct page *page, const struct finding *findi
 }
 
 /* The first `in_full` of `count` findings in full, and the others in brief. */
-static void print_list(const struct page *page, const struct entry *entries, size_t in_full,
-                       size_t count)
+static void print_list(const struct text_page *page, const struct shown_finding *entries,
+                       size_t in_full, size_t count)
 {
     for (size_t i = 0; i < in_full; i++) {
         if (i > 0)
@@ -192,7 +193,8 @@ static ssize_t count_lines(void *lines, const char *bytes, size_t size)
     return (ssize_t)size;
 }
 
-static bool fits(struct page trial, const struct entry *entries, size_t in_full, size_t count)
+static bool fits(struct text_page trial, const struct shown_finding *entries, size_t in_full,
+                 size_t count)
 {
     size_t lines = 0;
     trial.out = fopencookie(&lines, "w", (cookie_io_functions_t){.write = count_lines});
@@ -204,7 +206,8 @@ static bool fits(struct page trial, const struct entry *entries, size_t in_full,
 }
 
 /* Sets the page's detail, and returns how many findings to show in full. */
-static size_t lay_out(struct page *page, const struct entry *entries, size_t in_full, size_t count)
+static size_t lay_out(struct text_page *page, const struct shown_finding *entries, size_t in_full,
+                      size_t count)
 {
     for (;; in_full--) {
         FOR_EACH(detail, details, in_full > 1 ? DETAILS_WORTH_SHARING : COUNT_OF(details)) {
@@ -221,11 +224,12 @@ static void print_findings(FILE *out, const struct finding *finding, size_t coun
                            struct text_style style)
 {
     SCRATCH(arena);
-    struct page page = {out, arena, style, every_detail};
+    struct text_page page = {out, arena, style, every_detail};
     size_t in_full = style.all ? count : MIN(count, MOST_IN_FULL);
-    struct entry *entries = ARENA_ARRAY(arena, struct entry, in_full);
+    struct shown_finding *entries = ARENA_ARRAY(arena, struct shown_finding, in_full);
     for (size_t i = 0; i < in_full; i++, finding = finding->next)
-        entries[i] = (struct entry){finding, style.all ? finding : fold_finding(arena, finding)};
+        entries[i] =
+            (struct shown_finding){finding, style.all ? finding : fold_finding(arena, finding)};
     if (!style.all)
         in_full = lay_out(&page, entries, in_full, count);
     print_list(&page, entries, in_full, count);

@@ -13,7 +13,7 @@ enum { MOST_UNWATCHED = 5 };
 void text_recovery(FILE *out, const struct recovery *recovery, struct text_style style)
 {
     SCRATCH(arena);
-    const struct page page = {out, arena, style, every_detail};
+    const struct text_page page = {out, arena, style, every_detail};
     const struct finding *finding = recovery->finding;
     const char *correction = "";
     if (recovery->was != finding->kind && finding->kind == FINDING_DEADLOCK)
@@ -30,7 +30,7 @@ void text_repeats(FILE *out, const struct finding *finding, uint64_t count, int6
                   struct text_style style)
 {
     SCRATCH(arena);
-    const struct page page = {out, arena, style, every_detail};
+    const struct text_page page = {out, arena, style, every_detail};
     fprintf(out, "poolwatch: %s in %s: %s, %s in %s [%s]\n",
             inked(&page, ink_of_kind(finding->kind), "AGAIN"),
             say_process(arena, finding->program, finding->pid), say_gist(arena, finding),
@@ -42,7 +42,7 @@ void text_caveat(FILE *out, pid_t pid, const char *program, const struct caveat 
                  struct text_style style)
 {
     SCRATCH(arena);
-    const struct page page = {out, arena, style, every_detail};
+    const struct text_page page = {out, arena, style, every_detail};
     fprintf(out, "poolwatch: %s %s: %s\n",
             caveat->blind ? inked(&page, INK_YELLOW, "cannot see into") : "note on",
             say_process(arena, program, pid), say_prose(arena, caveat->text));
@@ -51,7 +51,7 @@ void text_caveat(FILE *out, pid_t pid, const char *program, const struct caveat 
 void text_summary(FILE *out, const struct summary *summary, struct text_style style)
 {
     SCRATCH(arena);
-    const struct page page = {out, arena, style, every_detail};
+    const struct text_page page = {out, arena, style, every_detail};
     const char *watched = say_watched(arena, summary);
     if (*watched)
         fprintf(out, "poolwatch: %s\n", watched);

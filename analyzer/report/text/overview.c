@@ -12,7 +12,7 @@
 
 enum { MOST_ROWS = 7 };
 
-static void print_row(const struct page *page, const struct table_row *row, size_t name_width,
+static void print_row(const struct text_page *page, const struct table_row *row, size_t name_width,
                       enum ink ink)
 {
     const char *text = padded(page->arena, row->cells[COLUMN_NAME], name_width);
@@ -22,7 +22,7 @@ static void print_row(const struct page *page, const struct table_row *row, size
     fprintf(page->out, "  %s\n", inked(page, ink, text));
 }
 
-static void print_table(const struct page *page, struct overview_table table)
+static void print_table(const struct text_page *page, struct overview_table table)
 {
     size_t shown = page->style.all || table.count <= MOST_ROWS ? table.count : MOST_ROWS - 1;
     size_t name_width = character_count(table_heading.cells[COLUMN_NAME]);
@@ -44,7 +44,7 @@ static void print_table(const struct page *page, struct overview_table table)
 void text_overview(FILE *out, const struct overview *overview, struct text_style style)
 {
     SCRATCH(arena);
-    const struct page page = {out, arena, style, every_detail};
+    const struct text_page page = {out, arena, style, every_detail};
     fprintf(out, "\n%s\n", say_table_title(arena, overview));
     if (overview->parties)
         print_table(&page, table_of(arena, overview));

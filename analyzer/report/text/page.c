@@ -2,7 +2,7 @@
 
 const struct detail every_detail = {SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX};
 
-const char *inked(const struct page *page, enum ink ink, const char *text)
+const char *inked(const struct text_page *page, enum ink ink, const char *text)
 {
     static const char *const codes[] = {[INK_BOLD] = "1",
                                         [INK_DIM] = "2",
@@ -19,13 +19,13 @@ enum ink ink_of_kind(enum finding_kind kind)
     return kind >= FINDING_SATURATION ? INK_RED : INK_YELLOW;
 }
 
-void print_labelled(const struct page *page, const char *label, const char *text)
+void print_labelled(const struct text_page *page, const char *label, const char *text)
 {
     if (*text)
         fprintf(page->out, "  %s: %s\n", inked(page, INK_BOLD, label), text);
 }
 
-void print_marked(const struct page *page, const char *text, bool marked, enum ink otherwise)
+void print_marked(const struct text_page *page, const char *text, bool marked, enum ink otherwise)
 {
     if (marked)
         fprintf(page->out, "      %s %s\n", inked(page, INK_RED, ">"), inked(page, INK_BOLD, text));

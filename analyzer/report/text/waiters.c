@@ -12,13 +12,13 @@
 
 enum { NARROWEST_COLUMN = 20, WIDEST_COLUMN = 56, CALLERS_IN_BRIEF = 2 };
 
-static void print_aside(const struct page *page, const char *text)
+static void print_aside(const struct text_page *page, const char *text)
 {
     if (*text)
         print_marked(page, text, false, INK_DIM);
 }
 
-static void print_row(const struct page *page, const struct row *row, size_t column)
+static void print_row(const struct text_page *page, const struct row *row, size_t column)
 {
     const struct frame *frame = row->frame;
     const char *text = say_function(page->arena, frame);
@@ -29,7 +29,7 @@ static void print_row(const struct page *page, const struct row *row, size_t col
     print_marked(page, text, row->guilty, frame->library ? INK_DIM : INK_PLAIN);
 }
 
-static void print_stack(const struct page *page, const struct stack *stack)
+static void print_stack(const struct text_page *page, const struct stack *stack)
 {
     struct folded folded = (page->style.all ? unfolded_stack : fold_stack)(page->arena, stack);
     if (!folded.count) {
@@ -69,7 +69,7 @@ static const char *say_briefly(struct arena *arena, const char *who, const struc
     return say_both(arena, text, " in ", say_call_chain(arena, waiters->stack, CALLERS_IN_BRIEF));
 }
 
-const char *say_party_briefly(const struct page *page, const struct party *party)
+const char *say_party_briefly(const struct text_page *page, const struct party *party)
 {
     struct arena *arena = page->arena;
     const struct waiters *waiters = party->waiters;
@@ -83,7 +83,7 @@ const char *say_party_briefly(const struct page *page, const struct party *party
     return say_briefly(arena, who, party, waiters);
 }
 
-static void print_group(const struct page *page, const struct party *party,
+static void print_group(const struct text_page *page, const struct party *party,
                         const struct waiters *waiters, bool past)
 {
     struct arena *arena = page->arena;
@@ -95,7 +95,8 @@ static void print_group(const struct page *page, const struct party *party,
         fprintf(page->out, "    %s\n", *line);
 }
 
-void print_waiters(const struct page *page, const struct party *party, size_t stacks, bool past)
+void print_waiters(const struct text_page *page, const struct party *party, size_t stacks,
+                   bool past)
 {
     size_t index = 0, other_threads = 0, other_stacks = 0;
     const struct waiters *waiters;

@@ -65,38 +65,13 @@ static struct waiting_clients *entry_for(struct snapshot *snapshot,
     return clients;
 }
 
-/* One query serves all the listeners of a family, since each walks the kernel's whole table. */
-static void list_family(struct live *live, const UT_array *listeners, int family,
-                        struct snapshot *snapshot)
-{
-    struct socket_query query = {family, .lowest_port = UINT16_MAX};
-    bool listens = false;
-    for (const struct socket_row *at = NULL; (at = utarray_next(listeners, at));) {
-        listens |= at->family == family;
-        if (at->family == family && family != AF_UNIX) {
-            query.lowest_port = MIN(query.lowest_port, at->tcp.local.port);
-            query.highest_port = MAX(query.highest_port, at->tcp.local.port);
-        }
-    }
-    if (!listens)
-        return;
-    UT_array rows;
-    utarray_init(&rows, &socket_row_icd);
-    sockets_query(live, &query, &rows);
-    for (const struct socket_row *at = NULL; (at = utarray_next(listeners, at));)
-        if (at->family == family && socket_rows_find(&rows, at->inode))
-            count_clients(entry_for(snapshot, at), at, &rows);
-    utarray_done(&rows);
-}
-
 void target_read_clients(struct target *target, struct snapshot *snapshot)
 {
     snapshot->clients = NULL;
     if (!target_is_live(target))
         return;
-    struct live *live = live_of(target);
-    const UT_array *listeners = sockets_own_listeners(live);
-    list_family(live, listeners, AF_INET, snapshot);
-    list_family(live, listeners, AF_INET6, snapshot);
-    list_family(live, listeners, AF_UNIX, snapshot);
+    struct served_sockets served = sockets_served(live_of(target));
+    for (const struct socket_row *at = NULL; (at = utarray_next(served.listeners, at));)
+        if (socket_rows_find(served.rows, at->inode)) /* or else it has been closed since */
+            count_clients(entry_for(snapshot, at), at, served.rows);
 }

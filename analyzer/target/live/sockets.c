@@ -14,6 +14,8 @@ enum { LIFE_PER_COST = 20, LONGEST_LIFE_US = 1000000 };
 /* To find a process's listeners reads each of its descriptors. That is done once a second, or less
  * often if it would take more than 0.2% of the time. */
 enum { LISTENERS_LIFE_US = 1000000, LISTENERS_LIFE_PER_COST = 500 };
+/* Their connections cost over a microsecond each. Reading them gets 1% of the time. */
+enum { SERVED_LIFE_PER_COST = 100 };
 
 struct table {
     UT_array rows;      /* by inode */
@@ -31,11 +33,12 @@ struct sockets {
     struct table tcp, local;
     UT_array own; /* by inode */
     int64_t own_expires_us;
-    UT_array own_listeners;
-    int64_t own_listeners_expire_us;
+    UT_array own_listeners, served;
+    int64_t own_listeners_expire_us, served_expires_us;
     struct socket_diag diag;
 };
 
+static const int families[] = {AF_INET, AF_INET6, AF_UNIX};
 static const UT_icd own_icd = {.sz = sizeof(struct own_socket)};
 
 static void table_init(struct table *table)
@@ -61,6 +64,7 @@ static void sockets_init(struct live *live)
     table_init(&sockets->local);
     utarray_init(&sockets->own, &own_icd);
     utarray_init(&sockets->own_listeners, &socket_row_icd);
+    utarray_init(&sockets->served, &socket_row_icd);
 }
 
 void sockets_free(struct sockets *sockets)
@@ -71,6 +75,7 @@ void sockets_free(struct sockets *sockets)
     table_deinit(&sockets->local);
     utarray_done(&sockets->own);
     utarray_done(&sockets->own_listeners);
+    utarray_done(&sockets->served);
     socket_diag_close(&sockets->diag);
     free(sockets);
 }
@@ -141,9 +146,8 @@ static int own_fd(struct live *live, uint64_t inode)
     return find_fd(own_sockets(live), inode);
 }
 
-void sockets_query(struct live *live, const struct socket_query *query, UT_array *rows)
+static void sockets_query(struct live *live, const struct socket_query *query, UT_array *rows)
 {
-    sockets_init(live);
     socket_rows_read(live, &live->sockets->diag, query, rows);
 }
 
@@ -161,7 +165,6 @@ static const struct socket_row *first_on_address(const UT_array *rows,
 
 static void find_own_listeners(struct live *live, UT_array *listeners)
 {
-    static const int families[] = {AF_INET, AF_INET6, AF_UNIX};
     utarray_clear(listeners);
     const UT_array *own = own_sockets(live);
     if (!utarray_len(own))
@@ -182,7 +185,23 @@ static void find_own_listeners(struct live *live, UT_array *listeners)
     utarray_done(&rows);
 }
 
-const UT_array *sockets_own_listeners(struct live *live)
+/* One query serves all the listeners of a family, since each walks the kernel's whole table. */
+static void read_served(struct live *live, const UT_array *listeners, int family, UT_array *rows)
+{
+    struct socket_query query = {family, .lowest_port = UINT16_MAX};
+    bool listens = false;
+    for (const struct socket_row *at = NULL; (at = utarray_next(listeners, at));) {
+        listens |= at->family == family;
+        if (at->family == family && family != AF_UNIX) {
+            query.lowest_port = MIN(query.lowest_port, at->tcp.local.port);
+            query.highest_port = MAX(query.highest_port, at->tcp.local.port);
+        }
+    }
+    if (listens)
+        sockets_query(live, &query, rows);
+}
+
+struct served_sockets sockets_served(struct live *live)
 {
     sockets_init(live);
     struct sockets *sockets = live->sockets;
@@ -192,7 +211,15 @@ const UT_array *sockets_own_listeners(struct live *live)
         int64_t life = MAX((thread_cpu_us() - began) * LISTENERS_LIFE_PER_COST, LISTENERS_LIFE_US);
         sockets->own_listeners_expire_us = monotonic_us() + life;
     }
-    return &sockets->own_listeners;
+    if (monotonic_us() >= sockets->served_expires_us) {
+        int64_t began = thread_cpu_us();
+        utarray_clear(&sockets->served);
+        FOR_EACH(family, families, COUNT_OF(families))
+            read_served(live, &sockets->own_listeners, *family, &sockets->served);
+        int64_t life = MIN((thread_cpu_us() - began) * SERVED_LIFE_PER_COST, LONGEST_LIFE_US);
+        sockets->served_expires_us = monotonic_us() + life;
+    }
+    return (struct served_sockets){&sockets->own_listeners, &sockets->served};
 }
 
 static int by_ends(const void *left, const void *right)

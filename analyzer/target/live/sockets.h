@@ -7,7 +7,10 @@
 void sockets_describe(struct live *live, const char *link, struct descriptor *descriptor);
 void sockets_free(struct sockets *sockets);
 
-/* The rows of the process's own listeners, each TCP port once. Valid until the next call. */
-const UT_array *sockets_own_listeners(struct live *live);
-/* Appends the rows that a query finds in the process's network namespace. */
-void sockets_query(struct live *live, const struct socket_query *query, UT_array *rows);
+struct served_sockets {
+    const UT_array *listeners; /* the process's own, each TCP address once */
+    const UT_array *rows;      /* those and their connections, among others; by inode */
+};
+
+/* Valid until the next call. */
+struct served_sockets sockets_served(struct live *live);
