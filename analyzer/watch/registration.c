@@ -143,9 +143,9 @@ static bool is_of_proc(int fd)
 static void vet_fds(struct host_message *received)
 {
     for (int i = 0; i < MESSAGE_FDS; i++) {
-        bool fits = received->kind == MESSAGE_EXITING
-                        ? may_write_for(received->pid, received->fds[i])
-                        : i == 0 || is_of_proc(received->fds[i]);
+        bool fits = received->kind == MESSAGE_REGISTER
+                        ? i == 0 || is_of_proc(received->fds[i])
+                        : may_write_for(received->pid, received->fds[i]);
         if (!fits && received->fds[i] >= 0)
             close(take_fd(&received->fds[i]));
     }

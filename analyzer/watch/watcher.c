@@ -177,11 +177,12 @@ static void report_before_exit(struct watcher *watcher, const struct host_messag
         return;
     watcher->exiting = received;
     finish_look(watcher, process);
-    process_look_now(process, false);
+    if (received->kind == MESSAGE_EXITING)
+        process_look_now(process, false);
+    if (received->facts.owns_watcher)
+        conclude(watcher, process);
     watcher->exiting = NULL;
-    if (!received->facts.owns_watcher)
-        return;
-    conclude(watcher, process);
+    /* The byte says that this watcher is about to end. */
     if (!watcher->process_count && !listener_awaits_daemon(&watcher->hosts))
         send(connection, "", 1, MSG_NOSIGNAL);
 }
@@ -196,10 +197,10 @@ static bool serve(struct watcher *watcher, int connection)
     if (reception == RECEIVED_FROM_HOST) {
         if (received.kind == MESSAGE_REGISTER)
             register_host(watcher, &received);
-        else if (received.kind == MESSAGE_EXITING)
-            report_before_exit(watcher, &received, connection);
-        else
+        else if (received.kind == MESSAGE_UPDATE)
             note_facts(watcher, &received);
+        else
+            report_before_exit(watcher, &received, connection);
         host_message_deinit(&received);
     }
     close(connection);

@@ -102,7 +102,7 @@ static bool may_call_watcher(void)
 __attribute__((destructor)) static void shut_down(void)
 {
     if (!sandboxed && (latches_unread() || launch_owns_watcher()) && may_call_watcher())
-        enrol_announce_exit();
+        enrol_announce_exit(latches_unread());
 }
 
 /* These skip destructors. */

@@ -29,9 +29,10 @@ enum {
 };
 
 enum message_kind {
-    MESSAGE_REGISTER, /* with the record, then /proc/self/maps and mem as far as they open */
-    MESSAGE_EXITING,  /* with stderr; the host exits once the watcher hangs up */
-    MESSAGE_UPDATE,   /* some of the `host_facts` have changed */
+    MESSAGE_REGISTER,        /* with the record, then /proc/self/maps and mem as far as they open */
+    MESSAGE_EXITING,         /* with stderr; the host exits once the watcher hangs up */
+    MESSAGE_EXITING_QUIETLY, /* the same, with nothing that needs a last look */
+    MESSAGE_UPDATE,          /* some of the `host_facts` have changed */
 };
 
 /* Zeroes for none. */

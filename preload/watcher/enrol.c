@@ -203,12 +203,13 @@ void enrol_update(void)
     SYSCALL(close, connection);
 }
 
-void enrol_announce_exit(void)
+void enrol_announce_exit(bool has_news)
 {
     long connection = call_watcher(&(pid_t){0});
     if (connection < 0)
         return;
-    if (send_message(connection, MESSAGE_EXITING, &(int){STDERR_FILENO}, stderr_is_open()) == 0)
+    enum message_kind kind = has_news ? MESSAGE_EXITING : MESSAGE_EXITING_QUIETLY;
+    if (send_message(connection, kind, &(int){STDERR_FILENO}, stderr_is_open()) == 0)
         SYSCALL(poll, (&(struct pollfd){(int)connection, POLLIN, 0}), 1, LAST_REPORT_MS);
     /* The watcher sends a byte if it is about to end. */
     if (SYSCALL(recvfrom, connection, &(char){0}, 1, MSG_DONTWAIT) == 1)

@@ -7,8 +7,9 @@
  * says so in one line. True if there is a record, which `poolwatch attach` can use even so. */
 bool enrol(void);
 
-/* At exit: gives the watcher our stderr, and a moment to report the last hazards on it. */
-void enrol_announce_exit(void);
+/* At exit: gives the watcher our stderr, and a moment to report the last hazards on it, if there
+ * may be any, or to end before us. */
+void enrol_announce_exit(bool has_news);
 /* Tells the watcher of a change of stderr, or of a squeeze. */
 void enrol_update(void);
 

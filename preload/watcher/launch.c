@@ -29,10 +29,10 @@ enum {
     POLL_MS = 2,
 };
 
-/* The go-between of a service, and the process whose child it is. */
-static struct kept_child {
-    long pid, parent;
-} kept;
+/* In a service: the process that systemd would find beside a daemon, and who started it. */
+static struct extra_process {
+    long pid, starter;
+} extra;
 
 struct plan {
     char stacks[2][STACK_BYTES];
@@ -41,6 +41,8 @@ struct plan {
     const char *environment[MOST_VARIABLES];
     int listener;
     bool has_stderr, lingers;
+    char *arguments;
+    size_t arguments_size;
     volatile long pid, failure;
     uint32_t done; /* the go-between holds nothing of the host's any more */
 };
@@ -74,6 +76,17 @@ static void become_watcher(void *argument)
     SYSCALL(exit, 1);
 }
 
+/* Or ps and pidof would show the host twice. Only in a process with memory of its own. */
+static void take_own_name(const struct plan *plan)
+{
+    static const char name[] = "poolwatch";
+    SYSCALL(prctl, PR_SET_NAME, name);
+    volatile char *arguments = plan->arguments;
+    for (size_t i = 0; i < plan->arguments_size; i++)
+        arguments[i] =
+            name[i + 1 < plan->arguments_size ? MIN(i, sizeof name - 1) : sizeof name - 1];
+}
+
 static void go_between(void *argument)
 {
     struct plan *plan = argument;
@@ -90,7 +103,7 @@ static void go_between(void *argument)
         close_from(0);
         SYSCALL(chdir, "/");
         SYSCALL(setsid);
-        SYSCALL(prctl, PR_SET_NAME, "poolwatch");
+        take_own_name(plan);
         STORE(plan->done, true);
         SYSCALL(futex, &plan->done, FUTEX_WAKE, 1);
         SYSCALL(wait4, -1, NULL, 0, NULL);
@@ -140,11 +153,16 @@ static bool adopts_orphans(void)
 static long carry_out(struct plan *plan)
 {
     /* An orphan would come back to this host, so there the go-between stays on as the parent. It
-     * does so in a service too: systemd takes its only child there for the main process of a
-     * daemon, and an orphan would be a second one. The go-between then gets memory of its own, or
-     * a host that drops root could take it over. */
+     * then gets memory of its own, or a host that drops root could take it over.
+     *
+     * It also stays below what may be the daemon of a service. Once the process that systemd
+     * started has exited, systemd takes its only child for the main process, and an orphan would be
+     * a second one. For the same reason, whoever starts a watcher in a service sees it off before
+     * exiting. */
     bool is_service = tree_is_service();
-    plan->lingers = is_service || adopts_orphans();
+    plan->lingers = adopts_orphans() || (is_service && !tree_is_first_of_service());
+    if (plan->lingers)
+        plan->arguments = own_arguments(&plan->arguments_size);
     /* Valgrind aborts at a clone that shares memory alone. */
     bool shares = !plan->lingers && !strstr(getenv("LD_PRELOAD") ?: "", "vgpreload");
     uint64_t mask = block_signals();
@@ -154,8 +172,8 @@ static long carry_out(struct plan *plan)
         SYSCALL(futex, &plan->done, FUTEX_WAIT, false, &(struct timespec){.tv_sec = PATIENCE_S});
     if (child > 0 && (!plan->lingers || plan->failure))
         SYSCALL(wait4, child, NULL, __WCLONE, NULL);
-    else if (child > 0 && is_service)
-        kept = (struct kept_child){child, SYSCALL(getpid)};
+    if (child > 0 && is_service && !plan->failure)
+        extra = (struct extra_process){plan->lingers ? child : plan->pid, SYSCALL(getpid)};
     set_signal_mask(mask);
     return child < 0 ? child : plan->failure ? plan->failure : plan->pid;
 }
@@ -179,15 +197,16 @@ long launch_side_process(int listener, const struct rendezvous *rendezvous)
 
 bool launch_owns_watcher(void)
 {
-    return kept.pid && kept.parent == SYSCALL(getpid);
+    return extra.pid && extra.starter == SYSCALL(getpid);
 }
 
 void launch_await_end(void)
 {
     for (int waited_ms = 0; waited_ms < PATIENCE_S * 1000; waited_ms += POLL_MS) {
-        if (SYSCALL(wait4, kept.pid, NULL, __WCLONE | WNOHANG, NULL) != 0)
+        SYSCALL(wait4, extra.pid, NULL, __WCLONE | WNOHANG, NULL);
+        if (!start_time_of((int)extra.pid))
             break;
         SYSCALL(poll, NULL, 0, POLL_MS);
     }
-    kept.pid = 0;
+    extra.pid = 0;
 }

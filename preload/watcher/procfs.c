@@ -8,6 +8,7 @@
 #include <string.h>
 
 enum { PARENT_FIELD = 4, TERMINAL_FIELD = 7, START_TIME_FIELD = 22 };
+enum { ARGUMENTS_START_FIELD = 48, ARGUMENTS_END_FIELD = 49 };
 enum { CHUNK_BYTES = 2048, OVERLAP_BYTES = 64 };
 
 static long open_file(int pid, const char *file)
@@ -41,6 +42,14 @@ int parent_of(int pid)
 bool has_terminal(void)
 {
     return stat_field(0, TERMINAL_FIELD) != 0;
+}
+
+char *own_arguments(size_t *size)
+{
+    unsigned long start = stat_field(0, ARGUMENTS_START_FIELD);
+    unsigned long end = stat_field(0, ARGUMENTS_END_FIELD);
+    *size = start && end > start ? end - start : 0;
+    return (char *)start;
 }
 
 unsigned long start_time_of(int pid)

@@ -3,9 +3,12 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 int parent_of(int pid);
 bool has_terminal(void);
+/* The memory that ps shows as the command line. */
+char *own_arguments(size_t *size);
 unsigned long start_time_of(int pid);
 unsigned long seccomp_filters_of(int pid);
 bool environment_holds(int pid, const char *text);

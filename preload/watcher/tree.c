@@ -32,7 +32,8 @@ static bool starts_with(const char *text, const char *prefix)
 static bool is_for_watcher(const char *variable)
 {
     static const char *const prefixes[] = {
-        "POOLWATCH_", "DEBUGINFOD_", "INVOCATION_ID=", "NO_COLOR=", "TERM=", "PATH=", "HOME="};
+        "POOLWATCH_", "DEBUGINFOD_", "INVOCATION_ID=", "SYSTEMD_EXEC_PID=",
+        "NO_COLOR=",  "TERM=",       "PATH=",          "HOME="};
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
         if (*variable == *prefixes[i] && starts_with(variable, prefixes[i]))
             return true;
@@ -144,6 +145,11 @@ bool tree_added_filter(void)
 bool tree_is_service(void)
 {
     return *variable("INVOCATION_ID=") && !has_terminal();
+}
+
+bool tree_is_first_of_service(void)
+{
+    return (long)parse_number(variable("SYSTEMD_EXEC_PID=")) == SYSCALL(getpid);
 }
 
 void tree_name_ptracer(void)

@@ -33,6 +33,8 @@ bool tree_added_filter(void);
 bool tree_has_new_filter(void);
 /* Whether it runs under systemd, and not from a terminal. */
 bool tree_is_service(void);
+/* Whether it is the process that systemd started. Versions before 248 do not say. */
+bool tree_is_first_of_service(void);
 /* Lets the watcher of PTRACER_VARIABLE look at this process, which a fork does not inherit. */
 void tree_name_ptracer(void);
 /* Whether a process of this user may be given our record and memory. */

@@ -54,3 +54,8 @@ const char *last_line(const char *text)
     const char *newline = *text ? memrchr(text, '\n', strlen(text) - 1) : NULL;
     return newline ? newline + 1 : text;
 }
+
+const char *children_of(pid_t pid)
+{
+    return read_file(textf("/proc/%d/task/%d/children", pid, pid), NULL);
+}

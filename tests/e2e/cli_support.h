@@ -13,3 +13,5 @@ void await_state(struct process *process, pid_t pid, char state, bool wanted);
 /* Waits until the file exists and holds `text` so many times. */
 void await_in_file(struct process *process, const char *path, const char *text, size_t times);
 const char *last_line(const char *text);
+/* Those of its first thread, as "PID PID ". */
+const char *children_of(pid_t pid);

@@ -123,8 +123,7 @@ Test(service_manager, finds_the_command_in_the_process_that_it_started)
         service->json_path = scratch(textf("%td.json", setting - settings));
         cr_assert_eq(await_ready(service), service->pid);
         assert_json_int(await_finding(service, "deadlock"), "pid", service->pid);
-        cr_assert_str_empty(
-            read_file(textf("/proc/%d/task/%d/children", service->pid, service->pid), NULL));
+        cr_assert_str_empty(children_of(service->pid));
         kill(service->pid, SIGTERM);
         assert_status(process_finish(service), 128 + SIGTERM);
     }

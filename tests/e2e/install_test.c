@@ -58,6 +58,8 @@ Test(install, an_outside_project_finds_its_hazard)
 
     assert_status(run_consumer_test("green"), 0);
     assert_consumer_test_fails("strict", "SUMMARY: poolwatch: hazard in outer");
+    assert_consumer_test_fails("inverted", "SUMMARY: poolwatch: hazard in outer");
+    assert_consumer_test_fails("matched", "SUMMARY: poolwatch: hazard in outer");
     assert_consumer_test_fails("squeezed", "SUMMARY: poolwatch: deadlock in outer");
     assert_contains(process_stdout(run_consumer_test("arguments")), "<a;b><><c \"d\">");
 }
@@ -107,8 +109,8 @@ Test(install, completion_follows_the_option_table)
     assert_completes("r", "run report");
     assert_completes("check --f", "--fail-on");
     assert_completes("attach --f", "--follow");
-    assert_completes("check --fail-on ''", "hazard starvation deadlock");
-    assert_completes("check --fail-on =", "hazard starvation deadlock");
+    assert_completes("check --fail-on ''", "hazard saturation starvation deadlock");
+    assert_completes("check --fail-on =", "hazard saturation starvation deadlock");
     assert_completes("check --stall 1s --color = a", "auto always");
     assert_completes("check --stall = 1s --sq", "--squeeze");
     assert_completes("run -- make --sq", "");

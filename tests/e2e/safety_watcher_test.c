@@ -259,15 +259,16 @@ Test(watcher, leaves_a_service_manager_one_child)
 {
     const char *const cases[] = {"daemon_obeys", "threads_then_daemon_obeys"};
     FOR_EACH(name, cases, COUNT_OF(cases)) {
-        struct process *service =
-            START(.via = VIA_PRELOAD, .env = ARGS("INVOCATION_ID=1"), .argv = HOST(*name, "hang"));
+        struct process *service = START(.via = VIA_PRELOAD, .env = ARGS("INVOCATION_ID=1"),
+                                        .argv = SHELL("SYSTEMD_EXEC_PID=$$ exec %s %s hang",
+                                                      fixture("safety_host"), *name));
         assert_status(service, 0);
         pid_t daemon = await_ready(service);
         struct task_stat stat;
         cr_assert(task_stat_read(daemon, &stat));
-        cr_assert_str_eq(
-            read_file(textf("/proc/%d/task/%d/children", stat.parent, stat.parent), NULL),
-            textf("%d ", daemon));
+        cr_assert_str_eq(children_of(stat.parent), textf("%d ", daemon));
+        pid_t go_between = (pid_t)strtol(children_of(daemon), NULL, 10);
+        cr_assert_str_eq(read_file(textf("/proc/%d/cmdline", go_between), NULL), "poolwatch");
         process_send(service, "f");
         await_finding(service, "deadlock");
     }
