@@ -18,6 +18,23 @@ Test(recipes, the_alert_rules_are_valid)
     assert_status(RUN(.argv = ARGS(program("promtool"), "check", "rules", rules)), 0);
 }
 
+Test(recipes, an_alert_fires_for_metrics_that_a_killed_watcher_left)
+{
+    scratch_file("rules.yml", recipe("operating.md", "groups:"));
+    scratch_file("test.yml",
+                 "rule_files: [rules.yml]\n"
+                 "tests:\n"
+                 "- input_series:\n"
+                 "  - {series: 'poolwatch_last_look_timestamp_seconds{service=\"alive\"}',\n"
+                 "     values: 0+60x10}\n"
+                 "  - {series: 'poolwatch_last_look_timestamp_seconds{service=\"killed\"}',\n"
+                 "     values: 0+1x10}\n"
+                 "  alert_rule_test:\n"
+                 "  - {eval_time: 10m, alertname: ThreadPoolsNotWatched,\n"
+                 "     exp_alerts: [{exp_labels: {service: killed}}]}\n");
+    assert_status(RUN(.argv = ARGS(program("promtool"), "test", "rules", "test.yml")), 0);
+}
+
 Test(recipes, the_hook_ends_a_deadlocked_process)
 {
     program("jq");
