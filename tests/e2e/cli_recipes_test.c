@@ -24,7 +24,8 @@ Test(recipes, an_alert_fires_for_metrics_that_a_killed_watcher_left)
     scratch_file("test.yml",
                  "rule_files: [rules.yml]\n"
                  "tests:\n"
-                 "- input_series:\n"
+                 "- interval: 1m\n"
+                 "  input_series:\n"
                  "  - {series: 'poolwatch_last_look_timestamp_seconds{service=\"alive\"}',\n"
                  "     values: 0+60x10}\n"
                  "  - {series: 'poolwatch_last_look_timestamp_seconds{service=\"killed\"}',\n"
