@@ -182,10 +182,18 @@ static uint32_t decode_fixed_bytes(struct code code)
     }
 }
 
+/* This is asked of every function on a stack, and decoding a large one takes milliseconds. So only
+ * the places are decoded that have the prefix and operand bytes of a 64-bit write to rsp. */
 static bool moves_stack_by_register(struct code code)
 {
-    while (code.size) {
-        const cs_insn *instruction = take(&code);
+    enum { REX_MASK = 0xfb, REX_WIDE = 0x48, MODRM_MASK = 0xc7, MODRM_TO_RSP = 0xc4 };
+    for (size_t i = 0; i + 2 < code.size; i++) {
+        if ((code.bytes[i + 2] & MODRM_MASK) != MODRM_TO_RSP ||
+            (code.bytes[i] & REX_MASK) != REX_WIDE)
+            continue;
+        struct code place = code;
+        advance(&place, i);
+        const cs_insn *instruction = take(&place);
         if (sets(instruction, X86_INS_SUB, X86_REG_RSP, X86_OP_REG) ||
             sets(instruction, X86_INS_MOV, X86_REG_RSP, X86_OP_REG))
             return true;
