@@ -16,9 +16,11 @@ SECTIONS = {
     "unpinned": overhead.all_cores,
     "servers": servers.servers,
     "footprint": footprint.footprint,
+    "watcher": footprint.watcher,
     "proof": commands.proof,
     "check": commands.check,
     "attach": commands.attach,
+    "dry-run": commands.dry_run,
     "runtimes": commands.runtimes,
     "soak": footprint.soak,
 }
@@ -34,7 +36,7 @@ def main() -> None:
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="all, by default")
     parser.add_argument("--build", type=Path, default=Path("build"), help="the build folder")
-    parser.add_argument("--rounds", type=int, default=7, help="of A-B-B-A (default 7)")
+    parser.add_argument("--rounds", type=int, default=7, help="scales every count of rounds (default 7)")
     purpose = parser.add_mutually_exclusive_group()
     purpose.add_argument("--quick", action="store_true", help="only see that it works")
     purpose.add_argument("--record", action="store_true", help="update docs/performance.md")

@@ -1,6 +1,8 @@
 """Starting processes, measuring them, and printing tables."""
 
 import ctypes
+import json
+import math
 import os
 import re
 import shutil
@@ -20,6 +22,7 @@ Environment = dict[str, str]
 PR_SET_CHILD_SUBREAPER = 36
 PR_SET_PTRACER = 0x59616D61
 PATIENCE_S = 60
+WORKLOADS = Path(__file__).parent / "workloads"
 CORES = sorted(os.sched_getaffinity(0))
 libc = ctypes.CDLL(None)
 
@@ -120,6 +123,7 @@ class Host(subprocess.Popen[str]):
 
     stdin: IO[str]
     stdout: IO[str]
+    running = 0
 
     def __init__(self, command: Command, env: Environment) -> None:
         driver = os.getpid()
@@ -132,11 +136,14 @@ class Host(subprocess.Popen[str]):
             text=True,
             preexec_fn=lambda: libc.prctl(PR_SET_PTRACER, driver, 0, 0, 0),  # for Yama
         )
+        Host.running += 1
 
     def __exit__(self, *_: object) -> None:
         self.terminate()
         super().__exit__(None, None, None)
-        reap_watchers()
+        Host.running -= 1
+        if not Host.running:  # or this would wait for the other hosts too
+            reap_watchers()
 
     def await_ready(self) -> None:
         if self.stdout.readline() != "ready\n":
@@ -160,10 +167,25 @@ def resident_kb(pid: int) -> int:
     return kilobytes(pid, "smaps_rollup", "Rss")
 
 
+def family(pid: int) -> list[int]:
+    """A process and its descendants."""
+    lists = (task / "children" for task in Path(f"/proc/{pid}/task").iterdir())
+    children = (int(child) for each in lists for child in each.read_text().split())
+    return [pid, *(descendant for child in children for descendant in family(child))]
+
+
 def cpu_seconds(pid: int) -> float:
+    """With that of the children that it has waited for."""
     clock = ctypes.c_int()
     libc.clock_getcpuclockid(pid, ctypes.byref(clock))
-    return time.clock_gettime(clock.value)
+    child_ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[13:15]
+    return time.clock_gettime(clock.value) + sum(map(int, child_ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def findings(path: Path) -> list[dict[str, object]]:
+    """The deadlocks and starvations that are in a JSON report so far."""
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [each for each in map(json.loads, lines) if each["kind"] in ("deadlock", "starvation")]
 
 
 @dataclass(frozen=True)
@@ -185,9 +207,24 @@ class Comparison:
         return statistics.median(b - a for a, b in self.rounds)
 
     @property
-    def spread(self) -> str:
-        ratios = [b / a for a, b in self.rounds]
-        return f"{min(ratios):.2f}-{max(ratios):.2f}×"
+    def interval(self) -> tuple[float, float]:
+        """The true median ratio lies between these two rounds 19 times in 20, by the sign test."""
+        ratios = sorted(b / a for a, b in self.rounds)
+        outside = max(math.floor((len(ratios) - 1.96 * math.sqrt(len(ratios)) - 1) / 2), 0)
+        return ratios[outside], ratios[-1 - outside]
+
+    @property
+    def percent(self) -> str:
+        change, low, high = ((ratio - 1) * 100 for ratio in (self.ratio, *self.interval))
+        return f"{change:+.1f} % ({low:+.1f} to {high:+.1f})"
+
+    def against(self, percent: int) -> str:
+        """A goal is a most if it is positive, and a least if negative."""
+        sign = math.copysign(1, percent)
+        met, *ends = (
+            sign * (ratio - 1) * 100 <= abs(percent) for ratio in (self.ratio, *self.interval)
+        )
+        return goal(f"{percent:+} %", met) + ("" if all(end == met for end in ends) else ", in noise")
 
 
 def abba(rounds: int, a: Callable[[], float], b: Callable[[], float]) -> Comparison:

@@ -1,4 +1,4 @@
-/* primitives COUNT spin|threads|ping-pong|lock|signal: repeats one operation. */
+/* primitives COUNT threads|ping-pong|lock|signal: repeats one operation. */
 #include "base/macros.h"
 #include "plain_pool.h"
 #include "workload.h"
@@ -64,8 +64,7 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*repeat)(long count);
-    } operations[] = {{"spin", spin},
-                      {"threads", create_and_join},
+    } operations[] = {{"threads", create_and_join},
                       {"ping-pong", ping_pong},
                       {"lock", lock_and_unlock},
                       {"signal", signal_nobody}};

@@ -1,4 +1,4 @@
-/* tasks_POOL COUNT STEPS: runs COUNT tasks of STEPS each, in batches. */
+/* tasks_POOL COUNT NANOSECONDS: runs COUNT tasks of that length, in batches. */
 #include "tasks.h"
 
 #include "workload.h"
@@ -6,13 +6,13 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-static long steps;
+static long task_ns;
 static atomic_long finished;
 static sem_t batch_done;
 
 void run_task(void)
 {
-    spin(steps);
+    spin(task_ns);
     if (++finished % BATCH == 0)
         sem_post(&batch_done);
 }
@@ -31,7 +31,7 @@ static void run_tasks(long count)
 int main(int argc, char **argv)
 {
     REQUIRE(argc == 3);
-    steps = number(argv[2]);
+    task_ns = number(argv[2]);
     sem_init(&batch_done, 0, 0);
     start_pool();
     run_batch();

@@ -33,11 +33,12 @@ void measure(void (*operate)(long count), long count)
     printf("%f %f\n", cpu / (double)count, wall / (double)count);
 }
 
-void spin(long steps)
+void spin(long duration_ns)
 {
-    for (unsigned long value = 3; steps > 0; steps--) {
-        value *= value;
-        __asm__ volatile("" : "+r"(value));
+    if (!duration_ns)
+        return;
+    double end = nanoseconds(CLOCK_MONOTONIC) + (double)duration_ns;
+    while (nanoseconds(CLOCK_MONOTONIC) < end) {
     }
 }
 

@@ -10,8 +10,9 @@ void require(bool holds, const char *what);
 long number(const char *text);
 void measure(void (*operate)(long count), long count);
 
-/* Computes, in registers only, for a time proportional to `steps`. */
-void spin(long steps);
+/* Computes by the clock. A fixed amount of work would take 10% more or less from one run to the
+ * next, as the processor's speed changes, and hide a difference of 2%. */
+void spin(long duration_ns);
 
 /* Tells the driver that the process is in the state to be measured. */
 void announce(const char *state);
