@@ -162,9 +162,9 @@ bool is_library_code(const struct frame *frame, enum module_owner owner)
         return matches(library_functions, name);
     if (matches(library_sources, frame->file) || is_from_package(frame->file))
         return true;
-    /* Headers can be installed anywhere. */
-    return strstr(frame->file, "/include/") && strstr(name, "::") &&
-           matches(library_functions, name);
+    /* Headers can be installed anywhere, but folly::f() is in include/folly/. */
+    SCOPED_FREE char *folder = xasprintf("/include/%.*s/", (int)strcspn(name, ":"), name);
+    return strstr(frame->file, folder) && matches(library_functions, name);
 }
 
 /* The length of "com.acme." in "com.acme.shop.Main", or of as much of a package as there is. */
