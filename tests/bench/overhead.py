@@ -87,6 +87,6 @@ def one_core(rig: Rig) -> None:
 
 def all_cores(rig: Rig) -> None:
     """the same, with all cores contending"""
-    table = Table("CPU time per operation, on all cores", **COLUMNS)
+    table = Table(f"CPU time per operation, on {len(CORES)} cores", **COLUMNS)
     for work in CONTENDED:
         table.measure(work.name, compare, rig, work, False)
