@@ -17,6 +17,7 @@ struct frame {
     bool inlined;         /* into the next frame */
     bool guessed;         /* found by searching the stack, not from unwind tables */
     bool library;         /* system or runtime code, not the user's own */
+    bool packaged; /* a library's only by where a package manager put it; see fingerprint.c */
 };
 
 struct stack {

@@ -3,6 +3,8 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
+#include "report/scratch.h"
+#include "report/words/blame.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -64,6 +66,45 @@ static bool sounds_like_a_wait(const char *function)
     return false;
 }
 
+/* Sets `last` to the outermost frame that went in. */
+static uint64_t hash_calls(const struct stack *stack, const struct frame **last)
+{
+    const struct frame *culprit = *last = stack_culprit(stack);
+    uint64_t hash = hash_function(HASH_SEED, culprit);
+    int functions = 1;
+    for (const struct frame *caller = culprit + 1; caller < stack->frames + stack->depth;
+         caller++) {
+        if (functions == MOST_FUNCTIONS || !sounds_like_a_wait((*last)->function))
+            break;
+        if (caller->library || !caller->function ||
+            strcmp(caller->function, (*last)->function) == 0)
+            continue;
+        hash = hash_function(hash, caller);
+        *last = caller;
+        functions++;
+    }
+    return hash;
+}
+
+/* Release 0.1.0 took packaged libraries for the user's code. Where it marked the right line all the
+ * same, and its fingerprint told that line's function from others, that fingerprint stays. */
+static bool hash_as_first_released(const struct stack *stack, uint64_t *hash)
+{
+    SCRATCH(arena);
+    struct frame *frames = ARENA_ARRAY(arena, struct frame, stack->depth);
+    for (size_t i = 0; i < stack->depth; i++) {
+        frames[i] = stack->frames[i];
+        frames[i].library &= !frames[i].packaged;
+    }
+    const struct stack then = {frames, stack->depth};
+    if (blamed_frame(&then) - frames != blamed_frame(stack) - stack->frames ||
+        !stack_culprit(&then)->function)
+        return false;
+    const struct frame *last;
+    *hash = hash_calls(&then, &last);
+    return last - frames >= stack_culprit(stack) - stack->frames;
+}
+
 static uint64_t hash_site(const struct party *party, const struct stack *stack)
 {
     const struct frame *culprit = stack_culprit(stack);
@@ -73,19 +114,8 @@ static uint64_t hash_site(const struct party *party, const struct stack *stack)
         const char *module = culprit && culprit->module ? basename(culprit->module) : "";
         return hash_letters(hash_letters(HASH_SEED, module, strlen(module)), name, strlen(name));
     }
-    uint64_t hash = hash_function(HASH_SEED, culprit);
-    const struct frame *last = culprit, *end = stack->frames + stack->depth;
-    int functions = 1;
-    for (const struct frame *caller = culprit + 1; caller < end; caller++) {
-        if (functions == MOST_FUNCTIONS || !sounds_like_a_wait(last->function))
-            break;
-        if (caller->library || !caller->function || strcmp(caller->function, last->function) == 0)
-            continue;
-        hash = hash_function(hash, caller);
-        last = caller;
-        functions++;
-    }
-    return hash;
+    uint64_t hash;
+    return hash_as_first_released(stack, &hash) ? hash : hash_calls(stack, &culprit);
 }
 
 /* Which of several equally guilty groups comes first is chance, so the least hash stands for all.

@@ -79,6 +79,7 @@ const struct stack *module_frames_at(struct module *module, uint64_t address)
         frame->build_id = module->build_id;
         frame->offset = address;
         frame->library = is_library_code(frame, module->owner);
+        frame->packaged = frame->library && !is_system_code(frame, module->owner);
     }
     return store_stack(module->store, (struct stack){frames, depth});
 }

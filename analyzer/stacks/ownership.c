@@ -24,30 +24,32 @@ static const char *const runtime_libraries[] = {
     NULL,
 };
 
-/* Where package managers keep what they fetch, in any language. */
+/* Fingerprints depend on what these two lists hold, so new places go into the third. */
+static const char *const system_libraries[] = {
+    "/lib/*", "/lib64/*", "/usr/lib/*", "/usr/lib64/*", "/nix/store/*", "*/site-packages/*",
+    "*/dist-packages/*", "*/lib-dynload/*", "*/node_modules/*", NULL,
+};
+
+static const char *const library_sources[] = {
+    "*/usr/include/*", "/usr/local/include/*", "/usr/lib/*", "*/lib/gcc/*", "*/lib/clang/*",
+    "*/include/c++/*", "*/include/boost/*", "/nix/store/*/include/*", "*/vcpkg_installed/*",
+    "*/.conan*/*", "*/_deps/*-src/*", "*/poolwatch.h",
+    "*/third?party/*", "*/thirdparty/*", "*/3rdparty/*",
+    "/rustc/*", "/rust/deps/*", "/usr/src/rustc-*", "*/lib/rustlib/*", "*/registry/src/*.*-*/*.rs",
+    "*/git/checkouts/*.rs", "/usr/share/cargo/registry/*", NULL,
+};
+
+/* Where package managers keep what they fetch: binaries, sources, jars and assemblies. */
 static const char *const package_stores[] = {
-    "*/site-packages/*", "*/dist-packages/*", "*/lib-dynload/*", "*/node_modules/*",
-    "*/vcpkg_installed/*", "*/vcpkg/installed/*", "*/vcpkg/buildtrees/*", "*/vcpkg/packages/*",
-    "*/.conan*/*", "*/opt/spack/*", "*/.linuxbrew/*", "*/conda-bld/*", "*/feedstock_root/*",
+    "*/site-packages/*", "*/dist-packages/*", "*/opt/spack/*", "*/.linuxbrew/*", "*/conda-bld/*",
+    "*/feedstock_root/*", "*/vcpkg_installed/*", "*/vcpkg/installed/*", "*/vcpkg/buildtrees/*",
+    "*/vcpkg/packages/*", "*/.conan*/*", "*/include/qt[56]/*", "*/include/Qt[A-Z]*/*",
+    "*/vendor/*/src/*.rs", "/usr/local/go/src/*", "/usr/share/go*/src/*", "*/pkg/mod/*.go",
     "*/.m2/repository/*", "*/.gradle/caches/*", "*/.ivy2/*", "*/coursier/*", "*/usr/share/java/*",
     "*/usr/share/maven-repo/*", "*/.nuget/packages/*",
     /* Bazel */
     "external/*", "./external/*", "/proc/self/cwd/external/*", "*/execroot/*/external/*",
     "*/_bazel_*/external/*", "*bazel-out/*/external/*", "*/_solib_*external_S*", NULL,
-};
-
-static const char *const system_libraries[] = {
-    "/lib/*", "/lib64/*", "/usr/lib/*", "/usr/lib64/*", "/nix/store/*", NULL,
-};
-
-static const char *const library_sources[] = {
-    "*/usr/include/*", "/usr/local/include/*", "/usr/lib/*", "*/lib/gcc/*", "*/lib/clang/*",
-    "*/include/c++/*", "*/include/boost/*", "*/include/qt[56]/*", "*/include/Qt[A-Z]*/*",
-    "/nix/store/*/include/*", "*/_deps/*-src/*", "*/poolwatch.h",
-    "*/third?party/*", "*/thirdparty/*", "*/3rdparty/*",
-    "/rustc/*", "/rust/deps/*", "/usr/src/rustc-*", "*/lib/rustlib/*", "*/registry/src/*.*-*/*.rs",
-    "*/git/checkouts/*.rs", "/usr/share/cargo/registry/*", "*/vendor/*/src/*.rs",
-    "/usr/local/go/src/*", "/usr/share/go*/src/*", "*/pkg/mod/*.go", NULL,
 };
 
 /* The usual homes of conda environments, for those in a container or on the build machine. */
@@ -151,20 +153,34 @@ enum module_owner owner_of_module(const char *path, bool is_program)
     return matches(system_libraries, path) || is_from_package(path) ? OWNER_SYSTEM : OWNER_USER;
 }
 
+static const char *name_of(const struct frame *frame)
+{
+    return frame->function ? from_its_type(frame->function) : "";
+}
+
+bool is_system_code(const struct frame *frame, enum module_owner owner)
+{
+    if (owner == OWNER_RUNTIME || owner == OWNER_HOOKS ||
+        (owner == OWNER_SYSTEM && matches(system_libraries, frame->module)))
+        return true;
+    return frame->file ? matches(library_sources, frame->file)
+                       : matches(library_functions, name_of(frame));
+}
+
+/* Headers can be installed anywhere, but folly::f() is in include/folly/. */
+static bool is_in_library_header(const struct frame *frame)
+{
+    const char *name = name_of(frame);
+    SCOPED_FREE char *folder = xasprintf("/include/%.*s/", (int)strcspn(name, ":"), name);
+    return strstr(frame->file, folder) && matches(library_functions, name);
+}
+
 bool is_library_code(const struct frame *frame, enum module_owner owner)
 {
     if (is_claimed_function(frame->function) || is_claimed_path(frame->file))
         return false;
-    if (owner != OWNER_USER)
-        return true;
-    const char *name = frame->function ? from_its_type(frame->function) : "";
-    if (!frame->file)
-        return matches(library_functions, name);
-    if (matches(library_sources, frame->file) || is_from_package(frame->file))
-        return true;
-    /* Headers can be installed anywhere, but folly::f() is in include/folly/. */
-    SCOPED_FREE char *folder = xasprintf("/include/%.*s/", (int)strcspn(name, ":"), name);
-    return strstr(frame->file, folder) && matches(library_functions, name);
+    return owner != OWNER_USER || is_system_code(frame, owner) ||
+           (frame->file && (is_from_package(frame->file) || is_in_library_header(frame)));
 }
 
 /* The length of "com.acme." in "com.acme.shop.Main", or of as much of a package as there is. */

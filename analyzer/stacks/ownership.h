@@ -20,6 +20,8 @@ enum module_owner owner_of_module(const char *path, bool is_program);
 
 /* For a native frame. The user's own modules hold library code too, from headers and archives. */
 bool is_library_code(const struct frame *frame, enum module_owner owner);
+/* The part of that which does not depend on knowing package managers. */
+bool is_system_code(const struct frame *frame, enum module_owner owner);
 
 /* What a runtime itself says of some code. */
 enum declared_origin { ORIGIN_UNDECLARED, ORIGIN_DEPENDENCY, ORIGIN_PROGRAM };

@@ -29,6 +29,22 @@ Test(fingerprint, survives_a_rebuild_a_move_and_a_stronger_kind)
     cr_assert_str_eq(fingerprint(finding), "17c1ee83", "users' files hold this value");
 }
 
+static const char *fingerprint_under(size_t wrappers, bool known, const char *caller)
+{
+    struct frame frames[] = {USER("Impl::Wait", 1), USER("Future::Wait", 2),
+                             USER("Future::result", 3), USER(caller, 4)};
+    FOR_EACH(frame, frames, 3)
+        frame->library = frame->packaged = known;
+    return fingerprint_at(example_stack(frames + 3 - wrappers, wrappers + 1));
+}
+
+Test(fingerprint, outlasts_knowing_a_package_unless_it_named_only_the_package)
+{
+    cr_assert_str_eq(fingerprint_under(2, true, "render"), fingerprint_under(2, false, "render"));
+    cr_assert_str_eq(fingerprint_under(3, false, "render"), fingerprint_under(3, false, "store"));
+    cr_assert_str_neq(fingerprint_under(3, true, "render"), fingerprint_under(3, true, "store"));
+}
+
 Test(fingerprint, of_a_saturation_does_not_follow_the_lesser_sites)
 {
     for (char name[] = "a"; *name <= 'z'; ++*name) {

@@ -47,7 +47,8 @@ const struct shape frame_shape = {OBJECT(
     IF_SET(offset, HEX),
     IF_SET(inlined, FLAG),
     IF_SET(guessed, FLAG),
-    IF_SET(library, FLAG))};
+    IF_SET(library, FLAG),
+    IF_SET(packaged, FLAG))};
 #undef OWNER
 
 #define OWNER struct stack

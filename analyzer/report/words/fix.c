@@ -134,7 +134,7 @@ static const char *say_advice(struct arena *arena, const struct finding *finding
     if (!peer_is_mute(finding, guilty))
         return advice;
     return arena_printf(arena, "%s timeout, since the other end is not %s; then %s",
-                        guilty->expires ? "shorten the" : "set a",
+                        guilty->expires || guilty->repeats ? "shorten the" : "set a",
                         guilty->wait == WAIT_WRITE ? "reading" : "answering", advice);
 }
 
