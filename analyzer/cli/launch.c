@@ -88,8 +88,10 @@ void launch_step(struct launch *launch, int64_t limit_ms)
 void launch_finish(struct launch *launch)
 {
     struct reporter *reporter = &launch->reporter;
-    watcher_drain(reporter->watcher);
-    if (launch->child.ended)
+    if (launch->child.ended) {
+        watcher_finish_looks(reporter->watcher);
         reporter->summary.command_status = shell_status(launch->child.wait_status);
+    }
+    watcher_drain(reporter->watcher);
     adoption_finish(&launch->adoption);
 }

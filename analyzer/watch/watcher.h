@@ -1,4 +1,6 @@
-/* Watches processes over time, on one thread, and tells a listener what it finds. */
+/* When should each process be looked at, and what is news? The watcher holds the processes that have
+ * registered or been adopted, looks at each as seldom as will do, and tells a listener of each
+ * finding once. It has one thread: a look that waits for a runtime is set aside in a fiber. */
 #pragma once
 
 #include "model/finding.h"
