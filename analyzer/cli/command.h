@@ -1,5 +1,5 @@
-/* What did the user ask for, and how does the answer reach them? main.c parses the options and calls
- * one of the commands below. A command points a watcher at processes: ones that it starts
+/* What did the user ask for, and how does the answer reach them? main.c parses the options and
+ * calls one of the commands below. A command points a watcher at processes: ones that it starts
  * (launch.h) or that it is given (attaching.h). The reporter passes what the watcher finds to every
  * output, and conclusion.h turns the whole of it into a last line and an exit status. */
 #pragma once

@@ -13,12 +13,12 @@
 enum { SECOND_MS = 1000, MINUTE_MS = 60 * SECOND_MS, HOUR_MS = 60 * MINUTE_MS };
 enum { DAY_MS = 24 * HOUR_MS, LONGEST_DAYS = 365 };
 
-struct word {
+struct keyword {
     const char *text;
     int meaning;
 };
 
-static const struct word *find_word(const struct word *words, size_t count, const char *text)
+static const struct keyword *find_word(const struct keyword *words, size_t count, const char *text)
 {
     FOR_EACH(word, words, count)
         if (strcasecmp(word->text, text) == 0)
@@ -29,10 +29,10 @@ static const struct word *find_word(const struct word *words, size_t count, cons
 static bool parse_switch(struct arena *arena, const char *text, void *field, struct error *error)
 {
     (void)arena;
-    static const struct word words[] = {{"1", true},      {"yes", true}, {"true", true},
-                                        {"on", true},     {"0", false},  {"no", false},
-                                        {"false", false}, {"off", false}};
-    const struct word *word = find_word(words, COUNT_OF(words), text);
+    static const struct keyword words[] = {{"1", true},      {"yes", true}, {"true", true},
+                                           {"on", true},     {"0", false},  {"no", false},
+                                           {"false", false}, {"off", false}};
+    const struct keyword *word = find_word(words, COUNT_OF(words), text);
     if (!word)
         return fail(error, "takes yes or no, not \"%s\"", text);
     *(bool *)field = word->meaning;
@@ -59,13 +59,13 @@ static bool parse_count(struct arena *arena, const char *text, void *field, stru
 static bool parse_duration(struct arena *arena, const char *text, void *field, struct error *error)
 {
     (void)arena;
-    static const struct word units[] = {{"ms", 1},        {"", SECOND_MS},    {"s", SECOND_MS},
-                                        {"m", MINUTE_MS}, {"min", MINUTE_MS}, {"h", HOUR_MS},
-                                        {"d", DAY_MS}};
+    static const struct keyword units[] = {{"ms", 1},        {"", SECOND_MS},    {"s", SECOND_MS},
+                                           {"m", MINUTE_MS}, {"min", MINUTE_MS}, {"h", HOUR_MS},
+                                           {"d", DAY_MS}};
     char *end;
     double number = strtod(text, &end);
     bool decimal = end != text && end == text + strspn(text, "0123456789.");
-    const struct word *unit = find_word(units, COUNT_OF(units), end + strspn(end, " "));
+    const struct keyword *unit = find_word(units, COUNT_OF(units), end + strspn(end, " "));
     if (!decimal || !unit)
         return fail(error, "takes a duration such as 500ms, 2s, 1.5m or 1h, not \"%s\"", text);
     double ms = number * unit->meaning;
@@ -91,9 +91,9 @@ static bool parse_kind(struct arena *arena, const char *text, void *field, struc
 static bool parse_colour(struct arena *arena, const char *text, void *field, struct error *error)
 {
     (void)arena;
-    static const struct word choices[] = {
+    static const struct keyword choices[] = {
         {"auto", COLOUR_AUTO}, {"always", COLOUR_ALWAYS}, {"never", COLOUR_NEVER}};
-    const struct word *choice = find_word(choices, COUNT_OF(choices), text);
+    const struct keyword *choice = find_word(choices, COUNT_OF(choices), text);
     if (!choice)
         return fail(error, "takes auto, always or never, not \"%s\"", text);
     *(enum colour *)field = choice->meaning;

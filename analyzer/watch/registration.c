@@ -54,8 +54,7 @@ bool listener_open(struct host_listener *listener, struct error *error)
 
 void listener_open_file(struct host_listener *listener)
 {
-    /* A host may have become another user. As on the other socket, the token keeps strangers out.
-     */
+    /* A host may have become another user. The token keeps all others out. */
     mode_t mask = umask(S_IXUSR | S_IXGRP | S_IXOTH);
     listener->file_socket = listen_on(&listener->file_address, sizeof listener->file_address);
     umask(mask);

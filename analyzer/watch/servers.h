@@ -3,5 +3,6 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-/* Whether the process holds a listening socket. That makes it worth watching with one thread. */
+/* Whether work can queue up for the process though it has one thread: it holds a listening socket,
+ * or the epoll set of an event loop. */
 bool process_is_server(pid_t pid);

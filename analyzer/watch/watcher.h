@@ -1,5 +1,5 @@
-/* When should each process be looked at, and what is news? The watcher holds the processes that have
- * registered or been adopted, looks at each as seldom as will do, and tells a listener of each
+/* When should each process be looked at, and what is news? The watcher holds the processes that
+ * have registered or been adopted, looks at each as seldom as will do, and tells a listener of each
  * finding once. It has one thread: a look that waits for a runtime is set aside in a fiber. */
 #pragma once
 

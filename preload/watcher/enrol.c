@@ -11,7 +11,7 @@
 #include <poll.h>
 #include <unistd.h>
 
-enum { LAST_REPORT_MS = 2000, ELECTIONS = 100, ELECTION_PAUSE_MS = 1 };
+enum { LAST_REPORT_MS = 2000, ATTEMPTS = 100, RETRY_PAUSE_MS = 1 };
 
 static struct rendezvous watcher;
 static bool host_has_ptracer, host_is_confined, host_is_squeezed;
@@ -87,7 +87,7 @@ static long send_message(long connection, enum message_kind kind, const int *fds
 }
 
 /* Whoever binds the name starts the watcher. Returns its pid, or -errno. */
-static long stand_for_election(long *connection)
+static long try_to_launch(long *connection)
 {
     struct sockaddr_un address;
     socklen_t length = watcher_address(&address, watcher.name);
@@ -129,10 +129,10 @@ static long call_side_process(void)
         tree_side_process(&watcher, true);
         connection = call_watcher(&pid);
     }
-    for (int round = 0; round < ELECTIONS && connection == -ECONNREFUSED; round++) {
-        pid = (pid_t)stand_for_election(&connection);
+    for (int round = 0; round < ATTEMPTS && connection == -ECONNREFUSED; round++) {
+        pid = (pid_t)try_to_launch(&connection);
         if (connection == -EADDRINUSE) {
-            SYSCALL(poll, NULL, 0, ELECTION_PAUSE_MS);
+            SYSCALL(poll, NULL, 0, RETRY_PAUSE_MS);
             connection = call_watcher(&pid);
         }
     }
@@ -181,7 +181,7 @@ bool enrol(void)
     }
     /* A watcher that was just retiring hangs up. */
     long failure = -EPIPE;
-    for (int round = 0; round < ELECTIONS && (failure == -EPIPE || failure == -ECONNRESET); round++)
+    for (int round = 0; round < ATTEMPTS && (failure == -EPIPE || failure == -ECONNRESET); round++)
         failure = find_watcher_and_register(memfd);
     SYSCALL(close, memfd);
     if (failure == -ENOENT)

@@ -154,3 +154,11 @@ Test(servers, workers_that_make_no_thread_are_watched)
     assert_healthy(attach);
     assert_contains(process_stdout(attach), "watched 3 processes");
 }
+
+Test(servers, an_event_loop_with_no_second_thread_is_watched)
+{
+    struct process *check = START(.via = VIA_CHECK, .options = ARGS("metrics=check.prom"),
+                                  .argv = ARGS(program("python3"), "-c",
+                                               "import select; loop = select.epoll(); input()"));
+    await_in_file(check, scratch("check.prom"), "\npoolwatch_process_blind{", 1);
+}
