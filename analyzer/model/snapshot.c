@@ -6,7 +6,7 @@
 
 void snapshot_init(struct snapshot *snapshot, pid_t pid, const char *program)
 {
-    *snapshot = (struct snapshot){.pid = pid};
+    *snapshot = (struct snapshot){.pid = pid, .unserved_ms = -1};
     arena_init(&snapshot->arena);
     snapshot->program = arena_strdup(&snapshot->arena, program);
 }
@@ -43,7 +43,7 @@ struct pool *snapshot_add_pool(struct snapshot *snapshot, uint64_t id, const cha
     pool->id = id;
     pool->index = snapshot->pool_count++;
     pool->name = arena_strdup(&snapshot->arena, name);
-    pool->queued = QUEUE_UNKNOWN;
+    pool->queued = pool->timing.backlog = QUEUE_UNKNOWN;
     DL_APPEND(snapshot->pools, pool);
     return pool;
 }
@@ -71,6 +71,19 @@ bool pool_is_all_blocked(const struct pool *pool)
         if (worker->activity != ACTIVITY_BLOCKED)
             return false;
     return pool->workers != NULL;
+}
+
+bool thread_is_blocked(const struct thread *thread)
+{
+    return thread->pool ? thread->activity == ACTIVITY_BLOCKED : thread->wait.kind != WAIT_NONE;
+}
+
+bool resource_is_held_by(const struct resource *resource, const struct thread *thread)
+{
+    for (size_t i = 0; i < resource->holder_count; i++)
+        if (resource->holders[i] == thread)
+            return true;
+    return false;
 }
 
 struct need *need_new(struct snapshot *snapshot, enum need_kind kind)

@@ -72,6 +72,23 @@ struct load {
     bool estimated;       /* tasks are not counted: the rates may be lower, and the delay longer */
 };
 
+#define LOAD_UNKNOWN ((struct load){-1, -1, -1, -1, false})
+
+/* What successive looks have shown of a pool or a resource. The clocks set it, not the sources.
+ * The workers of a resource are its holders, and its backlog is the threads that wait for one. */
+struct timing {
+    int64_t backlog; /* `queued`, or waiting clients in its place; or QUEUE_UNKNOWN */
+    bool backlog_is_clients;
+    bool stalled;            /* every worker is blocked, with no progress */
+    int64_t stalled_ms;      /* for so long */
+    int64_t starved_ms;      /* and with a backlog */
+    int64_t steady_ms;       /* since it last added a worker */
+    bool grows_when_stalled; /* it has been seen to add a worker during a stall */
+    int64_t behind_ms;       /* with a backlog, whether tasks end or not */
+    bool backlog_persists;   /* work arrives as fast as it is done */
+    struct load load;
+};
+
 /* Where a pool's workers spend their blocked time. */
 struct blocked_site {
     const struct stack *stack;
@@ -104,11 +121,7 @@ struct pool {
     uint64_t progress;
     uint64_t tasks_started; /* or ended, so far; 0 if unknown */
 
-    /* Set by the stall clocks, not by sources. */
-    int64_t stalled_ms; /* every worker blocked, with no progress */
-    int64_t starved_ms; /* and work queued throughout */
-    int64_t steady_ms;  /* since it last added a worker */
-
+    struct timing timing;
     struct pool *prev, *next;
 };
 
@@ -122,6 +135,7 @@ struct resource {
     size_t holder_count;
     bool all_holders_known;    /* so that nothing else can give one back */
     const char *inferred_from; /* NULL if the holders are proven */
+    struct timing timing;
     struct resource *prev, *next;
 };
 
@@ -150,7 +164,8 @@ struct hazard {
 /* Something that could not be seen, in one line. */
 struct caveat {
     const char *text;
-    bool blind; /* so much that finding nothing does not mean healthy */
+    bool blind;        /* so much that finding nothing does not mean healthy */
+    bool threads_seen; /* the process's threads and clients are in view all the same */
     struct caveat *prev, *next;
 };
 
@@ -166,8 +181,10 @@ struct snapshot {
     struct pool *pools;
     size_t pool_count;
     struct resource *resources;
-    struct waiting_clients *clients;
-    struct hazard *hazards; /* new since the last look */
+    struct waiting_clients *clients; /* one for each listener */
+    int64_t unserved_ms; /* set by the clocks: for how long clients have gone unserved; or -1 */
+    const char *unread_runtime; /* "Go": it schedules tasks of its own, which nothing here reads */
+    struct hazard *hazards;     /* new since the last look */
     struct caveat *caveats;
 };
 
@@ -183,6 +200,10 @@ struct pool *snapshot_add_pool(struct snapshot *snapshot, uint64_t id, const cha
 void pool_add_worker(struct pool *pool, struct thread *thread, enum activity activity);
 int pool_count(const struct pool *pool, enum activity activity);
 bool pool_is_all_blocked(const struct pool *pool);
+
+/* Whether it is a blocked worker, or another thread that waits. */
+bool thread_is_blocked(const struct thread *thread);
+bool resource_is_held_by(const struct resource *resource, const struct thread *thread);
 
 struct need *need_pool(struct snapshot *snapshot, struct pool *pool, const char *inferred_from);
 struct need *need_thread(struct snapshot *snapshot, struct thread *thread,

@@ -4,8 +4,10 @@
 
 #include <unistd.h>
 
-/* A proof takes no stall time, only a second look that shows the same waits. */
-enum { PROOF_QUIET_MS = 30 };
+/* Of the workers' time. The rest allows for the instants between two tasks and two waits. */
+static const double SATURATED_SHARE = 0.9;
+/* A pool below this spends more of its time working or idle than blocked. */
+static const double STRAINED_SHARE = 0.5;
 
 void graphs_solve(struct graphs *graphs, struct snapshot *snapshot, struct criteria criteria)
 {
@@ -16,17 +18,18 @@ void graphs_solve(struct graphs *graphs, struct snapshot *snapshot, struct crite
     graph_solve(&graphs->inferred, snapshot, inference);
 }
 
-/* What the waits of a pool's workers lead to. */
+/* What the waits of a pool's workers, or of a resource's holders, lead to. */
 struct trail {
     bool itself, other_pool, other_thread, anyone;
     bool lock, socket;
+    bool holder_wants_more; /* of the resource that it holds */
     const char *inferred_from;
 };
 
-static struct trail follow(struct graph *graph, const struct pool *pool, enum walk how)
+static struct trail follow(struct graph *graph, struct node *start, enum walk how)
 {
-    struct trail trail = {0};
-    struct node *start = graph_pool(graph, pool);
+    struct trail trail = {.inferred_from = start->resource ? start->resource->inferred_from : NULL};
+    const struct pool *pool = start->pool;
     for (struct node *node = graph_walk(graph, start, how); node; node = node->next) {
         const struct thread *thread = node->thread;
         trail.itself |= node == start;
@@ -39,6 +42,10 @@ static struct trail follow(struct graph *graph, const struct pool *pool, enum wa
             trail.lock |= kind == WAIT_LOCK;
             trail.socket |= thread->wait.fd >= 0 && thread->wait.peer_is_self;
         }
+        if (thread && thread->wait.resource)
+            trail.holder_wants_more |= resource_is_held_by(thread->wait.resource, thread);
+        if (node->resource && !trail.inferred_from)
+            trail.inferred_from = node->resource->inferred_from;
         if (node->need && !trail.inferred_from)
             trail.inferred_from = node->need->inferred_from;
     }
@@ -47,6 +54,8 @@ static struct trail follow(struct graph *graph, const struct pool *pool, enum wa
 
 static enum cause cause_of_cycle(struct trail trail)
 {
+    if (trail.holder_wants_more)
+        return CAUSE_RESOURCE;
     if (trail.socket)
         return CAUSE_SOCKET;
     if (trail.lock)
@@ -58,7 +67,7 @@ static enum cause cause_of_cycle(struct trail trail)
 
 static enum cause cause_of_deadlock(struct trail trail)
 {
-    if (trail.itself)
+    if (trail.itself || trail.holder_wants_more)
         return cause_of_cycle(trail);
     if (trail.lock)
         return trail.anyone ? CAUSE_LOCK : CAUSE_LOCK_CYCLE;
@@ -75,10 +84,13 @@ static bool all_await_results(const struct pool *pool)
     return true;
 }
 
-static bool has_work_waiting(const struct pool *pool)
+static bool has_work_waiting(const struct node *queue)
 {
-    return pool->queued > 0 || pool->must_not_block ||
-           (pool->queued == QUEUE_UNKNOWN && all_await_results(pool));
+    const struct pool *pool = queue->pool;
+    if (!pool)
+        return queue->resource->timing.backlog > 0;
+    return pool->timing.backlog > 0 || pool->must_not_block ||
+           (pool->timing.backlog == QUEUE_UNKNOWN && all_await_results(pool));
 }
 
 static bool is_doubtful(const struct pool *pool)
@@ -89,12 +101,13 @@ static bool is_doubtful(const struct pool *pool)
     return pool->tentative;
 }
 
-static bool is_deadlocked(struct graph *graph, const struct pool *pool, struct diagnosis *result)
+static bool is_deadlocked(struct graph *graph, size_t index, struct diagnosis *result)
 {
-    if (is_doubtful(pool) || !is_stuck(graph_pool(graph, pool)))
+    struct node *queue = &graph->queues[index];
+    if (!is_stuck(queue) || (queue->pool && is_doubtful(queue->pool)))
         return false;
-    struct trail trail = follow(graph, pool, WALK_STUCK);
-    if (!trail.itself && !has_work_waiting(pool))
+    struct trail trail = follow(graph, queue, WALK_STUCK);
+    if (!trail.itself && !has_work_waiting(queue))
         return false;
 
     *result = (struct diagnosis){graph, FINDING_DEADLOCK, cause_of_deadlock(trail), trail.itself,
@@ -105,57 +118,139 @@ static bool is_deadlocked(struct graph *graph, const struct pool *pool, struct d
     return true;
 }
 
-static struct diagnosis stall(struct graph *graph, const struct pool *pool, enum finding_kind kind,
-                              const char *inferred_from)
+/* A finding that is weaker than a deadlock. */
+static struct diagnosis held_up(struct graphs *graphs, size_t index, enum finding_kind kind,
+                                const char *inferred_from)
 {
-    struct trail trail = follow(graph, pool, 0);
-    enum cause cause = trail.itself ? cause_of_cycle(trail) : CAUSE_BLOCKED;
-    if (pool->steady_ms < pool->stalled_ms)
+    struct graph *graph = &graphs->inferred;
+    struct node *queue = &graph->queues[index];
+    struct trail trail = follow(graph, queue, 0);
+    enum cause cause =
+        trail.itself || trail.holder_wants_more ? cause_of_cycle(trail) : CAUSE_BLOCKED;
+    if (queue->pool && queue->pool->timing.steady_ms < queue->pool->timing.stalled_ms &&
+        !trail.holder_wants_more)
         cause = CAUSE_GROWTH;
     return (struct diagnosis){graph, kind, cause, trail.itself, inferred_from};
 }
 
-/* As in `program | less`: work backs up all through it, and is meant to. */
-static bool is_paced_by_reader(const struct snapshot *snapshot)
+bool is_strained(const struct timing *timing, int64_t stall_ms)
 {
+    return timing->behind_ms > 0 && timing->load.blocked_share >= STRAINED_SHARE &&
+           timing->load.delay_ms >= MIN(stall_ms / 2, timing->behind_ms);
+}
+
+static const char SATURATION_EVIDENCE[] =
+    "the workers are blocked nearly all the time, and the backlog is not draining";
+
+static bool is_saturated(const struct timing *timing, int64_t stall_ms)
+{
+    /* A stall that is half over is about to show whether it is a starvation. */
+    return timing->stalled_ms < stall_ms / 2 && timing->backlog > 0 &&
+           timing->behind_ms >= stall_ms && timing->backlog_persists &&
+           timing->load.blocked_share >= SATURATED_SHARE && timing->load.delay_ms >= stall_ms;
+}
+
+static bool writes_to_stdout(const struct thread *thread)
+{
+    return thread->wait.kind == WAIT_WRITE && thread->wait.fd == STDOUT_FILENO;
+}
+
+/* As in `program | less`, where work backs up all through the program and is meant to. A service
+ * has no such reader, and a worker that sleeps or waits for other I/O is not held by one. */
+static bool is_paced_by_reader(struct graph *graph, size_t index)
+{
+    const struct snapshot *snapshot = graph->snapshot;
+    bool any_writer = false;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
-        if (thread->wait.kind == WAIT_WRITE && thread->wait.fd == STDOUT_FILENO)
+        any_writer |= writes_to_stdout(thread);
+    if (!any_writer || snapshot->clients)
+        return false;
+    for (const struct node *node = graph_walk(graph, &graph->queues[index], 0); node;
+         node = node->next) {
+        const struct thread *thread = node->thread;
+        if (!thread || thread->wait.need || thread->wait.resource)
+            continue;
+        enum wait_kind kind = thread->wait.kind;
+        bool held_elsewhere = wait_is_io(kind) || (kind == WAIT_SLEEP && !thread->wait.repeats);
+        if (writes_to_stdout(thread) || !held_elsewhere)
             return true;
+    }
     return false;
 }
 
-struct diagnosis diagnose(struct graphs *graphs, const struct pool *pool, struct criteria criteria)
+/* Every worker has been blocked, with no progress, for the stall time. */
+static struct diagnosis diagnose_stall(struct graphs *graphs, const struct pool *pool,
+                                       int64_t stall_ms)
 {
+    const struct timing *timing = &pool->timing;
     struct diagnosis result = {0};
-    if (!pool_is_all_blocked(pool) || is_deadlocked(&graphs->proven, pool, &result))
-        return result;
-    if (pool->stalled_ms < criteria.stall_ms)
-        return result;
-
     bool full = pool->max_workers && pool->worker_count >= pool->max_workers;
-    bool settled = full || pool->steady_ms >= criteria.stall_ms;
-    if (settled && is_deadlocked(&graphs->inferred, pool, &result))
+    bool settled = full || timing->steady_ms >= stall_ms;
+    if (settled && is_deadlocked(&graphs->inferred, pool->index, &result))
         return result;
     /* It grew only as the stall began, and is about to show whether that is over. */
-    if (!settled && pool->stalled_ms - pool->steady_ms < criteria.stall_ms / 4)
+    if (!settled && timing->stalled_ms - timing->steady_ms < stall_ms / 4)
         return result;
 
-    struct graph *graph = &graphs->inferred;
-    if (!criteria.asked && is_paced_by_reader(graph->snapshot))
-        return result;
-    bool starved = pool->queued > 0 && pool->starved_ms >= criteria.stall_ms;
+    bool starved = timing->backlog > 0 && timing->starved_ms >= stall_ms;
     bool doubtful = is_doubtful(pool);
     if (!doubtful && starved)
-        return stall(graph, pool, FINDING_STARVATION,
-                     "work is queued, and no task has ended or moved data");
+        return held_up(graphs, pool->index, FINDING_STARVATION,
+                       timing->backlog_is_clients
+                           ? "clients are waiting, and no task has ended or moved data"
+                           : "work is queued, and no task has ended or moved data");
     if (!doubtful && pool->must_not_block)
-        return stall(graph, pool, FINDING_STARVATION,
-                     "every worker is blocked, which this scheduler does not allow for");
-    if (criteria.asked && starved)
-        return stall(graph, pool, FINDING_SUSPECT,
-                     "work seems to be queued, but these threads may be getting on or be no pool");
-    if (criteria.asked && pool->queued == QUEUE_UNKNOWN)
-        return stall(graph, pool, FINDING_SUSPECT,
-                     "these threads are all blocked, and their queue cannot be seen");
+        return held_up(graphs, pool->index, FINDING_STARVATION,
+                       "every worker is blocked, which this scheduler does not allow for");
+    if (starved)
+        return held_up(
+            graphs, pool->index, FINDING_SUSPECT,
+            "work seems to be queued, but these threads may be getting on or be no pool");
+    /* An idle runtime parks its threads too, and only its clients can tell the difference. */
+    if (timing->backlog == QUEUE_UNKNOWN && !graphs->inferred.snapshot->unread_runtime)
+        return held_up(graphs, pool->index, FINDING_SUSPECT,
+                       "these threads are all blocked, and their queue cannot be seen");
     return result;
+}
+
+static struct diagnosis diagnose_pool(struct graphs *graphs, const struct pool *pool,
+                                      int64_t stall_ms)
+{
+    if (pool_is_all_blocked(pool) && pool->timing.stalled_ms >= stall_ms)
+        return diagnose_stall(graphs, pool, stall_ms);
+    if (!is_saturated(&pool->timing, stall_ms))
+        return (struct diagnosis){0};
+    if (pool->tentative)
+        return held_up(graphs, pool->index, FINDING_SUSPECT,
+                       "work seems to back up, but these threads may be no pool");
+    return held_up(graphs, pool->index, FINDING_SATURATION, SATURATION_EVIDENCE);
+}
+
+static struct diagnosis diagnose_resource(struct graphs *graphs, size_t index, int64_t stall_ms)
+{
+    const struct timing *timing = &graphs->inferred.queues[index].resource->timing;
+    struct diagnosis result = {0};
+    if (is_saturated(timing, stall_ms))
+        return held_up(graphs, index, FINDING_SATURATION, SATURATION_EVIDENCE);
+    if (!timing->stalled || timing->backlog <= 0 || timing->starved_ms < stall_ms ||
+        is_deadlocked(&graphs->inferred, index, &result))
+        return result;
+    return held_up(graphs, index, FINDING_STARVATION,
+                   "threads wait for one, and those that hold one are all blocked");
+}
+
+struct diagnosis diagnose(struct graphs *graphs, size_t queue, struct criteria criteria)
+{
+    struct diagnosis result = {0};
+    if (is_deadlocked(&graphs->proven, queue, &result))
+        return result;
+    const struct pool *pool = graphs->inferred.queues[queue].pool;
+    result = pool ? diagnose_pool(graphs, pool, criteria.stall_ms)
+                  : diagnose_resource(graphs, queue, criteria.stall_ms);
+    if (result.graph && result.kind != FINDING_DEADLOCK &&
+        is_paced_by_reader(result.graph, queue)) {
+        result.kind = FINDING_SUSPECT;
+        result.inferred_from = "work has backed up, but perhaps only because nobody reads stdout";
+    }
+    return result.kind != FINDING_SUSPECT || criteria.suspects ? result : (struct diagnosis){0};
 }

@@ -1,16 +1,19 @@
-/* What is wrong with one pool, regardless of whose fault it is. */
+/* What is wrong with one pool or resource, regardless of whose fault it is. */
 #pragma once
 
 #include "model/finding.h"
 #include "verdict/graph.h"
 #include "verdict/verdict.h"
 
+/* A proof takes no stall time, only a second look that shows the same waits. */
+enum { PROOF_QUIET_MS = 30 };
+
 struct graphs {
     struct graph proven, inferred;
 };
 
 struct diagnosis {
-    struct graph *graph; /* that it rests on; NULL if the pool is well */
+    struct graph *graph; /* that it rests on; NULL if all is well */
     enum finding_kind kind;
     enum cause cause;
     bool on_cycle;
@@ -19,4 +22,9 @@ struct diagnosis {
 
 void graphs_solve(struct graphs *graphs, struct snapshot *snapshot, struct criteria criteria);
 
-struct diagnosis diagnose(struct graphs *graphs, const struct pool *pool, struct criteria criteria);
+/* `queue` is an index into either graph's `queues`. */
+struct diagnosis diagnose(struct graphs *graphs, size_t queue, struct criteria criteria);
+
+/* Whether work waits behind mostly blocked workers. This is a weaker test than that for a
+ * saturation, so that an episode near the limit does not come and go. */
+bool is_strained(const struct timing *timing, int64_t stall_ms);

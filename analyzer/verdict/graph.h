@@ -8,10 +8,11 @@ struct edge {
     struct edge *next;
 };
 
-/* A thread, a pool, a need, or the graph's `anyone`. */
+/* A thread, a pool, a resource, a need, or the graph's `anyone`. */
 struct node {
     struct thread *thread;
     struct pool *pool;
+    struct resource *resource;
     const struct need *need;
     struct edge *needs, *needed_by;
     size_t unmet; /* needs that must yet be marked; 0 is the mark of what can make progress */
@@ -29,8 +30,8 @@ struct graph {
     struct snapshot *snapshot;
     struct trust trust;
     struct node *threads; /* in the snapshot's order */
-    struct node *pools;   /* likewise */
-    size_t pool_count;
+    struct node *queues;  /* what work can queue for: the pools, then the resources, in order */
+    size_t queue_count;
     struct node anyone; /* any thread: what a wait of unknown purpose needs */
     struct node *marked;
     unsigned visits;
@@ -40,6 +41,7 @@ void graph_solve(struct graph *graph, struct snapshot *snapshot, struct trust tr
 
 struct node *graph_thread(const struct graph *graph, const struct thread *thread);
 struct node *graph_pool(const struct graph *graph, const struct pool *pool);
+struct node *graph_resource(const struct graph *graph, const struct resource *resource);
 
 static inline bool is_stuck(const struct node *node)
 {

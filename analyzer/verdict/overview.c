@@ -11,20 +11,25 @@ struct overview *verdict_overview(struct snapshot *snapshot)
         .pid = snapshot->pid,
         .program = snapshot->program,
         .thread_count = snapshot->thread_count,
+        .clients = snapshot->clients,
         .caveats = snapshot->caveats,
     };
     for (const struct pool *pool = snapshot->pools; pool; pool = pool->next) {
         struct party *party = party_of_pool(snapshot, pool, ROLE_BYSTANDER);
         DL_APPEND(overview->parties, party);
     }
+    for (const struct resource *each = snapshot->resources; each; each = each->next) {
+        struct party *party = party_of_resource(snapshot, each, ROLE_BYSTANDER);
+        DL_APPEND(overview->parties, party);
+    }
 
-    const struct thread **loners =
+    const struct thread **others =
         ARENA_ARRAY(&snapshot->arena, const struct thread *, snapshot->thread_count);
     size_t count = 0;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
         if (!thread->pool)
-            loners[count++] = thread;
-    struct party *groups = parties_of_threads(snapshot, loners, count, ROLE_BYSTANDER);
+            others[count++] = thread;
+    struct party *groups = parties_of_threads(snapshot, others, count, ROLE_BYSTANDER);
     DL_CONCAT(overview->parties, groups);
     return overview;
 }

@@ -7,10 +7,11 @@
 #include <utlist.h>
 
 /* A thread, with what decides whom it is merged with. */
-struct member {
+struct waiter {
     const struct thread *thread;
     const struct need *need;
     enum awaits awaits;
+    bool holds;
     uint64_t likeness;
 };
 
@@ -22,7 +23,7 @@ static const struct pool *pool_needed(const struct need *need)
 static enum awaits awaits_of(const struct thread *thread, const struct need *need)
 {
     if (!need)
-        return AWAITS_UNKNOWN;
+        return thread->wait.resource ? AWAITS_RESOURCE : AWAITS_UNKNOWN;
     if (pool_needed(need))
         return pool_needed(need) == thread->pool ? AWAITS_OWN_POOL : AWAITS_OTHER_POOL;
     return need->kind == NEED_THREAD ? AWAITS_THREAD : AWAITS_UNKNOWN;
@@ -49,33 +50,49 @@ static uint64_t party_id_of(const struct thread *thread)
                         : hash_number(stack_hash(thread->stack), thread->wait.kind);
 }
 
-static uint64_t awaited_id_of(const struct need *need)
+static uint64_t awaited_id_of(const struct waiter *waiter)
 {
+    const struct need *need = waiter->need;
     if (!need)
-        return 0;
+        return waiter->awaits == AWAITS_RESOURCE ? waiter->thread->wait.resource->id : 0;
     return need->pool ? need->pool->id : party_id_of(need->thread);
 }
 
-static struct member member_of(const struct thread *thread)
+/* For each thread of the snapshot: whether it has a lock or a resource that some thread wants. */
+static const bool *find_holders(struct snapshot *snapshot)
 {
-    struct member member = {thread, leading_need(thread, thread->wait.need), AWAITS_UNKNOWN, 0};
-    member.awaits = awaits_of(thread, member.need);
-    uint64_t awaited = awaited_id_of(member.need);
-    /* Threads that are alike and wait for one another are shown apart, or one would await itself.
-     */
-    if (member.awaits == AWAITS_THREAD && member.need->thread->wait.kind == thread->wait.kind &&
-        stack_equal(member.need->thread->stack, thread->stack))
-        awaited = member.need->thread->tid;
-    const uint64_t traits[] = {thread->wait.kind, thread->activity, member.awaits, awaited};
-    member.likeness = stack_hash(thread->stack);
-    FOR_EACH(trait, traits, COUNT_OF(traits))
-        member.likeness = hash_number(member.likeness, *trait);
-    return member;
+    bool *holds = ARENA_ARRAY(&snapshot->arena, bool, snapshot->thread_count);
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        const struct need *need = thread->wait.need;
+        if (thread->wait.kind == WAIT_LOCK && need && need->kind == NEED_THREAD)
+            holds[need->thread - snapshot->threads] = true;
+    }
+    for (const struct resource *each = snapshot->resources; each; each = each->next)
+        for (size_t i = 0; i < each->holder_count && each->timing.backlog > 0; i++)
+            holds[each->holders[i] - snapshot->threads] = true;
+    return holds;
 }
 
-static int compare_members(const void *left, const void *right)
+static struct waiter waiter_of(const struct thread *thread, bool holds)
 {
-    const struct member *a = left, *b = right;
+    struct waiter waiter = {thread, leading_need(thread, thread->wait.need), .holds = holds};
+    waiter.awaits = awaits_of(thread, waiter.need);
+    uint64_t awaited = awaited_id_of(&waiter);
+    /* Threads that are alike and wait for one another are shown apart, or one would await itself.
+     */
+    if (waiter.awaits == AWAITS_THREAD && waiter.need->thread->wait.kind == thread->wait.kind &&
+        stack_equal(waiter.need->thread->stack, thread->stack))
+        awaited = waiter.need->thread->tid;
+    const uint64_t traits[] = {thread->wait.kind, thread->activity, waiter.awaits, awaited, holds};
+    waiter.likeness = stack_hash(thread->stack);
+    FOR_EACH(trait, traits, COUNT_OF(traits))
+        waiter.likeness = hash_number(waiter.likeness, *trait);
+    return waiter;
+}
+
+static int compare_likeness(const void *left, const void *right)
+{
+    const struct waiter *a = left, *b = right;
     if (a->likeness != b->likeness)
         return a->likeness < b->likeness ? -1 : 1;
     return (a->thread->tid > b->thread->tid) - (a->thread->tid < b->thread->tid);
@@ -97,19 +114,19 @@ static void list_tasks(struct arena *arena, struct waiters *waiters, const struc
 
 static enum activity activity_of(const struct thread *thread)
 {
-    if (thread->pool)
-        return thread->activity;
-    return thread->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED;
+    if (thread_is_blocked(thread))
+        return ACTIVITY_BLOCKED;
+    return thread->pool ? thread->activity : ACTIVITY_RUNNING;
 }
 
 /* "open a, open b, open c and others" */
-static const char *list_details(struct arena *arena, const struct member *members, size_t count)
+static const char *list_details(struct arena *arena, const struct waiter *alike, size_t count)
 {
     enum { MOST_DETAILS = 4 };
     const char *shown[MOST_DETAILS], *list = NULL;
     size_t known = 0;
-    FOR_EACH(member, members, count) {
-        const char *detail = member->thread->wait.detail;
+    FOR_EACH(waiter, alike, count) {
+        const char *detail = waiter->thread->wait.detail;
         FOR_EACH(earlier, shown, known)
             detail = detail && strcmp(*earlier, detail) != 0 ? detail : NULL;
         if (detail && known == MOST_DETAILS)
@@ -122,9 +139,9 @@ static const char *list_details(struct arena *arena, const struct member *member
     return list;
 }
 
-static struct waiters *merge(struct arena *arena, const struct member *members, size_t count)
+static struct waiters *merge(struct arena *arena, const struct waiter *alike, size_t count)
 {
-    const struct thread *first = members->thread;
+    const struct thread *first = alike->thread;
     struct waiters *waiters = ARENA_NEW(arena, struct waiters);
     *waiters = (struct waiters){
         .tids = ARENA_ARRAY(arena, pid_t, count),
@@ -132,22 +149,26 @@ static struct waiters *merge(struct arena *arena, const struct member *members, 
         .activity = activity_of(first),
         .wait = first->wait.kind,
         .repeats = first->wait.repeats,
-        .awaits = members->awaits,
-        .awaited_id = awaited_id_of(members->need),
-        .detail = list_details(arena, members, count),
+        .expires = first->wait.expires,
+        .awaits = alike->awaits,
+        .holds = alike->holds,
+        .awaited_id = awaited_id_of(alike),
+        .detail = list_details(arena, alike, count),
         .advice = first->wait.advice,
         .stack = first->stack,
     };
-    if (members->awaits == AWAITS_THREAD) {
-        waiters->awaited_name = members->need->thread->name;
-        waiters->awaited_tid = members->need->thread->tid;
-    } else if (members->need) {
-        waiters->awaited_name = pool_needed(members->need)->name;
+    if (alike->awaits == AWAITS_THREAD) {
+        waiters->awaited_name = alike->need->thread->name;
+        waiters->awaited_tid = alike->need->thread->tid;
+    } else if (alike->awaits == AWAITS_RESOURCE) {
+        waiters->awaited_name = first->wait.resource->name;
+    } else if (alike->need) {
+        waiters->awaited_name = pool_needed(alike->need)->name;
     }
-    FOR_EACH(member, members, count) {
-        waiters->tids[waiters->count++] = member->thread->tid;
-        if (member->thread->wait.need)
-            list_tasks(arena, waiters, member->thread, member->thread->wait.need);
+    FOR_EACH(waiter, alike, count) {
+        waiters->tids[waiters->count++] = waiter->thread->tid;
+        if (waiter->thread->wait.need)
+            list_tasks(arena, waiters, waiter->thread, waiter->thread->wait.need);
     }
     return waiters;
 }
@@ -156,10 +177,13 @@ static int blame(const struct waiters *waiters)
 {
     if (waiters->activity != ACTIVITY_BLOCKED)
         return waiters->activity == ACTIVITY_RUNNING;
-    /* Whoever waits for another thread is that thread's victim. */
-    static const int by_target[] = {
-        [AWAITS_THREAD] = 2, [AWAITS_UNKNOWN] = 3, [AWAITS_OTHER_POOL] = 4, [AWAITS_OWN_POOL] = 5};
-    return by_target[waiters->awaits];
+    /* Whoever waits for a thread or a resource is the victim of those that hold things up, unless
+     * it keeps others waiting meanwhile. To hold one of a resource and want another is worst. */
+    static const int by_target[AWAITS_KINDS][2] = {
+        [AWAITS_THREAD] = {2, 3},     [AWAITS_RESOURCE] = {2, 10}, [AWAITS_UNKNOWN] = {4, 7},
+        [AWAITS_OTHER_POOL] = {5, 8}, [AWAITS_OWN_POOL] = {6, 9},
+    };
+    return by_target[waiters->awaits][waiters->holds];
 }
 
 static int compare_blame(const struct waiters *a, const struct waiters *b)
@@ -171,19 +195,21 @@ static int compare_blame(const struct waiters *a, const struct waiters *b)
     return a->tids[0] - b->tids[0];
 }
 
-static struct waiters *merge_alike(struct arena *arena, const struct thread *const *threads,
+static struct waiters *merge_alike(struct snapshot *snapshot, const struct thread *const *threads,
                                    size_t count)
 {
-    struct member *members = ARENA_ARRAY(arena, struct member, count);
+    struct arena *arena = &snapshot->arena;
+    const bool *holds = find_holders(snapshot);
+    struct waiter *alike = ARENA_ARRAY(arena, struct waiter, count);
     for (size_t i = 0; i < count; i++)
-        members[i] = member_of(threads[i]);
-    qsort(members, count, sizeof *members, compare_members);
+        alike[i] = waiter_of(threads[i], holds[threads[i] - snapshot->threads]);
+    qsort(alike, count, sizeof *alike, compare_likeness);
 
     struct waiters *list = NULL;
     for (size_t start = 0, end = 0; start < count; start = end) {
-        while (end < count && members[end].likeness == members[start].likeness)
+        while (end < count && alike[end].likeness == alike[start].likeness)
             end++;
-        struct waiters *waiters = merge(arena, &members[start], end - start);
+        struct waiters *waiters = merge(arena, &alike[start], end - start);
         DL_APPEND(list, waiters);
     }
     DL_SORT(list, compare_blame);
@@ -193,7 +219,8 @@ static struct waiters *merge_alike(struct arena *arena, const struct thread *con
 static struct party *party_of_waiters(struct arena *arena, struct waiters *list, enum role role)
 {
     struct party *party = ARENA_NEW(arena, struct party);
-    *party = (struct party){.role = role, .queued = QUEUE_UNKNOWN, .waiters = list};
+    *party = (struct party){
+        .role = role, .queued = QUEUE_UNKNOWN, .load = LOAD_UNKNOWN, .waiters = list};
     for (const struct waiters *waiters = list; waiters; waiters = waiters->next) {
         int count = (int)waiters->count;
         party->workers += count;
@@ -212,7 +239,7 @@ struct party *party_of_threads(struct snapshot *snapshot, const struct thread *c
                                size_t count, enum role role)
 {
     struct arena *arena = &snapshot->arena;
-    struct party *party = party_of_waiters(arena, merge_alike(arena, threads, count), role);
+    struct party *party = party_of_waiters(arena, merge_alike(snapshot, threads, count), role);
     FOR_EACH(thread, threads, count)
         if (activity_of(*thread) == ACTIVITY_BLOCKED)
             party->longest_block_ms = MAX(party->longest_block_ms, (*thread)->still_ms);
@@ -225,13 +252,22 @@ struct party *parties_of_threads(struct snapshot *snapshot, const struct thread 
 {
     struct party *parties = NULL;
     struct waiters *waiters, *rest;
-    DL_FOREACH_SAFE(merge_alike(&snapshot->arena, threads, count), waiters, rest) {
+    DL_FOREACH_SAFE(merge_alike(snapshot, threads, count), waiters, rest) {
         waiters->prev = waiters;
         waiters->next = NULL;
         struct party *party = party_of_waiters(&snapshot->arena, waiters, role);
         DL_APPEND(parties, party);
     }
     return parties;
+}
+
+static void add_timing(struct party *party, const struct timing *timing)
+{
+    party->queued = timing->backlog;
+    party->queued_are_clients = timing->backlog_is_clients;
+    party->load = timing->load;
+    party->stalled_ms = timing->stalled_ms;
+    party->longest_block_ms = MAX(party->longest_block_ms, timing->stalled_ms);
 }
 
 struct party *party_of_pool(struct snapshot *snapshot, const struct pool *pool, enum role role)
@@ -250,10 +286,57 @@ struct party *party_of_pool(struct snapshot *snapshot, const struct pool *pool, 
     party->stopgap = pool->stopgap;
     party->created_at = pool->created_at;
     party->max_workers = pool->max_workers;
-    party->queued = pool->queued;
+    party->of_processes = pool->of_processes;
+    party->is_event_loop = pool->is_event_loop;
     party->origins = pool->origins;
     party->tasks_started = pool->tasks_started;
-    party->stalled_ms = pool->stalled_ms;
-    party->longest_block_ms = MAX(party->longest_block_ms, pool->stalled_ms);
+    add_timing(party, &pool->timing);
+    return party;
+}
+
+struct party *party_of_resource(struct snapshot *snapshot, const struct resource *resource,
+                                enum role role)
+{
+    struct party *party = party_of_threads(
+        snapshot, (const struct thread *const *)resource->holders, resource->holder_count, role);
+    party->id = resource->id;
+    party->is_resource = true;
+    party->name = resource->name;
+    party->library = resource->library;
+    party->stopgap = resource->stopgap;
+    party->max_workers = resource->size;
+    party->self_waiting = 0;
+    FOR_EACH(holder, resource->holders, resource->holder_count)
+        party->self_waiting += (*holder)->wait.resource == resource;
+    add_timing(party, &resource->timing);
+    return party;
+}
+
+struct party *party_of_hazard(struct snapshot *snapshot, const struct hazard *hazard)
+{
+    struct arena *arena = &snapshot->arena;
+    struct pool *pool = hazard->pool;
+    struct task task = {.submitted_at = hazard->submitted_at};
+    struct need need = {.kind = NEED_POOL, .pool = pool, .task = &task};
+    const struct thread thread = {
+        .tid = hazard->tid,
+        .name = pool->name,
+        .wait = {.kind = hazard->wait, .fd = -1, .need = &need},
+        .stack = hazard->stack,
+        .pool = pool,
+        .activity = ACTIVITY_BLOCKED,
+    };
+    struct waiter waiter = waiter_of(&thread, false);
+    struct waiters *waiters = merge(arena, &waiter, 1);
+
+    /* The wait is over, so what the workers do by now is beside the point. */
+    struct party *party = party_of_pool(snapshot, pool, ROLE_CAUSE);
+    party->waiters = NULL;
+    DL_APPEND(party->waiters, waiters);
+    party->workers = hazard->workers;
+    party->blocked = party->self_waiting = 1;
+    party->idle = 0;
+    party->origins = NULL;
+    add_timing(party, &(struct timing){.backlog = QUEUE_UNKNOWN, .load = LOAD_UNKNOWN});
     return party;
 }

@@ -4,6 +4,11 @@
 #include "model/finding.h"
 
 struct party *party_of_pool(struct snapshot *snapshot, const struct pool *pool, enum role role);
+/* Its holders are its workers. */
+struct party *party_of_resource(struct snapshot *snapshot, const struct resource *resource,
+                                enum role role);
+/* The pool as it was during the wait that was saved. */
+struct party *party_of_hazard(struct snapshot *snapshot, const struct hazard *hazard);
 
 /* One party for all of the threads, which need not be alike. */
 struct party *party_of_threads(struct snapshot *snapshot, const struct thread *const *threads,

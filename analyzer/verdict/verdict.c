@@ -1,72 +1,95 @@
-/* Assigns blame: of the pools that are unwell, which are causes and which their victims. */
+/* Assigns blame: of the pools and resources that are unwell, which are causes and which victims. */
 #include "verdict/verdict.h"
 
 #include "base/macros.h"
+#include "verdict/clients.h"
 #include "verdict/diagnosis.h"
 #include "verdict/parties.h"
 
 #include <utlist.h>
 
-struct trial {
+struct analysis {
     struct snapshot *snapshot;
     struct graphs graphs;
-    struct diagnosis *diagnoses; /* by pool index */
-    /* The finding that each pool and thread last appeared in. */
-    const struct finding **pool_findings, **thread_findings;
+    struct diagnosis *diagnoses; /* by index among the graphs' queues */
+    /* The finding that each queue and thread last appeared in. */
+    const struct finding **queue_findings, **thread_findings;
     const struct thread **scratch; /* room for every thread */
     struct finding *findings;
 };
 
-static const struct finding **finding_of(struct trial *trial, const struct thread *thread)
+static const struct finding **finding_of(struct analysis *analysis, const struct thread *thread)
 {
-    return &trial->thread_findings[thread - trial->snapshot->threads];
+    return &analysis->thread_findings[thread - analysis->snapshot->threads];
 }
 
-static struct finding *open_finding(struct trial *trial, enum finding_kind kind, enum cause cause,
-                                    const char *inferred_from)
+static struct waiting_clients *copy_waiting_clients(struct snapshot *snapshot)
 {
-    struct finding *finding = ARENA_NEW(&trial->snapshot->arena, struct finding);
+    struct waiting_clients *list = NULL;
+    for (const struct waiting_clients *each = snapshot->clients; each; each = each->next) {
+        if (!each->unread && !each->unanswered)
+            continue;
+        struct waiting_clients *copy = ARENA_NEW(&snapshot->arena, struct waiting_clients);
+        *copy = *each;
+        DL_APPEND(list, copy);
+    }
+    return list;
+}
+
+static struct finding *add_finding(struct analysis *analysis, enum finding_kind kind,
+                                   enum cause cause, const char *inferred_from)
+{
+    struct snapshot *snapshot = analysis->snapshot;
+    struct finding *finding = ARENA_NEW(&snapshot->arena, struct finding);
     *finding = (struct finding){
         .kind = kind,
         .cause = cause,
         .inferred_from = inferred_from,
-        .pid = trial->snapshot->pid,
-        .program = trial->snapshot->program,
-        .caveats = trial->snapshot->caveats,
+        .pid = snapshot->pid,
+        .program = snapshot->program,
+        .clients = kind == FINDING_HAZARD ? NULL : copy_waiting_clients(snapshot),
+        .caveats = snapshot->caveats,
     };
-    DL_APPEND(trial->findings, finding);
+    DL_APPEND(analysis->findings, finding);
     return finding;
 }
 
-static void involve_pool(struct trial *trial, struct finding *finding, const struct pool *pool,
-                         enum role role)
+static void involve_queue(struct analysis *analysis, struct finding *finding, size_t index,
+                          enum role role)
 {
-    if (trial->pool_findings[pool->index] == finding)
+    if (analysis->queue_findings[index] == finding)
         return;
-    trial->pool_findings[pool->index] = finding;
-    for (const struct thread *worker = pool->workers; worker; worker = worker->next)
-        *finding_of(trial, worker) = finding;
-    struct party *party = party_of_pool(trial->snapshot, pool, role);
+    analysis->queue_findings[index] = finding;
+    const struct node *queue = &analysis->graphs.inferred.queues[index];
+    for (const struct edge *worker = queue->needs; worker; worker = worker->next)
+        *finding_of(analysis, worker->node->thread) = finding;
+    struct party *party = queue->pool
+                              ? party_of_pool(analysis->snapshot, queue->pool, role)
+                              : party_of_resource(analysis->snapshot, queue->resource, role);
+    if (role == ROLE_CAUSE && finding->kind == FINDING_SATURATION)
+        party->stalled_ms = (queue->pool ? queue->pool->timing : queue->resource->timing).behind_ms;
     DL_APPEND(finding->parties, party);
 }
 
-/* Adds the pools and threads of a walk that the finding lacks. */
-static void involve(struct trial *trial, struct finding *finding, const struct node *walk,
-                    enum role role)
+/* Adds the pools, resources and threads of a walk that the finding lacks. */
+static void involve(struct analysis *analysis, struct finding *finding, const struct graph *graph,
+                    const struct node *walk, enum role role)
 {
     size_t count = 0;
     for (const struct node *node = walk; node; node = node->next) {
         const struct thread *thread = node->thread;
-        if (!thread || *finding_of(trial, thread) == finding)
+        if (node->resource && node->resource->timing.backlog > 0)
+            involve_queue(analysis, finding, node - graph->queues, role);
+        if (!thread || *finding_of(analysis, thread) == finding)
             continue;
         if (!thread->pool) {
-            *finding_of(trial, thread) = finding;
-            trial->scratch[count++] = thread;
+            *finding_of(analysis, thread) = finding;
+            analysis->scratch[count++] = thread;
         } else if (role == ROLE_PARTNER || thread->activity == ACTIVITY_BLOCKED) {
-            involve_pool(trial, finding, thread->pool, role);
+            involve_queue(analysis, finding, thread->pool->index, role);
         }
     }
-    struct party *parties = parties_of_threads(trial->snapshot, trial->scratch, count, role);
+    struct party *parties = parties_of_threads(analysis->snapshot, analysis->scratch, count, role);
     DL_CONCAT(finding->parties, parties);
 }
 
@@ -80,73 +103,81 @@ static struct node *everyone(struct graph *graph)
     return list;
 }
 
-static enum walk walk_for(const struct diagnosis *diagnosis)
+/* Whether it waits for a pool or resource that is as unwell and does not wait for it in turn. */
+static bool is_victim(struct analysis *analysis, size_t index)
 {
-    return diagnosis->kind == FINDING_DEADLOCK ? WALK_STUCK : 0;
-}
-
-/* Whether it waits for a pool that is as unwell and does not wait for it in turn. */
-static bool is_victim(struct trial *trial, const struct pool *pool)
-{
-    const struct diagnosis *own = &trial->diagnoses[pool->index];
-    struct graph *graph = &trial->graphs.inferred;
-    struct node *start = graph_pool(graph, pool);
-
-    const struct pool **awaited = NULL;
+    struct graph *graph = &analysis->graphs.inferred;
+    struct node *start = &graph->queues[index];
+    const struct node **awaited = NULL;
     size_t count = 0;
     for (struct node *node = graph_walk(graph, start, 0); node; node = node->next) {
-        if (!node->pool || node == start)
+        if ((!node->pool && !node->resource) || node == start)
             continue;
-        const struct diagnosis *other = &trial->diagnoses[node->pool->index];
-        if (!other->graph || other->kind < own->kind)
+        const struct diagnosis *other = &analysis->diagnoses[node - graph->queues];
+        if (!other->graph || other->kind < analysis->diagnoses[index].kind)
             continue;
         if (!awaited)
-            awaited = ARENA_ARRAY(&trial->snapshot->arena, const struct pool *, graph->pool_count);
-        awaited[count++] = node->pool;
+            awaited =
+                ARENA_ARRAY(&analysis->snapshot->arena, const struct node *, graph->queue_count);
+        awaited[count++] = node;
     }
     if (count)
         graph_walk(graph, start, WALK_BACKWARD);
     for (size_t i = 0; i < count; i++)
-        if (!was_reached(graph, graph_pool(graph, awaited[i])))
+        if (!was_reached(graph, awaited[i]))
             return true;
     return false;
 }
 
-static void charge(struct trial *trial, const struct pool *pool)
+static void blame_queue(struct analysis *analysis, size_t index)
 {
-    const struct diagnosis *diagnosis = &trial->diagnoses[pool->index];
-    struct graph *graph = diagnosis->graph, *wide = &trial->graphs.inferred;
+    const struct diagnosis *diagnosis = &analysis->diagnoses[index];
+    struct graph *graph = diagnosis->graph, *wide = &analysis->graphs.inferred;
+    struct node *start = &graph->queues[index];
+    bool deadlock = diagnosis->kind == FINDING_DEADLOCK;
     struct finding *finding =
-        open_finding(trial, diagnosis->kind, diagnosis->cause, diagnosis->inferred_from);
+        add_finding(analysis, diagnosis->kind, diagnosis->cause, diagnosis->inferred_from);
 
-    involve_pool(trial, finding, pool, ROLE_CAUSE);
-    struct node *start = graph_pool(graph, pool);
-    involve(trial, finding, graph_walk(graph, start, walk_for(diagnosis)), ROLE_PARTNER);
-    bool all_stuck = diagnosis->kind == FINDING_DEADLOCK && is_stuck(&wide->anyone);
-    if (all_stuck && !diagnosis->on_cycle && was_reached(graph, &graph->anyone))
-        involve(trial, finding, everyone(wide), ROLE_PARTNER);
-    involve(trial, finding, graph_walk(wide, graph_pool(wide, pool), WALK_BACKWARD), ROLE_VICTIM);
+    involve_queue(analysis, finding, index, ROLE_CAUSE);
+    involve(analysis, finding, graph, graph_walk(graph, start, deadlock ? WALK_STUCK : 0),
+            ROLE_PARTNER);
+    if (deadlock && is_stuck(&wide->anyone) && !diagnosis->on_cycle &&
+        was_reached(graph, &graph->anyone))
+        involve(analysis, finding, wide, everyone(wide), ROLE_PARTNER);
+    involve(analysis, finding, wide, graph_walk(wide, &wide->queues[index], WALK_BACKWARD),
+            ROLE_VICTIM);
 }
 
 /* With the whole process at a stand, a pool whose waits lead nowhere known is a likelier victim of
  * a deadlock that has been found than a second one. */
-static bool is_bystander(const struct trial *trial, const struct diagnosis *diagnosis)
+static bool is_bystander(const struct analysis *analysis, const struct diagnosis *diagnosis)
 {
-    return diagnosis->kind == FINDING_DEADLOCK && !diagnosis->on_cycle && trial->findings;
+    return diagnosis->kind == FINDING_DEADLOCK && !diagnosis->on_cycle && analysis->findings;
 }
 
-static void charge_pools(struct trial *trial, enum finding_kind kind, bool on_cycle)
+/* Whether earlier findings have shown it, or else all of its workers. */
+static bool is_shown(struct analysis *analysis, size_t index)
 {
-    for (const struct pool *pool = trial->snapshot->pools; pool; pool = pool->next) {
-        const struct diagnosis *diagnosis = &trial->diagnoses[pool->index];
-        const struct finding *earlier = trial->pool_findings[pool->index];
+    if (analysis->queue_findings[index])
+        return true;
+    const struct node *queue = &analysis->graphs.inferred.queues[index];
+    for (const struct edge *worker = queue->needs; worker; worker = worker->next)
+        if (!*finding_of(analysis, worker->node->thread))
+            return false;
+    return true;
+}
+
+static void blame_queues(struct analysis *analysis, enum finding_kind kind, bool on_cycle)
+{
+    for (size_t index = 0; index < analysis->graphs.inferred.queue_count; index++) {
+        const struct diagnosis *diagnosis = &analysis->diagnoses[index];
         if (!diagnosis->graph || diagnosis->kind != kind || diagnosis->on_cycle != on_cycle ||
-            earlier || is_victim(trial, pool))
+            is_shown(analysis, index) || is_victim(analysis, index))
             continue;
-        if (is_bystander(trial, diagnosis))
-            involve_pool(trial, trial->findings, pool, ROLE_VICTIM);
+        if (is_bystander(analysis, diagnosis))
+            involve_queue(analysis, analysis->findings, index, ROLE_VICTIM);
         else
-            charge(trial, pool);
+            blame_queue(analysis, index);
     }
 }
 
@@ -157,95 +188,104 @@ static const struct thread *blocker_of(struct graph *graph, const struct thread 
                                                                                       : NULL;
 }
 
-static void charge_lock_cycle(struct trial *trial, const struct thread *member)
+static void blame_lock_cycle(struct analysis *analysis, struct graph *graph,
+                             const struct thread *first)
 {
-    struct graph *graph = &trial->graphs.proven;
-    struct finding *finding = open_finding(trial, FINDING_DEADLOCK, CAUSE_LOCK_CYCLE, NULL);
+    struct finding *finding = add_finding(analysis, FINDING_DEADLOCK, CAUSE_LOCK_CYCLE, NULL);
     size_t count = 0;
-    for (const struct thread *thread = member; *finding_of(trial, thread) != finding;
+    for (const struct thread *thread = first; *finding_of(analysis, thread) != finding;
          thread = blocker_of(graph, thread)) {
-        *finding_of(trial, thread) = finding;
-        trial->scratch[count++] = thread;
+        *finding_of(analysis, thread) = finding;
+        analysis->scratch[count++] = thread;
+        finding->inferred_from = finding->inferred_from ?: thread->wait.need->inferred_from;
     }
-    struct party *party = party_of_threads(trial->snapshot, trial->scratch, count, ROLE_CAUSE);
+    struct party *party =
+        party_of_threads(analysis->snapshot, analysis->scratch, count, ROLE_CAUSE);
     DL_APPEND(finding->parties, party);
-    involve(trial, finding, graph_walk(graph, graph_thread(graph, member), WALK_BACKWARD),
+    involve(analysis, finding, graph, graph_walk(graph, graph_thread(graph, first), WALK_BACKWARD),
             ROLE_VICTIM);
-    /* A pool that is all in the cycle has been shown, and is no suspect besides. */
-    for (struct node *node = graph_walk(graph, graph_thread(graph, member), WALK_BACKWARD); node;
-         node = node->next)
-        if (node->pool)
-            trial->pool_findings[node->pool->index] = finding;
 }
 
 /* Each thread waits for one other at most, so a chain that meets itself is a cycle. */
-static void charge_lock_cycles(struct trial *trial)
+static void blame_lock_cycles(struct analysis *analysis, struct graph *graph)
 {
-    struct snapshot *snapshot = trial->snapshot;
+    struct snapshot *snapshot = analysis->snapshot;
     const struct thread **chain_of =
         ARENA_ARRAY(&snapshot->arena, const struct thread *, snapshot->thread_count);
     FOR_EACH(start, snapshot->threads, snapshot->thread_count) {
         const struct thread *thread = start;
-        for (; thread && !chain_of[thread - snapshot->threads];
-             thread = blocker_of(&trial->graphs.proven, thread))
+        for (; thread && !chain_of[thread - snapshot->threads]; thread = blocker_of(graph, thread))
             chain_of[thread - snapshot->threads] = start;
-        if (thread && chain_of[thread - snapshot->threads] == start && !*finding_of(trial, thread))
-            charge_lock_cycle(trial, thread);
+        if (thread && chain_of[thread - snapshot->threads] == start &&
+            !*finding_of(analysis, thread))
+            blame_lock_cycle(analysis, graph, thread);
     }
 }
 
-static void charge_hazard(struct trial *trial, const struct hazard *hazard)
+/* A thread of the runtime or the allocator waits in no code of the user's, and a thread that waits
+ * for events is ready for more. */
+static bool may_hold_up_clients(const struct thread *thread)
 {
-    struct arena *arena = &trial->snapshot->arena;
-    struct finding *finding =
-        open_finding(trial, FINDING_HAZARD, CAUSE_SELF, hazard->inferred_from);
-    struct pool *pool = hazard->pool;
-    struct task task = {.submitted_at = hazard->submitted_at};
-    struct need need = {.kind = NEED_POOL, .pool = pool, .task = &task};
-    const struct thread waiter = {
-        .tid = hazard->tid,
-        .wait = {.kind = hazard->wait, .fd = -1, .need = &need},
-        .stack = hazard->stack,
-        .pool = pool,
-        .activity = ACTIVITY_BLOCKED,
-    };
-    const struct thread *waiters[] = {&waiter};
-
-    /* The wait is over, so what the workers do by now is beside the point. */
-    struct party *party = party_of_pool(trial->snapshot, pool, ROLE_CAUSE);
-    party->waiters = party_of_threads(trial->snapshot, waiters, 1, ROLE_CAUSE)->waiters;
-    party->waiters->name = arena_strdup(arena, pool->name);
-    party->workers = hazard->workers;
-    party->blocked = party->self_waiting = 1;
-    party->idle = 0;
-    party->queued = QUEUE_UNKNOWN;
-    party->origins = NULL;
-    party->stalled_ms = 0;
-    DL_APPEND(finding->parties, party);
-    finding->tasks_to_deadlock = MAX(pool->max_workers, hazard->workers);
+    const struct frame *culprit = stack_culprit(thread->stack);
+    return thread_is_blocked(thread) && thread->wait.kind != WAIT_ACCEPT &&
+           thread->wait.kind != WAIT_POLL && culprit && !culprit->library;
 }
 
-static void try_pools(struct trial *trial, struct criteria criteria)
+static bool is_about_to_explain(const struct snapshot *snapshot, int64_t stall_ms)
 {
-    struct snapshot *snapshot = trial->snapshot;
-    struct arena *arena = &snapshot->arena;
-    trial->diagnoses = ARENA_ARRAY(arena, struct diagnosis, snapshot->pool_count);
-    trial->pool_findings = ARENA_ARRAY(arena, const struct finding *, snapshot->pool_count);
-    trial->thread_findings = ARENA_ARRAY(arena, const struct finding *, snapshot->thread_count);
-    trial->scratch = ARENA_ARRAY(arena, const struct thread *, snapshot->thread_count);
-    graphs_solve(&trial->graphs, snapshot, criteria);
     for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
-        trial->diagnoses[pool->index] = diagnose(&trial->graphs, pool, criteria);
+        if (is_strained(&pool->timing, stall_ms))
+            return snapshot->unserved_ms < 2 * stall_ms;
+    return false;
+}
 
-    charge_pools(trial, FINDING_DEADLOCK, true);
-    charge_pools(trial, FINDING_DEADLOCK, false);
-    if (criteria.asked)
-        charge_lock_cycles(trial);
-    const enum finding_kind weaker[] = {FINDING_STARVATION, FINDING_SUSPECT};
-    FOR_EACH(kind, weaker, COUNT_OF(weaker)) {
-        charge_pools(trial, *kind, true);
-        charge_pools(trial, *kind, false);
-    }
+static void suspect_unserved_clients(struct analysis *analysis, int64_t stall_ms)
+{
+    struct snapshot *snapshot = analysis->snapshot;
+    if (analysis->findings || snapshot->unserved_ms < stall_ms ||
+        !clients_go_unserved(snapshot, stall_ms) || is_about_to_explain(snapshot, stall_ms))
+        return;
+    size_t count = 0;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (!snapshot->unread_runtime && may_hold_up_clients(thread))
+            analysis->scratch[count++] = thread;
+    struct party *party = party_of_threads(snapshot, analysis->scratch, count, ROLE_CAUSE);
+    party->id = snapshot->clients->inode;
+    party->name = snapshot->program;
+    party->stalled_ms = snapshot->unserved_ms;
+    struct finding *finding = add_finding(analysis, FINDING_SUSPECT, CAUSE_CLIENTS,
+                                          "clients go unanswered, and no pool in view explains it");
+    DL_APPEND(finding->parties, party);
+}
+
+static void add_hazard(struct analysis *analysis, const struct hazard *hazard)
+{
+    struct finding *finding =
+        add_finding(analysis, FINDING_HAZARD, CAUSE_SELF, hazard->inferred_from);
+    struct party *party = party_of_hazard(analysis->snapshot, hazard);
+    DL_APPEND(finding->parties, party);
+    finding->tasks_to_deadlock = MAX(hazard->pool->max_workers, hazard->workers);
+}
+
+static void analysis_init(struct analysis *analysis, struct snapshot *snapshot,
+                          struct criteria criteria)
+{
+    struct arena *arena = &snapshot->arena;
+    *analysis = (struct analysis){.snapshot = snapshot};
+    graphs_solve(&analysis->graphs, snapshot, criteria);
+    size_t queues = analysis->graphs.inferred.queue_count;
+    analysis->diagnoses = ARENA_ARRAY(arena, struct diagnosis, queues);
+    analysis->queue_findings = ARENA_ARRAY(arena, const struct finding *, queues);
+    analysis->thread_findings = ARENA_ARRAY(arena, const struct finding *, snapshot->thread_count);
+    analysis->scratch = ARENA_ARRAY(arena, const struct thread *, snapshot->thread_count);
+    for (size_t index = 0; index < queues; index++)
+        analysis->diagnoses[index] = diagnose(&analysis->graphs, index, criteria);
+}
+
+static void blame_kind(struct analysis *analysis, enum finding_kind kind)
+{
+    blame_queues(analysis, kind, true);
+    blame_queues(analysis, kind, false);
 }
 
 static int compare_strength(const struct finding *a, const struct finding *b)
@@ -255,14 +295,19 @@ static int compare_strength(const struct finding *a, const struct finding *b)
 
 struct finding *verdict_findings(struct snapshot *snapshot, struct criteria criteria)
 {
-    struct trial trial = {.snapshot = snapshot};
-    bool any_blocked = false;
-    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
-        any_blocked |= pool_is_all_blocked(pool);
-    if (any_blocked || criteria.asked)
-        try_pools(&trial, criteria);
+    struct analysis analysis;
+    analysis_init(&analysis, snapshot, criteria);
+    blame_kind(&analysis, FINDING_DEADLOCK);
+    blame_lock_cycles(&analysis, &analysis.graphs.proven);
+    blame_lock_cycles(&analysis, &analysis.graphs.inferred);
+    blame_kind(&analysis, FINDING_STARVATION);
+    blame_kind(&analysis, FINDING_SATURATION);
+    /* Before the other suspects, which may be no more than a runtime's housekeeping. */
+    if (criteria.suspects)
+        suspect_unserved_clients(&analysis, criteria.stall_ms);
+    blame_kind(&analysis, FINDING_SUSPECT);
     for (const struct hazard *hazard = snapshot->hazards; hazard; hazard = hazard->next)
-        charge_hazard(&trial, hazard);
-    DL_SORT(trial.findings, compare_strength);
-    return trial.findings;
+        add_hazard(&analysis, hazard);
+    DL_SORT(analysis.findings, compare_strength);
+    return analysis.findings;
 }

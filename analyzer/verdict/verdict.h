@@ -1,12 +1,17 @@
-/* From pools to findings. Pure: no I/O, no clock, no state. Results live in the snapshot's arena.
- */
+/* Is anything wrong with this process, and whose fault is it?
+ *
+ * graph.c marks whatever can still go on. diagnosis.c judges each pool and resource by that and by
+ * its timing, and clients.c judges the process by those who wait for it. verdict.c tells causes
+ * from victims, and parties.c sums up their threads for a report.
+ *
+ * All of it is pure: no I/O, no clock, no state. Results live in the snapshot's arena. */
 #pragma once
 
 #include "model/finding.h"
 
 struct criteria {
     int64_t stall_ms;
-    bool asked; /* why the process hangs: adds suspects, and lock cycles outside pools */
+    bool suspects; /* are wanted too. This changes no other finding */
 };
 
 /* Strongest first. */

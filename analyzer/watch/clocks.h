@@ -1,26 +1,31 @@
-/* Each pool over time: its stall clocks, and what led up to the stall. */
+/* Each pool and resource over time: for how long it has stood still, or been behind. This is the
+ * one stall clock. It reads nothing but snapshots, so recorded ones can be played through it. */
 #pragma once
 
+#include "base/id_table.h"
 #include "model/finding.h"
-#include "watch/pulses.h"
 
+/* All zeroes, but for `stall_ms`, to begin with. */
 struct clocks {
-    struct stall_clock *by_id;
-    unsigned round;
+    int64_t stall_ms;
     int64_t now_ms; /* watched time: it stands still while the watcher or the host does */
+    struct id_table queues, threads;
+    struct spell {
+        bool on;
+        int64_t ms, gap_ms;
+    } unserved;
 };
 
 void clocks_deinit(struct clocks *clocks);
 
-/* Sets `stalled_ms`, `starved_ms` and `steady_ms` of the snapshot's pools. */
-void clocks_advance(struct clocks *clocks, struct snapshot *snapshot, const struct pulses *pulses,
-                    int64_t elapsed_ms);
+/* Sets the `timing` of the snapshot's pools and resources, and its `unserved_ms`. */
+void clocks_advance(struct clocks *clocks, struct snapshot *snapshot, int64_t elapsed_ms);
 
-/* How long the pool has been stalled; -1 if it is not, or is gone. */
-int64_t clocks_stalled_ms(const struct clocks *clocks, uint64_t pool_id);
+/* Of a pool or resource, as of the last look that showed it. NULL if it is gone. */
+const struct timing *clocks_timing(const struct clocks *clocks, uint64_t id);
 
 /* Whether it has just made progress, and not for the first time. */
-bool clocks_keeps_moving(const struct clocks *clocks, uint64_t pool_id);
+bool clocks_keeps_moving(const struct clocks *clocks, uint64_t id);
 
 /* Gives the finding the timeline of its cause. */
 void clocks_add_timeline(const struct clocks *clocks, struct arena *arena, struct finding *finding);

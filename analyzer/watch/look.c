@@ -1,12 +1,16 @@
 #include "watch/look.h"
 
+#include "base/clock.h"
 #include "base/macros.h"
+#include "runtimes/unread.h"
+#include "target/clients.h"
+#include "threads/children.h"
 #include "verdict/verdict.h"
 
 #include <string.h>
 #include <utlist.h>
 
-enum { MOST_CAVEATS = 32, FIRST_LOOKS = 2, RECHECK_MS = 5000 };
+enum { MOST_CAVEATS = 32 };
 
 static const char *program_of(const struct process *process)
 {
@@ -16,7 +20,7 @@ static const char *program_of(const struct process *process)
                            : target_program(process->target);
 }
 
-void tell_caveat(struct process *process, const char *text, bool blind)
+static void tell(struct process *process, const char *text, bool blind, bool threads_seen)
 {
     int count = 0;
     struct caveat *caveat;
@@ -26,28 +30,41 @@ void tell_caveat(struct process *process, const char *text, bool blind)
     caveat = ARENA_NEW(&process->memory, struct caveat);
     caveat->text = arena_strdup(&process->memory, text);
     caveat->blind = blind;
+    caveat->threads_seen = threads_seen;
     DL_APPEND(process->told, caveat);
     if (process->listener->caveat)
         process->listener->caveat(process->listener->context, process->pid, program_of(process),
                                   caveat);
 }
 
+void tell_caveat(struct process *process, const char *text, bool blind)
+{
+    tell(process, text, blind, false);
+}
+
 static struct look_context begin_look(struct process *process, struct snapshot *snapshot,
-                                      bool asked)
+                                      bool thorough)
 {
     snapshot_init(snapshot, process->pid, program_of(process));
-    return (struct look_context){process->target, process->stacks, snapshot, asked,
+    return (struct look_context){process->target, process->stacks, snapshot, thorough,
                                  process->settings->stall_ms};
 }
 
 static void end_look(struct process *process, struct look_context *look)
 {
     for (const struct caveat *caveat = look->snapshot->caveats; caveat; caveat = caveat->next)
-        tell_caveat(process, caveat->text, caveat->blind);
+        tell(process, caveat->text, caveat->blind, caveat->threads_seen);
     if (stacks_trouble(process->stacks))
         tell_caveat(process, stacks_trouble(process->stacks), true);
     snapshot_deinit(look->snapshot);
     stacks_trim(process->stacks);
+}
+
+/* What a source cannot read leaves the threads and the clients in view. */
+static void soften_caveats(struct snapshot *snapshot)
+{
+    for (struct caveat *caveat = snapshot->caveats; caveat; caveat = caveat->next)
+        caveat->threads_seen = true;
 }
 
 void look_for_sources(struct process *process)
@@ -55,6 +72,8 @@ void look_for_sources(struct process *process)
     struct snapshot snapshot;
     struct look_context look = begin_look(process, &snapshot, process->settings->asked);
     process->has_sources = evidence_open_sources(process->evidence, &look);
+    process->unread_runtime = process->unread_runtime ?: unread_runtime_of(process->target);
+    soften_caveats(&snapshot);
     end_look(process, &look);
 }
 
@@ -66,113 +85,109 @@ static bool is_stopped(const struct snapshot *snapshot)
     return false;
 }
 
-/* A stall that has long been the same is looked into only now and then. */
-static bool is_due(int64_t stalled_ms, int64_t stall_ms, int64_t elapsed_ms)
+static void read_clients(struct process *process, struct snapshot *snapshot)
 {
-    return stalled_ms >= stall_ms && (stalled_ms - elapsed_ms < 2 * stall_ms + RECHECK_MS ||
-                                      stalled_ms % RECHECK_MS < elapsed_ms);
+    target_read_clients(process->target, snapshot);
+    snapshot->unread_runtime = process->unread_runtime;
+    if (snapshot->clients && snapshot->unread_runtime)
+        snapshot_add_caveat(snapshot,
+                            arena_printf(&snapshot->arena,
+                                         "%s's own stacks and queues cannot be read; only its "
+                                         "threads and its waiting clients are watched",
+                                         snapshot->unread_runtime),
+                            true);
 }
 
-/* Whether some pool has stood still for long enough that the reason matters. */
-static bool is_ripe(const struct look_context *look, int64_t elapsed_ms)
-{
-    for (const struct pool *pool = look->snapshot->pools; pool; pool = pool->next)
-        if (pool_is_all_blocked(pool) && is_due(pool->stalled_ms, look->stall_ms, elapsed_ms) &&
-            (pool->queued != 0 || pool->must_not_block))
-            return true;
-    return look->thorough;
-}
-
-static bool has_news(const struct process *process, const struct finding *findings)
-{
-    for (const struct finding *finding = findings; finding; finding = finding->next)
-        if (finding->kind != FINDING_HAZARD && episodes_is_news(&process->episodes, finding))
-            return true;
-    return false;
-}
-
-static struct finding *judge(struct process *process, struct look_context *look, int64_t elapsed_ms)
-{
-    struct criteria criteria = {look->stall_ms, look->thorough};
-    if (!is_ripe(look, elapsed_ms)) {
-        /* Only a proof can come this early, and it needs stacks only to be shown. */
-        struct finding *findings = verdict_findings(look->snapshot, criteria);
-        if (!has_news(process, findings))
-            return findings;
-    }
-    evidence_waits(process->evidence, look);
-    return verdict_findings(look->snapshot, criteria);
-}
-
-static void report(struct process *process, struct look_context *look, struct finding *findings)
-{
-    episodes_review(&process->episodes, &process->clocks, findings);
-    for (struct finding *finding = findings; finding; finding = finding->next) {
-        if (!episodes_is_news(&process->episodes, finding))
-            continue;
-        clocks_add_timeline(&process->clocks, &look->snapshot->arena, finding);
-        episodes_report(&process->episodes, finding, look, process->evidence,
-                        process->clocks.now_ms);
-    }
-}
-
-static int64_t youngest_stall_ms(const struct process *process, const struct snapshot *snapshot)
-{
-    int64_t youngest = -1;
-    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next) {
-        int64_t age = clocks_stalled_ms(&process->clocks, pool->id);
-        /* One look may catch a poller awake. */
-        if (age < 0 && process->looks < FIRST_LOOKS && !pool_count(pool, ACTIVITY_IDLE))
-            youngest = pool->queued != 0 ? 0 : youngest;
-        if (age < 0 || (pool->queued == 0 && !pool->must_not_block) ||
-            (process->settings->asked && clocks_keeps_moving(&process->clocks, pool->id)))
-            continue;
-        if (pool->queued > 0)
-            age = pool->starved_ms;
-        youngest = youngest < 0 ? age : MIN(youngest, age);
-    }
-    return youngest;
-}
-
-static void examine(struct process *process, struct look_context *look, int64_t elapsed_ms)
+static void gather(struct process *process, struct look_context *look)
 {
     struct snapshot *snapshot = look->snapshot;
-    pulses_take(&process->pulses, look, process->evidence, elapsed_ms);
+    read_clients(process, snapshot);
+    evidence_pools(process->evidence, look);
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        thread->computes = pulses_computes(&process->pulses, thread);
+    children_credit_parents(&process->childless, look);
+    soften_caveats(snapshot);
+}
+
+/* Its clients wait for all the processes that share its listener, and are judged with those. */
+static struct finding *drop_shared(struct finding *findings)
+{
+    struct finding *finding, *next;
+    DL_FOREACH_SAFE(findings, finding, next)
+        if (finding->cause == CAUSE_CLIENTS)
+            DL_DELETE(findings, finding);
+    return findings;
+}
+
+static void tell_overview(const struct process *process, struct snapshot *snapshot)
+{
+    if (!process->listener->overview)
+        return;
+    struct overview *overview = verdict_overview(snapshot);
+    if (process->acceptor.pool) {
+        struct party *party = ARENA_NEW(&snapshot->arena, struct party);
+        *party = *process->acceptor.pool;
+        DL_PREPEND(overview->parties, party);
+    }
+    process->listener->overview(process->listener->context, overview);
+}
+
+static enum news examine(struct process *process, struct look_context *look,
+                         struct look_request request)
+{
+    struct snapshot *snapshot = look->snapshot;
+    snapshot->for_report = request.for_report;
+    pulses_take(&process->pulses, look, process->evidence, request.elapsed_ms);
     /* Nothing moves in a stopped process, and that is no fault of its pools. */
     if (target_is_live(process->target) && is_stopped(snapshot)) {
         if (look->thorough)
             snapshot_add_caveat(snapshot, "it is stopped; continue it and look again", true);
-        process->youngest_stall_ms = -1;
-        return;
+        process->outlook = (struct outlook){.youngest_stall_ms = -1};
+        process->depth.expects_proof = process->acceptor.present = false;
+        process->clocks.now_ms += request.elapsed_ms;
+        return NEWS_NONE;
     }
-    evidence_pools(process->evidence, look);
-    clocks_advance(&process->clocks, snapshot, &process->pulses, elapsed_ms);
-    process->youngest_stall_ms = youngest_stall_ms(process, snapshot);
-    report(process, look, judge(process, look, elapsed_ms));
-    if (process->listener->overview)
-        process->listener->overview(process->listener->context, verdict_overview(snapshot));
+    gather(process, look);
+    clocks_advance(&process->clocks, snapshot, request.elapsed_ms);
+    enum depth_choice depth =
+        depth_choose(&process->depth, look, request.elapsed_ms, request.provable);
+    if (depth != DEPTH_POOLS)
+        evidence_waits(process->evidence, look);
+    acceptor_note(&process->acceptor, look);
+
+    struct finding *findings =
+        verdict_findings(snapshot, (struct criteria){look->stall_ms, request.suspects});
+    if (process->acceptor.is_pooled)
+        findings = drop_shared(findings);
+    enum news news =
+        episodes_update(&process->episodes, &process->clocks, snapshot, findings, unix_ms());
+    process->outlook = outlook_of(&process->clocks, &process->episodes, snapshot, request.suspects);
+    tell_overview(process, snapshot);
+    return depth == DEPTH_STACKS && news == NEWS_NONE ? NEWS_NEEDS_STACKS : news;
 }
 
 /* With no threads left to see, only the hazards in the record can be judged. */
 static void examine_remains(struct process *process, struct look_context *look)
 {
     evidence_pools(process->evidence, look);
-    struct criteria criteria = {.stall_ms = look->stall_ms};
-    for (struct finding *finding = verdict_findings(look->snapshot, criteria); finding;
-         finding = finding->next)
-        episodes_report(&process->episodes, finding, look, process->evidence, 0);
+    struct finding *hazards =
+        verdict_findings(look->snapshot, (struct criteria){look->stall_ms, false});
+    struct episodes none_open = {.listener = process->listener};
+    episodes_update(&none_open, &process->clocks, look->snapshot, hazards, unix_ms());
 }
 
-void look_at(struct process *process, bool asked, int64_t elapsed_ms)
+enum news look_at(struct process *process, struct look_request request)
 {
     struct snapshot snapshot;
-    struct look_context look = begin_look(process, &snapshot, asked && !process->gone);
+    struct look_context look = begin_look(process, &snapshot, request.thorough && !process->gone);
     struct error error;
+    enum news news = NEWS_NONE;
     if (process->gone)
         examine_remains(process, &look);
     else if (target_list_threads(process->target, &snapshot, &error))
-        examine(process, &look, elapsed_ms);
+        news = examine(process, &look, request);
     else if (!process_has_exited(process))
         snapshot_add_caveat(&snapshot, error.message, true);
     end_look(process, &look);
+    return news;
 }

@@ -3,8 +3,15 @@
 
 #include "watch/subject.h"
 
-/* `elapsed_ms` is the watched time since the last look. */
-void look_at(struct process *process, bool asked, int64_t elapsed_ms);
+struct look_request {
+    int64_t elapsed_ms; /* watched time since the last look */
+    bool thorough;      /* the budget: somebody is waiting for the answer */
+    bool suspects;      /* the reporting policy: pass those on too */
+    bool for_report;    /* every stack is needed, as in a snapshot */
+    bool provable;      /* the record shows a pool that may be proven deadlocked */
+};
+
+enum news look_at(struct process *process, struct look_request request);
 
 /* Lets the sources see the process as it is now, and sets `has_sources`. */
 void look_for_sources(struct process *process);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "verdict/diagnosis.h"
 #include "watch/look.h"
 
 #include <libiberty/libiberty.h>
@@ -14,7 +15,9 @@ enum {
     ROUTINE_LOOK_MS = 250, /* for pools that only a look can show */
     LAZY_LOOK_MS = 1000,
     SLOWEST_SOURCES_MS = 8000,
+    FIRST_LOOKS = 2, /* it takes two to see that a thread stands still, or that it computes */
     /* Work is followed by a pause so many times as long, to keep the watcher's CPU use down. */
+    CALM_LOOK_PAUSE = 200,
     CALM_PAUSE = 100,
     ROUTINE_PAUSE = 20,
     URGENT_PAUSE = 3,
@@ -22,6 +25,12 @@ enum {
     LATENESS_MS = 250,
 };
 #define NEVER INT64_MAX
+
+static uint64_t recorded_progress(const void *context, pid_t inner_tid)
+{
+    const struct process *process = context;
+    return evidence_headway(process->evidence, inner_tid);
+}
 
 static struct process *create(pid_t pid, int pidfd, const struct watch_settings *settings,
                               const struct watch_listener *listener)
@@ -34,12 +43,14 @@ static struct process *create(pid_t pid, int pidfd, const struct watch_settings 
         .settings = settings,
         .listener = listener,
         .access = {.mem_fd = -1, .maps_fd = -1},
-        .episodes = {.listener = listener},
+        .clocks = {.stall_ms = settings->stall_ms},
+        .episodes = {listener, recorded_progress, process},
+        .watched_since_ms = now,
         .due_ms = now,
         .glanced_ms = now,
         .sources_due_ms = now,
         .sources_pause_ms = ROUTINE_LOOK_MS,
-        .youngest_stall_ms = -1,
+        .outlook = {.youngest_stall_ms = -1},
     };
     arena_init(&process->memory);
     return process;
@@ -90,6 +101,8 @@ void process_destroy(struct process *process)
 {
     episodes_deinit(&process->episodes);
     clocks_deinit(&process->clocks);
+    acceptor_deinit(&process->acceptor);
+    id_table_clear(&process->childless, NULL);
     pulses_deinit(&process->pulses);
     evidence_destroy(process->evidence);
     reader_close(process->reader);
@@ -145,22 +158,32 @@ static void seek_sources(struct process *process, bool new_threads, int64_t now)
 static int64_t look_interval_ms(const struct process *process, struct glance glance)
 {
     const struct watch_settings *settings = process->settings;
+    const struct outlook *outlook = &process->outlook;
     int64_t urgent = MAX(URGENT_PAUSE * process->look_cost_ms, GLANCE_MS);
     int64_t routine = MIN(ROUTINE_PAUSE * process->look_cost_ms, 4 * LAZY_LOOK_MS);
-    int64_t stalled_ms = process->youngest_stall_ms;
+    int64_t stalled_ms = outlook->youngest_stall_ms;
     bool settled = stalled_ms > 2 * settings->stall_ms + LAZY_LOOK_MS;
 
-    if (glance.provable && !process->episodes.open && stalled_ms < LAZY_LOOK_MS)
+    /* The cost of the first looks is that of loading symbols, and is no reason to pause. */
+    if (settings->asked && process->looks < FIRST_LOOKS)
+        return PROOF_QUIET_MS;
+    if (process->depth.wants_report || process->acceptor.wants_report ||
+        process->depth.expects_proof ||
+        (glance.provable && !process->episodes.open && stalled_ms < LAZY_LOOK_MS))
         return urgent;
-    if (stalled_ms >= 0 && stalled_ms < settings->stall_ms)
+    if (stalled_ms >= 0 && stalled_ms < settings->stall_ms && !process->episodes.open)
         return MAX(urgent, MIN(STALL_LOOK_MS, settings->stall_ms - stalled_ms));
-    if (glance.hazards || settings->asked || (!settled && (glance.stalling || stalled_ms >= 0)))
+    if (glance.hazards || settings->asked || outlook->undecided || process->acceptor.undecided ||
+        (!settled && !process->episodes.open && (glance.stalling || stalled_ms >= 0)))
         return MAX(urgent, MIN(STALL_LOOK_MS, MAX(settings->stall_ms / 4, GLANCE_MS)));
     if (process->has_sources || !process->registered || process->episodes.open)
         return MAX(routine, ROUTINE_LOOK_MS);
-    if (glance.stalling || stalled_ms >= 0 || process->listener->overview)
+    if (glance.stalling || stalled_ms >= 0 || outlook->strained || process->listener->overview)
         return MAX(routine, LAZY_LOOK_MS);
-    return NEVER;
+    /* A lock cycle, a slow pool and waiting clients leave no sign in the record. */
+    if (process->glanced_ms - process->watched_since_ms < LAZY_LOOK_MS)
+        return NEVER;
+    return MAX(CALM_LOOK_PAUSE * process->look_cost_ms, LAZY_LOOK_MS);
 }
 
 static struct glance take_glance(struct process *process, int64_t now)
@@ -175,16 +198,43 @@ static struct glance take_glance(struct process *process, int64_t now)
     return glance;
 }
 
-static void take_look(struct process *process, bool asked)
+static enum news take_one_look(struct process *process, struct look_request request)
 {
     int64_t start = monotonic_ms();
-    look_at(process, asked, process->unseen_ms);
+    request.elapsed_ms = process->unseen_ms;
+    enum news news = look_at(process, request);
     process->unseen_ms = 0;
     process->looks++;
     process->looked_ms = start;
     /* The first looks load symbols, which says nothing about the next. */
     int64_t cost = monotonic_ms() - start;
     process->look_cost_ms = MIN(cost, 2 * process->look_cost_ms + 1);
+    return news;
+}
+
+/* What a look finds without stacks is looked at again with them, at once. */
+static void take_look(struct process *process, struct look_request request)
+{
+    struct depth *depth = &process->depth;
+    request.for_report |= depth->wants_report || process->acceptor.wants_report;
+    enum news news = take_one_look(process, request);
+    if (news == NEWS_NEEDS_STACKS && depth_allows_report(depth, process->clocks.now_ms)) {
+        request.provable = take_glance(process, monotonic_ms()).provable;
+        request.for_report = depth->wants_report = true;
+        news = take_one_look(process, request);
+    }
+    depth_note_news(depth, news, process->clocks.now_ms);
+}
+
+static struct look_request request_of(const struct process *process, bool asked,
+                                      struct glance glance)
+{
+    return (struct look_request){
+        .thorough = asked,
+        .suspects = asked,
+        .for_report = asked && !process->settings->stall_ms,
+        .provable = glance.provable,
+    };
 }
 
 void process_tend(struct process *process)
@@ -205,17 +255,24 @@ void process_tend(struct process *process)
         process->sources_due_ms = now;
     seek_sources(process, glance.new_threads, now);
     if (look)
-        take_look(process, process->settings->asked);
+        take_look(process, request_of(process, process->settings->asked, glance));
     process->due_ms = MAX(now + MIN(MAX(pause_ms, GLANCE_MS), SLOWEST_GLANCE_MS), monotonic_ms());
 }
 
 void process_look_now(struct process *process, bool asked)
 {
-    take_glance(process, monotonic_ms());
+    struct look_request request = request_of(process, asked, take_glance(process, monotonic_ms()));
     if (!open_target(process))
         return;
     look_for_sources(process);
-    take_look(process, asked);
+    request.for_report = asked;
+    take_look(process, request);
+}
+
+bool process_is_undecided(const struct process *process)
+{
+    return process->looks < FIRST_LOOKS || process->outlook.undecided ||
+           process->depth.wants_report || process->acceptor.undecided;
 }
 
 static void open_remains(struct process *process)
@@ -230,13 +287,11 @@ static void open_remains(struct process *process)
 void process_conclude(struct process *process)
 {
     process->gone = true;
-    if (!process->registered)
-        return;
-    struct glance glance = take_glance(process, monotonic_ms());
-    episodes_conclude(&process->episodes, process->evidence,
-                      process->clocks.now_ms + process->unseen_ms);
+    struct glance glance =
+        process->registered ? take_glance(process, monotonic_ms()) : (struct glance){0};
+    episodes_conclude(&process->episodes, process->clocks.now_ms + process->unseen_ms);
     if (glance.hazards && !process->target)
         open_remains(process);
     if (glance.hazards && process->target)
-        look_at(process, false, 0);
+        look_at(process, (struct look_request){0});
 }

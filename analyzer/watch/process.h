@@ -14,6 +14,9 @@ void process_destroy(struct process *process);
 
 /* Glances, looks if that is called for, and sets `due_ms`. */
 void process_tend(struct process *process);
+/* If somebody `asked` why it hangs, the look is thorough and suspects are reported. */
 void process_look_now(struct process *process, bool asked);
+/* Whether a few more looks may turn what it shows into a finding. */
+bool process_is_undecided(const struct process *process);
 /* Reports what is left in the record of a process that has ended. */
 void process_conclude(struct process *process);

@@ -1,13 +1,16 @@
 /* All that is kept about one watched process. */
 #pragma once
 
+#include "base/task_stat.h"
+#include "watch/acceptor.h"
+#include "watch/depth.h"
 #include "watch/episodes.h"
-
-#include <poll.h>
+#include "watch/outlook.h"
+#include "watch/pulses.h"
 
 struct process {
     pid_t pid;
-    int pidfd; /* -1 for a core file */
+    int pidfd; /* -1 for a core file, and where the system has none */
     const struct watch_settings *settings;
     const struct watch_listener *listener;
 
@@ -21,6 +24,9 @@ struct process {
     bool gone;
 
     struct pulses pulses;
+    struct id_table childless;
+    const char *unread_runtime;
+    struct acceptor acceptor;
     struct clocks clocks;
     struct episodes episodes;
     struct arena memory;
@@ -31,15 +37,17 @@ struct process {
     uint64_t looks;
     int64_t looked_ms, look_cost_ms; /* of the last look */
     int64_t unseen_ms;               /* watched time since then */
-    int64_t glanced_ms;
+    int64_t glanced_ms, watched_since_ms;
     int64_t sources_due_ms, sources_pause_ms;
     bool has_sources;
-    int64_t youngest_stall_ms; /* of the pools that were stalled at the last look; or -1 */
+    struct outlook outlook; /* as of the last look */
+    struct depth depth;
 
     struct process *prev, *next;
 };
 
 static inline bool process_has_exited(const struct process *process)
 {
-    return poll(&(struct pollfd){.fd = process->pidfd, .events = POLLIN}, 1, 0) > 0;
+    bool is_core = process->target && !target_is_live(process->target);
+    return !is_core && pid_has_exited(process->pid, process->pidfd);
 }

@@ -9,6 +9,7 @@
 #include "base/task_stat.h"
 #include "watch/host_stderr.h"
 #include "watch/process.h"
+#include "watch/process_pools.h"
 #include "watch/registration.h"
 
 #include <fcntl.h>
@@ -35,6 +36,7 @@ struct watcher {
     struct process *processes;
     size_t process_count;
     struct id_table notes; /* by pid */
+    struct process_pools process_pools;
     struct watch_totals departed;
     const struct host_message *exiting; /* while its host waits for the report */
 };
@@ -123,6 +125,7 @@ void watcher_destroy(struct watcher *watcher)
     DL_FOREACH_SAFE(watcher->processes, process, next)
         process_destroy(process);
     id_table_clear(&watcher->notes, NULL);
+    process_pools_deinit(&watcher->process_pools);
     FOR_EACH(connection, watcher->silent, watcher->silent_count)
         close(*connection);
     listener_close(&watcher->hosts);
@@ -349,6 +352,7 @@ void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms)
         until = MIN(until, due_ms);
     }
     id_table_sweep(&watcher->notes, NULL);
+    process_pools_tend(&watcher->process_pools, watcher->processes, false);
     /* After a look, the caller may have something to act on. */
     int64_t pause_ms = tended || any_gone ? 0 : MAX(until - monotonic_ms(), 0);
     if (sleep_for(watcher, wake_fd, pause_ms) || any_gone)
@@ -361,6 +365,7 @@ void watcher_ask(struct watcher *watcher)
     watcher_drain(watcher);
     for (struct process *process = watcher->processes; process; process = process->next)
         process_look_now(process, true);
+    process_pools_tend(&watcher->process_pools, watcher->processes, true);
 }
 
 size_t watcher_process_count(const struct watcher *watcher)
@@ -375,11 +380,9 @@ bool watcher_watches(const struct watcher *watcher, pid_t pid)
 
 bool watcher_undecided(const struct watcher *watcher)
 {
-    for (const struct process *process = watcher->processes; process; process = process->next) {
-        int64_t stalled_ms = process->youngest_stall_ms;
-        if (!process->looks || (stalled_ms >= 0 && stalled_ms < watcher->settings.stall_ms))
+    for (const struct process *process = watcher->processes; process; process = process->next)
+        if (process_is_undecided(process))
             return true;
-    }
     return false;
 }
 

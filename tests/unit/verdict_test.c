@@ -36,8 +36,11 @@ static struct pool *add_pool(int workers, enum wait_kind kind, int64_t stalled_m
         pool_add_worker(pool, add_thread(kind), ACTIVITY_BLOCKED);
     pool->max_workers = workers;
     pool->queued = 1;
-    pool->stalled_ms = pool->starved_ms = stalled_ms;
-    pool->steady_ms = LONG_MS;
+    pool->timing = (struct timing){.backlog = 1,
+                                   .stalled = true,
+                                   .stalled_ms = stalled_ms,
+                                   .starved_ms = stalled_ms,
+                                   .steady_ms = LONG_MS};
     return pool;
 }
 
@@ -47,14 +50,14 @@ static void await_pool(struct pool *waiters, struct pool *awaited, const char *i
         worker->wait.need = need_pool(&snapshot, awaited, inferred_from);
 }
 
-static struct finding *judge(bool asked)
+static struct finding *judge(bool suspects)
 {
-    return verdict_findings(&snapshot, (struct criteria){STALL_MS, asked});
+    return verdict_findings(&snapshot, (struct criteria){STALL_MS, suspects});
 }
 
-static struct finding *assert_only(enum finding_kind kind, enum cause cause, bool asked)
+static struct finding *assert_only(enum finding_kind kind, enum cause cause, bool suspects)
 {
-    struct finding *finding = judge(asked);
+    struct finding *finding = judge(suspects);
     cr_assert(finding && !finding->next);
     cr_assert_eq(finding->kind, kind);
     cr_assert_eq(finding->cause, cause);
@@ -75,7 +78,7 @@ Test(verdict, an_inference_does)
     struct pool *pool = add_pool(4, WAIT_CONDVAR, BRIEF_MS);
     await_pool(pool, pool, "a guess");
     cr_assert_null(judge(false));
-    pool->stalled_ms = STALL_MS;
+    pool->timing.stalled_ms = STALL_MS;
     cr_assert_str_eq(assert_only(FINDING_DEADLOCK, CAUSE_SELF, false)->inferred_from, "a guess");
 }
 
@@ -123,26 +126,51 @@ Test(verdict, a_pool_that_grows_starves_but_does_not_deadlock)
     await_pool(pool, pool, NULL);
     pool->max_workers = 64;
     pool->can_grow = true;
-    pool->steady_ms = BRIEF_MS;
+    pool->timing.steady_ms = BRIEF_MS;
     assert_only(FINDING_STARVATION, CAUSE_GROWTH, false);
 }
 
 Test(verdict, with_no_queue_to_see_there_is_a_suspect_only_for_whoever_asks)
 {
     struct pool *pool = add_pool(4, WAIT_SLEEP, LONG_MS);
-    pool->queued = 0;
+    pool->timing.backlog = 0;
     cr_assert_null(judge(true));
-    pool->queued = QUEUE_UNKNOWN;
+    pool->timing.backlog = QUEUE_UNKNOWN;
     cr_assert_null(judge(false));
     assert_only(FINDING_SUSPECT, CAUSE_BLOCKED, true);
 }
 
-Test(verdict, a_program_that_its_reader_holds_back_starves_only_for_whoever_asks)
+Test(verdict, a_program_that_its_reader_holds_back_is_no_more_than_a_suspect)
 {
     add_pool(4, WAIT_CONDVAR, LONG_MS);
     add_thread(WAIT_WRITE)->wait.fd = 1;
     cr_assert_null(judge(false));
-    assert_only(FINDING_STARVATION, CAUSE_BLOCKED, true);
+    assert_only(FINDING_SUSPECT, CAUSE_BLOCKED, true);
+}
+
+Test(verdict, a_writer_to_stdout_does_not_excuse_a_pool_that_is_held_elsewhere)
+{
+    add_pool(4, WAIT_READ, LONG_MS);
+    add_thread(WAIT_WRITE)->wait.fd = 1;
+    assert_only(FINDING_STARVATION, CAUSE_BLOCKED, false);
+}
+
+Test(verdict, a_service_whose_log_pipe_is_stuck_starves)
+{
+    add_pool(4, WAIT_LOCK, LONG_MS);
+    add_thread(WAIT_WRITE)->wait.fd = 1;
+    snapshot.clients = ARENA_NEW(&snapshot.arena, struct waiting_clients);
+    assert_only(FINDING_STARVATION, CAUSE_BLOCKED, false);
+}
+
+Test(verdict, an_unknown_limit_stands_in_the_way_of_a_proof_only_once_the_pool_has_grown)
+{
+    struct pool *pool = add_pool(4, WAIT_RESULT, BRIEF_MS);
+    await_pool(pool, pool, NULL);
+    pool->max_workers = 0;
+    cr_assert_null(assert_only(FINDING_DEADLOCK, CAUSE_SELF, false)->inferred_from);
+    pool->timing.grows_when_stalled = true;
+    cr_assert_null(judge(false));
 }
 
 Test(verdict, a_lock_cycle_needs_no_pool)
@@ -150,7 +178,7 @@ Test(verdict, a_lock_cycle_needs_no_pool)
     struct thread *one = add_thread(WAIT_LOCK), *other = add_thread(WAIT_LOCK);
     one->wait.need = need_thread(&snapshot, other, NULL);
     other->wait.need = need_thread(&snapshot, one, NULL);
-    cr_assert_eq(assert_only(FINDING_DEADLOCK, CAUSE_LOCK_CYCLE, true)->parties->workers, 2);
+    cr_assert_eq(assert_only(FINDING_DEADLOCK, CAUSE_LOCK_CYCLE, false)->parties->workers, 2);
 }
 
 Test(verdict, workers_that_wait_for_different_things_have_them_all_listed)
@@ -237,10 +265,14 @@ Test(verdict, there_is_a_deadlock_exactly_when_playing_the_waits_out_leaves_a_po
             any_stuck |= !pool_goes(pool, goes);
 
         const struct finding *findings = judge(false);
-        cr_assert_eq(findings != NULL, any_stuck, "seed %lu", seed);
+        cr_assert(findings || !any_stuck, "seed %lu", seed);
         for (const struct finding *finding = findings; finding; finding = finding->next) {
+            const struct party *cause = finding->parties;
             cr_assert(finding->kind == FINDING_DEADLOCK && !finding->inferred_from);
-            cr_assert(!pool_goes(snapshot_pool(&snapshot, finding->parties->id), goes));
+            if (cause->is_pool)
+                cr_assert(!pool_goes(snapshot_pool(&snapshot, cause->id), goes), "seed %lu", seed);
+            else
+                cr_assert(!goes[cause->waiters->tids[0] - 1], "seed %lu", seed);
         }
         deadlocks += any_stuck;
     }

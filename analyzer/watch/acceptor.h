@@ -1,0 +1,24 @@
+/* A process that holds a listening socket, summed up as one worker. Each look leaves this behind,
+ * and process_pools.c puts those of a pre-fork server together. */
+#pragma once
+
+#include "model/finding.h"
+#include "threads/look_context.h"
+
+/* All zeroes to begin with. */
+struct acceptor {
+    /* Left by the last look. The rest of this group is valid only if `present`. */
+    bool present;
+    uint64_t notes;           /* so far */
+    struct snapshot snapshot; /* with one thread for the whole process, unless it `has_pools` */
+    pid_t parent;
+    bool has_one_thread, has_pools;
+
+    /* Set by the pool that it belongs to. */
+    bool is_pooled; /* as a worker or as their master */
+    bool wants_report, undecided;
+    const struct party *pool; /* for the overview of the one process that speaks for the pool */
+};
+
+void acceptor_deinit(struct acceptor *acceptor);
+void acceptor_note(struct acceptor *acceptor, struct look_context *look);

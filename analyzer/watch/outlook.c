@@ -1,0 +1,57 @@
+#include "watch/outlook.h"
+
+#include "base/macros.h"
+#include "verdict/diagnosis.h"
+
+/* The trend of a backlog is noisy, and may take more than one stall time to show. */
+enum { TREND_STALLS = 2 };
+
+static void note_stall(struct outlook *outlook, int64_t age_ms)
+{
+    if (outlook->youngest_stall_ms < 0 || age_ms < outlook->youngest_stall_ms)
+        outlook->youngest_stall_ms = age_ms;
+}
+
+static void note_backlog(struct outlook *outlook, const struct timing *timing, int64_t stall_ms)
+{
+    bool strained = is_strained(timing, stall_ms);
+    outlook->strained |= strained;
+    /* One that has stood still for the stall time has been judged. */
+    outlook->undecided |=
+        strained && timing->behind_ms < TREND_STALLS * stall_ms && timing->starved_ms < stall_ms;
+}
+
+static void note_pool(struct outlook *outlook, const struct clocks *clocks, const struct pool *pool,
+                      bool suspects)
+{
+    const struct timing *timing = &pool->timing;
+    note_backlog(outlook, timing, clocks->stall_ms);
+    if (timing->backlog == 0 && !pool->must_not_block)
+        return;
+    /* One look may catch a poller awake. */
+    bool too_soon = clocks->now_ms < clocks->stall_ms / 16 && !pool_count(pool, ACTIVITY_IDLE);
+    if (timing->stalled && !(suspects && clocks_keeps_moving(clocks, pool->id)))
+        note_stall(outlook, timing->backlog > 0 ? timing->starved_ms : timing->stalled_ms);
+    else if (too_soon)
+        note_stall(outlook, 0);
+}
+
+struct outlook outlook_of(const struct clocks *clocks, const struct episodes *episodes,
+                          const struct snapshot *snapshot, bool suspects)
+{
+    int64_t stall_ms = clocks->stall_ms;
+    struct outlook outlook = {.youngest_stall_ms = -1};
+    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
+        note_pool(&outlook, clocks, pool, suspects);
+    for (const struct resource *each = snapshot->resources; each; each = each->next) {
+        note_backlog(&outlook, &each->timing, stall_ms);
+        if (each->timing.stalled && each->timing.backlog > 0)
+            note_stall(&outlook, each->timing.starved_ms);
+    }
+    outlook.undecided |= outlook.youngest_stall_ms >= 0 && outlook.youngest_stall_ms < stall_ms;
+    outlook.undecided |=
+        suspects && !episodes->open && snapshot->unserved_ms >= 0 &&
+        snapshot->unserved_ms < (outlook.strained ? TREND_STALLS + 1 : 1) * stall_ms;
+    outlook.undecided &= !episodes_have_finding(episodes);
+    return outlook;
+}
