@@ -178,13 +178,13 @@ static const char *say_size_needed(struct arena *arena, const struct finding *fi
     const struct load *load = &cause->load;
     if (finding->cause == CAUSE_RESOURCE)
         return "it needs more than there are threads that can hold one at once";
-    if (finding->kind != FINDING_SATURATION || load->estimated || load->served_per_s <= 0)
+    if (finding->kind != FINDING_SATURATION || load->served_per_s <= 0)
         return "";
     double needed = ceil(cause->workers * load->arrivals_per_s / load->served_per_s);
     if (needed <= cause->workers)
         return "";
-    return arena_printf(arena, "this load needs about %s, if what they wait for can take it",
-                        say_rate(arena, needed));
+    return arena_printf(arena, "this load needs %s %s, if what they wait for can take it",
+                        load->estimated ? "at least" : "about", say_rate(arena, needed));
 }
 
 const char *say_stopgap(struct arena *arena, const struct finding *finding)

@@ -34,25 +34,26 @@ static const char *say_rates(struct arena *arena, const struct load *load)
 {
     if (load->served_per_s < 0)
         return "";
-    const char *about = load->estimated ? "about " : "";
+    const char *bound = load->estimated ? "at most " : "";
     const char *served = say_rate(arena, load->served_per_s);
     if (load->arrivals_per_s < 0)
-        return arena_printf(arena, "%s%s served a second", about, served);
-    return arena_printf(arena, "%s%s arriving and %s served a second", about,
+        return arena_printf(arena, "%s%s served a second", bound, served);
+    return arena_printf(arena, "%s%s arriving and %s served a second", bound,
                         say_rate(arena, load->arrivals_per_s), served);
 }
 
 const char *say_load(struct arena *arena, const struct party *party)
 {
     const struct load *load = &party->load;
-    if (load->delay_ms <= 0 && load->served_per_s <= 0)
+    if (load->served_per_s == 0 || (load->served_per_s < 0 && load->delay_ms <= 0))
         return ""; /* a dead stop, which the party's state has told */
     const char *text = say_rates(arena, load);
     if (load->delay_ms > 0)
-        text = say_both(arena,
-                        arena_printf(arena, "work waits %s%s", load->estimated ? "at least " : "",
-                                     say_duration(arena, load->delay_ms)),
-                        "; ", text);
+        text =
+            say_both(arena,
+                     arena_printf(arena, "new work waits %s%s", load->estimated ? "at least " : "",
+                                  say_duration(arena, load->delay_ms)),
+                     "; ", text);
     if (load->blocked_share < 0)
         return text;
     return arena_printf(arena, "%s; %s blocked %s of the time", text,

@@ -3,7 +3,7 @@
 
 #include "model/finding.h"
 
-/* "work waits 6.2 s; 25 tasks arrive a second and 8 are served; workers are blocked 98% of ..." */
+/* "new work waits 6.2 s; 25 arriving and 8 served a second; workers blocked 98% of the time" */
 const char *say_load(struct arena *arena, const struct party *party);
 /* "8.3", "1,200"; "?" if unknown */
 const char *say_rate(struct arena *arena, double per_s);

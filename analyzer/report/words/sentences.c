@@ -174,6 +174,8 @@ const char *say_state(struct arena *arena, const struct party *party)
 {
     if (party->is_resource)
         return say_both(arena, say_holding(arena, party), ", ", say_backlog(arena, party));
+    if (!party->workers && !party->is_pool)
+        return "no thread is seen to work on a request";
     const char *text = arena_printf(arena, "%s of %s blocked", say_number(arena, party->blocked),
                                     say_members(arena, party, party->workers));
     bool is_behind = party->sites; /* and not at a stop */
