@@ -127,10 +127,14 @@ static void on_caveat(void *context, pid_t pid, const char *program, const struc
     struct reporter *reporter = context;
     if (caveat->blind) {
         SCOPED_FREE char *why = xasprintf("%s (pid %d): %s", program ?: "?", pid, caveat->text);
-        reporter_note_blindness(reporter, why);
+        /* Where only its runtime cannot be read, trouble would still show as a suspect. */
+        if (caveat->threads_seen)
+            reporter_name_unwatched(reporter, why);
+        else
+            reporter_note_blindness(reporter, why);
     }
-    /* The summary is about to say it. */
-    if (caveat->blind && reporter->holds_text)
+    /* The summary will say it. */
+    if (caveat->blind && (reporter->holds_text || reporter->options->command == COMMAND_CHECK))
         return;
     PAGE(page, reporter, pid, PAGE_LOG_OR_USER);
     text_caveat(page.out, pid, program, caveat, page.style);

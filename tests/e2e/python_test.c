@@ -134,11 +134,11 @@ VERSION(v3_14, "python3.14")
 VERSION(v3_14_free_threaded, "python3.14t")
 VERSION(v3_15, "python3.15")
 
-Test(python_versions, an_unknown_one_is_not_called_healthy)
+Test(python_versions, an_unknown_one_is_named_in_the_summary)
 {
     struct process *host = START(.argv = ARGS(fixture("python3.99")));
     await_output(host, "ready");
     struct process *attach = start_attach(host->pid, ARGS(STALL));
-    assert_status(attach, 125);
+    assert_status(attach, 0);
     assert_contains(process_describe(attach), "Python 3.99 cannot be read");
 }
