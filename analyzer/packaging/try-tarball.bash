@@ -14,8 +14,8 @@ fail() {
 
 expect_deadlock() {
     local status=0 report
-    report=$("$scratch/bin/poolwatch" "$@" 2>&1) || status=$?
-    [[ $status == 66 && $report == *"deadlock in "*own_pool.c* ]] || fail "$1 gave $status: $report"
+    report=$("$@" 2>&1) || status=$?
+    [[ $status == 66 && $report == *"deadlock in "*own_pool.c* ]] || fail "$* gave $status: $report"
 }
 
 tar -xf "$tarball" -C "$scratch" --strip-components=1
@@ -27,9 +27,13 @@ cc --sysroot="$sysroot" -B"$libraries" -L"$libraries" -g -D_GNU_SOURCE -pthread 
     -Wl,--dynamic-linker="$sysroot/lib64/ld-linux-x86-64.so.2",--disable-new-dtags \
     -Wl,-rpath,"$sysroot/lib64"
 
-expect_deadlock check -- "$scratch/hang"
+expect_deadlock "$scratch/bin/poolwatch" check -- "$scratch/hang"
 
 LD_PRELOAD=$scratch/lib/libpoolwatch.so "$scratch/hang" >/dev/null 2>"$scratch/report" &
 timeout 30 sh -c "until grep -q 'SUMMARY.*deadlock' '$scratch/report'; do sleep 0.1; done" ||
     fail "the preloaded library reported no deadlock: $(cat "$scratch/report")"
-expect_deadlock attach $!
+
+# As the program's parent, which even Yama lets attach. The program ends when its parent does.
+# shellcheck disable=SC2016 # for the inner shell
+expect_deadlock sh -c 'setpriv --pdeathsig KILL "$0/hang" >/dev/null 2>&1 &
+    sleep 1; exec "$0/bin/poolwatch" attach $!' "$scratch"
