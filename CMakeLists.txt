@@ -31,6 +31,10 @@ add_library(strict_warnings INTERFACE)
 target_compile_options(strict_warnings INTERFACE
   -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes -Wmissing-prototypes
   -Wwrite-strings $<$<BOOL:${POOLWATCH_WERROR}>:-Werror>)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_C_COMPILER_VERSION VERSION_LESS 11)
+  # It misfires on designated initializers.
+  target_compile_options(strict_warnings INTERFACE -Wno-missing-field-initializers)
+endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)

@@ -46,7 +46,8 @@
 #endif
 
 #if !__GLIBC_PREREQ(2, 32)
-#define strerrordesc_np strerror
+extern const char *const sys_sigabbrev[];
+#define sigabbrev_np(number) sys_sigabbrev[number]
 #endif
 
 #if !__GLIBC_PREREQ(2, 34)

@@ -11,6 +11,7 @@ if(NOT CRITERION_FOUND OR NOT CMAKE_CXX_COMPILER)
   return()
 endif()
 
+link_libraries(${CMAKE_DL_LIBS}) # a library of its own before glibc 2.34
 include(support/fixtures.cmake)
 file(GLOB fixture_lists CONFIGURE_DEPENDS programs/*/CMakeLists.txt)
 foreach(list IN LISTS fixture_lists)
