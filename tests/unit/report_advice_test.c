@@ -102,6 +102,15 @@ Test(advice, the_owner_of_a_lock_is_the_culprit_and_the_cause_beats_the_runtime)
     cr_assert_str_empty(stopgap_of(finding));
 }
 
+Test(advice, to_hold_a_connection_is_not_to_hold_a_lock)
+{
+    struct finding *finding = example_saturation();
+    finding->parties->waiters->holds = true;
+    assert_lacks(text_of(finding), "lock before");
+    assert_contains(fix_of(finding), "give back what the thread has borrowed");
+    cr_assert_str_empty(stopgap_of(finding));
+}
+
 Test(advice, a_lock_is_released_before_a_call_that_runs_other_tasks)
 {
     struct finding *finding = example_finding();
@@ -114,6 +123,8 @@ Test(advice, a_lock_is_released_before_a_call_that_runs_other_tasks)
     others->advice = holder->advice = "use join(), which runs jobs while it waits";
     assert_contains(fix_of(finding), "at svc.c:20, release the lock before this call");
     assert_lacks(fix_of(finding), "join");
+    holder->awaited_tid = others->tids[0];
+    assert_lacks(fix_of(finding), "svc.c:20");
 }
 
 Test(advice, queued_tasks_are_named)

@@ -1,6 +1,7 @@
 #include "report/html/diagram.h"
 
 #include "base/macros.h"
+#include "report/words/blame.h"
 #include "report/words/terms.h"
 
 #include <utlist.h>
@@ -27,14 +28,6 @@ static void add_box(struct diagram *diagram, const struct party *party)
     diagram->height += box->height + GAP;
 }
 
-static bool has_thread(const struct waiters *waiters, pid_t tid)
-{
-    FOR_EACH(member, waiters->tids, waiters->count)
-        if (*member == tid)
-            return true;
-    return false;
-}
-
 /* NULL if it is unknown or not in the picture. */
 static const struct vertex *find_awaited(const struct diagram *diagram, const struct vertex *from)
 {
@@ -46,7 +39,8 @@ static const struct vertex *find_awaited(const struct diagram *diagram, const st
             party_has_queue(box->party) && box->party->id == waiters->awaited_id)
             return &box->queue;
         FOR_EACH(row, box->rows, box->row_count)
-            if (waiters->awaits == AWAITS_THREAD && has_thread(row->waiters, waiters->awaited_tid))
+            if (waiters->awaits == AWAITS_THREAD &&
+                waiters_include(row->waiters, waiters->awaited_tid))
                 return row;
     }
     return NULL;

@@ -55,8 +55,9 @@ static void emit_axes(const struct chart *chart)
     if (stall < RIGHT)
         emit(sheet,
              "<rect class=stall x=%d y=0 width=%d height=%d /><text class=end x=%d "
-             "y=12>stalled</text>",
-             stall, RIGHT - stall, BOTTOM, RIGHT - 4);
+             "y=12>%s</text>",
+             stall, RIGHT - stall, BOTTOM, RIGHT - 4,
+             chart->finding->kind == FINDING_SATURATION ? "behind" : "stalled");
     emit(sheet, "<path class=grid d=\"M%d %dH%dM%d %dH%d\"/>", LEFT, TOP, RIGHT, LEFT, BOTTOM,
          RIGHT);
     emit(sheet, "<text class=end x=%d y=%d>%s</text><text class=end x=%d y=%d>0</text>", LEFT - 6,

@@ -74,11 +74,30 @@ const struct frame *blamed_frame(const struct stack *stack)
     return frame;
 }
 
+bool waiters_include(const struct waiters *waiters, pid_t tid)
+{
+    FOR_EACH(member, waiters->tids, waiters->count)
+        if (*member == tid)
+            return true;
+    return false;
+}
+
+bool party_waits_for_a_lock(const struct party *party)
+{
+    const struct waiters *waiters;
+    DL_FOREACH(party->waiters, waiters)
+        if (waiters->wait == WAIT_LOCK)
+            return true;
+    return false;
+}
+
 const struct frame *reentering_frame(const struct waiters *waiters)
 {
     const struct frame *inner = blamed_frame(waiters->stack);
     if (waiters->wait != WAIT_LOCK || !inner || inner->library || !inner->function)
         return NULL;
+    if (waiters->awaited_tid && !waiters_include(waiters, waiters->awaited_tid))
+        return NULL; /* the lock is known to be another thread's */
     const struct frame *end = waiters->stack->frames + waiters->stack->depth;
     for (const struct frame *outer = inner + 1; outer < end; outer++)
         if (outer[-1].library && outer->function && outer->line != inner->line &&
@@ -90,10 +109,7 @@ const struct frame *reentering_frame(const struct waiters *waiters)
 bool owns_awaited_lock(const struct finding *finding, const struct waiters *waiters)
 {
     const struct waiters *first = finding->parties->waiters;
-    FOR_EACH(tid, waiters->tids, first && first->wait == WAIT_LOCK ? waiters->count : 0)
-        if (*tid == first->awaited_tid)
-            return true;
-    return false;
+    return first && first->wait == WAIT_LOCK && waiters_include(waiters, first->awaited_tid);
 }
 
 /* Those who queue for a lock are innocent: its owner must change. */

@@ -11,6 +11,8 @@ const struct frame *blamed_frame(const struct stack *stack);
  * when a parallel loop runs a stolen task: the frame that made that call. Otherwise NULL. */
 const struct frame *reentering_frame(const struct waiters *waiters);
 
+bool waiters_include(const struct waiters *waiters, pid_t tid);
+bool party_waits_for_a_lock(const struct party *party);
 /* Does the cause's first group wait for a lock that one of these threads holds? */
 bool owns_awaited_lock(const struct finding *finding, const struct waiters *waiters);
 

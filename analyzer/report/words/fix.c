@@ -84,9 +84,10 @@ static bool peer_is_mute(const struct finding *finding, const struct waiters *wa
 /* The guilty threads keep others out of a lock while they wait or work. */
 static bool holds_a_lock(const struct finding *finding, const struct waiters *guilty)
 {
-    if (finding->cause == CAUSE_LOCK || (guilty->holds && !finding->parties->is_resource))
+    if (finding->cause == CAUSE_LOCK)
         return true;
-    return guilty->wait != WAIT_LOCK && owns_awaited_lock(finding, guilty);
+    return guilty->wait != WAIT_LOCK && party_waits_for_a_lock(finding->parties) &&
+           (guilty->holds || owns_awaited_lock(finding, guilty));
 }
 
 /* NULL if the wait itself is the fault. */
@@ -116,7 +117,7 @@ static const char *advice_for_cause(const struct finding *finding, const struct 
     if (guilty->awaits == AWAITS_RESOURCE)
         return "wait with a timeout, and look for code that borrows one and keeps it, as on an "
                "error path";
-    if (finding->parties->is_resource)
+    if (finding->parties->is_resource || (guilty->holds && finding->cause == CAUSE_BLOCKED))
         return "make this call faster, or give back what the thread has borrowed before it";
     return NULL;
 }
@@ -168,7 +169,8 @@ static bool more_is_in_vain(const struct finding *finding)
         return !cause->is_resource;
     return finding->cause == CAUSE_THREAD || finding->cause == CAUSE_CLIENTS ||
            guilty->wait == WAIT_LOCK || guilty->awaits == AWAITS_RESOURCE ||
-           holds_a_lock(finding, guilty) || (peer_is_mute(finding, guilty) && !guilty->expires);
+           (guilty->holds && !cause->is_resource) || holds_a_lock(finding, guilty) ||
+           (peer_is_mute(finding, guilty) && !guilty->expires);
 }
 
 /* By Little's law, if each task takes as long as it does now. */

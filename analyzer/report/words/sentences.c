@@ -308,8 +308,10 @@ const char *say_wait(struct arena *arena, const struct party *party, const struc
     const char *verb = past ? "waited" : say_both(arena, action.verb, "", ending);
     const char *text = say_both(arena, verb, " ", action.object);
     if (waiters->holds) {
-        bool borrowed = party->is_resource || waiters->awaits == AWAITS_RESOURCE;
-        text = arena_printf(arena, "hold%s %s and %s", ending, borrowed ? "one" : "the lock", text);
+        const char *what = party_waits_for_a_lock(party) ? "a lock" : "what others want";
+        if (party->is_resource || waiters->awaits == AWAITS_RESOURCE)
+            what = "one";
+        text = arena_printf(arena, "hold%s %s and %s", ending, what, text);
     }
     return waiters->detail ? arena_printf(arena, "%s (%s)", text, say_prose(arena, waiters->detail))
                            : text;
