@@ -38,8 +38,9 @@ struct work_queue {
     /* Every worker that is allowed to work is inside a task. For a runtime that counts its busy
      * workers but does not say which they are; then one that awaits work is held in reserve. */
     bool is_exhausted;
-    /* Its workers run other tasks while they wait for one, so such a wait is no hazard. */
-    bool workers_help;
+    /* A wait for one of its own tasks is no hazard: the waiter runs others, or each has a thread.
+     */
+    bool waits_are_safe;
 
     /* Set by the caller. */
     bool is_polled;    /* its loop also waits for descriptors */

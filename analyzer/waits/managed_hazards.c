@@ -24,7 +24,7 @@ static const struct need *own_task_awaited(const struct runtime_thread *facts)
     const struct thread *worker = facts->thread;
     const struct wait *wait = &worker->wait;
     bool for_result = wait->kind == WAIT_RESULT || wait->kind == WAIT_ALL || wait->kind == WAIT_ANY;
-    return for_result && wait->need && worker->stack && !facts->queue->workers_help
+    return for_result && wait->need && worker->stack && !facts->queue->waits_are_safe
                ? task_of_pool(wait->need, worker->pool)
                : NULL;
 }

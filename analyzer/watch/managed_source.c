@@ -92,7 +92,7 @@ void managed_source_look(void *state, struct look_context *context, int64_t now_
         add_caveat(&look, "stacks", &runtime->stacks_error, reading == READING_FAILED);
 }
 
-__attribute__((unused)) static void look_now(void *state, struct look_context *context)
+static void look_now(void *state, struct look_context *context)
 {
     managed_source_look(state, context, monotonic_ms());
 }
@@ -103,3 +103,5 @@ __attribute__((unused)) static void look_now(void *state, struct look_context *c
         return managed_source_open(&runtime##_reader, context); \
     }                                                           \
     const struct pool_source runtime##_source = {open_##runtime, look_now, managed_source_close}
+
+MANAGED_SOURCE(jvm);

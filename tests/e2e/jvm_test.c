@@ -1,4 +1,4 @@
-/* Java's executors. */
+/* Java's executors, and the loops that programs write themselves. */
 #include "runtimes_support.h"
 
 #include <unistd.h>
@@ -29,12 +29,22 @@ FAULT(jvm, chain, deadlock, 5, .culprit = "descend", HEARTBEAT)
 FAULT(jvm, join, deadlock, 2, .culprit = "joinChain", .fix = "thenCompose", HEARTBEAT)
 FAULT(jvm, invoke_all, deadlock, 2, .culprit = "Shapes.invokeAll", .fix = "allOf", HEARTBEAT)
 FAULT(jvm, latch, deadlock, 3, .culprit = "awaitLatch")
-FAULT(jvm, monitor, deadlock, 3, .culprit = "getUnderMonitor", .cause = "lock")
-FAULT(jvm, lock, deadlock, 3, .culprit = "getUnderLock", .cause = "lock", HEARTBEAT)
+FAULT(jvm, monitor, deadlock, 3, .culprit = "getOwn", .cause = "lock")
+FAULT(jvm, lock, deadlock, 3, .culprit = "getOwn", .cause = "lock", HEARTBEAT)
 FAULT(jvm, scheduled, deadlock, 2, .culprit = "getScheduled")
 FAULT(jvm, cycle, deadlock, 2, .culprit = "getOther", .cause = "pool_cycle", HEARTBEAT)
 FAULT(jvm, own_server, deadlock, 3, .culprit = "Shapes.request", .cause = "socket")
 
+FAULT(jvm, latch_beside_timer, deadlock, 3, .culprit = "awaitLatch", HEARTBEAT)
+FAULT(jvm, compiled, deadlock, 2, .source = SHAPES, .marker = "holds the worker", .proven = true)
+FAULT(jvm, deep, deadlock, 2, .source = SHAPES, .marker = "holds the worker")
+FAULT(jvm, class_init, deadlock, 2, .culprit = "Catalog.<clinit>", .proven = true, HEARTBEAT)
+FAULT(jvm, own_workers, deadlock, 3, .culprit = "getOwn", HEARTBEAT)
+FAULT(jvm, event_loop, deadlock, 1, .culprit = "joinOnLoop", HEARTBEAT)
+FAULT(jvm, through_loop, deadlock, 1, .culprit = "Shapes.get", HEARTBEAT)
+
+FAULT(jvm, own_sleepers, starvation, 3, .source = SHAPES, .marker = "sleeps on the worker")
+FAULT(jvm, timeouts, starvation, 2, .culprit = "giveUp")
 FAULT(jvm, sleep, starvation, 4, .source = SHAPES, .marker = "sleeps on the worker",
       .fix = "ScheduledExecutorService")
 FAULT(jvm, fork_sleep, starvation, 2, .culprit = "Shapes.nap")
@@ -56,42 +66,42 @@ HEALTHY(jvm, two_pools, 3)
 HEALTHY(jvm, cached, 3)
 HEALTHY(jvm, download, 2)
 HEALTHY(jvm, not_due, 2)
+HEALTHY(jvm, steps, 2)
+HEALTHY(jvm, own_naps, 3)
+HEALTHY(jvm, producers, 2)
+HEALTHY(jvm, idle_loop, 1)
 HEALTHY(jvm, fork, 3)
 HEALTHY(jvm, stream, 2)
 HEALTHY(jvm, fork_managed, 2)
 
-/* The deadlock is found, and the JVM lives on with nothing printed. */
+/* The deadlock is found, and the JVM has been neither signalled nor asked. */
 static json_t *diagnose_unharmed(const char *option)
 {
     struct process *host = START(.argv = command_with(option, "get", 2, false));
-    struct process *attach = follow_until(host, "deadlock");
+    json_t *finding = await_finding(follow_until(host, "deadlock"), "deadlock");
     assert_lacks(process_stdout(host), "thread dump");
     assert_contains(thread_names(host), "pool-1-thread-1");
-    cr_assert_neq(access(textf("/tmp/.attach_pid%d", host->pid), F_OK), 0);
-    json_t *finding = await_finding(attach, "deadlock");
+    assert_lacks(thread_names(host), "Attach Listener");
     assert_json_int(finding, "pool.workers", 2);
+    assert_frame_at(json_at(finding, "culprit"), SHAPES, "holds the worker");
     return finding;
 }
 
-Test(jvm, one_that_refuses_to_attach_is_not_signalled)
+Test(jvm, one_that_refuses_to_attach_is_read_all_the_same)
 {
-    json_t *finding = diagnose_unharmed("-XX:+DisableAttachMechanism");
-    assert_contains(json_describe(json_at(finding, "caveats")), "DisableAttachMechanism");
-    assert_contains(json_describe(json_at(finding, "pool.waiters")), "libjvm.so");
+    diagnose_unharmed("-XX:+DisableAttachMechanism");
 }
 
-Test(jvm, one_that_would_die_of_the_signal_is_asked_without_it)
+Test(jvm, a_core_shows_java_frames)
 {
-    assert_frame(diagnose_unharmed("-Xrs"), "getOwn");
+    json_t *finding = diagnose_core_of(START(.argv = command_for("get", 2, false)));
+    assert_frame_at(json_at(finding, "culprit"), SHAPES, "holds the worker");
 }
 
-Test(jvm, one_that_would_die_and_has_lost_its_socket_is_not_asked)
+Test(jvm, a_wait_that_a_spare_worker_ends_is_a_hazard)
 {
-    struct process *host = START(.argv = command_with("-Xrs", "get", 2, false));
-    await_output(host, "started");
-    cr_assert_eq(unlink(textf("/tmp/.java_pid%d", host->pid)), 0);
-    assert_contains(json_describe(findings(follow_until(host, "deadlock"))), "has been removed");
-    assert_contains(thread_names(host), "pool-1-thread-1");
+    struct process *check = START(.via = VIA_CHECK, .argv = command_for("spare", 2, false));
+    assert_json_text(await_finding(check, "hazard"), "culprit.function", "Shapes.getSlowly");
 }
 
 static bool has_file(struct process *unused, void *path)
@@ -100,7 +110,7 @@ static bool has_file(struct process *unused, void *path)
     return access(path, F_OK) == 0;
 }
 
-Test(jvm, one_that_is_still_starting_is_not_signalled)
+Test(jvm, one_that_is_still_starting_is_left_alone)
 {
     const char *pause = scratch("paused");
     struct process *host =
@@ -118,12 +128,13 @@ Test(jvm, one_that_is_still_starting_is_not_signalled)
     assert_lacks(thread_names(host), "Attach Listener");
 }
 
-Test(jvm, an_idle_one_is_not_asked_even_by_attach)
+Test(jvm, an_idle_one_shows_java_frames)
 {
     struct process *host = START(.argv = command_for("idle", 2, false));
     await_output(host, "ready");
-    assert_status(start_attach(host->pid, ARGS(STALL)), 0);
-    assert_lacks(thread_names(host), "Attach Listener");
+    struct process *attach = start_attach(host->pid, ARGS(STALL, "all"));
+    assert_status(attach, 0);
+    assert_contains(process_stdout(attach), "Shapes.nap");
 }
 
 Test(jvm, other_layouts_of_the_heap_are_read)
@@ -132,12 +143,11 @@ Test(jvm, other_layouts_of_the_heap_are_read)
     cr_assert(json_is_true(json_at(diagnose_unharmed("-XX:+UseSerialGC"), "proven")));
 }
 
-Test(jvm, a_heap_that_cannot_be_read_leaves_the_thread_dump)
+Test(jvm, a_heap_that_cannot_be_read_leaves_the_stacks)
 {
     if (RUN(.argv = ARGS(program("java"), "-XX:+UseZGC", "-version"))->status != 0)
         cr_skip_test("this JVM has no ZGC");
     json_t *finding = diagnose_unharmed("-XX:+UseZGC");
-    assert_frame(finding, "getOwn");
     assert_contains(json_describe(json_at(finding, "caveats")), "ZGC");
 }
 
@@ -146,5 +156,5 @@ Test(jvm, attach_finds_a_lock_cycle_outside_any_pool)
     struct process *host = START(.argv = command_for("crossed_locks", 2, false));
     json_t *finding = await_finding(follow_until(host, "deadlock"), "deadlock");
     assert_json_text(finding, "cause", "lock_cycle");
-    assert_frame(finding, "lockInTurn");
+    assert_json_text(finding, "culprit.function", "Shapes.lockInTurn");
 }

@@ -22,25 +22,10 @@ const char *const *keep_args(const char *const *args)
     return kept;
 }
 
-static void remove_file(int status, void *path)
-{
-    (void)status;
-    unlink(path);
-}
-
-/* A JVM that is killed leaves its socket, which would be in the way of another user's. */
-static json_t *await_and_tidy_up(struct process *watcher, const char *kind)
-{
-    json_t *finding = await_finding(watcher, kind);
-    on_exit(remove_file,
-            (void *)textf("/tmp/.java_pid%lld", json_integer_value(json_at(finding, "pid"))));
-    return finding;
-}
-
 struct process *follow_until(struct process *host, const char *kind)
 {
     struct process *attach = start_attach(host->pid, ARGS(STALL, "follow"));
-    await_and_tidy_up(attach, kind);
+    await_finding(attach, kind);
     return attach;
 }
 
@@ -70,13 +55,13 @@ const char *thread_names(const struct process *host)
 
 static void assert_reports(struct process *watcher, const struct shape *shape)
 {
-    json_t *finding = await_and_tidy_up(watcher, shape->kind);
+    json_t *finding = await_finding(watcher, shape->kind);
     if (strcmp(shape->kind, "deadlock") != 0)
         assert_lacks(json_describe(findings(watcher)), "\"deadlock\"");
     if (shape->workers)
         assert_json_int(finding, "pool.workers", shape->workers);
     if (shape->culprit)
-        assert_frame(finding, shape->culprit);
+        assert_contains(json_string_value(json_at(finding, "culprit.function")), shape->culprit);
     if (shape->marker)
         assert_frame_at(json_at(finding, "culprit"), shape->source, shape->marker);
     if (shape->fix)
@@ -110,4 +95,6 @@ void assert_left_alone(const struct shape *shape)
     assert_status(plain, 0);
     assert_no_finding(attach);
     assert_healthy(watched);
+    assert_lacks(process_stdout(attach), " 0 pools");
+    assert_contains(process_stdout(attach), " pool");
 }

@@ -38,6 +38,14 @@ static size_t caller_index(const struct runtime_thread *facts)
     return caller;
 }
 
+static bool has_program_frame(const struct stack *stack, size_t first)
+{
+    for (size_t i = first; i < stack->depth; i++)
+        if (!stack->frames[i].library)
+            return true;
+    return false;
+}
+
 static uint64_t hash_from_bottom(const struct stack *stack, size_t last)
 {
     uint64_t hash = HASH_SEED;
@@ -49,7 +57,12 @@ static uint64_t hash_from_bottom(const struct stack *stack, size_t last)
 static void note_idle_site(struct managed_look *look, const struct runtime_thread *facts)
 {
     const struct thread *thread = facts->thread;
-    uint64_t key = hash_from_bottom(facts->stack, caller_index(facts));
+    size_t caller = caller_index(facts);
+    /* A library that the program has called waits for an answer, not for work. */
+    if (caller == facts->stack->depth ||
+        (facts->stack->frames[caller].library && has_program_frame(facts->stack, caller)))
+        return;
+    uint64_t key = hash_from_bottom(facts->stack, caller);
     struct idle_site *site = ID_TABLE_GET(&look->runtime->idle_sites, key, struct idle_site);
     if (!site->first_tid)
         *site = (struct idle_site){facts->call->kind, thread->tid, thread->kernel.wakeups, false,
@@ -107,6 +120,8 @@ static bool find_loop(struct managed_look *look, struct runtime_thread *facts,
         /* Threads that accept from one socket share its clients; each selector has its own. */
         bool alone = loop->polls && !(seen.site && seen.site->kind == WAIT_ACCEPT);
         uint64_t key = in_code ? hash_text(HASH_SEED, loop->function) : seen.key;
+        if (!is_default_name(facts->name))
+            key = hash_text(key, name_stem(&look->snapshot->arena, facts->name));
         loop->queue = unknown_queue(look, hash_number(key, alone ? facts->thread->tid : 0));
     }
     return true;
@@ -139,7 +154,8 @@ static void join_loop(struct managed_look *look, struct runtime_thread *facts,
     struct arena *arena = &look->snapshot->arena;
     struct work_queue *queue = facts->queue = loop->queue;
     queue->is_polled |= loop->polls;
-    if (!queue->library)
+    const struct frame *frame = loop->function ? stack_find(facts->stack, loop->function) : NULL;
+    if (!queue->library && frame && frame->library)
         queue->library = name_of_owner(arena, loop->function);
     if (!queue->name && is_default_name(facts->name))
         queue->name = loop->function;
@@ -174,10 +190,21 @@ static void add_namesakes(struct managed_look *look, const bool *runs_loop)
 /* A task may wait for an item too, but then it was the program that made the call. */
 static bool is_idle_in_listed_pool(const struct runtime_thread *facts)
 {
-    FOR_EACH(frame, facts->stack->frames, facts->stack->depth)
-        if (!frame->library)
-            return false;
-    return awaits_work(facts);
+    return awaits_work(facts) && !has_program_frame(facts->stack, 0);
+}
+
+/* A server may run its selector or its acceptor as a task that never ends. That thread has left the
+ * pool: it is no blocked worker, and no new client that wakes it is progress. */
+static void release_if_lent(struct managed_look *look, struct runtime_thread *facts)
+{
+    struct thread_history *history = history_of(look, facts->thread);
+    if (facts->task_state == TASK_NONE || (facts->thread->stack && is_waiting(facts)))
+        history->waits_for_clients = facts->queue && !facts->queue->is_polled &&
+                                     facts->task_state == TASK_RUNNING && awaits_work(facts) &&
+                                     is_polling(facts->call->kind) &&
+                                     !has_program_frame(facts->stack, 0);
+    if (history->waits_for_clients)
+        facts->queue = NULL;
 }
 
 static bool is_unclaimed(const struct runtime_thread *facts)
@@ -204,5 +231,7 @@ void managed_find_loops(struct managed_look *look)
         }
     }
     add_namesakes(look, runs_loop);
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    release_if_lent(look, facts);
     id_table_sweep(&look->runtime->idle_sites, NULL);
 }

@@ -40,7 +40,8 @@ struct thread_history {
     uint64_t asked_wakeups; /* when the runtime was last asked for it */
     bool was_asked;
 
-    uint64_t pool_id; /* 0 if it was in none */
+    bool waits_for_clients; /* as a task of its pool */
+    uint64_t pool_id;       /* 0 if it was in none */
     unsigned looks_in_pool;
     struct worker_sample sample;
     enum worker_step step; /* in this look */

@@ -130,6 +130,8 @@ void managed_add_pools(struct managed_look *look)
     for (const struct work_queue *queue = look->view.queues; queue; queue = queue->next) {
         if (queue->pool) {
             queue->pool->is_event_loop = queue->is_polled && queue->pool->worker_count == 1;
+            if (queue->pool->is_event_loop)
+                queue->pool->max_workers = 1;
             sample_queue(look, queue);
         }
     }

@@ -48,13 +48,6 @@ static bool has_only_retried(const struct thread *worker, const struct worker_sa
     return (worker->wait.expires && waits_for_own_pool(worker)) || !was_woken(before, now);
 }
 
-/* A pool may run its selector or its acceptor as a task, which every new client wakes. */
-static bool waits_for_clients(const struct runtime_thread *facts)
-{
-    return facts->thread->activity == ACTIVITY_BLOCKED && facts->call && facts->call->awaits_work &&
-           wait_is_io(facts->call->kind);
-}
-
 static enum worker_step find_step(const struct runtime_thread *facts, bool queue_moved,
                                   const struct worker_sample *before,
                                   const struct worker_sample *now)
@@ -63,8 +56,7 @@ static enum worker_step find_step(const struct runtime_thread *facts, bool queue
     bool has_marks = before->task_mark && now->task_mark;
     if (has_marks && before->task_mark != now->task_mark)
         return ended;
-    if (now->wakeups == before->wakeups || before->activity == ACTIVITY_IDLE ||
-        (waits_for_clients(facts) && now->stack_hash == before->stack_hash))
+    if (now->wakeups == before->wakeups || before->activity == ACTIVITY_IDLE)
         return STEP_NONE;
     if (now->activity == ACTIVITY_IDLE || (!has_marks && queue_moved))
         return ended;
@@ -143,8 +135,8 @@ static void track_pool(struct managed_look *look, const struct work_queue *queue
         advanced |= history_of(look, worker)->step == STEP_ADVANCED;
     }
     /* While a queue is never empty, every task that starts is one that has left it. */
-    bool is_counted =
-        pool->queued > 0 && history->departures && history->departures < history->queued_count;
+    bool is_counted = !queue->waits_are_safe && pool->queued > 0 && history->departures &&
+                      history->departures < history->queued_count;
     history->tasks_started += is_counted ? history->departures : estimate;
     history->progress += advanced;
     pool->progress = history->progress;

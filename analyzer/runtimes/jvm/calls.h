@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtimes/managed/inquiry.h"
+#include "runtimes/runtime.h"
 
 /* The ways in which Java code blocks, each with its fix. */
 extern const struct blocking_call JAVA_CALLS[];

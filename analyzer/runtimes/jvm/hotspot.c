@@ -4,8 +4,8 @@
 #include "base/scoped.h"
 #include "runtimes/managed/cursor.h"
 
-#include <ctype.h>
 #include <libiberty/libiberty.h>
+#include <unistr.h>
 
 enum {
     MARK_BYTES = 8,
@@ -15,18 +15,49 @@ enum {
     MAX_FIELD_TABLE_BYTES = 64 * 1024,
     MAX_TEXT_BYTES = 512,
     ACCESS_STATIC = 0x8,
-    THREAD_IN_NATIVE = 4,
+    FIRST_GENERATIONAL_ZGC = 21,
 };
 
+/* Generational ZGC keeps a colour in a reference's low bits, and the address above its highest. */
+static uint64_t uncolour(uint64_t reference)
+{
+    enum { REMAPPED_BITS = 0xf000 };
+    return reference & REMAPPED_BITS ? reference >> (__builtin_ctzll(reference & REMAPPED_BITS) + 1)
+                                     : 0;
+}
+
+uint64_t hotspot_handle(struct hotspot *vm, uint64_t handle)
+{
+    uint64_t reference = heap_pointer(&vm->heap, handle);
+    return vm->heap.decode ? vm->heap.decode(reference) : reference;
+}
+
+static uint64_t mirror_address(struct hotspot *vm, uint64_t class)
+{
+    uint64_t mirror = heap_pointer(&vm->heap, class + vm->structs.class_mirror);
+    return vm->structs.mirror_is_handle ? hotspot_handle(vm, mirror) : mirror;
+}
+
+/* Only what lies in the heap is taken for an object, and only what has a mirror for a class. So
+ * any word of a stack may be tried. */
 static uint64_t class_address(struct heap *heap, uint64_t object)
 {
-    const struct hotspot *vm = (struct hotspot *)heap;
-    if (vm->flags[VM_COMPRESSED_CLASSES] == FLAG_OFF)
-        return heap_pointer(heap, object + MARK_BYTES);
-    uint64_t narrow = vm->flags[VM_COMPACT_HEADERS] == FLAG_ON
-                          ? heap_pointer(heap, object) >> COMPACT_CLASS_SHIFT
-                          : heap_number(heap, object + MARK_BYTES, sizeof(uint32_t));
-    return narrow ? vm->class_base + (narrow << vm->class_shift) : 0;
+    struct hotspot *vm = (struct hotspot *)heap;
+    if (object % MARK_BYTES || object - vm->heap_start >= vm->heap_size)
+        return 0;
+    uint64_t class = heap_pointer(heap, object + MARK_BYTES);
+    if (vm->flags[VM_COMPRESSED_CLASSES] != FLAG_OFF) {
+        uint64_t narrow = vm->flags[VM_COMPACT_HEADERS] == FLAG_ON
+                              ? heap_pointer(heap, object) >> COMPACT_CLASS_SHIFT
+                              : (uint32_t) class;
+        class = narrow ? vm->class_base + (narrow << vm->class_shift) : 0;
+    }
+    const struct type *known;
+    HASH_FIND(hh, heap->types, &class, sizeof class, known);
+    return known || (class % MARK_BYTES == 0 &&
+                     mirror_address(vm, class) - vm->heap_start < vm->heap_size)
+               ? class
+               : 0;
 }
 
 static char *read_text(struct heap *heap, struct arena *arena, uint64_t address, uint64_t length)
@@ -37,12 +68,22 @@ static char *read_text(struct heap *heap, struct arena *arena, uint64_t address,
     return arena_strdup(arena, text);
 }
 
-static const char *read_symbol(struct hotspot *vm, uint64_t pointer_at)
+const char *hotspot_symbol(struct hotspot *vm, struct arena *arena, uint64_t symbol)
 {
     struct heap *heap = &vm->heap;
-    uint64_t symbol = heap_pointer(heap, pointer_at);
-    return read_text(heap, &heap->arena, symbol + vm->structs.symbol_text,
+    return read_text(heap, arena, symbol + vm->structs.symbol_text,
                      heap_number(heap, symbol + vm->structs.symbol_length, sizeof(uint16_t)));
+}
+
+static const char *read_symbol(struct hotspot *vm, uint64_t pointer_at)
+{
+    return hotspot_symbol(vm, &vm->heap.arena, heap_pointer(&vm->heap, pointer_at));
+}
+
+uint64_t hotspot_constant(struct hotspot *vm, uint64_t constants, uint16_t index)
+{
+    return heap_pointer(&vm->heap,
+                        constants + vm->structs.constants_size + index * sizeof(uint64_t));
 }
 
 struct declaration {
@@ -50,16 +91,21 @@ struct declaration {
     uint64_t offset, access;
 };
 
-/* HotSpot's UNSIGNED5: up to five bytes, none zero, of which all but the last are large. */
-static uint64_t next_unsigned5(struct cursor *stream)
+/* HotSpot's UNSIGNED5: up to five bytes, of which all but the last are large. */
+uint32_t hotspot_next_number(struct cursor *stream, bool avoids_zero)
 {
     enum { MAX_BYTES = 5, FIRST_LARGE = 192, BITS_PER_BYTE = 6 };
     uint64_t sum = 0, byte = FIRST_LARGE;
     for (int i = 0; i < MAX_BYTES && byte >= FIRST_LARGE; i++) {
         byte = cursor_number(stream, 1);
-        sum += (byte - 1) << (i * BITS_PER_BYTE);
+        sum += (byte - avoids_zero) << (i * BITS_PER_BYTE);
     }
     return sum;
+}
+
+static uint64_t next_unsigned5(struct cursor *stream)
+{
+    return hotspot_next_number(stream, true);
 }
 
 static struct declaration next_in_stream(struct cursor *stream)
@@ -92,18 +138,18 @@ static void add_field(struct hotspot *vm, struct type *type, struct declaration 
 {
     static const uint8_t SIZES[UINT8_MAX + 1] = {
         ['Z'] = 1, ['B'] = 1, ['S'] = 2, ['C'] = 2, ['I'] = 4, ['J'] = 8};
-    if (declared.access & ACCESS_STATIC)
-        return;
-    uint64_t constants = heap_pointer(&vm->heap, type->address + vm->structs.class_constants) +
-                         vm->structs.constants_size;
-    const char *name = read_symbol(vm, constants + declared.name * sizeof(uint64_t));
-    const char *signature = read_symbol(vm, constants + declared.signature * sizeof(uint64_t));
+    uint64_t constants = heap_pointer(&vm->heap, type->address + vm->structs.class_constants);
+    struct arena *arena = &vm->heap.arena;
+    const char *name = hotspot_symbol(vm, arena, hotspot_constant(vm, constants, declared.name));
+    const char *signature =
+        hotspot_symbol(vm, arena, hotspot_constant(vm, constants, declared.signature));
     if (name && signature)
         type->fields[type->field_count++] =
             (struct field){.name = name,
                            .offset = declared.offset,
                            .size = SIZES[(uint8_t)*signature],
-                           .is_reference = *signature == 'L' || *signature == '['};
+                           .is_reference = *signature == 'L' || *signature == '[',
+                           .is_static = declared.access & ACCESS_STATIC};
 }
 
 static void read_fields(struct hotspot *vm, struct type *type)
@@ -164,6 +210,31 @@ static uint8_t read_shift(struct heap *heap, uint64_t address)
     return heap_number(heap, address, 1) & MAX_SHIFT;
 }
 
+static bool is_layout_known(const struct hotspot *vm)
+{
+    const struct vm_structs *structs = &vm->structs;
+    return (structs->thread_list || structs->thread_next) && structs->thread_os &&
+           structs->constants_size && (structs->class_field_array || structs->class_field_stream) &&
+           structs->class_shift && structs->reference_shift && structs->java_heap &&
+           structs->thread_anchor && structs->interpreter && structs->body_size &&
+           structs->code_pcs_offset && (structs->only_code_heap || structs->code_heaps) &&
+           vm->flags[VM_COMPRESSED_REFERENCES] != FLAG_MISSING;
+}
+
+static void learn_heap_range(struct hotspot *vm)
+{
+    struct heap *heap = &vm->heap;
+    uint64_t range = heap_pointer(heap, vm->structs.java_heap) + vm->structs.java_heap_range;
+    bool is_zgc = vm->flags[VM_ZGC] == FLAG_ON;
+    /* ZGC's heap is anywhere. */
+    vm->heap_start = is_zgc ? MARK_BYTES : heap_pointer(heap, range);
+    vm->heap_size =
+        is_zgc ? INT64_MAX : heap_pointer(heap, range + sizeof(uint64_t)) * sizeof(uint64_t);
+    if (is_zgc && vm->version >= FIRST_GENERATIONAL_ZGC &&
+        vm->flags[VM_GENERATIONAL_ZGC] != FLAG_OFF)
+        heap->decode = uncolour;
+}
+
 bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *error)
 {
     struct heap *heap = &vm->heap;
@@ -172,14 +243,14 @@ bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *erro
     if (!library || !vm_structs_read(&vm->structs, heap, stacks, library))
         return fail(error, "this JVM is not HotSpot, or its library cannot be read");
     vm_flags_read(structs, heap, vm->flags);
-    if (vm->flags[VM_ZGC] == FLAG_ON)
-        return fail(error, "under ZGC, references cannot be followed from outside");
-    if (!(structs->thread_list || structs->thread_next) || !structs->thread_os ||
-        !structs->constants_size || !(structs->class_field_array || structs->class_field_stream) ||
-        !structs->class_shift || !structs->reference_shift ||
-        vm->flags[VM_COMPRESSED_REFERENCES] == FLAG_MISSING)
-        return fail(error, "the layout of this JVM's memory is unknown (JDK 8 to 25 are known)");
+    if (!is_layout_known(vm))
+        return fail(error, "the layout of this JVM's memory is unknown");
 
+    /* Up to JDK 8, HotSpot had version numbers of its own. */
+    vm->version = structs->only_code_heap
+                      ? OLDEST_JDK
+                      : (int)heap_number(heap, structs->major_version, sizeof(int));
+    learn_heap_range(vm);
     heap->type_address = class_address;
     heap->describe = describe_class;
     if (vm->flags[VM_COMPRESSED_REFERENCES] == FLAG_ON) {
@@ -196,83 +267,86 @@ bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *erro
     return true;
 }
 
-static struct thread *thread_at(struct hotspot *vm, struct snapshot *snapshot, uint64_t address)
+uint64_t hotspot_collections(struct hotspot *vm)
 {
-    uint64_t os_thread = heap_pointer(&vm->heap, address + vm->structs.thread_os);
-    return snapshot_thread(
-        snapshot,
-        (pid_t)heap_number(&vm->heap, os_thread + vm->structs.os_thread_id, sizeof(pid_t)));
+    uint64_t java_heap = heap_pointer(&vm->heap, vm->structs.java_heap);
+    return heap_number(&vm->heap, java_heap + vm->structs.collections, sizeof(uint32_t));
 }
 
-struct thread *hotspot_thread_of(struct hotspot *vm, struct snapshot *snapshot,
-                                 struct object thread)
+struct object hotspot_mirror(struct hotspot *vm, const struct type *type)
 {
-    uint64_t address = object_number(thread, "eetop");
-    return address ? thread_at(vm, snapshot, address) : NULL;
+    return object_at(&vm->heap, type ? mirror_address(vm, type->address) : 0);
 }
 
-static struct java_thread read_thread(struct hotspot *vm, struct snapshot *snapshot,
-                                      uint64_t address)
+struct object hotspot_static(struct hotspot *vm, const struct type *type, const char *name)
 {
-    struct heap *heap = &vm->heap;
-    const struct vm_structs *structs = &vm->structs;
-    uint64_t object = heap_pointer(heap, address + structs->thread_object);
-    uint64_t state = heap_number(heap, address + structs->thread_state, sizeof(uint32_t));
-    return (struct java_thread){
-        .thread = thread_at(vm, snapshot, address),
-        .object =
-            object_at(heap, structs->thread_object_is_handle ? heap_pointer(heap, object) : object),
-        .in_native_code = state == THREAD_IN_NATIVE,
-    };
+    for (; type; type = type->super)
+        FOR_EACH(field, type->fields, type->field_count)
+            if (field->is_static && field->is_reference && strcmp(field->name, name) == 0)
+                return object_behind(&vm->heap, mirror_address(vm, type->address) + field->offset);
+    return object_at(&vm->heap, 0);
 }
 
-/* The JavaThread at `index`, given the one before it; 0 past the last. */
-static uint64_t next_thread(struct hotspot *vm, uint64_t list, uint64_t index, uint64_t previous)
+uint64_t hotspot_list_item(struct hotspot *vm, uint64_t list, uint32_t index)
 {
-    struct heap *heap = &vm->heap;
-    const struct vm_structs *structs = &vm->structs;
-    if (!structs->thread_list)
-        return heap_pointer(heap, index ? previous + structs->thread_next : structs->first_thread);
-    if (index >= heap_number(heap, list + structs->thread_list_length, sizeof(uint32_t)))
+    if (index >= heap_number(&vm->heap, list, sizeof(uint32_t)))
         return 0;
-    return heap_pointer(heap, heap_pointer(heap, list + structs->thread_list_items) +
-                                  index * sizeof(uint64_t));
+    return heap_pointer(&vm->heap, list + (index + 1ull) * sizeof(uint64_t));
 }
 
-static int compare_threads(const void *a, const void *b)
+bool hotspot_implements(struct hotspot *vm, struct object object, const char *interface)
 {
-    const struct java_thread *first = a, *second = b;
-    return (first->thread > second->thread) - (first->thread < second->thread);
-}
-
-struct java_thread *hotspot_threads(struct hotspot *vm, struct snapshot *snapshot, size_t *count)
-{
-    struct java_thread *threads =
-        ARENA_ARRAY(&snapshot->arena, struct java_thread, snapshot->thread_count);
-    uint64_t list = heap_pointer(&vm->heap, vm->structs.thread_list), address = 0;
-    *count = 0;
-    /* The list may hold threads that have started since the snapshot was taken. */
-    for (uint64_t i = 0; i < 2 * snapshot->thread_count && *count < snapshot->thread_count; i++) {
-        if (!(address = next_thread(vm, list, i, address)))
-            break;
-        struct java_thread thread = read_thread(vm, snapshot, address);
-        if (thread.thread && object_field_address(thread.object, "eetop"))
-            threads[(*count)++] = thread;
+    enum { MAX_INTERFACES = 256 };
+    uint64_t list =
+        object.type ? heap_pointer(&vm->heap, object.type->address + vm->structs.class_interfaces)
+                    : 0;
+    uint64_t address;
+    for (uint32_t i = 0; i < MAX_INTERFACES && (address = hotspot_list_item(vm, list, i)); i++) {
+        const struct type *type = heap_type(&vm->heap, address);
+        if (type && strcmp(type->name, interface) == 0)
+            return true;
     }
-    qsort(threads, *count, sizeof *threads, compare_threads);
-    return threads;
+    return false;
 }
 
 const char *hotspot_text(struct hotspot *vm, struct arena *arena, struct object string)
 {
-    struct object bytes = object_get(string, "value");
-    if (!bytes.type || !object_field_address(string, "coder") || object_number(string, "coder"))
+    struct object array = object_get(string, "value");
+    if (!array.type)
         return NULL;
-    const char *text =
-        read_text(&vm->heap, arena, bytes.address + array_header_size(layout_of(vm, bytes.type)),
-                  heap_number(&vm->heap, bytes.address + vm->heap.length_at, sizeof(uint32_t)));
-    for (const char *letter = text; letter && *letter; letter++)
-        if (!isascii(*letter))
-            return NULL;
-    return text;
+    /* From JDK 9 it is bytes, of Latin-1 or of UTF-16. */
+    bool is_bytes = object_field_address(string, "coder") != 0;
+    size_t width = is_bytes && !object_number(string, "coder") ? 1 : sizeof(uint16_t);
+    size_t length = heap_number(&vm->heap, array.address + vm->heap.length_at, sizeof(uint32_t)) /
+                    (is_bytes ? width : 1);
+    uint64_t start = array.address + array_header_size(layout_of(vm, array.type));
+    uint16_t units[MAX_TEXT_BYTES];
+    if (!length || length > COUNT_OF(units))
+        return NULL;
+    for (size_t i = 0; i < length; i++)
+        units[i] = heap_number(&vm->heap, start + i * width, width);
+    size_t size;
+    SCOPED_FREE uint8_t *text = u16_to_u8(units, length, NULL, &size);
+    return text ? arena_printf(arena, "%.*s", (int)size, (const char *)text) : NULL;
+}
+
+void hotspot_each_reference(struct object object,
+                            void (*visit)(void *context, struct object target), void *context)
+{
+    enum { MAX_ELEMENTS = 1024 };
+    for (const struct type *type = object.type; type; type = type->super) {
+        FOR_EACH(field, type->fields, type->field_count) {
+            if (!field->is_reference || field->is_static)
+                continue;
+            struct object target = object_behind(object.heap, object.address + field->offset);
+            if (target.type)
+                visit(context, target);
+        }
+    }
+    uint32_t length = object_length(object);
+    for (uint32_t i = 0; i < MIN(length, MAX_ELEMENTS); i++) {
+        struct object target = object_element(object, i);
+        if (target.type)
+            visit(context, target);
+    }
 }

@@ -1,18 +1,16 @@
-/* The queues of a ThreadPoolExecutor and of a ForkJoinPool. */
+/* Queues of tasks: the JDK's, and those of libraries, which are read by the fields they have. */
 #pragma once
 
-#include "runtimes/managed/reach.h"
+#include "runtimes/jvm/hotspot.h"
+#include "runtimes/runtime.h"
 
-struct backlog {
-    int64_t due;       /* or QUEUE_UNKNOWN */
-    bool has_later;    /* tasks that are scheduled for later */
-    uint64_t movement; /* changes when a worker takes a ForkJoinPool's task from its own queue */
-};
+/* `object` is a java.util.Queue or a ForkJoinPool. */
 
-struct backlog queues_measure(struct object executor);
+/* Sets the length, and whether tasks are scheduled for later. */
+void queue_measure(struct object object, struct work_queue *queue);
 
-/* A cancelled task stays queued until a worker drops it. Counts those before the first live one. */
-int64_t queues_count_cancelled(struct object executor);
+/* The first tasks that it holds, at most `limit`. Returns how many. */
+size_t queue_tasks(struct object object, struct object *tasks, size_t limit);
 
-/* Makes each queued task a root. */
-void queues_follow(struct object executor, struct reach *reach, void *origin);
+/* The task within the wrappers that executors put around it. */
+struct object task_unwrap(struct object task);

@@ -2,7 +2,15 @@
 
 #include "base/macros.h"
 
+#include <libiberty/libiberty.h>
+
 enum { MAX_KEPT_TYPES = 20000, MAX_BASE_TYPES = 64 };
+enum { BLOCK_BYTES = 512, CACHED_BLOCKS = 1021 };
+
+struct heap_cache {
+    uint64_t addresses[CACHED_BLOCKS];
+    uint8_t blocks[CACHED_BLOCKS][BLOCK_BYTES];
+};
 
 void heap_init(struct heap *heap, struct target *target)
 {
@@ -10,26 +18,54 @@ void heap_init(struct heap *heap, struct target *target)
     arena_init(&heap->arena);
 }
 
-void heap_deinit(struct heap *heap)
+static void forget_types(struct heap *heap)
 {
     HASH_CLEAR(hh, heap->types);
     arena_deinit(&heap->arena);
 }
 
-void heap_trim(struct heap *heap)
+void heap_deinit(struct heap *heap)
+{
+    forget_types(heap);
+    free(heap->cache);
+}
+
+bool heap_trim(struct heap *heap)
 {
     if (HASH_COUNT(heap->types) <= MAX_KEPT_TYPES)
-        return;
-    heap_deinit(heap);
+        return false;
+    forget_types(heap);
     arena_init(&heap->arena);
+    return true;
+}
+
+void heap_refresh(struct heap *heap)
+{
+    if (!heap->cache)
+        heap->cache = xmalloc(sizeof *heap->cache);
+    memset(heap->cache->addresses, 0, sizeof heap->cache->addresses);
+}
+
+static bool read_cached(struct heap *heap, uint64_t address, void *buffer, size_t size)
+{
+    struct heap_cache *cache = heap->cache;
+    uint64_t offset = address % BLOCK_BYTES, start = address - offset;
+    if (!cache || offset + size > BLOCK_BYTES)
+        return target_read(heap->target, address, buffer, size);
+    size_t slot = start / BLOCK_BYTES % CACHED_BLOCKS;
+    if (cache->addresses[slot] != start &&
+        !target_read(heap->target, start, cache->blocks[slot], BLOCK_BYTES))
+        memset(cache->blocks[slot], 0, BLOCK_BYTES);
+    cache->addresses[slot] = start;
+    memcpy(buffer, cache->blocks[slot] + offset, size);
+    return true;
 }
 
 uint64_t heap_number(struct heap *heap, uint64_t address, size_t size)
 {
     enum { FIRST_PAGE_END = 4096 }; /* a field of null */
     uint64_t number = 0;
-    return address >= FIRST_PAGE_END && target_read(heap->target, address, &number, size) ? number
-                                                                                          : 0;
+    return address >= FIRST_PAGE_END && read_cached(heap, address, &number, size) ? number : 0;
 }
 
 uint64_t heap_pointer(struct heap *heap, uint64_t address)
@@ -74,11 +110,17 @@ struct object object_at(struct heap *heap, uint64_t address)
     return (struct object){heap, type ? address : 0, type};
 }
 
-struct object object_behind(struct heap *heap, uint64_t address)
+struct object object_of_reference(struct heap *heap, uint64_t reference)
 {
-    uint64_t reference = heap_number(heap, address, heap->reference_size);
+    if (heap->decode)
+        return object_at(heap, heap->decode(reference));
     return object_at(heap,
                      reference ? heap->reference_base + (reference << heap->reference_shift) : 0);
+}
+
+struct object object_behind(struct heap *heap, uint64_t address)
+{
+    return object_of_reference(heap, heap_number(heap, address, heap->reference_size));
 }
 
 bool object_is(struct object object, const char *pattern)

@@ -36,6 +36,10 @@ struct heap {
     uint8_t reference_size, reference_shift;
     uint64_t reference_base;
     uint32_t length_at; /* in an array */
+    /* The address in a reference, if there is more to it than a base and a shift; else NULL. */
+    uint64_t (*decode)(uint64_t reference);
+
+    struct heap_cache *cache; /* NULL until heap_refresh() */
 };
 
 /* Null if it has no type. Valid until heap_trim(). */
@@ -47,8 +51,10 @@ struct object {
 
 void heap_init(struct heap *heap, struct target *target);
 void heap_deinit(struct heap *heap);
-/* Forgets the types if they have become many. */
-void heap_trim(struct heap *heap);
+/* Forgets the types if they have become many, and says whether it did. */
+bool heap_trim(struct heap *heap);
+/* From the first call on, memory is read in blocks, which are kept until the next call. */
+void heap_refresh(struct heap *heap);
 
 /* Unsigned, of at most 8 bytes; 0 if unreadable. */
 uint64_t heap_number(struct heap *heap, uint64_t address, size_t size);
@@ -61,6 +67,8 @@ const struct field *type_field(const struct type *type, const char *name);
 struct object object_at(struct heap *heap, uint64_t address);
 /* The object that the reference at `address` points to. */
 struct object object_behind(struct heap *heap, uint64_t address);
+/* The object that a reference of `reference_size` bytes, as read from memory, points to. */
+struct object object_of_reference(struct heap *heap, uint64_t reference);
 /* Whether the name of its type, or of a base type, matches a pattern of fnmatch(3). */
 bool object_is(struct object object, const char *pattern);
 /* 0 if there is no such field. */

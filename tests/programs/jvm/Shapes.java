@@ -5,9 +5,11 @@ import java.net.InetAddress;
 import java.net.InetSocketAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
+import java.nio.channels.Selector;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
+import java.util.Queue;
 import java.util.concurrent.*;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
@@ -212,8 +214,132 @@ public class Shapes {
         half.join();
     }
 
-    static ExecutorService executor(String shape) {
+    // Enough calls for the compilers to inline and compile the way to the wait.
+    static void getWhenHot() throws Exception {
+        for (int round = 0; ; round++) getIf(round > 2_000_000 && !timeToWarmUp());
+    }
+
+    static boolean timeToWarmUp() {
+        return java.lang.management.ManagementFactory.getRuntimeMXBean().getUptime() < 1000;
+    }
+
+    static void getIf(boolean now) throws Exception {
+        if (now) getOwn();
+    }
+
+    static void getBelow(int depth) throws Exception {
+        if (depth > 0) getBelow(depth - 1);
+        else getOwn();
+    }
+
+    static class Catalog {
+        static final int SIZE;
+
+        static {
+            try {
+                SIZE = pool.submit(Shapes::readCatalog).get();
+            } catch (Exception error) {
+                throw new IllegalStateException(error);
+            }
+        }
+    }
+
+    static int readCatalog() {
+        return Catalog.SIZE;
+    }
+
+    static void getSlowly() throws Exception {
+        pool.submit(task(() -> Thread.sleep(700))).get();
+    }
+
+    static void giveUp() throws Exception {
+        try {
+            new CompletableFuture<Object>().get(900, TimeUnit.MILLISECONDS);
+        } catch (TimeoutException expected) {
+            return;
+        }
+    }
+
+    static void step() throws Exception {
+        for (int done = 0; timeIsLeft(); done++) Thread.sleep(20);
+    }
+
+    static abstract class PlainExecutor extends AbstractExecutorService {
+        public void shutdown() {}
+        public List<Runnable> shutdownNow() { return Collections.emptyList(); }
+        public boolean isShutdown() { return false; }
+        public boolean isTerminated() { return false; }
+        public boolean awaitTermination(long time, TimeUnit unit) { return false; }
+    }
+
+    static class OwnWorkers extends PlainExecutor {
+        final BlockingQueue<Runnable> finished = new LinkedBlockingQueue<>();
+        final BlockingQueue<Runnable> jobs = new LinkedBlockingQueue<>();
+
+        OwnWorkers() {
+            for (int i = 0; i < workers; i++) new Thread(this::serve).start();
+        }
+
+        void serve() {
+            try {
+                while (true) {
+                    Runnable job = jobs.take();
+                    job.run();
+                    finished.add(job);
+                }
+            } catch (InterruptedException stop) {
+                return;
+            }
+        }
+
+        public void execute(Runnable job) {
+            jobs.add(job);
+        }
+    }
+
+    static class EventLoop extends PlainExecutor implements Runnable {
+        final Queue<Runnable> jobs = new ConcurrentLinkedQueue<>();
+        final Selector selector = Selector.open();
+
+        EventLoop() throws Exception {
+            new Thread(this, "reactor").start();
+        }
+
+        public void run() {
+            try {
+                while (true) {
+                    selector.select();
+                    for (Runnable job; (job = jobs.poll()) != null; ) job.run();
+                }
+            } catch (java.io.IOException stop) {
+                return;
+            }
+        }
+
+        public void execute(Runnable job) {
+            jobs.add(job);
+            selector.wakeup();
+        }
+    }
+
+    static void joinOnLoop() {
+        CompletableFuture.supplyAsync(() -> 1, pool).join();
+    }
+
+    // Threads that fill a queue, and one that empties it only now and then, are not its workers.
+    static void produce() throws Exception {
+        BlockingQueue<Object> results = new LinkedBlockingQueue<>();
+        for (int i = 0; i < workers; i++)
+            new Thread(new FutureTask<>(task(() -> { while (results.add(1)) nap(); }))).start();
+        new Thread(new FutureTask<>(task(() -> { for (;; results.clear()) nap(); }))).start();
+        pool.submit(task(Shapes::nap)).get();
+        results.take();
+    }
+
+    static ExecutorService executor(String shape) throws Exception {
         switch (shape) {
+            case "own-workers": case "own-sleepers": case "own-naps": return new OwnWorkers();
+            case "event-loop": case "idle-loop": return new EventLoop();
             case "named": return Executors.newFixedThreadPool(workers, named("order-pricing-worker-"));
             case "single": return Executors.newSingleThreadExecutor();
             case "bounded":
@@ -230,11 +356,17 @@ public class Shapes {
     static void run(String shape) throws Exception {
         switch (shape) {
             // Deadlocks.
-            case "get": case "named": case "single": case "bounded": fill(Shapes::getOwn); break;
+            case "get": case "named": case "single": case "bounded": case "own-workers":
+                fill(Shapes::getOwn); break;
+            case "compiled": fill(Shapes::getWhenHot); break;
+            case "deep": fill(() -> getBelow(3000)); break;
+            case "class-init": start(1, Shapes::readCatalog); Thread.sleep(100); start(1, () -> {}); break;
+            case "event-loop": start(1, Shapes::joinOnLoop); break;
+            case "through-loop": other = new EventLoop(); fill(Shapes::getOther); break;
             case "chain": start(1, () -> descend(workers + 3)); break;
             case "join": fill(Shapes::joinChain); break;
             case "invoke-all": fill(Shapes::invokeAll); break;
-            case "latch": fill(Shapes::awaitLatch); break;
+            case "latch": case "latch-beside-timer": fill(Shapes::awaitLatch); break;
             case "monitor": fill(Shapes::getUnderMonitor); break;
             case "lock": fill(Shapes::getUnderLock); break;
             case "scheduled": fill(Shapes::getScheduled); break;
@@ -243,7 +375,8 @@ public class Shapes {
             case "own-server": serveBySelf(); break;
             case "crossed-locks": crossLocks(); break;
             // Starvation.
-            case "sleep": overfill(Shapes::nap); break;
+            case "timeouts": start(1000, Shapes::giveUp); break;
+            case "sleep": case "own-sleepers": overfill(Shapes::nap); break;
             case "fork-sleep": start(workers + 1, () -> { if (timeIsLeft()) nap(); }); break;
             case "poll": overfill(Shapes::poll); break;
             case "gate": overfill(Shapes::awaitGate); nap(); GATE.countDown(); break;
@@ -251,10 +384,14 @@ public class Shapes {
             case "timeout": fill(Shapes::getBriefly); break;
             case "race": fill(Shapes::joinRace); break;
             case "socket": overfill(() -> receive(duration)); break;
+            // A hazard.
+            case "spare": start(1, () -> { while (timeIsLeft()) getSlowly(); }); break;
             // Healthy.
-            case "idle": pool.submit(() -> 1).get(); System.out.println("ready"); nap(); break;
+            case "steps": overfill(Shapes::step); break;
+            case "producers": produce(); break;
+            case "idle": case "idle-loop": pool.submit(() -> 1).get(); System.out.println("ready"); nap(); break;
             case "busy": start(3 * workers, () -> { while (timeIsLeft()) {} }); break;
-            case "naps": start(workers * duration / 20, () -> Thread.sleep(20)); break;
+            case "naps": case "own-naps": start(workers * duration / 20, () -> Thread.sleep(20)); break;
             case "consumers": fill(Shapes::awaitGate); nap(); GATE.countDown(); break;
             case "fed-consumers": consumeSteadily(); break;
             case "quick-results": overfill(Shapes::getQuickly); break;

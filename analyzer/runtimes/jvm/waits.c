@@ -1,0 +1,221 @@
+#include "runtimes/jvm/waits.h"
+
+#include "base/hash.h"
+#include "base/scoped.h"
+#include "runtimes/jvm/bytecode.h"
+#include "runtimes/jvm/queues.h"
+#include "runtimes/managed/reach.h"
+
+/* A task in the queue of a pool. */
+struct waiting_task {
+    struct object object;
+    struct pool *pool;
+};
+
+/* An object that some thread waits on, and the queued tasks that refer to it. */
+struct awaited {
+    struct runtime_thread *waiter;
+    int waiter_count, task_count;
+    const struct waiting_task *task;
+};
+
+struct wait_search {
+    struct jvm *jvm;
+    struct runtime_view *view;
+    struct snapshot *snapshot;
+    struct id_table awaited; /* by address */
+
+    const struct waiting_task *task; /* whose references are being followed */
+    int steps_left;
+};
+
+static void need_other(struct wait_search *search, struct runtime_thread *waiter,
+                       const struct runtime_thread *other)
+{
+    if (other)
+        waiter->thread->wait.need = need_thread(search->snapshot, other->thread, NULL);
+}
+
+static bool follow_monitor(struct wait_search *search, struct runtime_thread *thread)
+{
+    struct wait *wait = &thread->thread->wait;
+    struct runtime_thread *other;
+    const struct type *class = NULL;
+    if (thread_enters_monitor(search->jvm, search->view, thread, &other)) {
+        wait->advice = "leave the synchronized block before waiting for anything else";
+    } else if ((class = thread_awaited_class(search->jvm, search->view, thread, &other))) {
+        wait->detail = arena_printf(&search->snapshot->arena, "the initialisation of %s",
+                                    java_class_of(&search->jvm->vm, class)->name);
+        wait->advice =
+            "move the work that waits for other threads or classes out of the static initialiser";
+    } else {
+        return false;
+    }
+    wait->kind = WAIT_LOCK;
+    wait->repeats = wait->expires; /* one of a monitor's waiters checks it now and then */
+    need_other(search, thread, other);
+    return true;
+}
+
+/* A task that sleeps between its steps changes its variables, and one that polls does not. */
+static uint64_t hash_variables(struct hotspot *vm, const struct java_frames *frames)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; frames && i < frames->count; i++) {
+        const struct java_frame *frame = &frames->frames[i];
+        if (!hash && frame->method->is_library)
+            continue;
+        hash = hash_number(hash, frame->index + 1ull);
+        for (uint64_t at = frame->start; at < frame->end; at += sizeof(uint64_t))
+            hash = hash_number(hash, heap_pointer(&vm->heap, at));
+    }
+    return hash;
+}
+
+/* A read lock has no owner, but the first reader is kept. */
+static struct object lock_owner(struct object lock, struct object waiter)
+{
+    struct object writer = object_get(lock, "exclusiveOwnerThread"),
+                  reader = object_get(lock, "firstReader");
+    struct object owner = writer.type ? writer : reader;
+    return owner.address != waiter.address || !writer.type ? owner : object_at(lock.heap, 0);
+}
+
+static void follow_object(struct wait_search *search, struct runtime_thread *thread)
+{
+    struct jvm *jvm = search->jvm;
+    struct wait *wait = &thread->thread->wait;
+    struct object self = java_thread_of(jvm, thread)->object,
+                  blocker = object_get(self, "parkBlocker");
+    struct object subject = blocker.type ? blocker : thread_awaited_monitor(jvm, thread);
+    if (object_is(blocker, "java/util/concurrent/locks/Reentrant*Lock$Sync")) {
+        wait->kind = WAIT_LOCK;
+        need_other(search, thread, thread_of_object(jvm, search->view, lock_owner(blocker, self)));
+    } else if (wait->kind == WAIT_JOIN && subject.address == self.address) {
+        wait->need = need_new(search->snapshot, NEED_OUTSIDE); /* a common way to sleep for ever */
+    } else if (wait->kind == WAIT_JOIN) {
+        need_other(search, thread, thread_of_object(jvm, search->view, subject));
+    } else if (object_is(blocker, "java/util/concurrent/FutureTask") &&
+               object_get(blocker, "runner").type) {
+        need_other(search, thread,
+                   thread_of_object(jvm, search->view, object_get(blocker, "runner")));
+    } else if (subject.type && !wait->resource) {
+        struct awaited *awaited = ID_TABLE_GET(&search->awaited, subject.address, struct awaited);
+        awaited->waiter = thread;
+        awaited->waiter_count++;
+    } else if (wait->expires && !subject.type) {
+        thread->attempt = hash_variables(&jvm->vm, java_thread_frames(jvm, thread));
+    }
+}
+
+/* What lies beyond a race with another future, or with a timeout, does not need this task. */
+static bool has_other_way(struct object object)
+{
+    if (object_is(object, "java/util/concurrent/CompletableFuture$@(Or*|AnyOf)"))
+        return true;
+    enum { MAX_DEPENDENTS = 64 };
+    struct object dependent = object_get(object, "stack");
+    for (int i = 0; dependent.type && i < MAX_DEPENDENTS; i++) {
+        if (object_is(object_get(dependent, "fn"), "*/CompletableFuture$Canceller"))
+            return true;
+        dependent = object_get(dependent, "next");
+    }
+    /* A program's own task may have fields by the names that are followed. */
+    return !object_is(object, "java/util/concurrent/@(CompletableFuture?($*)|*$QueueingFuture)");
+}
+
+static void note_referred(void *context, struct object object)
+{
+    enum { MAX_FIELDS_OF_A_CAPTURE = 12 };
+    struct wait_search *search = context;
+    struct awaited *awaited = id_table_find(&search->awaited, object.address);
+    if (awaited && awaited->task != search->task) {
+        awaited->task = search->task;
+        awaited->task_count++;
+    }
+    bool may_hold =
+        is_jdk_object(object)
+            ? object_is(object,
+                        "java/util/concurrent/@(CountDownLatch|CompletableFuture?($Signaller))")
+            : !object.type->elements_at && object.type->field_count <= MAX_FIELDS_OF_A_CAPTURE;
+    if (may_hold && search->steps_left) {
+        search->steps_left--;
+        hotspot_each_reference(object, note_referred, search);
+        search->steps_left++;
+    }
+}
+
+static void need_task(struct wait_search *search, struct runtime_thread *waiter,
+                      const struct waiting_task *queued, const char *inferred_from)
+{
+    struct wait *wait = &waiter->thread->wait;
+    struct task *task = ARENA_NEW(&search->snapshot->arena, struct task);
+    task->function = bytecode_task_name(&search->jvm->vm, task_unwrap(queued->object).type);
+    wait->need = need_pool(search->snapshot, queued->pool, inferred_from);
+    wait->need->task = task;
+    if (wait->kind != WAIT_ALL && wait->kind != WAIT_ANY)
+        wait->kind = WAIT_RESULT;
+}
+
+static void follow_queue(struct wait_search *search, const struct work_queue *queue,
+                         struct reach *reach)
+{
+    enum { MAX_CAPTURE_STEPS = 3, MAX_CAPTURING_TASKS = 1024 };
+    struct arena *arena = &search->snapshot->arena;
+    size_t limit = MIN(queue->length, MAX_FOLLOWED_TASKS);
+    struct object *objects = ARENA_ARRAY(arena, struct object, limit);
+    size_t count = queue_tasks(object_at(&search->jvm->vm.heap, queue->address), objects, limit);
+    struct waiting_task *tasks = ARENA_ARRAY(arena, struct waiting_task, count);
+    for (size_t i = 0; i < count; i++) {
+        tasks[i] = (struct waiting_task){objects[i], queue->pool};
+        reach_from(reach, objects[i], &tasks[i]);
+        search->task = &tasks[i];
+        search->steps_left = MAX_CAPTURE_STEPS;
+        if (i < MAX_CAPTURING_TASKS)
+            note_referred(search, task_unwrap(objects[i]));
+    }
+}
+
+static void follow_queued_tasks(struct wait_search *search)
+{
+    /* From a task to the future that it completes, and on to those that depend on that one. */
+    static const char *const COMPLETES[] = {"dep", "stack", "next", "base", "task", NULL};
+    SCOPED(reach_deinit) struct reach reach;
+    reach_init(&reach, COMPLETES, has_other_way);
+    for (const struct work_queue *queue = search->view->queues; queue; queue = queue->next)
+        if (queue->pool && queue->length > 0 && !pool_count(queue->pool, ACTIVITY_IDLE))
+            follow_queue(search, queue, &reach);
+
+    FOR_EACH_RUNTIME_THREAD(thread, search->view)
+    {
+        const struct java_thread *java = java_thread_of(search->jvm, thread);
+        struct object blocker = java && thread->wants_wait ? object_get(java->object, "parkBlocker")
+                                                           : (struct object){0};
+        const struct waiting_task *task = reach_origin(&reach, blocker.address);
+        if (task)
+            need_task(search, thread, task, NULL);
+    }
+    /* What many threads wait for, or many tasks refer to, is more likely a gate for them all. */
+    ID_TABLE_FOR_EACH(struct awaited, awaited, &search->awaited)
+        if (awaited->waiter_count == 1 && awaited->task_count == 1 &&
+            !awaited->waiter->thread->wait.need)
+            need_task(search, awaited->waiter, awaited->task,
+                      "only one queued task refers to what each thread waits for");
+}
+
+void java_waits_read(struct jvm *jvm, struct runtime_view *view)
+{
+    struct wait_search search = {.jvm = jvm, .view = view, .snapshot = view->look->snapshot};
+    bool workers_wait = false;
+    FOR_EACH_RUNTIME_THREAD(thread, view)
+    {
+        if (!thread->wants_wait || !thread->handle || wait_is_io(thread->thread->wait.kind) ||
+            follow_monitor(&search, thread) || hotspot_has_stale_objects(&jvm->vm))
+            continue;
+        follow_object(&search, thread);
+        workers_wait |= thread->queue && !thread->attempt && !thread->thread->wait.resource;
+    }
+    if (workers_wait || view->look->thorough || search.snapshot->for_report)
+        follow_queued_tasks(&search);
+    id_table_clear(&search.awaited, NULL);
+}
