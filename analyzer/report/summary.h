@@ -1,4 +1,8 @@
-/* How a whole run ended. */
+/* This folder answers: how is a result put to people and to machines? It judges nothing. words/
+ * turns findings into printable sentences, marks the line and picks the advice, once for all forms.
+ * Each form (text, json, html, junit, github, metrics, top) then only lays those out.
+ *
+ * Besides findings and overviews, every form takes this: how a whole run ended. */
 #pragma once
 
 #include "model/finding.h"
