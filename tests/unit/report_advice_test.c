@@ -109,6 +109,19 @@ Test(advice, to_hold_a_connection_is_not_to_hold_a_lock)
     assert_lacks(text_of(finding), "lock before");
     assert_contains(fix_of(finding), "give back what the thread has borrowed");
     cr_assert_str_empty(stopgap_of(finding));
+
+    struct party *db = example_party(finding, "db", ROLE_PARTNER);
+    struct waiters holders = *finding->parties->waiters;
+    *db = (struct party){.role = ROLE_PARTNER,
+                         .is_resource = true,
+                         .name = "db",
+                         .workers = 16,
+                         .stopgap = "raise maximumPoolSize",
+                         .waiters = &holders,
+                         .prev = db->prev};
+    assert_contains(stopgap_of(finding), "raise maximumPoolSize; this load needs about 50");
+    assert_contains(text_of(finding), "held up by resource \"db\": held by 16 threads");
+    cr_assert_eq(count_of_text(text_of(finding), "PQexec"), 1);
 }
 
 Test(advice, a_lock_is_released_before_a_call_that_runs_other_tasks)

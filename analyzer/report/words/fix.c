@@ -8,6 +8,7 @@
 #include "report/words/terms.h"
 
 #include <math.h>
+#include <utlist.h>
 
 static const char *advice_for_own_pool(const struct waiters *waiters)
 {
@@ -65,8 +66,7 @@ static const char *advice_for_wait(const struct finding *finding, const struct w
     if (finding->cause == CAUSE_THREAD)
         return "continue in a callback, or keep the other thread from waiting for this pool";
     if (cause->is_event_loop)
-        return "do not block the event loop: continue in a callback, or hand the call to a worker "
-               "thread";
+        return "continue in a callback, or hand the call to a worker thread";
     if (finding->cause == CAUSE_SELF || waiters->awaits == AWAITS_OWN_POOL)
         return advice_for_own_pool(waiters);
     if (cause->of_processes)
@@ -122,16 +122,23 @@ static const char *advice_for_cause(const struct finding *finding, const struct 
     return NULL;
 }
 
+static const char *say_remedy(struct arena *arena, const struct finding *finding,
+                              const struct waiters *guilty)
+{
+    const char *for_cause = advice_for_cause(finding, guilty);
+    const char *for_wait = say_prose(arena, guilty->advice);
+    if (for_cause && guilty->wait != WAIT_LOCK && holds_a_lock(finding, guilty))
+        return say_both(arena, for_cause, "; once it is released, ", for_wait);
+    if (for_cause)
+        return for_cause;
+    return say_both(arena, finding->parties->is_event_loop ? "do not block the event loop" : "",
+                    ": ", *for_wait ? for_wait : advice_for_wait(finding, guilty));
+}
+
 static const char *say_advice(struct arena *arena, const struct finding *finding,
                               const struct waiters *guilty)
 {
-    const char *advice = advice_for_cause(finding, guilty);
-    if (!advice)
-        advice =
-            guilty->advice ? say_prose(arena, guilty->advice) : advice_for_wait(finding, guilty);
-    else if (guilty->advice && guilty->wait != WAIT_LOCK && holds_a_lock(finding, guilty))
-        advice =
-            say_both(arena, advice, "; once it is released, ", say_prose(arena, guilty->advice));
+    const char *advice = say_remedy(arena, finding, guilty);
     if (!peer_is_mute(finding, guilty))
         return advice;
     return arena_printf(arena, "%s timeout, since the other end is not %s; then %s",
@@ -157,33 +164,44 @@ const char *say_fix(struct arena *arena, const struct finding *finding)
     return text;
 }
 
-/* New workers would queue for the same lock, thread, resource or mute peer. And one worker alone is
- * seldom an accident. */
-static bool more_is_in_vain(const struct finding *finding)
+static const struct party *exhausted_resource(const struct finding *finding)
 {
-    const struct party *cause = finding->parties;
-    const struct waiters *guilty = guilty_waiters(finding);
-    if (!guilty || cause->is_event_loop || cause->max_workers == 1)
-        return true;
-    if (finding->cause == CAUSE_RESOURCE)
-        return !cause->is_resource;
-    return finding->cause == CAUSE_THREAD || finding->cause == CAUSE_CLIENTS ||
-           guilty->wait == WAIT_LOCK || guilty->awaits == AWAITS_RESOURCE ||
-           (guilty->holds && !cause->is_resource) || holds_a_lock(finding, guilty) ||
-           (peer_is_mute(finding, guilty) && !guilty->expires);
+    const struct party *party;
+    DL_FOREACH(finding->parties, party)
+        if (party->is_resource && party->role != ROLE_VICTIM)
+            return party;
+    return NULL;
 }
 
-/* By Little's law, if each task takes as long as it does now. */
-static const char *say_size_needed(struct arena *arena, const struct finding *finding)
+/* What it would help to have more of, or NULL. New workers would queue for the same lock, thread,
+ * resource or mute peer. And one worker alone is seldom an accident. */
+static const struct party *what_is_short(const struct finding *finding)
 {
-    const struct party *cause = finding->parties;
-    const struct load *load = &cause->load;
+    const struct party *resource = exhausted_resource(finding), *cause = finding->parties;
+    const struct waiters *guilty = guilty_waiters(finding);
+    if (!guilty || guilty->wait == WAIT_LOCK || holds_a_lock(finding, guilty) ||
+        (peer_is_mute(finding, guilty) && !guilty->expires))
+        return NULL;
+    if (guilty->holds || cause->is_resource || guilty->awaits == AWAITS_RESOURCE)
+        return resource && resource->workers ? resource : NULL; /* with no holders, it leaks */
+    bool in_vain = finding->cause == CAUSE_THREAD || finding->cause == CAUSE_CLIENTS ||
+                   cause->is_event_loop || cause->max_workers == 1;
+    return in_vain ? NULL : cause;
+}
+
+static const char *say_how_much(struct arena *arena, const struct finding *finding,
+                                const struct party *scarce)
+{
     if (finding->cause == CAUSE_RESOURCE)
-        return "it needs more than there are threads that can hold one at once";
+        return "it must have more than there are threads that can hold one at once";
+    if (finding->kind == FINDING_DEADLOCK)
+        return "that only raises the load at which this happens";
+    /* By Little's law, if each task takes as long as it does now. */
+    const struct load *load = &finding->parties->load;
     if (finding->kind != FINDING_SATURATION || load->served_per_s <= 0)
         return "";
-    double needed = ceil(cause->workers * load->arrivals_per_s / load->served_per_s);
-    if (needed <= cause->workers)
+    double needed = ceil(scarce->workers * load->arrivals_per_s / load->served_per_s);
+    if (needed <= scarce->workers)
         return "";
     return arena_printf(arena, "this load needs %s %s, if what they wait for can take it",
                         load->estimated ? "at least" : "about", say_rate(arena, needed));
@@ -191,15 +209,13 @@ static const char *say_size_needed(struct arena *arena, const struct finding *fi
 
 const char *say_stopgap(struct arena *arena, const struct finding *finding)
 {
-    const struct party *cause = finding->parties;
-    if (more_is_in_vain(finding))
+    const struct party *scarce = what_is_short(finding);
+    if (!scarce)
         return "";
-    const char *how = say_prose(arena, cause->stopgap);
-    /* More workers only put a cycle off until the load is higher. */
-    bool helps = finding->kind >= FINDING_SATURATION && finding->cause == CAUSE_BLOCKED;
-    if (!*how && cause->is_resource)
-        how = "make it larger";
-    if (!*how && helps)
+    const char *how = say_prose(arena, scarce->stopgap);
+    if (!*how && scarce->is_resource)
+        how = arena_printf(arena, "make %s larger", say_party(arena, scarce));
+    if (!*how && finding->kind >= FINDING_SATURATION && finding->cause == CAUSE_BLOCKED)
         how = "give the pool more workers than can block at once";
-    return *how ? say_both(arena, how, "; ", say_size_needed(arena, finding)) : "";
+    return *how ? say_both(arena, how, "; ", say_how_much(arena, finding, scarce)) : "";
 }

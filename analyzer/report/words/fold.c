@@ -24,12 +24,14 @@ static bool starts_with(const char *text, const char *prefix)
     return text && strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* Frames that every stack has: the C and C++ runtimes, and code without a name. */
+/* Frames that every stack has: a language's core library, and code without a name. */
 static bool is_plumbing(const struct frame *frame)
 {
-    return frame->library && (!frame->function || starts_with(frame->function, "std::") ||
-                              starts_with(frame->function, "__") ||
-                              (frame->module && starts_with(basename(frame->module), "libc.so")));
+    const char *module = frame->module ? basename(frame->module) : NULL;
+    return frame->library &&
+           (!frame->function || starts_with(frame->function, "std::") ||
+            starts_with(frame->function, "__") || starts_with(module, "libc.so") ||
+            starts_with(module, "java.base") || starts_with(module, "System.Private.CoreLib"));
 }
 
 static size_t count_telling(const struct frame *from, const struct frame *to)

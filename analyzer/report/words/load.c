@@ -82,14 +82,33 @@ static const char *say_listener(struct arena *arena, const struct waiting_client
                         say_count(arena, clients->unread, "request"));
 }
 
+static uint64_t count_waiting(const struct waiting_clients *clients)
+{
+    return (uint64_t)clients->unread + clients->unanswered;
+}
+
+static int most_waiting_first(const void *left, const void *right)
+{
+    uint64_t a = count_waiting(left), b = count_waiting(right);
+    return (a < b) - (a > b);
+}
+
 const char *say_clients(struct arena *arena, const struct waiting_clients *list)
 {
+    size_t length;
+    const struct waiting_clients *each;
+    DL_COUNT(list, each, length);
+    struct waiting_clients *sorted = ARENA_ARRAY(arena, struct waiting_clients, length),
+                           *next = sorted;
+    DL_FOREACH(list, each)
+        *next++ = *each;
+    qsort(sorted, length, sizeof *sorted, most_waiting_first);
+
     const char *text = "";
-    uint64_t listeners = 0, others = 0;
-    const struct waiting_clients *clients;
-    DL_FOREACH(list, clients) {
-        uint64_t count = (uint64_t)clients->unread + clients->unanswered;
-        if (count && listeners++ < MOST_LISTENERS)
+    uint64_t others = 0;
+    FOR_EACH(clients, sorted, length) {
+        uint64_t count = count_waiting(clients);
+        if (count && clients - sorted < MOST_LISTENERS)
             text = say_both(arena, text, "; ", say_listener(arena, clients, count));
         else
             others += count;

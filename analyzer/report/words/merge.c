@@ -74,14 +74,30 @@ static void add_to_bin(struct arena *arena, struct bin *bin, const struct waiter
     }
 }
 
-static struct waiters *fold_waiters(struct arena *arena, const struct party *party)
+/* The holders of a resource are workers of a pool too, and are shown once, with the cause. */
+static bool is_shown_with(const struct party *cause, const struct party *party,
+                          const struct waiters *waiters)
+{
+    if (party == cause || !waiters->holds || !waiters->count)
+        return false;
+    const struct waiters *shown;
+    DL_FOREACH(cause->waiters, shown)
+        if (shown->holds && waiters_include(shown, waiters->tids[0]))
+            return true;
+    return false;
+}
+
+static struct waiters *fold_waiters(struct arena *arena, const struct party *cause,
+                                    const struct party *party)
 {
     struct bin *bins = NULL, *places = NULL;
     const struct waiters *waiters;
     DL_FOREACH(party->waiters, waiters)
-        bin_for(arena, &bins, hash_looks(arena, waiters))->merged.count += waiters->count;
+        if (!is_shown_with(cause, party, waiters))
+            bin_for(arena, &bins, hash_looks(arena, waiters))->merged.count += waiters->count;
     DL_FOREACH(party->waiters, waiters)
-        add_to_bin(arena, bin_for(arena, &bins, hash_looks(arena, waiters)), waiters);
+        if (!is_shown_with(cause, party, waiters))
+            add_to_bin(arena, bin_for(arena, &bins, hash_looks(arena, waiters)), waiters);
 
     struct waiters *new_places = NULL, *old_places = NULL;
     for (struct bin *bin = bins; bin; bin = bin->hh.next) {
@@ -106,7 +122,7 @@ const struct finding *fold_finding(struct arena *arena, const struct finding *fi
     DL_FOREACH(finding->parties, party) {
         struct party *copy = ARENA_NEW(arena, struct party);
         *copy = *party;
-        copy->waiters = fold_waiters(arena, party);
+        copy->waiters = fold_waiters(arena, finding->parties, party);
         DL_APPEND(folded->parties, copy);
     }
     return folded;
