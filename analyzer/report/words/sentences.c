@@ -300,6 +300,22 @@ static struct action action_of(struct arena *arena, const struct waiters *waiter
     return action;
 }
 
+/* The model tells that a group holds something. What the rest of its party waits for tells what. */
+static const char *say_held(struct arena *arena, const struct party *party,
+                            const struct waiters *holders)
+{
+    if (party->is_resource || holders->awaits == AWAITS_RESOURCE)
+        return "one";
+    const struct waiters *others;
+    DL_FOREACH(party->waiters, others) {
+        if (others->wait == WAIT_LOCK)
+            return "a lock";
+        if (others->awaits == AWAITS_RESOURCE)
+            return arena_printf(arena, "one of \"%s\"", say_name(arena, others->awaited_name));
+    }
+    return "what others want";
+}
+
 const char *say_wait(struct arena *arena, const struct party *party, const struct waiters *waiters,
                      bool past)
 {
@@ -307,12 +323,9 @@ const char *say_wait(struct arena *arena, const struct party *party, const struc
     const char *ending = waiters->count == 1 ? "s" : "";
     const char *verb = past ? "waited" : say_both(arena, action.verb, "", ending);
     const char *text = say_both(arena, verb, " ", action.object);
-    if (waiters->holds) {
-        const char *what = party_waits_for_a_lock(party) ? "a lock" : "what others want";
-        if (party->is_resource || waiters->awaits == AWAITS_RESOURCE)
-            what = "one";
-        text = arena_printf(arena, "hold%s %s and %s", ending, what, text);
-    }
+    if (waiters->holds)
+        text =
+            arena_printf(arena, "hold%s %s and %s", ending, say_held(arena, party, waiters), text);
     return waiters->detail ? arena_printf(arena, "%s (%s)", text, say_prose(arena, waiters->detail))
                            : text;
 }
