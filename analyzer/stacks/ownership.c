@@ -203,8 +203,9 @@ static bool is_library_jar(const struct code_origin *origin)
     const char *main_class = origin->main_class, *function = origin->function;
     if (function && strchr(function, '.') == strrchr(function, '.'))
         return false; /* no library is in the default package */
-    if (function && main_class && strchr(main_class, '.') && !matches(java_launchers, main_class))
-        return strncmp(function, main_class, organisation_length(main_class)) != 0;
+    if (function && main_class && !matches(java_launchers, main_class))
+        return !strchr(main_class, '.') ||
+               strncmp(function, main_class, organisation_length(main_class)) != 0;
     return strstr(origin->path, "/lib/") || has_version(origin->path);
 }
 

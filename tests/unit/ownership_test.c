@@ -57,6 +57,7 @@ Test(ownership, jars)
     cr_expect_not(is_library_class("/srv/shop.jar!/BOOT-INF/classes!/", own, NULL));
     cr_expect(is_library_class("/srv/shop.jar!/BOOT-INF/lib/okhttp.jar!/", other, NULL));
     cr_expect(is_library_class("file:/usr/share/java/okhttp.jar", other, "Main"));
+    cr_expect(is_library_class("jars/okhttp.jar", other, "Main"));
     cr_expect_not(is_library_class("/srv/shop-1.0.jar", "Main.handle", "Main"));
     cr_expect_not(is_library_class("/src/shop/target/classes/", own, tomcat));
     cr_expect(

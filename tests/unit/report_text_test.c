@@ -325,6 +325,19 @@ Test(text, overview_adds_up_groups_that_read_alike_and_puts_large_ones_first)
     assert_contains(text, "and 7 threads in 7 more groups");
 }
 
+Test(text, overview_puts_the_users_threads_before_a_runtimes)
+{
+    struct finding finding = {0};
+    struct party *collector = example_party(&finding, "GC Thread", ROLE_BYSTANDER);
+    struct party *own = example_party(&finding, "main", ROLE_BYSTANDER);
+    collector->is_pool = own->is_pool = false;
+    example_waiters(collector, 8, STACK(LIBRARY("park", "/lib/libjvm.so")));
+    example_waiters(own, 1, STACK(USER("serve", 3)));
+    const char *text =
+        WRITTEN(text_overview(out, &(struct overview){.parties = finding.parties}, usual));
+    assert_contains(text, "serve (svc.c:3)\n  GC Thread");
+}
+
 Test(text, host_bytes_stay_text)
 {
     const struct finding *finding = example_finding_with(HOSTILE);

@@ -40,6 +40,7 @@ static const struct waiters *most_telling(const struct party *party)
 struct row_totals {
     const char *name, *where;
     bool is_pool;
+    bool is_own; /* it is in the user's code */
     uint64_t threads, running, blocked, idle;
     int64_t queued;
     struct load load;
@@ -55,6 +56,7 @@ static struct row_totals totals_of(struct arena *arena, const struct party *part
         .name = party_has_queue(party) ? say_party(arena, &short_named) : short_named.name,
         .where = waiters ? say_call_chain(arena, waiters->stack, CALLERS) : "",
         .is_pool = party_has_queue(party),
+        .is_own = waiters && !blamed_frame(waiters->stack)->library,
         .threads = party->workers,
         .running = party_running(party),
         .blocked = party->blocked,
@@ -80,6 +82,8 @@ static int compare_looks(const void *left, const void *right)
 static int compare_interest(const void *left, const void *right)
 {
     const struct row_totals *a = left, *b = right;
+    if (!a->is_pool && !b->is_pool && a->is_own != b->is_own)
+        return b->is_own - a->is_own;
     if (a->is_pool == b->is_pool && a->blocked != b->blocked)
         return a->blocked > b->blocked ? -1 : 1;
     if (a->is_pool == b->is_pool && a->threads != b->threads)

@@ -27,8 +27,8 @@ struct overview_table {
 };
 
 extern const struct table_row table_heading;
-/* Pools first, and those with the most blocked threads first. Groups that read alike are one row.
- */
+/* Pools first, then threads in the user's code, and among each those with the most blocked threads
+ * first. Groups that read alike are one row. */
 struct overview_table table_of(struct arena *arena, const struct overview *overview);
 
 /* "thumbd (pid 30356): 73 threads, 2 pools" */
