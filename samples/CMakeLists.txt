@@ -10,7 +10,8 @@ target_link_libraries(refpool PUBLIC Threads::Threads PRIVATE strict_warnings)
 set_target_properties(refpool PROPERTIES
   C_VISIBILITY_PRESET hidden INTERPROCEDURAL_OPTIMIZATION OFF)
 
-foreach(sample sync_over_async sleepers fan_out ui_context growing_pool pool_cycle)
+foreach(sample sync_over_async sleepers fan_out ui_context growing_pool pool_cycle
+    slow_service)
   add_executable(${sample} ${sample}.c)
   target_link_libraries(${sample} PRIVATE refpool strict_warnings)
 endforeach()

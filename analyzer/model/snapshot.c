@@ -126,3 +126,22 @@ void snapshot_add_caveat(struct snapshot *snapshot, const char *text, bool blind
     caveat->blind = blind;
     DL_APPEND(snapshot->caveats, caveat);
 }
+
+bool snapshot_is_blind(const struct snapshot *snapshot)
+{
+    const struct caveat *caveat;
+    DL_SEARCH_SCALAR(snapshot->caveats, caveat, blind, true);
+    return caveat != NULL;
+}
+
+int64_t snapshot_standstill_ms(const struct snapshot *snapshot)
+{
+    int64_t least_ms = -1;
+    for (size_t i = 0; i < snapshot->thread_count; i++) {
+        const struct thread *thread = &snapshot->threads[i];
+        if (!wait_needs_a_thread(&thread->wait))
+            return -1;
+        least_ms = i == 0 || thread->still_ms < least_ms ? thread->still_ms : least_ms;
+    }
+    return least_ms;
+}

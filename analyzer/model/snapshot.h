@@ -213,3 +213,7 @@ struct need *need_new(struct snapshot *snapshot, enum need_kind kind);
 void need_add_part(struct need *whole, struct need *part);
 
 void snapshot_add_caveat(struct snapshot *snapshot, const char *text, bool blind);
+bool snapshot_is_blind(const struct snapshot *snapshot);
+
+/* For how long every thread has been in a wait that only another can end; -1 if some is not. */
+int64_t snapshot_standstill_ms(const struct snapshot *snapshot);

@@ -85,10 +85,11 @@ int64_t clients_as_backlog(const struct snapshot *snapshot, const struct pool *p
     return backlog;
 }
 
-static bool is_opaque(const struct snapshot *snapshot)
+bool clients_are_explained(const struct snapshot *snapshot, int64_t stall_ms)
 {
-    for (const struct caveat *caveat = snapshot->caveats; caveat; caveat = caveat->next)
-        if (caveat->blind)
+    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
+        if (!pool->tentative && pool->timing.behind_ms > 0 &&
+            (pool->timing.backlog_is_clients || clients_wait_for(snapshot, pool, stall_ms)))
             return true;
     return false;
 }
@@ -96,7 +97,7 @@ static bool is_opaque(const struct snapshot *snapshot)
 bool clients_go_unserved(const struct snapshot *snapshot, int64_t least_ms)
 {
     struct waiting_clients total = clients_total(snapshot);
-    if (is_opaque(snapshot))
+    if (snapshot_is_blind(snapshot))
         return are_unread_for(&total, least_ms) || total.longest_unanswered_ms >= least_ms;
     for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
         if (pool->worker_count > 1 && !pool->tentative && pool_is_all_blocked(pool) &&

@@ -13,6 +13,9 @@ bool clients_wait_for(const struct snapshot *snapshot, const struct pool *pool, 
 int64_t clients_as_backlog(const struct snapshot *snapshot, const struct pool *pool,
                            int64_t stall_ms);
 
+/* Whether they are the backlog of a pool, whose verdict then covers them. */
+bool clients_are_explained(const struct snapshot *snapshot, int64_t stall_ms);
+
 /* Whether some have waited for `least_ms` in a way that a healthy service does not explain. */
 bool clients_go_unserved(const struct snapshot *snapshot, int64_t least_ms);
 

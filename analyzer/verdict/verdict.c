@@ -231,19 +231,18 @@ static bool may_hold_up_clients(const struct thread *thread)
            thread->wait.kind != WAIT_POLL && culprit && !culprit->library;
 }
 
-static bool is_about_to_explain(const struct snapshot *snapshot, int64_t stall_ms)
+static void add_suspect(struct analysis *analysis, enum cause cause, const char *inferred_from,
+                        struct party *party)
 {
-    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
-        if (is_strained(&pool->timing, stall_ms))
-            return snapshot->unserved_ms < 2 * stall_ms;
-    return false;
+    struct finding *finding = add_finding(analysis, FINDING_SUSPECT, cause, inferred_from);
+    DL_APPEND(finding->parties, party);
 }
 
 static void suspect_unserved_clients(struct analysis *analysis, int64_t stall_ms)
 {
     struct snapshot *snapshot = analysis->snapshot;
     if (analysis->findings || snapshot->unserved_ms < stall_ms ||
-        !clients_go_unserved(snapshot, stall_ms) || is_about_to_explain(snapshot, stall_ms))
+        !clients_go_unserved(snapshot, stall_ms) || clients_are_explained(snapshot, stall_ms))
         return;
     size_t count = 0;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
@@ -253,9 +252,22 @@ static void suspect_unserved_clients(struct analysis *analysis, int64_t stall_ms
     party->id = snapshot->clients->inode;
     party->name = snapshot->program;
     party->stalled_ms = snapshot->unserved_ms;
-    struct finding *finding = add_finding(analysis, FINDING_SUSPECT, CAUSE_CLIENTS,
-                                          "clients go unanswered, and no pool in view explains it");
-    DL_APPEND(finding->parties, party);
+    add_suspect(analysis, CAUSE_CLIENTS, "clients go unanswered, and no pool in view explains it",
+                party);
+}
+
+/* Where a runtime cannot be read, this is all that shows of a deadlock. */
+static void suspect_standstill(struct analysis *analysis, int64_t stall_ms)
+{
+    struct snapshot *snapshot = analysis->snapshot;
+    if (analysis->findings || !snapshot_is_blind(snapshot) ||
+        snapshot_standstill_ms(snapshot) < stall_ms)
+        return;
+    for (size_t i = 0; i < snapshot->thread_count; i++)
+        analysis->scratch[i] = &snapshot->threads[i];
+    add_suspect(analysis, CAUSE_BLOCKED,
+                "every thread waits for another, with no timeout, and not all could be read",
+                party_of_threads(snapshot, analysis->scratch, snapshot->thread_count, ROLE_CAUSE));
 }
 
 static void add_hazard(struct analysis *analysis, const struct hazard *hazard)
@@ -306,6 +318,8 @@ struct finding *verdict_findings(struct snapshot *snapshot, struct criteria crit
     if (criteria.suspects)
         suspect_unserved_clients(&analysis, criteria.stall_ms);
     blame_kind(&analysis, FINDING_SUSPECT);
+    if (criteria.suspects)
+        suspect_standstill(&analysis, criteria.stall_ms);
     for (const struct hazard *hazard = snapshot->hazards; hazard; hazard = hazard->next)
         add_hazard(&analysis, hazard);
     DL_SORT(analysis.findings, compare_strength);

@@ -4,11 +4,12 @@
 
 enum {
     /* With so many workers' stacks, a site that has most of the time seldom comes second. */
-    ENOUGH_STACKS = 16,
-    /* Each look may pause a runtime, so a small pool gets fewer stacks than that. */
-    ENOUGH_LOOKS = 5,
+    ENOUGH_STACKS = 32,
+    /* A small pool gets fewer, not to delay the report, and fewer still if looks may pause it. */
+    ENOUGH_LOOKS = 10,
+    ENOUGH_MANAGED_LOOKS = 4,
     /* Then it waits for a look that finds a worker at the largest site, which is to be marked. */
-    MOST_LOOKS = 10,
+    MOST_EXTRA_LOOKS = 5,
 };
 
 struct pool_samples {
@@ -71,8 +72,11 @@ static bool put_first(struct party *party, const struct blocked_site *site)
     return true;
 }
 
-bool blocked_time_sample(struct blocked_time *time, struct arena *arena, struct finding *finding)
+bool blocked_time_sample(struct blocked_time *time, struct snapshot *snapshot,
+                         struct finding *finding)
 {
+    struct arena *arena = &snapshot->arena;
+    int enough_looks = snapshot->threads->managed ? ENOUGH_MANAGED_LOOKS : ENOUGH_LOOKS;
     struct party *party = finding->parties;
     struct pool_samples *samples = ID_TABLE_GET(&time->pools, party->id, struct pool_samples);
     if (!samples->looks++)
@@ -80,10 +84,11 @@ bool blocked_time_sample(struct blocked_time *time, struct arena *arena, struct 
     for (const struct waiters *waiters = party->waiters; waiters; waiters = waiters->next)
         if (waiters->activity == ACTIVITY_BLOCKED && waiters->stack)
             add_sample(samples, waiters);
-    if (samples->stacks < ENOUGH_STACKS && samples->looks < ENOUGH_LOOKS)
+    if (samples->stacks < ENOUGH_STACKS && samples->looks < enough_looks)
         return false;
     DL_SORT(samples->sites, largest_first);
-    if (samples->sites && !put_first(party, samples->sites) && samples->looks < MOST_LOOKS)
+    if (samples->sites && !put_first(party, samples->sites) &&
+        samples->looks < enough_looks + MOST_EXTRA_LOOKS)
         return false;
 
     for (const struct blocked_site *counted = samples->sites; counted; counted = counted->next) {

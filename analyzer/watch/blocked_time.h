@@ -14,4 +14,5 @@ void blocked_time_deinit(struct blocked_time *time);
 
 /* Samples the cause of a finding. Once there are samples enough, it gives the cause its `sites`,
  * puts the workers at the largest first, and returns true. */
-bool blocked_time_sample(struct blocked_time *time, struct arena *arena, struct finding *finding);
+bool blocked_time_sample(struct blocked_time *time, struct snapshot *snapshot,
+                         struct finding *finding);

@@ -121,8 +121,8 @@ static struct queue_reading read_resource(const struct clocks *clocks,
         const struct thread *holder = *each;
         read_worker(clocks, &reading, holder);
         /* A holder that has woken may have given one back and borrowed it again. */
-        reading.progress += hash_number(hash_number(HASH_SEED, holder->tid),
-                                        holder->wait.repeats ? 0 : holder->kernel.wakeups);
+        reading.progress += hash_number(HASH_SEED, holder->tid) +
+                            (holder->wait.repeats ? 0 : holder->kernel.wakeups);
     }
     const struct pool *feeder = NULL;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
@@ -158,13 +158,15 @@ static void advance(const struct clocks *clocks, struct queue_clock *clock,
                     const struct queue_reading *reading)
 {
     struct timing *timing = &clock->timing;
-    const struct load_reading *load = &reading->load;
+    struct load_reading load = reading->load;
     int64_t elapsed_ms = clock->window.count ? clocks->now_ms - clock->seen_ms : 0;
     bool moved = has_moved(clock, reading) && clock->window.count;
-    bool held = load->workers && !reading->any_free;
+    bool held = load.workers && !reading->any_free;
     bool still = held && timing->stalled && !moved;
 
-    timing->backlog = load->backlog;
+    /* The wakeups of stalled workers are retries. */
+    load.served = still && !load.counted ? 0 : load.served;
+    timing->backlog = load.backlog;
     timing->grows_when_stalled |= clock->grew && timing->stalled_ms >= GROWTH_STALL_MS;
     timing->steady_ms = clock->grew ? 0 : timing->steady_ms + elapsed_ms;
     timing->stalled_ms = still ? timing->stalled_ms + elapsed_ms : 0;
@@ -172,16 +174,16 @@ static void advance(const struct clocks *clocks, struct queue_clock *clock,
     timing->stalled = still || (held && reading->all_blocked);
     if (!still)
         clock->starved = (struct spell){0};
-    time_spell(&clock->starved, timing->stalled && load->backlog > 0, elapsed_ms, clocks->stall_ms);
-    time_spell(&clock->behind, load->workers && load->backlog > 0, elapsed_ms, clocks->stall_ms);
+    time_spell(&clock->starved, timing->stalled && load.backlog > 0, elapsed_ms, clocks->stall_ms);
+    time_spell(&clock->behind, load.workers && load.backlog > 0, elapsed_ms, clocks->stall_ms);
     timing->starved_ms = clock->starved.ms;
     timing->behind_ms = clock->behind.ms;
-    load_add(&clock->window, load, clocks->now_ms, clocks->stall_ms);
+    load_add(&clock->window, &load, clocks->now_ms, clocks->stall_ms);
     load_assess(&clock->window, timing, clocks->stall_ms);
 
     clock->moves += moved;
     clock->progress = reading->progress;
-    clock->workers = load->workers;
+    clock->workers = load.workers;
     clock->seen_ms = clocks->now_ms;
 }
 

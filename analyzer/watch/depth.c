@@ -30,18 +30,10 @@ static enum depth_choice depth_for_stall(const struct pool *pool, int64_t stall_
     return recent || stalled_ms % RECHECK_MS < elapsed_ms ? DEPTH_WAITS : DEPTH_POOLS;
 }
 
-/* Whether nothing but another thread of the process will end the wait. */
-static bool waits_within(const struct thread *thread)
-{
-    const struct wait *wait = &thread->wait;
-    return wait->kind != WAIT_NONE && wait->kind != WAIT_SLEEP && !wait_is_io(wait->kind) &&
-           !wait->expires;
-}
-
 static bool may_be_proven(const struct pool *pool)
 {
     for (const struct thread *worker = pool->workers; worker; worker = worker->next)
-        if (!waits_within(worker) || worker->managed)
+        if (!wait_needs_a_thread(&worker->wait) || worker->managed)
             return false;
     return pool->timing.stalled && !pool->tentative;
 }
@@ -66,9 +58,9 @@ static uint64_t hash_wait(uint64_t hash, const struct thread *thread)
     return hash_number(hash_number(hash, thread->tid), thread->kernel.wakeups);
 }
 
-static bool has_settled(const struct thread *thread, int64_t least_ms)
+static bool has_settled(const struct thread *thread)
 {
-    return waits_within(thread) && thread->still_ms >= least_ms;
+    return wait_needs_a_thread(&thread->wait) && thread->still_ms >= PROOF_QUIET_MS;
 }
 
 /* Of the threads that wait for a lock whose owner waits too; 0 if none do. */
@@ -76,11 +68,11 @@ static uint64_t hash_lock_chains(struct look_context *look)
 {
     uint64_t hash = 0;
     FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
-        if (!thread_is_blocked(thread) || !has_settled(thread, PROOF_QUIET_MS))
+        if (!thread_is_blocked(thread) || !has_settled(thread))
             continue;
         pid_t owner_tid = glibc_lock_owner(look->target, thread);
         const struct thread *owner = owner_tid ? snapshot_thread(look->snapshot, owner_tid) : NULL;
-        if (owner && has_settled(owner, PROOF_QUIET_MS))
+        if (owner && has_settled(owner))
             hash = hash_wait(hash_wait(hash, thread), owner);
     }
     return hash;
@@ -90,12 +82,11 @@ static uint64_t hash_lock_chains(struct look_context *look)
  * record no owner. */
 static uint64_t hash_standstill(const struct look_context *look)
 {
+    if (snapshot_standstill_ms(look->snapshot) < look->stall_ms / 2)
+        return 0;
     uint64_t hash = 0;
-    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
-        if (!has_settled(thread, look->stall_ms / 2))
-            return 0;
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count)
         hash = hash_wait(hash, thread);
-    }
     return hash;
 }
 

@@ -27,6 +27,7 @@ void load_add(struct load_window *window, const struct load_reading *reading, in
     struct load_sample *latest = &window->latest;
     int64_t elapsed_ms = window->count ? now_ms - latest->at_ms : 0;
     latest->at_ms = now_ms;
+    latest->client_rises += reading->waiting_clients > latest->reading.waiting_clients;
     latest->reading = *reading;
     latest->served += reading->served;
     latest->worker_ms += reading->workers * elapsed_ms;
@@ -47,12 +48,23 @@ static const struct load_sample *sample_within(const struct load_window *window,
     return &window->latest;
 }
 
+/* Clients that each send their next request on getting an answer keep their number level, but for
+ * those that are between two requests. */
+static bool clients_persist(const struct load_sample *from, const struct load_sample *to)
+{
+    int64_t fall = from->reading.waiting_clients - to->reading.waiting_clients;
+    if (!from->reading.waiting_clients || !to->reading.waiting_clients)
+        return false;
+    if (to->client_rises > from->client_rises)
+        return fall <= to->reading.workers;
+    return fall == 0 && to->served > from->served;
+}
+
 static bool persists(const struct load_sample *from, const struct load_sample *to)
 {
     const struct load_reading *before = &from->reading, *after = &to->reading;
     int64_t served = (int64_t)(to->served - from->served);
-    if (before->waiting_clients && (after->waiting_clients > before->waiting_clients ||
-                                    (after->waiting_clients == before->waiting_clients && served)))
+    if (clients_persist(from, to))
         return true;
     if (before->capped || after->capped)
         return false;

@@ -25,6 +25,7 @@ struct load_sample {
     struct load_reading reading;
     uint64_t served;
     int64_t worker_ms, blocked_ms;
+    unsigned client_rises; /* looks that found more waiting clients than the one before */
 };
 
 enum { LOAD_SAMPLES = 64 };

@@ -36,6 +36,13 @@ static void note_pool(struct outlook *outlook, const struct clocks *clocks, cons
         note_stall(outlook, 0);
 }
 
+static bool may_become_suspect(const struct snapshot *snapshot, int64_t stall_ms)
+{
+    int64_t standstill_ms = snapshot_is_blind(snapshot) ? snapshot_standstill_ms(snapshot) : -1;
+    return (snapshot->unserved_ms >= 0 && snapshot->unserved_ms < stall_ms) ||
+           (standstill_ms >= 0 && standstill_ms < stall_ms);
+}
+
 struct outlook outlook_of(const struct clocks *clocks, const struct episodes *episodes,
                           const struct snapshot *snapshot, bool suspects)
 {
@@ -49,9 +56,7 @@ struct outlook outlook_of(const struct clocks *clocks, const struct episodes *ep
             note_stall(&outlook, each->timing.starved_ms);
     }
     outlook.undecided |= outlook.youngest_stall_ms >= 0 && outlook.youngest_stall_ms < stall_ms;
-    outlook.undecided |=
-        suspects && !episodes->open && snapshot->unserved_ms >= 0 &&
-        snapshot->unserved_ms < (outlook.strained ? TREND_STALLS + 1 : 1) * stall_ms;
+    outlook.undecided |= suspects && !episodes->open && may_become_suspect(snapshot, stall_ms);
     outlook.undecided &= !episodes_have_finding(episodes);
     return outlook;
 }

@@ -18,6 +18,7 @@ enum {
 
 struct process_pool {
     uint64_t listener;
+    bool counted;
     struct clocks clocks;
     struct episodes episodes;
     struct arena arena;
@@ -122,8 +123,9 @@ static void compose(struct snapshot *snapshot, const struct process_pool *group)
 {
     const struct process *latest = group->workers[0];
     snapshot->threads = ARENA_ARRAY(&snapshot->arena, struct thread, group->worker_count);
-    struct pool *pool =
-        snapshot_add_pool(snapshot, group->listener, latest->acceptor.snapshot.threads->name);
+    struct pool *pool = snapshot_add_pool(snapshot, group->listener,
+                                          arena_printf(&snapshot->arena, "workers on %s",
+                                                       latest->acceptor.snapshot.clients->address));
     pool->of_processes = true;
     pool->queued = 0;
     snapshot->for_report = true;
@@ -206,8 +208,11 @@ void process_pools_tend(struct process_pools *pools, struct process *processes, 
     group(pools, processes);
     id_table_sweep(&pools->by_listener, release);
     ID_TABLE_FOR_EACH(struct process_pool, pool, &pools->by_listener) {
-        if (is_a_pool(pool))
+        if (is_a_pool(pool)) {
+            pools->seen += !pool->counted;
+            pool->counted = true;
             judge(pool, MIN(elapsed_ms, LONGEST_PAUSE_MS), asked);
+        }
         pool->worker_count = 0;
         pool->master = NULL;
     }

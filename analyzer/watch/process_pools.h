@@ -11,6 +11,7 @@ struct process_pools {
     struct id_table by_listener;
     uint64_t notes; /* of all acceptors, when they were last judged */
     int64_t judged_ms;
+    uint64_t seen; /* pools so far */
 };
 
 void process_pools_deinit(struct process_pools *pools);

@@ -398,6 +398,7 @@ int watcher_borrow_stderr(const struct watcher *watcher, pid_t pid)
 struct watch_totals watcher_totals(const struct watcher *watcher)
 {
     struct watch_totals totals = watcher->departed;
+    totals.pools += watcher->process_pools.seen;
     for (const struct process *process = watcher->processes; process; process = process->next)
         add_totals(&totals, process);
     return totals;

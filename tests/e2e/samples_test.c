@@ -15,16 +15,16 @@ static json_t *diagnose(const char *kind, const char *name, const char *flag, in
         assert_json_int(finding, "pool.workers", workers);
 
     const char *source = textf("samples/%s.c", name);
-    assert_frame_at(json_at(finding, "pool"), source, marker);
+    assert_frame_at(json_at(finding, "culprit"), source, marker);
     return finding;
 }
 
 static void assert_twin_is_silent(const char *name, const char *flag)
 {
-    struct process *host = START(.via = VIA_PRELOAD, .argv = ARGS(sample(name), "--fixed", flag),
-                                 .options = SHORT_STALL);
-    assert_healthy(host);
-    cr_assert_str_empty(process_stderr(host));
+    struct process *check =
+        RUN(.via = VIA_CHECK, .argv = ARGS(sample(name), "--fixed", flag), .options = SHORT_STALL);
+    assert_healthy(check);
+    cr_assert_gt(json_integer_value(json_at(await_finding(check, "summary"), "pools")), 0);
 }
 
 Test(samples, sync_over_async_deadlocks)
@@ -56,6 +56,13 @@ Test(samples, sleepers_starve)
 {
     diagnose("starvation", "sleepers", NULL, 4, "holds the worker");
     assert_twin_is_silent("sleepers", NULL);
+}
+
+Test(samples, slow_service_is_saturated_and_its_longest_wait_is_marked)
+{
+    json_t *finding = diagnose("saturation", "slow_service", NULL, 4, "holds the worker longest");
+    assert_json_text(finding, "culprit.function", "look_up_price");
+    assert_twin_is_silent("slow_service", "--requests=100");
 }
 
 Test(samples, wait_all_deadlocks)

@@ -2,6 +2,8 @@
 #include "support/harness.h"
 #include "verdict/verdict.h"
 
+#include <utlist.h>
+
 enum { THREADS = 24, STALL_MS = 2000, LONG_MS = 5000, BRIEF_MS = 50, SEEDS = 3000 };
 
 static struct snapshot snapshot;
@@ -187,6 +189,104 @@ Test(verdict, workers_that_wait_for_different_things_have_them_all_listed)
     snapshot.threads[0].wait.detail = snapshot.threads[1].wait.detail = "open a";
     pool->workers->prev->wait.detail = "open b";
     cr_assert_str_eq(judge(false)->parties->waiters->detail, "open a, open b");
+}
+
+/* Its first `held` waiters hold one each, and so do `others`, which wait for a backend. */
+static struct resource *add_resource(struct pool *pool, size_t held, size_t others)
+{
+    static const struct frame first = {.function = "wants_a_first"},
+                              second = {.function = "wants_a_second"},
+                              query = {.function = "query"};
+    static const struct stack stacks[] = {{&first, 1}, {&second, 1}, {&query, 1}};
+    struct resource *resource = ARENA_NEW(&snapshot.arena, struct resource);
+    *resource = (struct resource){
+        .id = 100,
+        .name = "connections",
+        .holders = ARENA_ARRAY(&snapshot.arena, struct thread *, THREADS),
+        .all_holders_known = true,
+        .timing = {.stalled = true, .stalled_ms = LONG_MS, .starved_ms = LONG_MS},
+    };
+    DL_APPEND(snapshot.resources, resource);
+    FOR_EACH(thread, snapshot.threads, snapshot.thread_count) {
+        if (thread->pool != pool)
+            continue;
+        size_t rank = resource->holder_count;
+        bool queries = rank >= held && rank < held + others;
+        thread->stack = &stacks[queries ? 2 : rank < held];
+        thread->wait.kind = queries ? WAIT_READ : WAIT_SEMAPHORE;
+        thread->wait.resource = queries ? NULL : resource;
+        resource->timing.backlog += !queries;
+        if (rank < held + others)
+            resource->holders[resource->holder_count++] = thread;
+    }
+    return resource;
+}
+
+static void assert_blamed(const struct finding *finding, const char *function, size_t count)
+{
+    const struct waiters *first = finding->parties->waiters;
+    cr_assert_str_eq(stack_culprit(first->stack)->function, function);
+    cr_assert(first->holds && first->count == count);
+}
+
+Test(verdict, holders_that_all_want_another_are_a_deadlock_with_threads_to_spare)
+{
+    struct pool *pool = add_pool(12, WAIT_SEMAPHORE, 0);
+    add_resource(pool, 4, 0);
+    pool_add_worker(pool, add_thread(WAIT_CONDVAR), ACTIVITY_IDLE);
+    pool->timing = (struct timing){0};
+    struct finding *finding = assert_only(FINDING_DEADLOCK, CAUSE_RESOURCE, false);
+    cr_assert(finding->parties->is_resource && !finding->inferred_from);
+    assert_blamed(finding, "wants_a_second", 4);
+    cr_assert(finding->parties->next->id == pool->id &&
+              finding->parties->next->role == ROLE_VICTIM);
+}
+
+Test(verdict, a_resource_needs_no_pool)
+{
+    for (int i = 0; i < 5; i++)
+        add_thread(WAIT_SEMAPHORE);
+    add_resource(NULL, 2, 0);
+    assert_blamed(assert_only(FINDING_DEADLOCK, CAUSE_RESOURCE, false), "wants_a_second", 2);
+}
+
+Test(verdict, waits_for_a_resource_that_time_out_are_starvation)
+{
+    add_resource(add_pool(16, WAIT_SEMAPHORE, LONG_MS), 4, 0);
+    FOR_EACH(thread, snapshot.threads, snapshot.thread_count)
+        thread->wait.expires = true;
+    assert_blamed(assert_only(FINDING_STARVATION, CAUSE_RESOURCE, false), "wants_a_second", 4);
+}
+
+Test(verdict, one_holder_that_may_go_on_makes_a_resource_no_deadlock)
+{
+    add_resource(add_pool(16, WAIT_SEMAPHORE, LONG_MS), 3, 1);
+    assert_blamed(assert_only(FINDING_STARVATION, CAUSE_RESOURCE, false), "wants_a_second", 3);
+}
+
+Test(verdict, so_does_a_holder_that_is_out_of_view)
+{
+    add_resource(add_pool(8, WAIT_SEMAPHORE, LONG_MS), 2, 0)->all_holders_known = false;
+    assert_only(FINDING_STARVATION, CAUSE_RESOURCE, false);
+}
+
+Test(verdict, holders_that_are_blocked_elsewhere_are_blamed_before_the_many_that_wait)
+{
+    add_resource(add_pool(16, WAIT_SEMAPHORE, LONG_MS), 0, 4);
+    assert_blamed(assert_only(FINDING_STARVATION, CAUSE_BLOCKED, false), "query", 4);
+}
+
+Test(verdict, a_locks_owner_is_blamed_before_its_waiters)
+{
+    const struct stack stack = {&(struct frame){.function = "refresh"}, 1};
+    struct pool *pool = add_pool(8, WAIT_LOCK, LONG_MS);
+    struct thread *owner = &snapshot.threads[6];
+    for (struct thread *worker = pool->workers; worker; worker = worker->next)
+        worker->wait.need = need_thread(&snapshot, owner, NULL);
+    owner->wait = snapshot.threads[0].wait = snapshot.threads[1].wait =
+        (struct wait){WAIT_READ, .fd = -1};
+    owner->stack = &stack;
+    assert_blamed(assert_only(FINDING_STARVATION, CAUSE_BLOCKED, false), "refresh", 1);
 }
 
 static struct need *random_need(struct random *random, int depth)
