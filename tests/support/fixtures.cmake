@@ -1,5 +1,6 @@
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 20)
+find_file(CXX_20_LIBRARY latch PATHS ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES} NO_DEFAULT_PATH)
 set(FIXTURE_DIR ${PROJECT_BINARY_DIR}/fixtures)
 
 # Records why fixture NAME is not built. A test that asks for it is skipped with this reason.
@@ -13,9 +14,13 @@ endfunction()
 #
 # Builds the target NAME, with threads and debug information, for tests to find as fixture("NAME").
 # With SHARED it is a library, under the same plain name. It is skipped if one of PACKAGES or HEADERS
-# is missing.
+# is missing, or if it is C++ and the compiler's library is older than C++20.
 function(add_fixture name)
   cmake_parse_arguments(PARSE_ARGV 1 arg SHARED "" "PACKAGES;HEADERS;LIBRARIES;OPTIONS;LINK_OPTIONS")
+  if(arg_UNPARSED_ARGUMENTS MATCHES "\\.cpp" AND NOT CXX_20_LIBRARY)
+    skip_fixture(${name} "a C++20 library")
+    return()
+  endif()
   foreach(package IN LISTS arg_PACKAGES)
     string(MAKE_C_IDENTIFIER "FIXTURE_${package}" id)
     pkg_check_modules(${id} QUIET IMPORTED_TARGET ${package})
