@@ -12,6 +12,16 @@
 
 enum { TEND_PERIOD_MS = 250, STALL_TIMES_TO_WAIT = 3 };
 
+/* Processes are judged as one pool only after a look at each, so even --stall 0 takes a few. */
+enum { LEAST_WAIT_FOR_WORKERS_MS = 2000 };
+
+static int64_t longest_wait_ms(const struct reporter *reporter)
+{
+    bool has_workers = watcher_process_count(reporter->watcher) > 1;
+    return MAX(STALL_TIMES_TO_WAIT * reporter->options->stall_ms,
+               has_workers ? LEAST_WAIT_FOR_WORKERS_MS : 0);
+}
+
 static bool goes_on(const struct reporter *reporter, pid_t pid)
 {
     const struct options *options = reporter->options;
@@ -19,7 +29,7 @@ static bool goes_on(const struct reporter *reporter, pid_t pid)
         return false;
     return options->follow ||
            (watcher_undecided(reporter->watcher) && reporter_until_certain(reporter) > 0 &&
-            reporter->clock_ms < STALL_TIMES_TO_WAIT * options->stall_ms);
+            reporter->clock_ms < longest_wait_ms(reporter));
 }
 
 static void watch_until_decided(struct reporter *reporter, pid_t pid)

@@ -1,6 +1,7 @@
 #include "cli/conclusion.h"
 
 #include "base/clock.h"
+#include "base/macros.h"
 #include "cli/console.h"
 #include "cli/page.h"
 #include "cli/status.h"
@@ -38,9 +39,18 @@ static int status_of(const struct reporter *reporter)
                                                    : statuses[reporter->summary.outcome];
 }
 
+/* A master counts as large as the pool of its workers. */
+static size_t size_of(const struct overview *overview)
+{
+    size_t size = overview->thread_count;
+    for (const struct party *party = overview->parties; party; party = party->next)
+        size += party->of_processes ? (size_t)party->workers * overview->thread_count : 0;
+    return size;
+}
+
 static int busiest_first(const struct kept_overview *a, const struct kept_overview *b)
 {
-    size_t left = a->overview->thread_count, right = b->overview->thread_count;
+    size_t left = size_of(a->overview), right = size_of(b->overview);
     return (left < right) - (left > right);
 }
 
@@ -88,13 +98,38 @@ static void print_held_text(struct page *page, const struct finding *findings)
     }
 }
 
+static bool has_worker(const struct overview *master, pid_t pid)
+{
+    for (const struct party *party = master->parties; party; party = party->next)
+        for (const struct waiters *each = party->waiters; each && party->of_processes;
+             each = each->next)
+            FOR_EACH(worker, each->tids, each->count)
+                if (*worker == pid)
+                    return true;
+    return false;
+}
+
+/* True of a worker that has no pool of its own: its master's table has it. */
+static bool says_nothing_new(const struct reporter *reporter, const struct overview *overview)
+{
+    if (overview->parties && overview->parties->is_pool)
+        return false;
+    for (const struct kept_overview *kept = reporter->overviews; kept; kept = kept->hh.next)
+        if (has_worker(kept->overview, overview->pid))
+            return true;
+    return false;
+}
+
 static void print_overviews(struct page *page)
 {
-    const struct kept_overview *kept = page->reporter->overviews;
-    unsigned left = HASH_COUNT(kept);
-    for (int shown = 0; kept && (shown < MOST_OVERVIEWS || page->style.all); shown++, left--) {
-        text_overview(page->out, kept->overview, page->style);
-        kept = kept->hh.next;
+    unsigned shown = 0, left = 0;
+    for (const struct kept_overview *kept = page->reporter->overviews; kept; kept = kept->hh.next) {
+        if (!page->style.all && says_nothing_new(page->reporter, kept->overview))
+            continue;
+        if (page->style.all || shown++ < MOST_OVERVIEWS)
+            text_overview(page->out, kept->overview, page->style);
+        else
+            left++;
     }
     if (left)
         fprintf(page->out, "poolwatch: --all shows the other processes (%u)\n", left);

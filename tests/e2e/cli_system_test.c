@@ -153,6 +153,8 @@ Test(servers, workers_that_make_no_thread_are_watched)
     struct process *attach = start_attach(await_ready(run), ARGS("stall=0"));
     assert_healthy(attach);
     assert_contains(process_stdout(attach), "watched 3 processes");
+    cr_assert_eq(count_of_text(process_stdout(attach), "cli_prefork (pid"), 1, "%s",
+                 process_describe(attach));
 }
 
 Test(servers, an_event_loop_with_no_second_thread_is_watched)
