@@ -135,7 +135,10 @@ static uint64_t hash_party(const struct party *party)
 
 struct fingerprint fingerprint_of(const struct finding *finding)
 {
-    uint64_t hash = hash_party(finding->parties);
+    const struct waiters *guilty = guilty_waiters(finding);
+    uint64_t hash = guilty && !finding->parties->waiters
+                        ? hash_site(finding->parties, guilty->stack)
+                        : hash_party(finding->parties);
     /* So is which member of a cycle is called its cause. */
     const struct party *party;
     if (finding->cause == CAUSE_POOL_CYCLE || finding->cause == CAUSE_LOCK_CYCLE)

@@ -84,7 +84,9 @@ Test(advice, a_resource_that_nobody_holds_has_leaked)
     *finding = (struct finding){FINDING_STARVATION, CAUSE_BLOCKED, .parties = finding->parties};
     finding->parties->waiters = NULL;
     finding->parties->workers = 0;
-    assert_contains(fix_of(finding), "borrows one and keeps it");
+    assert_contains(text_of(finding), "has run out, though no thread is seen to hold one");
+    assert_contains(text_of(finding), "> order");
+    assert_contains(fix_of(finding), "at svc.c:22, close or give back what is borrowed");
     cr_assert_str_empty(stopgap_of(finding));
 }
 

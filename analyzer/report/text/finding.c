@@ -3,6 +3,7 @@
 #include "report/fingerprint.h"
 #include "report/scratch.h"
 #include "report/text/page.h"
+#include "report/words/blame.h"
 #include "report/words/fix.h"
 #include "report/words/fold.h"
 #include "report/words/load.h"
@@ -93,11 +94,11 @@ static void print_partner(const struct text_page *page, const struct party *part
     print_waiters(page, party, page->style.all ? SIZE_MAX : page->detail.stacks > 0, false);
 }
 
-static void print_victim(const struct text_page *page, const struct party *party)
+static void print_victim(const struct text_page *page, const struct party *party, bool guilty)
 {
     print_labelled(page, "also stuck", say_party_briefly(page, party));
-    if (page->style.all)
-        print_waiters(page, party, SIZE_MAX, false);
+    if (page->style.all || guilty)
+        print_waiters(page, party, page->style.all ? SIZE_MAX : page->detail.stacks > 0, false);
 }
 
 static void print_parties(const struct text_page *page, const struct finding *finding,
@@ -115,7 +116,7 @@ static void print_parties(const struct text_page *page, const struct finding *fi
         else if (role == ROLE_PARTNER)
             print_partner(page, party, is_standstill(finding));
         else
-            print_victim(page, party);
+            print_victim(page, party, party->waiters && party->waiters == guilty_waiters(finding));
     }
     if (count > limit)
         print_labelled(page, role == ROLE_PARTNER ? "also held up by" : "also stuck",

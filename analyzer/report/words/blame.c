@@ -128,6 +128,18 @@ static const struct waiters *lock_owner(const struct finding *finding)
     return NULL;
 }
 
+/* A resource that no thread holds has leaked, most likely where it is borrowed again and again. */
+static const struct waiters *borrowers(const struct finding *finding)
+{
+    const struct party *party;
+    const struct waiters *waiters;
+    DL_FOREACH(finding->parties, party)
+        DL_FOREACH(party->waiters, waiters)
+            if (waiters->awaits == AWAITS_RESOURCE && waiters->awaited_id == finding->parties->id)
+                return waiters;
+    return NULL;
+}
+
 const struct waiters *guilty_waiters(const struct finding *finding)
 {
     const struct waiters *waiters, *first = finding->parties->waiters;
@@ -140,7 +152,7 @@ const struct waiters *guilty_waiters(const struct finding *finding)
     DL_FOREACH(first, waiters)
         if (blamed_frame(waiters->stack))
             return waiters;
-    return first;
+    return first ?: borrowers(finding);
 }
 
 const struct frame *finding_culprit(const struct finding *finding)

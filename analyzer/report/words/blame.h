@@ -16,7 +16,7 @@ bool party_waits_for_a_lock(const struct party *party);
 /* Does the cause's first group wait for a lock that one of these threads holds? */
 bool owns_awaited_lock(const struct finding *finding, const struct waiters *waiters);
 
-/* The threads whose code must change; NULL if the cause has none. */
+/* The threads whose code must change; NULL if none is known. */
 const struct waiters *guilty_waiters(const struct finding *finding);
 /* Their blamed frame; NULL if there is no line or function to blame. */
 const struct frame *finding_culprit(const struct finding *finding);

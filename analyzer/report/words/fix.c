@@ -115,8 +115,8 @@ static const char *advice_for_cause(const struct finding *finding, const struct 
     if (holds_a_lock(finding, guilty))
         return "release the lock before this slow call, since the workers queue for it";
     if (guilty->awaits == AWAITS_RESOURCE)
-        return "wait with a timeout, and look for code that borrows one and keeps it, as on an "
-               "error path";
+        return "close or give back what is borrowed on every path, errors included; check the "
+               "other places that borrow one too";
     if (finding->parties->is_resource || (guilty->holds && finding->cause == CAUSE_BLOCKED))
         return "make this call faster, or give back what the thread has borrowed before it";
     return NULL;

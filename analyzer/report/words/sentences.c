@@ -43,6 +43,8 @@ static const char *say_plight(const struct finding *finding)
 {
     const struct party *cause = finding->parties;
     bool slow = finding->kind == FINDING_SATURATION;
+    if (cause->is_resource && !cause->workers)
+        return "has run out, though no thread is seen to hold one";
     if (cause->is_resource)
         return slow ? "is always in use, and threads queue for it" : "has run out";
     if (cause->is_event_loop)
