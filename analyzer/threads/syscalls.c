@@ -2,7 +2,6 @@
 #include "threads/syscalls.h"
 
 #include "base/macros.h"
-#include "pools/native/native.h"
 
 #include <linux/futex.h>
 #include <poll.h>

@@ -3,6 +3,9 @@
 
 #include "threads/look_context.h"
 
+/* Sets an inspected thread's `wait` from its system call. Cheap: it unwinds nothing. */
+void native_classify_wait(struct look_context *look, struct thread *thread);
+
 struct futex_call {
     uint64_t address;
     int command;       /* FUTEX_WAIT, FUTEX_LOCK_PI, ... */

@@ -1,6 +1,6 @@
 /* Follows waits to the threads that can end them. */
+#include "waits/follow.h"
 #include "base/macros.h"
-#include "pools/native/native.h"
 #include "threads/glibc.h"
 #include "waits/sockets.h"
 

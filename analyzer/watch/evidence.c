@@ -1,40 +1,34 @@
 #include "watch/evidence.h"
 
-#include "hazards/hazards.h"
+#include "base/macros.h"
 #include "pools/described/described.h"
 #include "pools/described/origins.h"
-#include "pools/inferred/edges.h"
-#include "pools/native/native.h"
 #include "pools/sources.h"
 #include "threads/recorded_waits.h"
+#include "threads/syscalls.h"
 #include "waits/awaits.h"
+#include "waits/follow.h"
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
 
-static const struct pool_source *const sources[] = {
-    &dotnet_source, &jvm_source,  &python_source, &libuv_source,
-    &rust_source,   &glib_source, &qt_source,     &tbb_source,
-};
+static const struct pool_source *const sources[] = {&dotnet_source, &jvm_source, &python_source};
 
 struct evidence {
     void *states[COUNT_OF(sources)];
-    void *groups;
     bool sources_tried, has_managed_threads;
     size_t most_outside_pools; /* that one look has shown with no help from the record */
 
     /* Without a record, the records stays empty. */
     struct record_cache records;
     struct described described;
-    struct inference inference;
-    struct hazards hazards;
 };
 
 struct evidence *evidence_create(struct reader *reader, bool joined_late)
 {
     struct evidence *evidence = xcalloc(1, sizeof *evidence);
     record_cache_init(&evidence->records, reader, joined_late);
-    evidence->described.records = evidence->inference.records = &evidence->records;
+    evidence->described.records = &evidence->records;
     return evidence;
 }
 
@@ -43,10 +37,6 @@ void evidence_destroy(struct evidence *evidence)
     for (size_t i = 0; i < COUNT_OF(sources); i++)
         if (evidence->states[i])
             sources[i]->close(evidence->states[i]);
-    if (evidence->groups)
-        grouped_source.close(evidence->groups);
-    hazards_deinit(&evidence->hazards);
-    inference_deinit(&evidence->inference);
     described_deinit(&evidence->described);
     record_cache_deinit(&evidence->records);
     free(evidence);
@@ -66,16 +56,13 @@ struct glance evidence_glance(struct evidence *evidence, int64_t now_ms)
         return (struct glance){0};
     bool readable = record_cache_glance(records, now_ms);
     described_update(&evidence->described);
-    inference_update(&evidence->inference);
     if (!readable)
         return (struct glance){.damaged = true};
     return (struct glance){
         .overflow = overflow_of(reader_header(records->reader)),
         .new_threads = records->new_threads,
-        .stalling = described_is_stalling(&evidence->described, false) ||
-                    inference_is_stalling(&evidence->inference),
+        .stalling = described_is_stalling(&evidence->described, false),
         .provable = described_is_stalling(&evidence->described, true),
-        .hazards = hazards_are_latched(records),
     };
 }
 
@@ -155,15 +142,10 @@ static void find_pools(struct evidence *evidence, struct look_context *look)
     ask_sources(evidence, look);
     size_t outside = snapshot->pool_count - described;
 
-    inference_add_pools(&evidence->inference, look);
     show_recorded_waits(evidence, look, false);
     awaits_follow(&evidence->records, look);
 
     size_t recorded = snapshot->pool_count;
-    if (look->thorough) {
-        evidence->groups = evidence->groups ? evidence->groups : grouped_source.open(look);
-        grouped_source.look(evidence->groups, look);
-    }
     outside += snapshot->pool_count - recorded;
     evidence->most_outside_pools = MAX(evidence->most_outside_pools, outside);
 }
@@ -172,8 +154,6 @@ void evidence_pools(struct evidence *evidence, struct look_context *look)
 {
     if (look->snapshot->thread_count)
         find_pools(evidence, look);
-    if (evidence->records.reader)
-        hazards_judge(&evidence->hazards, &evidence->inference, look);
 }
 
 void evidence_waits(struct evidence *evidence, struct look_context *look)
@@ -186,21 +166,15 @@ void evidence_waits(struct evidence *evidence, struct look_context *look)
         if (look->thorough || !thread->pool || thread->activity != ACTIVITY_IDLE)
             look_stack(look, thread);
     }
-    inference_review_pools(&evidence->inference, look);
-    edges_note_feeders(&evidence->inference, look);
     native_follow_waits(look);
-    edges_add(&evidence->inference, look);
     origins_count(&evidence->records, look);
 }
 
 struct evidence_totals evidence_totals(const struct evidence *evidence)
 {
     struct reader *reader = evidence->records.reader;
-    /* The queues of a collector or a compiler are not what the user would count. */
-    bool is_runtime = evidence->has_managed_threads;
     return (struct evidence_totals){
-        .pools = (reader ? reader_header(reader)->pools_made : 0) + evidence->most_outside_pools +
-                 (is_runtime ? 0 : evidence->inference.pools),
-        .tasks = evidence->records.tasks + (is_runtime ? 0 : evidence->inference.tasks),
+        .pools = (reader ? reader_header(reader)->pools_made : 0) + evidence->most_outside_pools,
+        .tasks = evidence->records.tasks,
     };
 }

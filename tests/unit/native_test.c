@@ -1,13 +1,9 @@
 #include "base/macros.h"
-#include "pools/glib/layout.h"
-#include "pools/native/groups/containers.h"
-#include "pools/native/native.h"
-#include "pools/native/words.h"
-#include "pools/qt/layout.h"
-#include "pools/tbb/layout.h"
 #include "support/random.h"
 #include "threads/glibc.h"
+#include "threads/syscalls.h"
 #include "threads/wait_frames.h"
+#include "waits/follow.h"
 
 #include <criterion/criterion.h>
 #include <linux/futex.h>
@@ -141,90 +137,4 @@ Test(native, frames_sharpen_only_the_wait_in_progress)
     cr_assert_eq(frames_wait_kind(&(struct stack){helping, 3}, WAIT_FUTEX), WAIT_CONDVAR);
     cr_assert_eq(frames_wait_kind(&(struct stack){relock, 3}, WAIT_FUTEX), WAIT_LOCK);
     cr_assert_eq(frames_wait_kind(&(struct stack){future, 2}, WAIT_ROOM), WAIT_ROOM);
-}
-
-Test(native, names_are_split_into_words)
-{
-    cr_assert(name_has_words("io::IOThreadPool<T>::getTask", "pop|thread pool"));
-    cr_assert(own_name_has_words("Queue::try_pop", "pop"));
-    cr_assert_not(own_name_has_words("Pool::acquire", "pool"));
-    cr_assert_not(name_has_words("populate<Worker>(Worker)", "pop|worker"));
-    cr_assert(own_name_is("Pool::run", "work|run") && !own_name_is("run_query", "work|run"));
-    cr_assert_not(name_has_words(NULL, "pop"));
-}
-
-Test(native, any_bytes_are_a_name)
-{
-    struct random random = {.state = 1};
-    for (int i = 0; i < 500; i++) {
-        char name[1024];
-        random_fill(&random, name, sizeof name);
-        name[random_below(&random, sizeof name)] = '\0';
-        cr_assert_not(name_has_words(name, "no such words"));
-    }
-}
-
-/* Small numbers and pointers into itself, as real structures are made of. */
-static void scramble(struct random *random, uint64_t *words, size_t count)
-{
-    enum { WORDS_PER_LINE = 16 };
-    for (size_t i = 0; i < count; i++) {
-        size_t other = random_below(random, count);
-        const uint64_t choices[] = {0,
-                                    random_below(random, 4),
-                                    ADDRESS(&words[other]),
-                                    ADDRESS(&words[other - other % WORDS_PER_LINE]),
-                                    ADDRESS(scramble),
-                                    random_next(random)};
-        words[i] = choices[random_below(random, COUNT_OF(choices))];
-    }
-}
-
-Test(native, scrambled_memory_yields_no_impossible_queue)
-{
-    static _Alignas(128) uint64_t words[256];
-    struct random random = {.state = 2};
-    for (int i = 0; i < 3000; i++) {
-        scramble(&random, words, COUNT_OF(words));
-        struct qt_layout layout = {.major = 5 + i % 2};
-        struct qt_pool qt;
-        if (qt_read_pool(look.target, &layout, ADDRESS(words), &qt))
-            cr_assert(qt.backlog.count >= 0 && qt.maximum > 0);
-
-        struct tbb_seat seat = {ADDRESS(words), true, true, ADDRESS(words), 256, 168};
-        struct tbb_arena arena;
-        uint64_t neighbours[TBB_MAX_ARENAS];
-        if (tbb_read_arena(look.target, &seat, &arena))
-            cr_assert(arena.backlog.count >= 0 && arena.occupied <= arena.slots);
-        cr_assert_leq(tbb_list_neighbours(look.target, seat.arena, neighbours), TBB_MAX_ARENAS);
-
-        struct glib_pool glib;
-        cr_assert_not(glib_read_pool(look.target, ADDRESS(words), &glib));
-    }
-}
-
-Test(native, a_damaged_list_is_never_longer_than_it_was)
-{
-    enum { NODES = 8, FUNCTION = 1, NODE_WORDS = 4, WORDS = (1 + NODES) * NODE_WORDS };
-    static uint64_t words[WORDS], noise[WORDS];
-    struct extent object = {ADDRESS(words), ADDRESS(words + NODE_WORDS)};
-    struct random random = {.state = 3};
-    for (int round = 0; round < 3000; round++) {
-        memset(words, 0, sizeof words);
-        for (uint64_t *node = words; node < words + WORDS - NODE_WORDS; node += NODE_WORDS) {
-            node[0] = ADDRESS(node + NODE_WORDS);
-            node[NODE_WORDS + FUNCTION] = ADDRESS(scramble);
-        }
-        words[1] = ADDRESS(words + WORDS - NODE_WORDS);
-        scramble(&random, noise, WORDS);
-        for (int damage = 0; damage < round % 4; damage++) {
-            uint64_t inside = ADDRESS(words + NODE_WORDS * random_below(&random, 1 + NODES));
-            words[random_below(&random, WORDS)] = damage % 2 ? noise[damage] : inside;
-        }
-        struct backlog backlog = {0};
-        bool found = containers_read(look.target, object, 1, &backlog);
-        if (round % 4 == 0)
-            cr_assert(found && backlog.count == NODES);
-        cr_assert(!found || backlog.count <= 1 + NODES, "round %d: %ld", round, backlog.count);
-    }
 }

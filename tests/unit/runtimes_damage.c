@@ -1,9 +1,9 @@
 #include "runtimes_damage.h"
 
 #include "base/macros.h"
-#include "pools/native/native.h"
 #include "stacks_probe.h"
 #include "target/backend.h"
+#include "threads/syscalls.h"
 
 enum { ROUNDS = 60, LOOKS = 3, RAREST_DAMAGE_BITS = 12 };
 
