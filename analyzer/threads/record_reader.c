@@ -10,21 +10,30 @@
 #include <sys/stat.h>
 
 struct reader {
-    struct record *mapped; /* or NULL: then `target` has it at `address` */
+    struct record *mapped; /* or NULL: then `target` has it, where the header says */
     struct target *target;
-    uint64_t address;
     size_t size;
     struct record_header header;
 };
 
 #define LARGEST_RECORD (sizeof(struct record) + RECORD_SLOTS * sizeof(struct slot))
 
+/* No read spans two parts. */
+static bool read_from_target(struct reader *reader, size_t offset, void *buffer, size_t size)
+{
+    unsigned part = 0;
+    while (part + 1 < RECORD_PARTS && part_offset(part + 1) <= offset)
+        part++;
+    uint64_t start = reader->header.parts[part];
+    return start && target_read(reader->target, start + offset - part_offset(part), buffer, size);
+}
+
 void reader_copy(struct reader *reader, size_t offset, void *buffer, size_t size)
 {
     bool within = offset <= reader->size && size <= reader->size - offset;
     if (within && reader->mapped)
         memcpy(buffer, (const char *)reader->mapped + offset, size);
-    else if (!within || !target_read(reader->target, reader->address + offset, buffer, size))
+    else if (!within || !read_from_target(reader, offset, buffer, size))
         memset(buffer, 0, size);
 }
 
@@ -73,11 +82,15 @@ struct reader *reader_map(int fd, struct error *error)
 
 struct reader *reader_find(struct target *target)
 {
-    const struct mapping *mapping = target_find_mapping(target, "memfd:" RECORD_NAME);
-    if (!mapping)
-        return NULL;
-    return open_reader(
-        (struct reader){.target = target, .address = mapping->start, .size = LARGEST_RECORD}, NULL);
+    size_t count;
+    const struct mapping *mappings = target_mappings(target, &count);
+    FOR_EACH(mapping, mappings, count)
+        if (!mapping->file_offset && strcmp(mapping->path, "/memfd:" RECORD_NAME) == 0)
+            return open_reader((struct reader){.target = target,
+                                               .size = LARGEST_RECORD,
+                                               .header.parts = {mapping->start}},
+                               NULL);
+    return NULL;
 }
 
 void reader_close(struct reader *reader)

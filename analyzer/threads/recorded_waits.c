@@ -4,8 +4,7 @@
 
 #include <unistd.h>
 
-/* A few sleeps in a row may be a task that takes its time; more are a loop. */
-enum { RETRIES_OF_A_LOOP = 2, NAPS_OF_A_LOOP = 4, LARGEST_HOOKED_CALL = 4096 };
+enum { LARGEST_HOOKED_CALL = 4096 };
 
 static const enum wait_kind WAITS[EVENTS] = {
     [EVENT_COND_WAIT] = WAIT_CONDVAR, [EVENT_SEM_WAIT] = WAIT_SEMAPHORE,
@@ -20,71 +19,37 @@ enum wait_kind event_wait_kind(enum event event)
     return event < EVENTS ? WAITS[event] : WAIT_NONE;
 }
 
-uint64_t thread_record_task_began(const struct thread_record *recorded)
-{
-    const struct assignment *assignment = &recorded->slot->assignment;
-    return assignment->pool ? assignment->started : recorded->task_began;
-}
-
-const struct tally *thread_record_submit(const struct thread_record *recorded)
-{
-    const struct tally *latest = NULL;
-    FOR_EACH_TALLY(tally, recorded)
-        if (tally_feeds(tally) && (!latest || tally->site.last > latest->site.last))
-            latest = tally;
-    return latest && latest->site.last > thread_record_task_began(recorded) ? latest : NULL;
-}
-
-/* Sleeps are a way of working, unless there is a task that they could be waiting for. */
 uint64_t thread_record_progress(const struct thread_record *recorded)
 {
-    bool expects = thread_record_submit(recorded) || recorded->slot->assignment.await.count;
-    return recorded->headway + recorded->rounds + recorded->slot->tasks_returned +
-           (expects ? 0 : recorded->sleeps);
-}
-
-static bool is_polling(const struct thread_record *recorded)
-{
-    const struct tally *wait = thread_record_last_wait(recorded);
-    const struct current_wait *current = &recorded->slot->wait;
-    return wait && current->timed && current->previous > thread_record_task_began(recorded) &&
-           (recorded->retries >= RETRIES_OF_A_LOOP || recorded->naps >= NAPS_OF_A_LOOP);
-}
-
-/* Where the kernel will not say, as for a process that is not dumpable. */
-static void show_unhooked_wait(const struct thread_record *recorded, struct thread *thread)
-{
-    const struct tally *latest = thread_record_latest(recorded);
-    if (thread->kernel.state == RUN_WAITING && thread->kernel.syscall == SYSCALL_UNKNOWN)
-        thread->wait.kind = latest && latest->event == EVENT_LOCK ? WAIT_LOCK : WAIT_SYSTEM;
+    const struct slot *slot = &recorded->slot;
+    return slot->tasks_returned + slot->calls.served + slot->calls.reads + slot->calls.wakes;
 }
 
 void thread_record_show_wait(const struct thread_record *recorded, struct thread *thread)
 {
-    const struct current_wait *current = &recorded->slot->wait;
+    const struct hooked_wait *hooked = &recorded->slot.wait;
     const struct kernel_state *kernel = &thread->kernel;
     struct wait *wait = &thread->wait;
     /* A poller that is caught between two tries is as good as in one. */
-    bool polls = is_polling(recorded);
-    const struct tally *site = polls && kernel->state == RUN_RUNNING
-                                   ? thread_record_last_wait(recorded)
-                                   : thread_record_wait(recorded);
-    wait->repeats = polls;
+    bool between_tries = wait->repeats && hooked->timed && kernel->state == RUN_RUNNING;
     /* The kernel was asked later, and the thread may have moved on by then. */
-    if (!site || (kernel->sp && current->frame - kernel->sp > LARGEST_HOOKED_CALL)) {
-        show_unhooked_wait(recorded, thread);
+    bool moved_on = kernel->sp && hooked->frame - kernel->sp > LARGEST_HOOKED_CALL;
+    if (!(thread_record_is_waiting(recorded) || between_tries) || moved_on) {
+        /* The kernel does not name the call of a process that is not dumpable. */
+        if (kernel->state == RUN_WAITING && kernel->syscall == SYSCALL_UNKNOWN)
+            wait->kind = WAIT_SYSTEM;
         return;
     }
     if (wait->kind == WAIT_NONE) {
-        wait->expires = current->timed;
-        if (site->event < EVENT_JOIN)
-            wait->object = site->object;
-        else if (site->event >= EVENT_READ && site->event != EVENT_POLL)
-            wait->fd = (int)site->object;
+        wait->expires = hooked->timed;
+        if (hooked->event < EVENT_JOIN)
+            wait->object = hooked->object;
+        else if (hooked->event >= EVENT_READ && hooked->event != EVENT_POLL)
+            wait->fd = (int)hooked->object;
     }
     if (wait->kind == WAIT_NONE || wait->kind == WAIT_FUTEX)
-        wait->kind = event_wait_kind(site->event);
-    thread->hook_frame = current->frame;
+        wait->kind = event_wait_kind(hooked->event);
+    thread->hook_frame = hooked->frame;
 }
 
 /* The size of the copy, or 0 if the thread was not in one wait throughout. */
@@ -92,15 +57,14 @@ static size_t copy_stack(struct reader *reader, const struct thread_record *reco
                          struct target *target, uint64_t *frame,
                          uint8_t copy[static LATCH_STACK_BYTES])
 {
-    struct slot before;
-    uint64_t seq;
-    reader_copy(reader, recorded->offset, &before, offsetof(struct slot, woken));
+    struct slot before, after;
+    reader_copy(reader, recorded->offset, &before, sizeof before);
     *frame = before.wait.frame;
-    size_t size = MIN(recorded->slot->stack_base - *frame, LATCH_STACK_BYTES);
-    if (!before.wait.event || !target_read(target, *frame, copy, size))
+    size_t size = MIN(before.stack_base - *frame, LATCH_STACK_BYTES);
+    if (!before.wait.waiting || !target_read(target, *frame, copy, size))
         return 0;
-    reader_copy(reader, recorded->offset, &seq, sizeof seq);
-    return seq == before.seq ? size : 0;
+    reader_copy(reader, recorded->offset, &after, sizeof after);
+    return after.wait.waiting && after.calls.waits == before.calls.waits ? size : 0;
 }
 
 void thread_record_catch_poller(const struct record_cache *records,
@@ -109,7 +73,7 @@ void thread_record_catch_poller(const struct record_cache *records,
 {
     enum { TRIES = 8, PAUSE_US = 100 };
     uint8_t copy[LATCH_STACK_BYTES];
-    for (int try = 0; try < TRIES && !thread->stack && is_polling(recorded); try++) {
+    for (int try = 0; try < TRIES && !thread->stack && thread->wait.repeats; try++) {
         uint64_t frame;
         size_t size = copy_stack(records->reader, recorded, look->target, &frame, copy);
         if (size)

@@ -6,21 +6,10 @@
 
 enum wait_kind event_wait_kind(enum event event);
 
-/* The id of the pool that the site submits to, or 0. */
-static inline uint64_t tally_feeds(const struct tally *tally)
-{
-    return tally->event == EVENT_SUBMIT ? tally->object : tally->feeds;
-}
-
-/* `seq` when the thread's current task began, as far as that is known; else 0. */
-uint64_t thread_record_task_began(const struct thread_record *recorded);
-/* Its latest submit since then, or NULL. */
-const struct tally *thread_record_submit(const struct thread_record *recorded);
-
 /* Changes whenever the thread gets on with its tasks. */
 uint64_t thread_record_progress(const struct thread_record *recorded);
 
-/* Gives the thread its `wait` and `hook_frame`. */
+/* Gives the thread its `wait` and `hook_frame`. `wait.repeats` must be set by then. */
 void thread_record_show_wait(const struct thread_record *recorded, struct thread *thread);
 
 /* Gives its stack to a thread that keeps leaving its wait, too briefly to be unwound in place. */

@@ -119,7 +119,7 @@ void awaits_follow(const struct record_cache *records, struct look_context *look
 {
     FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
         const struct thread_record *recorded = record_cache_find(records, thread->inner_tid);
-        const struct await *await = recorded ? &recorded->slot->assignment.await : NULL;
+        const struct await *await = recorded ? &recorded->slot.assignment.await : NULL;
         struct wait *wait = &thread->wait;
         if (!await || !await->count || wait->kind == WAIT_NONE)
             continue;

@@ -27,7 +27,8 @@ struct evidence {
 struct evidence *evidence_create(struct reader *reader, bool joined_late)
 {
     struct evidence *evidence = xcalloc(1, sizeof *evidence);
-    record_cache_init(&evidence->records, reader, joined_late);
+    (void)joined_late;
+    record_cache_init(&evidence->records, reader);
     evidence->described.records = &evidence->records;
     return evidence;
 }
@@ -82,7 +83,7 @@ bool evidence_open_sources(struct evidence *evidence, struct look_context *look)
 int64_t evidence_waiting_ms(const struct evidence *evidence, pid_t inner_tid)
 {
     const struct thread_record *recorded = record_cache_find(&evidence->records, inner_tid);
-    return recorded && thread_record_wait(recorded)
+    return recorded && thread_record_is_waiting(recorded)
                ? evidence->records.now_ms - recorded->changed_ms
                : -1;
 }
@@ -98,7 +99,8 @@ static void show_recorded_waits(struct evidence *evidence, struct look_context *
                                 bool unknown_only)
 {
     FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
-        struct thread_record *recorded = record_cache_find(&evidence->records, thread->inner_tid);
+        const struct thread_record *recorded =
+            record_cache_find(&evidence->records, thread->inner_tid);
         bool unknown = thread->kernel.state == RUN_WAITING && thread->wait.kind == WAIT_NONE;
         if (recorded && recorded->alive &&
             (unknown_only ? unknown : !thread->pool && !thread->managed))
@@ -114,12 +116,12 @@ static void ask_sources(struct evidence *evidence, struct look_context *look)
         if (evidence->states[i])
             sources[i]->look(evidence->states[i], look);
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
-        struct thread_record *recorded = record_cache_find(&evidence->records, thread->inner_tid);
+        const struct thread_record *recorded =
+            record_cache_find(&evidence->records, thread->inner_tid);
         evidence->has_managed_threads |= thread->managed;
         if (!recorded || !thread->pool || thread->pool->index < first)
             continue;
-        recorded->served = thread->pool->id;
-        thread->pool->progress += thread->managed ? 0 : recorded->headway;
+        thread->pool->progress += thread->managed ? 0 : thread_record_progress(recorded);
     }
 }
 
@@ -130,8 +132,8 @@ static void find_pools(struct evidence *evidence, struct look_context *look)
         const struct thread_record *recorded =
             record_cache_find(&evidence->records, thread->inner_tid);
         if (recorded && recorded->alive) {
-            thread->routine = recorded->slot->routine;
-            thread->argument = recorded->slot->argument;
+            thread->routine = recorded->slot.routine;
+            thread->argument = recorded->slot.argument;
         }
         native_classify_wait(look, thread);
     }

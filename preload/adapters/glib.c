@@ -103,10 +103,9 @@ ADAPTER(int, g_thread_pool_push, (void *pool, void *data, void *error))
     __auto_type real = ADAPTED(g_thread_pool_push);
     if (!real)
         return false;
+    note_submit((uintptr_t)pool, CALLER());
     note_task_queued((uintptr_t)pool, 0);
-    int pushed = real(pool, data, error);
-    note_submit((uintptr_t)pool, FRAME());
-    return pushed;
+    return real(pool, data, error);
 }
 
 ADAPTER(int, g_thread_pool_set_max_threads, (void *pool, int max_threads, void *error))

@@ -24,8 +24,8 @@ EXPORT long poolwatch_note_v1(int event, uintptr_t pool, const void *object, lon
         break;
     case POOLWATCH_TASK_QUEUED:
         note_task_created(task, &(struct task_facts){pool, .submitted_at = CALLER()});
+        note_submit(pool, CALLER());
         note_task_queued(pool, task);
-        note_submit(pool, FRAME());
         break;
     case POOLWATCH_TASK_WITHDRAWN:
         note_task_withdrawn(pool, task);

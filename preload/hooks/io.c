@@ -1,20 +1,17 @@
-/* I/O: data that moves is progress, and a descriptor can be a queue. */
+/* I/O: data that moves is progress. */
 #include "hooks/wait_hook.h"
 
-#define TAKE_IN(call, event, served)          \
-    WAIT_IN(call, event, (unsigned)fd, false, \
-            count_take(slot, served) ? OUTCOME_SERVED : OUTCOME_FAILED)
+#define TAKE_IN(call, event, served) \
+    WAIT_IN(call, event, (unsigned)fd, false, (served) ? OUTCOME_READ : OUTCOME_FAILED)
 
 /* Signal handlers write, and the wait that they have interrupted goes on afterwards. */
-#define GIVE_IN(call, served)                                         \
-    struct current_wait interrupted = wait_interrupted();             \
-    if (self)                                                         \
-        note_ring(self, EVENT_WRITE, (unsigned)fd);                   \
-    struct slot *slot = wait_begin(EVENT_WRITE, (unsigned)fd, false); \
-    __auto_type result = call;                                        \
-    wait_end(slot, (served) ? OUTCOME_SERVED : OUTCOME_FAILED);       \
-    if (UNLIKELY(interrupted.event))                                  \
-        slot->wait = interrupted;                                     \
+#define GIVE_IN(call, served)                                                        \
+    struct slot *slot =                                                              \
+        wait_is_interrupted() ? NULL : wait_begin(EVENT_WRITE, (unsigned)fd, false); \
+    __auto_type result = call;                                                       \
+    wait_end(slot, OUTCOME_FAILED);                                                  \
+    if (slot && (served))                                                            \
+        count_write(slot, fd);                                                       \
     return result
 
 #define READ_IN(call) TAKE_IN(call, EVENT_READ, result > 0)
@@ -59,6 +56,18 @@ EXPORT ssize_t recvfrom(int fd, void *buffer, size_t size, int flags, __SOCKADDR
     READ_IN(REAL(recvfrom)(fd, buffer, size, flags, address, length));
 }
 
+EXPORT ssize_t __recvfrom_chk(int fd, void *buffer, size_t size, size_t room, int flags,
+                              __SOCKADDR_ARG address, socklen_t *length)
+{
+    READ_IN(REAL(__recvfrom_chk)(fd, buffer, size, room, flags, address, length));
+}
+
+EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                    struct timespec *timeout)
+{
+    READ_IN(REAL(recvmmsg)(fd, messages, count, flags, timeout));
+}
+
 EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 {
     READ_IN(REAL(recvmsg)(fd, message, flags));
@@ -88,6 +97,11 @@ EXPORT ssize_t sendto(int fd, const void *buffer, size_t size, int flags,
 EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     WRITE_IN(REAL(sendmsg)(fd, message, flags));
+}
+
+EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+    WRITE_IN(REAL(sendmmsg)(fd, messages, count, flags));
 }
 
 /* glibc's own versions of these two call read() and write() past our hooks. */
@@ -125,6 +139,12 @@ EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeou
                  const sigset_t *mask)
 {
     WATCH_IN(REAL(ppoll)(fds, count, timeout, mask), 0, count, timeout != NULL);
+}
+
+EXPORT int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+                       const sigset_t *mask, size_t room)
+{
+    WATCH_IN(REAL(__ppoll_chk)(fds, count, timeout, mask, room), 0, count, timeout != NULL);
 }
 
 EXPORT int select(int count, fd_set *reads, fd_set *writes, fd_set *errors, struct timeval *timeout)

@@ -122,6 +122,8 @@ void before_sandbox(void)
 {
     if (must_enrol_now())
         begin_watching();
+    if (!sandboxed)
+        record_provide_all();
     sandboxed = sandboxed || !own_pid || SYSCALL(getpid) == own_pid;
 }
 

@@ -19,20 +19,24 @@
 /* What _FORTIFY_SOURCE turns these calls into. */
 ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room);
 ssize_t __recv_chk(int fd, void *buffer, size_t size, size_t room, int flags);
+ssize_t __recvfrom_chk(int fd, void *buffer, size_t size, size_t room, int flags,
+                       __SOCKADDR_ARG address, socklen_t *length);
 int __poll_chk(struct pollfd *fds, nfds_t count, int timeout, size_t room);
+int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+                const sigset_t *mask, size_t room);
 
 // clang-format off
 #define HOOKED_FUNCTIONS(X)                                                                     \
     X(pthread_create) X(pthread_join) X(thrd_create) X(thrd_join)                               \
-    X(pthread_mutex_lock) X(pthread_mutex_trylock) X(pthread_mutex_timedlock) X(mtx_lock)       \
     X(pthread_cond_wait) X(pthread_cond_timedwait) X(pthread_cond_clockwait)                    \
     X(pthread_cond_signal) X(pthread_cond_broadcast)                                            \
     X(cnd_wait) X(cnd_timedwait) X(cnd_signal) X(cnd_broadcast)                                 \
-    X(sem_wait) X(sem_trywait) X(sem_timedwait) X(sem_clockwait) X(sem_post)                    \
+    X(sem_wait) X(sem_timedwait) X(sem_clockwait) X(sem_post)                    \
     X(pthread_barrier_wait)                                                                     \
     X(sleep) X(usleep) X(nanosleep) X(clock_nanosleep) X(thrd_sleep)                            \
     X(read) X(__read_chk) X(readv) X(recv) X(__recv_chk) X(recvfrom) X(recvmsg)                 \
     X(write) X(writev) X(send) X(sendto) X(sendmsg) X(accept) X(accept4)                        \
+    X(__recvfrom_chk) X(recvmmsg) X(sendmmsg) X(__ppoll_chk) \
     X(eventfd_read) X(eventfd_write)                                                            \
     X(poll) X(__poll_chk) X(ppoll) X(select) X(pselect) X(epoll_wait) X(epoll_pwait)            \
     X(syscall) X(sysconf) X(get_nprocs) X(sched_getaffinity) X(pthread_getaffinity_np)         \

@@ -7,8 +7,7 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 
-/* The value that a contended futex lock holds, by the convention that GLib and Rust follow. */
-enum { CONTENDED_LOCK = 2, LAST_ERRNO = 4095 };
+enum { LAST_ERRNO = 4095 };
 
 /* Both take their arguments in registers as a variadic call leaves them. */
 EXPORT long syscall_hook(long number, long a, long b, long c, long d, long e,
@@ -25,15 +24,6 @@ INLINE long pass_on(long number, long a, long b, long c, long d, long e, long f)
         return result;
     errno = (int)-result;
     return -1;
-}
-
-INLINE enum outcome futex_outcome(struct slot *slot, long result, long expected)
-{
-    bool served = result == 0 || errno == EAGAIN;
-    /* Getting a lock from another worker is no hazard, and must not be latched as one. */
-    if (slot && served && (int)expected == CONTENDED_LOCK)
-        slot->wait.frame = 0;
-    return outcome_by_errno(served);
 }
 
 INLINE bool is_wake(int operation)
@@ -66,12 +56,10 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
     int operation = number == SYS_futex ? (int)b & FUTEX_CMD_MASK : -1;
     if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) {
         WAIT_IN(pass_on(number, a, b, c, d, e, f), EVENT_FUTEX_WAIT, a, d != 0,
-                futex_outcome(slot, result, c));
+                outcome_by_errno(result == 0 || errno == EAGAIN));
     }
-    if (is_wake(operation) && self)
-        note_ring(self, EVENT_FUTEX_WAIT, a);
-    if (operation == FUTEX_WAKE_OP && self)
-        note_ring(self, EVENT_FUTEX_WAIT, e); /* it wakes a second futex too */
+    if (is_wake(operation))
+        count_wake();
     if (UNLIKELY(number == SYS_seccomp))
         note_seccomp(a, b, c);
     if (UNLIKELY(number == SYS_prctl))

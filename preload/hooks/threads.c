@@ -24,16 +24,16 @@ static size_t stack_size_of(const pthread_attr_t *attributes)
 static struct launch *prepare(void *(*routine)(void *), void *argument,
                               const pthread_attr_t *attributes, uintptr_t created_at)
 {
-    struct slot *slot = begin_watching() ? slot_reserve((uintptr_t)routine, created_at) : NULL;
-    if (!slot)
+    int index =
+        begin_watching() ? slot_reserve((uintptr_t)routine, (uintptr_t)argument, created_at) : -1;
+    if (index < 0)
         return NULL;
     /* A damaged record could give out one slot twice. */
-    struct launch *launch = &launches[slot - record->slots];
+    struct launch *launch = &launches[index];
     if (!CLAIM(launch->routine, NULL, routine)) {
-        slot_cancel(slot);
+        slot_cancel(record_slot(index));
         return NULL;
     }
-    slot->argument = (uintptr_t)argument;
     launch->argument = argument;
     launch->stack_size = stack_size_of(attributes);
     return launch;
@@ -43,7 +43,7 @@ static struct slot *give_up(struct launch *launch)
 {
     launch->argument = NULL;
     STORE(launch->routine, NULL);
-    return &record->slots[launch - launches];
+    return record_slot(launch - launches);
 }
 
 struct call {

@@ -17,11 +17,3 @@ INLINE enum outcome outcome_by_errno(bool served)
 {
     return served ? OUTCOME_SERVED : errno == ETIMEDOUT ? OUTCOME_TIMED_OUT : OUTCOME_FAILED;
 }
-
-/* A call that got no permit, data or connection has taken no task. Returns `served`. */
-INLINE bool count_take(struct slot *slot, bool served)
-{
-    if (slot && !served)
-        slot->sites[slot->wait.site % SLOT_SITES].fruitless++;
-    return served;
-}

@@ -1,15 +1,9 @@
 /* Waits for other threads: condvars, semaphores, barriers and joins. */
 #include "hooks/wait_hook.h"
 
-#define WAIT_ON_CONDVAR(call, timed, expiry)                                    \
-    struct slot *slot = wait_begin(EVENT_COND_WAIT, (uintptr_t)condvar, timed); \
-    if (slot)                                                                   \
-        wait_with_mutex(slot, condvar, mutex);                                  \
-    int result = call;                                                          \
-    if (slot && (timed))                                                        \
-        wait_with_mutex_end(slot, result == (expiry));                          \
-    wait_end(slot, result == (expiry) ? OUTCOME_TIMED_OUT : OUTCOME_SERVED);    \
-    return result
+#define WAIT_ON_CONDVAR(call, timed, expiry)       \
+    WAIT_IN(call, EVENT_COND_WAIT, condvar, timed, \
+            (timed) && result == (expiry) ? OUTCOME_TIMED_OUT : OUTCOME_SERVED)
 
 EXPORT int pthread_cond_wait(pthread_cond_t *condvar, pthread_mutex_t *mutex)
 {
@@ -39,7 +33,7 @@ EXPORT int cnd_timedwait(cnd_t *condvar, mtx_t *mutex, const struct timespec *de
 }
 
 #define WAIT_ON_SEMAPHORE(call, timed) \
-    WAIT_IN(call, EVENT_SEM_WAIT, semaphore, timed, outcome_by_errno(count_take(slot, result == 0)))
+    WAIT_IN(call, EVENT_SEM_WAIT, semaphore, timed, outcome_by_errno(result == 0))
 
 EXPORT int sem_wait(sem_t *semaphore)
 {

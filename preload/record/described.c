@@ -1,7 +1,6 @@
 #include "record/described.h"
 
 #include "record/latch.h"
-#include "record/sites.h"
 
 #include <sys/param.h>
 
@@ -15,21 +14,23 @@ static THREAD_LOCAL struct {
     struct await expired;
 } mine;
 
+#define TABLE_pools (record ? record->pools : NULL)
+#define TABLE_tasks record_tasks()
 #define TABLE_SIZE(table) (sizeof record->table / sizeof *record->table)
 
 /* The first entry near the key's place for which `fits`, an expression of `probed`, holds. */
-#define PROBE(table, wanted, fits)                                                          \
-    ({                                                                                      \
-        struct record *in = (wanted) ? record : NULL;                                       \
-        __typeof__(&in->table[0]) found = NULL;                                             \
-        for (uint32_t probe = 0; in && probe < TABLE_PROBES; probe++) {                     \
-            __auto_type probed = &in->table[table_index(wanted, probe, TABLE_SIZE(table))]; \
-            if (LIKELY(fits)) {                                                             \
-                found = probed;                                                             \
-                break;                                                                      \
-            }                                                                               \
-        }                                                                                   \
-        found;                                                                              \
+#define PROBE(table, wanted, fits)                                                   \
+    ({                                                                               \
+        __auto_type in = (wanted) ? TABLE_##table : NULL;                            \
+        __typeof__(in) found = NULL;                                                 \
+        for (uint32_t probe = 0; in && probe < TABLE_PROBES; probe++) {              \
+            __auto_type probed = &in[table_index(wanted, probe, TABLE_SIZE(table))]; \
+            if (LIKELY(fits)) {                                                      \
+                found = probed;                                                      \
+                break;                                                               \
+            }                                                                        \
+        }                                                                            \
+        found;                                                                       \
     })
 
 #define FIND(table, wanted) PROBE(table, wanted, probed->key == (wanted))
@@ -46,11 +47,18 @@ static const uint64_t *keys_of(const struct await *await)
     return await->count == 1 ? &await->tasks : (const uint64_t *)await->tasks;
 }
 
-void note_submit(uintptr_t pool, uintptr_t frame)
+void note_submit(uintptr_t pool, uintptr_t submitted_at)
 {
+    struct pool_entry *entry = FIND(pools, pool);
     struct slot *slot = self;
-    if (slot)
-        site_count(slot, site_find(slot, site_key_at(EVENT_SUBMIT, pool, frame)));
+    if (!entry)
+        return;
+    if (slot && mine.nesting && slot->assignment.pool == pool_number(entry)) {
+        slot->assignment.submitted_at = submitted_at;
+        slot->assignment.submits++;
+    } else if (entry->submitted_at != submitted_at) {
+        entry->submitted_at = entry->submitted_at ? MANY_PLACES : submitted_at;
+    }
 }
 
 void note_pool_created(uintptr_t pool, struct pool_facts facts)
@@ -62,6 +70,8 @@ void note_pool_created(uintptr_t pool, struct pool_facts facts)
             INCREMENT(record->header.pools_refused);
         return;
     }
+    if (facts.library != LIBRARY_GLIB)
+        record_provide_tasks();
     *entry = (struct pool_entry){
         .key = pool,
         .born = INCREMENT(record->header.clock),
@@ -170,7 +180,6 @@ void note_task_started(uintptr_t pool, uintptr_t task)
         .nesting = ++mine.nesting,
         .pool_born = queue ? queue->born : 0,
         .task = task,
-        .started = ++slot->seq,
     };
 }
 
@@ -187,7 +196,6 @@ void note_task_returned(void)
         assignment->task = assignment->await.count = 0;
     assignment->nesting = mine.nesting;
     slot->tasks_returned++;
-    assignment->started = ++slot->seq;
 }
 
 void note_task_follows(uintptr_t task, uintptr_t leader)
@@ -245,7 +253,6 @@ void note_await_begin(struct await await)
     bool in_task = mine.nesting && slot->assignment.pool && !await.drains;
     mine.hazard_submitted_at = in_task ? hazard_in(slot->assignment.pool, await) : 0;
     slot->assignment.await = await;
-    slot->seq++;
 }
 
 void note_await_end(bool done, uintptr_t frame)
@@ -258,5 +265,4 @@ void note_await_end(bool done, uintptr_t frame)
     mine.hazard_submitted_at = 0;
     mine.expired = done ? (struct await){0} : slot->assignment.await;
     slot->assignment.await.count = 0;
-    slot->seq++;
 }

@@ -5,8 +5,8 @@
 
 #include "record/slots.h"
 
-/* A task was queued to a pool whose workers the analyzer finds from outside. */
-void note_submit(uintptr_t pool, uintptr_t frame);
+/* Says where a task without a key comes from, before it is queued. */
+void note_submit(uintptr_t pool, uintptr_t submitted_at);
 
 struct pool_facts {
     enum pool_library library;

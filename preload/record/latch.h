@@ -4,10 +4,6 @@
 
 #include "record/slots.h"
 
-/* At the end of a wait, whose hook has this frame: latches it if the thread had just submitted to
- * what may be its own pool, and a thread like it ended the wait. */
-void latch_if_saved(struct slot *slot, uintptr_t frame);
-
 /* At the end of a wait that the program has said was for a task of the thread's own pool. */
 void latch_await(struct slot *slot, uintptr_t frame, uintptr_t submitted_at);
 

@@ -4,55 +4,86 @@
 #include <fcntl.h>
 #include <linux/prctl.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 
-enum { SLOT_STEP = 256, ADDRESS_SPACE_SHARE = 64 };
-
 struct record *record;
+void *record_parts[RECORD_PARTS];
 
-static void *region; /* outlives a fork, so that the child maps its own record in the same place */
-static size_t region_size;
-static uint32_t capacity, provided;
+static unsigned part_count; /* that the file has room for */
 
-static size_t size_with(uint32_t slots)
+static size_t part_size(unsigned part)
 {
-    return sizeof(struct record) + slots * sizeof(struct slot);
+    return part_offset(part + 1) - part_offset(part);
 }
 
-static uint64_t limit_of(int resource)
+/* Past its file size limit the host would get SIGXFSZ. */
+static unsigned affordable_parts(void)
 {
     struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    SYSCALL(getrlimit, resource, &limit);
-    return limit.rlim_cur;
+    SYSCALL(getrlimit, RLIMIT_FSIZE, &limit);
+    unsigned count = RECORD_PARTS;
+    while (count && part_offset(count) > limit.rlim_cur)
+        count--;
+    return count;
 }
 
-/* Past its file size limit the host would get SIGXFSZ, and it needs its address space itself. */
-static uint32_t affordable_slots(void)
+/* The host keeps no descriptor of the file. But given an old size of 0, mremap() maps the same file
+ * once more from that address on, so each part can be reached from the last page before it. */
+static long map_after(const char *end, size_t size)
 {
-    uint64_t share = MAX(limit_of(RLIMIT_AS) / ADDRESS_SPACE_SHARE, size_with(SLOT_STEP));
-    uint64_t bytes = MIN(limit_of(RLIMIT_FSIZE), region ? MIN(share, region_size) : share);
-    if (bytes < size_with(1))
-        return 0;
-    return MIN((bytes - size_with(0)) / sizeof(struct slot), RECORD_SLOTS);
+    long address =
+        SYSCALL(mremap, end - RECORD_PAGE_BYTES, 0, RECORD_PAGE_BYTES + size, MREMAP_MAYMOVE);
+    if (address < 0)
+        return address;
+    SYSCALL(munmap, address, RECORD_PAGE_BYTES);
+    return address + RECORD_PAGE_BYTES;
+}
+
+static void *map_part(unsigned part)
+{
+    if (!record || part >= part_count)
+        return NULL;
+    char *previous = LOAD(record_parts[part - 1]);
+    if (!previous || LOAD(record_parts[part]))
+        return LOAD(record_parts[part]);
+    long address = map_after(previous + part_size(part - 1), part_size(part));
+    if (address < 0)
+        return NULL;
+    if (CLAIM(record_parts[part], NULL, (void *)address))
+        record->header.parts[part] = address;
+    else
+        SYSCALL(munmap, address, part_size(part));
+    return record_parts[part];
+}
+
+static long map_from_file(int fd, unsigned part)
+{
+    long address = SYSCALL(mmap, NULL, part_size(part), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                           part_offset(part));
+    if (address < 0)
+        return address;
+    SYSCALL(madvise, address, part_size(part), MADV_DONTDUMP);
+    record_parts[part] = (void *)address;
+    return 0;
 }
 
 static long map_record(int fd)
 {
-    long failure = SYSCALL(ftruncate, fd, size_with(capacity));
+    long failure = SYSCALL(ftruncate, fd, part_offset(part_count));
     if (failure)
         return failure;
     SYSCALL(fchmod, fd, 0600);
     SYSCALL(fcntl, fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL);
-    /* Slots stay inaccessible until needed, or mlockall() would make them all resident. */
-    long address = SYSCALL(mmap, region, size_with(capacity), PROT_NONE,
-                           MAP_SHARED | (region ? MAP_FIXED : 0), fd, 0);
-    if (address < 0)
-        return address;
-    region = (void *)address;
-    region_size = MAX(region_size, size_with(capacity));
-    SYSCALL(madvise, region, size_with(capacity), MADV_DONTDUMP);
-    return record_provide_slots(1) ? 0 : -ENOMEM;
+    failure = map_from_file(fd, PART_HEAD) ?: map_from_file(fd, PART_FIRST_SLOTS);
+    if (failure)
+        return failure;
+
+    /* Emulators such as Valgrind lack that use of mremap(), so there it is now or never. */
+    bool can_grow = map_after((char *)record_parts[PART_HEAD] + part_size(PART_HEAD), 0) >= 0;
+    for (unsigned part = 0; !can_grow && part < part_count; part++)
+        if (!record_parts[part])
+            map_from_file(fd, part);
+    return 0;
 }
 
 static void copy_maps(char *text)
@@ -70,9 +101,8 @@ static void copy_maps(char *text)
 
 int record_create(void)
 {
-    capacity = affordable_slots();
-    provided = 0;
-    if (!capacity)
+    part_count = affordable_parts();
+    if (part_count <= PART_FIRST_SLOTS)
         return -EFBIG;
     int fd = (int)SYSCALL(memfd_create, RECORD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (fd < 0)
@@ -83,12 +113,14 @@ int record_create(void)
         return (int)failure;
     }
 
-    struct record *fresh = region;
+    struct record *fresh = record_parts[PART_HEAD];
     fresh->header = (struct record_header){
         .magic = RECORD_MAGIC,
         .version = RECORD_VERSION,
         .address = (uintptr_t)fresh,
     };
+    for (unsigned part = 0; part < part_count; part++)
+        fresh->header.parts[part] = (uintptr_t)record_parts[part];
     SYSCALL(prctl, PR_GET_NAME, fresh->header.program);
     copy_maps(fresh->maps);
     STORE(record, fresh);
@@ -97,27 +129,34 @@ int record_create(void)
 
 uint32_t record_provide_slots(uint32_t wanted)
 {
-    wanted = MIN(roundup(wanted, SLOT_STEP), capacity);
-    for (uint32_t had; (had = LOAD(provided)) < wanted;) {
-        if (SYSCALL(mprotect, region, size_with(wanted), PROT_READ | PROT_WRITE) != 0)
+    uint32_t count = 0;
+    for (unsigned part = PART_FIRST_SLOTS; part < RECORD_PARTS; part++, count += SLOTS_A_PART)
+        if (!LOAD(record_parts[part]) && (count >= wanted || !map_part(part)))
             break;
-        CLAIM(provided, had, wanted);
-    }
-    return LOAD(provided);
+    return count;
 }
 
-uint32_t record_slot_count(void)
+void record_provide_tasks(void)
 {
-    return LOAD(provided);
+    map_part(PART_TASKS);
+}
+
+void record_provide_all(void)
+{
+    record_provide_tasks();
+    record_provide_slots(RECORD_SLOTS);
 }
 
 void record_disown(void)
 {
-    if (!record)
-        return;
     record = NULL;
-    /* Not unmapped: the fork may have come from within a hook, which still holds its slot. */
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE;
-    SYSCALL(mmap, region, size_with(capacity), PROT_NONE, flags, -1, 0);
-    SYSCALL(mprotect, region, size_with(provided), PROT_READ | PROT_WRITE);
+    for (unsigned part = 0; part < RECORD_PARTS; part++) {
+        char *start = record_parts[part];
+        if (!start)
+            continue;
+        /* Not unmapped: the fork may have come from within a hook, which still holds its slot. */
+        SYSCALL(mmap, start, part_size(part), PROT_READ | PROT_WRITE,
+                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+        record_parts[part] = NULL;
+    }
 }

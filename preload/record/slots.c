@@ -5,7 +5,7 @@
 
 /* The slot of an ended thread rests for so many ticks of the record's clock, so that the watcher
  * gets to read its last counts. Twice as many spare slots make sure that one has rested enough. */
-enum { REST_TICKS = 128, SPARE_SLOTS = 2 * REST_TICKS };
+enum { REST_TICKS = 64, SPARE_SLOTS = 2 * REST_TICKS };
 
 THREAD_LOCAL struct slot *self;
 THREAD_LOCAL struct stack_span own_stack;
@@ -24,19 +24,11 @@ int own_tid(void)
 
 static void clear_counts(struct slot *slot)
 {
-    memset(&slot->recent, 0, offsetof(struct slot, state) - offsetof(struct slot, recent));
-    memset(&slot->recent, NO_SITE, sizeof slot->recent);
-}
-
-static void clear_sites(struct slot *slot)
-{
-    for (uint64_t used = slot->used; used; used &= used - 1)
-        slot->sites[__builtin_ctzll(used)] = (struct site){0};
+    memset(slot, 0, offsetof(struct slot, state));
 }
 
 void slots_begin_alone(struct stack_span stack)
 {
-    clear_sites(&alone);
     clear_counts(&alone);
     own_stack = stack;
     taken = cursor = 0;
@@ -51,36 +43,35 @@ static bool claim(struct slot *slot, bool desperate)
            CLAIM(slot->state, state, SLOT_STARTING);
 }
 
-static struct slot *find_room(void)
+static int find_room(void)
 {
     uint32_t needed = INCREMENT(taken), count = record_provide_slots(needed + SPARE_SLOTS);
     for (uint32_t tries = 0; count && needed <= count && tries < 2 * count; tries++) {
         uint32_t index = (INCREMENT(cursor) - 1) % count;
-        if (!claim(&record->slots[index], tries >= count))
+        if (!claim(record_slot(index), tries >= count))
             continue;
         for (uint32_t used; (used = LOAD(record->header.slots_used)) <= index;)
             CLAIM(record->header.slots_used, used, index + 1);
-        return &record->slots[index];
+        return (int)index;
     }
     __atomic_sub_fetch(&taken, 1, __ATOMIC_RELAXED);
     INCREMENT(record->header.threads_refused);
-    return NULL;
+    return -1;
 }
 
-struct slot *slot_reserve(uintptr_t routine, uintptr_t created_at)
+int slot_reserve(uintptr_t routine, uintptr_t argument, uintptr_t created_at)
 {
-    struct slot *slot = find_room();
-    if (!slot)
-        return NULL;
-    clear_sites(slot);
+    int index = find_room();
+    if (index < 0)
+        return index;
+    struct slot *slot = record_slot(index);
     clear_counts(slot);
-    slot->creator_tid = self ? self->tid : 0;
-    slot->creator_seq = self ? self->seq : 0;
     slot->born = INCREMENT(record->header.clock);
     slot->died = 0;
     slot->routine = routine;
+    slot->argument = argument;
     slot->created_at = created_at;
-    return slot;
+    return index;
 }
 
 static void release(struct slot *slot, enum slot_state state)
@@ -98,9 +89,9 @@ void slot_enter(struct slot *slot, struct stack_span stack)
 {
     slot->tid = own_tid();
     slot->stack_base = stack.base;
+    slot->thread_pointer = thread_pointer();
     slot->tenancy++;
     STORE(slot->state, SLOT_LIVE);
-    STORE(slot->seq, slot->seq + 1);
     own_stack = stack;
     self = slot;
     pthread_setspecific(exit_key, &exit_key);
@@ -114,10 +105,9 @@ static void leave(void *unused)
     self = NULL;
     if (!slot || slot == &alone)
         return;
-    slot->wait.event = EVENT_NONE;
+    slot->wait.waiting = false;
     slot->died = INCREMENT(record->header.clock);
     release(slot, SLOT_ENDED);
-    INCREMENT(slot->seq); /* by now the slot may have a new tenant */
 }
 
 bool slots_prepare(void)
@@ -129,10 +119,9 @@ bool slots_prepare(void)
 
 void slots_move_in(void)
 {
-    struct slot *slot = self == &alone ? slot_reserve(0, 0) : NULL;
-    if (!slot)
+    int index = self == &alone ? slot_reserve(0, 0, 0) : -1;
+    if (index < 0)
         return;
-    raw_copy(slot, &alone, offsetof(struct slot, state));
-    raw_copy(slot->sites, alone.sites, sizeof slot->sites);
-    slot_enter(slot, own_stack);
+    raw_copy(record_slot(index), &alone, offsetof(struct slot, state));
+    slot_enter(record_slot(index), own_stack);
 }

@@ -15,15 +15,15 @@ extern THREAD_LOCAL struct stack_span own_stack;
 /* With no system call, which a sandbox might not survive. */
 int own_tid(void);
 
-/* A process that has made no thread has no record, but what it queues before then counts. Its one
+/* A process that has made no thread has no record, but may be running a task by then. Its one
  * thread writes to a private slot, which slots_move_in() carries over. */
 void slots_begin_alone(struct stack_span stack);
 /* Before the record is made. False if threads cannot be followed to their end. */
 bool slots_prepare(void);
 void slots_move_in(void);
 
-/* For a thread that is about to be created. NULL if there is no room. */
-struct slot *slot_reserve(uintptr_t routine, uintptr_t created_at);
+/* For a thread that is about to be created. Returns the slot's index, or -1 for no room. */
+int slot_reserve(uintptr_t routine, uintptr_t argument, uintptr_t created_at);
 void slot_cancel(struct slot *slot);
 
 /* In the thread itself, which keeps the slot until it ends. */

@@ -1,27 +1,26 @@
-/* Marks the thread as waiting for as long as a real call lasts. */
+/* The hot path: a thread notes in its slot each wait that it begins, and what came of it. */
 #pragma once
 
-#include "record/latch.h"
-#include "record/sites.h"
+#include "record/slots.h"
 
 enum outcome {
     OUTCOME_FAILED,
     OUTCOME_SERVED,
     OUTCOME_TIMED_OUT,
     OUTCOME_SLEPT,
+    OUTCOME_READ,
 };
 
-/* Returns the slot for wait_end(), or NULL. Only for the body of a hook: it takes its frame. */
+/* Returns the slot for wait_end(), or NULL. Only for the body of a hook: it takes its frame, and
+ * makes the hook save every callee-saved register there, for whoever unwinds it from outside. */
 INLINE struct slot *wait_begin(enum event event, uintptr_t object, bool timed)
 {
+    __builtin_unwind_init();
     struct slot *slot = self;
     if (UNLIKELY(!slot))
         return NULL;
-    uintptr_t frame = FRAME();
-    unsigned index = site_find(slot, site_key_at(event, object, frame));
-    slot->wait =
-        (struct current_wait){event, index, NO_SITE, timed, frame, slot->sites[index].last};
-    site_count(slot, index);
+    slot->calls.waits++;
+    slot->wait = (struct hooked_wait){object, FRAME(), CALLER(), event, timed, .waiting = true};
     return slot;
 }
 
@@ -29,26 +28,35 @@ INLINE void wait_end(struct slot *slot, enum outcome outcome)
 {
     if (UNLIKELY(!slot))
         return;
-    if (UNLIKELY(slot->relocks) && outcome == OUTCOME_SERVED)
-        latch_if_saved(slot, FRAME());
-    slot->moved += outcome == OUTCOME_SERVED;
-    slot->timeouts += outcome == OUTCOME_TIMED_OUT;
-    slot->sleeps += outcome == OUTCOME_SLEPT;
-    slot->wait.event = EVENT_NONE;
-    STORE(slot->seq, slot->seq + 1);
+    slot->wait.waiting = false;
+    if (outcome == OUTCOME_SERVED)
+        slot->calls.served++;
+    else if (outcome == OUTCOME_READ)
+        slot->calls.reads++;
+    else if (outcome == OUTCOME_TIMED_OUT)
+        slot->calls.timeouts++;
+    else if (outcome == OUTCOME_SLEPT)
+        slot->calls.sleeps++;
 }
 
-/* In a signal handler, the wait that the thread is in. One that longjmp() has left is marked too,
- * but as a rule has no room for the kernel's signal frame below it. */
-INLINE struct current_wait wait_interrupted(void)
+/* Whether a signal handler has interrupted a wait. One that longjmp() has left is marked too, but
+ * as a rule has no room for the kernel's signal frame below it. */
+INLINE bool wait_is_interrupted(void)
 {
     enum { SIGNAL_FRAME_BYTES = 1024 };
     const struct slot *slot = self;
-    if (slot && UNLIKELY(slot->wait.event) && slot->wait.frame - FRAME() > SIGNAL_FRAME_BYTES)
-        return slot->wait;
-    return (struct current_wait){0};
+    return slot && UNLIKELY(slot->wait.waiting) && slot->wait.frame - FRAME() > SIGNAL_FRAME_BYTES;
 }
 
-/* A condvar wait also counts on the lock of its mutex: a worker that waits there is idle. */
-void wait_with_mutex(struct slot *slot, const void *condvar, const void *mutex);
-void wait_with_mutex_end(struct slot *slot, bool timed_out);
+INLINE void count_write(struct slot *slot, int fd)
+{
+    slot->calls.writes++;
+    slot->calls.written_fd = fd;
+}
+
+INLINE void count_wake(void)
+{
+    struct slot *slot = self;
+    if (slot)
+        slot->calls.wakes++;
+}

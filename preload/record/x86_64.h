@@ -47,9 +47,11 @@ static inline uintptr_t frame_caller(uintptr_t frame)
     return ((const uintptr_t *)frame)[1];
 }
 
-static inline uintptr_t frame_call_sp(uintptr_t frame)
+static inline uintptr_t thread_pointer(void)
 {
-    return frame + 2 * sizeof(uintptr_t);
+    uintptr_t pointer;
+    __asm__("mov %%fs:0, %0" : "=r"(pointer));
+    return pointer;
 }
 
 struct raw_sigaction {

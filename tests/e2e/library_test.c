@@ -25,7 +25,7 @@ Test(library, needs_libc_alone)
 static bool is_hook(const char *symbol)
 {
     static const char *const beside_libc[] = {
-        "refpool_*",       "g_thread_pool_*",   "g_async_queue_*",        "_ZN*QThreadPool*",
+        "refpool_*",       "g_thread_pool_*",   "_ZN*QThreadPool*",
         "_ZN3tbb6detail*", "poolwatch_note_v1", "__asan_default_options",
     };
     FOR_EACH(pattern, beside_libc, COUNT_OF(beside_libc))
@@ -50,7 +50,7 @@ Test(library, exports_only_its_hooks)
 
 Test(library, the_hottest_hooks_have_no_frame)
 {
-    static const char *const hooks[] = {"pthread_mutex_lock", "pthread_cond_signal"};
+    static const char *const hooks[] = {"sem_post", "pthread_cond_signal"};
     FOR_EACH(hook, hooks, COUNT_OF(hooks)) {
         const char *code = inspect(ARGS(program("objdump"), "--no-show-raw-insn", "--section=.text",
                                         textf("--disassemble=%s", *hook), LIBRARY_PATH));

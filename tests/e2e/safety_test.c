@@ -153,5 +153,5 @@ Test(recording, tells_what_each_call_came_to)
 {
     struct process *host = RUN(.via = VIA_PRELOAD, .argv = HOST("recording"));
     assert_healthy(host);
-    assert_contains(process_stdout(host), "moved 2\nfruitless 1\nwakes 2\nstill waiting 1\n");
+    assert_contains(process_stdout(host), "waits 3, reads 1, writes 1, wakes 1\nstill waiting 1\n");
 }

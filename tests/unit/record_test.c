@@ -8,7 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { SLOTS = 6, SITES = 10, SEEDS = 400, GLANCES = 6, OBJECTS = 4, BASE = 0x10000 };
+enum { SLOTS = 6, SEEDS = 400, GLANCES = 6, OBJECTS = 4, BASE = 0x10000 };
 #define SIZE (sizeof(struct record) + SLOTS * sizeof(struct slot))
 
 static struct record *record;
@@ -49,46 +49,20 @@ Test(record, one_that_is_overwritten_is_said_to_be_damaged)
     reader_close(reader);
 }
 
-/* Few objects and places, so that threads have them in common. */
-static uint32_t some_object(struct random *random)
-{
-    return random_below(random, 3) ? 0 : BASE + 64 * random_below(random, OBJECTS);
-}
-
-static void invent_site(struct random *random, struct slot *slot, unsigned index)
-{
-    uint64_t event = random_below(random, 2) ? EVENT_LOCK : random_below(random, EVENTS + 1);
-    slot->used |= UINT64_C(1) << index;
-    slot->sites[index] = (struct site){
-        .subject = (BASE + 64 * random_below(random, OBJECTS)) | event << TAG_SHIFT,
-        .place = random_below(random, 2) | (uint64_t)random_below(random, 2) << TAG_SHIFT,
-        .first = index + 1,
-        .last = slot->seq - random_below(random, 3),
-        .count = random_below(random, 5),
-        .signalled = some_object(random),
-        .signals = random_below(random, 9),
-        .rang = some_object(random),
-        .woke_later = some_object(random),
-        .waited = some_object(random),
-    };
-}
-
 static void invent_slot(struct random *random, struct slot *slot, pid_t tid)
 {
     *slot = (struct slot){
-        .seq = slot->seq + SITES,
+        .calls.waits = slot->calls.waits + random_below(random, 2),
         .state = random_below(random, 8) ? SLOT_LIVE : SLOT_ENDED,
         .tenancy = slot->tenancy + !random_below(random, 3),
         .tid = tid,
         .routine = random_below(random, 5) != 0,
-        .wait = {random_below(random, EVENTS), random_below(random, SITES),
-                 random_below(random, SITES)},
+        .wait = {BASE + 64 * random_below(random, OBJECTS), .event = random_below(random, EVENTS),
+                 .waiting = random_below(random, 4) != 0},
     };
     if (!random_below(random, 4))
         slot->assignment =
             (struct assignment){1, 1, 1, BASE, .await = {random_below(random, 3), BASE}};
-    for (unsigned index = 0; index < SITES; index++)
-        invent_site(random, slot, index);
 }
 
 static void invent(struct random *random)
@@ -96,16 +70,14 @@ static void invent(struct random *random)
     for (int i = 0; i < SLOTS; i++) {
         invent_slot(random, &record->slots[i], i + 1);
         if (!random_below(random, 3))
-            mutate(random, &record->slots[i], offsetof(struct slot, sites[SITES]));
+            mutate(random, &record->slots[i], sizeof(struct slot));
     }
     struct task_entry *task = &record->tasks[table_index(BASE, 0, RECORD_TASKS)];
     *task = (struct task_entry){BASE, .needs = {BASE, BASE}, 2, 1, 1, random_below(random, 4)};
     record->pools[0] = (struct pool_entry){BASE, 1, .max_workers = 1, .queued = 1};
     mutate(random, &record->pools[0].created_at, offsetof(struct pool_entry, queued) - 16);
 
-    const struct slot *waiter = &record->slots[0];
-    record->latches[0] =
-        (struct latch){.tid = 1, .waker_tid = 2, .submit = waiter->sites[1], .size = 64};
+    record->latches[0] = (struct latch){.tid = 1, .size = 64};
     mutate(random, &record->latches[0], offsetof(struct latch, stack) + 64);
     record->header.latch_states[0] = LATCH_FULL;
 }

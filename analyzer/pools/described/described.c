@@ -75,7 +75,7 @@ static struct crew *muster(struct described *described, uint32_t number)
 /* The first thread may lend a hand, but is not there for the next task. */
 static bool belongs(const struct thread_record *recorded, const struct crew *crew)
 {
-    const struct assignment *assignment = &recorded->slot->assignment;
+    const struct assignment *assignment = &recorded->slot.assignment;
     return crew && crew->entry.key && crew->entry.born == assignment->pool_born &&
            (assignment->nesting || was_created(recorded));
 }
@@ -84,7 +84,7 @@ void described_update(struct described *described)
 {
     const struct thread_record *recorded;
     DL_FOREACH(described->records->threads, recorded) {
-        const struct assignment *assignment = &recorded->slot->assignment;
+        const struct assignment *assignment = &recorded->slot.assignment;
         if (!recorded->alive || !assignment->pool)
             continue;
         struct crew *crew = muster(described, assignment->pool);
@@ -155,7 +155,7 @@ void described_add_pools(const struct described *described, struct look_context 
             record_cache_find(described->records, thread->inner_tid);
         if (!recorded || !recorded->alive)
             continue;
-        const struct assignment *assignment = &recorded->slot->assignment;
+        const struct assignment *assignment = &recorded->slot.assignment;
         const struct crew *crew = find_crew(described, assignment->pool);
         if (belongs(recorded, crew) && (assignment->nesting || !is_full(crew)))
             thread_record_enlist(recorded, thread, described_pool(look, &crew->entry),

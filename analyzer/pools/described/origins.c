@@ -1,7 +1,6 @@
 #include "pools/described/origins.h"
 
 #include "pools/described/described.h"
-#include "threads/recorded_waits.h"
 
 #include <utlist.h>
 
@@ -41,32 +40,21 @@ static void count_in_table(const struct record_cache *records, struct look_conte
 
 /* Where tasks have no identity: what blocked workers have just submitted is at the back of the
  * queue, and the rest can be named if it has only ever come from one place. */
-static void estimate_from_sites(const struct record_cache *records, struct look_context *look,
-                                struct pool *pool)
+static void estimate_from_submits(const struct record_cache *records, struct look_context *look,
+                                  struct pool *pool, uint32_t number)
 {
     int64_t rest = pool->queued;
-    uint64_t other = 0;
-    bool several = false;
-    for (const struct thread_record *recorded = records->threads; recorded;
-         recorded = recorded->next) {
-        const struct thread *thread = snapshot_thread(look->snapshot, recorded->tid);
-        const struct need *need = thread && thread->pool == pool ? thread->wait.need : NULL;
-        FOR_EACH_TALLY(tally, recorded) {
-            if (tally->event != EVENT_SUBMIT || tally->object != pool->id)
-                continue;
-            if (need && need->kind == NEED_POOL && tally == thread_record_submit(recorded)) {
-                bool all_new = tally->site.first > thread_record_task_began(recorded);
-                int64_t count = MIN(all_new ? tally->site.count : 1, rest);
-                add_origin(look, pool, tally->caller, count);
-                rest -= count;
-            } else {
-                several |= other && other != tally->caller;
-                other = tally->caller;
-            }
-        }
+    for (const struct thread *worker = pool->workers; worker; worker = worker->next) {
+        const struct thread_record *recorded = record_cache_find(records, worker->inner_tid);
+        int64_t count = recorded ? MIN(recorded->slot.assignment.submits, rest) : 0;
+        if (count)
+            add_origin(look, pool, recorded->slot.assignment.submitted_at, count);
+        rest -= count;
     }
-    if (other && !several)
-        add_origin(look, pool, other, rest);
+    struct pool_entry entry;
+    READ_RECORD(records->reader, pools[(number - 1) % RECORD_POOLS], &entry);
+    if (entry.submitted_at > MANY_PLACES)
+        add_origin(look, pool, entry.submitted_at, rest);
 }
 
 static int compare_counts(const struct origin *a, const struct origin *b)
@@ -81,10 +69,10 @@ void origins_count(const struct record_cache *records, struct look_context *look
         if (pool->queued <= 0 || pool->origins || !pool_is_all_blocked(pool))
             continue;
         const struct thread_record *worker = record_cache_find(records, pool->workers->inner_tid);
-        if (worker && worker->slot->assignment.task)
+        if (worker && worker->slot.assignment.task)
             has_tasks = true;
-        else if (worker)
-            estimate_from_sites(records, look, pool);
+        else if (worker && worker->slot.assignment.nesting)
+            estimate_from_submits(records, look, pool, worker->slot.assignment.pool);
     }
     if (has_tasks)
         count_in_table(records, look);

@@ -46,7 +46,7 @@ void *find_record(size_t *size)
     char line[BUFSIZ], *start = NULL;
     FILE *maps = fopen("/proc/self/maps", "r");
     while (!start && fgets(line, sizeof line, maps))
-        if (strstr(line, "poolwatch-record")) {
+        if (strstr(line, "poolwatch-record") && strstr(line, " 00000000 ")) {
             char *dash;
             start = (char *)strtoul(line, &dash, 16);
             *size = strtoul(dash + 1, NULL, 16) - (size_t)start;

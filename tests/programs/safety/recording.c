@@ -28,17 +28,15 @@ static void *await_release(void *unused)
 static void print_outcomes(const volatile struct slot *own)
 {
     eventfd_t value;
-    int counter = eventfd(0, EFD_NONBLOCK), futexes[2] = {0};
-    uint64_t moved_before = own->moved;
+    int counter = eventfd(0, EFD_NONBLOCK), futex = 0;
+    struct call_counts before = own->calls;
     eventfd_write(counter, 1);
     eventfd_read(counter, &value);
     eventfd_read(counter, &value);
-    printf("moved %ld\n", own->moved - moved_before);
-    printf("fruitless %u\n", own->sites[own->wait.site].fruitless);
-
-    uint32_t wakes_before = own->wakes;
-    syscall(SYS_futex, &futexes[0], FUTEX_WAKE_OP_PRIVATE, 1, 1, &futexes[1], 0);
-    printf("wakes %u\n", own->wakes - wakes_before);
+    syscall(SYS_futex, &futex, FUTEX_WAKE_PRIVATE, 1);
+    struct call_counts after = own->calls;
+    printf("waits %u, reads %u, writes %u, wakes %u\n", after.waits - before.waits,
+           after.reads - before.reads, after.writes - before.writes, after.wakes - before.wakes);
 }
 
 CASE(recording)
@@ -46,15 +44,16 @@ CASE(recording)
     sem_init(&handled, 0, 0);
     sem_init(&released, 0, 0);
     pthread_t waiter = start_thread(await_release, NULL);
-    const volatile struct record *record = find_record(&(size_t){0});
-    print_outcomes(&record->slots[0]);
+    const struct record *record = find_record(&(size_t){0});
+    const volatile struct slot *slots = (void *)record->header.parts[PART_FIRST_SLOTS];
+    print_outcomes(&slots[0]);
 
-    while (record->slots[1].wait.event != EVENT_SEM_WAIT || !record->slots[1].wait.frame)
+    while (!slots[1].wait.waiting)
         sched_yield();
     signal(SIGUSR1, write_in_handler);
     pthread_kill(waiter, SIGUSR1);
     sem_wait(&handled);
-    printf("still waiting %d\n", record->slots[1].wait.event == EVENT_SEM_WAIT);
+    printf("still waiting %d\n", slots[1].wait.waiting && slots[1].wait.event == EVENT_SEM_WAIT);
     sem_post(&released);
     pthread_join(waiter, NULL);
 }
