@@ -35,6 +35,11 @@ void *id_table_get(struct id_table *table, uint64_t id, size_t size)
     return entry->contents;
 }
 
+size_t id_table_count(const struct id_table *table)
+{
+    return HASH_COUNT(table->entries);
+}
+
 void *id_table_next(const struct id_table *table, const void *entry)
 {
     struct id_entry *next = entry ? ((const struct id_entry *)entry - 1)->hh.next : table->entries;

@@ -36,20 +36,23 @@ struct thread {
     pid_t inner_tid; /* as its own PID namespace does: what mutexes and runtimes hold */
     const char *name;
     struct kernel_state kernel;
-    int64_t still_ms; /* how long it has been seen not to run at all */
-    bool computes;    /* it, or a child process of its own, has lately kept a CPU busy */
+    int64_t still_ms;  /* how long it has been seen not to run at all */
+    uint64_t progress; /* grows whenever it gets on, as opposed to polling or logging */
+    bool polls;        /* since then it has gone from one timed wait to the next */
+    bool computes;     /* it, or a child process of its own, has lately kept a CPU busy */
 
     struct wait wait;
     const struct stack *stack; /* NULL until somebody needs it; a runtime may put its own here */
     bool managed;              /* its libc calls are a runtime's, and say nothing about pools */
 
     /* Known only from a record. */
-    uint64_t hook_frame;        /* frame address of the hook that it waits in, or 0 */
-    uint64_t routine, argument; /* that it was started with, or 0; glibc knows only our hook's */
-    int accepts_on;             /* the listening descriptor that it last accepted from, or -1 */
-    struct pool *feeds;         /* the pool that it last submitted to */
+    uint64_t hook_frame;     /* frame address of the hook that it waits in, or 0 */
+    uint64_t thread_pointer; /* or 0 */
+
+    uint64_t wait_site; /* the same for native threads that wait with the same stack; or 0 */
 
     struct pool *pool;
+    uint64_t dispatch;          /* where its task returns to in a native worker's loop; or 0 */
     enum activity activity;     /* of a worker */
     struct thread *prev, *next; /* among the workers of `pool` */
 };

@@ -1,12 +1,14 @@
 #include "stacks/stacks.h"
 
 #include "base/hash.h"
+#include "stacks/call_chain.h"
 #include "stacks/frames.h"
 #include "stacks/tracer.h"
 
 #include <libiberty/libiberty.h>
 
 enum { MOST_STACK_BYTES = 2 << 20 };
+_Static_assert(CHAIN_FRAMES == INNER_FRAMES + OUTER_FRAMES, "a chain holds a whole trace");
 
 /* What stopping a thread showed, so that it is stopped only once in the same wait. */
 struct exact_stack {
@@ -30,6 +32,7 @@ struct stacks *stacks_open(struct target *target, const char *const *debug_dirs)
     struct stacks *stacks = XNEW(struct stacks);
     stacks->target = target;
     stacks->exact = NULL;
+    stacks->tracer.trace.registers = NULL;
     store_init(&stacks->lasting);
     store_init(&stacks->passing);
     sites_init(&stacks->tracer.sites, (struct debug_search){target, debug_dirs}, &stacks->lasting);
@@ -148,7 +151,15 @@ const char *stacks_function_at(struct stacks *stacks, uint64_t address)
     return site_function(site);
 }
 
-struct call_shape stacks_call_shape(struct stacks *stacks, const struct frame *frame)
+const char *stacks_symbol_at(struct stacks *stacks, uint64_t address)
+{
+    struct site *site = find_site(stacks, address);
+    if (!site || !site->loaded)
+        return NULL;
+    return module_function_at(&site->loaded->module, address - site->loaded->bias);
+}
+
+uint64_t stacks_entry_of(struct stacks *stacks, const struct frame *frame)
 {
     struct sites *sites = &stacks->tracer.sites;
     sites_update(sites, false);
@@ -156,12 +167,49 @@ struct call_shape stacks_call_shape(struct stacks *stacks, const struct frame *f
     while (loaded && loaded->module.path != frame->module)
         loaded = loaded->next;
     const struct site *site = loaded ? sites_at(sites, loaded->bias + frame->offset) : NULL;
-    if (!site || !site->function.start)
-        return (struct call_shape){0};
-    /* A function that was left by a jump that we could not find is shown at its start. */
-    return (struct call_shape){site->function.start - loaded->bias,
-                               site->is_computed || site->address == site->function.start,
-                               may_jump_back(site_code(site), site->address)};
+    return site && site->function.start ? site->function.start - loaded->bias : 0;
+}
+
+static bool chain_of_trace(const struct trace *trace, struct call_chain *chain)
+{
+    chain->depth = 0;
+    chain->hash = HASH_SEED;
+    for (size_t i = 0; i < trace->depth; i++) {
+        const struct site *site = trace_site(trace, i);
+        if (!site)
+            continue;
+        if (trace->registers)
+            chain->registers[chain->depth] = trace->registers[trace_slot(i)];
+        chain->calls[chain->depth++] = (struct chain_call){site->address + 1, site->function.start,
+                                                           site->is_computed, site_is_hook(site)};
+        chain->hash = hash_number(chain->hash, site->address);
+    }
+    return trace->end != TRACE_BROKEN && chain->depth;
+}
+
+bool stacks_call_chain(struct stacks *stacks, const struct thread *thread, struct call_chain *chain)
+{
+    bool traced = target_is_live(stacks->target) ? tracer_peek(&stacks->tracer, thread)
+                                                 : tracer_capture(&stacks->tracer, thread);
+    return traced && chain_of_trace(&stacks->tracer.trace, chain);
+}
+
+bool stacks_unwind_registers(struct stacks *stacks, struct registers innermost,
+                             struct call_chain *chain)
+{
+    struct registers by_slot[CHAIN_FRAMES];
+    struct trace *trace = &stacks->tracer.trace;
+    trace->registers = by_slot;
+    tracer_unwind(&stacks->tracer, innermost);
+    bool sound = chain_of_trace(trace, chain);
+    trace->registers = NULL;
+    return sound;
+}
+
+struct code stacks_function_code(struct stacks *stacks, uint64_t address)
+{
+    const struct site *site = find_site(stacks, address);
+    return site && site->function.start ? site_code(site) : (struct code){0};
 }
 
 uint64_t stacks_find_symbol(struct stacks *stacks, const struct mapping *mapping, const char *name,

@@ -28,14 +28,12 @@ const struct stack *stacks_of_call(struct stacks *stacks, uint64_t return_addres
 /* NULL if unknown. */
 const char *stacks_function_at(struct stacks *stacks, uint64_t address);
 
-/* What the machine code tells of a native frame of this target, even in a stripped binary. */
-struct call_shape {
-    uint64_t entry; /* where its function starts, as an address in the ELF file; 0 if unknown */
-    bool indirect;  /* it went on through a pointer, as a pool's loop does to a task */
-    bool in_loop;   /* false only if its function cannot come back to this call */
-};
+/* The same from symbols alone, which are far quicker to load than debug information. */
+const char *stacks_symbol_at(struct stacks *stacks, uint64_t address);
 
-struct call_shape stacks_call_shape(struct stacks *stacks, const struct frame *frame);
+/* Where the function of a native frame starts, as an address in its ELF file; 0 if unknown. It
+ * needs no symbols. */
+uint64_t stacks_entry_of(struct stacks *stacks, const struct frame *frame);
 
 /* The address of a symbol in the module that `mapping` belongs to, or 0. For a static symbol,
  * `source_file` may name the file symbol that it must follow; else it is NULL. */

@@ -12,7 +12,7 @@ struct walk {
     bool guessing_fp;
 };
 
-static size_t slot_of(size_t index)
+size_t trace_slot(size_t index)
 {
     return index < INNER_FRAMES ? index : INNER_FRAMES + (index - INNER_FRAMES) % OUTER_FRAMES;
 }
@@ -20,7 +20,7 @@ static size_t slot_of(size_t index)
 struct site *trace_site(const struct trace *trace, size_t index)
 {
     bool kept = index < INNER_FRAMES || index + OUTER_FRAMES >= trace->depth;
-    return index < trace->depth && kept ? trace->sites[slot_of(index)] : NULL;
+    return index < trace->depth && kept ? trace->sites[trace_slot(index)] : NULL;
 }
 
 uint64_t trace_innermost_hook(const struct trace *trace, size_t *caller)
@@ -89,8 +89,9 @@ static bool chain_holds(struct walk *walk, struct site *guessed, struct register
         enum step step = step_by_rules(walk, site, &registers);
         if (step == STEP_NEEDS_FP && !walk->guessing_fp)
             return guess_frame_pointer(walk, site, &registers);
+        /* Back in the same function, a stale frame pointer may lead to a zero, as if to the end. */
         if (step != STEP_DONE)
-            return step == STEP_OUTERMOST;
+            return step == STEP_OUTERMOST && site->function.start != guessed->function.start;
         struct site *caller = site_of(walk, &registers);
         if (!caller || is_own_past(guessed, caller, &registers) ||
             calls_ruleless_code(walk, caller) ||
@@ -189,13 +190,20 @@ static bool step_by_frame_pointer(struct walk *walk, const struct site *site,
     return true;
 }
 
+static void add_frame(struct trace *trace, struct site *site, const struct registers *registers)
+{
+    if (trace->depth < INNER_FRAMES)
+        trace->sps[trace->depth] = registers->values[REGISTER_SP];
+    if (trace->registers)
+        trace->registers[trace_slot(trace->depth)] = *registers;
+    trace->sites[trace_slot(trace->depth++)] = site;
+}
+
 static enum trace_end walk_frames(struct walk *walk, struct registers registers,
                                   struct trace *trace)
 {
     for (struct site *site; (site = site_of(walk, &registers));) {
-        if (trace->depth < INNER_FRAMES)
-            trace->sps[trace->depth] = registers.values[REGISTER_SP];
-        trace->sites[slot_of(trace->depth++)] = site;
+        add_frame(trace, site, &registers);
         if (!site->function.start) {
             bool innermost = trace->depth == 1 && site->loaded;
             if (!(innermost && step_by_search(walk, &registers)) &&

@@ -18,10 +18,13 @@ struct trace {
     size_t depth;                                    /* with those left out */
     size_t first_guessed;                            /* SIZE_MAX if none is */
     enum trace_end end;
-    bool from_hook; /* it begins in the caller of a hook */
-    uint64_t hook;  /* the start of that hook, if its call does not tell; or 0 */
+    bool from_hook;              /* it begins in the caller of a hook */
+    uint64_t hook;               /* the start of that hook, if its call does not tell; or 0 */
+    struct registers *registers; /* if not NULL, gets those of each frame, parallel to `sites` */
 };
 
+/* Where in `sites` a frame is, if it is kept. */
+size_t trace_slot(size_t index);
 /* NULL if the frame is beyond the trace or left out. */
 struct site *trace_site(const struct trace *trace, size_t index);
 

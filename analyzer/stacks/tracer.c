@@ -176,6 +176,12 @@ bool tracer_capture(struct tracer *tracer, const struct thread *thread)
     return true;
 }
 
+void tracer_unwind(struct tracer *tracer, struct registers registers)
+{
+    stack_memory_reset(&tracer->memory, target_of(tracer), (struct code){0});
+    trace_from(tracer, registers);
+}
+
 void tracer_read_copy(struct tracer *tracer, struct code copy)
 {
     stack_memory_reset(&tracer->memory, NULL, copy);

@@ -11,6 +11,12 @@ struct target_backend {
     bool (*inspect_thread)(struct target *target, struct arena *arena, struct thread *thread);
     bool (*time_thread)(struct target *target, struct thread *thread);
     bool (*capture_thread)(struct target *target, pid_t tid, struct capture *capture);
+    bool (*capture_sleeper)(struct target *target, const struct thread *thread,
+                            struct capture *capture);
+    struct descriptor_state (*peek_fd)(struct target *target, int fd, void *buffer, size_t size);
+    size_t (*epoll_watches)(struct target *target, int fd, struct epoll_watch *watches,
+                            size_t capacity);
+    bool (*catches_signals)(struct target *target);
     int (*open_file)(struct target *target, const char *path);
     int (*open_mapped)(struct target *target, const struct mapping *mapping);
     bool (*describe_fd)(struct target *target, int fd, struct descriptor *descriptor);

@@ -108,8 +108,10 @@ static bool core_time_thread(struct target *target, struct thread *thread)
 static bool core_capture_thread(struct target *target, pid_t tid, struct capture *capture)
 {
     const struct core_thread *saved = core_notes_thread(&core_of(target)->notes, tid);
-    if (saved)
+    if (saved) {
         capture->registers = registers_from_kernel(&saved->registers);
+        capture->thread_pointer = thread_pointer(&saved->registers);
+    }
     return saved;
 }
 

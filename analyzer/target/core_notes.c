@@ -154,6 +154,7 @@ struct memory_map *core_notes_map(const struct core_notes *notes, const Elf64_Ph
                                         .end = segment->p_vaddr + segment->p_memsz,
                                         .path = segment->p_vaddr == notes->vdso ? VDSO_PATH : ""};
         mapping->executable = segment->p_flags & PF_X;
+        mapping->read_only = (segment->p_flags & (PF_R | PF_W)) == PF_R;
     }
     return memory_map_new(mappings, used, NULL);
 }

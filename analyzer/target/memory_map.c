@@ -35,6 +35,8 @@ static bool parse_line(char *line, struct mapping *mapping)
     char *path = next_field(inode);
     drop_deleted_mark(path);
     mapping->executable = permissions[2] == 'x';
+    mapping->read_only = permissions[0] == 'r' && permissions[1] != 'w';
+    mapping->shared = permissions[3] == 's';
     mapping->file_offset = strtoull(offset, NULL, 16);
     mapping->inode = strtoull(inode, NULL, 10);
     mapping->path = *path == '/' || strcmp(path, VDSO_PATH) == 0 ? path : "";

@@ -1,4 +1,4 @@
-/* The lower level of a target, which only unwinding needs. */
+/* The lower level of a target, which only unwinding and the dry run need. */
 #pragma once
 
 #include "target/target.h"
@@ -40,6 +40,7 @@ bool target_is_program(const struct target *target, const struct mapping *mappin
 /* All registers of a thread, and as much of its stack as could change while it is unwound. */
 struct capture {
     struct registers registers;
+    uint64_t thread_pointer;
     uint64_t stack_address;
     uint8_t *stack; /* for the caller to free */
     size_t stack_size;
@@ -47,3 +48,28 @@ struct capture {
 
 /* Works in a core file. In a live process it needs the ptrace option, and disturbs the thread. */
 bool target_capture_thread(struct target *target, pid_t tid, struct capture *capture);
+/* The registers alone, of an inspected thread that is still in the same wait. A live one is stopped
+ * for an instant, and only in a call that the kernel then resumes unseen. */
+bool target_capture_sleeper(struct target *target, const struct thread *thread,
+                            struct capture *capture);
+
+/* How a descriptor behaves when it is read, and what a pipe holds. Nothing is consumed. */
+struct descriptor_state {
+    bool nonblocking, semaphore;
+    size_t size; /* of what was copied to `buffer` */
+};
+
+struct descriptor_state target_peek_fd(struct target *target, int fd, void *buffer, size_t size);
+
+struct epoll_watch {
+    int fd;
+    uint32_t events;
+    uint64_t data;
+};
+
+/* The members of an epoll set, as many as fit. Returns the count. */
+size_t target_epoll_watches(struct target *target, int fd, struct epoll_watch *watches,
+                            size_t capacity);
+
+/* Whether the process has a handler for a signal that another process or a timer may send. */
+bool target_catches_signals(struct target *target);

@@ -64,7 +64,7 @@ struct thread *threads_allocate(struct snapshot *snapshot, size_t count)
     snapshot->threads = ARENA_ARRAY(&snapshot->arena, struct thread, count);
     snapshot->thread_count = count;
     FOR_EACH(thread, snapshot->threads, count)
-        thread->wait.fd = thread->accepts_on = -1;
+        thread->wait.fd = -1;
     return snapshot->threads;
 }
 
@@ -99,6 +99,34 @@ bool target_capture_thread(struct target *target, pid_t tid, struct capture *cap
 {
     *capture = (struct capture){0};
     return target->backend->capture_thread && target->backend->capture_thread(target, tid, capture);
+}
+
+bool target_capture_sleeper(struct target *target, const struct thread *thread,
+                            struct capture *capture)
+{
+    *capture = (struct capture){0};
+    return target->backend->capture_sleeper
+               ? target->backend->capture_sleeper(target, thread, capture)
+               : target_capture_thread(target, thread->tid, capture);
+}
+
+struct descriptor_state target_peek_fd(struct target *target, int fd, void *buffer, size_t size)
+{
+    return target->backend->peek_fd ? target->backend->peek_fd(target, fd, buffer, size)
+                                    : (struct descriptor_state){0};
+}
+
+size_t target_epoll_watches(struct target *target, int fd, struct epoll_watch *watches,
+                            size_t capacity)
+{
+    return target->backend->epoll_watches
+               ? target->backend->epoll_watches(target, fd, watches, capacity)
+               : 0;
+}
+
+bool target_catches_signals(struct target *target)
+{
+    return target->backend->catches_signals && target->backend->catches_signals(target);
 }
 
 /* A process that has ended keeps the last map that it had. */

@@ -31,7 +31,7 @@ bool target_read(struct target *target, uint64_t address, void *buffer, size_t s
 /* At most `size` - 1 bytes, always terminated. */
 bool target_read_text(struct target *target, uint64_t address, char *buffer, size_t size);
 
-/* Sets snapshot->threads: both tids, with `wait.fd` and `accepts_on` -1 and all else zero. */
+/* Sets snapshot->threads: both tids, with `wait.fd` -1 and all else zero. */
 bool target_list_threads(struct target *target, struct snapshot *snapshot, struct error *error);
 /* Sets `kernel`, as far as permitted, and `name` if given an arena. False if the thread is gone. */
 bool target_inspect_thread(struct target *target, struct arena *arena, struct thread *thread);
@@ -40,7 +40,8 @@ bool target_time_thread(struct target *target, struct thread *thread);
 
 struct mapping {
     uint64_t start, end, file_offset;
-    bool executable;
+    bool executable, read_only;
+    bool shared;      /* with other processes; a core does not say */
     const char *path; /* "" if anonymous; without " (deleted)" */
     uint64_t inode;   /* 0 if unknown */
 };

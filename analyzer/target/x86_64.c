@@ -3,7 +3,7 @@
 #include <errno.h>
 
 /* The kernel's own results for a call that it means to restart. */
-enum { ERESTARTSYS = 512, ERESTART_RESTARTBLOCK = 516 };
+enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
 struct registers registers_of_caller(uint64_t fp, struct frame_link link)
 {
@@ -37,4 +37,27 @@ struct kernel_state kernel_state_from_registers(const struct user_regs_struct *s
         .sp = saved->rsp,
         .pc = saved->rip,
     };
+}
+
+/* The kernel still fails the call if a signal handler runs first, as it should. */
+bool restart_if_interrupted(struct user_regs_struct *saved)
+{
+    if ((int64_t)saved->orig_rax < 0 || -saved->rax != EINTR)
+        return false;
+    saved->rax = -(uint64_t)ERESTARTNOHAND;
+    return true;
+}
+
+void rewind_to_syscall(struct registers *registers, long number)
+{
+    enum { SYSCALL_INSTRUCTION_BYTES = 2 };
+    registers->values[REGISTER_PC] -= SYSCALL_INSTRUCTION_BYTES;
+    registers->values[UNW_X86_64_RAX] = number;
+}
+
+void write_syscall_function(uint8_t code[static SYSCALL_FUNCTION_BYTES], long number)
+{
+    /* mov $number, %eax; syscall; ret */
+    const uint8_t bytes[] = {0xb8, (uint8_t)number, (uint8_t)(number >> 8), 0, 0, 0x0f, 0x05, 0xc3};
+    memcpy(code, bytes, sizeof bytes);
 }

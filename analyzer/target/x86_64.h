@@ -49,6 +49,15 @@ struct registers registers_from_kernel(const struct user_regs_struct *saved);
 /* Of a thread that a signal or a debugger has interrupted. */
 struct kernel_state kernel_state_from_registers(const struct user_regs_struct *saved);
 
+/* Makes a call that a stop has failed with EINTR start over. False if there is none. */
+bool restart_if_interrupted(struct user_regs_struct *saved);
+/* Sets the registers of a thread that waits in a system call so that it makes `number` anew. */
+void rewind_to_syscall(struct registers *registers, long number);
+
+/* The code of a function of up to three arguments that only makes that system call. */
+enum { SYSCALL_FUNCTION_BYTES = 8 };
+void write_syscall_function(uint8_t code[static SYSCALL_FUNCTION_BYTES], long number);
+
 /* Where glibc keeps a thread's pthread_t and its id, from the thread pointer on. */
 enum { GLIBC_SELF_OFFSET = 0x10, GLIBC_TID_OFFSET = 0x2d0 };
 
@@ -100,6 +109,16 @@ bool ends_in_computed_call(struct code code);
 /* Moves past one instruction. Says where it leads if it is a jump to a fixed place, conditional or
  * not. */
 struct branch take_jump(struct code *code);
+/* A call leads to base + index * scale + offset, or to the address stored there. */
+struct call_operand {
+    int base, index; /* register numbers, or -1 */
+    int scale;
+    int64_t offset;
+    bool through_memory;
+};
+
+/* Moves past one instruction. False if it is no call. */
+bool take_call(struct code *code, struct call_operand *call);
 /* Whether anything that a function may run after `address` looks like a jump to before it. */
 bool may_jump_back(struct code function, uint64_t address);
 /* The slot that a linker's stub jumps through, or 0 if `code` is no stub. */

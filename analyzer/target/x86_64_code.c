@@ -111,6 +111,35 @@ struct branch take_jump(struct code *code)
     return jump_of(take(code));
 }
 
+static int number_of(x86_reg name)
+{
+    static const x86_reg by_number[] = {X86_REG_RAX, X86_REG_RDX, X86_REG_RCX, X86_REG_RBX,
+                                        X86_REG_RSI, X86_REG_RDI, X86_REG_RBP, X86_REG_RSP,
+                                        X86_REG_R8,  X86_REG_R9,  X86_REG_R10, X86_REG_R11,
+                                        X86_REG_R12, X86_REG_R13, X86_REG_R14, X86_REG_R15};
+    for (int number = 0; number < (int)COUNT_OF(by_number); number++)
+        if (by_number[number] == name)
+            return number;
+    return -1;
+}
+
+bool take_call(struct code *code, struct call_operand *call)
+{
+    const cs_insn *instruction = take(code);
+    cs_x86_op to = operand(instruction, 0);
+    if (instruction->id != X86_INS_CALL)
+        return false;
+    struct branch fixed = destination_of(instruction);
+    if (fixed.kind != BRANCH_NONE)
+        *call = (struct call_operand){-1, -1, 1, (int64_t)fixed.operand, fixed.kind == BRANCH_SLOT};
+    else if (to.type == X86_OP_REG)
+        *call = (struct call_operand){number_of(to.reg), -1, 1, 0, false};
+    else
+        *call = (struct call_operand){number_of(to.mem.base), number_of(to.mem.index), to.mem.scale,
+                                      to.mem.disp, true};
+    return true;
+}
+
 bool may_jump_back(struct code function, uint64_t address)
 {
     struct code rest = function;

@@ -1,5 +1,7 @@
 #include "threads/glibc.h"
 
+#include "base/macros.h"
+#include "target/raw.h"
 #include "threads/syscalls.h"
 
 #include <linux/futex.h>
@@ -67,18 +69,67 @@ pid_t glibc_lock_owner(struct target *target, const struct thread *waiter)
     return owner ? owner : rwlock_writer(target, in_futex ? rwlock_around(address) : address);
 }
 
-/* A joiner sleeps on the word that holds the other's tid, which the kernel clears at its exit. */
+/* The first descriptor in the page, or 0; and its thread's id. */
+static uint64_t descriptor_in_page(struct target *target, uint64_t page, pid_t *inner_tid)
+{
+    enum { ALIGNMENT_WORDS = 8, SELF_WORD = GLIBC_SELF_OFFSET / WORD_BYTES };
+    uint64_t words[PAGE_BYTES / WORD_BYTES];
+    size_t count = target_read_some(target, page, words, sizeof words) / WORD_BYTES;
+    for (size_t i = 0; i + SELF_WORD < count; i += ALIGNMENT_WORDS) {
+        uint64_t self = page + i * WORD_BYTES;
+        if (words[i] == self && words[i + SELF_WORD] == self &&
+            target_read(target, self + GLIBC_TID_OFFSET, inner_tid, sizeof *inner_tid))
+            return self;
+    }
+    return 0;
+}
+
+uint64_t glibc_thread_above(struct target *target, uint64_t address, pid_t inner_tid)
+{
+    enum { LARGEST_THREAD_STORAGE = 1 << 20 };
+    const struct mapping *stack = memory_map_find(target_memory_map(target, false), address);
+    uint64_t end = stack ? MIN(stack->end, address + LARGEST_THREAD_STORAGE) : 0;
+    for (uint64_t page = address - address % PAGE_BYTES; page < end; page += PAGE_BYTES) {
+        pid_t owner;
+        uint64_t self = descriptor_in_page(target, page, &owner);
+        if (self)
+            return owner == inner_tid ? self : 0;
+    }
+    return 0;
+}
+
+uint64_t glibc_find_thread(struct target *target, pid_t inner_tid)
+{
+    enum { SMALLEST_STACK = 16 << 10 };
+    const struct memory_map *map = target_memory_map(target, false);
+    FOR_EACH(mapping, map->mappings, map->count) {
+        pid_t owner;
+        bool may_be_stack = !*mapping->path && mapping->end - mapping->start >= SMALLEST_STACK;
+        uint64_t self =
+            may_be_stack ? descriptor_in_page(target, mapping->end - PAGE_BYTES, &owner) : 0;
+        if (self && owner == inner_tid)
+            return self;
+    }
+    return 0;
+}
+
+/* A joiner sleeps on a word in the other's descriptor, which the kernel clears at its exit. That
+ * was its tid until glibc 2.43, and is now a state whose value could be mistaken for one. */
 struct thread *glibc_join_target(struct look_context *look, const struct thread *waiter)
 {
+    enum { DESCRIPTOR_BYTES = 0x900 };
     struct futex_call futex;
-    uint32_t word;
-    if (!syscall_futex(look->target, waiter, &futex) || !futex.shared || futex.expected > MAX_TID ||
-        (pid_t)futex.expected == waiter->inner_tid)
+    if (!syscall_futex(look->target, waiter, &futex) || !futex.shared || !futex.expected ||
+        futex.expected > MAX_TID)
         return NULL;
-    struct thread *joined = snapshot_thread(look->snapshot, (pid_t)futex.expected);
-    bool confirmed = joined && target_read(look->target, futex.address, &word, sizeof word) &&
-                     word == futex.expected && !glibc_lock_owner(look->target, waiter);
-    return confirmed ? joined : NULL;
+    uint64_t first = futex.address - DESCRIPTOR_BYTES;
+    for (uint64_t page = first - first % PAGE_BYTES; page <= futex.address; page += PAGE_BYTES) {
+        pid_t owner;
+        uint64_t self = descriptor_in_page(look->target, page, &owner);
+        if (self && futex.address - self < DESCRIPTOR_BYTES && owner != waiter->inner_tid)
+            return snapshot_thread(look->snapshot, owner);
+    }
+    return NULL;
 }
 
 static bool waits_on_semaphore(struct target *target, const struct thread *waiter)

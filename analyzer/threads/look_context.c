@@ -5,8 +5,6 @@
 static void sharpen_wait(struct look_context *look, struct thread *thread)
 {
     struct wait *wait = &thread->wait;
-    if (wait->need)
-        return;
     wait->kind = frames_wait_kind(thread->stack, wait->kind);
     if (wait->kind != WAIT_FUTEX)
         return;

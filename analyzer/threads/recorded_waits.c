@@ -30,6 +30,7 @@ void thread_record_show_wait(const struct thread_record *recorded, struct thread
     const struct hooked_wait *hooked = &recorded->slot.wait;
     const struct kernel_state *kernel = &thread->kernel;
     struct wait *wait = &thread->wait;
+    wait->repeats |= thread->polls;
     /* A poller that is caught between two tries is as good as in one. */
     bool between_tries = wait->repeats && hooked->timed && kernel->state == RUN_RUNNING;
     /* The kernel was asked later, and the thread may have moved on by then. */
@@ -90,5 +91,5 @@ void thread_record_enlist(const struct thread_record *recorded, struct thread *t
     thread_record_show_wait(recorded, thread);
     enum activity busy = thread->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED;
     pool_add_worker(pool, thread, idle ? ACTIVITY_IDLE : busy);
-    pool->progress += thread_record_progress(recorded);
+    pool->progress += thread->progress;
 }

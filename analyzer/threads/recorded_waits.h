@@ -9,7 +9,7 @@ enum wait_kind event_wait_kind(enum event event);
 /* Changes whenever the thread gets on with its tasks. */
 uint64_t thread_record_progress(const struct thread_record *recorded);
 
-/* Gives the thread its `wait` and `hook_frame`. `wait.repeats` must be set by then. */
+/* Gives the thread its `wait` and `hook_frame`. */
 void thread_record_show_wait(const struct thread_record *recorded, struct thread *thread);
 
 /* Gives its stack to a thread that keeps leaving its wait, too briefly to be unwound in place. */

@@ -118,6 +118,12 @@ static const struct call *call_of(struct target *target, const struct thread *th
     return find_call(restarted ? restarted_call(target, kernel->arguments) : kernel->syscall);
 }
 
+long syscall_number(struct target *target, const struct thread *thread)
+{
+    const struct call *call = call_of(target, thread);
+    return call ? call->number : -1;
+}
+
 bool syscall_futex(struct target *target, const struct thread *thread, struct futex_call *call)
 {
     const struct call *known = call_of(target, thread);

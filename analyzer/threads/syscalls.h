@@ -13,6 +13,9 @@ struct futex_call {
     uint32_t expected; /* the value that sent the thread to sleep */
 };
 
+/* The call that it waits in, also when that goes on as restart_syscall; or -1. */
+long syscall_number(struct target *target, const struct thread *thread);
+
 /* False if the thread is not known to be in futex(2). */
 bool syscall_futex(struct target *target, const struct thread *thread, struct futex_call *call);
 

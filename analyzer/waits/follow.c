@@ -1,10 +1,7 @@
-/* Follows waits to the threads that can end them. */
 #include "waits/follow.h"
 #include "base/macros.h"
+#include "target/raw.h"
 #include "threads/glibc.h"
-#include "waits/sockets.h"
-
-#include <unistd.h>
 
 static void follow_to_thread(struct look_context *look, struct thread *waiter)
 {
@@ -26,31 +23,27 @@ static void follow_to_thread(struct look_context *look, struct thread *waiter)
                          "held by thread %d, which has ended or is in another process", owner);
 }
 
-static const struct thread *awaited_by(const struct thread *thread)
+void follow_glibc_waits(struct look_context *look)
 {
-    const struct need *need = thread->wait.need;
-    return need && need->kind == NEED_THREAD ? need->thread : NULL;
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count)
+        if (!thread->wait.need && may_be_blocked(thread))
+            follow_to_thread(look, thread);
 }
 
-static bool may_be_in_new_cycle(const struct thread *thread)
+void follow_outside_waits(struct look_context *look)
 {
-    return !thread->still_ms && awaited_by(thread) && awaited_by(awaited_by(thread));
-}
-
-/* Only waits that have lasted prove a cycle. One outside any pool starts no stall clock, so there
- * may be no second look to show that. */
-static void time_cycles(struct look_context *look)
-{
-    enum { PAUSE_MS = 40 };
-    bool paused = false;
+    const struct memory_map *map = target_memory_map(look->target, false);
+    int catches_signals = -1;
     FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
-        if (!may_be_in_new_cycle(thread))
+        struct wait *wait = &thread->wait;
+        if (!wait->object || wait->need || wait->resource || thread->managed ||
+            !may_be_blocked(thread))
             continue;
-        paused = paused || usleep(PAUSE_MS * 1000) == 0;
-        struct thread later = *thread;
-        if (paused && target_inspect_thread(look->target, NULL, &later) &&
-            later.kernel.state == RUN_WAITING && later.kernel.wakeups == thread->kernel.wakeups)
-            thread->still_ms = PAUSE_MS;
+        if (catches_signals < 0)
+            catches_signals = target_catches_signals(look->target);
+        const struct mapping *mapping = memory_map_find(map, wait->object);
+        if ((mapping && mapping->shared) || (catches_signals && wait->kind != WAIT_LOCK))
+            wait->need = need_new(look->snapshot, NEED_OUTSIDE);
     }
 }
 
@@ -64,17 +57,11 @@ static bool are_waits_hidden(const struct snapshot *snapshot)
     return snapshot->thread_count > 0;
 }
 
-void native_follow_waits(struct look_context *look)
+void note_hidden_waits(struct look_context *look)
 {
-    if (look->thorough && are_waits_hidden(look->snapshot))
+    if (are_waits_hidden(look->snapshot))
         snapshot_add_caveat(look->snapshot,
                             "/proc/PID/task/TID/syscall cannot be read, so its waits are hidden; "
                             "use a core file",
                             true);
-    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count)
-        if (!thread->wait.need && thread->activity != ACTIVITY_IDLE)
-            follow_to_thread(look, thread);
-    sockets_follow(look);
-    if (look->thorough && look->stall_ms)
-        time_cycles(look);
 }

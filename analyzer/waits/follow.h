@@ -1,9 +1,21 @@
 /* What is a blocked thread waiting for? Each file here answers for one kind of wait, by giving the
- * thread a `need`. This one follows the waits that the kernel and glibc can explain. */
+ * thread a `need`: an edge of the graph that the verdict solves. This one has the waits that the
+ * kernel and glibc can explain. */
 #pragma once
 
 #include "threads/look_context.h"
 
-/* Runs after every source. Gives a `need` to each waiting thread that has none and whose wait leads
- * somewhere: a lock's owner, a joined thread, the pool behind the process's own listening port. */
-void native_follow_waits(struct look_context *look);
+/* Threads that only seem to be a pool may also only seem to be idle. */
+static inline bool may_be_blocked(const struct thread *thread)
+{
+    return thread->activity != ACTIVITY_IDLE || thread->pool->tentative;
+}
+
+/* To the owner of a glibc lock, and to a thread that is joined. */
+void follow_glibc_waits(struct look_context *look);
+
+/* Runs last. Of the waits that are left, another process or a signal handler may end some. */
+void follow_outside_waits(struct look_context *look);
+
+/* Says in a caveat if the kernel does not tell what any thread waits in. */
+void note_hidden_waits(struct look_context *look);

@@ -3,11 +3,15 @@
 #include "base/macros.h"
 #include "pools/described/described.h"
 #include "pools/described/origins.h"
+#include "pools/native/first_signs.h"
+#include "pools/native/native.h"
 #include "pools/sources.h"
 #include "threads/recorded_waits.h"
-#include "threads/syscalls.h"
 #include "waits/awaits.h"
 #include "waits/follow.h"
+#include "waits/held.h"
+#include "waits/io.h"
+#include "waits/queued.h"
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
@@ -15,30 +19,43 @@
 static const struct pool_source *const sources[] = {&dotnet_source, &jvm_source, &python_source};
 
 struct evidence {
-    void *states[COUNT_OF(sources)];
-    bool sources_tried, has_managed_threads;
-    size_t most_outside_pools; /* that one look has shown with no help from the record */
+    struct record_cache records; /* empty if there is no record */
+    struct thread_table threads;
+    struct dry_run dry;
 
-    /* Without a record, the records stays empty. */
-    struct record_cache records;
     struct described described;
+    void *states[COUNT_OF(sources)];
+    bool sources_tried;
+    struct native_pools *native;
+    struct first_signs signs;
+    size_t most_undescribed; /* pools that one look has shown */
+
+    struct queued_waits queued;
+    struct held_waits held;
 };
 
-struct evidence *evidence_create(struct reader *reader, bool joined_late)
+struct evidence *evidence_create(struct reader *reader)
 {
     struct evidence *evidence = xcalloc(1, sizeof *evidence);
-    (void)joined_late;
     record_cache_init(&evidence->records, reader);
     evidence->described.records = &evidence->records;
+    evidence->dry.threads = &evidence->threads;
+    evidence->native = native_pools_create();
     return evidence;
 }
 
 void evidence_destroy(struct evidence *evidence)
 {
+    held_waits_deinit(&evidence->held);
+    queued_waits_deinit(&evidence->queued);
+    first_signs_deinit(&evidence->signs);
+    native_pools_destroy(evidence->native);
     for (size_t i = 0; i < COUNT_OF(sources); i++)
         if (evidence->states[i])
             sources[i]->close(evidence->states[i]);
     described_deinit(&evidence->described);
+    dry_run_deinit(&evidence->dry);
+    thread_table_deinit(&evidence->threads);
     record_cache_deinit(&evidence->records);
     free(evidence);
 }
@@ -53,18 +70,19 @@ static const char *overflow_of(const struct record_header *header)
 struct glance evidence_glance(struct evidence *evidence, int64_t now_ms)
 {
     struct record_cache *records = &evidence->records;
+    struct glance glance = {.provable = evidence->queued.is_pending};
     if (!records->reader)
-        return (struct glance){0};
-    bool readable = record_cache_glance(records, now_ms);
+        return glance;
+    glance.damaged = !record_cache_glance(records, now_ms);
     described_update(&evidence->described);
-    if (!readable)
-        return (struct glance){.damaged = true};
-    return (struct glance){
-        .overflow = overflow_of(reader_header(records->reader)),
-        .new_threads = records->new_threads,
-        .stalling = described_is_stalling(&evidence->described, false),
-        .provable = described_is_stalling(&evidence->described, true),
-    };
+    if (glance.damaged)
+        return glance;
+    glance.overflow = overflow_of(reader_header(records->reader));
+    glance.new_threads = records->new_threads;
+    glance.stalling = described_is_stalling(&evidence->described, false);
+    glance.provable |= described_is_stalling(&evidence->described, true);
+    glance.worth_a_look = first_signs_glance(&evidence->signs, records);
+    return glance;
 }
 
 bool evidence_open_sources(struct evidence *evidence, struct look_context *look)
@@ -80,82 +98,61 @@ bool evidence_open_sources(struct evidence *evidence, struct look_context *look)
     return any;
 }
 
-int64_t evidence_waiting_ms(const struct evidence *evidence, pid_t inner_tid)
-{
-    const struct thread_record *recorded = record_cache_find(&evidence->records, inner_tid);
-    return recorded && thread_record_is_waiting(recorded)
-               ? evidence->records.now_ms - recorded->changed_ms
-               : -1;
-}
-
 uint64_t evidence_headway(const struct evidence *evidence, pid_t inner_tid)
 {
     const struct thread_record *recorded = record_cache_find(&evidence->records, inner_tid);
     return recorded ? thread_record_progress(recorded) : 0;
 }
 
-/* A runtime's threads are left to its source, unless the kernel has had nothing to say. */
-static void show_recorded_waits(struct evidence *evidence, struct look_context *look,
-                                bool unknown_only)
+void evidence_threads(struct evidence *evidence, struct look_context *look, int64_t elapsed_ms)
+{
+    thread_table_update(&evidence->threads, look, &evidence->records, elapsed_ms);
+}
+
+/* A runtime's threads are left to its source. */
+static void show_recorded_waits(const struct evidence *evidence, struct look_context *look)
 {
     FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
         const struct thread_record *recorded =
             record_cache_find(&evidence->records, thread->inner_tid);
-        bool unknown = thread->kernel.state == RUN_WAITING && thread->wait.kind == WAIT_NONE;
-        if (recorded && recorded->alive &&
-            (unknown_only ? unknown : !thread->pool && !thread->managed))
+        if (recorded && recorded->alive && !thread->pool && !thread->managed)
             thread_record_show_wait(recorded, thread);
     }
 }
 
-static void ask_sources(struct evidence *evidence, struct look_context *look)
+static void find_native_pools_and_waits(struct evidence *evidence, struct look_context *look)
 {
-    struct snapshot *snapshot = look->snapshot;
-    size_t first = snapshot->pool_count;
-    for (size_t i = 0; i < COUNT_OF(sources); i++)
-        if (evidence->states[i])
-            sources[i]->look(evidence->states[i], look);
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
-        const struct thread_record *recorded =
-            record_cache_find(&evidence->records, thread->inner_tid);
-        evidence->has_managed_threads |= thread->managed;
-        if (!recorded || !thread->pool || thread->pool->index < first)
-            continue;
-        thread->pool->progress += thread->managed ? 0 : thread_record_progress(recorded);
-    }
-}
-
-static void find_pools(struct evidence *evidence, struct look_context *look)
-{
-    struct snapshot *snapshot = look->snapshot;
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
-        const struct thread_record *recorded =
-            record_cache_find(&evidence->records, thread->inner_tid);
-        if (recorded && recorded->alive) {
-            thread->routine = recorded->slot.routine;
-            thread->argument = recorded->slot.argument;
-        }
-        native_classify_wait(look, thread);
-    }
-    show_recorded_waits(evidence, look, true);
-    described_add_pools(&evidence->described, look);
-
-    size_t described = snapshot->pool_count;
-    ask_sources(evidence, look);
-    size_t outside = snapshot->pool_count - described;
-
-    show_recorded_waits(evidence, look, false);
+    struct dry_run *dry = &evidence->dry;
+    dry_run_begin(dry, look);
+    native_pools_add(evidence->native, dry);
     awaits_follow(&evidence->records, look);
-
-    size_t recorded = snapshot->pool_count;
-    outside += snapshot->pool_count - recorded;
-    evidence->most_outside_pools = MAX(evidence->most_outside_pools, outside);
+    follow_glibc_waits(look);
+    describe_io_waits(look, !look->stall_ms);
+    queued_waits_follow(&evidence->queued, dry);
+    held_waits_follow(&evidence->held, dry);
+    follow_outside_waits(look);
+    native_pools_add_lookalikes(evidence->native, dry);
+    if (look->snapshot->for_report) {
+        origins_count(&evidence->records, look);
+        native_pools_name_tasks(dry);
+    }
+    dry_run_end(dry);
 }
 
 void evidence_pools(struct evidence *evidence, struct look_context *look)
 {
-    if (look->snapshot->thread_count)
-        find_pools(evidence, look);
+    struct snapshot *snapshot = look->snapshot;
+    if (!snapshot->thread_count)
+        return;
+    described_add_pools(&evidence->described, look);
+    size_t described = snapshot->pool_count;
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        if (evidence->states[i])
+            sources[i]->look(evidence->states[i], look);
+    show_recorded_waits(evidence, look);
+    find_native_pools_and_waits(evidence, look);
+    first_signs_learn(&evidence->signs, &evidence->records, snapshot);
+    evidence->most_undescribed = MAX(evidence->most_undescribed, snapshot->pool_count - described);
 }
 
 void evidence_waits(struct evidence *evidence, struct look_context *look)
@@ -168,15 +165,16 @@ void evidence_waits(struct evidence *evidence, struct look_context *look)
         if (look->thorough || !thread->pool || thread->activity != ACTIVITY_IDLE)
             look_stack(look, thread);
     }
-    native_follow_waits(look);
-    origins_count(&evidence->records, look);
+    describe_io_waits(look, true);
+    if (look->thorough)
+        note_hidden_waits(look);
 }
 
 struct evidence_totals evidence_totals(const struct evidence *evidence)
 {
     struct reader *reader = evidence->records.reader;
     return (struct evidence_totals){
-        .pools = (reader ? reader_header(reader)->pools_made : 0) + evidence->most_outside_pools,
+        .pools = (reader ? reader_header(reader)->pools_made : 0) + evidence->most_undescribed,
         .tasks = evidence->records.tasks,
     };
 }

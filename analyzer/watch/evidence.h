@@ -6,9 +6,8 @@
 
 struct evidence;
 
-/* `reader` may be NULL; if not, it must outlive the result. `joined_late` says that the record has
- * not been read from its start. */
-struct evidence *evidence_create(struct reader *reader, bool joined_late);
+/* `reader` may be NULL; if not, it must outlive the result. */
+struct evidence *evidence_create(struct reader *reader);
 void evidence_destroy(struct evidence *evidence);
 
 struct glance {
@@ -16,7 +15,8 @@ struct glance {
     const char *overflow; /* what the record has no room for, as a caveat; or NULL */
     bool new_threads;     /* since the last glance */
     bool stalling;        /* some pool has work, no idle worker, and has not moved since then */
-    bool provable;        /* and its workers have said what they wait for */
+    bool provable;        /* the next look may prove a deadlock */
+    bool worth_a_look;    /* threads that may be a pool have just come to a stop */
     bool hazards;         /* wait to be judged */
 };
 
@@ -27,14 +27,14 @@ struct glance evidence_glance(struct evidence *evidence, int64_t now_ms);
  * regular looks will show its pools. */
 bool evidence_open_sources(struct evidence *evidence, struct look_context *look);
 
-/* For how long the record has shown the thread in one and the same wait; -1 if it shows none. */
-int64_t evidence_waiting_ms(const struct evidence *evidence, pid_t inner_tid);
 /* Grows whenever the record shows the thread getting on, or ending. */
 uint64_t evidence_headway(const struct evidence *evidence, pid_t inner_tid);
 
-/* Finds the pools among inspected threads, and what their workers are doing. */
+/* The stages of a look. First, what each thread is doing. */
+void evidence_threads(struct evidence *evidence, struct look_context *look, int64_t elapsed_ms);
+/* The pools among those threads, and what their workers wait for. */
 void evidence_pools(struct evidence *evidence, struct look_context *look);
-/* Unwinds the threads and works out what each waits for. Costly, so it is for stalled pools. */
+/* Names the threads' stacks and descriptors. Costly, so it is for stalled pools. */
 void evidence_waits(struct evidence *evidence, struct look_context *look);
 
 struct evidence_totals {

@@ -103,8 +103,6 @@ static void gather(struct process *process, struct look_context *look)
     struct snapshot *snapshot = look->snapshot;
     read_clients(process, snapshot);
     evidence_pools(process->evidence, look);
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
-        thread->computes = pulses_computes(&process->pulses, thread);
     children_credit_parents(&process->childless, look);
     soften_caveats(snapshot);
 }
@@ -137,7 +135,7 @@ static enum news examine(struct process *process, struct look_context *look,
 {
     struct snapshot *snapshot = look->snapshot;
     snapshot->for_report = request.for_report;
-    pulses_take(&process->pulses, look, process->evidence, request.elapsed_ms);
+    evidence_threads(process->evidence, look, request.elapsed_ms);
     /* Nothing moves in a stopped process, and that is no fault of its pools. */
     if (target_is_live(process->target) && is_stopped(snapshot)) {
         if (look->thorough)

@@ -70,7 +70,7 @@ struct process *process_register(pid_t pid, int pidfd, struct reader *reader,
     process->registered = true;
     process->reader = reader;
     process->access = access;
-    process->evidence = evidence_create(reader, false);
+    process->evidence = evidence_create(reader);
     /* Most processes are over before this, and cost no more than their registration. */
     process->due_ms += GLANCE_MS;
     process->sources_due_ms += ROUTINE_LOOK_MS;
@@ -84,7 +84,7 @@ struct process *process_adopt(struct target *target, int pidfd,
     struct process *process = create(target_pid(target), pidfd, settings, listener);
     set_target(process, target);
     process->reader = reader_find(target);
-    process->evidence = evidence_create(process->reader, true);
+    process->evidence = evidence_create(process->reader);
     return process;
 }
 
@@ -103,7 +103,6 @@ void process_destroy(struct process *process)
     clocks_deinit(&process->clocks);
     acceptor_deinit(&process->acceptor);
     id_table_clear(&process->childless, NULL);
-    pulses_deinit(&process->pulses);
     evidence_destroy(process->evidence);
     reader_close(process->reader);
     close_target(process);
@@ -168,7 +167,7 @@ static int64_t look_interval_ms(const struct process *process, struct glance gla
     if (settings->asked && process->looks < FIRST_LOOKS)
         return PROOF_QUIET_MS;
     if (process->depth.wants_report || process->acceptor.wants_report ||
-        process->depth.expects_proof ||
+        process->depth.expects_proof || glance.worth_a_look ||
         (glance.provable && !process->episodes.open && stalled_ms < LAZY_LOOK_MS))
         return urgent;
     if (stalled_ms >= 0 && stalled_ms < settings->stall_ms && !process->episodes.open)

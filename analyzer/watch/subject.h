@@ -5,8 +5,8 @@
 #include "watch/acceptor.h"
 #include "watch/depth.h"
 #include "watch/episodes.h"
+#include "watch/evidence.h"
 #include "watch/outlook.h"
-#include "watch/pulses.h"
 
 struct process {
     pid_t pid;
@@ -23,7 +23,6 @@ struct process {
     bool record_mapped; /* as seen in its memory; an exec ends that */
     bool gone;
 
-    struct pulses pulses;
     struct id_table childless;
     const char *unread_runtime;
     struct acceptor acceptor;

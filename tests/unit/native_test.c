@@ -119,11 +119,11 @@ Test(native, a_small_number_is_not_taken_for_a_thread)
 Test(native, hidden_waits_are_not_taken_for_health)
 {
     look.thorough = true;
-    native_follow_waits(&look);
+    note_hidden_waits(&look);
     cr_assert_null(snapshot.caveats);
     FOR_EACH(thread, threads, COUNT_OF(threads))
         thread->kernel = (struct kernel_state){RUN_WAITING, .syscall = SYSCALL_UNKNOWN};
-    native_follow_waits(&look);
+    note_hidden_waits(&look);
     cr_assert(snapshot.caveats && snapshot.caveats->blind);
 }
 

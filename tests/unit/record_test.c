@@ -41,7 +41,7 @@ Test(record, one_of_another_version_is_refused)
 Test(record, one_that_is_overwritten_is_said_to_be_damaged)
 {
     struct reader *reader = reader_map(make_record(F_SEAL_SHRINK), NULL);
-    struct evidence *evidence = evidence_create(reader, false);
+    struct evidence *evidence = evidence_create(reader);
     cr_assert(!evidence_glance(evidence, 0).damaged);
     memset(record, 0xff, sizeof record->header);
     cr_assert(evidence_glance(evidence, 1).damaged);
@@ -88,8 +88,8 @@ static size_t look(struct evidence *evidence, struct target *target, struct stac
     snapshot_init(&snapshot, getpid(), "host");
     snapshot.threads = ARENA_ARRAY(&snapshot.arena, struct thread, SLOTS);
     for (pid_t tid = 1; tid <= SLOTS; tid++)
-        snapshot.threads[snapshot.thread_count++] = (struct thread){
-            tid, tid, "worker", .kernel = {RUN_WAITING, SYSCALL_UNKNOWN}, .accepts_on = -1};
+        snapshot.threads[snapshot.thread_count++] =
+            (struct thread){tid, tid, "worker", .kernel = {RUN_WAITING, SYSCALL_UNKNOWN}};
     struct look_context look = {target, stacks, &snapshot, .stall_ms = 0};
     evidence_pools(evidence, &look);
     evidence_waits(evidence, &look);
@@ -114,7 +114,7 @@ Test(record, nonsense_is_survived)
     size_t pools = 0;
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         struct random random = {seed};
-        struct evidence *evidence = evidence_create(reader, seed % 2);
+        struct evidence *evidence = evidence_create(reader);
         for (int glance = 0; glance < GLANCES; glance++) {
             invent(&random);
             cr_assert(!evidence_glance(evidence, glance).damaged);

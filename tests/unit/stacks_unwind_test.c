@@ -82,15 +82,12 @@ Test(unwind, equal_stacks_are_one_object)
     cr_assert_neq(probe_stack(probe, "read"), probe_stack(probe, "lock"));
 }
 
-Test(unwind, calls_through_pointers_are_told_from_direct_ones)
+Test(unwind, a_frame_leads_to_the_start_of_its_function)
 {
     struct probe *probe = probe_waits("gcc_O2");
-    const struct stack *stack = probe_stack(probe, "read");
-    struct call_shape reads = stacks_call_shape(probe->stacks, stack_find(stack, "reads"));
-    struct call_shape work = stacks_call_shape(probe->stacks, stack_find(stack, "work"));
-    cr_assert(work.indirect && !reads.indirect);
+    uint64_t entry = stacks_entry_of(probe->stacks, stack_find(probe_stack(probe, "read"), "work"));
     const struct mapping *file = target_find_mapping(probe->target, "stacks_waits*");
-    cr_assert_eq(file->start + work.entry, stacks_find_symbol(probe->stacks, file, "work", NULL));
+    cr_assert_eq(file->start + entry, stacks_find_symbol(probe->stacks, file, "work", NULL));
 }
 
 Test(unwind, guesses_are_marked_and_ptrace_replaces_them_once)

@@ -1,13 +1,17 @@
 /* Describes a descriptor without ever holding it. A borrowed copy would keep a file in the host's
  * epoll set after the host has closed it. */
+#include "base/macros.h"
 #include "base/scoped.h"
+#include "base/syscall_probe.h"
 #include "target/files.h"
 #include "target/live/live.h"
 #include "target/live/sockets.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 static void set_kind(struct descriptor *descriptor, enum descriptor_kind kind, const char *label)
 {
@@ -77,4 +81,54 @@ bool live_describe_fd(struct target *target, int fd, struct descriptor *descript
         describe_other(live, fd, descriptor);
     }
     return true;
+}
+
+/* tee() copies what a pipe holds, and leaves it there. */
+static size_t copy_pipe(struct live *live, int fd, void *buffer, size_t size)
+{
+    char name[32];
+    snprintf(name, sizeof name, "fd/%d", fd);
+    SCOPED_FD int located = proc_open(live, name, O_PATH);
+    SCOPED_FD int end = located < 0 ? -1 : reopen(located, O_RDONLY);
+    int own[2];
+    if (end < 0 || syscall_probe(SYS_tee, -1) != SYSCALL_ALLOWED ||
+        pipe2(own, O_CLOEXEC | O_NONBLOCK) != 0)
+        return 0;
+    SCOPED_FD int own_reader = own[0], own_writer = own[1];
+    ssize_t got = tee(end, own_writer, size, SPLICE_F_NONBLOCK);
+    got = got > 0 ? read(own_reader, buffer, size) : 0;
+    return MAX(got, 0);
+}
+
+struct descriptor_state live_peek_fd(struct target *target, int fd, void *buffer, size_t size)
+{
+    struct live *live = live_of(target);
+    int64_t flags = read_info(live, fd, "flags", 8);
+    if (flags < 0 || (flags & O_PATH))
+        return (struct descriptor_state){0};
+    /* Before Linux 6.5 an eventfd does not say how it counts. One read for each is the safer guess,
+     * as a loop that finds nothing to do for the rest takes no task. */
+    return (struct descriptor_state){
+        .nonblocking = flags & O_NONBLOCK,
+        .semaphore = read_info(live, fd, "eventfd-semaphore", 10) != 0,
+        .size = size && (flags & O_ACCMODE) != O_WRONLY ? copy_pipe(live, fd, buffer, size) : 0,
+    };
+}
+
+/* Each member is a line "tfd: NUMBER events: HEX data: HEX ...". */
+size_t live_epoll_watches(struct target *target, int fd, struct epoll_watch *watches,
+                          size_t capacity)
+{
+    char name[32];
+    snprintf(name, sizeof name, "fdinfo/%d", fd);
+    SCOPED_FD int info = proc_open(live_of(target), name, O_RDONLY);
+    SCOPED_FREE char *text = info < 0 ? NULL : read_whole(info);
+    size_t count = 0;
+    for (char *rest = text; rest && count < capacity;) {
+        struct epoll_watch *watch = &watches[count];
+        /* NOLINTNEXTLINE(cert-err34-c): the kernel's numbers fit */
+        count += sscanf(strsep(&rest, "\n"), "tfd: %d events: %" SCNx32 " data: %" SCNx64,
+                        &watch->fd, &watch->events, &watch->data) == 3;
+    }
+    return count;
 }

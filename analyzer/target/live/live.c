@@ -77,6 +77,21 @@ static struct memory_map *live_read_map(struct target *target)
     return read_map_once(live);
 }
 
+/* Not those that report the process's own faults, nor the two that glibc keeps for itself. */
+static bool live_catches_signals(struct target *target)
+{
+    enum { GLIBC_CANCEL = 32, GLIBC_SETXID = 33 };
+    static const int own[] = {SIGILL,  SIGTRAP, SIGABRT, SIGBUS,       SIGFPE,
+                              SIGSEGV, SIGPIPE, SIGSYS,  GLIBC_CANCEL, GLIBC_SETXID};
+    struct live *live = live_of(target);
+    char status[STATUS_BYTES];
+    proc_read(live, live->delegate, "status", status, sizeof status);
+    uint64_t caught = strtoull(status_field(status, "SigCgt"), NULL, 16);
+    FOR_EACH(signal, own, COUNT_OF(own))
+        caught &= ~(UINT64_C(1) << (*signal - 1));
+    return caught != 0;
+}
+
 static void live_close(struct target *target)
 {
     struct live *live = live_of(target);
@@ -95,6 +110,10 @@ static const struct target_backend live_backend = {
     .inspect_thread = live_inspect_thread,
     .time_thread = live_time_thread,
     .capture_thread = live_capture_thread,
+    .capture_sleeper = live_capture_sleeper,
+    .peek_fd = live_peek_fd,
+    .epoll_watches = live_epoll_watches,
+    .catches_signals = live_catches_signals,
     .open_file = live_open_file,
     .open_mapped = live_open_mapped,
     .describe_fd = live_describe_fd,

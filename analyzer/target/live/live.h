@@ -62,7 +62,12 @@ int live_open_mapped(struct target *target, const struct mapping *mapping);
 /* ptrace.c */
 
 bool live_capture_thread(struct target *target, pid_t tid, struct capture *capture);
+bool live_capture_sleeper(struct target *target, const struct thread *thread,
+                          struct capture *capture);
 
 /* descriptors.c */
 
 bool live_describe_fd(struct target *target, int fd, struct descriptor *descriptor);
+struct descriptor_state live_peek_fd(struct target *target, int fd, void *buffer, size_t size);
+size_t live_epoll_watches(struct target *target, int fd, struct epoll_watch *watches,
+                          size_t capacity);

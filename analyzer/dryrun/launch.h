@@ -1,0 +1,16 @@
+/* Starts a sandbox process, shut in and with nothing of a host in it yet. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+struct sandbox_process {
+    pid_t pid; /* 0 if there is none */
+    int channel;
+};
+
+/* It has been sent its filter, and answers REPORT_READY unless the system forbids it. */
+bool sandbox_process_start(struct sandbox_process *process, struct error *error);
+/* Returns its wait status. */
+int sandbox_process_end(struct sandbox_process *process);

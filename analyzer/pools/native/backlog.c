@@ -1,0 +1,271 @@
+#include "pools/native/backlog.h"
+
+#include "base/hash.h"
+#include "base/macros.h"
+#include "dryrun/resume.h"
+
+enum {
+    /* Workers with queues of their own are counted in turn, so many at a time. */
+    WORKERS_A_COUNT = 4,
+    MOST_TESTED = 32,
+    /* Between counts: saturation is judged by how the queue changes within seconds. */
+    SHORTEST_PAUSE_MS = 200,
+    LONGEST_BUSY_PAUSE_MS = 800,
+    LONGEST_PAUSE_MS = 4000,
+    /* Counting may take one part in so many of the time. */
+    BACKLOG_SHARE = 20,
+    EMPTY_SHARE = 200,
+};
+
+struct count {
+    struct backlogs *backlogs;
+    struct workers *workers;
+    struct dry_run *dry;
+    const struct group *group;
+    struct backlog *backlog;
+    size_t blocked, idle;
+    bool any_computes;
+    int64_t now_ms;
+};
+
+void backlogs_begin_look(struct backlogs *backlogs)
+{
+    backlogs->looks++;
+    id_table_sweep(&backlogs->by_pool, NULL);
+}
+
+static bool is_blocked(const struct worker *worker)
+{
+    return worker->site && worker->placement.dispatch;
+}
+
+static bool is_all_blocked(const struct count *count)
+{
+    return count->blocked == count->group->count;
+}
+
+/* Beside idle siblings, work waits only for a worker that has a queue of its own, and has been
+ * blocked for a while. A lone thread is worth counting only if it looks like a worker. */
+static bool is_worth_counting(const struct count *count, const struct worker *worker)
+{
+    const struct look_context *look = count->dry->look;
+    const struct group *group = count->group;
+    if (!is_blocked(worker))
+        return false;
+    if (look->thorough && !count->backlog->was_counted)
+        return true;
+    if (count->any_computes)
+        return false;
+    if (group->count == 1 && !group->loop->has_had_queue)
+        return worker->site->calls_from_loop && !worker->has_moved;
+    return is_all_blocked(count) || count->now_ms - worker->moved_ms >= look->stall_ms / 4;
+}
+
+static bool is_due(const struct count *count)
+{
+    const struct backlog *backlog = count->backlog;
+    bool has_work = backlog->queued > 0;
+    if (!backlog->was_counted || (has_work && count->dry->look->snapshot->for_report))
+        return true;
+    if (!has_work && !(backlog->is_stale && is_all_blocked(count)) &&
+        count->now_ms < count->backlogs->recheck_due_ms)
+        return false;
+    int64_t longest = has_work && backlog->is_stale ? LONGEST_BUSY_PAUSE_MS : LONGEST_PAUSE_MS;
+    int64_t shortest = MIN(SHORTEST_PAUSE_MS, count->dry->look->stall_ms / 4);
+    int64_t age_ms = count->now_ms - (has_work ? backlog->since_ms : backlog->moved_ms);
+    int64_t pause_ms =
+        MAX(MIN(MAX(age_ms / 4, shortest), longest), BACKLOG_SHARE * backlog->cost_ms);
+    return count->now_ms - backlog->counted_ms >= pause_ms;
+}
+
+static size_t choose_untested(const struct count *count, const struct worker *worker,
+                              struct worker **chosen, struct guest **guests)
+{
+    struct workers *workers = count->workers;
+    struct worker **untested =
+        ARENA_ARRAY(&count->dry->look->snapshot->arena, struct worker *, workers->count);
+    size_t total = 0, used = 0;
+    FOR_EACH(other, workers->all, workers->count)
+        if (*other != worker && is_blocked(*other) && !(*other)->was_tested &&
+            (*other)->placement.loop == worker->placement.loop)
+            untested[total++] = *other;
+    /* Of a great many, the rest are grouped with their neighbours. */
+    size_t wanted = MIN(total, MOST_TESTED);
+    for (size_t i = 0; i < wanted; i++) {
+        chosen[used] = untested[wanted > 1 ? i * (total - 1) / (wanted - 1) : 0];
+        guests[used] = guest_of(count->dry, chosen[used]->thread);
+        used += guests[used] != NULL;
+    }
+    FOR_EACH(other, untested, total > MOST_TESTED ? total : 0)
+        (*other)->was_tested = true;
+    return used;
+}
+
+/* Sorts the loop's blocked workers into those who share the worker's queue, and the rest. */
+static bool test_sharing(const struct count *count, struct worker *worker, struct guest *guest,
+                         const struct queue_sample *sample)
+{
+    struct worker *others[MOST_TESTED];
+    struct guest *guests[MOST_TESTED];
+    enum sharing answers[MOST_TESTED];
+    size_t tested = choose_untested(count, worker, others, guests);
+    if (tested)
+        queue_test_sharing(count->dry, guest, sample, guests, tested, answers);
+    worker->queue = worker->group;
+    if (!worker->placement.loop->first_idle_object)
+        worker->placement.loop->first_idle_object = sample->idle_object;
+    uint64_t elsewhere = 0;
+    bool has_changed = false;
+    for (size_t i = 0; i < tested; i++) {
+        struct worker *other = others[i];
+        if (answers[i] == SHARING_SAME_QUEUE) {
+            other->queue = worker->queue;
+            other->was_tested = worker->was_tested = true;
+        } else if (answers[i] == SHARING_NONE && other->group == worker->group) {
+            elsewhere = elsewhere ? elsewhere : hash_number(worker->queue, other->thread->tid);
+            other->queue = elsewhere;
+        }
+        has_changed |= other->queue && other->queue != other->group;
+    }
+    return has_changed;
+}
+
+/* Much that is no pool works through a list on one thread. A pipe with one reader is meant to back
+ * up, and a main thread that goes on to wait for other threads is not waiting for more work. */
+static bool counts_alone(const struct count *count, const struct worker *worker,
+                         const struct queue_sample *sample)
+{
+    bool is_main = worker->thread->tid == count->dry->look->snapshot->pid;
+    bool is_event_loop = sample->idle_wait == GUEST_POLL || sample->idle_wait == GUEST_ACCEPT;
+    return !sample->needs_sharing && !sample->fed_by_pipe && (!is_main || is_event_loop);
+}
+
+static void record_count(struct count *count, const struct queue_sample *sample, int64_t queued)
+{
+    struct backlog *backlog = count->backlog;
+    bool has_run = false;
+    FOR_EACH(member, count->group->members, count->group->count)
+        has_run |= (*member)->thread->still_ms < count->now_ms - backlog->counted_ms;
+    bool was_taken = backlog->queued > 0 && !sample->more && !backlog->more &&
+                     (queued < backlog->queued ||
+                      (queued == backlog->queued && sample->first_task != backlog->first_task));
+    backlog->has_moved |= has_run && was_taken;
+    backlog->since_ms = backlog->queued > 0 ? backlog->since_ms : count->now_ms;
+    backlog->queued = queued;
+    backlog->more = queued && sample->more;
+    backlog->first_task = sample->first_task;
+    backlog->is_stale = false;
+}
+
+/* Each of the functions below returns true if who is in which pool has changed. */
+static bool accept_tasks(struct count *count, struct worker *worker, struct guest *guest,
+                         const struct queue_sample *sample)
+{
+    bool has_changed = test_sharing(count, worker, guest, sample);
+    bool counts = worker->was_tested || counts_alone(count, worker, sample);
+    if (counts)
+        loops_learn(&count->workers->loops, worker->site, sample);
+    record_count(count, sample, counts ? sample->queued : 0);
+    return has_changed;
+}
+
+/* Its task may itself be the loop of another pool. */
+static bool finds_nested_queue(struct count *count, struct worker *worker)
+{
+    if (worker->has_moved)
+        return false;
+    struct queue_sample nested = workers_search(count->workers, count->dry, worker);
+    return nested.queued && nested.dispatch != worker->placement.dispatch;
+}
+
+static bool count_queue(struct count *count)
+{
+    const struct group *group = count->group;
+    struct backlog *backlog = count->backlog;
+    size_t tried = 0;
+    for (size_t turn = 0; turn < group->count && tried < WORKERS_A_COUNT; turn++) {
+        struct worker *worker = group->members[backlog->next_worker % group->count];
+        struct guest *guest =
+            is_worth_counting(count, worker) ? guest_of(count->dry, worker->thread) : NULL;
+        struct queue_sample sample = {.is_inconclusive = true};
+        if (guest)
+            sample = queue_count(count->dry, guest, worker->placement.dispatch);
+        if (sample.queued || !sample.is_inconclusive) {
+            tried++;
+            backlog->was_counted = true;
+            worker->idle_object = sample.idle_object ?: worker->idle_object;
+            if (sample.queued)
+                return accept_tasks(count, worker, guest, &sample);
+            if (finds_nested_queue(count, worker))
+                return true;
+        }
+        backlog->next_worker++;
+    }
+    if (tried)
+        record_count(count, &(struct queue_sample){0}, 0);
+    return tried && group->count > 1 && !group->loop->idles_on_futex;
+}
+
+/* Workers that wake from timeouts may be polling, or working through short or paced tasks. */
+static void judge_wakes(struct count *count)
+{
+    struct backlog *backlog = count->backlog;
+    const struct look_context *look = count->dry->look;
+    struct worker *woken = NULL;
+    FOR_EACH(member, count->group->members, count->group->count)
+        if (is_blocked(*member) && (*member)->thread->wait.expires && !(*member)->thread->still_ms)
+            woken = *member;
+    if (!woken)
+        return;
+    if (count->now_ms >= backlog->outlook_due_ms && dry_run_has_budget(count->dry)) {
+        struct guest *guest = guest_of(count->dry, woken->thread);
+        enum outlook outlook = guest ? wait_outlook(count->dry, guest) : OUTLOOK_UNKNOWN;
+        backlog->wakes_are_progress = outlook == OUTLOOK_ENDS_SOON || outlook == OUTLOOK_STEPS;
+        backlog->may_pace = outlook == OUTLOOK_UNKNOWN;
+        int64_t pause_ms = MAX(look->stall_ms / 2, (count->now_ms - backlog->since_ms) / 4);
+        backlog->outlook_due_ms = backlog->may_pace ? 0 : count->now_ms + pause_ms;
+    }
+    backlog->has_moved = backlog->wakes_are_progress;
+}
+
+bool backlog_update(struct backlogs *backlogs, struct workers *workers, struct dry_run *dry,
+                    const struct group *group)
+{
+    struct backlog *backlog = ID_TABLE_GET(&backlogs->by_pool, group->id, struct backlog);
+    if (backlog->look == backlogs->looks)
+        return false;
+    bool is_new = !backlog->look;
+    backlog->look = backlogs->looks;
+    backlog->has_moved = false;
+    struct count count = {backlogs, workers, dry, group, backlog, .now_ms = dry->threads->now_ms};
+    bool blocked_have_moved = false, any_worth_counting = false;
+    FOR_EACH(member, group->members, group->count) {
+        enum activity activity = worker_activity(*member);
+        count.blocked += activity == ACTIVITY_BLOCKED;
+        count.idle += activity == ACTIVITY_IDLE;
+        count.any_computes |= (*member)->thread->computes;
+        blocked_have_moved |= activity != ACTIVITY_IDLE && (*member)->has_got_on;
+    }
+    FOR_EACH(member, group->members, group->count)
+        any_worth_counting |= is_worth_counting(&count, *member);
+    backlog->has_moved = blocked_have_moved;
+    backlog->is_stale |= blocked_have_moved || !count.blocked;
+    if (is_new || (backlog->is_stale && !any_worth_counting))
+        backlog->queued = count.idle ? 0 : QUEUE_UNKNOWN;
+
+    bool has_changed = false;
+    if (any_worth_counting && (is_due(&count) || backlog->queued == QUEUE_UNKNOWN) &&
+        dry_run_has_budget(dry)) {
+        int64_t spent_us = dry->sandbox.spent_us;
+        has_changed = count_queue(&count);
+        backlog->counted_ms = count.now_ms;
+        backlog->cost_ms = (dry->sandbox.spent_us - spent_us) / 1000;
+        if (backlog->queued <= 0)
+            backlogs->recheck_due_ms = count.now_ms + EMPTY_SHARE * backlog->cost_ms;
+    }
+    if (!backlog->has_moved && backlog->queued > 0 && !is_new)
+        judge_wakes(&count);
+    backlog->progress += backlog->has_moved;
+    backlog->moved_ms = backlog->has_moved || is_new ? count.now_ms : backlog->moved_ms;
+    return has_changed;
+}
