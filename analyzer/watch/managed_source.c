@@ -105,3 +105,5 @@ static void look_now(void *state, struct look_context *context)
     const struct pool_source runtime##_source = {open_##runtime, look_now, managed_source_close}
 
 MANAGED_SOURCE(jvm);
+MANAGED_SOURCE(dotnet);
+MANAGED_SOURCE(python);

@@ -1,4 +1,4 @@
-/* The .NET thread pool. */
+/* .NET's thread pool, schedulers, locks and semaphores. */
 #include "runtimes_support.h"
 
 #include <stdlib.h>
@@ -39,6 +39,18 @@ FAULT(dotnet, monitor, deadlock, 3, .culprit = "WaitUnderMonitor", .fix = ".Wait
 FAULT(dotnet, lock, deadlock, 3, .culprit = "WaitUnderLock", .fix = ".Wait()")
 FAULT(dotnet, retry, deadlock, 2, .culprit = "WaitAgainAndAgain")
 FAULT(dotnet, parallel, deadlock, 4, .culprit = "WaitInParallelLoop")
+FAULT(dotnet, context, deadlock, 1, .source = SHAPES, .marker = "on the context")
+FAULT(dotnet, scheduler, deadlock, 3, .culprit = "WaitDeepDown")
+FAULT(dotnet, inlined, deadlock, 2, .source = SHAPES, .marker = "has no frame of its own",
+      .fix = "await instead of .Result")
+FAULT(dotnet, compiled, deadlock, 2, .source = SHAPES, .marker = "has no frame of its own")
+FAULT(dotnet, static_constructor, deadlock, 3, .source = SHAPES, .cause = "lock",
+      .marker = "in a static constructor")
+FAULT(dotnet, writer, deadlock, 4, .source = SHAPES, .marker = "under the writer's lock",
+      .cause = "lock", .proven = true)
+FAULT(dotnet, lock_cycle, deadlock, 2, .culprit = "Transfer", .cause = "lock_cycle")
+FAULT(dotnet, second_permit, deadlock, 2, .source = SHAPES, .marker = "wants a second permit",
+      .cause = "resource")
 
 FAULT(dotnet, sleep, starvation, 4, .source = SHAPES, .marker = "holds the worker",
       .fix = "Task.Delay")
@@ -51,6 +63,8 @@ FAULT(dotnet, socket, starvation, 2, .culprit = "Receive", .fix = "Async")
 HEALTHY(dotnet, idle, 4)
 HEALTHY(dotnet, busy, 2, .via = VIA_PRELOAD)
 HEALTHY(dotnet, naps, 4)
+HEALTHY(dotnet, steps, 2)
+HEALTHY(dotnet, idle_scheduler, 2)
 HEALTHY(dotnet, no_backlog, 4)
 HEALTHY(dotnet, download, 2)
 HEALTHY(dotnet, quick_results, 2)
@@ -63,6 +77,13 @@ Test(dotnet, injected_workers_that_block_in_turn_are_starvation)
                                      .kind = "starvation",
                                      .culprit = "Descend",
                                      .via = VIA_RUN});
+}
+
+Test(dotnet, a_wait_that_a_spare_worker_ends_is_a_hazard)
+{
+    struct process *check = START(.via = VIA_CHECK, .argv = command_for("spare_worker", 2, true),
+                                  .options = ARGS(STALL));
+    assert_frame(json_at(await_finding(check, "hazard"), "culprit"), "WaitForTimer");
 }
 
 Test(dotnet, the_sample_hangs_and_its_fixed_twin_does_not)

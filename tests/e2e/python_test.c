@@ -1,9 +1,10 @@
-/* Python's ThreadPoolExecutor. */
+/* Python's pools, event loops, locks and resources. */
 #include "runtimes_support.h"
 
 #include "base/macros.h"
 
 #define SHAPES "tests/programs/python/shapes.py"
+#define LIBRARIES "tests/programs/python/libraries.py"
 
 /* A version manager puts scripts on PATH, even for the versions that it will not run.
  * tomllib came with 3.11. */
@@ -31,7 +32,7 @@ static const char *const *command_for(const char *name, int workers, bool health
 FAULT(python, result, deadlock, 4, .source = SHAPES, .marker = "awaits a result", .proven = true,
       .fix = "add_done_callback()", .via = VIA_PRELOAD)
 FAULT(python, exception, deadlock, 1, .culprit = "exception", .via = VIA_RUN)
-FAULT(python, wait_all, deadlock, 3, .culprit = "wait_all")
+FAULT(python, all_of_several, deadlock, 3, .culprit = "all_of_several")
 FAULT(python, wait_first, deadlock, 3, .culprit = "wait_first")
 FAULT(python, as_completed, deadlock, 2, .culprit = "as_completed")
 FAULT(python, nested_map, deadlock, 32, .culprit = "nested_map", .fix = "map()")
@@ -47,9 +48,15 @@ FAULT(python, rlock, deadlock, 3, .culprit = "refresh_cache", .cause = "lock", .
 FAULT(python, two_pools, deadlock, 2, .cause = "pool_cycle")
 FAULT(python, long_queue, deadlock, 2, .culprit = "result")
 FAULT(python, own_socket, deadlock, 2, .culprit = "serve", .cause = "socket")
-FAULT(python, consumers_first, deadlock, 3, .culprit = "Queue.get")
+FAULT(python, consumers_first, deadlock, 3, .culprit = "consume")
 FAULT(python, to_thread, deadlock, 3, .culprit = "call_back_into_loop", .fix = "coroutine")
 FAULT(python, own_loop, deadlock, 2, .culprit = "own_loop", .fix = "event loop")
+FAULT(python, own_workers, deadlock, 3, .culprit = "print_cover")
+FAULT(python, thread_pool, deadlock, 2, .culprit = "apply_inside", .proven = true)
+FAULT(python, loop_awaits_itself, deadlock, 1, .culprit = "ask_own_loop", .fix = "await")
+FAULT(python, loop_and_pool, deadlock, 1, .cause = "pool_cycle", .culprit = "loop_and_pool")
+FAULT(python, importing, deadlock, 2, .culprit = "warm_up", .cause = "lock")
+FAULT(python, deep_stack, deadlock, 2, .culprit = "deep_stack")
 
 FAULT(python, async_timeout, starvation, 2, .culprit = "call_back_into_loop")
 FAULT(python, nap, starvation, 4, .source = SHAPES, .marker = "# sleeps", .fix = "Timer")
@@ -60,7 +67,10 @@ FAULT(python, fire_and_forget, starvation, 2, .culprit = "fire_and_forget")
 FAULT(python, flag_retry, starvation, 2, .culprit = "flag_retry")
 FAULT(python, timed_result, starvation, 2, .culprit = "timed_result")
 FAULT(python, first_of_mixed, starvation, 2, .culprit = "first_of_mixed")
-FAULT(python, gate, starvation, 3, .culprit = "Event.wait")
+FAULT(python, gate, starvation, 3, .culprit = "pass_gate")
+FAULT(python, shared_semaphore, starvation, 2, .culprit = "await_other_process")
+FAULT(python, deque_workers, starvation, 3, .culprit = "nap")
+FAULT(python, blocked_loop, starvation, 1, .culprit = "load_settings", .fix = "asyncio.sleep")
 
 HEALTHY(python, idle, 4)
 HEALTHY(python, busy, 3, .via = VIA_PRELOAD)
@@ -75,6 +85,69 @@ HEALTHY(python, consumers, 4)
 HEALTHY(python, fed_consumers, 2)
 HEALTHY(python, two_stages, 3)
 HEALTHY(python, async_timer, 2)
+HEALTHY(python, same_short_jobs, 2)
+HEALTHY(python, spare_connections, 2)
+HEALTHY(python, first_result_only, 3)
+HEALTHY(python, lone_coroutine, 1)
+
+Test(python, permits_run_out_with_threads_to_spare)
+{
+    assert_diagnosed(&(struct shape){.argv = command_for("second_permit", 3, false),
+                                     .kind = "deadlock",
+                                     .cause = "resource",
+                                     .source = SHAPES,
+                                     .marker = "wants a second permit"});
+}
+
+Test(python, plain_locks_form_a_cycle)
+{
+    assert_diagnosed(&(struct shape){.argv = command_for("lock_cycle", 2, false),
+                                     .kind = "deadlock",
+                                     .cause = "lock_cycle",
+                                     .culprit = "transfer"});
+}
+
+Test(python, a_wait_that_a_spare_worker_ends_is_a_hazard)
+{
+    struct process *check = START(.via = VIA_CHECK, .argv = command_for("spare_worker", 2, false));
+    assert_frame(json_at(await_finding(check, "hazard"), "culprit"), "await_sibling");
+}
+
+/* Debian's packages are for its own interpreter. */
+static const char *const *command_on(const char *library, const char *name)
+{
+    const char *python = "/usr/bin/python3";
+    if (access(python, X_OK) != 0 ||
+        RUN(.argv = ARGS(python, "-c", textf("import tomllib, %s", library)))->status != 0)
+        cr_skip_test("%s has no %s, or is older than 3.11", python, library);
+    return keep_args(ARGS(python, textf("%s/%s", SOURCE_DIR, LIBRARIES), name, scratch("")));
+}
+
+Test(python_libraries, calls_that_wait_at_the_limiter_of_anyio_are_its_queue)
+{
+    struct process *host = START(.argv = command_on("anyio", "anyio_threads"));
+    json_t *finding = await_finding(follow_until(host, "starvation"), "starvation");
+    assert_frame(json_at(finding, "culprit"), "read_sensor");
+    assert_json_int(finding, "pool.workers", 3);
+    assert_json_int(finding, "pool.queued", 4);
+    assert_contains(json_describe(json_at(finding, "pool.origins")), "read_sensor");
+}
+
+Test(python_libraries, holders_of_connections_are_blamed_and_not_those_with_none)
+{
+    assert_diagnosed(&(struct shape){.argv = command_on("sqlalchemy", "second_connection"),
+                                     .kind = "deadlock",
+                                     .cause = "resource",
+                                     .culprit = "write_audit"});
+}
+
+Test(python_libraries, a_lock_that_sleeps_and_retries_is_a_lock)
+{
+    assert_diagnosed(&(struct shape){.argv = command_on("filelock", "file_lock"),
+                                     .kind = "deadlock",
+                                     .source = LIBRARIES,
+                                     .marker = "holds the file"});
+}
 
 Test(python, attach_finds_running_tasks_that_wait_for_each_other)
 {
@@ -107,6 +180,7 @@ static void assert_is_read(const char *python)
         {.culprit = "gather", .proven = true},
         {.culprit = "lock", .cause = "lock"},
         {.culprit = "rlock", .cause = "lock", .proven = true},
+        {.culprit = "own_workers"},
         {.culprit = "simple_queue"},
     };
     FOR_EACH(fault, faults, COUNT_OF(faults)) {
@@ -133,6 +207,12 @@ VERSION(v3_13_free_threaded, "python3.13t")
 VERSION(v3_14, "python3.14")
 VERSION(v3_14_free_threaded, "python3.14t")
 VERSION(v3_15, "python3.15")
+
+/* Its allocator gives each new future the address of the last. */
+Test(python_versions, short_calls_to_another_pool_are_progress)
+{
+    assert_left_alone(&(struct shape){.argv = command_with("python3.15", "steps_elsewhere", 2)});
+}
 
 Test(python_versions, an_unknown_one_is_named_in_the_summary)
 {

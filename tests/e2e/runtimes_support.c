@@ -95,6 +95,7 @@ void assert_left_alone(const struct shape *shape)
     assert_status(plain, 0);
     assert_no_finding(attach);
     assert_healthy(watched);
-    assert_lacks(process_stdout(attach), " 0 pools");
-    assert_contains(process_stdout(attach), " pool");
+    const char *summary = strstr(process_stdout(attach), "poolwatch: watched");
+    assert_contains(summary, " pool");
+    assert_lacks(summary, " 0 pools");
 }

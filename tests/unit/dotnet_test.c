@@ -4,6 +4,7 @@
 #include "pools/sources.h"
 #include "runtimes/dotnet/eventpipe.h"
 #include "runtimes/dotnet/frames.h"
+#include "runtimes/dotnet/il.h"
 #include "runtimes/dotnet/names.h"
 #include "runtimes/dotnet/pdb.h"
 #include "runtimes_damage.h"
@@ -79,6 +80,33 @@ Test(dotnet, compressed_integers)
     cr_assert(!bytes.failed && !bytes.left);
 }
 
+Test(dotnet, calls_are_found_among_operands_that_look_like_them)
+{
+    /* ldc.i4 0x28282828; switch (1); ldsfld 04000002; callvirt 0a000003; br.s to the ldsfld; ret */
+    struct cursor il = BYTES("\x20\x28\x28\x28\x28"
+                             "\x45\x01\0\0\0\x6f\x6f\x6f\x6f"
+                             "\x7e\x02\0\0\x04"
+                             "\x6f\x03\0\0\x0a"
+                             "\x2b\xf4\x2a");
+    const struct metadata metadata = {0};
+    struct il_call call = {0};
+    cr_assert(il_next_call(&metadata, il, &call));
+    cr_assert_eq(call.method, token_of(TABLE_MEMBER_REF, 3));
+    cr_assert_eq(call.field, token_of(TABLE_FIELD, 2));
+    cr_assert(il_is_in_loop(il, call.offset));
+    cr_assert_not(il_is_in_loop(il, 0));
+    cr_assert_not(il_next_call(&metadata, il, &call));
+
+    for (int round = 0; round < 2000; round++) {
+        size_t size;
+        SCOPED_FREE void *copy = mutated_copy(&randomness, il.at, il.left, &size);
+        for (call = (struct il_call){0}; il_next_call(&metadata, cursor_of(copy, size), &call);) {
+            cr_assert(call.offset < call.end && call.end <= size);
+            il_is_in_loop(cursor_of(copy, size), call.offset);
+        }
+    }
+}
+
 static bool has_line(struct cursor bytes, int line)
 {
     enum { METHODS = 64, IL_BYTES = 32, STEP = 8 };
@@ -114,8 +142,9 @@ static bool has_type(struct cursor bytes, const char *name)
     struct metadata metadata;
     bool found = false;
     for (uint32_t row = metadata_open(&metadata, bytes) ? ROWS : 0; row; row--) {
-        found |= strcmp(metadata_type_name(&metadata, row), name) == 0;
-        cr_assert_lt(strlen(metadata_field_name(&metadata, row)), bytes.left);
+        found |= strcmp(type_name(&arena, &metadata, token_of(TABLE_TYPE_DEF, row)), name) == 0;
+        cr_assert_not_null(method_name(&arena, &metadata, token_of(TABLE_METHOD_DEF, row)));
+        cr_assert_not_null(method_name(&arena, &metadata, token_of(TABLE_MEMBER_REF, row)));
     }
     return found;
 }
@@ -139,10 +168,13 @@ static int count_sleepers(struct target *target, struct cursor stream)
     SCOPED(trace_deinit) struct trace trace;
     if (!trace_parse(&trace, stream))
         return 0;
-    SCOPED(frame_maker_deinit) struct frame_maker maker = {target, &trace, &arena, NULL, NULL};
+    SCOPED(clr_deinit) struct clr clr;
+    clr_init(&clr, target);
+    SCOPED(frame_maker_deinit) struct frame_maker maker;
+    frame_maker_init(&maker, &clr, &trace, &arena);
     int count = 0;
     for (const struct trace_sample *sample = trace.samples; sample; sample = sample->hh.next) {
-        const struct stack *stack = frames_of_sample(&maker, sample);
+        const struct stack *stack = &frames_of_sample(&maker, sample, 0)->stack;
         FOR_EACH(frame, stack->frames, stack->depth)
             cr_assert(frame->function && frame->line >= 0);
         count += stack_find(stack, "Shapes.Nap") != NULL;

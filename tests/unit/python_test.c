@@ -72,8 +72,9 @@ static struct process *start_shape(const char *shape)
         assert_survives_damage(&python_source, start_shape(shape), 3); \
     }
 
-DAMAGE(damaged_futures_are_survived, "wait-all")
+DAMAGE(damaged_futures_are_survived, "all-of-several")
 DAMAGE(damaged_coroutines_are_survived, "gather")
 DAMAGE(damaged_locks_are_survived, "lock")
 DAMAGE(damaged_arguments_are_survived, "event")
+DAMAGE(damaged_loops_are_survived, "own-workers")
 DAMAGE(damaged_variables_are_survived, "poll")

@@ -1,6 +1,9 @@
+/* The methods of .NET's libraries that a thread may wait in. */
 #pragma once
 
-#include "runtimes/managed/inquiry.h"
+#include "runtimes/runtime.h"
 
-/* The ways in which C# code blocks, each with its fix. */
 extern const struct blocking_call DOTNET_CALLS[];
+
+/* WAIT_NONE if it is none of them. */
+enum wait_kind dotnet_call_kind(const char *function);

@@ -1,14 +1,12 @@
 #include "runtimes/dotnet/clr.h"
 
 #include "base/macros.h"
-
-#include <libiberty/libiberty.h>
+#include "runtimes/pattern.h"
 
 enum {
     HEADER_BYTES = sizeof(uint64_t), /* an object begins with its method table */
     TABLE_MARK_BITS = 7,             /* which the collector sets there */
     MAX_FIELDS = 512,
-    MAX_METADATA_BYTES = 64 << 20,
 };
 
 /* CoreCLR's FieldDesc. */
@@ -35,14 +33,29 @@ static uint64_t canonical_table(struct clr *clr, uint64_t table)
                                                                                          : 0;
 }
 
-static struct field field_by(const struct clr *clr, const struct field_description *description)
+static struct field field_by(const struct metadata *metadata,
+                             const struct field_description *description)
 {
-    enum { BOOLEAN = 2, CHAR, I1, U1, I2, U2, I4, U4, I8, U8, CLASS = 0x12, ELEMENT_TYPES = 32 };
+    enum {
+        BOOLEAN = 2,
+        CHAR,
+        I1,
+        U1,
+        I2,
+        U2,
+        I4,
+        U4,
+        I8,
+        U8,
+        CLASS = 0x12,
+        NATIVE_INT = 0x18,
+        ELEMENT_TYPES = 32
+    };
     static const uint8_t SIZES[ELEMENT_TYPES] = {
         [BOOLEAN] = 1, [I1] = 1, [U1] = 1, [I2] = 2, [U2] = 2,
-        [I4] = 4,      [U4] = 4, [I8] = 8, [U8] = 8};
+        [I4] = 4,      [U4] = 4, [I8] = 8, [U8] = 8, [NATIVE_INT] = 8};
     return (struct field){
-        .name = metadata_field_name(&clr->metadata, description->row),
+        .name = metadata_text(metadata, token_of(TABLE_FIELD, description->row), FIELD_NAME),
         .offset = description->offset + (description->is_static ? 0 : HEADER_BYTES),
         .size = SIZES[description->element_type],
         .is_reference = description->element_type == CLASS,
@@ -51,7 +64,8 @@ static struct field field_by(const struct clr *clr, const struct field_descripti
 }
 
 /* Each description names its owner, and so the list ends at the first that does not. */
-static void read_fields(struct clr *clr, struct type *type, uint64_t table)
+static void read_fields(struct clr *clr, const struct metadata *metadata, struct type *type,
+                        uint64_t table)
 {
     struct heap *heap = &clr->heap;
     uint64_t class = heap_pointer(heap, table + clr->contract.table_class);
@@ -64,7 +78,7 @@ static void read_fields(struct clr *clr, struct type *type, uint64_t table)
             break;
     type->fields = ARENA_ARRAY(&heap->arena, struct field, count);
     FOR_EACH(description, descriptions, count)
-        type->fields[type->field_count++] = field_by(clr, description);
+        type->fields[type->field_count++] = field_by(metadata, description);
 }
 
 static bool is_array_of_references(uint32_t flags)
@@ -84,18 +98,21 @@ static uint64_t describe_table(struct heap *heap, struct type *type)
     if (is_array_of_references(
             heap_number(heap, table + contract->table_flags, sizeof(uint32_t)))) {
         type->elements_at = contract->array_items;
-    } else if (heap_pointer(heap, table + contract->table_module) == clr->core_module) {
-        uint32_t row = heap_number(heap, table + contract->table_flags2, sizeof row);
-        type->name = metadata_type_name(&clr->metadata, row >> contract->table_row_shift);
-        read_fields(clr, type, table);
+    } else {
+        struct definition definition = clr_type_definition(clr, table);
+        type->name = metadata_text(&definition.assembly->metadata, definition.token, TYPE_NAME);
+        if (*type->name)
+            read_fields(clr, &definition.assembly->metadata, type, table);
     }
     return heap_pointer(heap, type->address + contract->table_parent);
 }
 
-static uint64_t core_base(struct clr *clr)
+static uint64_t image_base(struct clr *clr, uint64_t module)
 {
     if (clr->contract.module_base)
-        return heap_pointer(&clr->heap, clr->core_module + clr->contract.module_base);
+        return heap_pointer(&clr->heap, module + clr->contract.module_base);
+    if (module != clr->core_module)
+        return 0;
     size_t count;
     const struct mapping *mappings = target_mappings(clr->heap.target, &count);
     uint64_t base = 0;
@@ -110,24 +127,26 @@ static uint64_t core_base(struct clr *clr)
     return 0;
 }
 
-/* The core library is a PE32+ image, mapped section by section. */
-static bool read_core_metadata(struct clr *clr)
+struct assembly *clr_assembly(struct clr *clr, uint64_t module)
 {
-    enum { PE_HEADER_POINTER_AT = 0x3c, CLI_DIRECTORY_AT = 248, METADATA_DIRECTORY_AT = 8 };
+    struct assembly *assembly = ID_TABLE_GET(&clr->assemblies, module, struct assembly);
+    if (!assembly->target) {
+        assembly->module = module;
+        assembly_read_image(assembly, clr->heap.target, image_base(clr, module));
+    }
+    return assembly;
+}
+
+struct definition clr_type_definition(struct clr *clr, uint64_t table)
+{
     struct heap *heap = &clr->heap;
-    uint64_t base = core_base(clr);
-    uint64_t pe = base + heap_number(heap, base + PE_HEADER_POINTER_AT, sizeof(uint32_t));
-    uint64_t cli = base + heap_number(heap, pe + CLI_DIRECTORY_AT, sizeof(uint32_t));
-    struct {
-        uint32_t offset, size;
-    } directory;
-    if (!target_read(heap->target, cli + METADATA_DIRECTORY_AT, &directory, sizeof directory) ||
-        directory.size > MAX_METADATA_BYTES)
-        return false;
-    clr->metadata_bytes = xmalloc(directory.size);
-    return target_read(heap->target, base + directory.offset, clr->metadata_bytes,
-                       directory.size) &&
-           metadata_open(&clr->metadata, cursor_of(clr->metadata_bytes, directory.size));
+    const struct contract *contract = &clr->contract;
+    table = canonical_table(clr, table);
+    uint32_t row = heap_number(heap, table + contract->table_flags2, sizeof row);
+    return (struct definition){
+        clr_assembly(clr, heap_pointer(heap, table + contract->table_module)),
+        table ? token_of(TABLE_TYPE_DEF, row >> contract->table_row_shift) : 0,
+    };
 }
 
 bool clr_learn(struct clr *clr, struct stacks *stacks)
@@ -141,7 +160,7 @@ bool clr_learn(struct clr *clr, struct stacks *stacks)
     heap->length_at = contract->array_length;
     uint64_t object_table = heap_pointer(heap, contract->object_table);
     clr->core_module = heap_pointer(heap, object_table + contract->table_module);
-    const struct type *root = read_core_metadata(clr) ? heap_type(heap, object_table) : NULL;
+    const struct type *root = heap_type(heap, object_table);
     return root && strcmp(root->name, "Object") == 0;
 }
 
@@ -154,7 +173,7 @@ void clr_init(struct clr *clr, struct target *target)
 void clr_deinit(struct clr *clr)
 {
     heap_deinit(&clr->heap);
-    free(clr->metadata_bytes);
+    id_table_clear(&clr->assemblies, assembly_deinit);
 }
 
 struct clr_thread *clr_threads(struct clr *clr, struct snapshot *snapshot, size_t *count)
@@ -180,11 +199,24 @@ struct clr_thread *clr_threads(struct clr *clr, struct snapshot *snapshot, size_
     return threads;
 }
 
-static const struct type *loaded_type(struct clr *clr, uint32_t row)
+/* It is in the slot after InFlightData. */
+struct blocking_info clr_blocking_info(struct clr *clr, uint64_t thread)
+{
+    struct heap *heap = &clr->heap;
+    struct blocking_info info;
+    uint64_t locals = heap_pointer(heap, thread + clr->contract.thread_locals);
+    uint64_t slot = locals + clr->contract.locals_in_flight + sizeof(uint64_t);
+    return clr->contract.thread_locals &&
+                   target_read(heap->target, heap_pointer(heap, slot), &info, sizeof info)
+               ? info
+               : (struct blocking_info){.kind = NOT_BLOCKED};
+}
+
+static const struct type *loaded_type(struct clr *clr, uint64_t module, uint32_t row)
 {
     struct heap *heap = &clr->heap;
     const struct contract *contract = &clr->contract;
-    uint64_t map = clr->core_module + contract->module_types;
+    uint64_t map = module + contract->module_types;
     uint64_t flags = heap_pointer(heap, map + contract->map_flags), count;
     while ((count = heap_number(heap, map + contract->map_count, sizeof(uint32_t))) &&
            row >= count) {
@@ -199,10 +231,12 @@ static const struct type *loaded_type(struct clr *clr, uint32_t row)
 static const struct field *find_field(struct clr *clr, const char *type_name,
                                       const char *field_name, const struct type **type)
 {
-    for (uint32_t row = 1; row <= (clr->metadata.rows[TABLE_TYPE_DEF] & TOKEN_ROW_MASK); row++) {
-        if (strcmp(metadata_type_name(&clr->metadata, row), type_name) != 0)
+    const struct metadata *metadata = &clr_assembly(clr, clr->core_module)->metadata;
+    for (uint32_t row = 1; row <= metadata->rows[TABLE_TYPE_DEF]; row++) {
+        if (strcmp(metadata_text(metadata, token_of(TABLE_TYPE_DEF, row), TYPE_NAME), type_name) !=
+            0)
             continue;
-        *type = loaded_type(clr, row);
+        *type = loaded_type(clr, clr->core_module, row);
         const struct field *field = type_field(*type, field_name);
         if (field)
             return field;
@@ -210,12 +244,10 @@ static const struct field *find_field(struct clr *clr, const char *type_name,
     return NULL;
 }
 
-uint64_t clr_static_address(struct clr *clr, const char *type_name, const char *field_name)
+static uint64_t static_address(struct clr *clr, const struct type *type, const struct field *field)
 {
     const uint64_t not_initialised = 1;
     const struct contract *contract = &clr->contract;
-    const struct type *type;
-    const struct field *field = find_field(clr, type_name, field_name, &type);
     if (!field || !field->is_static)
         return 0;
     uint64_t statics = contract->module_statics
@@ -225,6 +257,22 @@ uint64_t clr_static_address(struct clr *clr, const char *type_name, const char *
     statics += field->is_reference ? contract->statics_references : contract->statics_numbers;
     uint64_t base = heap_pointer(&clr->heap, statics) & ~not_initialised;
     return base ? base + field->offset : 0;
+}
+
+uint64_t clr_static_of(struct clr *clr, struct definition field)
+{
+    const struct metadata *metadata = &field.assembly->metadata;
+    uint32_t owner = metadata_search(metadata, TABLE_TYPE_DEF, TYPE_DEF_FIRST_FIELD, field.token);
+    const struct type *type = loaded_type(clr, field.assembly->module, owner & TOKEN_ROW_MASK);
+    return static_address(clr, type,
+                          type_field(type, metadata_text(metadata, field.token, FIELD_NAME)));
+}
+
+uint64_t clr_static_address(struct clr *clr, const char *type_name, const char *field_name)
+{
+    const struct type *type = NULL;
+    const struct field *field = find_field(clr, type_name, field_name, &type);
+    return static_address(clr, type, field);
 }
 
 uint64_t clr_offset_in_struct(struct clr *clr, const char *type_name, const char *field_name)

@@ -7,11 +7,14 @@
 /* Offsets of members, sizes of types, and addresses of globals. */
 struct contract {
     uint64_t thread_store, first_thread;
-    uint64_t thread_next, thread_os_id, thread_state, thread_locals, locals_in_flight;
+    uint64_t thread_next, thread_id, thread_os_id, thread_state, thread_locals, locals_in_flight;
+    uint64_t thread_frame, native_call_frame_pointer;
     uint64_t object_table;
     uint64_t table_flags, table_flags2, table_class, table_module, table_parent, table_auxiliary;
+    uint64_t table_arguments;
     uint64_t table_row_shift; /* within `table_flags2` */
     uint64_t class_table, class_fields;
+    uint64_t method_token, method_chunk_index, chunk_size, chunk_token, dynamic_method_size;
     uint64_t module_base, module_types;
     uint64_t module_statics; /* only in .NET 8, where statics belong to a module and not a type */
     uint64_t map_items, map_next, map_count, map_flags;

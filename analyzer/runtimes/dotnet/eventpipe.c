@@ -86,6 +86,7 @@ bool eventpipe_sample(const struct target *target, int duration_ms, struct excha
         return fail(error, "the runtime refused a tracing session");
     if (!exchange_receive(session, sizeof message, error))
         return false;
+    /* Not fiber_wait(): the sampler keeps pausing the host, so its end must not be put off. */
     usleep(duration_ms * US_PER_MS);
 
     memcpy(&message, session->reply, sizeof message);

@@ -2,7 +2,7 @@
  * host, so it works while the thread pool does not. */
 #pragma once
 
-#include "runtimes/managed/exchange.h"
+#include "runtimes/dotnet/exchange.h"
 
 /* Samples every managed thread for `duration_ms`. `stream` is set to a part of the reply. */
 bool eventpipe_sample(const struct target *target, int duration_ms, struct exchange *session,

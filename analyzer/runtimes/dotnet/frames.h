@@ -1,17 +1,29 @@
 /* Stacks in C#'s terms, from the addresses of a trace. */
 #pragma once
 
-#include "runtimes/dotnet/nettrace.h"
-#include "target/target.h"
+#include "runtimes/dotnet/clr.h"
+#include "runtimes/dotnet/permits.h"
 
 struct frame_maker {
-    struct target *target; /* for its PDBs */
+    struct clr *clr;
     const struct trace *trace;
     struct arena *arena; /* for the results */
-    struct assembly *assemblies;
-    struct place *places;
+    struct id_table places;
 };
 
+void frame_maker_init(struct frame_maker *maker, struct clr *clr, const struct trace *trace,
+                      struct arena *arena);
 void frame_maker_deinit(struct frame_maker *maker);
 
-const struct stack *frames_of_sample(struct frame_maker *maker, const struct trace_sample *sample);
+enum { MAX_OUTER_METHODS = 3 };
+
+struct sampled_stack {
+    struct stack stack;
+    /* The program's outermost methods on it, from the outside in. */
+    struct definition outer_methods[MAX_OUTER_METHODS];
+    struct permits permits;
+};
+
+/* `sp` is that of the thread, or 0. It serves to find the frames that a deep sample lacks. */
+struct sampled_stack *frames_of_sample(struct frame_maker *maker, const struct trace_sample *sample,
+                                       uint64_t sp);

@@ -4,27 +4,97 @@
 
 enum { NARROW = 2, WIDE = 4, NARROW_BITS = 16, ALIGNMENT = 4 };
 
-static void read_table_header(struct metadata *metadata)
+/* Tables lie end to end and the width of an index depends on what it indexes, so finding one table
+ * takes the columns of all before it (ECMA-335, II.22). Each character is a column: a digit is a
+ * number of that many bytes; $, # and & index the strings, the GUIDs and the blobs; and a letter is
+ * one of REFERENCES. */
+static const char *const SCHEMA[TABLES] = {
+    [0x00] = "2$###", [0x01] = "R$$",    [0x02] = "4$$Tfm",    [0x03] = "f",         [0x04] = "2$&",
+    [0x05] = "m",     [0x06] = "422$&p", [0x07] = "p",         [0x08] = "22$",       [0x09] = "tT",
+    [0x0a] = "P$&",   [0x0b] = "2C&",    [0x0c] = "AY&",       [0x0d] = "H&",        [0x0e] = "2D&",
+    [0x0f] = "24t",   [0x10] = "4f",     [0x11] = "&",         [0x12] = "te",        [0x13] = "e",
+    [0x14] = "2$T",   [0x15] = "tq",     [0x16] = "q",         [0x17] = "2$&",       [0x18] = "2mS",
+    [0x19] = "tMM",   [0x1a] = "$",      [0x1b] = "&",         [0x1c] = "2F$r",      [0x1d] = "4f",
+    [0x1e] = "44",    [0x1f] = "4",      [0x20] = "422224&$$", [0x23] = "22224&$$&", [0x26] = "4$&",
+    [0x27] = "44$$I", [0x28] = "44$I",   [0x29] = "tt",        [0x2a] = "22O$",      [0x2b] = "M&",
+    [0x30] = "&#&#",  [0x31] = "d&",
+};
+
+/* The tables that a column may refer to. Its lowest bits choose among them (II.24.2.6). */
+static const struct reference {
+    uint8_t tag_bits, count;
+    const char *tables;
+} REFERENCES[UINT8_MAX + 1] = {
+#define ONE_OF(bits, tables)             \
+    {                                    \
+        bits, sizeof(tables) - 1, tables \
+    }
+    ['t'] = ONE_OF(0, "\x02"),
+    ['f'] = ONE_OF(0, "\x04"),
+    ['m'] = ONE_OF(0, "\x06"),
+    ['p'] = ONE_OF(0, "\x08"),
+    ['e'] = ONE_OF(0, "\x14"),
+    ['q'] = ONE_OF(0, "\x17"),
+    ['r'] = ONE_OF(0, "\x1a"),
+    ['d'] = ONE_OF(0, "\x30"),
+    ['T'] = ONE_OF(2, "\x02\x01\x1b"),                               /* TypeDefOrRef */
+    ['C'] = ONE_OF(2, "\x04\x08\x17"),                               /* HasConstant */
+    ['H'] = ONE_OF(1, "\x04\x08"),                                   /* HasFieldMarshal */
+    ['D'] = ONE_OF(2, "\x02\x06\x20"),                               /* HasDeclSecurity */
+    ['P'] = ONE_OF(3, "\x02\x01\x1a\x06\x1b"),                       /* MemberRefParent */
+    ['S'] = ONE_OF(1, "\x14\x17"),                                   /* HasSemantics */
+    ['M'] = ONE_OF(1, "\x06\x0a"),                                   /* MethodDefOrRef */
+    ['F'] = ONE_OF(1, "\x04\x06"),                                   /* MemberForwarded */
+    ['I'] = ONE_OF(2, "\x26\x23\x27"),                               /* Implementation */
+    ['Y'] = ONE_OF(3, "\x00\x00\x06\x0a"),                           /* CustomAttributeType */
+    ['R'] = ONE_OF(2, "\x00\x1a\x23\x01"),                           /* ResolutionScope */
+    ['O'] = ONE_OF(1, "\x02\x06"),                                   /* TypeOrMethodDef */
+    ['A'] = ONE_OF(5, "\x06\x04\x01\x02\x08\x09\x0a\x00\x0e\x17\x14" /* HasCustomAttribute */
+                      "\x11\x1a\x1b\x20\x23\x26\x27\x28\x2a\x2c\x2b"),
+#undef ONE_OF
+};
+
+static size_t column_size(const struct metadata *metadata, uint8_t column, uint64_t wide_heaps)
 {
-    enum { WIDE_STRINGS = 1, WIDE_GUIDS = 2, WIDE_BLOBS = 4, VERSION_BYTES = 6 };
-    struct cursor *tables = &metadata->tables;
-    cursor_take(tables, VERSION_BYTES);
-    uint64_t heaps = cursor_number(tables, sizeof(uint16_t));
-    metadata->string_size = heaps & WIDE_STRINGS ? WIDE : NARROW;
-    metadata->guid_size = heaps & WIDE_GUIDS ? WIDE : NARROW;
-    metadata->blob_size = heaps & WIDE_BLOBS ? WIDE : NARROW;
-    uint64_t present = cursor_number(tables, sizeof present);
-    cursor_take(tables, sizeof present); /* which are sorted */
+    static const char HEAPS[] = "$#&";
+    const char *heap = strchr(HEAPS, column);
+    if (heap)
+        return wide_heaps >> (heap - HEAPS) & 1 ? WIDE : NARROW;
+    const struct reference *reference = &REFERENCES[column];
+    if (!reference->count)
+        return column - '0';
+    FOR_EACH(table, reference->tables, reference->count)
+        if (metadata->rows[(uint8_t)*table] >> (NARROW_BITS - reference->tag_bits))
+            return WIDE;
+    return NARROW;
+}
+
+static bool read_tables(struct metadata *metadata, struct cursor stream)
+{
+    enum { VERSION_BYTES = 6 };
+    cursor_take(&stream, VERSION_BYTES);
+    uint64_t wide_heaps = cursor_number(&stream, sizeof(uint16_t));
+    uint64_t present = cursor_number(&stream, sizeof present);
+    cursor_take(&stream, sizeof present); /* which are sorted */
     for (int table = 0; table < TABLES; table++)
         if (present >> table & 1)
-            metadata->rows[table] = cursor_number(tables, sizeof(uint32_t));
+            metadata->rows[table] = cursor_number(&stream, sizeof(uint32_t)) & TOKEN_ROW_MASK;
+    for (int table = 0; table < TABLES && !stream.failed; table++) {
+        const char *column = SCHEMA[table] ?: "";
+        uint8_t *at = metadata->column_at[table];
+        for (int i = 0; i < COLUMNS; i++)
+            at[i + 1] = at[i] + (*column ? column_size(metadata, *column++, wide_heaps) : 0);
+        metadata->tables[table] =
+            cursor_take(&stream, (uint64_t)metadata->rows[table] * at[COLUMNS]);
+    }
+    return !stream.failed;
 }
 
 bool metadata_open(struct metadata *metadata, struct cursor bytes)
 {
     enum { SIGNATURE = 0x424a5342 };
     *metadata = (struct metadata){0};
-    struct cursor header = bytes;
+    struct cursor header = bytes, tables = {0};
     if (cursor_number(&header, sizeof(uint32_t)) != SIGNATURE)
         return false;
     cursor_take(&header, sizeof(uint64_t));                         /* version */
@@ -36,7 +106,7 @@ bool metadata_open(struct metadata *metadata, struct cursor bytes)
         const char *name = cursor_text(&header);
         cursor_take(&header, ALIGNMENT - 1 - strlen(name) % ALIGNMENT);
         if (strcmp(name, "#~") == 0)
-            metadata->tables = stream;
+            tables = stream;
         else if (strcmp(name, "#Strings") == 0)
             metadata->strings = stream;
         else if (strcmp(name, "#Blob") == 0)
@@ -44,74 +114,48 @@ bool metadata_open(struct metadata *metadata, struct cursor bytes)
         else if (strcmp(name, "#Pdb") == 0)
             metadata->pdb = stream;
     }
-    read_table_header(metadata);
-    return !metadata->tables.failed;
+    return read_tables(metadata, tables);
 }
 
-size_t metadata_index_size(const struct metadata *metadata, enum table table)
+uint32_t metadata_cell(const struct metadata *metadata, uint32_t token, enum column column)
 {
-    return metadata->rows[table] >> NARROW_BITS ? WIDE : NARROW;
-}
-
-/* Of an index that spends two bits on saying which table it is into. */
-static size_t coded_size(const struct metadata *metadata, enum table a, enum table b, enum table c)
-{
-    const uint32_t *rows = metadata->rows;
-    return (rows[a] | rows[b] | rows[c]) >> (NARROW_BITS - 2) ? WIDE : NARROW;
-}
-
-static size_t row_size(const struct metadata *metadata, enum table table)
-{
-    size_t string = metadata->string_size, guid = metadata->guid_size, blob = metadata->blob_size;
-    switch (table) {
-    case TABLE_MODULE:
-        return sizeof(uint16_t) + string + 3 * guid;
-    case TABLE_TYPE_REF:
-        return coded_size(metadata, TABLE_TYPE_REF, TABLE_MODULE_REF, TABLE_ASSEMBLY_REF) +
-               2 * string;
-    case TABLE_TYPE_DEF:
-        return sizeof(uint32_t) + 2 * string +
-               coded_size(metadata, TABLE_TYPE_DEF, TABLE_TYPE_REF, TABLE_TYPE_SPEC) +
-               metadata_index_size(metadata, TABLE_FIELD) +
-               metadata_index_size(metadata, TABLE_METHOD_DEF);
-    case TABLE_FIELD:
-        return sizeof(uint16_t) + string + blob;
-    case TABLE_DOCUMENT:
-        return 2 * blob + 2 * guid;
-    case TABLE_METHOD_DEBUG:
-        return metadata_index_size(metadata, TABLE_DOCUMENT) + blob;
-    default:
+    enum table table = token_table(token);
+    uint64_t row = token & TOKEN_ROW_MASK;
+    if (table >= TABLES || row < 1 || row > metadata->rows[table])
         return 0;
-    }
+    const uint8_t *at = metadata->column_at[table];
+    size_t size = at[column + 1] - at[column];
+    if (!size)
+        return 0;
+    uint32_t value =
+        cursor_number_at(metadata->tables[table], (row - 1) * at[COLUMNS] + at[column], size);
+    const struct reference *reference = &REFERENCES[(uint8_t)SCHEMA[table][column]];
+    if (!reference->count)
+        return value;
+    uint32_t tag = value & ((1U << reference->tag_bits) - 1);
+    return tag < reference->count
+               ? token_of((uint8_t)reference->tables[tag], value >> reference->tag_bits)
+               : 0;
 }
 
-struct cursor metadata_row(const struct metadata *metadata, enum table table, uint32_t row)
+const char *metadata_text(const struct metadata *metadata, uint32_t token, enum column column)
 {
-    if (row < 1 || row > metadata->rows[table])
-        return (struct cursor){.failed = true};
-    struct cursor rest = metadata->tables;
-    for (enum table earlier = 0; earlier < table; earlier++)
-        cursor_take(&rest, metadata->rows[earlier] * row_size(metadata, earlier));
-    cursor_take(&rest, (row - 1) * row_size(metadata, table));
-    return cursor_take(&rest, row_size(metadata, table));
-}
-
-/* The name follows the flags. */
-static const char *name_in(const struct metadata *metadata, struct cursor row, size_t flags_size)
-{
-    struct cursor text =
-        cursor_from(metadata->strings, cursor_number_at(row, flags_size, metadata->string_size));
+    struct cursor text = cursor_from(metadata->strings, metadata_cell(metadata, token, column));
     return cursor_text(&text);
 }
 
-const char *metadata_type_name(const struct metadata *metadata, uint32_t row)
+uint32_t metadata_search(const struct metadata *metadata, enum table table, enum column column,
+                         uint32_t value)
 {
-    return name_in(metadata, metadata_row(metadata, TABLE_TYPE_DEF, row), sizeof(uint32_t));
-}
-
-const char *metadata_field_name(const struct metadata *metadata, uint32_t row)
-{
-    return name_in(metadata, metadata_row(metadata, TABLE_FIELD, row), sizeof(uint16_t));
+    uint32_t low = 0, high = metadata->rows[table];
+    while (low < high) {
+        uint32_t middle = high - (high - low) / 2;
+        if (metadata_cell(metadata, token_of(table, middle), column) <= value)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low ? token_of(table, low) : 0;
 }
 
 struct cursor metadata_blob(const struct metadata *metadata, uint64_t index)

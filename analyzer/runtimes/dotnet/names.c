@@ -58,3 +58,40 @@ const char *source_name(struct arena *arena, const char *type, const char *metho
         append_part(&name, method, strlen(method), MAX_NESTING);
     return arena_strdup(arena, name.text);
 }
+
+/* A generic type with its arguments is a signature: two marks, and then the type itself. */
+static uint32_t without_arguments(const struct metadata *metadata, uint32_t token)
+{
+    enum { MARK_BYTES = 2, TAG_BITS = 2, IS_REFERENCE = 1 };
+    if (token_table(token) != TABLE_TYPE_SPEC)
+        return token;
+    struct cursor signature = cursor_from(
+        metadata_blob(metadata, metadata_cell(metadata, token, TYPE_SPEC_SIGNATURE)), MARK_BYTES);
+    uint32_t coded = metadata_unsigned(&signature);
+    return token_of(coded & IS_REFERENCE ? TABLE_TYPE_REF : TABLE_TYPE_DEF, coded >> TAG_BITS);
+}
+
+const char *type_name(struct arena *arena, const struct metadata *metadata, uint32_t token)
+{
+    token = without_arguments(metadata, token);
+    const char *name = metadata_text(metadata, token, TYPE_NAME);
+    for (int i = 0; i < MAX_NESTING; i++) {
+        uint32_t nesting = metadata_search(metadata, TABLE_NESTED_CLASS, NESTED_CLASS_INNER, token);
+        if (!nesting || metadata_cell(metadata, nesting, NESTED_CLASS_INNER) != token)
+            break;
+        token = metadata_cell(metadata, nesting, NESTED_CLASS_OUTER);
+        name = arena_printf(arena, "%s+%s", metadata_text(metadata, token, TYPE_NAME), name);
+    }
+    const char *space = metadata_text(metadata, token, TYPE_NAMESPACE);
+    return *space ? arena_printf(arena, "%s.%s", space, name) : name;
+}
+
+const char *method_name(struct arena *arena, const struct metadata *metadata, uint32_t token)
+{
+    bool defined = token_table(token) == TABLE_METHOD_DEF;
+    uint32_t owner = defined
+                         ? metadata_search(metadata, TABLE_TYPE_DEF, TYPE_DEF_FIRST_METHOD, token)
+                         : metadata_cell(metadata, token, MEMBER_REF_PARENT);
+    return source_name(arena, type_name(arena, metadata, owner),
+                       metadata_text(metadata, token, defined ? METHOD_DEF_NAME : MEMBER_REF_NAME));
+}

@@ -119,7 +119,8 @@ static void take_sample(struct parser *parser, const struct record *record)
 static void take_method(struct parser *parser, struct cursor payload)
 {
     struct trace_method *method = ARENA_NEW(&parser->trace->arena, struct trace_method);
-    if (cursor_number(&payload, sizeof(uint64_t)) == parser->mapped_method)
+    method->description = cursor_number(&payload, sizeof(uint64_t));
+    if (method->description == parser->mapped_method)
         method->offsets = parser->map;
     parser->mapped_method = 0;
     method->module = cursor_number(&payload, sizeof(uint64_t));
@@ -256,28 +257,32 @@ const struct trace_method *trace_method_at(const struct trace *trace, uint64_t a
                    compare_address);
 }
 
-const struct trace_module *trace_module_of(const struct trace *trace,
-                                           const struct trace_method *method)
+const struct trace_module *trace_module_of(const struct trace *trace, uint64_t id)
 {
     struct trace_module *module;
-    HASH_FIND(hh, trace->modules, &method->module, sizeof method->module, module);
+    HASH_FIND(hh, trace->modules, &id, sizeof id, module);
     return module;
 }
 
-bool trace_il_offset(const struct trace_method *method, uint64_t address, uint32_t *il_offset)
+bool trace_il_range(const struct trace_method *method, uint64_t address, struct il_range *range)
 {
     struct cursor native = method->offsets;
     struct cursor il =
         cursor_take(&native, cursor_number(&native, sizeof(uint16_t)) * sizeof(uint32_t));
     int64_t nearest = -1;
-    while (il.left && native.left) {
+    *range = (struct il_range){0, UINT32_MAX};
+    for (struct cursor rest = il; rest.left && native.left;) {
         /* Prologues and epilogues have negative marks instead of offsets. */
-        int32_t in_il = (int32_t)cursor_number(&il, sizeof in_il);
+        int32_t in_il = (int32_t)cursor_number(&rest, sizeof in_il);
         uint32_t in_native = cursor_number(&native, sizeof in_native);
         if (in_il >= 0 && in_native <= address - method->start && in_native >= nearest) {
             nearest = in_native;
-            *il_offset = in_il;
+            range->first = in_il;
         }
+    }
+    while (il.left) {
+        uint32_t in_il = cursor_number(&il, sizeof in_il);
+        range->end = in_il > range->first ? MIN(range->end, in_il) : range->end;
     }
     return nearest >= 0;
 }

@@ -15,6 +15,7 @@ struct trace_sample {
 };
 
 struct trace_method {
+    uint64_t description; /* the address of its MethodDesc */
     uint64_t start, size, module;
     uint32_t token;
     struct cursor names;   /* of the type, then of the method */
@@ -43,8 +44,12 @@ void trace_deinit(struct trace *trace);
 
 /* These give NULL if there is none. */
 const struct trace_method *trace_method_at(const struct trace *trace, uint64_t address);
-const struct trace_module *trace_module_of(const struct trace *trace,
-                                           const struct trace_method *method);
+const struct trace_module *trace_module_of(const struct trace *trace, uint64_t id);
+
+/* The IL from `first` up to `end`, which one run of machine code stands for. */
+struct il_range {
+    uint32_t first, end;
+};
 
 /* False if the method has no map to its IL. */
-bool trace_il_offset(const struct trace_method *method, uint64_t address, uint32_t *il_offset);
+bool trace_il_range(const struct trace_method *method, uint64_t address, struct il_range *range);

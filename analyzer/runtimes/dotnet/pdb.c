@@ -11,8 +11,8 @@ bool pdb_open(struct metadata *pdb, struct cursor bytes, struct cursor id)
 /* A path is stored as a separator and the blobs of the parts between. */
 static const char *document_name(const struct metadata *pdb, struct arena *arena, uint32_t document)
 {
-    struct cursor row = metadata_row(pdb, TABLE_DOCUMENT, document);
-    struct cursor parts = metadata_blob(pdb, cursor_number(&row, pdb->blob_size));
+    struct cursor parts =
+        metadata_blob(pdb, metadata_cell(pdb, token_of(TABLE_DOCUMENT, document), DOCUMENT_NAME));
     char separator = (char)cursor_number(&parts, 1), path[PATH_MAX];
     size_t length = 0;
     while (parts.left) {
@@ -49,10 +49,10 @@ static bool read_span(struct cursor *points, struct point *point)
 void pdb_locate(const struct metadata *pdb, struct arena *arena, uint32_t method_token,
                 uint32_t il_offset, struct frame *frame)
 {
-    struct cursor row = metadata_row(pdb, TABLE_METHOD_DEBUG, method_token & TOKEN_ROW_MASK);
+    uint32_t row = token_of(TABLE_METHOD_DEBUG, method_token);
     struct point found = {0}, point = {0};
-    point.document = cursor_number(&row, metadata_index_size(pdb, TABLE_DOCUMENT));
-    struct cursor points = metadata_blob(pdb, cursor_number(&row, pdb->blob_size));
+    point.document = metadata_cell(pdb, row, METHOD_DEBUG_DOCUMENT) & TOKEN_ROW_MASK;
+    struct cursor points = metadata_blob(pdb, metadata_cell(pdb, row, METHOD_DEBUG_POINTS));
     metadata_unsigned(&points); /* the signature of the locals */
     if (!point.document)
         point.document = metadata_unsigned(&points);

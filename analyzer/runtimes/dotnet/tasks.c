@@ -3,203 +3,206 @@
  */
 #include "runtimes/dotnet/tasks.h"
 
-#include "base/macros.h"
 #include "base/scoped.h"
+#include "runtimes/dotnet/methods.h"
+#include "runtimes/managed/reach.h"
 
-enum { PAGE_BYTES = 4096, SCANNED_PAGES = 8 };
+#include <stdio.h>
+#include <utlist.h>
 
 /* A word that is on the stack of some thread. */
-struct word {
-    uint64_t value;
-    enum { WORD_OTHER, WORD_EVENT, WORD_TASK } kind;
-    const struct thread *holder; /* the last that was found to hold it */
-    UT_hash_handle hh;
+struct stack_word {
+    enum { WORD_NEW, WORD_OTHER, WORD_EVENT, WORD_TASK, WORD_SEMAPHORE, WORD_LOCK } kind;
+    struct dotnet_thread *holder; /* the last that was found to hold it */
 };
 
 /* A task, and a worker that may be running it. */
-struct holding {
+struct held_task {
     struct object task;
-    const struct thread *worker;
-    struct holding *next;
+    const struct dotnet_thread *worker;
+    struct held_task *next;
 };
 
-struct search {
+struct task_search {
+    struct dotnet_process *process;
     struct heap *heap;
-    struct inquiry *inquiry;
     struct arena *arena;
-    struct word *words;
-    struct holding *holdings;
+    struct id_table words;
+    struct held_task *held;
+    struct dotnet_thread *scanned;
+    struct reach *reach;
 };
 
-static const char *const CONTINUATIONS[] = {
-    "m_continuationObject", "_items", "m_task", "m_action", "_target",
-    /* Timers fire on the pool, and so does the one of a Task.Delay. */
-    "_shortTimers", "_longTimers", "_next", "_state", NULL};
+static const char *const CONTINUATIONS[] = {"m_continuationObject", "_items", "m_task", "m_action",
+                                            "_target",
+                                            /* Of timers, such as that of a Task.Delay. */
+                                            "_shortTimers", "_longTimers", "_next", "_state", NULL};
 
 /* What lies beyond a race with another task does not need this one. */
 static bool has_other_way(struct object object)
 {
-    return object_is(object, "@(*WhenAny*|CompleteOnInvokePromise*)");
+    return object_is(object, "@(*WhenAny*|CompleteOnInvokePromise*|CancellationPromise*)");
 }
 
 static int kind_of_word(struct object object)
 {
     if (object_is(object, "SetOn@(Invoke|Countdown)Mres"))
         return WORD_EVENT;
-    /* Not a promise, which anybody may complete: it has code of its own. */
+    if (object_is(object, "SemaphoreSlim"))
+        return WORD_SEMAPHORE;
+    if (object_is(object, "ReaderWriterLockSlim"))
+        return WORD_LOCK;
+    /* Not a promise, which anybody may complete: it has code of its own. A long-running one has a
+     * thread of its own too. */
+    enum { LONG_RUNNING = 0x2 };
+    if (object_number(object, "m_stateFlags") & LONG_RUNNING)
+        return WORD_OTHER;
     bool has_code =
         object_get(object, "m_action").type || object_is(object, "AsyncStateMachineBox*");
     return has_code && object_is(object, "Task") ? WORD_TASK : WORD_OTHER;
 }
 
-static void note_word(struct search *search, const struct thread *thread, uint64_t value)
+static pid_t writer_of(const struct dotnet_process *process, struct object lock)
 {
-    struct word *word;
-    HASH_FIND(hh, search->words, &value, sizeof value, word);
-    if (word && word->holder == thread)
-        return;
-    if (!word) {
-        word = ARENA_NEW(search->arena, struct word);
-        *word = (struct word){.value = value, .kind = kind_of_word(object_at(search->heap, value))};
-        HASH_ADD(hh, search->words, value, sizeof value, word);
-    } else if (word->kind == WORD_EVENT) {
+    int64_t id = object_number(lock, "_writeLockOwnerId");
+    uint64_t id_at = process->clr.contract.thread_id;
+    ID_TABLE_FOR_EACH(struct dotnet_thread, thread, &process->threads)
+        if (id > 0 && id_at &&
+            heap_number(lock.heap, thread->address + id_at, sizeof(int32_t)) == (uint64_t)id)
+            return thread->facts->thread->inner_tid;
+    return 0;
+}
+
+static bool waits_in(const struct dotnet_thread *thread, enum wait_kind kind, const char *type)
+{
+    const struct runtime_thread *facts = thread->facts;
+    return facts->call && facts->call->kind == kind && stack_find(facts->stack, type);
+}
+
+static bool note_word(void *context, uint64_t slot, uint64_t value)
+{
+    (void)slot;
+    struct task_search *search = context;
+    struct dotnet_thread *thread = search->scanned;
+    struct stack_word *word = ID_TABLE_GET(&search->words, value, struct stack_word);
+    if (word->holder == thread)
+        return true;
+    if (word->kind == WORD_NEW)
+        word->kind = kind_of_word(object_at(search->heap, value));
+    else if (word->kind == WORD_EVENT)
         word->kind = WORD_OTHER; /* one of the two has a stale copy */
-    }
     word->holder = thread;
-    if (word->kind == WORD_TASK && thread->pool) {
-        struct holding *holding = ARENA_NEW(search->arena, struct holding);
-        *holding = (struct holding){object_at(search->heap, value), thread, search->holdings};
-        search->holdings = holding;
+
+    /* Of locks and semaphores, the innermost is the one that it waits on. */
+    struct traced_wait *traced = &thread->traced;
+    if (word->kind == WORD_SEMAPHORE && !traced->semaphore &&
+        waits_in(thread, WAIT_SEMAPHORE, "SemaphoreSlim.")) {
+        traced->semaphore = value;
+    } else if (word->kind == WORD_LOCK && !traced->is_lock &&
+               waits_in(thread, WAIT_LOCK, "ReaderWriterLockSlim.")) {
+        traced->is_lock = true;
+        traced->runner = writer_of(search->process, object_at(search->heap, value));
+    } else if (word->kind == WORD_TASK && thread->facts->thread->pool) {
+        struct held_task *held = ARENA_NEW(search->arena, struct held_task);
+        *held = (struct held_task){object_at(search->heap, value), thread, NULL};
+        LL_PREPEND(search->held, held);
     }
+    return true;
 }
 
-static void scan_stack(struct search *search, const struct thread *thread)
+static struct dotnet_thread *waiter_at(const struct task_search *search,
+                                       const struct reached *reached)
 {
-    uint64_t words[PAGE_BYTES / sizeof(uint64_t)];
-    uint64_t start = thread->kernel.sp & ~(sizeof *words - 1), at = start;
-    for (int page = 0; page < SCANNED_PAGES; page++) {
-        size_t size = PAGE_BYTES - at % PAGE_BYTES;
-        if (!target_read(search->heap->target, at, words, size))
-            return;
-        at += size;
-        FOR_EACH(word, words, size / sizeof *words)
-            if (*word % sizeof *words == 0 && *word - start > SCANNED_PAGES * PAGE_BYTES)
-                note_word(search, thread, *word);
-    }
+    const struct stack_word *word = id_table_find(&search->words, reached->object.address);
+    return word && word->kind == WORD_EVENT && !word->holder->traced.is_lock ? word->holder : NULL;
 }
 
-static const struct thread *waiter_at(const struct search *search, const struct reached *reached)
+/* The origin of each object that is reached is the task that led to it. */
+static void add_root(void *context, struct object task)
 {
-    struct word *word;
-    HASH_FIND(hh, search->words, &reached->object.address, sizeof word->value, word);
-    return word && word->kind == WORD_EVENT ? word->holder : NULL;
+    struct task_search *search = context;
+    struct object *origin = ARENA_NEW(search->arena, struct object);
+    *origin = task;
+    reach_from(search->reach, task, origin);
+}
+
+/* A program's own work item holds the callback and its state in fields of any name. */
+static void add_item(void *context, struct object item)
+{
+    add_root(context, item);
+    for (size_t i = 0; item.type && !object_is(item, "Task") && i < item.type->field_count; i++)
+        add_root(context, object_get(item, item.type->fields[i].name));
+}
+
+static void release_waiters(struct task_search *search, pid_t runner, pid_t queue_worker)
+{
+    for (const struct reached *reached = search->reach->objects; reached;
+         reached = reached->hh.next) {
+        struct dotnet_thread *waiter = waiter_at(search, reached);
+        if (!waiter)
+            continue;
+        struct traced_wait *traced = &waiter->traced;
+        traced->runner = runner;
+        traced->queue_worker = queue_worker;
+        snprintf(traced->task, sizeof traced->task, "%s",
+                 methods_name_work(&search->process->clr, search->arena,
+                                   *(struct object *)reached->origin)
+                     ?: "");
+    }
 }
 
 /* A worker holds the task that it runs, and those that it waits for. */
-static void trace_running(const struct search *search, const struct holding *holding)
+static void trace_running(struct task_search *search, const struct held_task *held)
 {
     SCOPED(reach_deinit) struct reach reach;
-    reach_init(&reach, CONTINUATIONS, has_other_way);
-    reach_from(&reach, holding->task, &reach);
+    reach_init(search->reach = &reach, CONTINUATIONS, has_other_way);
+    add_root(search, held->task);
+    bool is_awaited = false;
     for (const struct reached *reached = reach.objects; reached; reached = reached->hh.next)
-        if (waiter_at(search, reached) == holding->worker)
-            return;
-    for (const struct reached *reached = reach.objects; reached; reached = reached->hh.next) {
-        const struct thread *waiter = waiter_at(search, reached);
-        if (!waiter)
-            continue;
-        struct testimony *testimony = inquiry_testimony(search->inquiry, waiter);
-        testimony->awaited_pool = holding->worker->pool->id;
-        testimony->inferred_from =
-            "the awaited tasks are queued, or on the stacks of blocked workers";
-    }
+        is_awaited |= waiter_at(search, reached) == held->worker;
+    if (!is_awaited)
+        release_waiters(search, held->worker->facts->thread->inner_tid, 0);
+    search->reach = NULL;
 }
 
-static void trace_queued(const struct search *search, const struct thread_pool *thread_pool)
+static void trace_queued(struct task_search *search, const struct work_queue *queue)
 {
+    struct dotnet_process *process = search->process;
     SCOPED(reach_deinit) struct reach reach;
-    reach_init(&reach, CONTINUATIONS, has_other_way);
-    thread_pool_follow_queues(thread_pool, &reach);
-    for (const struct reached *reached = reach.objects; reached; reached = reached->hh.next) {
-        const struct thread *waiter = waiter_at(search, reached);
-        if (!waiter)
-            continue;
-        struct testimony *testimony = inquiry_testimony(search->inquiry, waiter);
-        testimony->awaited_pool = thread_pool->pool->id;
-        testimony->inferred_from = NULL;
-        if (testimony->wait == WAIT_NONE)
-            testimony->wait = WAIT_RESULT;
+    reach_init(search->reach = &reach, CONTINUATIONS, has_other_way);
+    if (queue == process->pool_queue) {
+        dotnet_walk_queue(process, queue, add_root, search, MAX_FOLLOWED_TASKS);
+        /* A timer that is not yet due will need the pool when it is. */
+        uint64_t timers =
+            clr_static_address(&process->clr, "TimerQueue", "<Instances>k__BackingField");
+        add_root(search, object_behind(search->heap, timers));
+    } else {
+        dotnet_walk_queue(process, queue, add_item, search, MAX_FOLLOWED_TASKS);
     }
+    release_waiters(search, 0, queue->pool->workers->inner_tid);
+    search->reach = NULL;
 }
 
-/* The runtime keeps this for debuggers, in the slot after InFlightData. */
-struct blocking_info {
-    uint64_t object;
-    enum { ENTERS_MONITOR = 0, ENTERS_LOCK = 2 } kind;
-};
-
-static bool wants_lock(struct clr *clr, const struct clr_thread *managed,
-                       struct blocking_info *info)
+void tasks_trace_waits(struct dotnet_process *process)
 {
-    if (!clr->contract.thread_locals)
-        return false;
-    struct heap *heap = &clr->heap;
-    uint64_t locals = heap_pointer(heap, managed->address + clr->contract.thread_locals);
-    uint64_t slot = locals + clr->contract.locals_in_flight + sizeof(uint64_t);
-    return target_read(heap->target, heap_pointer(heap, slot), info, sizeof *info) &&
-           (info->kind == ENTERS_MONITOR || info->kind == ENTERS_LOCK);
-}
-
-int tasks_count_lock_waiters(const struct thread_pool *thread_pool)
-{
-    int count = 0;
-    struct blocking_info info;
-    FOR_EACH(managed, thread_pool->threads, thread_pool->thread_count)
-        count += wants_lock(thread_pool->clr, managed, &info);
-    return count;
-}
-
-static pid_t lock_owner(struct clr *clr, const struct clr_thread *managed,
-                        uint64_t monitor_owner_at)
-{
-    struct blocking_info info;
-    if (!wants_lock(clr, managed, &info))
-        return 0;
-    if (info.kind == ENTERS_LOCK)
-        return (pid_t)object_number(object_behind(&clr->heap, info.object), "_owningThreadId");
-    return monitor_owner_at ? (pid_t)heap_pointer(&clr->heap, info.object + monitor_owner_at) : 0;
-}
-
-static void trace_locks(const struct thread_pool *thread_pool, struct inquiry *inquiry)
-{
-    struct clr *clr = thread_pool->clr;
-    uint64_t monitor_owner_at = heap_number(
-        &clr->heap,
-        clr_static_address(clr, "ThreadBlockingInfo", "s_monitorObjectOffsetOfLockOwnerOSThreadId"),
-        sizeof(int32_t));
-    FOR_EACH(managed, thread_pool->threads, thread_pool->thread_count) {
-        pid_t owner = lock_owner(clr, managed, monitor_owner_at);
-        if (!owner || owner == managed->thread->inner_tid)
-            continue;
-        struct testimony *testimony = inquiry_testimony(inquiry, managed->thread);
-        testimony->wait = WAIT_LOCK;
-        testimony->awaited_thread = owner;
-        testimony->inferred_from = NULL;
+    struct task_search search = {.process = process,
+                                 .heap = &process->clr.heap,
+                                 .arena = &process->view->look->snapshot->arena};
+    ID_TABLE_FOR_EACH(struct dotnet_thread, thread, &process->threads) {
+        const struct runtime_thread *facts = thread->facts;
+        thread->traced = (struct traced_wait){.wakeups = facts->thread->kernel.wakeups,
+                                              .sp = facts->thread->kernel.sp,
+                                              .taken = facts->queue ? facts->queue->taken : 0};
+        search.scanned = thread;
+        if (facts->wants_wait)
+            dotnet_scan_stack(search.heap, facts->thread, note_word, &search);
     }
-}
-
-void tasks_trace_waits(const struct thread_pool *thread_pool, struct inquiry *inquiry,
-                       struct snapshot *snapshot)
-{
-    if (thread_pool->pool && pool_is_all_blocked(thread_pool->pool)) {
-        struct search search = {&thread_pool->clr->heap, inquiry, &snapshot->arena, NULL, NULL};
-        FOR_EACH(managed, thread_pool->threads, thread_pool->thread_count)
-            if (managed->thread->wait.kind == WAIT_FUTEX)
-                scan_stack(&search, managed->thread);
-        for (const struct holding *holding = search.holdings; holding; holding = holding->next)
-            trace_running(&search, holding);
-        trace_queued(&search, thread_pool);
-        HASH_CLEAR(hh, search.words);
-    }
-    trace_locks(thread_pool, inquiry);
+    const struct held_task *held;
+    LL_FOREACH(search.held, held)
+        trace_running(&search, held);
+    const struct work_queue *queue;
+    LL_FOREACH(process->view->queues, queue)
+        if (queue->pool && queue->length != QUEUE_UNKNOWN)
+            trace_queued(&search, queue);
+    id_table_clear(&search.words, NULL);
 }

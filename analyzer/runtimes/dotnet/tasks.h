@@ -1,12 +1,7 @@
-/* Who waits for what in a .NET process, from its memory. */
+/* Which task each thread waits for, and which object it waits on, from the stacks and the heap. */
 #pragma once
 
-#include "runtimes/dotnet/threadpool.h"
-#include "runtimes/managed/inquiry.h"
+#include "runtimes/dotnet/process.h"
 
-/* 0 before .NET 10, which does not tell. */
-int tasks_count_lock_waiters(const struct thread_pool *thread_pool);
-
-/* Enters what each thread waits for: a queued or running task, or a lock's owner. */
-void tasks_trace_waits(const struct thread_pool *thread_pool, struct inquiry *inquiry,
-                       struct snapshot *snapshot);
+/* Sets `traced` of every thread whose wait is wanted. It takes thousands of reads. */
+void tasks_trace_waits(struct dotnet_process *process);

@@ -1,6 +1,6 @@
 #include "runtimes/managed/cursor.h"
 
-#include <iconv.h>
+#include <unistr.h>
 
 const char *cursor_text(struct cursor *cursor)
 {
@@ -12,19 +12,16 @@ const char *cursor_text(struct cursor *cursor)
 const char *cursor_utf16(struct cursor *cursor, struct arena *arena)
 {
     enum { UNIT_BYTES = 2, MAX_UNITS = 4096, MAX_UTF8_PER_UNIT = 3 };
-    /* Never closed: opening one costs more than a thousand names do. */
-    static _Thread_local iconv_t converter;
-    if (!converter)
-        converter = iconv_open("UTF-8", "UTF-16LE");
-
-    char *from = (char *)cursor->at;
-    size_t units = 0;
-    while (cursor_number(cursor, UNIT_BYTES))
-        units++;
-    if (cursor->failed || units > MAX_UNITS)
+    uint16_t units[MAX_UNITS];
+    size_t count = 0;
+    for (uint16_t unit; (unit = cursor_number(cursor, UNIT_BYTES)); count++)
+        if (count < MAX_UNITS)
+            units[count] = unit;
+    if (cursor->failed || !count || count > MAX_UNITS)
         return "";
-    size_t left = units * UNIT_BYTES, room = units * MAX_UTF8_PER_UNIT;
-    char *text = arena_alloc(arena, room + 1, 1), *to = text;
-    iconv(converter, &from, &left, &to, &room);
-    return text;
+    const uint16_t *invalid = u16_check(units, count);
+    size_t room = count * MAX_UTF8_PER_UNIT;
+    uint8_t *text = arena_alloc(arena, room + 1, 1);
+    u16_to_u8(units, invalid ? (size_t)(invalid - units) : count, text, &room);
+    return (char *)text;
 }

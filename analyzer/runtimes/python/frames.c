@@ -1,49 +1,90 @@
 #include "runtimes/python/frames.h"
 
+#include "base/hash.h"
 #include "base/macros.h"
 #include "runtimes/python/tables.h"
+#include "stacks/ownership.h"
 
 #include <utlist.h>
 
 enum {
-    DEPTH_LIMIT = 4096,
     SLOTS_LIMIT = 4096,
+    KEPT_CODE_BYTES = 8 << 20,
     FRAME_COST = 16, /* in reads: bounds the memory that frames can take */
     FRAME_INSTRUCTION = 56,
     FIRST_SHIM_OWNER = 3, /* frames that only mark an entry from C */
     INSTRUCTION_SIZE = 2,
+    COROUTINE_FLAGS = 0x80 | 0x200, /* CO_COROUTINE, CO_ASYNC_GENERATOR */
 };
+
+void py_reader_init(struct py_reader *reader, struct target *target, struct py_layout layout)
+{
+    reader->heap.target = target;
+    reader->heap.layout = layout;
+    arena_init(&reader->code_arena);
+}
 
 void py_reader_deinit(struct py_reader *reader)
 {
-    HASH_CLEAR(hh, reader->codes);
+    id_table_clear(&reader->codes, NULL);
+    arena_deinit(&reader->code_arena);
 }
 
-static void locate_code(struct py_code *code)
+void py_reader_refresh(struct py_reader *reader, struct arena *arena)
 {
-    const char *file = code->file;
-    code->in_package = strstr(file, "/site-packages/") || strstr(file, "/dist-packages/");
-    code->in_stdlib =
-        !code->in_package && (strstr(file, "/lib/python3.") || strstr(file, "/lib64/python3.") ||
-                              strstr(file, "<frozen "));
+    py_heap_refresh(&reader->heap);
+    reader->arena = arena;
+    if (reader->code_bytes > KEPT_CODE_BYTES) {
+        py_reader_deinit(reader);
+        arena_init(&reader->code_arena);
+        reader->code_bytes = 0;
+    }
 }
 
-static struct py_code *read_code(struct py_reader *reader, py_ref address)
+static bool is_stdlib(const char *file)
 {
-    struct py_heap *heap = reader->heap;
-    struct py_code *code;
-    HASH_FIND(hh, reader->codes, &address, sizeof address, code);
-    if (code || !py_is(heap, address, "code"))
+    return !strstr(file, "/site-packages/") && !strstr(file, "/dist-packages/") &&
+           (strstr(file, "/lib/python3.") || strstr(file, "/lib64/python3.") ||
+            strstr(file, "<frozen "));
+}
+
+static const struct py_code *read_code(struct py_reader *reader, py_ref address)
+{
+    struct py_heap *heap = &reader->heap;
+    const py_ref parts[] = {py_field(heap, address, PY_CODE_QUALNAME),
+                            py_field(heap, address, PY_CODE_FILE),
+                            py_field(heap, address, PY_CODE_LINES)};
+    uint64_t identity = hash_bytes(HASH_SEED, parts, sizeof parts);
+    struct py_code *code = id_table_find(&reader->codes, address);
+    if (code && code->identity == identity)
         return code;
-    const char *name = py_string(heap, reader->arena, py_field(heap, address, PY_CODE_QUALNAME));
-    const char *file = py_string(heap, reader->arena, py_field(heap, address, PY_CODE_FILE));
+    if (!py_is(heap, address, "code"))
+        return NULL;
+    const char *name = py_string(heap, reader->arena, parts[0]);
+    const char *file = py_string(heap, reader->arena, parts[1]);
     /* The shim that checks what __init__ returned has that name for a file. */
     if (!name || !file || strcmp(file, "__init__") == 0)
         return NULL;
-    code = ARENA_NEW(reader->arena, struct py_code);
-    *code = (struct py_code){.address = address, .name = name, .file = file};
-    locate_code(code);
-    HASH_ADD(hh, reader->codes, address, sizeof address, code);
+
+    struct arena *kept = &reader->code_arena;
+    code = ID_TABLE_GET(&reader->codes, address, struct py_code);
+    *code = (struct py_code){
+        .address = address,
+        .identity = identity,
+        .name = arena_strdup(kept, name),
+        .file = arena_strdup(kept, file),
+        .in_stdlib = is_stdlib(file),
+        .is_coroutine = py_field(heap, address, PY_CODE_FLAGS) & COROUTINE_FLAGS,
+        .lines = py_bytes(heap, kept, parts[2]),
+        .handlers = py_bytes(heap, kept, py_field(heap, address, PY_CODE_HANDLERS)),
+    };
+    code->is_library = is_library_origin(&(struct code_origin){
+        .path = file,
+        .function = name,
+        .declared = code->in_stdlib ? ORIGIN_DEPENDENCY : ORIGIN_UNDECLARED,
+    });
+    reader->code_bytes +=
+        sizeof *code + strlen(name) + strlen(file) + code->lines.size + code->handlers.size;
     return code;
 }
 
@@ -78,34 +119,51 @@ uint64_t py_current_frame(struct py_heap *heap, uint64_t thread_state)
     return heap->layout.has_cframe ? py_word(heap, frame + heap->layout.cframe_frame) : frame;
 }
 
+static struct py_frame *read_frame(struct py_reader *reader, uint64_t address)
+{
+    struct py_heap *heap = &reader->heap;
+    if (!address || py_byte(heap, address + heap->layout.frame_owner) >= FIRST_SHIM_OWNER)
+        return NULL;
+    const struct py_code *code =
+        read_code(reader, untag(py_word(heap, address + heap->layout.frame_code)));
+    if (!code)
+        return NULL;
+    heap->reads_left -= FRAME_COST;
+    struct py_frame *frame = ARENA_NEW(reader->arena, struct py_frame);
+    *frame = (struct py_frame){address, code, position_of(heap, address, code->address), 0, 0};
+    return frame;
+}
+
 struct py_frame *py_read_frames(struct py_reader *reader, uint64_t thread_state)
 {
-    struct py_heap *heap = reader->heap;
-    const struct py_layout *layout = &heap->layout;
-    struct py_frame *innermost = NULL, **link = &innermost;
-    uint64_t address = py_current_frame(heap, thread_state);
-    for (int depth = 0; address && depth < DEPTH_LIMIT; depth++) {
-        struct py_code *code = NULL;
-        if (py_byte(heap, address + layout->frame_owner) < FIRST_SHIM_OWNER)
-            code = read_code(reader, untag(py_word(heap, address + layout->frame_code)));
-        if (code) {
-            heap->reads_left -= FRAME_COST;
-            *link = ARENA_NEW(reader->arena, struct py_frame);
-            **link = (struct py_frame){address, code, position_of(heap, address, code->address), 0};
-            link = &(*link)->outer;
+    struct py_heap *heap = &reader->heap;
+    struct py_frame *innermost = NULL, *last = NULL;
+    /* Links that change while they are read may form a ring, which leads back to `passed`. */
+    uint64_t address = py_current_frame(heap, thread_state), passed = 0;
+    for (uint64_t depth = 1; address && address != passed; depth++) {
+        struct py_frame *frame = read_frame(reader, address);
+        if (frame) {
+            frame->inner = last;
+            *(last ? &last->outer : &innermost) = frame;
+            last = frame;
         }
-        address = py_word(heap, address + layout->frame_previous);
+        passed = depth & (depth - 1) ? passed : address;
+        address = py_word(heap, address + heap->layout.frame_previous);
     }
     return innermost;
 }
 
-static int line_of(struct py_reader *reader, const struct py_frame *frame)
+struct py_frame *py_coroutine_frame(struct py_reader *reader, py_ref coroutine)
 {
-    struct py_heap *heap = reader->heap;
-    struct py_code *code = frame->code;
-    if (!code->lines.data)
-        code->lines = py_bytes(heap, reader->arena, py_field(heap, code->address, PY_CODE_LINES));
-    return py_line_at(code->lines, code_number(heap, frame, heap->layout.code_first_line),
+    struct py_heap *heap = &reader->heap;
+    return py_is(heap, coroutine, "coroutine")
+               ? read_frame(reader, py_field_address(heap, coroutine, heap->layout.coroutine_frame))
+               : NULL;
+}
+
+static int line_of(struct py_heap *heap, const struct py_frame *frame)
+{
+    return py_line_at(frame->code->lines, code_number(heap, frame, heap->layout.code_first_line),
                       frame->position);
 }
 
@@ -116,7 +174,7 @@ const struct stack *py_stack(struct py_reader *reader, const struct py_frame *fr
     bool all_installed = true;
     const struct py_frame *frame;
     LL_FOREACH2(frames, frame, outer) {
-        all_installed &= frame->code->in_stdlib || frame->code->in_package;
+        all_installed &= frame->code->is_library;
         depth++;
     }
     if (!depth)
@@ -129,8 +187,8 @@ const struct stack *py_stack(struct py_reader *reader, const struct py_frame *fr
         *shown++ = (struct frame){
             .function = frame->code->name,
             .file = frame->code->file,
-            .line = line_of(reader, frame),
-            .library = frame->code->in_stdlib || (frame->code->in_package && !all_installed),
+            .line = line_of(&reader->heap, frame),
+            .library = all_installed ? frame->code->in_stdlib : frame->code->is_library,
         };
     return stack;
 }
@@ -143,31 +201,16 @@ bool py_frame_runs(const struct py_frame *frame, const char *file, const char *n
     return whole >= end && strcmp(frame->code->file + whole - end, file) == 0;
 }
 
-uint64_t py_local_slot(struct py_heap *heap, const struct py_frame *frame, const char *name)
-{
-    py_ref names = py_field(heap, frame->code->address, PY_CODE_LOCAL_NAMES);
-    int index = py_find_string(heap, py_items(heap, names), name);
-    return index < 0 ? 0 : frame->address + heap->layout.frame_locals + index * sizeof(py_ref);
-}
-
-py_ref py_slot_value(struct py_heap *heap, uint64_t slot)
-{
-    return py_unwrap_cell(heap, untag(py_word(heap, slot)));
-}
-
 py_ref py_local(struct py_heap *heap, const struct py_frame *frame, const char *name)
 {
-    return py_slot_value(heap, py_local_slot(heap, frame, name));
+    py_ref names = py_field(heap, frame->code->address, PY_CODE_LOCAL_NAMES);
+    return py_slot_item(heap, py_slots(heap, frame, PY_LOCALS),
+                        py_find_string(heap, py_items(heap, names), name));
 }
 
-bool py_is_global(struct py_heap *heap, const struct py_frame *frame, py_ref object)
+py_ref py_globals(struct py_heap *heap, const struct py_frame *frame)
 {
-    struct py_items globals =
-        py_dict_values(heap, py_word(heap, frame->address + heap->layout.frame_globals));
-    for (size_t i = 0; i < MIN(globals.count, SLOTS_LIMIT); i++)
-        if (py_item(heap, globals, i) == object)
-            return true;
-    return false;
+    return py_word(heap, frame->address + heap->layout.frame_globals);
 }
 
 static size_t slot_count(struct py_heap *heap, const struct py_frame *frame, uint32_t offset)
@@ -176,15 +219,13 @@ static size_t slot_count(struct py_heap *heap, const struct py_frame *frame, uin
     return MIN(count, SLOTS_LIMIT);
 }
 
-struct py_items py_slots(struct py_reader *reader, const struct py_frame *frame,
-                         enum py_slot_kind kind)
+struct py_items py_slots(struct py_heap *heap, const struct py_frame *frame, enum py_slot_kind kind)
 {
-    struct py_heap *heap = reader->heap;
     size_t first = 0, count = slot_count(heap, frame, heap->layout.code_local_count);
     if (kind != PY_LOCALS) {
-        py_ref handlers = py_field(heap, frame->code->address, PY_CODE_HANDLERS);
         size_t room = slot_count(heap, frame, heap->layout.code_stack_size);
-        size_t kept = py_kept_depth_at(py_bytes(heap, reader->arena, handlers), frame->position);
+        size_t kept =
+            kind == PY_VALUE_STACK ? 0 : py_kept_depth_at(frame->code->handlers, frame->position);
         kept = MIN(kept, room);
         first = kind == PY_OPEN_BLOCKS ? count : count + kept;
         count = kind == PY_OPEN_BLOCKS ? kept : room - kept;
@@ -196,4 +237,22 @@ struct py_items py_slots(struct py_reader *reader, const struct py_frame *frame,
 py_ref py_slot_item(struct py_heap *heap, struct py_items slots, size_t index)
 {
     return py_unwrap_cell(heap, untag(py_item(heap, slots, index)));
+}
+
+py_ref py_slot_subject(struct py_heap *heap, struct py_items slots, size_t index)
+{
+    py_ref object = py_slot_item(heap, slots, index);
+    return py_bound_to(heap, object) ?: object;
+}
+
+uint64_t py_hash_locals(struct py_heap *heap, const struct py_frame *frame, uint64_t hash)
+{
+    struct py_items locals = py_slots(heap, frame, PY_LOCALS);
+    for (size_t i = 0; i < locals.count; i++) {
+        py_ref value = py_slot_item(heap, locals, i);
+        double number = 0; /* a new one often has the address of the last */
+        py_number(heap, value, &number);
+        hash = hash_bytes(hash_number(hash, value), &number, sizeof number);
+    }
+    return hash;
 }

@@ -1,6 +1,6 @@
 #include "runtimes/python/futures.h"
 
-#include "base/macros.h"
+#include "runtimes/python/work.h"
 
 #include <utlist.h>
 
@@ -8,62 +8,115 @@ enum {
     CHAIN_LIMIT = 32,
     NEED_COST = 32, /* in reads: bounds the memory that needs can take */
     ASYNC_LOOP = 16,
-    ASYNC_FIRST_CALLBACK = 24,
     ASYNC_MORE_CALLBACKS = 40,
 };
 
-static struct need *need_of(struct py_inquiry *inquiry, const struct py_thread *waiter,
-                            py_ref future, int depth);
+static struct need *need_of(struct py_search *search, const struct py_thread *waiter, py_ref future,
+                            int depth);
 
-static struct need *for_item(struct py_inquiry *inquiry, struct need *need, py_ref item)
+static struct need *for_item(struct py_search *search, struct need *need, py_ref item)
 {
-    struct arena *arena = inquiry->reader->arena;
+    struct arena *arena = &search->snapshot->arena;
     struct task *task = ARENA_NEW(arena, struct task);
-    task->function = py_work_name(inquiry->heap, arena, item);
+    task->function = py_task_name(search->heap, arena, item);
     need->task = task;
-    inquiry->heap->reads_left -= NEED_COST;
+    search->heap->reads_left -= NEED_COST;
     return need;
 }
 
-static struct need *need_queued(struct py_inquiry *inquiry, struct py_executor *executor,
+static struct need *need_queued(struct py_search *search, const struct work_queue *queue,
                                 py_ref item, const char *inferred_from)
 {
-    if (!item)
-        return NULL;
-    inquiry->met_movement |= executor->moved;
-    return for_item(inquiry, need_pool(inquiry->look->snapshot, executor->pool, inferred_from),
-                    item);
+    return item ? for_item(search, need_pool(search->snapshot, queue->pool, inferred_from), item)
+                : NULL;
 }
 
-struct need *py_signal_need(struct py_inquiry *inquiry, const struct py_thread *waiter,
-                            py_ref signal)
+static struct need *find_queued(struct py_search *search, py_ref key,
+                                py_ref (*find)(struct py_backlog *, struct py_heap *, py_ref,
+                                               py_ref),
+                                const char *inferred_from)
 {
-    /* What it was given itself is shared, and anybody may signal it. */
-    if (!signal || !waiter->item || py_work_was_given(inquiry->heap, waiter->item, signal))
-        return NULL;
-    struct py_executor *executors = inquiry->census->executors;
-    for (struct py_executor *executor = executors; executor; executor = executor->hh.next) {
-        py_ref item = py_backlog_item_given(&executor->backlog, inquiry->heap, signal);
+    const struct work_queue *queue;
+    LL_FOREACH(search->process->view->queues, queue) {
+        struct py_backlog *backlog = id_table_find(search->backlogs, queue->address);
+        py_ref item = backlog ? find(backlog, search->heap, queue->address, key) : 0;
         if (item)
-            return need_queued(
-                inquiry, executor, item,
-                "what each worker waits on was passed to a task that is still queued");
+            return need_queued(search, queue, item, inferred_from);
     }
     return NULL;
 }
 
-struct need *py_socket_need(struct py_inquiry *inquiry, const struct py_thread *waiter)
+static struct need *find_given(struct py_search *search, py_ref signal)
 {
-    struct py_executor *executor = waiter->executor;
-    struct wait *wait = &waiter->memo.thread->wait;
+    return find_queued(search, signal, py_backlog_item_given,
+                       "what each worker waits on was passed to a task that is still queued");
+}
+
+struct need *py_signal_need(struct py_search *search, const struct py_thread *waiter, py_ref signal)
+{
+    /* What it was given itself is shared, and anybody may signal it. */
+    if (!signal || !waiter->loop.in_task ||
+        py_item_was_given(search->heap, waiter->loop.item, signal))
+        return NULL;
+    return find_given(search, signal);
+}
+
+struct need *py_socket_need(struct py_search *search, const struct py_thread *waiter)
+{
+    const struct work_queue *queue = waiter->queue;
+    struct py_backlog *backlog = queue ? id_table_find(search->backlogs, queue->address) : NULL;
+    py_ref item = backlog ? py_backlog_item_with_socket(backlog, search->heap, queue->address) : 0;
+    struct wait *wait = &waiter->facts->thread->wait;
     struct descriptor socket;
-    if (!executor || !executor->backlog.count ||
-        !target_describe_fd(inquiry->look->target, wait->fd, &socket) || socket.own_listener < 0)
+    if (!item || !target_describe_fd(search->heap->target, wait->fd, &socket) ||
+        socket.own_listener < 0)
         return NULL;
     wait->peer_is_self = true;
-    return need_queued(inquiry, executor,
-                       py_backlog_item_with_socket(&executor->backlog, inquiry->heap),
+    return need_queued(search, queue, item,
                        "the socket is connected to this process, whose connections are queued");
+}
+
+/* Each task is a tuple that begins with the number of its job. */
+struct need *py_job_need(struct py_search *search, py_ref result)
+{
+    struct py_heap *heap = search->heap;
+    py_ref tasks = py_attribute(heap, py_attribute(heap, result, "_pool"), "_inqueue");
+    if (!py_is_queue(heap, tasks))
+        return need_new(search->snapshot, NEED_OUTSIDE);
+    py_ref job = py_attribute(heap, result, "_job");
+    struct need *need = find_queued(search, job, py_backlog_item_of, NULL);
+    ID_TABLE_FOR_EACH(struct py_thread, thread, &search->process->threads)
+        if (!need && thread->loop.queue == tasks && thread->loop.in_task &&
+            py_item(heap, py_items(heap, thread->loop.item), 0) == job)
+            need = for_item(search, need_thread(search->snapshot, thread->facts->thread, NULL),
+                            thread->loop.item);
+    return need;
+}
+
+static struct need *need_runner(struct py_search *search, py_ref future)
+{
+    if (!search->runners_found)
+        ID_TABLE_FOR_EACH(struct py_thread, thread, &search->process->threads)
+            if (thread->loop.future && thread->loop.in_task)
+                *ID_TABLE_GET(&search->runners, thread->loop.future, struct py_thread *) = thread;
+    search->runners_found = true;
+    struct py_thread **runner = id_table_find(&search->runners, future);
+    return runner ? for_item(search, need_thread(search->snapshot, (*runner)->facts->thread, NULL),
+                             (*runner)->loop.item)
+                  : NULL;
+}
+
+/* A future of asyncio's completes only on its event loop, which another call may be holding up. */
+static struct need *need_blocked_loop(struct py_search *search, py_ref future)
+{
+    py_ref loop = py_field(search->heap, future, ASYNC_LOOP);
+    ID_TABLE_FOR_EACH(struct py_thread, thread, &search->process->threads) {
+        const struct thread *native = thread->facts->thread;
+        if (thread->loop.kind == PY_EVENT_LOOP && loop && thread->loop.owner == loop &&
+            native->pool && native->activity == ACTIVITY_BLOCKED)
+            return need_pool(search->snapshot, native->pool, NULL);
+    }
+    return NULL;
 }
 
 /* asyncio ties two futures together with a callback on the second that can cancel the first. */
@@ -89,17 +142,17 @@ static bool may_time_out(struct py_heap *heap, py_ref task)
 }
 
 /* Any child can end a gather, by raising. One that is done has given up its callbacks. */
-static struct need *need_of_gather(struct py_inquiry *inquiry, const struct py_thread *waiter,
+static struct need *need_of_gather(struct py_search *search, const struct py_thread *waiter,
                                    struct py_items children, int depth)
 {
-    struct py_heap *heap = inquiry->heap;
-    struct need *any = need_new(inquiry->look->snapshot, NEED_ANY);
+    struct py_heap *heap = search->heap;
+    struct need *any = need_new(search->snapshot, NEED_ANY);
     for (size_t i = 0; i < children.count && heap->reads_left > 0; i++) {
         py_ref child = py_item(heap, children, i);
-        if (!py_field(heap, child, ASYNC_FIRST_CALLBACK) &&
+        if (!py_first_callback(heap, child) &&
             !py_items(heap, py_field(heap, child, ASYNC_MORE_CALLBACKS)).count)
             continue;
-        struct need *part = need_of(inquiry, waiter, child, depth);
+        struct need *part = need_of(search, waiter, child, depth);
         if (!part)
             return NULL;
         need_add_part(any, part);
@@ -107,80 +160,72 @@ static struct need *need_of_gather(struct py_inquiry *inquiry, const struct py_t
     return any->parts ? any : NULL;
 }
 
-static struct need *need_of_async(struct py_inquiry *inquiry, const struct py_thread *waiter,
+static struct need *need_of_async(struct py_search *search, const struct py_thread *waiter,
                                   py_ref future, int depth)
 {
-    struct py_heap *heap = inquiry->heap;
+    struct py_heap *heap = search->heap;
     if (py_is_instance(heap, future, "_asyncio.Task")) {
         py_ref awaited = py_field(heap, future, heap->layout.task_awaited);
-        struct need *need = need_of(inquiry, waiter, awaited, depth);
+        struct need *need = need_of(search, waiter, awaited, depth);
         return need && !may_time_out(heap, future) ? need : NULL;
     }
     if (py_is(heap, future, "_GatheringFuture"))
-        return need_of_gather(inquiry, waiter,
+        return need_of_gather(search, waiter,
                               py_items(heap, py_attribute(heap, future, "_children")), depth);
-    py_ref source = chained_source(heap, py_field(heap, future, ASYNC_FIRST_CALLBACK));
-    return need_of(inquiry, waiter, source, depth);
+    py_ref source = chained_source(heap, py_first_callback(heap, future));
+    return source ? need_of(search, waiter, source, depth) : need_runner(search, future);
 }
 
-static struct need *need_of_pending(struct py_inquiry *inquiry, const struct py_thread *waiter,
+static struct need *need_of_pending(struct py_search *search, const struct py_thread *waiter,
                                     py_ref future, int depth)
 {
-    struct py_heap *heap = inquiry->heap;
-    struct py_executor *executors = inquiry->census->executors;
-    for (struct py_executor *executor = executors; executor; executor = executor->hh.next) {
-        py_ref item = py_backlog_item_of(&executor->backlog, future);
-        if (item)
-            return need_queued(inquiry, executor, item, NULL);
-    }
+    struct py_heap *heap = search->heap;
+    struct need *need = find_queued(search, future, py_backlog_item_of, NULL);
+    if (need)
+        return need;
     struct py_items callbacks = py_items(heap, py_attribute(heap, future, "_done_callbacks"));
     py_ref source = chained_source(heap, py_item(heap, callbacks, 0));
-    return source ? need_of(inquiry, waiter, source, depth)
-                  : py_signal_need(inquiry, waiter, future);
+    if (source)
+        return need_blocked_loop(search, source) ?: need_of(search, waiter, source, depth);
+    return py_item_was_given(heap, waiter->loop.item, future) ? NULL : find_given(search, future);
 }
 
-static struct need *need_of(struct py_inquiry *inquiry, const struct py_thread *waiter,
-                            py_ref future, int depth)
+static struct need *need_of(struct py_search *search, const struct py_thread *waiter, py_ref future,
+                            int depth)
 {
     if (!future || ++depth > CHAIN_LIMIT)
         return NULL;
-    if (py_is_instance(inquiry->heap, future, "_asyncio.Future"))
-        return need_of_async(inquiry, waiter, future, depth);
-    enum py_future_state state = py_future_state(inquiry->heap, future);
+    if (py_is_instance(search->heap, future, "_asyncio.Future"))
+        return need_of_async(search, waiter, future, depth);
+    enum py_future_state state = py_future_state(search->heap, future);
     if (state == PY_PENDING)
-        return need_of_pending(inquiry, waiter, future, depth);
-    struct py_thread *runner = py_claimant(inquiry->runners, future);
-    if (state != PY_RUNNING || !runner)
-        return NULL;
-    inquiry->met_movement |= runner->executor && runner->executor->moved;
-    return for_item(inquiry, need_thread(inquiry->look->snapshot, runner->memo.thread, NULL),
-                    runner->item);
+        return need_of_pending(search, waiter, future, depth);
+    return state == PY_RUNNING ? need_runner(search, future) : NULL;
 }
 
-struct need *py_task_need(struct py_inquiry *inquiry, const struct py_thread *waiter, py_ref task)
+struct need *py_future_need(struct py_search *search, const struct py_thread *waiter, py_ref future)
 {
-    return need_of(inquiry, waiter, task, 0);
+    return need_of(search, waiter, future, 0);
 }
 
-static void await_one(struct py_inquiry *inquiry, struct py_awaited *awaited, py_ref future)
+static void await_one(struct py_search *search, struct py_awaited *awaited, py_ref future)
 {
-    if (py_future_state(inquiry->heap, future) == PY_OVER)
+    if (py_future_state(search->heap, future) == PY_OVER)
         return;
-    if (!awaited->count++)
-        awaited->first = future;
-    awaited->has_own |= future == awaited->waiter->future;
-    struct need *need = need_of(inquiry, awaited->waiter, future, 0);
+    awaited->count++;
+    awaited->has_own |= future == awaited->waiter->loop.future;
+    struct need *need = need_of(search, awaited->waiter, future, 0);
     if (need)
         DL_APPEND(awaited->parts, need);
     else
         awaited->some_unknown = true;
 }
 
-void py_await(struct py_inquiry *inquiry, struct py_awaited *awaited, py_ref object)
+void py_await(struct py_search *search, struct py_awaited *awaited, py_ref object)
 {
     enum { FUTURES_LIMIT = 4096 };
-    struct py_heap *heap = inquiry->heap;
-    await_one(inquiry, awaited, object);
+    struct py_heap *heap = search->heap;
+    await_one(search, awaited, object);
     struct py_items parts[] = {py_items(heap, object), py_dict_values(heap, object)};
     FOR_EACH(items, parts, COUNT_OF(parts)) {
         size_t i = 0;
@@ -190,20 +235,20 @@ void py_await(struct py_inquiry *inquiry, struct py_awaited *awaited, py_ref obj
             if (item && !py_is_instance(heap, item, "Future") &&
                 !py_is(heap, item, "<dummy key> type"))
                 break;
-            await_one(inquiry, awaited, item);
+            await_one(search, awaited, item);
         }
         awaited->some_unknown |= awaited->count >= FUTURES_LIMIT || heap->reads_left <= 0;
     }
 }
 
-struct need *py_awaited_need(struct py_inquiry *inquiry, const struct py_awaited *awaited,
+struct need *py_awaited_need(struct py_search *search, const struct py_awaited *awaited,
                              enum need_kind kind)
 {
     if (!awaited->parts || (kind == NEED_ANY && awaited->some_unknown))
         return NULL;
     if (!awaited->parts->next)
         return awaited->parts;
-    struct need *need = need_new(inquiry->look->snapshot, kind);
+    struct need *need = need_new(search->snapshot, kind);
     need->parts = awaited->parts;
     return need;
 }

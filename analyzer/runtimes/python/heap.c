@@ -2,9 +2,9 @@
 
 #include "base/macros.h"
 
-#include <iconv.h>
 #include <math.h>
 #include <string.h>
+#include <unistr.h>
 
 enum {
     READS_PER_LOOK = 20 * 1000 * 1000,
@@ -124,39 +124,29 @@ bool py_string_is(struct py_heap *heap, py_ref string, const char *ascii)
            py_c_string_is(heap, py_field_address(heap, string, heap->layout.ascii_text), ascii);
 }
 
-/* Stops at the first character that UTF-8 lacks: a file name's undecodable byte. */
-static void convert(const char *encoding, char *in, size_t in_size, char *out, size_t out_size)
-{
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return;
-    iconv(converter, &in, &in_size, &out, &out_size);
-    iconv_close(converter);
-}
-
 const char *py_string(struct py_heap *heap, struct arena *arena, py_ref string)
 {
     enum { WIDTH_MASK = 7, COMPACT = 8, ASCII = 16, WIDEST = 4 };
-    static const char *const encodings[WIDTH_MASK + 1] = {
-        [1] = "ISO-8859-1", [2] = "UCS-2LE", [WIDEST] = "UCS-4LE"};
     const struct py_layout *layout = &heap->layout;
     uint64_t state = py_field(heap, string, STRING_STATE) >> layout->string_kind_bit;
     size_t width = state & WIDTH_MASK;
-    if (!py_is(heap, string, "str") || !(state & COMPACT) || !encodings[width])
+    if (!py_is(heap, string, "str") || !(state & COMPACT) || !width || width > WIDEST)
         return NULL;
 
-    char raw[PY_TEXT_LIMIT * WIDEST + 1];
+    uint8_t raw[PY_TEXT_LIMIT * WIDEST], text[PY_TEXT_LIMIT * WIDEST], *end = text;
     size_t length = py_field(heap, string, PY_SIZE_FIELD);
-    size_t size = MIN(length, PY_TEXT_LIMIT) * width;
+    length = MIN(length, PY_TEXT_LIMIT);
     uint32_t offset = state & ASCII ? layout->ascii_text : layout->compact_text;
-    if (!py_read(heap, py_field_address(heap, string, offset), raw, size))
+    if (!py_read(heap, py_field_address(heap, string, offset), raw, length * width))
         return NULL;
-    raw[size] = '\0';
-    if (state & ASCII)
-        return arena_strdup(arena, raw);
-    char *text = arena_alloc(arena, 2 * size + 1, 1);
-    convert(encodings[width], raw, size, text, 2 * size);
-    return text;
+    for (size_t i = 0; i < length; i++) {
+        ucs4_t character = 0;
+        memcpy(&character, raw + i * width, width);
+        /* A file name's undecodable byte is a character that UTF-8 lacks, and is left out. */
+        int size = u8_uctomb(end, character, WIDEST);
+        end += MAX(size, 0);
+    }
+    return arena_printf(arena, "%.*s", (int)(end - text), text);
 }
 
 bool py_number(struct py_heap *heap, py_ref object, double *number)
@@ -179,6 +169,20 @@ bool py_number(struct py_heap *heap, py_ref object, double *number)
         *number = INFINITY;
     *number = negative ? -*number : *number;
     return true;
+}
+
+uint64_t py_address(struct py_heap *heap, py_ref object)
+{
+    uint32_t digits[2];
+    bool read = py_is(heap, object, "int") &&
+                py_read(heap, py_field_address(heap, object, INT_DIGITS), digits, sizeof digits);
+    return read ? (uint64_t)digits[1] << DIGIT_BITS | digits[0] : 0;
+}
+
+bool py_is_true(struct py_heap *heap, py_ref object)
+{
+    return py_is(heap, object, "bool") &&
+           py_int32(heap, py_field_address(heap, object, INT_DIGITS));
 }
 
 int py_count(struct py_heap *heap, py_ref object)

@@ -42,6 +42,9 @@ bool py_string_is(struct py_heap *heap, py_ref string, const char *ascii);
 const char *py_string(struct py_heap *heap, struct arena *arena, py_ref string);
 /* An int or a float; huge ints come out as infinity. False for None and all else. */
 bool py_number(struct py_heap *heap, py_ref object, double *number);
+/* An int that is known to be an address, as a thread's identifier is; 0 for any other object. */
+uint64_t py_address(struct py_heap *heap, py_ref object);
+bool py_is_true(struct py_heap *heap, py_ref object);
 /* An int from 0 to 2^30 - 1; else 0. */
 int py_count(struct py_heap *heap, py_ref object);
 

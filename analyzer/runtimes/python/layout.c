@@ -25,7 +25,8 @@ struct version {
 
 #define SINCE_3_12                                                                             \
     .frame_previous = 8, .code_stack_size = 64, .code_first_line = 68, .code_local_count = 72, \
-    .ascii_text = 40, .compact_text = 56, .frame_globals = 24
+    .ascii_text = 40, .compact_text = 56, .frame_globals = 24, .coroutine_name = 32,           \
+    .coroutine_frame = 72
 #define SINCE_3_13 SINCE_3_12, .attributes = PY_VALUES_INLINE, .ring_queue = true
 #define SINCE_3_14 SINCE_3_13, .frame_locals = 80, .tuple_items = 32, .task_awaited = 120
 
@@ -53,6 +54,8 @@ static const struct version versions[] = {
                 .compact_text = 72,
                 .type_shared_keys = 872,
                 .task_awaited = 128,
+                .coroutine_name = 40,
+                .coroutine_frame = 80,
                 .attributes = PY_VALUES_BEFORE_OBJECT}},
     {.layout = {SINCE_3_12, .minor = 12, .type_shared_keys = 880, .runtime_interpreters = 40,
                 .interpreter_threads = 72, .interpreter_gil = 384, .thread_frame = 56,

@@ -1,7 +1,7 @@
 /* Where one build of CPython keeps things. */
 #pragma once
 
-#include "pools/source.h"
+#include "threads/look_context.h"
 
 enum py_attribute_store {
     PY_VALUES_BEFORE_OBJECT, /* 3.11: two pointers precede the object, to values and to a dict */
@@ -25,7 +25,8 @@ struct py_layout {
     uint32_t frame_code_copy; /* 0 unless threads run their own copies of the bytecode */
 
     uint32_t code_stack_size, code_first_line, code_local_count, code_bytecode;
-    uint32_t tuple_items, ascii_text, compact_text, type_shared_keys, task_awaited;
+    uint32_t tuple_items, ascii_text, compact_text, type_shared_keys;
+    uint32_t task_awaited, coroutine_name, coroutine_frame;
     uint32_t string_kind_bit;
     enum py_attribute_store attributes;
     bool ring_queue; /* SimpleQueue is a ring buffer, not a list */

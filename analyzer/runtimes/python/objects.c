@@ -35,7 +35,7 @@ struct keys_header {
 };
 
 /* PyMemberDef. */
-struct member {
+struct member_definition {
     uint64_t name, type, offset, flags, doc;
 };
 
@@ -77,7 +77,7 @@ static struct py_items split_values(const struct py_heap *heap, uint64_t values,
 
 struct py_items py_dict_values(struct py_heap *heap, py_ref dict)
 {
-    if (!py_is(heap, dict, "dict"))
+    if (!py_is_instance(heap, dict, "dict"))
         return (struct py_items){0};
     struct py_items keys = keys_in(heap, py_field(heap, dict, DICT_KEYS));
     uint64_t values = py_field(heap, dict, DICT_VALUES);
@@ -95,7 +95,7 @@ struct py_items py_items(struct py_heap *heap, py_ref container)
     if (py_is(heap, container, "set"))
         return run_of(py_field(heap, container, SET_TABLE), py_field(heap, container, SET_MASK) + 1,
                       2 * sizeof(py_ref));
-    if (py_is(heap, container, "dict"))
+    if (py_is_instance(heap, container, "dict"))
         return keys_in(heap, py_field(heap, container, DICT_KEYS));
     return (struct py_items){0};
 }
@@ -145,7 +145,7 @@ struct py_attributes py_attributes(struct py_heap *heap, py_ref object)
 static py_ref from_slots(struct py_heap *heap, py_ref object, py_ref type, const char *name)
 {
     uint64_t members = py_field(heap, type, TYPE_MEMBERS);
-    struct member member;
+    struct member_definition member;
     for (size_t i = 0; members && i < NAMES_LIMIT; i++) {
         if (!py_read(heap, members + i * sizeof member, &member, sizeof member) || !member.name)
             break;
@@ -163,6 +163,25 @@ py_ref py_attribute(struct py_heap *heap, py_ref object, const char *name)
     for (int i = 0; !value && type && i < PY_BASES_LIMIT; i++, type = py_base_type(heap, type))
         value = from_slots(heap, object, type, name);
     return value;
+}
+
+static py_ref value_named(struct py_heap *heap, struct py_attributes all, py_ref name)
+{
+    for (size_t i = 0; name && i < MIN(all.names.count, NAMES_LIMIT); i++)
+        if (py_item(heap, all.names, i) == name)
+            return py_item(heap, all.values, i);
+    return 0;
+}
+
+py_ref py_attribute_named(struct py_heap *heap, py_ref object, py_ref name)
+{
+    return value_named(heap, py_attributes(heap, object), name);
+}
+
+py_ref py_dict_value_named(struct py_heap *heap, py_ref dict, py_ref name)
+{
+    return value_named(
+        heap, (struct py_attributes){py_items(heap, dict), py_dict_values(heap, dict)}, name);
 }
 
 py_ref py_unwrap_cell(struct py_heap *heap, py_ref object)
@@ -223,4 +242,10 @@ py_ref py_innermost_function(struct py_heap *heap, py_ref callable)
         callable = inner;
     }
     return callable;
+}
+
+const char *py_callable_name(struct py_heap *heap, struct arena *arena, py_ref callable)
+{
+    py_ref code = py_function_code(heap, py_innermost_function(heap, callable));
+    return py_string(heap, arena, py_field(heap, code, PY_CODE_QUALNAME));
 }

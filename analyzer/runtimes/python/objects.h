@@ -25,6 +25,10 @@ struct py_attributes py_attributes(struct py_heap *heap, py_ref object);
 /* An instance's own attribute, from its __dict__ or its __slots__. */
 py_ref py_attribute(struct py_heap *heap, py_ref object, const char *name);
 
+/* The same, by a string object that the interpreter has interned, as it does every name in code. */
+py_ref py_attribute_named(struct py_heap *heap, py_ref object, py_ref name);
+py_ref py_dict_value_named(struct py_heap *heap, py_ref dict, py_ref name);
+
 /* What a cell holds; any other object is itself. */
 py_ref py_unwrap_cell(struct py_heap *heap, py_ref object);
 /* The object that a method is bound to, or 0. */
@@ -37,9 +41,14 @@ py_ref py_closure_variable(struct py_heap *heap, py_ref function, const char *na
 /* The function that a method, a partial or asyncio.to_thread() stands for; else the callable. */
 py_ref py_innermost_function(struct py_heap *heap, py_ref callable);
 
+/* The qualified name of that function, or NULL. */
+const char *py_callable_name(struct py_heap *heap, struct arena *arena, py_ref callable);
+
 /* Fields of code objects that no version has moved. */
 enum {
+    PY_CODE_NAMES = 32,
     PY_CODE_HANDLERS = 40,
+    PY_CODE_FLAGS = 48,
     PY_CODE_LOCAL_NAMES = 96,
     PY_CODE_FILE = 112,
     PY_CODE_QUALNAME = 128,

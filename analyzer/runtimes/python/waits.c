@@ -1,9 +1,9 @@
 #include "runtimes/python/waits.h"
 
 #include "base/hash.h"
-#include "base/macros.h"
 #include "runtimes/python/futures.h"
 #include "runtimes/python/locks.h"
+#include "runtimes/python/resources.h"
 
 #include <utlist.h>
 
@@ -12,16 +12,15 @@
 #define RESULT_ADVICE \
     "call the function directly, continue in add_done_callback(), or submit to another executor"
 #define SIGNAL_ADVICE "do this waiting on a thread of its own, not in a task"
-
-static const char POLLING[] =
-    "each worker sleeps again and again while it holds an unfinished future";
-static const char RETRYING[] = "each worker tries its wait again whenever it times out";
+#define LOCK_ADVICE "let the holder release this lock before it waits"
 
 enum subject {
     ON_FUTURES, /* in the variable that the call names */
     ON_SIGNAL,  /* `self`, which another thread sets, fills or releases */
     ON_FLAG,    /* the same, but trying again moves no data */
     ON_TASK,    /* of an event loop that the thread runs */
+    ON_JOB,     /* of multiprocessing.pool */
+    ON_IMPORT,
     ON_THREAD,
     ON_PROCESS,
 };
@@ -52,16 +51,21 @@ static const struct call {
     {"/queue.py", "Queue.join", WAIT_CONDVAR, ON_SIGNAL, "self", "Queue.join()", SIGNAL_ADVICE},
     {"/queue.py", "Queue.put", WAIT_ROOM, ON_SIGNAL, "self", "Queue.put()",
      "run the queue's consumer on a thread of its own"},
+    {"/multiprocessing/pool.py", "ApplyResult.wait", WAIT_RESULT, ON_JOB, "self",
+     "AsyncResult.get()", "call the function directly, or give it to another pool"},
+    {"importlib._bootstrap>", "_ModuleLock.acquire", WAIT_LOCK, ON_IMPORT, "self", "import",
+     "wait for other threads in a function, not while the module is being imported"},
     {"/subprocess.py", "Popen.wait", WAIT_SYSTEM, ON_PROCESS, "self", "Popen.wait()",
      "run slow commands in an executor of their own"},
 };
 
 /* One thread's wait, while it is worked out. */
-struct question {
-    struct py_inquiry *inquiry;
-    struct py_thread *thread;
+struct waiter {
+    struct py_search *search;
+    struct py_heap *heap;
+    const struct py_thread *thread;
     struct wait *wait;
-    struct py_attempt attempt;
+    uint64_t attempt;
 };
 
 static const struct call *find_call(const struct py_frame *frames, const struct py_frame **in)
@@ -88,11 +92,41 @@ static bool is_inside(const struct py_frame *frames, const char *fragment)
     return false;
 }
 
-static void wait_for_futures(struct question *question, const struct py_frame *frame,
-                             py_ref futures)
+/* A loop that sleeps and comes back with every variable as it was has got nowhere. */
+static uint64_t hash_variables(struct py_heap *heap, const struct py_frame *frame)
 {
-    struct py_heap *heap = question->inquiry->heap;
-    struct wait *wait = question->wait;
+    uint64_t hash = HASH_SEED;
+    for (; frame; frame = frame->outer)
+        hash = py_hash_locals(heap, frame, hash_number(hash, frame->position));
+    return hash;
+}
+
+/* A new future often has the address of the last, and so does all that it holds. What tells a new
+ * wait from the old one is whether those who do the work have run. */
+static uint64_t hash_providers(const struct need *need, const struct thread *waiter, uint64_t hash)
+{
+    if (!need)
+        return 0;
+    const struct thread *thread = need->pool ? need->pool->workers : need->thread;
+    for (; thread; thread = need->pool ? thread->next : NULL)
+        if (!thread->pool || thread->pool != waiter->pool)
+            hash = hash_number(hash, thread->kernel.wakeups);
+    for (const struct need *part = need->parts; part; part = part->next)
+        hash = hash_providers(part, waiter, hash);
+    return hash;
+}
+
+static void set_need(struct waiter *waiter, struct need *need, uint64_t subject)
+{
+    waiter->wait->need = need;
+    waiter->attempt =
+        hash_providers(need, waiter->thread->facts->thread, hash_number(HASH_SEED, subject));
+}
+
+static void wait_for_futures(struct waiter *waiter, const struct py_frame *frame, py_ref futures)
+{
+    struct py_heap *heap = waiter->heap;
+    struct wait *wait = waiter->wait;
     /* With FIRST_EXCEPTION too, any one of them may end the wait. */
     if (wait->kind == WAIT_ALL &&
         !py_string_is(heap, py_local(heap, frame, "return_when"), "ALL_COMPLETED"))
@@ -101,211 +135,227 @@ static void wait_for_futures(struct question *question, const struct py_frame *f
         wait->detail = "Executor.map()";
         wait->advice = "use the built-in map(), or map() of another executor";
     }
+
+    struct py_awaited awaited = {.waiter = waiter->thread};
+    py_await(waiter->search, &awaited, futures);
+    set_need(
+        waiter,
+        py_awaited_need(waiter->search, &awaited, wait->kind == WAIT_ANY ? NEED_ANY : NEED_ALL),
+        awaited.count);
+
     py_ref callbacks = py_attribute(heap, futures, "_done_callbacks");
-    if (py_closure_variable(heap, py_item(heap, py_items(heap, callbacks), 0), "source_loop")) {
+    if (py_closure_variable(heap, py_item(heap, py_items(heap, callbacks), 0), "source_loop") ||
+        (wait->need && wait->need->pool && wait->need->pool->is_event_loop)) {
         wait->detail = "run_coroutine_threadsafe().result()";
         wait->advice = "make this function a coroutine and await the call";
     }
-
-    struct py_awaited awaited = {.waiter = question->thread};
-    py_await(question->inquiry, &awaited, futures);
-    wait->need =
-        py_awaited_need(question->inquiry, &awaited, wait->kind == WAIT_ANY ? NEED_ANY : NEED_ALL);
-    if (wait->need)
-        question->attempt = (struct py_attempt){.subject = awaited.first, .futures = awaited.count};
 }
 
-static struct need *thread_need(struct py_inquiry *inquiry, py_ref object)
+static struct need *thread_need(struct py_search *search, py_ref object)
 {
-    struct snapshot *snapshot = inquiry->look->snapshot;
-    pid_t tid = py_count(inquiry->heap, py_attribute(inquiry->heap, object, "_native_id"));
-    struct thread *joined = snapshot_thread(snapshot, tid);
-    return joined ? need_thread(snapshot, joined, NULL) : NULL;
+    pid_t tid = py_count(search->heap, py_attribute(search->heap, object, "_native_id"));
+    struct thread *joined = snapshot_thread(search->snapshot, tid);
+    return joined ? need_thread(search->snapshot, joined, NULL) : NULL;
 }
 
 /* A new object often has the address of the last, so only an old one is known to be the same. */
-static bool outlives_task(const struct question *question, const struct py_frame *call,
-                          py_ref object)
+static bool outlives_task(const struct waiter *waiter, const struct py_frame *call, py_ref object)
 {
-    struct py_heap *heap = question->inquiry->heap;
-    return py_work_was_given(heap, question->thread->item, object) ||
-           (call->outer && py_is_global(heap, call->outer, object));
+    enum { GLOBALS_LIMIT = 4096 };
+    struct py_heap *heap = waiter->heap;
+    struct py_items globals = py_dict_values(heap, call->outer ? py_globals(heap, call->outer) : 0);
+    for (size_t i = 0; i < MIN(globals.count, GLOBALS_LIMIT); i++)
+        if (py_item(heap, globals, i) == object)
+            return true;
+    return py_item_was_given(heap, waiter->thread->loop.item, object);
 }
 
-static void wait_in_call(struct question *question, const struct call *call,
-                         const struct py_frame *frame)
+static void describe(struct wait *wait, const struct call *call)
 {
-    struct py_inquiry *inquiry = question->inquiry;
-    struct wait *wait = question->wait;
-    py_ref subject = py_local(inquiry->heap, frame, call->variable);
     wait->kind = call->kind;
     wait->detail = call->detail;
     wait->advice = call->advice;
+}
+
+static void wait_in_call(struct waiter *waiter, const struct call *call,
+                         const struct py_frame *frame)
+{
+    struct py_search *search = waiter->search;
+    struct py_heap *heap = waiter->heap;
+    struct wait *wait = waiter->wait;
+    py_ref subject = py_local(heap, frame, call->variable);
+    describe(wait, call);
     /* The whole timeout, where the kernel knows only what is left of it. */
     double seconds;
-    if (py_number(inquiry->heap, py_local(inquiry->heap, frame, "timeout"), &seconds))
+    if (py_number(heap, py_local(heap, frame, "timeout"), &seconds))
         wait->expires = seconds < ENDLESS_TIMEOUT_S;
 
     if (call->subject == ON_FUTURES) {
-        wait_for_futures(question, frame, subject);
-        return;
+        wait_for_futures(waiter, frame, subject);
+    } else if (call->subject == ON_JOB) {
+        set_need(waiter, py_job_need(search, subject), 0);
+    } else if (call->subject == ON_IMPORT) {
+        wait->need = py_import_need(search, subject);
+    } else if (call->subject == ON_THREAD) {
+        wait->need = thread_need(search, subject);
+        waiter->attempt = wait->need ? wait->need->thread->tid : 0;
+    } else if (call->subject == ON_PROCESS) {
+        waiter->attempt = py_count(heap, py_attribute(heap, subject, "pid"));
+    } else {
+        set_need(waiter, py_signal_need(search, waiter->thread, subject), subject);
+        if (!wait->need && call->subject == ON_FLAG && wait->expires &&
+            outlives_task(waiter, frame, subject))
+            waiter->attempt = hash_variables(heap, frame->outer);
     }
-    if (call->subject == ON_THREAD)
-        wait->need = thread_need(inquiry, subject);
-    else if (call->subject != ON_PROCESS)
-        wait->need = py_signal_need(inquiry, question->thread, subject);
-    if (call->subject == ON_PROCESS)
-        question->attempt.subject =
-            py_count(inquiry->heap, py_attribute(inquiry->heap, subject, "pid"));
-    else if (call->subject == ON_THREAD)
-        question->attempt.subject = wait->need ? wait->need->thread->tid : 0;
-    else if (wait->need ||
-             (call->subject == ON_FLAG && wait->expires && outlives_task(question, frame, subject)))
-        question->attempt.subject = subject;
 }
 
 /* The program's main loop may serve anybody, but a worker's runs for the sake of one task. */
-static void wait_in_loop(struct question *question, const struct call *call,
+static void wait_in_loop(struct waiter *waiter, const struct call *call,
                          const struct py_frame *frame)
 {
-    struct py_inquiry *inquiry = question->inquiry;
-    struct wait *wait = question->wait;
-    if (question->thread->executor && wait->kind == WAIT_POLL)
-        wait->need =
-            py_task_need(inquiry, question->thread, py_local(inquiry->heap, frame, call->variable));
-    if (wait->need) {
-        wait->kind = call->kind;
-        wait->detail = call->detail;
-        wait->advice = call->advice;
+    struct wait *wait = waiter->wait;
+    if (waiter->thread->loop.in_task && wait->kind == WAIT_POLL)
+        wait->need = py_future_need(waiter->search, waiter->thread,
+                                    py_local(waiter->heap, frame, call->variable));
+    if (wait->need)
+        describe(wait, call);
+}
+
+static void wait_in_primitive(struct waiter *waiter)
+{
+    struct py_search *search = waiter->search;
+    struct wait *wait = waiter->wait;
+    py_ref subject = py_called_primitive(waiter->heap, waiter->thread);
+    if (py_is(waiter->heap, subject, "_multiprocessing.SemLock")) {
+        wait->kind = WAIT_SEMAPHORE;
+        wait->detail = "a semaphore that is shared with other processes";
+        wait->need = need_new(search->snapshot, NEED_OUTSIDE);
+    } else if (py_is_lock(waiter->heap, subject)) {
+        describe(wait, &(struct call){
+                           .kind = WAIT_LOCK, .detail = "Lock.acquire()", .advice = LOCK_ADVICE});
+        wait->need = py_lock_need(search, waiter->thread, subject)
+                         ?: py_signal_need(search, waiter->thread, subject);
+    } else if (subject) {
+        describe(wait, &(struct call){.kind = WAIT_CONDVAR,
+                                      .detail = "SimpleQueue.get()",
+                                      .advice = SIGNAL_ADVICE});
+        set_need(waiter, py_signal_need(search, waiter->thread, subject), subject);
     }
 }
 
-static void wait_in_primitive(struct question *question)
+/* A library's lock on a file or in a server has nothing to wait on, so its acquire() sleeps and
+ * tries again. Its own variables count the tries, and only those of its caller tell of progress. */
+static bool wait_in_retried_lock(struct waiter *waiter)
 {
-    struct py_inquiry *inquiry = question->inquiry;
-    struct wait *wait = question->wait;
-    py_ref subject = py_called_primitive(inquiry, question->thread);
-    if (!subject)
-        return;
-    bool lock = py_is_lock(inquiry->heap, subject);
-    wait->kind = lock ? WAIT_LOCK : WAIT_CONDVAR;
-    wait->detail = lock ? "Lock.acquire()" : "SimpleQueue.get()";
-    wait->advice = lock ? "let the holder release this lock before it waits" : SIGNAL_ADVICE;
-    wait->need = lock ? py_lock_need(inquiry, question->thread, subject) : NULL;
-    if (!wait->need)
-        wait->need = py_signal_need(inquiry, question->thread, subject);
-    /* Workers that take turns with a lock are seen to wait for it again and again. */
-    if (wait->need && !lock)
-        question->attempt.subject = subject;
-}
-
-/* A loop that sleeps and comes back with every variable as it was has got nowhere. */
-static uint64_t hash_variables(struct py_inquiry *inquiry, const struct py_frame *frame)
-{
-    uint64_t hash = HASH_SEED;
-    for (; frame; frame = frame->outer) {
-        hash = hash_number(hash, frame->position);
-        struct py_items locals = py_slots(inquiry->reader, frame, PY_LOCALS);
-        for (size_t i = 0; i < locals.count; i++) {
-            py_ref value = py_slot_item(inquiry->heap, locals, i);
-            double number = 0; /* a new one often has the address of the last */
-            py_number(inquiry->heap, value, &number);
-            hash = hash_bytes(hash_number(hash, value), &number, sizeof number);
-        }
-    }
-    return hash;
+    const struct py_frame *frame = waiter->thread->frames, *call = NULL;
+    for (; frame && frame->code->is_library; frame = frame->outer)
+        if (matches(frame->code->name, "*.acquire"))
+            call = frame;
+    if (!call)
+        return false;
+    describe(waiter->wait,
+             &(struct call){.kind = WAIT_LOCK, .detail = call->code->name, .advice = LOCK_ADVICE});
+    py_ref lock = py_local(waiter->heap, call, "self");
+    struct need *holder = py_named_lock_need(waiter->search, lock);
+    double seconds;
+    bool gives_up = py_number(waiter->heap, py_local(waiter->heap, call, "timeout"), &seconds) &&
+                    seconds >= 0 && seconds < ENDLESS_TIMEOUT_S;
+    waiter->wait->need =
+        holder && !gives_up ? holder : need_new(waiter->search->snapshot, NEED_OUTSIDE);
+    waiter->attempt = hash_variables(waiter->heap, frame);
+    return true;
 }
 
 /* `while not future.done(): time.sleep(...)`, here or in a helper. A task that can see its own
  * future sees its siblings' too, and those are not what it waits for. */
-static void wait_in_sleep(struct question *question)
+static void wait_in_sleep(struct waiter *waiter)
 {
-    struct py_inquiry *inquiry = question->inquiry;
-    struct wait *wait = question->wait;
+    struct py_heap *heap = waiter->heap;
+    struct wait *wait = waiter->wait;
+    const struct py_frame *frames = waiter->thread->frames;
     wait->detail = "time.sleep()";
-    wait->advice = "resubmit the task from a threading.Timer, or sleep in an executor of its own";
-    struct py_awaited held = {.waiter = question->thread};
-    for (const struct py_frame *frame = question->thread->frames;
-         frame && !frame->code->in_stdlib && !held.count; frame = frame->outer) {
-        struct py_items locals = py_slots(inquiry->reader, frame, PY_LOCALS);
+    wait->advice =
+        waiter->thread->loop.kind == PY_EVENT_LOOP
+            ? "use await asyncio.sleep(), or make the call in asyncio.to_thread()"
+            : "resubmit the task from a threading.Timer, or sleep in an executor of its own";
+    struct py_awaited held = {.waiter = waiter->thread};
+    for (const struct py_frame *frame = frames; frame && !frame->code->in_stdlib && !held.count;
+         frame = frame->outer) {
+        struct py_items locals = py_slots(heap, frame, PY_LOCALS);
         for (size_t i = 0; i < locals.count; i++)
-            py_await(inquiry, &held, py_slot_item(inquiry->heap, locals, i));
+            py_await(waiter->search, &held, py_slot_item(heap, locals, i));
     }
     if (held.count && !held.has_own)
-        wait->need = py_awaited_need(inquiry, &held, NEED_ANY);
+        set_need(waiter, py_awaited_need(waiter->search, &held, NEED_ANY), held.count);
     if (wait->need)
-        question->attempt = (struct py_attempt){.subject = held.first, .futures = held.count};
+        wait->advice = RESULT_ADVICE;
     else
-        question->attempt.subject = hash_variables(inquiry, question->thread->frames);
+        waiter->attempt = hash_variables(heap, frames);
 }
 
-static void explain(struct question *question)
+/* A semaphore that a queued task will release is a signal, and no store of permits. */
+static void wait_for_resource(struct waiter *waiter)
 {
-    const struct py_frame *frames = question->thread->frames, *frame = NULL;
-    struct wait *wait = question->wait;
+    struct wait *wait = waiter->wait;
+    const struct py_frame *frame = waiter->thread->frames;
+    for (; frame && frame->code->is_library && !wait->need && !wait->resource; frame = frame->outer)
+        wait->resource = py_resource_in(waiter->search, frame);
+    if (wait->resource && wait->kind != WAIT_SEMAPHORE)
+        describe(wait, &(struct call){.kind = WAIT_SEMAPHORE});
+}
+
+static void explain(struct waiter *waiter)
+{
+    const struct py_frame *frames = waiter->thread->frames, *frame = NULL;
+    struct wait *wait = waiter->wait;
     const struct call *call = find_call(frames, &frame);
     bool on_futex = wait->object || wait->kind == WAIT_NONE;
     if (call && call->subject == ON_TASK)
-        wait_in_loop(question, call, frame);
+        wait_in_loop(waiter, call, frame);
     else if (call && (on_futex || call->subject == ON_PROCESS))
-        wait_in_call(question, call, frame);
+        wait_in_call(waiter, call, frame);
     else if (on_futex)
-        wait_in_primitive(question);
-    else if (wait->kind == WAIT_SLEEP && question->thread->executor)
-        wait_in_sleep(question);
+        wait_in_primitive(waiter);
+    else if (wait->kind == WAIT_SLEEP && !wait_in_retried_lock(waiter) &&
+             waiter->thread->loop.in_task)
+        wait_in_sleep(waiter);
     else if (wait->fd >= 0)
-        wait->need = py_socket_need(question->inquiry, question->thread);
+        wait->need = py_socket_need(waiter->search, waiter->thread);
+    if (on_futex)
+        wait_for_resource(waiter);
 
-    if (!wait->need && on_futex && is_inside(frames, "/multiprocessing/"))
-        wait->need = need_new(question->inquiry->look->snapshot, NEED_OUTSIDE);
+    if (waiter->thread->loop.kind == PY_EVENT_LOOP && wait_is_io(wait->kind))
+        wait->advice = "await an asynchronous client, or make the call in asyncio.to_thread()";
 }
 
-static bool is_same_attempt(struct py_heap *heap, const struct py_attempt *before,
-                            const struct py_attempt *now)
+static void refresh_backlogs(struct py_process *process, struct id_table *backlogs)
 {
-    if (!before->subject || before->futures != now->futures)
-        return false;
-    return now->futures ? py_future_state(heap, before->subject) != PY_OVER
-                        : before->subject == now->subject;
+    const struct work_queue *queue;
+    LL_FOREACH(process->view->queues, queue)
+        if (queue->pool && queue->length > 0)
+            py_backlog_refresh(ID_TABLE_GET(backlogs, queue->address, struct py_backlog),
+                               &process->reader.heap, queue->address);
+    id_table_sweep(backlogs, py_backlog_deinit);
 }
 
-static void resume_attempt(struct question *question)
+void py_read_waits(struct py_process *process, struct id_table *backlogs)
 {
-    const struct py_attempt *before = &question->thread->attempt;
-    *question->wait = before->wait;
-    question->attempt = *before;
-    struct py_awaited awaited = {.waiter = question->thread};
-    if (before->futures)
-        py_await(question->inquiry, &awaited, before->subject);
-    question->wait->need = py_awaited_need(question->inquiry, &awaited, NEED_ANY);
-}
-
-void py_explain_wait(struct py_inquiry *inquiry, struct py_thread *thread)
-{
-    struct thread *native = thread->memo.thread;
-    struct wait *wait = &native->wait;
-    struct question question = {inquiry, thread, wait, {0}};
-    inquiry->met_movement = false;
-    if (thread->attempt.looks_between_tries && native->activity == ACTIVITY_BLOCKED)
-        resume_attempt(&question);
-    else if (wait->kind != WAIT_NONE || py_is_waiting(inquiry->census, native))
-        explain(&question);
-
-    /* Where tasks come and go, the same address may be another future by now. */
-    thread->marks_time = wait->expires && !inquiry->met_movement &&
-                         (thread->memo.woke || thread->attempt.wait.repeats) &&
-                         is_same_attempt(inquiry->heap, &thread->attempt, &question.attempt);
-    /* A loop that sleeps for no known reason may compute as well, which its CPU time must tell. */
-    wait->repeats = thread->marks_time && (wait->need || wait->kind != WAIT_SLEEP);
-    /* One sleep says nothing of what the task means to do next. */
-    if (wait->kind == WAIT_SLEEP && !wait->repeats)
-        wait->need = NULL;
-    if (wait->kind == WAIT_SLEEP && wait->need)
-        wait->advice = RESULT_ADVICE;
-    if (wait->repeats && wait->need)
-        wait->need->inferred_from = wait->kind == WAIT_SLEEP ? POLLING : RETRYING;
-
-    thread->attempt = question.attempt;
-    thread->attempt.wait = *wait;
-    thread->attempt.wait.need = NULL;
+    struct py_heap *heap = &process->reader.heap;
+    struct py_search search = {.process = process,
+                               .heap = heap,
+                               .snapshot = process->view->look->snapshot,
+                               .backlogs = backlogs};
+    refresh_backlogs(process, backlogs);
+    ID_TABLE_FOR_EACH(struct py_thread, thread, &process->threads) {
+        if (!thread->facts->wants_wait || !py_thread_frames(process, thread))
+            continue;
+        struct waiter waiter = {&search, heap, thread, &thread->facts->thread->wait, 0};
+        explain(&waiter);
+        /* Tasks that are all alike differ only in their place in the queue. */
+        if (waiter.attempt)
+            thread->facts->attempt =
+                hash_number(waiter.attempt, py_queue_position(heap, thread->loop.queue));
+    }
+    id_table_clear(&search.runners, NULL);
+    id_table_clear(&search.blocks, NULL);
 }

@@ -1,7 +1,7 @@
 /* What a Python thread waits for, from the call that it is in. */
 #pragma once
 
-#include "runtimes/python/inquiry.h"
+#include "runtimes/python/threads.h"
 
-/* Sets the thread's `wait`. It `marks_time` if it has only tried the same wait again. */
-void py_explain_wait(struct py_inquiry *inquiry, struct py_thread *thread);
+/* As `read_waits` of a runtime_reader. `backlogs` is of py_backlog, and is kept between looks. */
+void py_read_waits(struct py_process *process, struct id_table *backlogs);

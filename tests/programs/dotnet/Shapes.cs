@@ -2,12 +2,75 @@
 // Shapes that end do so after MILLISECONDS. With 0 workers the pool is not capped.
 using System;
 using System.Collections.Concurrent;
+using System.Collections.Generic;
 using System.Diagnostics;
 using System.Linq;
+using System.Linq.Expressions;
 using System.Net;
 using System.Net.Sockets;
+using System.Runtime.CompilerServices;
 using System.Threading;
 using System.Threading.Tasks;
+
+// One thread that runs what is posted to it, as that of a user interface does.
+sealed class Pump : SynchronizationContext
+{
+    readonly BlockingCollection<(SendOrPostCallback, object)> posted = new();
+
+    public override void Post(SendOrPostCallback callback, object state) => posted.Add((callback, state));
+
+    public void Run()
+    {
+        SetSynchronizationContext(this);
+        foreach (var (callback, state) in posted.GetConsumingEnumerable())
+            callback(state);
+    }
+}
+
+sealed class Scheduler : TaskScheduler
+{
+    readonly Queue<Task> tasks = new();
+
+    public Scheduler(int threads)
+    {
+        for (int i = 0; i < threads; i++)
+            new Thread(Work) { Name = $"render-{i}", IsBackground = true }.Start();
+    }
+
+    void Work()
+    {
+        while (true)
+        {
+            Task task;
+            lock (tasks)
+            {
+                while (!tasks.TryDequeue(out task))
+                    Monitor.Wait(tasks);
+            }
+            TryExecuteTask(task);
+        }
+    }
+
+    protected override void QueueTask(Task task)
+    {
+        lock (tasks)
+        {
+            tasks.Enqueue(task);
+            Monitor.Pulse(tasks);
+        }
+    }
+
+    protected override bool TryExecuteTaskInline(Task task, bool wasQueued) => false;
+
+    protected override IEnumerable<Task> GetScheduledTasks() => [];
+}
+
+static class Rates
+{
+    public static readonly int Tax;
+
+    static Rates() => Tax = Shapes.Fetch().Result; // in a static constructor
+}
 
 static class Shapes
 {
@@ -31,7 +94,7 @@ static class Shapes
 
     static Task[] Overfill(Action job) => [.. Fill(job), .. Start(5, () => { })];
 
-    static async Task<int> Fetch()
+    public static async Task<int> Fetch()
     {
         await Task.Yield();
         return 1;
@@ -102,6 +165,91 @@ static class Shapes
     }
 
     static void WaitInParallelLoop() => Parallel.For(0, 64, _ => FetchLater().Wait());
+
+    static Task[] OnThreads(params Action[] jobs) =>
+        jobs.Select(job => Task.Factory.StartNew(job, TaskCreationOptions.LongRunning)).ToArray();
+
+    static void WaitOnContext()
+    {
+        var pump = new Pump();
+        pump.Post(_ => Console.WriteLine(Fetch().Result), null); // on the context
+        pump.Run();
+    }
+
+    static Task[] OnScheduler(Action<TaskFactory> job)
+    {
+        var factory = new TaskFactory(new Scheduler(workers));
+        return Enumerable.Range(0, workers).Select(_ => factory.StartNew(() => job(factory))).ToArray();
+    }
+
+    // Deeper than the runtime's sampler goes.
+    static int WaitDeepDown(TaskFactory factory, int depth)
+    {
+        if (depth > 0)
+            return WaitDeepDown(factory, depth - 1) + 1;
+        allStarted.SignalAndWait();
+        return factory.StartNew(() => 1).Result;
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    public static int InlinedHandler() => InlinedQuery() + 1;
+
+    [MethodImpl(MethodImplOptions.AggressiveInlining)]
+    static int InlinedQuery()
+    {
+        return Fetch().Result; // has no frame of its own
+    }
+
+    [MethodImpl(MethodImplOptions.AggressiveOptimization | MethodImplOptions.NoInlining)]
+    static void CallInlined() => Console.WriteLine(InlinedHandler());
+
+    // As ASP.NET calls a handler.
+    static Action CompileCall() =>
+        Expression.Lambda<Action>(Expression.Call(typeof(Shapes).GetMethod(nameof(InlinedHandler)))).Compile();
+
+    [MethodImpl(MethodImplOptions.NoInlining)]
+    static void ReadTax() => Console.WriteLine(Rates.Tax);
+
+    static readonly ReaderWriterLockSlim Prices = new();
+
+    static void ReloadOrRead()
+    {
+        bool writes = Prices.TryEnterWriteLock(0);
+        allStarted.SignalAndWait();
+        if (writes)
+            Fetch().Wait(); // under the writer's lock
+        else
+            Prices.EnterReadLock();
+    }
+
+    static void Transfer(object from, object to)
+    {
+        lock (from)
+        {
+            allStarted.SignalAndWait();
+            lock (to)
+                Console.WriteLine("moved");
+        }
+    }
+
+    static Task[] LockBothWays(object first, object second) =>
+        OnThreads(() => Transfer(first, second), () => Transfer(second, first));
+
+    static Task[] TakeTwoPermits(SemaphoreSlim permits) => OnThreads(Enumerable.Repeat(() =>
+    {
+        permits.Wait();
+        allStarted.SignalAndWait();
+        permits.Wait(); // wants a second permit
+        permits.Release(2);
+    }, workers).ToArray());
+
+    static void WaitForTimer() => Task.Run(async () => await Task.Delay(duration)).Wait();
+
+    static void SleepBetweenSteps()
+    {
+        for (int step = 0; step < duration / 50; step++)
+            Thread.Sleep(50);
+    }
 
     static void Nap()
     {
@@ -202,6 +350,16 @@ static class Shapes
         "lock" => Fill(WaitUnderLock),
         "retry" => Fill(WaitAgainAndAgain),
         "parallel" => Start(1, WaitInParallelLoop),
+        "context" => OnThreads(WaitOnContext),
+        "scheduler" => OnScheduler(factory => WaitDeepDown(factory, 300)),
+        "inlined" => Fill(CallInlined),
+        "compiled" => Fill(CompileCall()),
+        "static-constructor" => Fill(ReadTax),
+        "writer" => Start(workers, ReloadOrRead),
+        "lock-cycle" => LockBothWays(new(), new()),
+        "second-permit" => TakeTwoPermits(new(workers, workers)),
+        // A hazard.
+        "spare-worker" => Then(Start(1, WaitForTimer), () => Thread.Sleep(Timeout.Infinite)),
         // Starvation.
         "sleep" => Overfill(Nap),
         "poll" => Overfill(Poll),
@@ -213,6 +371,8 @@ static class Shapes
         "idle" => Then(Fill(() => { }), () => { }),
         "busy" => Start(3 * workers, Crunch),
         "naps" => Start(workers * duration / 20, () => Thread.Sleep(20)),
+        "steps" => Overfill(SleepBetweenSteps),
+        "idle-scheduler" => Then(OnScheduler(_ => { }), () => { }),
         "no-backlog" => Fill(Nap),
         "download" => Overfill(() => Receive(20)),
         "quick-results" => Overfill(WaitForQuickThreads),

@@ -1,11 +1,14 @@
-"""Ways to use a ThreadPoolExecutor, faulty and healthy. Usage: shapes.py SHAPE [WORKERS]
+"""Ways to use pools of threads, faulty and healthy. Usage: shapes.py SHAPE [WORKERS]
 
 A faulty shape hangs. Unless it says otherwise, its main thread stays alive and could wake anybody,
 so that only what the workers wait for can show a deadlock.
 """
 
 import asyncio
+import collections
 import concurrent.futures as futures
+import multiprocessing
+import multiprocessing.pool
 import os
 import queue
 import socket
@@ -68,7 +71,7 @@ def exception():
 
 
 @hangs
-def wait_all():
+def all_of_several():
     futures.wait(backlog(3) + [other.submit(time.sleep, FOREVER)])
 
 
@@ -202,7 +205,11 @@ def own_socket():
 def consumers_first():
     """The main thread waits too, which is all that shows the deadlock."""
     inbox = queue.Queue()
-    fill(inbox.get)
+
+    def consume():
+        inbox.get()
+
+    fill(consume)
     futures.wait([pool.submit(inbox.put, number) for number in range(WORKERS)])
 
 
@@ -244,6 +251,130 @@ def own_loop():
         return await asyncio.get_running_loop().run_in_executor(pool, leaf)
 
     asyncio.run(look_up_in_pool())
+
+
+class Printer(threading.Thread):
+    """A program's own worker. Its loop puts into one queue as well as taking from another."""
+
+    def __init__(self, inbox, outbox):
+        super().__init__(name=f"printer-{threading.active_count()}", daemon=True)
+        self.outbox, self.inbox = outbox, inbox
+        self.start()
+
+    def run(self):
+        while True:
+            job = self.inbox.get()
+            self.outbox.put(job())
+
+
+def start_printers():
+    inbox, outbox = queue.Queue(), queue.Queue()
+    for _ in range(WORKERS):
+        Printer(inbox, outbox)
+    return inbox
+
+
+@shape
+def own_workers():
+    inbox, barrier = start_printers(), threading.Barrier(WORKERS)
+
+    def print_cover():
+        barrier.wait()
+        printed = threading.Event()
+        inbox.put(printed.set)
+        printed.wait()
+
+    for _ in range(WORKERS):
+        inbox.put(print_cover)
+    stay()
+
+
+@shape
+def thread_pool():
+    threads, barrier = multiprocessing.pool.ThreadPool(WORKERS), threading.Barrier(WORKERS)
+
+    def apply_inside(_):
+        barrier.wait()
+        return threads.apply(leaf)
+
+    threads.map_async(apply_inside, range(WORKERS), 1)
+    stay()
+
+
+@shape
+def loop_awaits_itself():
+    async def ask_own_loop():
+        return asyncio.run_coroutine_threadsafe(look_up(), asyncio.get_running_loop()).result()
+
+    threading.Thread(target=asyncio.run, args=[ask_own_loop()]).start()
+    stay()
+
+
+@shape
+def loop_and_pool():
+    """The coroutine has started by the time that its loop begins to wait for the pool."""
+
+    async def main():
+        loop, started = asyncio.get_running_loop(), asyncio.Semaphore(0)
+
+        async def pause():
+            started.release()
+            await asyncio.sleep(0.05)
+
+        fill(lambda: asyncio.run_coroutine_threadsafe(pause(), loop).result())
+        for _ in range(WORKERS):
+            await started.acquire()
+        pool.submit(leaf).result()
+
+    threading.Thread(target=asyncio.run, args=[main()]).start()
+    stay()
+
+
+@shape
+def second_permit():
+    """There are threads to spare, and nothing is queued."""
+    permits, barrier = threading.BoundedSemaphore(WORKERS - 1), threading.Barrier(WORKERS - 1)
+
+    def take_two():
+        with permits:
+            barrier.wait()
+            with permits:  # wants a second permit
+                pass
+
+    for _ in range(WORKERS - 1):
+        threading.Thread(target=take_two).start()
+    stay()
+
+
+@shape
+def lock_cycle():
+    barrier = threading.Barrier(2)
+
+    def transfer(first, second):
+        with first:
+            barrier.wait()
+            with second:
+                pass
+
+    locks = [threading.Lock(), threading.Lock()]
+    threading.Thread(target=transfer, args=locks).start()
+    threading.Thread(target=transfer, args=locks[::-1]).start()
+    stay()
+
+
+@shape
+def importing():
+    """A module waits for the pool while it is imported, and the workers want to import it."""
+    sys.dont_write_bytecode = True
+    sys.path.append(os.path.dirname(__file__))
+    threading.Thread(target=__import__, args=["waits_on_import"]).start()
+    stay()
+
+
+@hangs
+def deep_stack(depth=6000):
+    sys.setrecursionlimit(10000)
+    return deep_stack(depth - 1) if depth else pool.submit(leaf).result()
 
 
 # Starvation: the waits may yet end.
@@ -304,8 +435,12 @@ def first_of_mixed():
 @shape
 def gate():
     opened = threading.Event()
+
+    def pass_gate():
+        opened.wait()
+
     for _ in range(WORKERS + 5):
-        pool.submit(opened.wait)
+        pool.submit(pass_gate)
     stay()
 
 
@@ -315,6 +450,58 @@ def default_executor():
         await asyncio.gather(*(asyncio.to_thread(nap) for _ in range(40)))
 
     asyncio.run(main())
+
+
+@shape
+def shared_semaphore():
+    """Every thread waits, but another process could release the semaphore."""
+    permits = multiprocessing.Semaphore(0)
+
+    def await_other_process():
+        permits.acquire()
+
+    futures.wait(fill(await_other_process) + backlog())
+
+
+@shape
+def deque_workers():
+    jobs, arrived = collections.deque([nap] * (WORKERS + 3)), threading.Condition()
+
+    def serve():
+        while True:
+            with arrived:
+                while not jobs:
+                    arrived.wait()
+                job = jobs.popleft()
+            job()
+
+    for _ in range(WORKERS):
+        threading.Thread(target=serve).start()
+    stay()
+
+
+@shape
+def blocked_loop():
+    async def load_settings():
+        time.sleep(FOREVER)
+
+    async def main():
+        await asyncio.gather(load_settings(), look_up())
+
+    threading.Thread(target=asyncio.run, args=[main()]).start()
+    stay()
+
+
+# A hazard.
+
+
+@shape
+def spare_worker():
+    def await_sibling():
+        return pool.submit(time.sleep, HOLD).result()
+
+    pool.submit(await_sibling).result()
+    stay()
 
 
 # Healthy.
@@ -417,6 +604,47 @@ def fed_consumers():
 @shape
 def two_stages():
     futures.wait(fill(lambda: other.submit(time.sleep, HOLD).result()))
+
+
+@shape
+def same_short_jobs():
+    inbox = start_printers()
+
+    def job():
+        time.sleep(0.02)
+
+    for _ in range(int(WORKERS * HOLD / 0.02)):
+        inbox.put(job)
+    time.sleep(HOLD)
+
+
+@shape
+def spare_connections():
+    """What is in this queue is free for the taking, and no work that waits."""
+    spare = queue.Queue()
+    for number in range(5):
+        spare.put(number)
+    fill(leaf)
+    for _ in range(1):
+        connection = spare.get()
+        time.sleep(HOLD)
+        spare.put(connection)
+
+
+@shape
+def first_result_only():
+    results = queue.Queue()
+    futures.wait(fill(lambda: results.put(1)))
+    results.get()
+    time.sleep(HOLD)
+
+
+@shape
+def lone_coroutine():
+    async def main():
+        time.sleep(HOLD)
+
+    asyncio.run(main())
 
 
 SHAPES["async-timer"] = lambda: through_the_loop(lambda: asyncio.sleep(HOLD))

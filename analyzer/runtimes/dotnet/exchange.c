@@ -1,6 +1,7 @@
-#include "runtimes/managed/exchange.h"
+#include "runtimes/dotnet/exchange.h"
 
 #include "base/clock.h"
+#include "base/fiber.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "target/files.h"
@@ -8,7 +9,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libiberty/libiberty.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -67,7 +67,7 @@ static bool receive_more(struct exchange *exchange, bool *closed, struct error *
         exchange->reply = xrealloc(exchange->reply, exchange->capacity);
     }
 
-    poll(&(struct pollfd){.fd = exchange->fd, .events = POLLIN}, 1, (int)left_ms);
+    fiber_wait(exchange->fd, left_ms);
     ssize_t got = read(exchange->fd, exchange->reply + exchange->size, READ_BYTES);
     exchange->size += MAX(got, 0);
     exchange->reply[exchange->size] = '\0';

@@ -1,0 +1,76 @@
+"""Faults on real libraries, each of which hangs. Usage: libraries.py SHAPE FOLDER"""
+
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+WORKERS = 3
+
+
+def anyio_threads():
+    import anyio
+
+    def read_sensor():
+        time.sleep(50)
+
+    async def main():
+        anyio.to_thread.current_default_thread_limiter().total_tokens = WORKERS
+        async with anyio.create_task_group() as group:
+            for _ in range(WORKERS + 4):
+                group.start_soon(anyio.to_thread.run_sync, read_sensor)
+
+    anyio.run(main)
+
+
+def second_connection():
+    """Two threads hold a connection and want another. More of them want their first."""
+    from sqlalchemy import create_engine, pool, text
+    from sqlalchemy.orm import Session
+
+    engine = create_engine(
+        "sqlite://",
+        poolclass=pool.QueuePool,
+        pool_size=1,
+        max_overflow=1,
+        pool_timeout=600,
+        connect_args={"check_same_thread": False},
+    )
+    all_lent = threading.Barrier(3)
+
+    def write_audit():
+        engine.connect()
+
+    def place_order():
+        with Session(engine) as session:
+            session.execute(text("select 1"))
+            all_lent.wait()
+            write_audit()
+
+    def list_orders():
+        engine.connect()
+
+    for _ in range(2):
+        threading.Thread(target=place_order).start()
+    all_lent.wait()
+    for _ in range(5):
+        threading.Thread(target=list_orders).start()
+
+
+def file_lock():
+    from filelock import FileLock
+
+    workers, barrier = ThreadPoolExecutor(WORKERS), threading.Barrier(WORKERS)
+    path = f"{sys.argv[2]}/{time.monotonic_ns()}.lock"
+
+    def fill_cache():
+        barrier.wait()
+        with FileLock(path):
+            workers.submit(int).result()  # holds the file
+
+    for _ in range(WORKERS):
+        workers.submit(fill_cache)
+
+
+globals()[sys.argv[1]]()
+time.sleep(50)
