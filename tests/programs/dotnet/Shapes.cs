@@ -124,9 +124,9 @@ static class Shapes
 
     static void CallGetResult() => Console.WriteLine(FetchLater().GetAwaiter().GetResult());
 
-    static void WaitForAll() => Task.WaitAll(Fetch(), Fetch(), Fetch());
+    static void FetchAll() => Task.WaitAll(Fetch(), Fetch(), Fetch());
 
-    static void WaitForAny() => Console.WriteLine(Task.WaitAny(Fetch(), Fetch()));
+    static void FetchFirst() => Console.WriteLine(Task.WaitAny(Fetch(), Fetch()));
 
     static void WaitForCombined() => Task.WhenAll(Fetch(), Fetch()).ContinueWith(_ => { }).Wait();
 
@@ -150,7 +150,7 @@ static class Shapes
             Fetch().Wait();
     }
 
-    static void WaitUnderLock()
+    static void WaitInJournal()
     {
         lock (Journal)
             Fetch().Wait();
@@ -341,13 +341,13 @@ static class Shapes
         "wait" => [Descend(workers > 0 ? workers + 6 : 1000)],
         "result" => Fill(ReadResult),
         "get-result" => Fill(CallGetResult),
-        "wait-all" => Fill(WaitForAll),
-        "wait-any" => Fill(WaitForAny),
+        "wait-all" => Fill(FetchAll),
+        "wait-any" => Fill(FetchFirst),
         "combined" => Fill(WaitForCombined),
         "semaphore" => Fill(WaitForPermit),
         "event" => Fill(WaitForEvent),
         "monitor" => Fill(WaitUnderMonitor),
-        "lock" => Fill(WaitUnderLock),
+        "lock" => Fill(WaitInJournal),
         "retry" => Fill(WaitAgainAndAgain),
         "parallel" => Start(1, WaitInParallelLoop),
         "context" => OnThreads(WaitOnContext),
