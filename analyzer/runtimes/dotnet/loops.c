@@ -30,7 +30,8 @@ static bool find_take(struct arena *arena, struct definition method, uint32_t *f
     return takes;
 }
 
-void loops_learn(struct arena *arena, const struct sampled_stack *stack, struct dotnet_loop *loop)
+void dotnet_find_loop(struct arena *arena, const struct sampled_stack *stack,
+                      struct dotnet_loop *loop)
 {
     *loop = (struct dotnet_loop){0};
     FOR_EACH(method, stack->outer_methods, MAX_OUTER_METHODS) {
@@ -72,7 +73,7 @@ static bool try_slot(void *context, uint64_t slot, uint64_t word)
     return true;
 }
 
-struct object loops_find_collection(struct clr *clr, struct dotnet_thread *thread)
+struct object dotnet_find_collection(struct clr *clr, struct dotnet_thread *thread)
 {
     struct heap *heap = &clr->heap;
     struct dotnet_loop *loop = &thread->loop;

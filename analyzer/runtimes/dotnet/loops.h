@@ -6,7 +6,8 @@
 #include "runtimes/dotnet/process.h"
 
 /* Looks for the loop in the IL of a stack's outermost methods. */
-void loops_learn(struct arena *arena, const struct sampled_stack *stack, struct dotnet_loop *loop);
+void dotnet_find_loop(struct arena *arena, const struct sampled_stack *stack,
+                      struct dotnet_loop *loop);
 
 /* The collection that the thread's loop takes from, or null. */
-struct object loops_find_collection(struct clr *clr, struct dotnet_thread *thread);
+struct object dotnet_find_collection(struct clr *clr, struct dotnet_thread *thread);

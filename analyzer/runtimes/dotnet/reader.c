@@ -185,7 +185,7 @@ static bool sample(struct dotnet_process *process, int duration_ms, int64_t dead
         facts->stack = &sampled->stack;
         thread->permits = sampled->permits;
         if (!facts->queue)
-            loops_learn(arena, sampled, &thread->loop);
+            dotnet_find_loop(arena, sampled, &thread->loop);
     }
     process->trace_due_us = 0; /* a stack tells which objects to look for */
     return trace.samples || fail(error, "the runtime took no sample of its threads");
@@ -213,7 +213,7 @@ static bool read_loop(void *state, struct runtime_view *view, struct runtime_thr
 {
     struct dotnet_process *process = &((struct dotnet *)state)->process;
     struct dotnet_thread *thread = id_table_find(&process->threads, facts->thread->inner_tid);
-    uint64_t collection = thread ? loops_find_collection(&process->clr, thread).address : 0;
+    uint64_t collection = thread ? dotnet_find_collection(&process->clr, thread).address : 0;
     if (!collection)
         return false;
     bool is_new;
