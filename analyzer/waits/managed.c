@@ -12,8 +12,23 @@ static bool is_blocked(const struct runtime_thread *facts)
            (facts->queue ? thread->activity == ACTIVITY_BLOCKED : !thread->pool);
 }
 
-static void name_wait(const struct runtime_reader *reader, const struct runtime_thread *facts)
+/* The program cannot change a call that a dependency makes, only its own call of that dependency.
+ */
+static const char *advise(struct arena *arena, const struct runtime_thread *facts)
 {
+    const struct frame *caller = &facts->stack->frames[managed_caller_index(facts)];
+    const struct frame *own = stack_culprit(facts->stack), *called = caller - 1;
+    bool is_indirect = !own->library && own > caller && caller->module &&
+                       (!called->module || strcmp(called->module, caller->module) != 0);
+    if (!is_indirect || facts->call->kind == WAIT_LOCK || !own[-1].function)
+        return facts->call->advice;
+    return arena_printf(arena, "use the asynchronous form of %s, or call it from another pool",
+                        own[-1].function);
+}
+
+static void name_wait(const struct managed_look *look, const struct runtime_thread *facts)
+{
+    const struct runtime_reader *reader = look->runtime->reader;
     struct wait *wait = &facts->thread->wait;
     const struct blocking_call *call = facts->call;
     if (wait_is_io(wait->kind)) {
@@ -21,7 +36,7 @@ static void name_wait(const struct runtime_reader *reader, const struct runtime_
             call && wait_is_io(call->kind) && call->advice ? call->advice : reader->io_advice;
     } else if (call) {
         wait->kind = call->kind;
-        wait->advice = call->advice;
+        wait->advice = shows_stacks(look) ? advise(&look->snapshot->arena, facts) : call->advice;
     }
 }
 
@@ -34,7 +49,7 @@ void managed_read_waits(struct managed_look *look)
         const struct thread *thread = facts->thread;
         if (!is_blocked(facts))
             continue;
-        name_wait(runtime->reader, facts);
+        name_wait(look, facts);
         const struct pool_history *pool =
             thread->pool ? id_table_find(&runtime->pools, thread->pool->id) : NULL;
         facts->wants_wait =
@@ -178,7 +193,7 @@ void managed_infer_waits(struct managed_look *look)
     if (is_blocked(facts))
         note_retries(history_of(look, facts->thread), &facts->thread->wait);
     for (struct resource *resource = look->snapshot->resources; resource; resource = resource->next)
-        if (!resource->holder_count)
+        if (!resource->holder_count && !resource->inferred_from)
             infer_holders(look, resource);
     for (const struct work_queue *queue = look->view.queues; queue; queue = queue->next)
         if (queue->pool && look->snapshot->clients && pool_is_all_blocked(queue->pool))

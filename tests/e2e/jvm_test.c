@@ -40,6 +40,7 @@ FAULT(jvm, compiled, deadlock, 2, .source = SHAPES, .marker = "holds the worker"
 FAULT(jvm, deep, deadlock, 2, .source = SHAPES, .marker = "holds the worker")
 FAULT(jvm, class_init, deadlock, 2, .culprit = "Catalog.<clinit>", .proven = true, HEARTBEAT)
 FAULT(jvm, own_workers, deadlock, 3, .culprit = "getOwn", HEARTBEAT)
+FAULT(jvm, hosted_workers, deadlock, 3, .culprit = "getOwn", HEARTBEAT)
 FAULT(jvm, event_loop, deadlock, 1, .culprit = "joinOnLoop", HEARTBEAT)
 FAULT(jvm, through_loop, deadlock, 1, .culprit = "Shapes.get", HEARTBEAT)
 

@@ -27,17 +27,6 @@ static bool awaits_work(const struct runtime_thread *facts)
     return facts->call && facts->call->awaits_work;
 }
 
-/* The index of the frame that made the thread's blocking call. */
-static size_t caller_index(const struct runtime_thread *facts)
-{
-    const struct stack *stack = facts->stack;
-    size_t caller = 0;
-    for (size_t i = 0; i < stack->depth && stack->frames[i].library; i++)
-        if (matches(stack->frames[i].function, facts->call->pattern))
-            caller = i + 1;
-    return caller;
-}
-
 static bool has_program_frame(const struct stack *stack, size_t first)
 {
     for (size_t i = first; i < stack->depth; i++)
@@ -57,7 +46,7 @@ static uint64_t hash_from_bottom(const struct stack *stack, size_t last)
 static void note_idle_site(struct managed_look *look, const struct runtime_thread *facts)
 {
     const struct thread *thread = facts->thread;
-    size_t caller = caller_index(facts);
+    size_t caller = managed_caller_index(facts);
     /* A library that the program has called waits for an answer, not for work. */
     if (caller == facts->stack->depth ||
         (facts->stack->frames[caller].library && has_program_frame(facts->stack, caller)))
@@ -129,7 +118,7 @@ static bool find_loop(struct managed_look *look, struct runtime_thread *facts,
 
 static bool is_called_by(const struct runtime_thread *facts, const char *function)
 {
-    size_t caller = caller_index(facts);
+    size_t caller = managed_caller_index(facts);
     return function && caller < facts->stack->depth && facts->stack->frames[caller].function &&
            strcmp(facts->stack->frames[caller].function, function) == 0;
 }
@@ -159,6 +148,8 @@ static void join_loop(struct managed_look *look, struct runtime_thread *facts,
         queue->library = name_of_owner(arena, loop->function);
     if (!queue->name && is_default_name(facts->name))
         queue->name = loop->function;
+    else if (!queue->name && loop->polls)
+        queue->name = facts->name;
     if (facts->task_state != TASK_UNKNOWN)
         return;
     if (facts->thread->stack)

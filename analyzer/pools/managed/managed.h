@@ -121,6 +121,9 @@ void managed_add_pools(struct managed_look *look);
  * reader's read_waits. */
 void managed_track_progress(struct managed_look *look);
 
+/* The index of the frame that made the `call` of a thread that has one. */
+size_t managed_caller_index(const struct runtime_thread *facts);
+
 /* A stack that some thread had in the last look or has in this one; else NULL. */
 const struct stack *managed_kept_stack(struct managed_runtime *runtime, uint64_t hash);
 void managed_release_stacks(struct managed_runtime *runtime);

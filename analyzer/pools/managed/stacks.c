@@ -40,6 +40,16 @@ static const struct blocking_call *find_call(const struct blocking_call *calls,
     return found;
 }
 
+size_t managed_caller_index(const struct runtime_thread *facts)
+{
+    const struct stack *stack = facts->stack;
+    size_t caller = 0;
+    for (size_t i = 0; i < stack->depth && stack->frames[i].library; i++)
+        if (matches(stack->frames[i].function, facts->call->pattern))
+            caller = i + 1;
+    return caller;
+}
+
 static uint64_t keep(struct managed_runtime *runtime, const struct stack *stack)
 {
     uint64_t hash = stack_hash(stack);

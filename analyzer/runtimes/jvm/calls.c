@@ -8,9 +8,6 @@ const struct blocking_call JAVA_CALLS[] = {
     {CONCURRENT "ForkJoinPool.awaitWork", WAIT_CONDVAR, NULL, true},
     {"@(sun.nio.ch.SelectorImpl.select|*.epollWait*)", WAIT_POLL, NULL, true},
     {"@(java.net.ServerSocket|sun.nio.ch.ServerSocketChannelImpl).accept", WAIT_ACCEPT, NULL, true},
-    {"jdk.internal.vm.Continuation.run", WAIT_FUTEX,
-     "do not block a virtual thread inside synchronized or under native code, which pins it",
-     false},
     {CONCURRENT "CompletableFuture.@(join|get)", WAIT_RESULT,
      "chain with thenCompose or thenApply instead of waiting, or give the subtask another "
      "executor",

@@ -69,8 +69,10 @@ struct executor {
 };
 
 static void add_worker(struct runtime_view *view, struct id_table *executors,
-                       struct runtime_thread *thread, struct object object)
+                       struct runtime_thread *thread, struct java_thread *java)
 {
+    struct object object = java->object;
+    java->task = 0;
     bool forks = object_is(object, "java/util/concurrent/ForkJoinWorkerThread");
     struct object worker = forks ? object : find_worker(object);
     struct object owner = object_get(worker, forks ? "pool" : "this$0");
@@ -91,6 +93,7 @@ static void add_worker(struct runtime_view *view, struct id_table *executors,
     if (!forks) {
         thread->task_mark = object_number(worker, "completedTasks") + 1ull;
         thread->queue->taken += thread->task_mark - !in_task;
+        java->task = in_task ? thread->task_mark : 0;
     }
 }
 
@@ -99,7 +102,7 @@ void executors_read(struct jvm *jvm, struct runtime_view *view)
     struct id_table executors = {0};
     FOR_EACH_RUNTIME_THREAD(thread, view)
     if (thread->role == ROLE_PROGRAM)
-        add_worker(view, &executors, thread, java_thread_of(jvm, thread)->object);
+        add_worker(view, &executors, thread, java_thread_of(jvm, thread));
     ID_TABLE_FOR_EACH(struct executor, executor, &executors) {
         if (executor->object.address == executor->queue->address)
             describe_fork_join_pool(executor->queue);

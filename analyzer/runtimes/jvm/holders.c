@@ -22,13 +22,15 @@ struct holder_search {
     size_t count;
     struct runtime_thread *thread;
     int steps;
+    bool has_gaps;
 };
 
 /* The last answer, which holds for as long as none of the threads runs. */
 struct known_holders {
     uint64_t threads_hash;
-    pid_t *tids;  /* inner */
-    size_t count; /* one for each item that is held */
+    pid_t *tids;      /* inner */
+    size_t count;     /* one for each item that is held */
+    bool is_complete; /* every thread was searched, to the end */
 };
 
 void holders_release(void *entry)
@@ -86,6 +88,7 @@ static void visit_roots(struct jvm *jvm, struct holder_search *search,
 {
     const struct java_frames *frames = java_thread_frames(jvm, thread);
     search->thread = thread;
+    search->has_gaps |= !frames || thread->thread->wait.kind == WAIT_NONE;
     for (size_t i = 0; frames && i < frames->count; i++)
         if (!i || frames->frames[i].start != frames->frames[i - 1].start)
             frame_each_object(&jvm->vm, &frames->frames[i], visit, search);
@@ -140,6 +143,7 @@ static void search_holders(struct jvm *jvm, struct runtime_view *view,
     bool lends_entries = count_reached(&search, items, count) == 0;
     known->tids = xrealloc(known->tids, count * sizeof *known->tids);
     known->count = 0;
+    known->is_complete = !search.has_gaps && search.count < MAX_OBJECTS;
     FOR_EACH(item, items, count) {
         const struct visited *visited =
             id_table_find(&search.visited, lends_entries ? item->entry : item->address);
@@ -156,12 +160,14 @@ void holders_find(struct jvm *jvm, struct runtime_view *view, struct resource *r
     bool has_waited = view->look->thorough || view->look->snapshot->for_report;
     FOR_EACH_RUNTIME_THREAD(thread, view)
     {
-        if (may_hold(thread) && (thread->queue || waits_to_borrow(thread)))
+        if (may_hold(thread) &&
+            (thread->queue || waits_to_borrow(thread) || thread->thread->wait.kind == WAIT_NONE))
             hash =
                 hash_number(hash_number(hash, thread->thread->tid), thread->thread->kernel.wakeups);
         has_waited |= waits_to_borrow(thread) && thread->thread->still_ms;
     }
     struct known_holders *known = ID_TABLE_GET(&jvm->resources, resource->id, struct known_holders);
+    resource->inferred_from = "each holder's variables lead to one of the connections";
     if (!has_waited)
         return;
     if (known->threads_hash != hash || view->look->snapshot->for_report)
@@ -173,6 +179,5 @@ void holders_find(struct jvm *jvm, struct runtime_view *view, struct resource *r
         if (holder)
             view_add_holder(view, resource, holder->thread);
     }
-    resource->all_holders_known = known->count == count;
-    resource->inferred_from = "each holder's variables lead to one of the connections";
+    resource->all_holders_known = known->count == count || (!known->count && known->is_complete);
 }

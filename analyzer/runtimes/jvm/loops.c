@@ -11,13 +11,25 @@ static const struct {
     {"io.netty.*", "add the handler to the pipeline with an EventExecutorGroup of its own"},
 };
 
+/* How many frames lie above the loop of an executor that is read from the heap. */
+static size_t task_depth(const struct hotspot *vm, const struct java_frames *frames)
+{
+    for (size_t i = frames->count; !hotspot_has_stale_objects(vm) && i-- > 0;) {
+        const struct java_method *method = frames->frames[i].method;
+        if (strcmp(method->name, "runWorker") == 0 &&
+            matches(method->function, "*.ThreadPoolExecutor.*"))
+            return i;
+    }
+    return frames->count;
+}
+
 /* The outermost frame that is in a loop which waits for work, or NULL. */
 static const struct java_frame *
 find_loop_frame(struct hotspot *vm, const struct java_frames *frames, struct loop_site *found)
 {
     const struct java_frame *looping = NULL;
     bool under_program = false;
-    for (size_t i = frames->count; i-- > 0;) {
+    for (size_t i = task_depth(vm, frames); i-- > 0;) {
         const struct java_frame *frame = &frames->frames[i];
         const struct java_method *method = frame->method;
         /* A library that the program has called loops until it has its answer. */
@@ -133,6 +145,24 @@ static struct object find_queue(struct hotspot *vm, const struct java_frame *fra
     if (!search.count)
         frame_each_object(vm, frame, try_blocking_queue, &search);
     return search.count == 1 ? search.found : object_at(&vm->heap, 0);
+}
+
+void java_loops_release_hosts(struct jvm *jvm, struct runtime_view *view)
+{
+    FOR_EACH_RUNTIME_THREAD(thread, view)
+    {
+        const struct java_thread *java = java_thread_of(jvm, thread);
+        if (!thread->queue || thread->queue->length != 0 || !java->task ||
+            java->walked_in_task != java->task)
+            continue;
+        struct loop_site site;
+        const struct java_frame *frame = find_loop_frame(&jvm->vm, &java->frames, &site);
+        if (frame && find_queue(&jvm->vm, frame, &site, java->object).type) {
+            thread->queue = NULL;
+            thread->task_state = TASK_UNKNOWN;
+            thread->task_mark = 0;
+        }
+    }
 }
 
 bool java_loop_read(struct jvm *jvm, struct runtime_view *view, struct runtime_thread *thread,

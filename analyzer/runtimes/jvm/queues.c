@@ -170,12 +170,14 @@ size_t queue_tasks(struct object object, struct object *tasks, size_t limit)
                                  limit - count);
 }
 
-struct object task_unwrap(struct object task)
+struct object task_unwrap(struct hotspot *vm, struct object task)
 {
     enum { MAX_WRAPPERS = 4 };
     for (int i = 0; i < MAX_WRAPPERS; i++) {
-        struct object inner = FIRST_FIELD(task, "callable", "task", "fn", "runnable");
-        if (!inner.type)
+        struct object inner = FIRST_FIELD(task, "callable", "fn", "runnable", "task");
+        bool is_task = is_jdk_object(task) || hotspot_implements(vm, inner, "java/lang/Runnable") ||
+                       hotspot_implements(vm, inner, "java/util/concurrent/Callable");
+        if (!inner.type || !is_task)
             break;
         task = inner;
     }

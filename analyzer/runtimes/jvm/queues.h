@@ -13,4 +13,4 @@ void queue_measure(struct object object, struct work_queue *queue);
 size_t queue_tasks(struct object object, struct object *tasks, size_t limit);
 
 /* The task within the wrappers that executors put around it. */
-struct object task_unwrap(struct object task);
+struct object task_unwrap(struct hotspot *vm, struct object task);

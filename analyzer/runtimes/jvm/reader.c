@@ -82,6 +82,7 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
         return READING_FAILED;
     }
     executors_read(jvm, view);
+    java_loops_release_hosts(jvm, view);
     return READING_DONE;
 }
 
@@ -114,7 +115,7 @@ static size_t read_tasks(void *state, struct runtime_view *view, const struct wo
     size_t count = queue_tasks(object_at(&vm->heap, queue->address), objects, limit);
     for (size_t i = 0; i < count; i++)
         tasks[i] = (struct queued_task){objects[i].address,
-                                        bytecode_task_name(vm, task_unwrap(objects[i]).type)};
+                                        bytecode_task_name(vm, task_unwrap(vm, objects[i]).type)};
     return count;
 }
 

@@ -1,4 +1,4 @@
-/* A pool of connections is known by its shape. A thread waits inside a library's call that borrows,
+/* A pool of connections is known by its shape. A thread waits inside a call that borrows,
  * and the object which it waits in keeps a collection of things that can be closed. No such pool
  * records who has borrowed what, so holders.c looks for that. */
 #include "runtimes/jvm/resources.h"
@@ -92,16 +92,19 @@ static size_t find_items(struct hotspot *vm, struct object pool,
     return count;
 }
 
-/* How many of the innermost frames lie within a library's call that borrows. */
+/* How many of the innermost frames lie within a call that borrows. */
 static size_t borrowing_depth(const struct java_frames *frames)
 {
+    enum { MAX_BORROWING_FRAMES = 16 };
     size_t depth = 0;
-    for (size_t i = 0; frames && i < frames->count && frames->frames[i].method->is_library; i++) {
+    for (size_t i = 0; frames && i < MIN(frames->count, MAX_BORROWING_FRAMES); i++) {
         const struct java_method *method = frames->frames[i].method;
         if (!method->holder->is_of_jdk &&
             matches(method->name,
                     "@(get@(Connection|Resource|PoolEntry)|borrow|lease|acquire|check[Oo]ut)*"))
             depth = i + 1;
+        if (depth && !method->is_library)
+            break;
     }
     return depth;
 }
@@ -152,7 +155,7 @@ static const char *pool_name(struct resource_search *search, const struct java_f
 static void describe_pool(struct resource_search *search, struct lender *lender,
                           const struct java_frames *frames, size_t depth, const char *class)
 {
-    const char *library = class, *stopgap = NULL;
+    const char *library = NULL, *stopgap = NULL;
     FOR_EACH(known, LIBRARIES, COUNT_OF(LIBRARIES)) {
         if (matches(class, known->package)) {
             library = known->library;
@@ -211,7 +214,7 @@ static void find_resource(struct resource_search *search, struct runtime_thread 
 {
     struct wait *wait = &thread->thread->wait;
     struct runtime_thread *owner;
-    struct object blocker = object_get(java_thread_of(search->jvm, thread)->object, "parkBlocker");
+    struct object blocker = object_get(java_thread_of(search->jvm, thread)->current, "parkBlocker");
     if (wait_is_io(wait->kind) || wait->kind == WAIT_LOCK ||
         thread_enters_monitor(search->jvm, search->view, thread, &owner))
         return;

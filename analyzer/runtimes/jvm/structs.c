@@ -54,6 +54,7 @@ static const struct wanted {
     {"Flag", "_name", INTO(flag_name)},
     {"Flag", "_addr", INTO(flag_value)},
     {"Flag", NULL, INTO(flag_size)},
+    {"JavaThread", "_vthread", INTO(thread_current)},
     {"JavaThread", "_anchor", INTO(thread_anchor)},
     {"JavaThread", "_stack_base", INTO(thread_stack_base)},
     {"Thread", "_stack_base", INTO(thread_stack_base)},

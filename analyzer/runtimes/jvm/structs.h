@@ -11,7 +11,7 @@ struct vm_structs {
     uint64_t first_thread, thread_next; /* instead, up to JDK 11 */
     uint64_t thread_object, thread_state, thread_os, os_thread_id;
     uint64_t thread_object_is_handle, mirror_is_handle;
-    uint64_t thread_anchor, thread_stack_base, thread_stack_size;
+    uint64_t thread_current, thread_anchor, thread_stack_base, thread_stack_size;
     uint64_t anchor_sp, anchor_pc, anchor_fp, wrapper_anchor;
 
     uint64_t thread_pending_monitor, thread_waiting_monitor, monitor_owner, monitor_object;

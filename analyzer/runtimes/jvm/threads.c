@@ -58,6 +58,7 @@ const struct java_frames *java_thread_frames(struct jvm *jvm, const struct runti
         return &java->frames;
     if (!frames_walk(&jvm->vm, thread->handle, &java->frames))
         return NULL;
+    java->walked_in_task = java->task;
     java->walked_at_wakeups = kernel->state == RUN_WAITING ? kernel->wakeups : 0;
     return &java->frames;
 }
@@ -131,6 +132,10 @@ static void read_thread(struct jvm *jvm, struct runtime_view *view, struct runti
     uint64_t object = heap_pointer(&vm->heap, thread->handle + vm->structs.thread_object);
     java->object = object_at(
         &vm->heap, vm->structs.thread_object_is_handle ? hotspot_handle(vm, object) : object);
+    uint64_t current = vm->structs.thread_current
+                           ? heap_pointer(&vm->heap, thread->handle + vm->structs.thread_current)
+                           : 0;
+    java->current = current ? object_at(&vm->heap, hotspot_handle(vm, current)) : java->object;
     thread->name = hotspot_text(vm, &view->look->snapshot->arena, object_get(java->object, "name"));
     thread->role = is_service(thread->name ? thread->name : thread->thread->name) ? ROLE_SERVICE
                                                                                   : ROLE_PROGRAM;

@@ -6,10 +6,12 @@
 
 /* A runtime_thread's `handle` is its JavaThread. */
 struct java_thread {
-    struct object object; /* its java.lang.Thread, in this look */
-    /* As of the last walk. They are current if it has not run since. */
+    struct object object;  /* its java.lang.Thread, in this look */
+    struct object current; /* the same, or the virtual thread that it carries */
+    uint64_t task;         /* its number, if it is inside one of an executor; else 0 */
+                           /* As of the last walk. They are current if it has not run since. */
     struct java_frames frames;
-    uint64_t walked_at_wakeups;
+    uint64_t walked_at_wakeups, walked_in_task;
 };
 
 struct jvm {

@@ -81,16 +81,43 @@ static struct object lock_owner(struct object lock, struct object waiter)
     return owner.address != waiter.address || !writer.type ? owner : object_at(lock.heap, 0);
 }
 
+static void follow_lock(struct wait_search *search, struct runtime_thread *thread,
+                        struct object owner)
+{
+    struct wait *wait = &thread->thread->wait;
+    wait->kind = WAIT_LOCK;
+    need_other(search, thread, thread_of_object(search->jvm, search->view, owner));
+    /* A virtual thread that is not mounted goes on only when its scheduler has a carrier free. */
+    uint64_t scheduler = wait->need ? 0 : object_get(owner, "scheduler").address;
+    for (const struct work_queue *queue = search->view->queues; scheduler && queue;
+         queue = queue->next) {
+        if (queue->address == scheduler && queue->pool) {
+            wait->kind = WAIT_RESULT;
+            wait->detail = "a virtual thread that holds the lock";
+            wait->need = need_pool(search->snapshot, queue->pool, NULL);
+        }
+    }
+}
+
+/* A virtual thread that waits on its carrier is pinned to it. */
+static void note_pinning(struct jvm *jvm, struct runtime_thread *thread)
+{
+    const struct java_thread *java = java_thread_of(jvm, thread);
+    if (java->current.type && java->current.address != java->object.address)
+        thread->thread->wait.advice =
+            "do not wait inside synchronized, a static initialiser or native code, which pins a "
+            "virtual thread to its carrier; use a ReentrantLock";
+}
+
 static void follow_object(struct wait_search *search, struct runtime_thread *thread)
 {
     struct jvm *jvm = search->jvm;
     struct wait *wait = &thread->thread->wait;
-    struct object self = java_thread_of(jvm, thread)->object,
+    struct object self = java_thread_of(jvm, thread)->current,
                   blocker = object_get(self, "parkBlocker");
     struct object subject = blocker.type ? blocker : thread_awaited_monitor(jvm, thread);
     if (object_is(blocker, "java/util/concurrent/locks/Reentrant*Lock$Sync")) {
-        wait->kind = WAIT_LOCK;
-        need_other(search, thread, thread_of_object(jvm, search->view, lock_owner(blocker, self)));
+        follow_lock(search, thread, lock_owner(blocker, self));
     } else if (wait->kind == WAIT_JOIN && subject.address == self.address) {
         wait->need = need_new(search->snapshot, NEED_OUTSIDE); /* a common way to sleep for ever */
     } else if (wait->kind == WAIT_JOIN) {
@@ -150,7 +177,8 @@ static void need_task(struct wait_search *search, struct runtime_thread *waiter,
 {
     struct wait *wait = &waiter->thread->wait;
     struct task *task = ARENA_NEW(&search->snapshot->arena, struct task);
-    task->function = bytecode_task_name(&search->jvm->vm, task_unwrap(queued->object).type);
+    task->function =
+        bytecode_task_name(&search->jvm->vm, task_unwrap(&search->jvm->vm, queued->object).type);
     wait->need = need_pool(search->snapshot, queued->pool, inferred_from);
     wait->need->task = task;
     if (wait->kind != WAIT_ALL && wait->kind != WAIT_ANY)
@@ -172,7 +200,7 @@ static void follow_queue(struct wait_search *search, const struct work_queue *qu
         search->task = &tasks[i];
         search->steps_left = MAX_CAPTURE_STEPS;
         if (i < MAX_CAPTURING_TASKS)
-            note_referred(search, task_unwrap(objects[i]));
+            note_referred(search, task_unwrap(&search->jvm->vm, objects[i]));
     }
 }
 
@@ -189,8 +217,9 @@ static void follow_queued_tasks(struct wait_search *search)
     FOR_EACH_RUNTIME_THREAD(thread, search->view)
     {
         const struct java_thread *java = java_thread_of(search->jvm, thread);
-        struct object blocker = java && thread->wants_wait ? object_get(java->object, "parkBlocker")
-                                                           : (struct object){0};
+        struct object blocker = java && thread->wants_wait
+                                    ? object_get(java->current, "parkBlocker")
+                                    : (struct object){0};
         const struct waiting_task *task = reach_origin(&reach, blocker.address);
         if (task)
             need_task(search, thread, task, NULL);
@@ -213,6 +242,7 @@ void java_waits_read(struct jvm *jvm, struct runtime_view *view)
             follow_monitor(&search, thread) || hotspot_has_stale_objects(&jvm->vm))
             continue;
         follow_object(&search, thread);
+        note_pinning(jvm, thread);
         workers_wait |= thread->queue && !thread->attempt && !thread->thread->wait.resource;
     }
     if (workers_wait || view->look->thorough || search.snapshot->for_report)

@@ -1,6 +1,7 @@
 find_program(JAVAC javac)
 if(NOT JAVAC)
   skip_fixture(jvm_shapes javac)
+  skip_fixture(jvm_frameworks javac)
   return()
 endif()
 
@@ -12,3 +13,23 @@ add_custom_command(OUTPUT ${FIXTURE_DIR}/jvm_shapes/Shapes.class
   DEPENDS Shapes.java
   VERBATIM)
 add_custom_target(jvm_shapes ALL DEPENDS ${FIXTURE_DIR}/jvm_shapes/Shapes.class)
+
+# The fixture is a file of arguments for `java`, with the class path.
+set(class_path ${FIXTURE_DIR}/jvm_frameworks.classes)
+foreach(name HikariCP h2 slf4j-api slf4j-nop commons-pool2 jetty9-util jctools-core netty-buffer
+    netty-common netty-resolver netty-transport)
+  find_file(JAR_${name} ${name}.jar PATHS /usr/share/java)
+  if(NOT JAR_${name})
+    skip_fixture(jvm_frameworks ${name}.jar)
+    return()
+  endif()
+  string(APPEND class_path ":${JAR_${name}}")
+endforeach()
+file(REMOVE ${FIXTURE_DIR}/jvm_frameworks.skipped)
+file(WRITE ${FIXTURE_DIR}/jvm_frameworks "-XX:-UsePerfData -XX:TieredStopAtLevel=1 -Xmx64m -cp \"${class_path}\"\n")
+add_custom_command(OUTPUT ${FIXTURE_DIR}/jvm_frameworks.classes/Frameworks.class
+  COMMAND ${JAVAC} -g -nowarn -cp ${class_path} -d ${FIXTURE_DIR}/jvm_frameworks.classes
+    ${CMAKE_CURRENT_SOURCE_DIR}/Frameworks.java
+  DEPENDS Frameworks.java
+  VERBATIM)
+add_custom_target(jvm_frameworks ALL DEPENDS ${FIXTURE_DIR}/jvm_frameworks.classes/Frameworks.class)

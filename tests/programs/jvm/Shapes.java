@@ -276,8 +276,8 @@ public class Shapes {
         final BlockingQueue<Runnable> finished = new LinkedBlockingQueue<>();
         final BlockingQueue<Runnable> jobs = new LinkedBlockingQueue<>();
 
-        OwnWorkers() {
-            for (int i = 0; i < workers; i++) new Thread(this::serve).start();
+        OwnWorkers(Executor threads) {
+            for (int i = 0; i < workers; i++) threads.execute(this::serve);
         }
 
         void serve() {
@@ -338,7 +338,9 @@ public class Shapes {
 
     static ExecutorService executor(String shape) throws Exception {
         switch (shape) {
-            case "own-workers": case "own-sleepers": case "own-naps": return new OwnWorkers();
+            case "own-workers": case "own-sleepers": case "own-naps":
+                return new OwnWorkers(loop -> new Thread(loop).start());
+            case "hosted-workers": return new OwnWorkers(Executors.newCachedThreadPool());
             case "event-loop": case "idle-loop": return new EventLoop();
             case "named": return Executors.newFixedThreadPool(workers, named("order-pricing-worker-"));
             case "single": return Executors.newSingleThreadExecutor();
@@ -357,6 +359,7 @@ public class Shapes {
         switch (shape) {
             // Deadlocks.
             case "get": case "named": case "single": case "bounded": case "own-workers":
+            case "hosted-workers":
                 fill(Shapes::getOwn); break;
             case "compiled": fill(Shapes::getWhenHot); break;
             case "deep": fill(() -> getBelow(3000)); break;
