@@ -184,10 +184,11 @@ static bool sample(struct dotnet_process *process, int duration_ms, int64_t dead
             frames_of_sample(&maker, taken, facts->thread->kernel.sp);
         facts->stack = &sampled->stack;
         thread->permits = sampled->permits;
+        thread->traced = (struct traced_wait){0}; /* the stack tells which objects to look for */
         if (!facts->queue)
             dotnet_find_loop(arena, sampled, &thread->loop);
     }
-    process->trace_due_us = 0; /* a stack tells which objects to look for */
+    process->trace_due_us = 0;
     return trace.samples || fail(error, "the runtime took no sample of its threads");
 }
 
