@@ -49,8 +49,7 @@ void github_annotate(FILE *out, const struct finding *finding, bool fails, const
                                      fingerprint_of(finding).text);
     const char *state = finding->kind == FINDING_HAZARD ? say_risk(arena, finding)
                                                         : say_state(arena, finding->parties);
-    if (finding->kind == FINDING_SATURATION)
-        state = say_both(arena, state, "\n", say_load(arena, finding->parties));
+    state = say_both(arena, state, "\n", say_load(arena, finding));
     state = say_both(arena, state, "\n", say_clients(arena, finding->clients));
     const char *message = arena_printf(
         arena, "%s: %s\n%s\nevidence: %s", say_process(arena, finding->program, finding->pid),

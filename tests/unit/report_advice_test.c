@@ -76,6 +76,8 @@ Test(advice, the_holder_that_wants_another_is_marked)
     assert_contains(text, "12 workers wait for one of \"db\" in order (svc.c:22)");
     assert_contains(text, "fix: at svc.c:31, use the one that this thread already holds");
     assert_lacks(text, "maxThreads");
+    finding->parties->waiters->stack = STACK(USER("db", 5), USER("audit", 31));
+    assert_contains(fix_of(finding), "at svc.c:31,");
 }
 
 Test(advice, a_resource_that_nobody_holds_has_leaked)
@@ -150,6 +152,8 @@ Test(advice, queued_tasks_are_named)
     assert_contains(text_of(finding), "  queued: 4 of scale (svc.c:4)\n");
     origin->site = NULL;
     assert_contains(text_of(finding), "  queued: 4 of scale\n");
+    origin->next = &(struct origin){.function = "scale", .count = 3};
+    assert_contains(text_of(finding), "  queued: 7 of scale\n");
 }
 
 Test(advice, unexplained_clients_blame_no_thread_of_the_runtime)

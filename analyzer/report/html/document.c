@@ -54,8 +54,7 @@ static void emit_diagnosis(const struct sheet *sheet, const struct finding *find
              say_source(arena, culprit));
     if (finding->kind != FINDING_HAZARD)
         emit_fact(sheet, "State", say_state(arena, finding->parties));
-    if (finding->kind != FINDING_HAZARD && party_has_queue(finding->parties))
-        emit_fact(sheet, "Load", say_load(arena, finding->parties));
+    emit_fact(sheet, "Load", say_load(arena, finding));
     emit_fact(sheet, "Clients", say_clients(arena, finding->clients));
     emit_fact(sheet, "Found", say_time(arena, finding->unix_ms));
     emit_fact(sheet, "Risk", say_risk(arena, finding));

@@ -70,8 +70,7 @@ static void print_cause(const struct text_page *page, const struct finding *find
     const struct party *cause = finding->parties;
     bool past = finding->kind == FINDING_HAZARD;
     print_party(page, cause, inked(page, INK_BOLD, say_name(page->arena, cause->name)), past);
-    if (!past && party_has_queue(cause))
-        print_labelled(page, "load", say_load(page->arena, cause));
+    print_labelled(page, "load", say_load(page->arena, finding));
     print_labelled(page, "clients", say_clients(page->arena, finding->clients));
     print_shares(page, cause);
     if (cause->waiters)

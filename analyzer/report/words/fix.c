@@ -8,6 +8,7 @@
 #include "report/words/terms.h"
 
 #include <math.h>
+#include <string.h>
 #include <utlist.h>
 
 static const char *advice_for_own_pool(const struct waiters *waiters)
@@ -21,7 +22,7 @@ static const char *advice_for_own_pool(const struct waiters *waiters)
     case WAIT_ROOM:
         return "run the task inline when the queue is full, or let workers exceed its bound";
     default:
-        if (waiters->wait == WAIT_SLEEP || waiters->repeats)
+        if (is_polling(waiters))
             return "do not poll for the result: continue in a callback, or run the task inline";
         return "continue in a callback, run the task inline, or give it another pool";
     }
@@ -49,8 +50,11 @@ static const char *advice_for_blocking(const struct waiters *waiters)
     case WAIT_ALL:
     case WAIT_ANY:
         return advice_for_own_pool(waiters);
-    default:
-        return "continue in a callback instead of waiting, or give tasks that wait their own pool";
+    default: /* which is also how an RPC library waits for a backend */
+        return waiters->expires ? "continue in a callback instead of waiting, or give tasks that "
+                                  "wait their own pool"
+                                : "give the wait a timeout; then continue in a callback instead of "
+                                  "waiting, or give tasks that wait their own pool";
     }
 }
 
@@ -142,8 +146,19 @@ static const char *say_advice(struct arena *arena, const struct finding *finding
     if (!peer_is_mute(finding, guilty))
         return advice;
     return arena_printf(arena, "%s timeout, since the other end is not %s; then %s",
-                        guilty->expires || guilty->repeats ? "shorten the" : "set a",
+                        guilty->expires ? "shorten the" : "set a",
                         guilty->wait == WAIT_WRITE ? "reading" : "answering", advice);
+}
+
+static const struct frame *frame_to_change(const struct waiters *guilty)
+{
+    const struct frame *frame = blamed_frame(guilty->stack);
+    /* A resource with no name goes by the function that lends it, which does nothing wrong. */
+    bool lends = guilty->awaits == AWAITS_RESOURCE && guilty->awaited_name && frame &&
+                 frame->function && strcmp(frame->function, guilty->awaited_name) == 0;
+    if (lends && frame + 1 < guilty->stack->frames + guilty->stack->depth && !frame[1].library)
+        return frame + 1;
+    return reentering_frame(guilty) ?: frame;
 }
 
 const char *say_fix(struct arena *arena, const struct finding *finding)
@@ -156,7 +171,7 @@ const char *say_fix(struct arena *arena, const struct finding *finding)
                    ? "no thread is seen to hold one: look for code that borrows one and keeps it"
                    : "";
     const char *text = say_advice(arena, finding, guilty);
-    const struct frame *culprit = reentering_frame(guilty) ?: blamed_frame(guilty->stack);
+    const struct frame *culprit = frame_to_change(guilty);
     if (culprit && !culprit->library)
         text = arena_printf(arena, "at %s, %s", say_place(arena, culprit), text);
     if (finding->kind == FINDING_SUSPECT)

@@ -42,11 +42,12 @@ static const char *say_rates(struct arena *arena, const struct load *load)
                         say_rate(arena, load->arrivals_per_s), served);
 }
 
-const char *say_load(struct arena *arena, const struct party *party)
+const char *say_load(struct arena *arena, const struct finding *finding)
 {
+    if (finding->kind != FINDING_SATURATION) /* after a dead stop, the rates are of the past */
+        return "";
+    const struct party *party = finding->parties;
     const struct load *load = &party->load;
-    if (load->served_per_s == 0 || (load->served_per_s < 0 && load->delay_ms <= 0))
-        return ""; /* a dead stop, which the party's state has told */
     const char *text = say_rates(arena, load);
     if (load->delay_ms > 0)
         text =
@@ -56,9 +57,10 @@ const char *say_load(struct arena *arena, const struct party *party)
                      "; ", text);
     if (load->blocked_share < 0)
         return text;
-    return arena_printf(arena, "%s; %s blocked %s of the time", text,
-                        party->is_resource ? "holders" : "workers",
-                        say_share(arena, load->blocked_share));
+    return say_both(arena, text, "; ",
+                    arena_printf(arena, "%s blocked %s of the time",
+                                 party->is_resource ? "holders" : "workers",
+                                 say_share(arena, load->blocked_share)));
 }
 
 int64_t longest_client_wait_ms(const struct waiting_clients *clients)

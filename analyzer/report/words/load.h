@@ -3,8 +3,9 @@
 
 #include "model/finding.h"
 
-/* "new work waits 6.2 s; 25 arriving and 8 served a second; workers blocked 98% of the time" */
-const char *say_load(struct arena *arena, const struct party *party);
+/* Of a saturation: "new work waits 6.2 s; 25 arriving and 8 served a second; workers blocked 98% of
+ * the time" */
+const char *say_load(struct arena *arena, const struct finding *finding);
 /* "8.3", "1,200"; "?" if unknown */
 const char *say_rate(struct arena *arena, double per_s);
 /* "6.2 s"; "?" if unknown */

@@ -1,11 +1,14 @@
 #include "report/words/sentences.h"
 
+#include "base/macros.h"
 #include "report/words/blame.h"
 #include "report/words/names.h"
 #include "report/words/terms.h"
 
 #include <string.h>
 #include <utlist.h>
+
+enum { MOST_ORIGINS = 64 };
 
 static const char *say_partners(struct arena *arena, const struct finding *finding,
                                 const char *unknown)
@@ -52,6 +55,11 @@ static const char *say_plight(const struct finding *finding)
                     : "is blocked, and work is waiting for it";
     return slow ? "cannot keep up, because its workers are blocked"
                 : "has no worker left for its queue";
+}
+
+bool is_polling(const struct waiters *waiters)
+{
+    return waiters->wait == WAIT_SLEEP || (waiters->repeats && waiters->expires);
 }
 
 const char *say_headline(struct arena *arena, const struct finding *finding)
@@ -195,21 +203,30 @@ const char *say_state(struct arena *arena, const struct party *party)
 
 const char *say_origins(struct arena *arena, const struct party *party, size_t limit)
 {
-    const char *text = "";
-    uint64_t places = 0, other_tasks = 0;
+    /* Origins that read alike, such as two closures of one function, are added up. */
+    struct origin_line {
+        const char *what;
+        uint64_t count;
+    } shown[MOST_ORIGINS], *end = shown;
+    uint64_t other_tasks = 0;
     const struct origin *origin;
     DL_FOREACH(party->origins, origin) {
-        if (places++ < limit)
-            text =
-                say_both(arena, text, ", ",
-                         say_both(arena, say_number(arena, origin->count),
-                                  origin->function ? " of " : " from ", say_origin(arena, origin)));
-        else
-            other_tasks += origin->count;
+        const char *what =
+            say_both(arena, origin->function ? "of" : "from", " ", say_origin(arena, origin));
+        struct origin_line *same = shown;
+        while (same < end && strcmp(same->what, what) != 0)
+            same++;
+        if (same == end && end < shown + MIN(limit, MOST_ORIGINS))
+            *end++ = (struct origin_line){what, 0};
+        *(same < end ? &same->count : &other_tasks) += origin->count;
     }
-    if (places <= limit)
-        return text;
-    return arena_printf(arena, "%s, and %s", text, say_count(arena, other_tasks, "other"));
+    const char *text = "";
+    FOR_EACH(each, shown, end - shown)
+        text = say_both(arena, text, ", ",
+                        say_both(arena, say_number(arena, each->count), " ", each->what));
+    return other_tasks
+               ? arena_printf(arena, "%s, and %s", text, say_count(arena, other_tasks, "other"))
+               : text;
 }
 
 /* What the threads do, as a regular verb and what follows it. */
@@ -244,8 +261,7 @@ static struct action action_on_pool(struct arena *arena, const struct waiters *w
     default:
         break;
     }
-    bool polls = waiters->wait == WAIT_SLEEP || waiters->repeats;
-    return (struct action){polls ? "poll" : "wait", say_both(arena, what, " ", pool)};
+    return (struct action){is_polling(waiters) ? "poll" : "wait", say_both(arena, what, " ", pool)};
 }
 
 static struct action action_on_thread(struct arena *arena, const struct waiters *waiters)
@@ -297,7 +313,7 @@ static struct action action_of(struct arena *arena, const struct waiters *waiter
     struct action action = plain[waiters->wait];
     if (!action.verb)
         return (struct action){waiters->activity == ACTIVITY_RUNNING ? "run" : "wait", ""};
-    if (waiters->repeats)
+    if (waiters->repeats && is_polling(waiters))
         action.object = say_both(arena, action.object, " ", "in a loop");
     return action;
 }
