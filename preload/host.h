@@ -44,6 +44,12 @@
         pointer;                  \
     })
 
+/* An index into a table whose size is a power of two. */
+INLINE unsigned spread(uint64_t key, unsigned size)
+{
+    return (uint32_t)(key * 0x9e3779b1U) >> (32 - __builtin_ctz(size));
+}
+
 /* Returns the mask that it replaces. */
 static inline uint64_t set_signal_mask(uint64_t mask)
 {

@@ -5,7 +5,7 @@
 /* Beyond so many tasks for one thread, the rest are taken to be on their way. */
 enum { MOST_TASKS = 256 };
 
-struct pursuit {
+struct task_walk {
     struct reader *reader;
     struct look_context *look;
     int budget;
@@ -38,50 +38,50 @@ static const struct task *describe(struct look_context *look, const struct task_
     return task;
 }
 
-static struct need *need_task(struct pursuit *pursuit, uint64_t key, bool shown);
+static struct need *need_task(struct task_walk *walk, uint64_t key, bool shown);
 
 /* `keys` holds `known` of the `count` tasks. */
-static struct need *need_tasks(struct pursuit *pursuit, const uint64_t *keys, uint64_t known,
+static struct need *need_tasks(struct task_walk *walk, const uint64_t *keys, uint64_t known,
                                uint64_t count, bool any, bool shown)
 {
-    struct snapshot *snapshot = pursuit->look->snapshot;
+    struct snapshot *snapshot = walk->look->snapshot;
     if (count == 1 && known)
-        return need_task(pursuit, *keys, shown);
+        return need_task(walk, *keys, shown);
     struct need *whole = need_new(snapshot, any ? NEED_ANY : NEED_ALL);
     FOR_EACH(key, keys, known)
-        need_add_part(whole, need_task(pursuit, *key, shown));
+        need_add_part(whole, need_task(walk, *key, shown));
     if (known < count)
         need_add_part(whole, need_new(snapshot, NEED_OUTSIDE));
     return whole;
 }
 
 /* What runs the task: its thread if it has one by now, or else its pool. */
-static struct need *need_runner(struct pursuit *pursuit, const struct task_entry *entry)
+static struct need *need_runner(struct task_walk *walk, const struct task_entry *entry)
 {
-    struct snapshot *snapshot = pursuit->look->snapshot;
+    struct snapshot *snapshot = walk->look->snapshot;
     if (entry->state == TASK_RUNNING) {
         struct thread *runner = snapshot_thread(snapshot, entry->runner);
         return runner ? need_thread(snapshot, runner, NULL) : NULL;
     }
-    struct pool *pool = described_pool_numbered(pursuit->reader, pursuit->look, entry->pool);
+    struct pool *pool = described_pool_numbered(walk->reader, walk->look, entry->pool);
     return pool ? need_pool(snapshot, pool, NULL) : NULL;
 }
 
 /* Of a chain of tasks, the report shows only the first that needs a worker. */
-static struct need *need_task(struct pursuit *pursuit, uint64_t key, bool shown)
+static struct need *need_task(struct task_walk *walk, uint64_t key, bool shown)
 {
-    struct snapshot *snapshot = pursuit->look->snapshot;
+    struct snapshot *snapshot = walk->look->snapshot;
     struct task_entry entry;
-    if (pursuit->budget-- <= 0 || !find_task(pursuit->reader, key, &entry))
+    if (walk->budget-- <= 0 || !find_task(walk->reader, key, &entry))
         return need_new(snapshot, NEED_OUTSIDE);
 
-    struct need *runner = need_runner(pursuit, &entry);
+    struct need *runner = need_runner(walk, &entry);
     if (runner && shown)
-        runner->task = describe(pursuit->look, &entry);
+        runner->task = describe(walk->look, &entry);
     if (entry.state != TASK_PENDING || !entry.need_count)
         return runner ? runner : need_new(snapshot, NEED_OUTSIDE);
 
-    struct need *leaders = need_tasks(pursuit, entry.needs, MIN(entry.need_count, TASK_NEEDS),
+    struct need *leaders = need_tasks(walk, entry.needs, MIN(entry.need_count, TASK_NEEDS),
                                       entry.need_count, entry.any, shown && !runner);
     if (!runner)
         return leaders;
@@ -102,9 +102,9 @@ static struct need *need_drained(struct snapshot *snapshot, struct pool *pool)
     return all;
 }
 
-static struct need *need_awaited(struct pursuit *pursuit, const struct await *await)
+static struct need *need_awaited(struct task_walk *walk, const struct await *await)
 {
-    struct look_context *look = pursuit->look;
+    struct look_context *look = walk->look;
     if (await->drains)
         return need_drained(look->snapshot, snapshot_pool(look->snapshot, await->tasks));
     uint64_t keys[MOST_TASKS] = {await->tasks}, known = MIN(await->count, MOST_TASKS);
@@ -112,7 +112,7 @@ static struct need *need_awaited(struct pursuit *pursuit, const struct await *aw
     uint64_t first = await->tasks + (await->count - known) * sizeof *keys;
     if (await->count > 1 && !target_read(look->target, first, keys, known * sizeof *keys))
         known = 0;
-    return need_tasks(pursuit, keys, known, await->count, await->any, true);
+    return need_tasks(walk, keys, known, await->count, await->any, true);
 }
 
 void awaits_follow(const struct record_cache *records, struct look_context *look)
@@ -123,8 +123,8 @@ void awaits_follow(const struct record_cache *records, struct look_context *look
         struct wait *wait = &thread->wait;
         if (!await || !await->count || wait->kind == WAIT_NONE)
             continue;
-        struct pursuit pursuit = {records->reader, look, 2 * MOST_TASKS};
-        wait->need = need_awaited(&pursuit, await);
+        struct task_walk walk = {records->reader, look, 2 * MOST_TASKS};
+        wait->need = need_awaited(&walk, await);
         wait->repeats |= await->repeats >= 2;
         if (wait->expires && wait->repeats)
             wait->need->inferred_from = "each timed wait for the task is followed by another";

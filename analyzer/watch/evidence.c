@@ -1,6 +1,7 @@
 #include "watch/evidence.h"
 
 #include "base/macros.h"
+#include "hazards/hazards.h"
 #include "pools/described/described.h"
 #include "pools/described/origins.h"
 #include "pools/native/first_signs.h"
@@ -32,6 +33,7 @@ struct evidence {
 
     struct queued_waits queued;
     struct held_waits held;
+    struct hazards hazards;
 };
 
 struct evidence *evidence_create(struct reader *reader)
@@ -46,6 +48,7 @@ struct evidence *evidence_create(struct reader *reader)
 
 void evidence_destroy(struct evidence *evidence)
 {
+    hazards_deinit(&evidence->hazards);
     held_waits_deinit(&evidence->held);
     queued_waits_deinit(&evidence->queued);
     first_signs_deinit(&evidence->signs);
@@ -81,6 +84,7 @@ struct glance evidence_glance(struct evidence *evidence, int64_t now_ms)
     glance.new_threads = records->new_threads;
     glance.stalling = described_is_stalling(&evidence->described, false);
     glance.provable |= described_is_stalling(&evidence->described, true);
+    glance.hazards = hazards_are_latched(records);
     glance.worth_a_look = first_signs_glance(&evidence->signs, records);
     return glance;
 }
@@ -139,11 +143,9 @@ static void find_native_pools_and_waits(struct evidence *evidence, struct look_c
     dry_run_end(dry);
 }
 
-void evidence_pools(struct evidence *evidence, struct look_context *look)
+static void find_pools(struct evidence *evidence, struct look_context *look)
 {
     struct snapshot *snapshot = look->snapshot;
-    if (!snapshot->thread_count)
-        return;
     described_add_pools(&evidence->described, look);
     size_t described = snapshot->pool_count;
     for (size_t i = 0; i < COUNT_OF(sources); i++)
@@ -153,6 +155,14 @@ void evidence_pools(struct evidence *evidence, struct look_context *look)
     find_native_pools_and_waits(evidence, look);
     first_signs_learn(&evidence->signs, &evidence->records, snapshot);
     evidence->most_undescribed = MAX(evidence->most_undescribed, snapshot->pool_count - described);
+}
+
+void evidence_pools(struct evidence *evidence, struct look_context *look)
+{
+    if (look->snapshot->thread_count)
+        find_pools(evidence, look);
+    if (evidence->records.reader)
+        hazards_judge(&evidence->hazards, &evidence->records, look);
 }
 
 void evidence_waits(struct evidence *evidence, struct look_context *look)

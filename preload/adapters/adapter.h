@@ -27,6 +27,6 @@ struct adapted {
 void *adapter_find(struct adapted *function, uintptr_t caller);
 
 /* In an adapter: the function that its caller would have reached without it. NULL if there is none,
- * which a caller that probes with a weak symbol does not know. */
+ * which a plugin that probes with a weak symbol does not know. */
 #define ADAPTED(name) \
     ((__typeof__(&adapt_##name))(adapted_##name.shared ?: adapter_find(&adapted_##name, CALLER())))

@@ -1,4 +1,4 @@
-/* GThreadPool, and with it GTask. GLib's own locks never enter libc, so the hooks see no queue.
+/* GThreadPool, and with it GTask. Its limit and its count of tasks are told to the record.
  *
  * Only the pool's function is replaced. Task data and user data pass untouched, so sort functions
  * and g_thread_pool_move_to_front() work as before. */
@@ -13,7 +13,8 @@ typedef void task_function(void *data, void *user_data);
  * with one real function for good, since tasks may still run after their pool is freed. */
 static struct thunk {
     task_function *function;
-    uintptr_t pool; /* 0 while it is free */
+    uintptr_t pool;      /* 0 while it is free */
+    uint64_t freed_born; /* the pool's birth, if it was freed with tasks still to run; else 0 */
 } thunks[256];
 
 enum { THUNKS = sizeof thunks / sizeof *thunks, POOL_TO_COME = 1 };
@@ -41,6 +42,23 @@ EACH_THUNK(DEFINE_THUNK)
 static task_function *const thunk_code[THUNKS] = {EACH_THUNK(LIST_THUNK)};
 // clang-format on
 
+static void retire(struct thunk *thunk, uintptr_t pool, uint64_t born)
+{
+    if (pool_birth(pool) == born)
+        note_pool_destroyed(pool);
+    if (thunk)
+        STORE(thunk->pool, 0);
+}
+
+/* Until then, the old pool's tasks would be counted as the next one's. */
+static void retire_if_drained(struct thunk *thunk)
+{
+    uint64_t born = LOAD(thunk->freed_born);
+    if (born && (pool_birth(thunk->pool) != born || !pool_has_backlog(thunk->pool)) &&
+        CLAIM(thunk->freed_born, born, 0))
+        retire(thunk, thunk->pool, born);
+}
+
 /* -1 leaves the pool as it is, for the analyzer to read from outside. */
 static int claim_thunk(task_function *function)
 {
@@ -49,6 +67,7 @@ static int claim_thunk(task_function *function)
     for (int i = 0; i < THUNKS; i++) {
         if (function == thunk_code[i])
             return -1; /* one of GLib's constructors calls the other */
+        retire_if_drained(&thunks[i]);
         CLAIM(thunks[i].function, NULL, function);
         if (thunks[i].function == function && CLAIM(thunks[i].pool, 0, POOL_TO_COME))
             return i;
@@ -103,7 +122,7 @@ ADAPTER(int, g_thread_pool_push, (void *pool, void *data, void *error))
     __auto_type real = ADAPTED(g_thread_pool_push);
     if (!real)
         return false;
-    note_submit((uintptr_t)pool, CALLER());
+    note_submit((uintptr_t)pool, FRAME());
     note_task_queued((uintptr_t)pool, 0);
     return real(pool, data, error);
 }
@@ -124,9 +143,10 @@ ADAPTER(void, g_thread_pool_free, (void *pool, int immediate, int wait))
         return;
     /* Once freed, the address may at once be another pool's. */
     uint64_t born = pool_birth((uintptr_t)pool);
-    struct thunk *thunk = thunks;
-    while (thunk < thunks + THUNKS && thunk->pool != (uintptr_t)pool)
-        thunk++;
+    struct thunk *thunk = NULL;
+    for (struct thunk *each = thunks; pool && each < thunks + THUNKS; each++)
+        if (each->pool == (uintptr_t)pool && !each->freed_born)
+            thunk = each;
     if (immediate)
         note_pool_emptied((uintptr_t)pool);
 
@@ -134,8 +154,8 @@ ADAPTER(void, g_thread_pool_free, (void *pool, int immediate, int wait))
     real(pool, immediate, wait);
     note_await_end(true, FRAME());
 
-    if (pool_birth((uintptr_t)pool) == born)
-        note_pool_destroyed((uintptr_t)pool);
-    if (pool && thunk < thunks + THUNKS)
-        STORE(thunk->pool, 0);
+    if (thunk && born && pool_birth((uintptr_t)pool) == born && pool_has_backlog((uintptr_t)pool))
+        STORE(thunk->freed_born, born);
+    else
+        retire(thunk, (uintptr_t)pool, born);
 }

@@ -24,7 +24,7 @@ EXPORT long poolwatch_note_v1(int event, uintptr_t pool, const void *object, lon
         break;
     case POOLWATCH_TASK_QUEUED:
         note_task_created(task, &(struct task_facts){pool, .submitted_at = CALLER()});
-        note_submit(pool, CALLER());
+        note_submit(pool, FRAME());
         note_task_queued(pool, task);
         break;
     case POOLWATCH_TASK_WITHDRAWN:

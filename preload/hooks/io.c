@@ -14,6 +14,18 @@
         count_write(slot, fd);                                                       \
     return result
 
+/* Eight bytes may be the count of an eventfd, by which some pools wake their workers. */
+#define TAKE_COUNT_IN(call, size, served)                                         \
+    WOKEN_WAIT_IN(call, EVENT_READ, (unsigned)fd,                                 \
+                  (size) == sizeof(eventfd_t) ? DESCRIPTOR_OBJECT(fd) : 0, false, \
+                  (served) ? OUTCOME_READ : OUTCOME_FAILED, false)
+
+INLINE void note_count_given(int fd, size_t size)
+{
+    if (size == sizeof(eventfd_t) && self && wake_is_followed(self, DESCRIPTOR_OBJECT(fd)))
+        follow_wake(DESCRIPTOR_OBJECT(fd), EVENT_READ, FRAME());
+}
+
 #define READ_IN(call) TAKE_IN(call, EVENT_READ, result > 0)
 #define ACCEPT_IN(call) TAKE_IN(call, EVENT_ACCEPT, result >= 0)
 #define WRITE_IN(call) GIVE_IN(call, result > 0)
@@ -27,12 +39,12 @@
 
 EXPORT ssize_t read(int fd, void *buffer, size_t size)
 {
-    READ_IN(REAL(read)(fd, buffer, size));
+    TAKE_COUNT_IN(REAL(read)(fd, buffer, size), size, result > 0);
 }
 
 EXPORT ssize_t __read_chk(int fd, void *buffer, size_t size, size_t room)
 {
-    READ_IN(REAL(__read_chk)(fd, buffer, size, room));
+    TAKE_COUNT_IN(REAL(__read_chk)(fd, buffer, size, room), size, result > 0);
 }
 
 EXPORT ssize_t readv(int fd, const struct iovec *parts, int count)
@@ -75,6 +87,7 @@ EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
 
 EXPORT ssize_t write(int fd, const void *buffer, size_t size)
 {
+    note_count_given(fd, size);
     WRITE_IN(REAL(write)(fd, buffer, size));
 }
 
@@ -107,11 +120,12 @@ EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
 /* glibc's own versions of these two call read() and write() past our hooks. */
 EXPORT int eventfd_read(int fd, eventfd_t *value)
 {
-    TAKE_IN(REAL(eventfd_read)(fd, value), EVENT_READ, result == 0);
+    TAKE_COUNT_IN(REAL(eventfd_read)(fd, value), sizeof *value, result == 0);
 }
 
 EXPORT int eventfd_write(int fd, eventfd_t value)
 {
+    note_count_given(fd, sizeof value);
     GIVE_IN(REAL(eventfd_write)(fd, value), result == 0);
 }
 
@@ -167,4 +181,12 @@ EXPORT int epoll_pwait(int fd, struct epoll_event *events, int count, int timeou
                        const sigset_t *mask)
 {
     WATCH_IN(REAL(epoll_pwait)(fd, events, count, timeout, mask), (unsigned)fd, true, timeout >= 0);
+}
+
+SINCE_GLIBC(epoll_pwait2, "2.35");
+EXPORT int epoll_pwait2(int fd, struct epoll_event *events, int count,
+                        const struct timespec *timeout, const sigset_t *mask)
+{
+    WATCH_IN(REAL(epoll_pwait2)(fd, events, count, timeout, mask), (unsigned)fd, true,
+             timeout != NULL);
 }

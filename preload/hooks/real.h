@@ -38,7 +38,7 @@ int __ppoll_chk(struct pollfd *fds, nfds_t count, const struct timespec *timeout
     X(sleep) X(usleep) X(nanosleep) X(clock_nanosleep) X(thrd_sleep)                            \
     X(read) X(__read_chk) X(readv) X(recv) X(__recv_chk) X(recvfrom) X(recvmsg)                 \
     X(write) X(writev) X(send) X(sendto) X(sendmsg) X(accept) X(accept4)                        \
-    X(__recvfrom_chk) X(recvmmsg) X(sendmmsg) X(__ppoll_chk) \
+    X(__recvfrom_chk) X(recvmmsg) X(sendmmsg) X(__ppoll_chk) X(epoll_pwait2) \
     X(eventfd_read) X(eventfd_write)                                                            \
     X(poll) X(__poll_chk) X(ppoll) X(select) X(pselect) X(epoll_wait) X(epoll_pwait)            \
     X(syscall) X(sysconf) X(get_nprocs) X(sched_getaffinity) X(pthread_getaffinity_np)         \
@@ -55,3 +55,11 @@ void *real_find(const char *name);
 
 /* An allocator or another library's constructor may call a hook before that has happened. */
 #define REAL(name) LAZILY(real_##name, real_find(#name))
+
+/* For a hook whose function the host's libc may lack. It is exported under libc's own versions, but
+ * none is the default, so calls reach it and a probe with dlsym() does not. */
+#define SINCE_GLIBC(name, version) __asm__(".symver " #name ", " #name "@GLIBC_" version ", remove")
+/* glibc 2.34 gave these a second version, when it took them over from libpthread. */
+#define SINCE_LIBPTHREAD(name, version)                     \
+    __asm__(".symver " #name ", " #name "@GLIBC_" version); \
+    SINCE_GLIBC(name, "2.34")

@@ -7,7 +7,8 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 
-enum { LAST_ERRNO = 4095 };
+/* The value that a contended futex lock holds, by the convention that GLib and Rust follow. */
+enum { CONTENDED_LOCK = 2, LAST_ERRNO = 4095 };
 
 /* Both take their arguments in registers as a variadic call leaves them. */
 EXPORT long syscall_hook(long number, long a, long b, long c, long d, long e,
@@ -55,11 +56,13 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
 {
     int operation = number == SYS_futex ? (int)b & FUTEX_CMD_MASK : -1;
     if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) {
-        WAIT_IN(pass_on(number, a, b, c, d, e, f), EVENT_FUTEX_WAIT, a, d != 0,
-                outcome_by_errno(result == 0 || errno == EAGAIN));
+        WOKEN_WAIT_IN(pass_on(number, a, b, c, d, e, f), EVENT_FUTEX_WAIT, a, a, d != 0,
+                      outcome_by_errno(result == 0 || errno == EAGAIN), (int)c == CONTENDED_LOCK);
     }
     if (is_wake(operation))
-        count_wake();
+        note_wake(EVENT_FUTEX_WAIT, a);
+    if (operation == FUTEX_WAKE_OP)
+        note_wake(EVENT_FUTEX_WAIT, e); /* it wakes a second futex too */
     if (UNLIKELY(number == SYS_seccomp))
         note_seccomp(a, b, c);
     if (UNLIKELY(number == SYS_prctl))

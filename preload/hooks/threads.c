@@ -1,7 +1,7 @@
 /* A new thread starts in our code, which gives it its slot and then jumps to the host's. */
 #include "hooks/process.h"
 #include "hooks/real.h"
-#include "record/slots.h"
+#include "record/nested_waits.h"
 
 /* What each new thread is to run. Not in the record, where it would be open to the watcher and
  * hidden from leak checkers. */
@@ -22,8 +22,9 @@ static size_t stack_size_of(const pthread_attr_t *attributes)
 }
 
 static struct launch *prepare(void *(*routine)(void *), void *argument,
-                              const pthread_attr_t *attributes, uintptr_t created_at)
+                              const pthread_attr_t *attributes, uintptr_t frame)
 {
+    uintptr_t created_at = frame_caller(frame);
     int index =
         begin_watching() ? slot_reserve((uintptr_t)routine, (uintptr_t)argument, created_at) : -1;
     if (index < 0)
@@ -34,6 +35,7 @@ static struct launch *prepare(void *(*routine)(void *), void *argument,
         slot_cancel(record_slot(index));
         return NULL;
     }
+    follow_thread_creation((uintptr_t)routine, frame);
     launch->argument = argument;
     launch->stack_size = stack_size_of(attributes);
     return launch;
@@ -57,6 +59,7 @@ static __attribute__((noinline)) struct call enter_thread(struct launch *launch,
     /* Half, because the thread's own storage takes an unknown part of its stack. */
     struct stack_span stack = {base, launch->stack_size / 2};
     slot_enter(give_up(launch), stack);
+    follow_thread_start();
     return call;
 }
 
@@ -75,7 +78,7 @@ static int run_c11_thread(void *launch)
 EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
                           void *(*routine)(void *), void *argument)
 {
-    struct launch *launch = prepare(routine, argument, attributes, CALLER());
+    struct launch *launch = prepare(routine, argument, attributes, FRAME());
     if (!launch)
         return REAL(pthread_create)(thread, attributes, routine, argument);
     int failure = real_pthread_create(thread, attributes, run_thread, launch);
@@ -86,7 +89,7 @@ EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 
 EXPORT int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument)
 {
-    struct launch *launch = prepare((void *)routine, argument, NULL, CALLER());
+    struct launch *launch = prepare((void *)routine, argument, NULL, FRAME());
     if (!launch)
         return REAL(thrd_create)(thread, routine, argument);
     int result = real_thrd_create(thread, run_c11_thread, launch);

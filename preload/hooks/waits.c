@@ -1,9 +1,9 @@
 /* Waits for other threads: condvars, semaphores, barriers and joins. */
 #include "hooks/wait_hook.h"
 
-#define WAIT_ON_CONDVAR(call, timed, expiry)       \
-    WAIT_IN(call, EVENT_COND_WAIT, condvar, timed, \
-            (timed) && result == (expiry) ? OUTCOME_TIMED_OUT : OUTCOME_SERVED)
+#define WAIT_ON_CONDVAR(call, timed, expiry)                      \
+    WOKEN_WAIT_IN(call, EVENT_COND_WAIT, condvar, condvar, timed, \
+                  (timed) && result == (expiry) ? OUTCOME_TIMED_OUT : OUTCOME_SERVED, false)
 
 EXPORT int pthread_cond_wait(pthread_cond_t *condvar, pthread_mutex_t *mutex)
 {
@@ -16,6 +16,7 @@ EXPORT int pthread_cond_timedwait(pthread_cond_t *condvar, pthread_mutex_t *mute
     WAIT_ON_CONDVAR(REAL(pthread_cond_timedwait)(condvar, mutex, deadline), true, ETIMEDOUT);
 }
 
+SINCE_LIBPTHREAD(pthread_cond_clockwait, "2.30");
 EXPORT int pthread_cond_clockwait(pthread_cond_t *condvar, pthread_mutex_t *mutex, clockid_t clock,
                                   const struct timespec *deadline)
 {
@@ -32,8 +33,9 @@ EXPORT int cnd_timedwait(cnd_t *condvar, mtx_t *mutex, const struct timespec *de
     WAIT_ON_CONDVAR(REAL(cnd_timedwait)(condvar, mutex, deadline), true, thrd_timedout);
 }
 
-#define WAIT_ON_SEMAPHORE(call, timed) \
-    WAIT_IN(call, EVENT_SEM_WAIT, semaphore, timed, outcome_by_errno(result == 0))
+#define WAIT_ON_SEMAPHORE(call, timed)                               \
+    WOKEN_WAIT_IN(call, EVENT_SEM_WAIT, semaphore, semaphore, timed, \
+                  outcome_by_errno(result == 0), false)
 
 EXPORT int sem_wait(sem_t *semaphore)
 {
@@ -45,6 +47,7 @@ EXPORT int sem_timedwait(sem_t *semaphore, const struct timespec *deadline)
     WAIT_ON_SEMAPHORE(REAL(sem_timedwait)(semaphore, deadline), true);
 }
 
+SINCE_LIBPTHREAD(sem_clockwait, "2.30");
 EXPORT int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *deadline)
 {
     WAIT_ON_SEMAPHORE(REAL(sem_clockwait)(semaphore, clock, deadline), true);

@@ -3,21 +3,23 @@
 #include "hooks/real.h"
 #include "record/waits.h"
 
-#define WAKE_HOOK(name, type)                                            \
-    static __attribute__((noinline)) int name##_unrecorded(type *object) \
-    {                                                                    \
-        return REAL(name)(object);                                       \
-    }                                                                    \
-    EXPORT int name(type *object)                                        \
-    {                                                                    \
-        if (UNLIKELY(!self))                                             \
-            return name##_unrecorded(object);                            \
-        count_wake();                                                    \
-        return real_##name(object);                                      \
+#define WAKE_HOOK(name, type, event)                                      \
+    static __attribute__((noinline)) int name##_slowly(type *object)      \
+    {                                                                     \
+        note_wake(event, (uintptr_t)object);                              \
+        return REAL(name)(object);                                        \
+    }                                                                     \
+    EXPORT int name(type *object)                                         \
+    {                                                                     \
+        struct slot *slot = self;                                         \
+        if (UNLIKELY(!slot) || wake_is_followed(slot, (uintptr_t)object)) \
+            return name##_slowly(object);                                 \
+        slot->calls.wakes++;                                              \
+        return real_##name(object);                                       \
     }
 
-WAKE_HOOK(pthread_cond_signal, pthread_cond_t)
-WAKE_HOOK(pthread_cond_broadcast, pthread_cond_t)
-WAKE_HOOK(cnd_signal, cnd_t)
-WAKE_HOOK(cnd_broadcast, cnd_t)
-WAKE_HOOK(sem_post, sem_t)
+WAKE_HOOK(pthread_cond_signal, pthread_cond_t, EVENT_COND_WAIT)
+WAKE_HOOK(pthread_cond_broadcast, pthread_cond_t, EVENT_COND_WAIT)
+WAKE_HOOK(cnd_signal, cnd_t, EVENT_COND_WAIT)
+WAKE_HOOK(cnd_broadcast, cnd_t, EVENT_COND_WAIT)
+WAKE_HOOK(sem_post, sem_t, EVENT_SEM_WAIT)

@@ -1,6 +1,7 @@
 #include "record/described.h"
 
 #include "record/latch.h"
+#include "record/nested_waits.h"
 
 #include <sys/param.h>
 
@@ -12,30 +13,50 @@ static THREAD_LOCAL struct {
     uintptr_t child, child_submitted_at; /* the running task's latest, in its own pool */
     uintptr_t hazard_submitted_at;       /* of what is awaited, if that is in its own pool */
     struct await expired;
+    /* The latest entries looked up, which as a rule are the next ones wanted. */
+    struct pool_entry *pool;
+    struct task_entry *task;
 } mine;
 
-#define TABLE_pools (record ? record->pools : NULL)
-#define TABLE_tasks record_tasks()
-#define TABLE_SIZE(table) (sizeof record->table / sizeof *record->table)
-
 /* The first entry near the key's place for which `fits`, an expression of `probed`, holds. */
-#define PROBE(table, wanted, fits)                                                   \
-    ({                                                                               \
-        __auto_type in = (wanted) ? TABLE_##table : NULL;                            \
-        __typeof__(in) found = NULL;                                                 \
-        for (uint32_t probe = 0; in && probe < TABLE_PROBES; probe++) {              \
-            __auto_type probed = &in[table_index(wanted, probe, TABLE_SIZE(table))]; \
-            if (LIKELY(fits)) {                                                      \
-                found = probed;                                                      \
-                break;                                                               \
-            }                                                                        \
-        }                                                                            \
-        found;                                                                       \
+#define PROBE(table, size, wanted, fits)                                \
+    ({                                                                  \
+        __auto_type in = (wanted) ? (table) : NULL;                     \
+        __typeof__(in) found = NULL;                                    \
+        for (uint32_t probe = 0; in && probe < TABLE_PROBES; probe++) { \
+            __auto_type probed = &in[table_index(wanted, probe, size)]; \
+            if (LIKELY(fits)) {                                         \
+                found = probed;                                         \
+                break;                                                  \
+            }                                                           \
+        }                                                               \
+        found;                                                          \
     })
 
-#define FIND(table, wanted) PROBE(table, wanted, probed->key == (wanted))
-#define ADD(table, wanted) \
-    PROBE(table, wanted, probed->key == (wanted) || (!probed->key && CLAIM(probed->key, 0, wanted)))
+/* Claimed before it is read, which fetches its cache line once and not twice. */
+#define HAS_OR_TAKES(wanted) (CLAIM(probed->key, 0, wanted) || probed->key == (wanted))
+
+static struct pool_entry *pools(void)
+{
+    return record ? record->pools : NULL;
+}
+
+static __attribute__((noinline)) struct pool_entry *search_pool(uintptr_t key)
+{
+    return mine.pool = PROBE(pools(), RECORD_POOLS, key, probed->key == key);
+}
+
+INLINE struct pool_entry *find_pool(uintptr_t key)
+{
+    return LIKELY(mine.pool && mine.pool->key == key && key) ? mine.pool : search_pool(key);
+}
+
+INLINE struct task_entry *find_task(uintptr_t key)
+{
+    if (!key || (mine.task && mine.task->key == key))
+        return key ? mine.task : NULL;
+    return mine.task = PROBE(record_tasks(), RECORD_TASKS, key, probed->key == key);
+}
 
 static uint16_t pool_number(const struct pool_entry *entry)
 {
@@ -47,16 +68,18 @@ static const uint64_t *keys_of(const struct await *await)
     return await->count == 1 ? &await->tasks : (const uint64_t *)await->tasks;
 }
 
-void note_submit(uintptr_t pool, uintptr_t submitted_at)
+void note_submit(uintptr_t pool, uintptr_t frame)
 {
-    struct pool_entry *entry = FIND(pools, pool);
+    uintptr_t submitted_at = frame_caller(frame);
+    struct pool_entry *entry = find_pool(pool);
     struct slot *slot = self;
     if (!entry)
         return;
-    if (slot && mine.nesting && slot->assignment.pool == pool_number(entry)) {
+    if (mine.nesting && slot && slot->assignment.pool == pool_number(entry)) {
         slot->assignment.submitted_at = submitted_at;
         slot->assignment.submits++;
-    } else if (entry->submitted_at != submitted_at) {
+        follow_submit(entry, frame);
+    } else if (entry->submitted_at != submitted_at && entry->submitted_at != MANY_PLACES) {
         entry->submitted_at = entry->submitted_at ? MANY_PLACES : submitted_at;
     }
 }
@@ -64,7 +87,7 @@ void note_submit(uintptr_t pool, uintptr_t submitted_at)
 void note_pool_created(uintptr_t pool, struct pool_facts facts)
 {
     note_pool_destroyed(pool);
-    struct pool_entry *entry = ADD(pools, pool);
+    struct pool_entry *entry = PROBE(pools(), RECORD_POOLS, pool, HAS_OR_TAKES(pool));
     if (!entry) {
         if (record)
             INCREMENT(record->header.pools_refused);
@@ -87,21 +110,21 @@ void note_pool_created(uintptr_t pool, struct pool_facts facts)
 
 void note_pool_resized(uintptr_t pool, int max_workers)
 {
-    struct pool_entry *entry = FIND(pools, pool);
+    struct pool_entry *entry = find_pool(pool);
     if (entry)
         entry->max_workers = max_workers;
 }
 
 void note_pool_emptied(uintptr_t pool)
 {
-    struct pool_entry *entry = FIND(pools, pool);
+    struct pool_entry *entry = find_pool(pool);
     if (entry)
-        entry->dropped = entry->queued - entry->started;
+        entry->dropped = entry->queued - pool_entry_started(entry);
 }
 
 void note_pool_destroyed(uintptr_t pool)
 {
-    struct pool_entry *entry = FIND(pools, pool);
+    struct pool_entry *entry = find_pool(pool);
     if (!entry)
         return;
     entry->born = 0;
@@ -110,14 +133,21 @@ void note_pool_destroyed(uintptr_t pool)
 
 uint64_t pool_birth(uintptr_t pool)
 {
-    const struct pool_entry *entry = FIND(pools, pool);
+    const struct pool_entry *entry = find_pool(pool);
     return entry ? entry->born : 0;
+}
+
+bool pool_has_backlog(uintptr_t pool)
+{
+    const struct pool_entry *entry = find_pool(pool);
+    return entry && pool_entry_backlog(entry) > 0;
 }
 
 void note_task_created(uintptr_t task, const struct task_facts *facts)
 {
-    uint16_t pool = pool_number(FIND(pools, facts->pool));
-    struct task_entry *entry = ADD(tasks, task);
+    uint16_t pool = pool_number(find_pool(facts->pool));
+    struct task_entry *entry = mine.task =
+        PROBE(record_tasks(), RECORD_TASKS, task, HAS_OR_TAKES(task));
     if (entry) {
         *entry = (struct task_entry){
             .key = task,
@@ -140,8 +170,8 @@ void note_task_created(uintptr_t task, const struct task_facts *facts)
 
 void note_task_queued(uintptr_t pool, uintptr_t task)
 {
-    struct pool_entry *queue = FIND(pools, pool);
-    struct task_entry *entry = FIND(tasks, task);
+    struct pool_entry *queue = find_pool(pool);
+    struct task_entry *entry = find_task(task);
     if (queue)
         INCREMENT(queue->queued);
     if (entry) {
@@ -152,7 +182,7 @@ void note_task_queued(uintptr_t pool, uintptr_t task)
 
 void note_task_withdrawn(uintptr_t pool, uintptr_t task)
 {
-    struct pool_entry *queue = FIND(pools, pool);
+    struct pool_entry *queue = find_pool(pool);
     if (queue)
         INCREMENT(queue->dropped);
     note_task_done(task);
@@ -161,10 +191,10 @@ void note_task_withdrawn(uintptr_t pool, uintptr_t task)
 void note_task_started(uintptr_t pool, uintptr_t task)
 {
     struct slot *slot = self;
-    struct pool_entry *queue = FIND(pools, pool);
-    struct task_entry *entry = FIND(tasks, task);
+    struct pool_entry *queue = find_pool(pool);
     if (queue)
-        INCREMENT(queue->started);
+        INCREMENT(queue->starts[(slot ? (unsigned)slot->tid : 0) % START_COUNTERS].count);
+    struct task_entry *entry = find_task(task);
     if (entry) {
         entry->runner = slot ? slot->tid : 0;
         entry->state = TASK_RUNNING;
@@ -181,6 +211,8 @@ void note_task_started(uintptr_t pool, uintptr_t task)
         .pool_born = queue ? queue->born : 0,
         .task = task,
     };
+    if (UNLIKELY(following.is_active || (queue && queue->offer)))
+        follow_task_start(queue);
 }
 
 void note_task_returned(void)
@@ -196,11 +228,13 @@ void note_task_returned(void)
         assignment->task = assignment->await.count = 0;
     assignment->nesting = mine.nesting;
     slot->tasks_returned++;
+    if (UNLIKELY(following.is_active))
+        follow_task_end();
 }
 
 void note_task_follows(uintptr_t task, uintptr_t leader)
 {
-    struct task_entry *entry = FIND(tasks, task);
+    struct task_entry *entry = find_task(task);
     if (entry)
         *entry = (struct task_entry){
             task, entry->submitted_at, entry->function, {leader}, .need_count = 1};
@@ -208,7 +242,7 @@ void note_task_follows(uintptr_t task, uintptr_t leader)
 
 void note_task_done(uintptr_t task)
 {
-    struct task_entry *entry = FIND(tasks, task);
+    struct task_entry *entry = find_task(task);
     if (entry)
         STORE(entry->key, 0);
 }
@@ -223,10 +257,10 @@ static uintptr_t submitted_to(uint32_t pool, uintptr_t task)
 {
     if (task && task == mine.child)
         return mine.child_submitted_at;
-    const struct task_entry *entry = FIND(tasks, task);
+    const struct task_entry *entry = find_task(task);
     for (int step = 0; entry && entry->pool != pool && step < LONGEST_CHAIN; step++) {
         uintptr_t leader = entry->any && entry->need_count > 1 ? 0 : entry->needs[0];
-        entry = FIND(tasks, leader);
+        entry = find_task(leader);
     }
     return entry && entry->pool == pool ? entry->submitted_at : 0;
 }
@@ -261,7 +295,7 @@ void note_await_end(bool done, uintptr_t frame)
     if (!slot)
         return;
     if (done && mine.hazard_submitted_at)
-        latch_await(slot, frame, mine.hazard_submitted_at);
+        latch_await(frame, mine.hazard_submitted_at);
     mine.hazard_submitted_at = 0;
     mine.expired = done ? (struct await){0} : slot->assignment.await;
     slot->assignment.await.count = 0;

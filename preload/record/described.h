@@ -5,8 +5,8 @@
 
 #include "record/slots.h"
 
-/* Says where a task without a key comes from, before it is queued. */
-void note_submit(uintptr_t pool, uintptr_t submitted_at);
+/* Says where a task comes from, before it is queued. */
+void note_submit(uintptr_t pool, uintptr_t frame);
 
 struct pool_facts {
     enum pool_library library;
@@ -21,6 +21,7 @@ void note_pool_emptied(uintptr_t pool);
 void note_pool_destroyed(uintptr_t pool);
 /* Tells a pool from a later one with the same key. */
 uint64_t pool_birth(uintptr_t pool);
+bool pool_has_backlog(uintptr_t pool);
 
 struct task_facts {
     uintptr_t pool; /* that will run it, or 0 */

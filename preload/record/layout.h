@@ -15,12 +15,14 @@ enum {
     RECORD_SLOTS = 16384,
     RECORD_POOLS = 1024,
     RECORD_TASKS = 32768,
-    RECORD_LATCHES = 8,
+    RECORD_LATCHES = 10,
     RECORD_MAPS_BYTES = 128 * 1024,
     RECORD_PAGE_BYTES = 4096,
     SLOTS_A_PART = 256,
-    LATCH_STACK_BYTES = 32 * 1024,
+    SLOT_RECENT_WAITS = 6,
+    LATCH_STACK_BYTES = 24 * 1024,
     POOL_NAME_BYTES = 48,
+    START_COUNTERS = 4,
     TASK_NEEDS = 3,
     TABLE_PROBES = 16, /* a pool or task is within so many entries of where its key hashes to */
 };
@@ -64,6 +66,27 @@ struct hooked_wait {
     uint8_t waiting; /* it has not returned; this stays set if longjmp() leaves it */
 };
 
+static inline uint64_t place_key(uint64_t first, uint64_t second)
+{
+    return (first << 20 | first >> 44) ^ second;
+}
+
+/* A wait on a condvar, semaphore, futex or eventfd. */
+struct wait_place {
+    uint64_t place; /* the place_key() of the hook's return address and its depth in the stack */
+    uint64_t object;
+};
+
+/* The same, where it only has to be recognised. */
+struct short_wait {
+    uint32_t place, object;
+};
+
+static inline struct short_wait shorten_wait(struct wait_place wait)
+{
+    return (struct short_wait){(uint32_t)(wait.place ^ wait.place >> 32), (uint32_t)wait.object};
+}
+
 /* A wait for particular tasks. */
 struct await {
     uint64_t count; /* 0 if there is none */
@@ -89,6 +112,8 @@ enum slot_state { SLOT_FREE, SLOT_STARTING, SLOT_LIVE, SLOT_ENDED };
 struct slot {
     struct call_counts calls;
     struct hooked_wait wait;
+    /* Its latest waits at different places. In a worker, one of them is the wait for work. */
+    struct short_wait recent_waits[SLOT_RECENT_WAITS];
     struct assignment assignment;
     uint64_t tasks_returned; /* of described pools */
 
@@ -102,12 +127,17 @@ struct slot {
     uint64_t stack_base; /* no frame of the thread's own code lies above it */
 } __attribute__((aligned(64)));
 
+static inline uint64_t slot_wait_place(const struct slot *slot)
+{
+    return place_key(slot->wait.caller, slot->stack_base - slot->wait.frame);
+}
+
 enum pool_library { LIBRARY_OWN, LIBRARY_REFPOOL, LIBRARY_GLIB, POOL_LIBRARIES };
 
 enum { WORKERS_UNKNOWN = 0, WORKERS_UNLIMITED = -1, MANY_PLACES = 1 };
 
-/* A pool that an adapter or the program itself describes. Submitters and workers each have a cache
- * line to count in. */
+/* A pool that an adapter or the program itself describes. Submitters have a cache line to count in,
+ * and workers several, so that they seldom share one. */
 struct pool_entry {
     uint64_t key; /* 0 if free */
     uint64_t born;
@@ -115,12 +145,29 @@ struct pool_entry {
     uint64_t function;   /* that runs its tasks, if there is just one */
     uint32_t library;
     int32_t max_workers;
+    uint32_t offer; /* see nested_waits.h */
     char name[POOL_NAME_BYTES];
     uint64_t queued __attribute__((aligned(64)));
     uint64_t submitted_at; /* the one place outside the pool that submits to it, or MANY_PLACES */
-    uint64_t started __attribute__((aligned(64)));
     uint64_t dropped;
+    struct {
+        uint64_t count __attribute__((aligned(64)));
+    } starts[START_COUNTERS];
 };
+
+static inline uint64_t pool_entry_started(const struct pool_entry *entry)
+{
+    uint64_t started = 0;
+    for (int i = 0; i < START_COUNTERS; i++)
+        started += entry->starts[i].count;
+    return started;
+}
+
+static inline int64_t pool_entry_backlog(const struct pool_entry *entry)
+{
+    int64_t backlog = (int64_t)(entry->queued - pool_entry_started(entry) - entry->dropped);
+    return backlog > 0 ? backlog : 0;
+}
 
 enum task_state {
     TASK_PENDING, /* until what it needs is done; with no needs, until something unseen */
@@ -146,17 +193,54 @@ static inline uint32_t table_index(uint64_t key, uint32_t probe, uint32_t entrie
     return (uint32_t)((key >> 5) + (key >> 26) * 4099 + (key & 31) * 1021 + probe) % entries;
 }
 
-enum latch_state { LATCH_FREE, LATCH_FILLING, LATCH_FULL };
+/* Any other state is that of a latch which the host is filling. */
+enum latch_state { LATCH_FREE, LATCH_FULL };
+
+/* The steps of nested_waits.h. */
+enum stack_moment {
+    MOMENT_SUBMIT,      /* the waiter wakes or starts the spare */
+    MOMENT_SPARE_IDLE,  /* the spare waits for work */
+    MOMENT_WAIT,        /* the waiter waits for the result */
+    MOMENT_RESULT,      /* the spare wakes the waiter */
+    MOMENT_WAITER_IDLE, /* the waiter waits for work, afterwards */
+    STACK_MOMENTS
+};
+
+struct stack_copy {
+    uint32_t ticket; /* it is left over from an earlier use unless this is the latch's */
+    uint32_t size;
+    uint64_t frame; /* the hook's, where the bytes begin */
+    uint8_t bytes[LATCH_STACK_BYTES];
+};
 
 /* A wait that may have been for the thread's own pool, kept until the analyzer has judged it. */
 struct latch {
+    struct pool_entry pool; /* if described; else its key is 0 */
+    uint32_t ticket;
+    int32_t tid, spare_tid;
     uint64_t clock;
-    int32_t tid;
-    struct pool_entry pool;
-    uint64_t submitted_at;
+    uint64_t routine; /* the waiter's */
+
+    /* If the program has said what it waited for, there is only this and MOMENT_WAIT. */
     struct await await;
-    uint64_t frame, size;
-    uint8_t stack[LATCH_STACK_BYTES];
+    uint64_t submitted_at;
+
+    struct wait_place spare_idle, waiter_idle;
+    uint8_t event;           /* of the wait */
+    uint8_t started_thread;  /* the waiter did, as it submitted */
+    uint8_t like_lock;       /* it was on a futex that held what a contended lock does */
+    uint8_t blocked_first;   /* it began before the spare woke, and nobody else tried to end it */
+    uint8_t spare_was_alone; /* when it woke, no other worker was running */
+    uint8_t shares_queue;    /* the waiter has waited on the object that the spare idles on */
+    uint8_t is_usual;        /* most submits from this place have ended so */
+
+    /* How far the two threads have got. */
+    uint8_t result_is_awaited;
+    uint32_t served;        /* the waiter's other waits since the submit */
+    struct wait_place wait; /* its object is 0 between the waiter's waits */
+    uint64_t result_object; /* that the spare has woken */
+
+    struct stack_copy stacks[STACK_MOMENTS];
 };
 
 /* A host maps each part of its record when it first needs it, since mlockall() and RLIMIT_AS count

@@ -1,5 +1,7 @@
 #include "record/slots.h"
 
+#include "record/nested_waits.h"
+
 #include <pthread.h>
 #include <string.h>
 
@@ -11,7 +13,7 @@ THREAD_LOCAL struct slot *self;
 THREAD_LOCAL struct stack_span own_stack;
 
 static struct slot alone;
-static uint32_t taken, cursor;
+static uint32_t taken, starting, cursor;
 static pthread_key_t exit_key;
 
 int own_tid(void)
@@ -31,7 +33,7 @@ void slots_begin_alone(struct stack_span stack)
 {
     clear_counts(&alone);
     own_stack = stack;
-    taken = cursor = 0;
+    taken = starting = cursor = 0;
     self = &alone;
 }
 
@@ -65,6 +67,7 @@ int slot_reserve(uintptr_t routine, uintptr_t argument, uintptr_t created_at)
     if (index < 0)
         return index;
     struct slot *slot = record_slot(index);
+    INCREMENT(starting);
     clear_counts(slot);
     slot->born = INCREMENT(record->header.clock);
     slot->died = 0;
@@ -82,7 +85,13 @@ static void release(struct slot *slot, enum slot_state state)
 
 void slot_cancel(struct slot *slot)
 {
+    __atomic_sub_fetch(&starting, 1, __ATOMIC_RELAXED);
     release(slot, SLOT_FREE);
+}
+
+bool slots_starting(void)
+{
+    return LOAD(starting);
 }
 
 void slot_enter(struct slot *slot, struct stack_span stack)
@@ -95,6 +104,7 @@ void slot_enter(struct slot *slot, struct stack_span stack)
     own_stack = stack;
     self = slot;
     pthread_setspecific(exit_key, &exit_key);
+    __atomic_sub_fetch(&starting, 1, __ATOMIC_RELAXED);
 }
 
 /* A key's destructor runs however the thread ends: by return, pthread_exit() or cancellation. */
@@ -105,6 +115,7 @@ static void leave(void *unused)
     self = NULL;
     if (!slot || slot == &alone)
         return;
+    follow_thread_end();
     slot->wait.waiting = false;
     slot->died = INCREMENT(record->header.clock);
     release(slot, SLOT_ENDED);

@@ -1,7 +1,7 @@
 /* The hot path: a thread notes in its slot each wait that it begins, and what came of it. */
 #pragma once
 
-#include "record/slots.h"
+#include "record/nested_waits.h"
 
 enum outcome {
     OUTCOME_FAILED,
@@ -54,9 +54,13 @@ INLINE void count_write(struct slot *slot, int fd)
     slot->calls.written_fd = fd;
 }
 
-INLINE void count_wake(void)
+/* Only for the body of a hook, like wait_begin(). `event` is that of the waits which it ends. */
+INLINE void note_wake(enum event event, uintptr_t object)
 {
     struct slot *slot = self;
-    if (slot)
-        slot->calls.wakes++;
+    if (!slot)
+        return;
+    slot->calls.wakes++;
+    if (wake_is_followed(slot, object))
+        follow_wake(object, event, FRAME());
 }

@@ -75,6 +75,22 @@ Test(adapters, a_probe_finds_no_library_that_is_not_there)
     assert_unnoticed(LOAD("local", fixture("adapters_probe")));
 }
 
+Test(adapters, a_weak_symbol_is_null_without_its_library)
+{
+    assert_contains(process_stdout(assert_alike(ARGS(fixture("adapters_weak")))), "absent");
+    assert_contains(process_stdout(assert_alike(ARGS(fixture("adapters_weak_glib")))), "present");
+}
+
+Test(adapters, tasks_of_a_freed_glib_pool_are_not_the_next_pools)
+{
+    struct process *host = START(.via = VIA_PRELOAD, .argv = ARGS(fixture("adapters_glib_freed")),
+                                 .options = ARGS("stall=200ms"));
+    json_t *finding = await_finding(host, "starvation");
+    assert_json_int(finding, "pool.queued", 2);
+    assert_frame_at(json_at(finding, "culprit"), "tests/programs/adapters/glib_freed.c",
+                    "holds the worker");
+}
+
 Test(squeeze, lowers_the_number_of_processors_but_not_their_numbering)
 {
     assert_unnoticed(LOAD("local", fixture("adapters_processors")));

@@ -62,6 +62,21 @@ Test(library, the_hottest_hooks_have_no_frame)
     }
 }
 
+/* A dry run starts from these, and only the hook's frame has them without stopping the thread. */
+Test(library, wait_hooks_save_every_callee_saved_register)
+{
+    static const char *const hooks[] = {"sem_wait", "pthread_cond_wait", "nanosleep", "read",
+                                        "write",    "epoll_wait",        "syscall"};
+    static const char *const registers[] = {"rbp", "r15", "r14", "r13", "r12", "rbx"};
+    FOR_EACH(hook, hooks, COUNT_OF(hooks)) {
+        const char *code = inspect(ARGS(program("objdump"), "--no-show-raw-insn", "--section=.text",
+                                        textf("--disassemble=%s", *hook), LIBRARY_PATH));
+        FOR_EACH(name, registers, COUNT_OF(registers))
+            assert_contains(code, textf("%%%s\n", *name));
+        cr_assert_geq(count_of_text(code, "\tpush"), COUNT_OF(registers), "%s", code);
+    }
+}
+
 static const char HEADER_USER[] = "#include <poolwatch.h>\n"
                                   "int main(void)\n"
                                   "{\n"

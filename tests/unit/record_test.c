@@ -77,8 +77,13 @@ static void invent(struct random *random)
     record->pools[0] = (struct pool_entry){BASE, 1, .max_workers = 1, .queued = 1};
     mutate(random, &record->pools[0].created_at, offsetof(struct pool_entry, queued) - 16);
 
-    record->latches[0] = (struct latch){.tid = 1, .size = 64};
-    mutate(random, &record->latches[0], offsetof(struct latch, stack) + 64);
+    struct latch *latch = &record->latches[0];
+    memset(latch, 0, offsetof(struct latch, stacks));
+    latch->tid = 1;
+    latch->spare_tid = 2;
+    mutate(random, latch, offsetof(struct latch, stacks));
+    FOR_EACH(copy, latch->stacks, STACK_MOMENTS)
+        mutate(random, copy, offsetof(struct stack_copy, bytes[64]));
     record->header.latch_states[0] = LATCH_FULL;
 }
 

@@ -3,17 +3,18 @@
 #include "threads/memory.h"
 #include "threads/recorded_waits.h"
 
-#include <libiberty/libiberty.h>
 #include <utlist.h>
 
-struct crew {
-    uint32_t number;
-    struct pool_entry entry;
+/* A described pool as of the latest glance. */
+struct pool_sample {
+    uint64_t key;
+    uint64_t born; /* 0 if the pool is gone */
+    int max_workers;
+    int64_t queued;
     int busy, awaiting, resting; /* workers in a task, those of them in an await, and the others */
     uint64_t progress, progress_before;
     uint64_t glance;
     bool is_new;
-    UT_hash_handle hh;
 };
 
 static const struct {
@@ -30,53 +31,36 @@ static bool read_entry(struct reader *reader, uint32_t number, struct pool_entry
     return number && entry->key && entry->born;
 }
 
-static void drop_absent(struct described *described, uint64_t glance)
-{
-    struct crew *crew, *next;
-    HASH_ITER(hh, described->crews, crew, next) {
-        if (crew->glance != glance) {
-            HASH_DEL(described->crews, crew);
-            free(crew);
-        }
-    }
-}
-
 void described_deinit(struct described *described)
 {
-    drop_absent(described, 0);
+    id_table_clear(&described->samples, NULL);
 }
 
-static struct crew *find_crew(const struct described *described, uint32_t number)
+static struct pool_sample *begin_sample(struct described *described, uint32_t number)
 {
-    struct crew *crew;
-    HASH_FIND(hh, described->crews, &number, sizeof number, crew);
-    return crew;
-}
-
-static struct crew *muster(struct described *described, uint32_t number)
-{
-    struct crew *crew = find_crew(described, number);
-    if (!crew) {
-        crew = memset(aligned_alloc(_Alignof(struct crew), sizeof *crew), 0, sizeof *crew);
-        crew->number = number;
-        HASH_ADD(hh, described->crews, number, sizeof number, crew);
+    const struct record_cache *records = described->records;
+    struct pool_sample *sample = ID_TABLE_GET(&described->samples, number, struct pool_sample);
+    if (sample->glance != records->glances) {
+        struct pool_entry entry;
+        bool has_entry = read_entry(records->reader, number, &entry);
+        *sample = (struct pool_sample){
+            .key = entry.key,
+            .born = has_entry ? entry.born : 0,
+            .max_workers = entry.max_workers,
+            .queued = pool_entry_backlog(&entry),
+            .progress_before = sample->progress,
+            .glance = records->glances,
+            .is_new = !sample->glance,
+        };
     }
-    if (crew->glance != described->records->glances) {
-        crew->is_new = !crew->glance;
-        crew->glance = described->records->glances;
-        crew->progress_before = crew->progress;
-        crew->busy = crew->awaiting = crew->resting = 0;
-        crew->progress = 0;
-        read_entry(described->records->reader, number, &crew->entry);
-    }
-    return crew;
+    return sample;
 }
 
 /* The first thread may lend a hand, but is not there for the next task. */
-static bool belongs(const struct thread_record *recorded, const struct crew *crew)
+static bool belongs(const struct thread_record *recorded, const struct pool_sample *sample)
 {
     const struct assignment *assignment = &recorded->slot.assignment;
-    return crew && crew->entry.key && crew->entry.born == assignment->pool_born &&
+    return sample && sample->born && sample->born == assignment->pool_born &&
            (assignment->nesting || was_created(recorded));
 }
 
@@ -87,35 +71,30 @@ void described_update(struct described *described)
         const struct assignment *assignment = &recorded->slot.assignment;
         if (!recorded->alive || !assignment->pool)
             continue;
-        struct crew *crew = muster(described, assignment->pool);
-        if (!belongs(recorded, crew))
+        struct pool_sample *sample = begin_sample(described, assignment->pool);
+        if (!belongs(recorded, sample))
             continue;
-        crew->busy += assignment->nesting != 0;
-        crew->resting += assignment->nesting == 0;
-        crew->awaiting += assignment->nesting && assignment->await.count;
-        crew->progress += thread_record_progress(recorded);
+        sample->busy += assignment->nesting != 0;
+        sample->resting += assignment->nesting == 0;
+        sample->awaiting += assignment->nesting && assignment->await.count;
+        sample->progress += thread_record_progress(recorded);
     }
-    drop_absent(described, described->records->glances);
-}
-
-static int64_t queued_in(const struct pool_entry *entry)
-{
-    return MAX((int64_t)(entry->queued - entry->started - entry->dropped), 0);
+    id_table_sweep(&described->samples, NULL);
 }
 
 /* Threads move between pools, so one that rests is no spare for a pool that is at its limit. */
-static bool is_full(const struct crew *crew)
+static bool is_full(const struct pool_sample *sample)
 {
-    return crew->entry.max_workers > 0 && crew->busy >= crew->entry.max_workers;
+    return sample->max_workers > 0 && sample->busy >= sample->max_workers;
 }
 
 bool described_is_stalling(const struct described *described, bool provably)
 {
-    for (const struct crew *crew = described->crews; crew; crew = crew->hh.next) {
-        bool moved = !crew->is_new && crew->progress != crew->progress_before;
-        bool stands = crew->busy && queued_in(&crew->entry) && !moved;
-        if (stands && (provably ? is_full(crew) && crew->awaiting == crew->busy
-                                : is_full(crew) || !crew->resting))
+    ID_TABLE_FOR_EACH(const struct pool_sample, sample, &described->samples) {
+        bool moved = !sample->is_new && sample->progress != sample->progress_before;
+        bool stands = sample->busy && sample->queued && !moved;
+        if (stands && (provably ? is_full(sample) && sample->awaiting == sample->busy
+                                : is_full(sample) || !sample->resting))
             return true;
     }
     return false;
@@ -143,8 +122,8 @@ struct pool *described_pool(struct look_context *look, const struct pool_entry *
     pool->max_workers = is_gtask ? 0 : MAX(entry->max_workers, 0);
     pool->can_grow = entry->max_workers != WORKERS_UNKNOWN;
     pool->stopgap = pool->max_workers ? LIBRARIES[entry->library % POOL_LIBRARIES].stopgap : NULL;
-    pool->queued = queued_in(entry);
-    pool->tasks_started = entry->started;
+    pool->queued = pool_entry_backlog(entry);
+    pool->tasks_started = pool_entry_started(entry);
     return pool;
 }
 
@@ -156,10 +135,15 @@ void described_add_pools(const struct described *described, struct look_context 
         if (!recorded || !recorded->alive)
             continue;
         const struct assignment *assignment = &recorded->slot.assignment;
-        const struct crew *crew = find_crew(described, assignment->pool);
-        if (belongs(recorded, crew) && (assignment->nesting || !is_full(crew)))
-            thread_record_enlist(recorded, thread, described_pool(look, &crew->entry),
-                                 !assignment->nesting);
+        const struct pool_sample *sample = id_table_find(&described->samples, assignment->pool);
+        if (!belongs(recorded, sample) || (!assignment->nesting && is_full(sample)))
+            continue;
+        struct pool *pool = snapshot_pool(look->snapshot, sample->key);
+        struct pool_entry entry;
+        if (!pool && read_entry(described->records->reader, assignment->pool, &entry))
+            pool = described_pool(look, &entry);
+        if (pool)
+            thread_record_enlist(recorded, thread, pool, !assignment->nesting);
     }
 }
 

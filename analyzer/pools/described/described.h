@@ -1,12 +1,14 @@
-/* Pools that an adapter or the program itself describes. A pool's id is its key in the record. */
+/* Who works for the pools that an adapter or the program itself describes, and what is queued? The
+ * record says so outright. A pool's id is its key there. */
 #pragma once
 
+#include "base/id_table.h"
 #include "pools/source.h"
 #include "threads/record_cache.h"
 
 struct described {
     struct record_cache *records;
-    struct crew *crews; /* the pools that have had a worker, by their entry */
+    struct id_table samples; /* of the pools that have a worker, by their entry's number */
 };
 
 void described_deinit(struct described *described);

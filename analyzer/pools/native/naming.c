@@ -149,6 +149,20 @@ static bool name_by_thread(struct pool_label *label, const struct look_context *
     return length > 0;
 }
 
+static void label_by_frames(struct pool_label *label, struct look_context *look,
+                            const struct thread *worker, const struct loop_frames *loop)
+{
+    const struct known_library *known = loop->count ? library_of(loop) : NULL;
+    if (known)
+        *label = (struct pool_label){"", known->library, known->stopgap, known->advice, false};
+    if (worker && name_by_thread(label, look, worker))
+        return;
+    if (loop->count)
+        name_by_loop(label, loop, look->snapshot->program);
+    else
+        snprintf(label->name, sizeof label->name, "%s workers", look->snapshot->program);
+}
+
 void label_pool(struct pool_label *label, struct look_context *look, const struct thread *worker,
                 const struct wait_site *site, uint64_t dispatch, bool of_interest)
 {
@@ -164,16 +178,20 @@ void label_pool(struct pool_label *label, struct look_context *look, const struc
         if (address == dispatch)
             break;
     }
-    const struct known_library *known = loop->count ? library_of(loop) : NULL;
-    if (known)
-        *label = (struct pool_label){"", known->library, known->stopgap, known->advice, false};
+    label_by_frames(label, look, worker, loop);
     label->is_final = of_interest && dispatch;
-    if (name_by_thread(label, look, worker))
-        return;
-    if (loop->count)
-        name_by_loop(label, loop, look->snapshot->program);
-    else
-        snprintf(label->name, sizeof label->name, "%s workers", look->snapshot->program);
+}
+
+void label_pool_by_stack(struct pool_label *label, struct look_context *look,
+                         const struct thread *worker, const struct stack *stack,
+                         const struct frame *dispatcher)
+{
+    struct loop_frames *loop = ARENA_NEW(&look->snapshot->arena, struct loop_frames);
+    /* The outermost frame is libc's. */
+    for (size_t i = stack->depth - 1; i-- && loop->count < MOST_FRAMES;)
+        if (&stack->frames[i] >= dispatcher)
+            loop->frames[loop->count++] = stack->frames[i];
+    label_by_frames(label, look, worker, loop);
 }
 
 void tell_pools_apart(struct snapshot *snapshot, size_t first)

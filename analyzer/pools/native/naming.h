@@ -14,5 +14,10 @@ struct pool_label {
 void label_pool(struct pool_label *label, struct look_context *look, const struct thread *worker,
                 const struct wait_site *site, uint64_t dispatch, bool of_interest);
 
+/* From a stack that was copied earlier, and the frame of the loop in it. `worker` may be NULL. */
+void label_pool_by_stack(struct pool_label *label, struct look_context *look,
+                         const struct thread *worker, const struct stack *stack,
+                         const struct frame *dispatcher);
+
 /* Numbers the pools from that index on whose names are the same. */
 void tell_pools_apart(struct snapshot *snapshot, size_t first);

@@ -12,3 +12,9 @@ foreach(copy 1 2)
   add_fixture(adapters_bundle${copy} bundle.c SHARED OPTIONS -DCOPY=${copy} -O0)
 endforeach()
 add_fixture(adapters_described described.c OPTIONS -I${PROJECT_SOURCE_DIR}/preload/include)
+
+# These are programs.
+add_fixture(adapters_glib_freed glib_freed.c PACKAGES glib-2.0)
+add_fixture(adapters_weak weak.c OPTIONS -fPIC LINK_OPTIONS LINKER:-z,now LINKER:-z,relro)
+add_fixture(adapters_weak_glib weak.c PACKAGES glib-2.0 OPTIONS -fPIC
+  LINK_OPTIONS LINKER:--no-as-needed)

@@ -12,8 +12,9 @@ int main(int argc, char **argv)
         void (*run)(void) = plugin ? dlsym(plugin, "run") : NULL;
         if (run)
             run();
+        /* oneTBB leaves errors of its own behind. An adapter's would name a function of a pool. */
         const char *error = dlerror();
-        if (error) {
+        if (error && (!run || strcasestr(error, "pool_") || strstr(error, "_ZN"))) {
             puts(error);
             return 1;
         }

@@ -10,7 +10,7 @@ void run(void)
     static const char *const names[] = {
         "g_thread_pool_new",
         "refpool_create",
-        "_ZN11QThreadPool5startEP9QRunnablei",
+        "_ZN11QThreadPool17setMaxThreadCountEi",
         "_ZN3tbb6detail2r110initializeERNS0_2d115task_arena_baseE",
     };
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)

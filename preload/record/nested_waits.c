@@ -1,0 +1,354 @@
+#include "record/nested_waits.h"
+
+#include "record/latch.h"
+
+#include <sys/param.h>
+
+enum {
+    /* A place that has submitted so often is followed only now and then, which bounds the cost. */
+    SUBMITS_ALWAYS_FOLLOWED = 256,
+    SUBMITS_A_SAMPLE = 64,
+    /* Waits for locks may come between the steps. After so many, the trail is cold. */
+    MOST_OTHER_WAITS = 4,
+    /* A new thread's siblings may not have waited yet, so its first wakes are all looked at. */
+    FIRST_WAKES = 8,
+    OBJECTS_REMEMBERED = 8,
+};
+
+struct wake_object wake_objects[WAKE_OBJECTS];
+THREAD_LOCAL struct following following;
+
+static uint32_t offer_to_new_threads;
+
+/* One thread can be the waiter of one latch and the spare of another. */
+static THREAD_LOCAL struct {
+    uint32_t ticket;       /* it has made an offer */
+    uint64_t submit_place; /* of that offer */
+    bool waited_since;
+    uint32_t held; /* it has had its result, and has yet to go idle */
+    uint32_t unsampled;
+} waiter;
+
+static THREAD_LOCAL struct spare {
+    uint32_t ticket;         /* of the offer that it took */
+    struct wait_place idle;  /* where it took it; zeroes if it has not idled yet */
+    uint32_t waiter_served;  /* the latch's `served` at that time */
+    bool waiter_was_blocked; /* by then */
+    bool was_alone;
+    bool has_delivered;
+    uint8_t other_waits;
+} spare;
+
+static THREAD_LOCAL uintptr_t waited_on[OBJECTS_REMEMBERED];
+static THREAD_LOCAL uint8_t first_wakes_left;
+
+static bool has_waited_on(uintptr_t object)
+{
+    return waited_on[spread(object, OBJECTS_REMEMBERED)] == object;
+}
+
+static bool is_described(void)
+{
+    return self->assignment.pool;
+}
+
+/* Ends every entry point. */
+static void update_following(void)
+{
+    waiter.ticket = latch_of(waiter.ticket) ? waiter.ticket : 0;
+    waiter.held = latch_of(waiter.held) ? waiter.held : 0;
+    spare.ticket = latch_of(spare.ticket) ? spare.ticket : 0;
+    following.is_active = waiter.ticket || waiter.held || spare.ticket || first_wakes_left;
+    if (following.is_active)
+        following.last_object = 0;
+}
+
+/* The first step. Returns the ticket for a spare to find, or 0. */
+static uint32_t make_offer(uintptr_t frame)
+{
+    uint64_t place = place_of(frame);
+    bool is_open = latch_of(waiter.ticket);
+    if (is_open && place == waiter.submit_place && !waiter.waited_since)
+        return waiter.ticket; /* one more of several tasks */
+    struct place_counts *counts = place_counts(place);
+    if (counts->submits >= SUBMITS_ALWAYS_FOLLOWED && ++waiter.unsampled % SUBMITS_A_SAMPLE)
+        return 0;
+    counts->submits++;
+    waiter.ticket = is_open ? waiter.ticket : latch_open();
+    waiter.submit_place = place;
+    waiter.waited_since = false;
+    latch_copy_stack(waiter.ticket, MOMENT_SUBMIT, frame);
+    return waiter.ticket;
+}
+
+/* Whether a sibling that could have taken the task is awake. */
+static bool has_running_sibling(const struct latch *latch, uint64_t idle_place)
+{
+    uint32_t count = MIN(record->header.slots_used, record_provide_slots(0));
+    for (uint32_t index = 0; index < count; index++) {
+        const struct slot *other = record_slot(index);
+        if (other != self && other->state == SLOT_LIVE && other->routine == latch->routine &&
+            !other->wait.waiting && slot_wait_place(other) == idle_place)
+            return true;
+    }
+    return false;
+}
+
+/* The second step. Returns the latch, unless the offer is not for this thread. */
+static struct latch *take_offer(uint32_t ticket, struct wait_place idle)
+{
+    struct latch *latch = latch_of(ticket);
+    if (!latch || ticket == spare.ticket || latch->tid == self->tid || latch->result_object ||
+        (!latch->pool.key && latch->routine != self->routine))
+        return NULL;
+    bool is_blocked = LOAD(latch->wait.object);
+    if (is_blocked && latch->wait.place == idle.place)
+        return NULL; /* it has gone idle, and so forgotten its task */
+    spare = (struct spare){ticket, idle, latch->served, is_blocked,
+                           .was_alone = is_blocked && !has_running_sibling(latch, idle.place)};
+    return latch;
+}
+
+static void note_spare_idle(struct latch *latch, struct wait_place idle, uintptr_t frame)
+{
+    latch_copy_stack(spare.ticket, MOMENT_SPARE_IDLE, frame);
+    latch->spare_idle = idle;
+}
+
+/* The third step, if this wake is the result that the waiter waits for. */
+static bool deliver(const struct wake_object *known, uintptr_t object, enum event event,
+                    uintptr_t frame)
+{
+    struct latch *latch = latch_of(spare.ticket);
+    if (!latch || latch->result_is_awaited || object == spare.idle.object ||
+        (spare.idle.place && spare.idle.place != latch->spare_idle.place))
+        return false;
+    /* A semaphore keeps a post for a waiter that comes later. */
+    bool is_awaited = known->address == object && known->awaited == spare.ticket;
+    if (!is_awaited && event != EVENT_SEM_WAIT)
+        return false;
+    bool blocked_first =
+        is_awaited && spare.waiter_was_blocked && spare.waiter_served == latch->served;
+    /* Whoever both takes and gives uses it as a lock, or to limit something. */
+    if (!blocked_first && has_waited_on(object))
+        return false;
+
+    latch_copy_stack(spare.ticket, MOMENT_RESULT, frame);
+    latch->spare_tid = self->tid;
+    latch->blocked_first = blocked_first;
+    latch->spare_was_alone = spare.was_alone;
+    latch->result_is_awaited = is_awaited;
+    STORE(latch->result_object, object);
+    spare.has_delivered = true;
+    return is_awaited;
+}
+
+/* A waiter that goes on to wake the same object had borrowed something, and now gives it back. */
+static void drop_if_borrowed(uintptr_t object)
+{
+    const struct latch *latch = latch_of(waiter.held);
+    if (latch && latch->result_object == object && !latch->blocked_first)
+        latch_drop(waiter.held);
+}
+
+void follow_wake(uintptr_t object, enum event event, uintptr_t frame)
+{
+    struct wake_object *known = wake_object_of(object);
+    drop_if_borrowed(object);
+    bool may_submit = !deliver(known, object, event, frame) && self->routine && !is_described();
+    bool is_known = known->address == object;
+    bool has_takers = (is_known && known->routine == self->routine) || slots_starting();
+    uint32_t offer = may_submit && has_takers ? make_offer(frame) : 0;
+    if (offer && slots_starting())
+        STORE(offer_to_new_threads, offer);
+    /* Written only on a change, since the line is shared. */
+    if (is_known && (known->offer != offer || known->awaited)) {
+        known->offer = offer;
+        known->awaited = 0;
+    }
+    first_wakes_left -= first_wakes_left > 0;
+    update_following();
+}
+
+static void publish_if_both_idle(uint32_t ticket)
+{
+    const struct latch *latch = latch_of(ticket);
+    if (latch && latch->waiter_idle.place && latch->waiter_idle.place == latch->spare_idle.place)
+        latch_publish(ticket);
+}
+
+static void spare_waits(struct wait_place wait, uintptr_t frame)
+{
+    struct latch *latch = latch_of(spare.ticket);
+    if (!latch || latch->pool.key)
+        return;
+    /* A thread that was started for the task shows only now where it idles. */
+    if (!spare.idle.place && spare.has_delivered) {
+        note_spare_idle(latch, wait, frame);
+        publish_if_both_idle(spare.ticket);
+    }
+    if (spare.idle.place ? wait.place == spare.idle.place : ++spare.other_waits > MOST_OTHER_WAITS)
+        spare.ticket = 0;
+}
+
+/* The last step. */
+static void waiter_may_be_idle(struct wait_place wait, uintptr_t frame)
+{
+    struct latch *latch = latch_of(waiter.held);
+    if (!latch || latch->pool.key ||
+        (latch->spare_idle.place && latch->spare_idle.place != wait.place))
+        return;
+    if (!latch->spare_idle.place && ++latch->served > 2 * MOST_OTHER_WAITS) {
+        latch_drop(waiter.held);
+        return;
+    }
+    latch_copy_stack(waiter.held, MOMENT_WAITER_IDLE, frame);
+    latch->waiter_idle = wait;
+    publish_if_both_idle(waiter.held);
+}
+
+static void waiter_waits(struct wake_object *known, struct wait_place wait)
+{
+    struct latch *latch = latch_of(waiter.ticket);
+    if (!latch)
+        return;
+    waiter.waited_since = true;
+    bool is_idle = wait.place == latch->spare_idle.place || known->offer == waiter.ticket;
+    if (is_idle || self->assignment.await.count) {
+        latch_drop(waiter.ticket);
+        return;
+    }
+    known->awaited = waiter.ticket;
+    latch->wait.place = wait.place;
+    STORE(latch->wait.object, wait.object);
+}
+
+/* Moves it to the front, so that the place which has been unused for longest goes. */
+static void remember_place(struct short_wait wait)
+{
+    uint32_t place = wait.place;
+    for (int i = 0; i < SLOT_RECENT_WAITS; i++) {
+        struct short_wait older = self->recent_waits[i];
+        self->recent_waits[i] = wait;
+        if (older.place == place)
+            break;
+        wait = older;
+    }
+}
+
+void follow_wait_begin(uintptr_t object, uintptr_t frame)
+{
+    struct wait_place wait = {place_of(frame), object};
+    struct wake_object *known = wake_object_of(object);
+    if (known->address != object)
+        *known = (struct wake_object){object, .routine = UINTPTR_MAX};
+    if (self->routine && known->routine != self->routine)
+        known->routine = self->routine;
+    waited_on[spread(object, OBJECTS_REMEMBERED)] = following.last_object = object;
+    remember_place(shorten_wait(wait));
+    if (!following.is_active)
+        return;
+    first_wakes_left = 0;
+    spare_waits(wait, frame);
+    waiter_may_be_idle(wait, frame);
+    waiter_waits(known, wait);
+    update_following();
+}
+
+static void waiter_has_result(struct latch *latch, bool like_lock, uintptr_t frame)
+{
+    uint32_t ticket = waiter.ticket;
+    waiter.ticket = 0;
+    struct place_counts *counts = place_counts(waiter.submit_place);
+    latch->is_usual = 2 * ++counts->hits >= counts->submits;
+    if (!place_hit_is_due(place_key(waiter.submit_place, place_of(frame) + latch->blocked_first))) {
+        latch_drop(ticket);
+        return;
+    }
+    latch_hold(ticket);
+    latch_copy_stack(ticket, MOMENT_WAIT, frame);
+    latch->clock = LOAD(record->header.clock);
+    latch->event = self->wait.event;
+    latch->like_lock = like_lock;
+    latch->result_is_awaited = true;
+    latch->shares_queue = latch->spare_idle.object && has_waited_on(latch->spare_idle.object);
+    if (latch->blocked_first && (latch->shares_queue || latch->pool.key)) {
+        latch_publish(ticket);
+    } else {
+        latch_publish(waiter.held);
+        waiter.held = ticket;
+    }
+}
+
+void follow_wait_end(uintptr_t object, bool served, bool like_lock, uintptr_t frame)
+{
+    struct wake_object *known = wake_object_of(object);
+    struct latch *own = latch_of(waiter.ticket);
+    if (own) {
+        STORE(own->wait.object, 0);
+        CLAIM(known->awaited, waiter.ticket, 0);
+        if (served && LOAD(own->result_object) == object)
+            waiter_has_result(own, like_lock, frame);
+        else if (served && ++own->served > MOST_OTHER_WAITS)
+            latch_drop(waiter.ticket);
+    }
+
+    uint32_t offer = known->offer;
+    struct wait_place idle = {place_of(frame), object};
+    bool may_take = served && known->address == object && !is_described();
+    struct latch *offered = may_take ? take_offer(offer, idle) : NULL;
+    if (offered && offered->spare_idle.place != idle.place)
+        note_spare_idle(offered, idle, frame);
+    if (offer && !latch_of(offer))
+        CLAIM(known->offer, offer, 0);
+    update_following();
+}
+
+void follow_thread_creation(uintptr_t routine, uintptr_t frame)
+{
+    bool is_sibling = self && self->routine == routine && !is_described();
+    uint32_t offer = is_sibling ? make_offer(frame) : 0;
+    struct latch *latch = latch_of(offer);
+    if (latch)
+        latch->started_thread = true;
+    STORE(offer_to_new_threads, offer);
+    update_following();
+}
+
+void follow_thread_start(void)
+{
+    first_wakes_left = FIRST_WAKES;
+    take_offer(LOAD(offer_to_new_threads), (struct wait_place){0});
+    update_following();
+}
+
+void follow_thread_end(void)
+{
+    latch_drop(waiter.ticket);
+    latch_publish(waiter.held);
+}
+
+void follow_submit(struct pool_entry *own_pool, uintptr_t frame)
+{
+    uint32_t offer = make_offer(frame);
+    if (own_pool->offer != offer)
+        own_pool->offer = offer;
+    update_following();
+}
+
+void follow_task_start(struct pool_entry *pool)
+{
+    /* A task that runs others while it waits is in no danger. */
+    latch_drop(waiter.ticket);
+    spare.ticket = first_wakes_left = 0;
+    uint32_t offer = pool ? pool->offer : 0;
+    if (offer && !take_offer(offer, (struct wait_place){0}))
+        CLAIM(pool->offer, offer, 0);
+    update_following();
+}
+
+void follow_task_end(void)
+{
+    follow_thread_end();
+    update_following();
+}

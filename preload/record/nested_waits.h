@@ -1,0 +1,76 @@
+/* Follows a task from the worker that submits it to the one that runs it, with no knowledge of the
+ * queue, by the wakes that pass between the two:
+ *
+ *     the waiter                        the spare
+ *     wakes a sibling    -- offer -->   leaves its idle wait, or starts
+ *     waits                             runs the task
+ *     is woken           <-- result --  wakes the waiter, before it idles again
+ *     goes idle in turn
+ *
+ * Each copies its stack into one latch at each step. Locks, barriers and pipelines make the same
+ * calls, so a latch is only a candidate, which analyzer/hazards/ judges by those stacks.
+ *
+ * The inline functions are the hot path, and only tell whether there is anything to follow. */
+#pragma once
+
+#include "record/slots.h"
+
+/* A condvar, semaphore, futex or eventfd that some thread has waited on. A newer one may take its
+ * entry. Threads write here without a lock: the worst that comes of it is a miss. */
+struct wake_object {
+    uintptr_t address;
+    uintptr_t routine; /* of a thread that has waited on it */
+    uint32_t offer;    /* the ticket of the worker that woke it last, or 0 */
+    uint32_t awaited;  /* the ticket of a worker that waits on it for a result, or 0 */
+} __attribute__((aligned(32)));
+
+enum { WAKE_OBJECTS = 1024 };
+extern HIDDEN struct wake_object wake_objects[WAKE_OBJECTS];
+
+struct following {
+    bool is_active;        /* the thread has a part in a latch, or has only just started */
+    uintptr_t last_object; /* that it has waited on; 0 while it is active */
+};
+extern THREAD_LOCAL struct following following;
+
+/* An eventfd is waited on and woken by its number, which no address is like. */
+#define DESCRIPTOR_OBJECT(fd) (~(uintptr_t)(unsigned)(fd))
+
+INLINE struct wake_object *wake_object_of(uintptr_t object)
+{
+    return &wake_objects[spread(object, WAKE_OBJECTS)];
+}
+
+INLINE bool wake_is_followed(const struct slot *slot, uintptr_t object)
+{
+    const struct wake_object *known = wake_object_of(object);
+    return UNLIKELY(following.is_active ||
+                    (known->address == object &&
+                     (known->routine == slot->routine || known->offer || known->awaited)));
+}
+
+INLINE bool wait_begin_is_followed(uintptr_t object)
+{
+    return UNLIKELY(following.last_object != object || wake_object_of(object)->address != object);
+}
+
+INLINE bool wait_end_is_followed(uintptr_t object)
+{
+    return UNLIKELY(following.is_active || wake_object_of(object)->offer);
+}
+
+/* Only in a thread that has a slot. `frame` is FRAME() of the hook. */
+void follow_wake(uintptr_t object, enum event event, uintptr_t frame);
+void follow_wait_begin(uintptr_t object, uintptr_t frame);
+/* `like_lock`: the futex held what a contended lock does. */
+void follow_wait_end(uintptr_t object, bool served, bool like_lock, uintptr_t frame);
+
+/* Between the reserving of a slot and the creation. */
+void follow_thread_creation(uintptr_t routine, uintptr_t frame);
+void follow_thread_start(void);
+void follow_thread_end(void);
+
+/* A described pool says outright what the wakes of others only suggest. */
+void follow_submit(struct pool_entry *own_pool, uintptr_t frame);
+void follow_task_start(struct pool_entry *pool);
+void follow_task_end(void);
