@@ -41,6 +41,9 @@ Test(advice, saturation_tells_the_delay_the_rates_and_where_the_time_goes)
         "        PQexec               libpq.so\n"
         "      > query                svc.c:40\n");
     assert_contains(stopgap_of(example_saturation()), "this load needs about 50,");
+    struct finding *throttled = example_saturation();
+    throttled->parties->load.arrivals_per_s = 8.3;
+    assert_lacks(stopgap_of(throttled), "needs");
 }
 
 Test(advice, a_mute_peer_needs_a_timeout_and_no_more_workers)

@@ -215,9 +215,12 @@ static const char *say_how_much(struct arena *arena, const struct finding *findi
     const struct load *load = &finding->parties->load;
     if (finding->kind != FINDING_SATURATION || load->served_per_s <= 0)
         return "";
-    double needed = ceil(scarce->workers * load->arrivals_per_s / load->served_per_s);
-    if (needed <= scarce->workers)
+    /* Clients that wait for an answer before they ask again arrive only as fast as they are
+     * served, so rates that are about equal say nothing of the demand. */
+    static const double clearly_more = 1.5;
+    if (load->arrivals_per_s < clearly_more * load->served_per_s)
         return "";
+    double needed = ceil(scarce->workers * load->arrivals_per_s / load->served_per_s);
     return arena_printf(arena, "this load needs %s %s, if what they wait for can take it",
                         load->estimated ? "at least" : "about", say_rate(arena, needed));
 }

@@ -110,6 +110,8 @@ static const char *noun_of(const struct party *party)
 
 const char *say_party(struct arena *arena, const struct party *party)
 {
+    if (party->name && strcmp(party->name, noun_of(party)) == 0)
+        return say_both(arena, "the", " ", noun_of(party));
     return arena_printf(arena, "%s \"%s\"", noun_of(party), say_name(arena, party->name));
 }
 
