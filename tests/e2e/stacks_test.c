@@ -9,7 +9,7 @@
 #define SOURCE "tests/programs/stacks/nested.c"
 #define STALL "stall=200ms"
 
-enum { FINDING = 66, SUSPECT = 67 };
+enum { FINDING = 66 };
 
 static const char *const BUILDS[] = {"gcc_O0",   "gcc_O2",   "gcc_O2_fp",
                                      "clang_O0", "clang_O2", "clang_O2_fp"};
@@ -75,7 +75,7 @@ Test(stacks, of_a_thousand_threads_fit_on_one_screen)
 {
     struct process *host = start_asleep(ARGS(nested("gcc_O2"), "1000", "1000"));
     struct process *attach = process_finish(start_attach(host->pid, ARGS("stall=0")));
-    assert_json_int(await_finding(attach, "suspect"), "pool.blocked", 1000);
+    assert_json_int(await_finding(attach, "deadlock"), "pool.blocked", 1000);
     cr_assert_leq(count_of_text(process_stdout(attach), "\n"), 45, "%s", process_describe(attach));
 }
 
@@ -83,16 +83,16 @@ Test(stacks, are_saved_without_their_contents_and_named_later)
 {
     struct process *host = start_asleep(ARGS(stripped("gcc_O2"), "2", "2"));
     struct process *attach = start_attach(host->pid, ARGS("stall=0", "all"));
-    assert_status(attach, SUSPECT);
+    assert_status(attach, FINDING);
     assert_lacks(read_file(attach->json_path, NULL), "hunter2");
     assert_lacks(process_stdout(attach), "await_child");
     process_kill(host);
 
     const char *unstripped = BUILD_DIR "/fixtures";
     struct process *report = POOLWATCH("report", attach->json_path, "--debug-dir", unstripped);
-    assert_status(report, SUSPECT);
+    assert_status(report, FINDING);
     int line = marked_line(SOURCE_DIR "/" SOURCE, "waits for the child");
-    assert_contains(process_stdout(report), textf("suspect in await_child nested.c:%d", line));
+    assert_contains(process_stdout(report), textf("deadlock in await_child nested.c:%d", line));
 }
 
 Test(stacks, are_read_without_interrupting_a_call)
