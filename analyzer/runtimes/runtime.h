@@ -34,7 +34,7 @@ struct work_queue {
     uint64_t taken; /* tasks that workers have taken so far; 0 if nothing counts them */
     int max_workers;
     bool can_grow;
-    bool has_later_tasks; /* scheduled, and not yet due */
+    bool has_later_tasks; /* scheduled, and due before long */
     /* Every worker that is allowed to work is inside a task. For a runtime that counts its busy
      * workers but does not say which they are; then one that awaits work is held in reserve. */
     bool is_exhausted;

@@ -1,6 +1,6 @@
 #include "waits/managed.h"
 
-#include <string.h>
+#include "base/hash.h"
 
 /* A timed wait that was found in the same place so often is a loop that will not give up. */
 enum { RETRIES_OF_A_LOOP = 2 };
@@ -187,6 +187,50 @@ static struct need *need_queued_work(struct snapshot *snapshot, const struct thr
     return count > 1 ? any : any->parts;
 }
 
+static bool waits_for_unknown(const struct runtime_thread *facts)
+{
+    const struct wait *wait = &facts->thread->wait;
+    return is_blocked(facts) && !wait->need && !wait->resource && !wait->expires;
+}
+
+/* With nothing queued either, the threads may wait for a signal, or for ever. That is a suspect,
+ * unless it is only the main thread, which often waits so. */
+static void suspect_standstill(struct managed_look *look)
+{
+    int blocked = 0;
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    {
+        if (facts->queue && facts->queue->length > 0)
+            return;
+        blocked += is_blocked(facts);
+    }
+    if (blocked < 2)
+        return;
+    bool in_pool = false;
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    {
+        struct pool *pool = facts->thread->pool;
+        if (waits_for_unknown(facts) && pool && pool_is_all_blocked(pool)) {
+            pool->queued = QUEUE_UNKNOWN;
+            pool->tentative = in_pool = true;
+        }
+    }
+    struct pool *group = NULL;
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    {
+        struct thread *thread = facts->thread;
+        if (in_pool || thread->pool || !waits_for_unknown(facts))
+            continue;
+        if (!group)
+            group =
+                snapshot_add_pool(look->snapshot, hash_text(HASH_SEED, look->runtime->reader->name),
+                                  thread->name ? thread->name : "threads");
+        group->tentative = true;
+        group->progress += thread->kernel.wakeups;
+        pool_add_worker(group, thread, ACTIVITY_BLOCKED);
+    }
+}
+
 void managed_infer_waits(struct managed_look *look)
 {
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
@@ -208,4 +252,6 @@ void managed_infer_waits(struct managed_look *look)
             wait->kind != WAIT_SLEEP)
             wait->need = need_queued_work(look->snapshot, facts->thread);
     }
+    if (look->view.look->thorough)
+        suspect_standstill(look);
 }

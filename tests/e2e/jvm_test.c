@@ -69,6 +69,7 @@ HEALTHY(jvm, download, 2)
 HEALTHY(jvm, not_due, 2)
 HEALTHY(jvm, steps, 2)
 HEALTHY(jvm, own_naps, 3)
+HEALTHY(jvm, own_queue, 2)
 HEALTHY(jvm, producers, 2)
 HEALTHY(jvm, idle_loop, 1)
 HEALTHY(jvm, fork, 3)
@@ -158,4 +159,11 @@ Test(jvm, attach_finds_a_lock_cycle_outside_any_pool)
     json_t *finding = await_finding(follow_until(host, "deadlock"), "deadlock");
     assert_json_text(finding, "cause", "lock_cycle");
     assert_json_text(finding, "culprit.function", "Shapes.lockInTurn");
+}
+
+Test(jvm, attach_does_not_call_a_program_healthy_whose_threads_all_wait)
+{
+    struct process *host = START(.argv = command_for("standstill", 2, false));
+    json_t *finding = await_finding(follow_until(host, "suspect"), "suspect");
+    assert_json_text(finding, "culprit.function", "Shapes.awaitGate");
 }

@@ -123,8 +123,19 @@ static bool is_called_by(const struct runtime_thread *facts, const char *functio
            strcmp(facts->stack->frames[caller].function, function) == 0;
 }
 
+/* A library's loop may wait for its work in more places than one. Only a queue that holds some, or
+ * the program's own code on the stack, tells a task from those. */
+static bool may_await_work_elsewhere(const struct runtime_thread *facts,
+                                     const struct work_loop *loop)
+{
+    return loop->queue->length == QUEUE_UNKNOWN && !has_program_frame(facts->stack, 0) &&
+           !wait_is_io(facts->thread->wait.kind);
+}
+
 static bool is_between_tasks(const struct runtime_thread *facts, const struct work_loop *loop)
 {
+    if (may_await_work_elsewhere(facts, loop))
+        return true;
     if (!facts->call)
         return false;
     /* A loop may pace itself, as one does that gathers a batch. */

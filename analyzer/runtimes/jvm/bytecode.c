@@ -23,7 +23,7 @@ enum {
     INSTRUCTION_BYTES = 3,
 };
 
-enum { MAX_HELPER_DEPTH = 2, MAX_HELPERS = 64, MAX_METHODS = 4096 };
+enum { MAX_HELPERS = 64, MAX_METHODS = 4096 };
 
 /* A field or a method, as an instruction names it. */
 struct member_reference {

@@ -4,6 +4,9 @@
 
 #include "runtimes/jvm/methods.h"
 
+/* How far calls from a loop to methods of its own class are followed. */
+enum { MAX_HELPER_DEPTH = 2 };
+
 /* A place in a method, and the loop that it lies in. */
 struct loop_site {
     bool in_loop;

@@ -147,6 +147,16 @@ static struct object find_queue(struct hotspot *vm, const struct java_frame *fra
     return search.count == 1 ? search.found : object_at(&vm->heap, 0);
 }
 
+/* A queue that the program has written itself waits in no call that is known to take from one. */
+static bool is_in_own_queue(const struct java_frames *frames, const struct java_frame *loop)
+{
+    for (int i = 1; i <= MAX_HELPER_DEPTH + 1 && loop - frames->frames >= i; i++)
+        if (!loop[-i].method->is_library &&
+            matches(loop[-i].method->function, "*@(Queue|Deque).@(take|poll)*"))
+            return true;
+    return false;
+}
+
 void java_loops_release_hosts(struct jvm *jvm, struct runtime_view *view)
 {
     FOR_EACH_RUNTIME_THREAD(thread, view)
@@ -174,6 +184,8 @@ bool java_loop_read(struct jvm *jvm, struct runtime_view *view, struct runtime_t
     const struct java_frame *frame = java ? find_loop_frame(vm, &java->frames, &site) : NULL;
     if (!frame)
         return false;
+    if (thread->thread->stack && is_in_own_queue(&java->frames, frame))
+        thread->task_state = TASK_NONE;
     *loop = (struct work_loop){
         .function = frame->method->function, .polls = site.selects, .is_certain = true};
     struct object tasks = hotspot_has_stale_objects(vm)

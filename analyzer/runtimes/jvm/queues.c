@@ -3,7 +3,12 @@
 #include "base/clock.h"
 #include "runtimes/managed/reach.h"
 
-enum { MAX_FORK_JOIN_QUEUES = 1 << 16, MAX_SCANNED_SLOTS = 1 << 14, NS_PER_US = 1000 };
+enum {
+    MAX_FORK_JOIN_QUEUES = 1 << 16,
+    MAX_SCANNED_SLOTS = 1 << 14,
+    NS_PER_US = 1000,
+    NS_PER_S = 1000000000
+};
 
 static struct object first_field(struct object object, const char *const *names)
 {
@@ -36,8 +41,9 @@ static void count_due(struct object tasks, uint64_t index, uint64_t size, int64_
     if (index >= size || queue->is_longer)
         return;
     struct object task = object_element(tasks, index);
-    if (!object_field_address(task, "time") || object_number(task, "time") > now_ns) {
-        queue->has_later_tasks = true;
+    int64_t due_ns = object_field_address(task, "time") ? object_number(task, "time") : now_ns + 1;
+    if (due_ns > now_ns) {
+        queue->has_later_tasks |= (due_ns - now_ns) / NS_PER_S < ENDLESS_TIMEOUT_S;
         return;
     }
     queue->length++;

@@ -326,6 +326,19 @@ public class Shapes {
         CompletableFuture.supplyAsync(() -> 1, pool).join();
     }
 
+    static class JobQueue {
+        synchronized Runnable take() throws InterruptedException {
+            while (true) wait();
+        }
+    }
+
+    static void idleInOwnQueue() throws Exception {
+        JobQueue jobs = new JobQueue();
+        for (int i = 0; i < workers; i++)
+            new Thread(new FutureTask<>(task(() -> { while (true) jobs.take().run(); }))).start();
+        nap();
+    }
+
     // Threads that fill a queue, and one that empties it only now and then, are not its workers.
     static void produce() throws Exception {
         BlockingQueue<Object> results = new LinkedBlockingQueue<>();
@@ -376,6 +389,7 @@ public class Shapes {
             case "cycle": other = Executors.newFixedThreadPool(2, named("storage-"));
                 fill(Shapes::getOther); break;
             case "own-server": serveBySelf(); break;
+            case "standstill": fill(Shapes::awaitGate); break;
             case "crossed-locks": crossLocks(); break;
             // Starvation.
             case "timeouts": start(1000, Shapes::giveUp); break;
@@ -391,6 +405,7 @@ public class Shapes {
             case "spare": start(1, () -> { while (timeIsLeft()) getSlowly(); }); break;
             // Healthy.
             case "steps": overfill(Shapes::step); break;
+            case "own-queue": idleInOwnQueue(); break;
             case "producers": produce(); break;
             case "idle": case "idle-loop": pool.submit(() -> 1).get(); System.out.println("ready"); nap(); break;
             case "busy": start(3 * workers, () -> { while (timeIsLeft()) {} }); break;
