@@ -78,6 +78,11 @@ bool thread_is_blocked(const struct thread *thread)
     return thread->pool ? thread->activity == ACTIVITY_BLOCKED : thread->wait.kind != WAIT_NONE;
 }
 
+bool resource_has_leaked(const struct resource *resource)
+{
+    return resource->size > 0 && resource->all_holders_known && !resource->holder_count;
+}
+
 bool resource_is_held_by(const struct resource *resource, const struct thread *thread)
 {
     for (size_t i = 0; i < resource->holder_count; i++)

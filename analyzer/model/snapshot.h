@@ -206,6 +206,8 @@ bool pool_is_all_blocked(const struct pool *pool);
 
 /* Whether it is a blocked worker, or another thread that waits. */
 bool thread_is_blocked(const struct thread *thread);
+/* Whether all that it has is lent out, and no thread holds any. */
+bool resource_has_leaked(const struct resource *resource);
 bool resource_is_held_by(const struct resource *resource, const struct thread *thread);
 
 struct need *need_pool(struct snapshot *snapshot, struct pool *pool, const char *inferred_from);

@@ -36,11 +36,15 @@ static bool computes_outside(const struct snapshot *snapshot, const struct pool 
     return false;
 }
 
-static bool has_backed_up_pool(const struct snapshot *snapshot)
+/* One with work in its queue, or a larger one whose queue cannot be seen either. The smaller is
+ * apt to be a few housekeeping threads that sleep alike. */
+static bool has_likelier_pool(const struct snapshot *snapshot, const struct pool *pool)
 {
-    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
-        if (pool->queued > 0 && !pool_count(pool, ACTIVITY_IDLE))
+    for (const struct pool *other = snapshot->pools; other; other = other->next) {
+        bool larger = other->queued == QUEUE_UNKNOWN && other->worker_count > pool->worker_count;
+        if ((other->queued > 0 || larger) && !pool_count(other, ACTIVITY_IDLE))
             return true;
+    }
     return false;
 }
 
@@ -52,7 +56,9 @@ static bool holds_up_clients(const struct snapshot *snapshot, const struct pool 
         return true;
     if (pool->queued != QUEUE_UNKNOWN)
         return pool->queued > 0;
-    return !has_backed_up_pool(snapshot) && !computes_outside(snapshot, pool);
+    /* The threads of an interpreter all look alike, whatever they are for. */
+    return !snapshot->unread_runtime && !has_likelier_pool(snapshot, pool) &&
+           !computes_outside(snapshot, pool);
 }
 
 bool clients_wait_for(const struct snapshot *snapshot, const struct pool *pool, int64_t stall_ms)

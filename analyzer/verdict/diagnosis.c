@@ -228,7 +228,8 @@ static struct diagnosis diagnose_pool(struct graphs *graphs, const struct pool *
 
 static struct diagnosis diagnose_resource(struct graphs *graphs, size_t index, int64_t stall_ms)
 {
-    const struct timing *timing = &graphs->inferred.queues[index].resource->timing;
+    const struct resource *resource = graphs->inferred.queues[index].resource;
+    const struct timing *timing = &resource->timing;
     struct diagnosis result = {0};
     if (is_saturated(timing, stall_ms))
         return held_up(graphs, index, FINDING_SATURATION, SATURATION_EVIDENCE);
@@ -236,7 +237,9 @@ static struct diagnosis diagnose_resource(struct graphs *graphs, size_t index, i
         is_deadlocked(&graphs->inferred, index, &result))
         return result;
     return held_up(graphs, index, FINDING_STARVATION,
-                   "threads wait for one, and those that hold one are all blocked");
+                   resource_has_leaked(resource)
+                       ? "all are lent out, and no thread holds one to give back"
+                       : "threads wait for one, and those that hold one are all blocked");
 }
 
 struct diagnosis diagnose(struct graphs *graphs, size_t queue, struct criteria criteria)
@@ -252,5 +255,5 @@ struct diagnosis diagnose(struct graphs *graphs, size_t queue, struct criteria c
         result.kind = FINDING_SUSPECT;
         result.inferred_from = "work has backed up, but perhaps only because nobody reads stdout";
     }
-    return result.kind != FINDING_SUSPECT || criteria.suspects ? result : (struct diagnosis){0};
+    return result;
 }

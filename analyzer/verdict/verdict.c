@@ -164,7 +164,7 @@ static bool is_shown(struct analysis *analysis, size_t index)
     for (const struct edge *worker = queue->needs; worker; worker = worker->next)
         if (!*finding_of(analysis, worker->node->thread))
             return false;
-    return true;
+    return queue->needs != NULL;
 }
 
 static void blame_queues(struct analysis *analysis, enum finding_kind kind, bool on_cycle)
@@ -241,8 +241,7 @@ static void add_suspect(struct analysis *analysis, enum cause cause, const char 
 static void suspect_unserved_clients(struct analysis *analysis, int64_t stall_ms)
 {
     struct snapshot *snapshot = analysis->snapshot;
-    if (analysis->findings || snapshot->unserved_ms < stall_ms ||
-        !clients_go_unserved(snapshot, stall_ms) || clients_are_explained(snapshot, stall_ms))
+    if (snapshot->unserved_ms < stall_ms || !clients_go_unserved(snapshot, stall_ms))
         return;
     size_t count = 0;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
@@ -300,6 +299,19 @@ static void blame_kind(struct analysis *analysis, enum finding_kind kind)
     blame_queues(analysis, kind, false);
 }
 
+/* Threads that are merely all blocked may be housekeeping, so they are suspects only if nothing
+ * better is. */
+static void add_suspects(struct analysis *analysis, int64_t stall_ms)
+{
+    if (analysis->findings || clients_are_explained(analysis->snapshot, stall_ms))
+        return;
+    suspect_unserved_clients(analysis, stall_ms);
+    if (analysis->findings)
+        return;
+    blame_kind(analysis, FINDING_SUSPECT);
+    suspect_standstill(analysis, stall_ms);
+}
+
 static int compare_strength(const struct finding *a, const struct finding *b)
 {
     return (int)b->kind - (int)a->kind;
@@ -314,12 +326,8 @@ struct finding *verdict_findings(struct snapshot *snapshot, struct criteria crit
     blame_lock_cycles(&analysis, &analysis.graphs.inferred);
     blame_kind(&analysis, FINDING_STARVATION);
     blame_kind(&analysis, FINDING_SATURATION);
-    /* Before the other suspects, which may be no more than a runtime's housekeeping. */
     if (criteria.suspects)
-        suspect_unserved_clients(&analysis, criteria.stall_ms);
-    blame_kind(&analysis, FINDING_SUSPECT);
-    if (criteria.suspects)
-        suspect_standstill(&analysis, criteria.stall_ms);
+        add_suspects(&analysis, criteria.stall_ms);
     for (const struct hazard *hazard = snapshot->hazards; hazard; hazard = hazard->next)
         add_hazard(&analysis, hazard);
     DL_SORT(analysis.findings, compare_strength);

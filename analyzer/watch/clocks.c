@@ -187,9 +187,15 @@ static void advance(const struct clocks *clocks, struct queue_clock *clock,
     clock->seen_ms = clocks->now_ms;
 }
 
-/* A resource may come into view only when stacks are taken, long after its holders stopped. */
-static void backdate(struct timing *timing, const struct queue_reading *reading)
+/* A resource may come into view only when stacks are taken, long after its holders stopped. With
+ * no holders to watch, the longest wait for one is all there is to go by. */
+static void backdate(struct timing *timing, const struct resource *resource,
+                     const struct queue_reading *reading)
 {
+    if (resource_has_leaked(resource) && timing->backlog > 0) {
+        timing->stalled = true;
+        timing->stalled_ms = reading->load.longest_wait_ms;
+    }
     if (!timing->stalled)
         return;
     timing->stalled_ms = MAX(timing->stalled_ms, reading->still_ms);
@@ -230,7 +236,7 @@ void clocks_advance(struct clocks *clocks, struct snapshot *snapshot, int64_t el
         struct queue_clock *clock = clock_of(clocks, resource->id);
         struct queue_reading reading = read_resource(clocks, snapshot, resource);
         advance(clocks, clock, &reading);
-        backdate(&clock->timing, &reading);
+        backdate(&clock->timing, resource, &reading);
         resource->timing = clock->timing;
     }
     time_spell(&clocks->unserved,

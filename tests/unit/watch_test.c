@@ -382,6 +382,19 @@ Test(watch, but_are_a_suspect_in_a_runtime_that_is_not_read_whose_parked_threads
     cr_assert(replay.last->cause == CAUSE_CLIENTS && !replay.last->parties->waiters);
 }
 
+Test(watch, unread_clients_are_not_laid_on_housekeeping_threads)
+{
+    FOR_EACH_LOOK(snapshot, at_ms)
+    {
+        add_clients(&snapshot, (struct waiting_clients){.unread = 5, .longest_unread_ms = at_ms});
+        add_blocked_pool(&snapshot, 2, QUEUE_UNKNOWN)->tentative = true;
+        add_blocked_pool(&snapshot, 2, QUEUE_UNKNOWN);
+        add_blocked_pool(&snapshot, 8, QUEUE_UNKNOWN);
+    }
+    cr_assert_str_eq(replay.story, "starvation");
+    cr_assert_eq(replay.last->parties->workers, 8);
+}
+
 Test(watch, one_blocked_event_loop_with_unread_clients_starves_beside_idle_ones)
 {
     FOR_EACH_LOOK(snapshot, at_ms)
@@ -395,6 +408,25 @@ Test(watch, one_blocked_event_loop_with_unread_clients_starves_beside_idle_ones)
     }
     cr_assert_str_eq(replay.story, "starvation");
     cr_assert(replay.last->parties->id == 3 && replay.last->parties->queued == 5);
+}
+
+Test(watch, a_resource_that_has_leaked_starves_those_that_wait_for_it)
+{
+    static const struct frame frame = {.function = "borrow"};
+    static const struct stack stack = {&frame, 1};
+    FOR_EACH_LOOK(snapshot, at_ms)
+    {
+        struct resource resource = {.id = 100, .size = 4, .all_holders_known = true};
+        snapshot.resources =
+            memcpy(ARENA_NEW(&snapshot.arena, struct resource), &resource, sizeof resource);
+        struct thread *waiter = add_thread(&snapshot, WAIT_SEMAPHORE, 1 + at_ms / 3000);
+        waiter->wait.resource = snapshot.resources;
+        waiter->wait.expires = true;
+        waiter->still_ms = at_ms % 3000 + 1000;
+        waiter->stack = &stack;
+    }
+    cr_assert_str_eq(replay.story, "starvation");
+    cr_assert_str_eq(replay.last->parties->next->waiters->stack->frames->function, "borrow");
 }
 
 /* Two hold one each for a second, and more threads come to wait than that serves. */
