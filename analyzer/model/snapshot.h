@@ -89,6 +89,7 @@ struct timing {
     bool grows_when_stalled; /* it has been seen to add a worker during a stall */
     int64_t behind_ms;       /* with a backlog, whether tasks end or not */
     bool backlog_persists;   /* work arrives as fast as it is done */
+    bool backlog_drains;     /* none has been seen to arrive, nor any client to wait */
     struct load load;
 };
 

@@ -167,6 +167,26 @@ static bool is_shown(struct analysis *analysis, size_t index)
     return queue->needs != NULL;
 }
 
+/* A resource that only the workers of one pool use, and that has stopped that whole pool, is
+ * reported as the pool's trouble. */
+static size_t front_of(struct analysis *analysis, size_t index)
+{
+    const struct node *queue = &analysis->graphs.inferred.queues[index];
+    const struct pool *pool =
+        queue->resource && queue->needs ? queue->needs->node->thread->pool : NULL;
+    if (!pool || analysis->diagnoses[index].kind != FINDING_DEADLOCK)
+        return index;
+    const struct edge *users[] = {queue->needs, queue->needed_by};
+    FOR_EACH(list, users, COUNT_OF(users))
+        for (const struct edge *user = *list; user; user = user->next)
+            if (user->node->thread->pool != pool)
+                return index;
+    const struct diagnosis *own = &analysis->diagnoses[pool->index];
+    return own->graph == analysis->diagnoses[index].graph && own->kind == FINDING_DEADLOCK
+               ? pool->index
+               : index;
+}
+
 static void blame_queues(struct analysis *analysis, enum finding_kind kind, bool on_cycle)
 {
     for (size_t index = 0; index < analysis->graphs.inferred.queue_count; index++) {
@@ -177,7 +197,7 @@ static void blame_queues(struct analysis *analysis, enum finding_kind kind, bool
         if (is_bystander(analysis, diagnosis))
             involve_queue(analysis, analysis->findings, index, ROLE_VICTIM);
         else
-            blame_queue(analysis, index);
+            blame_queue(analysis, front_of(analysis, index));
     }
 }
 

@@ -48,19 +48,22 @@ static struct thread sum_up_threads(struct arena *arena, struct look_context *lo
     bool idle = false;
     FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
         worker.computes |= thread->computes;
-        idle = idle || awaits_clients(look, thread);
+        idle = idle ||
+               (thread->pool ? thread->activity == ACTIVITY_IDLE : awaits_clients(look, thread));
     }
     if (idle || worker.computes)
         worker.activity = idle ? ACTIVITY_IDLE : ACTIVITY_RUNNING;
     return worker;
 }
 
-static bool has_pools(const struct snapshot *snapshot)
+static void note_pools(struct acceptor *acceptor, const struct snapshot *snapshot)
 {
-    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
-        if (!pool->tentative)
-            return true;
-    return false;
+    acceptor->has_pools = false;
+    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next) {
+        bool is_first_thread = pool->worker_count == 1 && pool->workers == snapshot->threads;
+        acceptor->has_pools |= !pool->tentative && !is_first_thread;
+        acceptor->had_own_loop |= !pool->tentative && is_first_thread;
+    }
 }
 
 void acceptor_note(struct acceptor *acceptor, struct look_context *look)
@@ -75,7 +78,7 @@ void acceptor_note(struct acceptor *acceptor, struct look_context *look)
     acceptor_deinit(acceptor);
     acceptor->notes++;
     acceptor->has_one_thread = seen->thread_count == 1;
-    acceptor->has_pools = has_pools(seen);
+    note_pools(acceptor, seen);
 
     struct snapshot *kept = &acceptor->snapshot;
     snapshot_init(kept, seen->pid, seen->program);

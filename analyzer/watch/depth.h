@@ -1,4 +1,4 @@
-/* How deep a look goes. Finding the pools is cheap. Following waits takes unwinding and dry runs,
+/* How deep a look goes. Finding the pools is cheap. Describing waits takes unwinding and symbols,
  * and the stacks of a runtime may pause it, so each is done only when it could change the verdict,
  * and less often each time that it has not. */
 #pragma once
@@ -8,10 +8,10 @@
 
 /* All zeroes to begin with. */
 struct depth {
-    bool wants_report;  /* the next look is to be `for_report` */
-    bool expects_proof; /* the next look is to follow soon */
-    int64_t proof_patience_ms, report_patience_ms, report_due_ms;
-    uint64_t followed; /* the waits outside pools that were last followed, as a hash */
+    bool wants_report;   /* the next look is to be `for_report` */
+    bool expects_proof;  /* the next look is to follow soon */
+    bool expected_proof; /* the last look too saw waits that might close a cycle */
+    int64_t report_patience_ms, report_due_ms;
 };
 
 enum depth_choice {
@@ -21,8 +21,8 @@ enum depth_choice {
 };
 
 /* Of a snapshot that has been through the clocks. */
-enum depth_choice depth_choose(struct depth *depth, struct look_context *look, int64_t elapsed_ms,
-                               bool provable);
+enum depth_choice depth_choose(struct depth *depth, const struct look_context *look,
+                               int64_t elapsed_ms);
 
 bool depth_allows_report(const struct depth *depth, int64_t now_ms);
 /* Takes in what came of the last look. */

@@ -28,7 +28,12 @@ void load_add(struct load_window *window, const struct load_reading *reading, in
     int64_t elapsed_ms = window->count ? now_ms - latest->at_ms : 0;
     latest->at_ms = now_ms;
     latest->client_rises += reading->waiting_clients > latest->reading.waiting_clients;
+    /* A backlog that was not counted in full says nothing of its trend. */
+    int64_t outstanding =
+        reading->capped && window->count ? latest->reading.outstanding : reading->outstanding;
+    latest->rises += outstanding > latest->reading.outstanding;
     latest->reading = *reading;
+    latest->reading.outstanding = outstanding;
     latest->served += reading->served;
     latest->worker_ms += reading->workers * elapsed_ms;
     latest->blocked_ms += reading->blocked * elapsed_ms;
@@ -66,11 +71,9 @@ static bool persists(const struct load_sample *from, const struct load_sample *t
     int64_t served = (int64_t)(to->served - from->served);
     if (clients_persist(from, to))
         return true;
-    if (before->capped || after->capped)
-        return false;
     int64_t growth = after->outstanding - before->outstanding, arrivals = growth + served;
     /* Wakeups may be the steps of long tasks, so then only growth shows that anything arrives. */
-    if (!before->counted || !after->counted)
+    if (!before->counted || !after->counted || before->capped || after->capped)
         return growth > 0;
     return arrivals >= LEAST_ARRIVALS && (double)arrivals >= REPLACED_SHARE * (double)served;
 }
@@ -107,6 +110,9 @@ void load_assess(const struct load_window *window, struct timing *timing, int64_
     const struct load_sample *middle = sample_within(window, span_ms / 2);
     /* In both halves, since a batch grows while it is being queued. */
     timing->backlog_persists = persists(first, middle) && persists(middle, last);
+    timing->backlog_drains =
+        first->rises == last->rises && !last->reading.waiting_clients &&
+        (last->reading.capped || last->reading.outstanding < first->reading.outstanding);
 
     struct load *load = &timing->load;
     *load = LOAD_UNKNOWN;

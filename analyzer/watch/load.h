@@ -14,7 +14,7 @@ struct load_reading {
     int64_t outstanding; /* the backlog and the work in hand */
     uint64_t served;     /* since the last look */
     bool counted; /* `served` is tasks. Otherwise it is wakeups, which are at least as many */
-    bool capped;  /* the backlog may be any amount longer */
+    bool capped;  /* the backlog may be any amount longer, or out of date */
     int64_t waiting_clients;
     int64_t longest_wait_ms; /* of the backlog, where that is measured; else -1 */
 };
@@ -25,7 +25,7 @@ struct load_sample {
     struct load_reading reading;
     uint64_t served;
     int64_t worker_ms, blocked_ms;
-    unsigned client_rises; /* looks that found more waiting clients than the one before */
+    unsigned rises, client_rises; /* looks that found more outstanding, or more waiting clients */
 };
 
 enum { LOAD_SAMPLES = 64 };
@@ -38,7 +38,7 @@ struct load_window {
 void load_add(struct load_window *window, const struct load_reading *reading, int64_t now_ms,
               int64_t stall_ms);
 
-/* Sets `load` and `backlog_persists`, given `behind_ms`. */
+/* Sets `load`, `backlog_persists` and `backlog_drains`, given `behind_ms`. */
 void load_assess(const struct load_window *window, struct timing *timing, int64_t stall_ms);
 
 /* Gives the finding the samples as its timeline. */

@@ -108,11 +108,12 @@ static void gather(struct process *process, struct look_context *look)
 }
 
 /* Its clients wait for all the processes that share its listener, and are judged with those. */
-static struct finding *drop_shared(struct finding *findings)
+static struct finding *drop_shared(const struct acceptor *acceptor, struct finding *findings)
 {
     struct finding *finding, *next;
     DL_FOREACH_SAFE(findings, finding, next)
-        if (finding->cause == CAUSE_CLIENTS)
+        if (acceptor->is_covered ? finding->kind != FINDING_HAZARD
+                                 : finding->cause == CAUSE_CLIENTS)
             DL_DELETE(findings, finding);
     return findings;
 }
@@ -147,8 +148,7 @@ static enum news examine(struct process *process, struct look_context *look,
     }
     gather(process, look);
     clocks_advance(&process->clocks, snapshot, request.elapsed_ms);
-    enum depth_choice depth =
-        depth_choose(&process->depth, look, request.elapsed_ms, request.provable);
+    enum depth_choice depth = depth_choose(&process->depth, look, request.elapsed_ms);
     if (depth != DEPTH_POOLS)
         evidence_waits(process->evidence, look);
     acceptor_note(&process->acceptor, look);
@@ -156,7 +156,7 @@ static enum news examine(struct process *process, struct look_context *look,
     struct finding *findings =
         verdict_findings(snapshot, (struct criteria){look->stall_ms, request.suspects});
     if (process->acceptor.is_pooled)
-        findings = drop_shared(findings);
+        findings = drop_shared(&process->acceptor, findings);
     enum news news =
         episodes_update(&process->episodes, &process->clocks, snapshot, findings, unix_ms());
     process->outlook = outlook_of(&process->clocks, &process->episodes, snapshot, request.suspects);

@@ -8,7 +8,6 @@ struct look_request {
     bool thorough;      /* the budget: somebody is waiting for the answer */
     bool suspects;      /* the reporting policy: pass those on too */
     bool for_report;    /* every stack is needed, as in a snapshot */
-    bool provable;      /* the record shows a pool that may be proven deadlocked */
 };
 
 enum news look_at(struct process *process, struct look_request request);

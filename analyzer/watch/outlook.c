@@ -5,6 +5,8 @@
 
 /* The trend of a backlog is noisy, and may take more than one stall time to show. */
 enum { TREND_STALLS = 2 };
+/* A backlog that only shrinks for the stall time divided by this is a batch. */
+enum { BATCH_DIVISOR = 3 };
 
 static void note_stall(struct outlook *outlook, int64_t age_ms)
 {
@@ -16,6 +18,9 @@ static void note_backlog(struct outlook *outlook, const struct timing *timing, i
 {
     bool strained = is_strained(timing, stall_ms);
     outlook->strained |= strained;
+    /* A batch shows itself sooner, so that `attach` need not outlast it. */
+    if (timing->backlog_drains && timing->behind_ms >= stall_ms / BATCH_DIVISOR)
+        return;
     /* One that has stood still for the stall time has been judged. */
     outlook->undecided |=
         strained && timing->behind_ms < TREND_STALLS * stall_ms && timing->starved_ms < stall_ms;

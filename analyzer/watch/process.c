@@ -218,21 +218,19 @@ static void take_look(struct process *process, struct look_request request)
     request.for_report |= depth->wants_report || process->acceptor.wants_report;
     enum news news = take_one_look(process, request);
     if (news == NEWS_NEEDS_STACKS && depth_allows_report(depth, process->clocks.now_ms)) {
-        request.provable = take_glance(process, monotonic_ms()).provable;
+        take_glance(process, monotonic_ms());
         request.for_report = depth->wants_report = true;
         news = take_one_look(process, request);
     }
     depth_note_news(depth, news, process->clocks.now_ms);
 }
 
-static struct look_request request_of(const struct process *process, bool asked,
-                                      struct glance glance)
+static struct look_request request_of(const struct process *process, bool asked)
 {
     return (struct look_request){
         .thorough = asked,
         .suspects = asked,
         .for_report = asked && !process->settings->stall_ms,
-        .provable = glance.provable,
     };
 }
 
@@ -254,16 +252,17 @@ void process_tend(struct process *process)
         process->sources_due_ms = now;
     seek_sources(process, glance.new_threads, now);
     if (look)
-        take_look(process, request_of(process, process->settings->asked, glance));
+        take_look(process, request_of(process, process->settings->asked));
     process->due_ms = MAX(now + MIN(MAX(pause_ms, GLANCE_MS), SLOWEST_GLANCE_MS), monotonic_ms());
 }
 
 void process_look_now(struct process *process, bool asked)
 {
-    struct look_request request = request_of(process, asked, take_glance(process, monotonic_ms()));
+    take_glance(process, monotonic_ms());
     if (!open_target(process))
         return;
     look_for_sources(process);
+    struct look_request request = request_of(process, asked);
     request.for_report = asked;
     take_look(process, request);
 }

@@ -168,12 +168,13 @@ static void judge(struct process_pool *pool, int64_t elapsed_ms, bool asked)
     enum news news =
         episodes_update(&pool->episodes, &pool->clocks, &snapshot, findings, unix_ms());
     bool wants_report = news == NEWS_NEEDS_STACKS || news == NEWS_NEEDS_SAMPLES;
-    bool undecided = outlook_of(&pool->clocks, &pool->episodes, &snapshot, suspects).undecided;
+    struct outlook outlook = outlook_of(&pool->clocks, &pool->episodes, &snapshot, suspects);
     FOR_EACH(process, pool->workers, pool->worker_count) {
         struct acceptor *acceptor = &(*process)->acceptor;
         acceptor->is_pooled = true;
         acceptor->wants_report = wants_report;
-        acceptor->undecided = undecided || wants_report;
+        acceptor->undecided = outlook.undecided || wants_report;
+        acceptor->is_covered = outlook.strained || episodes_have_finding(&pool->episodes);
     }
     if (speaker->listener->overview) {
         keep_party(pool, &snapshot);
@@ -182,10 +183,13 @@ static void judge(struct process_pool *pool, int64_t elapsed_ms, bool asked)
     snapshot_deinit(&snapshot);
 }
 
-/* A lone process with several threads may serve from any of them. */
+/* A lone process with several threads may serve from any of them, and one whose loop is known is
+ * better judged by that. */
 static bool is_a_pool(const struct process_pool *pool)
 {
-    return pool->worker_count > 1 || pool->master || pool->workers[0]->acceptor.has_one_thread;
+    const struct acceptor *first = &pool->workers[0]->acceptor;
+    return pool->worker_count > 1 || pool->master ||
+           (first->has_one_thread && !first->had_own_loop);
 }
 
 void process_pools_tend(struct process_pools *pools, struct process *processes, bool asked)
@@ -202,7 +206,8 @@ void process_pools_tend(struct process_pools *pools, struct process *processes, 
 
     DL_FOREACH(processes, process) {
         struct acceptor *acceptor = &process->acceptor;
-        acceptor->is_pooled = acceptor->wants_report = acceptor->undecided = false;
+        acceptor->is_pooled = acceptor->is_covered = acceptor->wants_report = acceptor->undecided =
+            false;
         acceptor->pool = NULL;
     }
     group(pools, processes);

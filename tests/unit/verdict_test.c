@@ -242,6 +242,15 @@ Test(verdict, holders_that_all_want_another_are_a_deadlock_with_threads_to_spare
               finding->parties->next->role == ROLE_VICTIM);
 }
 
+Test(verdict, with_none_to_spare_it_is_the_pool_that_is_deadlocked)
+{
+    struct pool *pool = add_pool(12, WAIT_SEMAPHORE, BRIEF_MS);
+    add_resource(pool, 4, 0);
+    struct finding *finding = assert_only(FINDING_DEADLOCK, CAUSE_RESOURCE, false);
+    cr_assert(finding->parties->id == pool->id && finding->parties->next->is_resource);
+    assert_blamed(finding, "wants_a_second", 4);
+}
+
 Test(verdict, a_resource_needs_no_pool)
 {
     for (int i = 0; i < 5; i++)
