@@ -143,6 +143,8 @@ Test(advice, a_lock_is_released_before_a_call_that_runs_other_tasks)
     others->advice = holder->advice = "use join(), which runs jobs while it waits";
     assert_contains(fix_of(finding), "at svc.c:20, release the lock before this call");
     assert_lacks(fix_of(finding), "join");
+    holder->wait = WAIT_FUTEX;
+    assert_contains(fix_of(finding), "at svc.c:20, release the lock");
     holder->awaited_tid = others->tids[0];
     assert_lacks(fix_of(finding), "svc.c:20");
 }

@@ -181,8 +181,9 @@ Test(text, blames_the_caller_of_a_wrapper_around_a_wait)
                                     "ThreadPool::enqueue<main::{lambda}>"};
     FOR_EACH(name, wrappers, COUNT_OF(wrappers))
         cr_assert(blames_caller(*name, "render_page"), "%s", *name);
-    const char *const tasks[] = {"wait_for_child", "get_thumbnail", "Cache::get", "hash_join",
-                                 "onSubmit",       "clock",         "flush<Lock>"};
+    const char *const tasks[] = {"wait_for_child", "get_thumbnail",  "Cache::get",
+                                 "hash_join",      "onSubmit",       "clock",
+                                 "flush<Lock>",    "ReloadUnderLock"};
     FOR_EACH(name, tasks, COUNT_OF(tasks))
         cr_assert_not(blames_caller(*name, "render_page"), "%s", *name);
     cr_assert_not(blames_caller("job_sleep", "worker_main"));

@@ -19,6 +19,7 @@ static const char primitives[] =
 static const char modifiers[] = " all any one for until timed timeout blocking sync done idle "
                                 "ns us ms s sec secs seconds millis ";
 static const char handlers[] = " on handle do ";
+static const char prepositions[] = " under with without while "; /* reload_under_lock reloads */
 static const char dispatchers[] = " worker work loop thread dispatch ";
 
 /* Takes the next word of an identifier in any style, as " word ". Skips template arguments. */
@@ -38,16 +39,16 @@ static bool next_word(const char **name, char word[LONGEST_WORD])
 
 static bool is_wrapper(const struct frame *frame)
 {
-    bool ends_in_wait = false, names_primitive = false, is_handler = false;
+    bool ends_in_wait = false, names_primitive = false, is_task = false;
     char word[LONGEST_WORD];
     for (const char *rest = frame->function ?: ""; next_word(&rest, word);) {
         if (!strcasestr(modifiers, word))
             ends_in_wait = strcasestr(waits, word) ||
                            (names_primitive && strcasestr(waits_on_a_primitive, word));
         names_primitive |= strcasestr(primitives, word) != NULL;
-        is_handler |= strcasestr(handlers, word) != NULL;
+        is_task |= strcasestr(handlers, word) || strcasestr(prepositions, word);
     }
-    return ends_in_wait && !is_handler;
+    return ends_in_wait && !is_task;
 }
 
 /* What a pool's own loop calls is a task, whatever its name. */
@@ -91,10 +92,22 @@ bool party_waits_for_a_lock(const struct party *party)
     return false;
 }
 
+/* A lock that is a bare futex, as Rust's is, shows only in the name of the call. */
+static bool takes_a_lock(const struct waiters *waiters, const struct frame *caller)
+{
+    if (waiters->wait != WAIT_FUTEX || caller == waiters->stack->frames)
+        return waiters->wait == WAIT_LOCK;
+    char word[LONGEST_WORD];
+    bool ends_in_lock = false;
+    for (const char *rest = caller[-1].function ?: ""; next_word(&rest, word);)
+        ends_in_lock = strcasecmp(word, " lock ") == 0;
+    return ends_in_lock;
+}
+
 const struct frame *reentering_frame(const struct waiters *waiters)
 {
     const struct frame *inner = blamed_frame(waiters->stack);
-    if (waiters->wait != WAIT_LOCK || !inner || inner->library || !inner->function)
+    if (!inner || inner->library || !inner->function || !takes_a_lock(waiters, inner))
         return NULL;
     if (waiters->awaited_tid && !waiters_include(waiters, waiters->awaited_tid))
         return NULL; /* the lock is known to be another thread's */

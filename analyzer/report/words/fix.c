@@ -194,8 +194,8 @@ static const struct party *what_is_short(const struct finding *finding)
 {
     const struct party *resource = exhausted_resource(finding), *cause = finding->parties;
     const struct waiters *guilty = guilty_waiters(finding);
-    if (!guilty || guilty->wait == WAIT_LOCK || holds_a_lock(finding, guilty) ||
-        (peer_is_mute(finding, guilty) && !guilty->expires))
+    if (!guilty || guilty->wait == WAIT_LOCK || reentering_frame(guilty) ||
+        holds_a_lock(finding, guilty) || (peer_is_mute(finding, guilty) && !guilty->expires))
         return NULL;
     if (guilty->holds || cause->is_resource || guilty->awaits == AWAITS_RESOURCE)
         return resource && resource->workers ? resource : NULL; /* with no holders, it leaks */

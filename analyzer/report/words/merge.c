@@ -4,7 +4,6 @@
 #include "report/words/blame.h"
 #include "report/words/fold.h"
 
-#include <stdlib.h>
 #include <uthash.h>
 #include <utlist.h>
 
@@ -45,12 +44,6 @@ static uint64_t hash_looks(struct arena *arena, const struct waiters *waiters)
         hash = hash_frame(hash, row->frame);
     obstack_free(&arena->blocks, folded.rows);
     return hash_text(hash, waiters->detail);
-}
-
-static int compare_tids(const void *a, const void *b)
-{
-    pid_t left = *(const pid_t *)a, right = *(const pid_t *)b;
-    return (left > right) - (left < right);
 }
 
 /* `merged.count` is already that of the whole bin. */
@@ -102,7 +95,6 @@ static struct waiters *fold_waiters(struct arena *arena, const struct party *cau
     struct waiters *new_places = NULL, *old_places = NULL;
     for (struct bin *bin = bins; bin; bin = bin->hh.next) {
         struct waiters *merged = &bin->merged;
-        qsort(merged->tids, merged->count, sizeof *merged->tids, compare_tids);
         bool is_new = bin_for(arena, &places, hash_place(merged))->filled++ == 0;
         struct waiters **list = is_new ? &new_places : &old_places;
         DL_APPEND(*list, merged);

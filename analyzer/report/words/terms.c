@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -62,8 +63,18 @@ const char *say_both(struct arena *arena, const char *first, const char *separat
     return arena_printf(arena, "%s%s%s", first, *first && *second ? separator : "", second);
 }
 
-const char *say_tids(struct arena *arena, const pid_t *tids, size_t count)
+static int compare_tids(const void *a, const void *b)
 {
+    pid_t left = *(const pid_t *)a, right = *(const pid_t *)b;
+    return (left > right) - (left < right);
+}
+
+const char *say_tids(struct arena *arena, const pid_t *unsorted, size_t count)
+{
+    pid_t *tids = ARENA_ARRAY(arena, pid_t, count);
+    for (size_t i = 0; i < count; i++)
+        tids[i] = unsorted[i];
+    qsort(tids, count, sizeof *tids, compare_tids);
     const char *text = "";
     for (size_t first = 0, ranges = 0; first < count; ranges++) {
         if (ranges == MOST_TID_RANGES)

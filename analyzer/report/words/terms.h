@@ -13,7 +13,7 @@ const char *say_time(struct arena *arena, int64_t unix_ms);
 /* "2.000", for machines */
 const char *say_seconds(struct arena *arena, int64_t ms);
 /* "30358-30365, 30370", and no more than fits a line */
-const char *say_tids(struct arena *arena, const pid_t *tids, size_t count);
+const char *say_tids(struct arena *arena, const pid_t *unsorted, size_t count);
 /* Joins with `separator`; either part may be empty. */
 const char *say_both(struct arena *arena, const char *first, const char *separator,
                      const char *second);
