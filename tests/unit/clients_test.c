@@ -6,6 +6,7 @@
 #include <net/if.h>
 #include <poll.h>
 #include <sched.h>
+#include <seccomp.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -150,6 +151,20 @@ Test(clients, listeners_that_share_a_port_are_one)
     cr_assert_gt(poll((struct pollfd[]){{first.fd, POLLIN, 0}, {second.fd, POLLIN, 0}}, 2, 10000),
                  0);
     ASSERT_WAITING(port_of(&first), 1, 0);
+}
+
+Test(clients, a_filter_that_kills_on_netlink_leaves_the_unread)
+{
+    struct server server = on_loopback();
+    cr_assert(start(&server) && call(&server) >= 0 && await_event(server.fd, POLLIN));
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    cr_assert_eq(seccomp_rule_add(filter, SCMP_ACT_KILL_PROCESS, SCMP_SYS(socket), 1,
+                                  SCMP_A0(SCMP_CMP_EQ, AF_NETLINK)),
+                 0);
+    cr_assert_eq(seccomp_load(filter), 0);
+    seccomp_release(filter);
+    struct waiting_clients clients = clients_of(getpid(), port_of(&server));
+    cr_assert(clients.unread == 1 && clients.longest_unread_ms == -1);
 }
 
 static void serve_in_a_container(struct server *server, int ready)

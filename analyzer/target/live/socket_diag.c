@@ -1,6 +1,7 @@
 #include "target/live/socket_diag.h"
 
 #include "base/scoped.h"
+#include "base/syscall_probe.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 static int open_here(void)
@@ -60,6 +62,8 @@ void socket_diag_close(struct socket_diag *diag)
 /* A new descriptor, or -1. Only one of another namespace is dear enough to keep. */
 static int open_for(struct live *live, struct socket_diag *diag)
 {
+    if (syscall_probe(SYS_socket, AF_NETLINK) != SYSCALL_ALLOWED)
+        return -1;
     SCOPED_FD int space = proc_open(live, "ns/net", O_RDONLY);
     struct stat ours, theirs;
     if (fstat(space, &theirs) != 0 || stat("/proc/thread-self/ns/net", &ours) != 0 ||
