@@ -86,7 +86,8 @@ static struct loaded_module *load(struct layout *layout, const struct mapping *s
     rule_index_init(&loaded->rules, &module->binary, loaded->bias);
     module->path = store_text(layout->store, start->path);
     module->build_id = store_text(layout->store, module->binary.build_id);
-    module->owner = owner_of_module(start->path, target_is_program(layout->search.target, start));
+    loaded->is_program = target_is_program(layout->search.target, start);
+    module->owner = owner_of_module(start->path, loaded->is_program);
     module->exports = binary_exports(&module->binary, loaded->bias);
     module->search = &layout->search;
     module->store = layout->store;

@@ -61,7 +61,7 @@ const char *module_function_at(struct module *module, uint64_t address)
     return store_text(module->store, name.text);
 }
 
-const struct stack *module_frames_at(struct module *module, uint64_t address)
+const struct stack *module_frames_at(struct module *module, uint64_t address, bool likely_libc)
 {
     struct frame frames[MOST_INLINED] = {0};
     load_lines(module);
@@ -78,7 +78,7 @@ const struct stack *module_frames_at(struct module *module, uint64_t address)
         frame->module = module->path;
         frame->build_id = module->build_id;
         frame->offset = address;
-        frame->library = is_library_code(frame, module->owner);
+        frame->library = (likely_libc && !frame->file) || is_library_code(frame, module->owner);
         frame->packaged = frame->library && !is_system_code(frame, module->owner);
     }
     return store_stack(module->store, (struct stack){frames, depth});

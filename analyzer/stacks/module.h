@@ -23,8 +23,9 @@ void module_deinit(struct module *module);
 
 /* These take and give addresses of the ELF file. */
 
-/* The frames of the code at `address`, innermost first: at least one. */
-const struct stack *module_frames_at(struct module *module, uint64_t address);
+/* The frames of the code at `address`, innermost first: at least one. With `likely_libc`, a frame
+ * that has no source file is a library's. */
+const struct stack *module_frames_at(struct module *module, uint64_t address, bool likely_libc);
 /* NULL if unknown. */
 const char *module_function_at(struct module *module, uint64_t address);
 /* 0 if unknown. */

@@ -66,7 +66,7 @@ static const struct stack *better_frames(struct namer *namer, const struct frame
 {
     if (frame->file || frame->inlined || !frame->module || !frame->build_id || !frame->offset)
         return NULL;
-    const struct stack *found = module_frames_at(module_of(namer, frame), frame->offset);
+    const struct stack *found = module_frames_at(module_of(namer, frame), frame->offset, false);
     return found->frames->file || (found->frames->function && !frame->function) ? found : NULL;
 }
 

@@ -114,10 +114,20 @@ struct site *sites_at(struct sites *sites, uint64_t address)
     return site;
 }
 
+/* Compilers write unwind rules for a program's own code, and musl is built without. */
+static bool is_in_static_musl(const struct site *site)
+{
+    const struct loaded_module *loaded = site->loaded;
+    return !site->function.start && loaded->rules.entries.size && loaded->is_program &&
+           !binary_segment(&loaded->module.binary, PT_INTERP);
+}
+
 const struct stack *site_frames(struct site *site)
 {
+    struct loaded_module *loaded = site->loaded;
     if (!site->frames)
-        site->frames = module_frames_at(&site->loaded->module, site->address - site->loaded->bias);
+        site->frames = module_frames_at(&loaded->module, site->address - loaded->bias,
+                                        is_in_static_musl(site));
     return site->frames;
 }
 
@@ -145,4 +155,19 @@ struct frame_shape site_shape(struct site *site)
         site->shape = decode_frame_shape(site_code(site));
     site->has_shape = true;
     return site->shape;
+}
+
+const struct epilogue *site_epilogue(struct sites *sites, struct site *site, bool in_call)
+{
+    if (site->sought_epilogue)
+        return site->epilogue;
+    site->sought_epilogue = true;
+    const struct loaded_module *loaded = site->loaded;
+    const Elf64_Phdr *segment =
+        binary_segment_at(&loaded->module.binary, site->address - loaded->bias);
+    struct epilogue *epilogue = ARENA_NEW(&sites->arena, struct epilogue);
+    if (segment && decode_epilogue(loaded_bytes_at(loaded, loaded->bias + segment->p_vaddr),
+                                   site->address, in_call, epilogue))
+        site->epilogue = epilogue;
+    return site->epilogue;
 }

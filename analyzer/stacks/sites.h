@@ -20,7 +20,8 @@ struct site {
     const struct stack *frames; /* NULL until asked for */
     struct pattern *patterns;   /* of stacks that begin here */
     const struct exit *exits;   /* of the function that starts here, by tail calls */
-    bool has_exits, has_shape;
+    const struct epilogue *epilogue;
+    bool has_exits, has_shape, sought_epilogue;
     struct frame_shape shape;
     UT_hash_handle hh;
 };
@@ -50,6 +51,8 @@ bool site_is_hook(const struct site *site);
 /* The whole function of a site. */
 struct code site_code(const struct site *site);
 struct frame_shape site_shape(struct site *site);
+/* For a site in a file but without unwind rules. NULL if its code shows no way to return. */
+const struct epilogue *site_epilogue(struct sites *sites, struct site *site, bool in_call);
 
 /* Where a call or jump in `from` really leads, through any stub; 0 unless to a known function. */
 uint64_t sites_follow(struct sites *sites, const struct loaded_module *from, struct branch branch);

@@ -170,6 +170,17 @@ uint64_t stacks_entry_of(struct stacks *stacks, const struct frame *frame)
     return site && site->function.start ? site->function.start - loaded->bias : 0;
 }
 
+/* musl starts a thread in two frames, as glibc does. But the inner one never returns, so nothing
+ * shows the way to the outer. */
+static bool lacks_outermost_frame(const struct trace *trace)
+{
+    if (trace->depth < 2)
+        return false;
+    const struct site *last = trace_site(trace, trace->depth - 1);
+    return last->loaded == trace->sites[0]->loaded && !last->function.start &&
+           trace_site(trace, trace->depth - 2)->function.start;
+}
+
 static bool chain_of_trace(const struct trace *trace, struct call_chain *chain)
 {
     chain->depth = 0;
@@ -183,6 +194,12 @@ static bool chain_of_trace(const struct trace *trace, struct call_chain *chain)
         chain->calls[chain->depth++] = (struct chain_call){site->address + 1, site->function.start,
                                                            site->is_computed, site_is_hook(site)};
         chain->hash = hash_number(chain->hash, site->address);
+    }
+    if (lacks_outermost_frame(trace) && chain->depth < CHAIN_FRAMES) {
+        chain->calls[chain->depth] = chain->calls[chain->depth - 1];
+        if (trace->registers)
+            chain->registers[chain->depth] = chain->registers[chain->depth - 1];
+        chain->depth++;
     }
     return trace->end != TRACE_BROKEN && chain->depth;
 }

@@ -152,8 +152,29 @@ static bool guess_frame_pointer(struct walk *walk, struct site *site, struct reg
     return found;
 }
 
-/* musl has no unwind rules, and keeps no frame pointers. The way out of it is the first return
- * address after a call into such code, from which the rest of the stack unwinds. */
+/* musl has no unwind rules, and keeps no frame pointers. What its code would pop on its way back
+ * tells the same, the caller's registers included, which a dry run needs. */
+static bool step_by_epilogue(struct walk *walk, struct site *site, bool in_call,
+                             struct registers *registers)
+{
+    const struct epilogue *epilogue = site_epilogue(walk->sites, site, in_call);
+    uint64_t sp = registers->values[REGISTER_SP], return_address, value;
+    if (!epilogue ||
+        !stack_memory_read(walk->stack, sp + epilogue->return_at, &return_address, WORD_BYTES) ||
+        !returns_to_caller(walk, site, return_address))
+        return false;
+    for (int number = 0; number < REGISTER_COUNT; number++)
+        if ((epilogue->restored >> number & 1) &&
+            stack_memory_read(walk->stack, sp + epilogue->saved_at[number], &value, WORD_BYTES))
+            registers_set(registers, number, value);
+    registers->known &= REGISTERS_KEPT_BY_CALLS;
+    registers_set(registers, REGISTER_SP, sp + epilogue->return_at + WORD_BYTES);
+    registers_set(registers, REGISTER_PC, return_address - 1);
+    return true;
+}
+
+/* Where a frame's size is not fixed, the way out of such a libc is the first return address after
+ * a call into it, from which the rest of the stack unwinds. */
 static bool step_by_search(struct walk *walk, struct registers *registers)
 {
     uint64_t at = registers->values[REGISTER_SP], return_address;
@@ -202,16 +223,19 @@ static void add_frame(struct trace *trace, struct site *site, const struct regis
 static enum trace_end walk_frames(struct walk *walk, struct registers registers,
                                   struct trace *trace)
 {
+    bool met_rules = false;
     for (struct site *site; (site = site_of(walk, &registers));) {
         add_frame(trace, site, &registers);
         if (!site->function.start) {
-            bool innermost = trace->depth == 1 && site->loaded;
-            if (!(innermost && step_by_search(walk, &registers)) &&
+            bool in_libc = site->loaded && site->loaded == trace->sites[0]->loaded;
+            if (!(in_libc && step_by_epilogue(walk, site, trace->depth > 1, &registers)) &&
+                !(in_libc && !met_rules && step_by_search(walk, &registers)) &&
                 !step_by_frame_pointer(walk, site, &registers))
                 return TRACE_FOREIGN;
             trace->first_guessed = MIN(trace->first_guessed, trace->depth);
             continue;
         }
+        met_rules = true;
         enum step step = step_by_rules(walk, site, &registers);
         if (step == STEP_NEEDS_FP && guess_frame_pointer(walk, site, &registers)) {
             if (!site_is_hook(site)) /* whose frame is known to be of a fixed size */

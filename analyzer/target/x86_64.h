@@ -132,3 +132,16 @@ struct frame_shape {
 };
 
 struct frame_shape decode_frame_shape(struct code function);
+
+/* What a function does to the stack from some instruction on, until it returns. That stands in for
+ * unwind rules where there are none. Places are in bytes above the stack pointer. */
+struct epilogue {
+    int32_t return_at;
+    int32_t saved_at[REGISTER_COUNT];
+    uint32_t restored; /* a bit for each register that has a place in `saved_at` */
+};
+
+/* `address` lies at an instruction, or inside a call or system call. `segment` is all the code that
+ * jumps may lead to. False if no way to a return is found. */
+bool decode_epilogue(struct code segment, uint64_t address, bool in_call,
+                     struct epilogue *epilogue);

@@ -5,9 +5,11 @@
 
 #include <capstone/capstone.h>
 #include <libiberty/libiberty.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 
 enum { PROLOGUE_BYTES = 96, DIRECT_CALL_BYTES = 5, SLOT_CALL_BYTES = 6, SHORTEST_CALL = 2 };
+enum { MOST_PATHS = 64, MOST_CALLS = 6, LONGEST_PATH = 256, LARGEST_FRAME = 1 << 20 };
 
 static void advance(struct code *code, size_t size)
 {
@@ -233,4 +235,107 @@ static bool moves_stack_by_register(struct code code)
 struct frame_shape decode_frame_shape(struct code function)
 {
     return (struct frame_shape){decode_fixed_bytes(function), moves_stack_by_register(function)};
+}
+
+/* One way through a function, as far as it has been followed. */
+struct path {
+    uint64_t address;
+    int calls;
+    struct epilogue so_far; /* with `return_at` as the stack pointer */
+    uint32_t pushed;        /* what is popped into these registers is not on the stack yet */
+};
+
+struct paths {
+    struct path queue[MOST_PATHS];
+    size_t count;
+    int most_calls;
+};
+
+static void add_path(struct paths *paths, struct path path, uint64_t address)
+{
+    FOR_EACH(other, paths->queue, paths->count)
+        if (other->address == address)
+            return;
+    path.address = address;
+    if (paths->count < MOST_PATHS)
+        paths->queue[paths->count++] = path;
+}
+
+/* False if the stack pointer gets a value that cannot be known. */
+static bool track_stack(struct path *path, const cs_insn *instruction)
+{
+    struct epilogue *stack = &path->so_far;
+    cs_x86_op first = operand(instruction, 0);
+    int number = first.type == X86_OP_REG ? number_of(first.reg) : -1;
+    uint32_t bit = number < 0 ? 0 : 1U << number;
+    if (instruction->id == X86_INS_PUSH) {
+        path->pushed |= bit;
+        stack->return_at -= WORD_BYTES;
+    } else if (instruction->id == X86_INS_POP) {
+        if (bit & ~path->pushed) {
+            stack->saved_at[number] = stack->return_at;
+            stack->restored |= bit;
+        }
+        path->pushed &= ~bit;
+        stack->return_at += WORD_BYTES;
+    } else if (sets(instruction, X86_INS_ADD, X86_REG_RSP, X86_OP_IMM)) {
+        return !__builtin_add_overflow(stack->return_at, operand(instruction, 1).imm,
+                                       &stack->return_at);
+    } else if (sets(instruction, X86_INS_SUB, X86_REG_RSP, X86_OP_IMM)) {
+        return !__builtin_sub_overflow(stack->return_at, operand(instruction, 1).imm,
+                                       &stack->return_at);
+    } else {
+        return instruction->id != X86_INS_LEAVE && number != REGISTER_SP;
+    }
+    return true;
+}
+
+/* Queues the jumps on its way, and ends at one that is always taken. True if it returns. */
+static bool follow_path(struct code segment, struct paths *paths, struct path *path)
+{
+    struct code code = segment;
+    advance(&code, path->address - segment.address);
+    for (int count = 0; count < LONGEST_PATH; count++) {
+        const cs_insn *instruction = take(&code);
+        struct branch jump = jump_of(instruction);
+        if (jump.kind == BRANCH_DIRECT)
+            add_path(paths, *path, jump.operand);
+        switch (instruction->id) {
+        case X86_INS_RET:
+            return path->so_far.return_at >= 0;
+        case X86_INS_CALL:
+            if (++path->calls > paths->most_calls)
+                return false;
+            break;
+        case X86_INS_JMP:
+        case X86_INS_HLT:
+        case X86_INS_UD2:
+        case X86_INS_INT3:
+        case X86_INS_INVALID:
+            return false;
+        default:
+            if (!track_stack(path, instruction) || labs(path->so_far.return_at) > LARGEST_FRAME)
+                return false;
+        }
+    }
+    return false;
+}
+
+bool decode_epilogue(struct code segment, uint64_t address, bool in_call, struct epilogue *epilogue)
+{
+    struct code before = segment;
+    advance(&before, address - 1 - segment.address);
+    in_call |= take(&before)->id == X86_INS_SYSCALL;
+    /* What follows a call that never returns is another function, so the fewer calls the better. */
+    for (int calls = 0; calls <= MOST_CALLS; calls++) {
+        struct paths paths = {{{.address = address + in_call}}, .count = 1, .most_calls = calls};
+        for (size_t i = 0; i < paths.count; i++) {
+            struct path path = paths.queue[i];
+            if (follow_path(segment, &paths, &path)) {
+                *epilogue = path.so_far;
+                return true;
+            }
+        }
+    }
+    return false;
 }

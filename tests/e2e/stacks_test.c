@@ -79,6 +79,18 @@ Test(stacks, of_a_thousand_threads_fit_on_one_screen)
     cr_assert_leq(count_of_text(process_stdout(attach), "\n"), 45, "%s", process_describe(attach));
 }
 
+Test(stacks, through_musl_serve_to_prove_a_deadlock)
+{
+    static const char *const builds[] = {"musl", "musl_static"};
+    FOR_EACH(build, builds, COUNT_OF(builds)) {
+        struct process *host = start_asleep(ARGS(nested(*build), "2", "2"));
+        json_t *finding = await_finding(start_attach(host->pid, NULL), "deadlock");
+        assert_json_int(finding, "pool.queued", 2);
+        assert_json_int(finding, "culprit.line",
+                        marked_line(SOURCE_DIR "/" SOURCE, "waits for the child"));
+    }
+}
+
 Test(stacks, are_saved_without_their_contents_and_named_later)
 {
     struct process *host = start_asleep(ARGS(stripped("gcc_O2"), "2", "2"));

@@ -313,6 +313,7 @@ Test(target, damaged_code_is_decoded_within_its_bounds)
         decode_fixed_call(damaged);
         ends_in_computed_call(damaged);
         decode_stub(damaged);
+        decode_epilogue(damaged, round % (whole.size + 1), round % 2, &(struct epilogue){0});
         may_jump_back(damaged, round % (whole.size + 1));
     }
 }
@@ -328,4 +329,21 @@ Test(target, a_call_in_a_loop_is_told_from_one_that_runs_once)
     cr_assert(LOOPS("\x75\x02\x5b\xc3\xeb\xf7")); /* jne on; pop; ret; on: jmp back */
     cr_assert_not(LOOPS("\x5b\xc3\xeb\xf9"));     /* pop; ret; jmp back, from a cold path */
     cr_assert_not(LOOPS("\xe9\x00\xff\xff\xff")); /* jmp to another function */
+}
+
+Test(target, an_epilogue_tells_where_the_callers_registers_are)
+{
+    static const char code[] = "\x0f\x05"             /* syscall */
+                               "\x74\x06"             /* je out */
+                               "\xe8\0\0\0\0"         /* a call that never returns */
+                               "\xc3"                 /* the next function */
+                               "\x48\x83\xc4\x18\x5d" /* out: add $24, %rsp; pop %rbp */
+                               "\xeb\x00"             /* a tail call, of: */
+                               "\x53\x5b\xc3";        /* push %rbx; pop %rbx; ret */
+    struct epilogue epilogue;
+    cr_assert(decode_epilogue((struct code){(const uint8_t *)code, sizeof code - 1, 64}, 65, false,
+                              &epilogue));
+    cr_assert_eq(epilogue.return_at, 32);
+    cr_assert_eq(epilogue.restored, 1 << REGISTER_FP);
+    cr_assert_eq(epilogue.saved_at[REGISTER_FP], 24);
 }

@@ -38,6 +38,8 @@ else()
   skip_fixture(stacks_waits_lld lld)
 endif()
 add_waits(musl musl-gcc -O2)
+add_compiled_fixture(stacks_nested_musl musl-gcc nested.c -O2)
+add_compiled_fixture(stacks_nested_musl_static musl-gcc nested.c -O2 -static)
 
 add_compiled_fixture(stacks_names_gcc g++ names.cc -O2 -pthread)
 add_compiled_fixture(stacks_names_clang clang++ names.cc -O2 -pthread)
