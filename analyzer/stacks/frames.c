@@ -16,11 +16,11 @@ static void push_site(UT_array *frames, struct site *site, bool guessed)
     }
 }
 
-static void push_detour(struct sites *sites, UT_array *frames, const struct detour *detour,
-                        struct site *arrival, bool guessed)
+static void push_tail_calls(struct sites *sites, UT_array *frames, const struct tail_calls *skipped,
+                            struct site *arrival, bool guessed)
 {
-    for (size_t i = detour->count; i--;) {
-        struct site *site = sites_at(sites, detour->jumps[i]);
+    for (size_t i = skipped->count; i--;) {
+        struct site *site = sites_at(sites, skipped->jumps[i]);
         /* gcc moves unlikely paths out to a function of the same name. */
         if (site && !site_is_hook(site) &&
             !(arrival && site_function(site) && site_function(site) == site_function(arrival)))
@@ -66,12 +66,12 @@ static void push_hooked(struct sites *sites, UT_array *frames, uint64_t hook)
 static void push_hook_call(struct sites *sites, UT_array *frames, const struct site *caller,
                            uint64_t hook)
 {
-    const struct detour *detour = NULL;
+    const struct tail_calls *skipped = NULL;
     if (caller && caller->callee)
-        detour = sites_detour(sites, caller->callee, hook ? hook : ARRIVAL_ANY_HOOK);
-    push_hooked(sites, frames, hook || !detour ? hook : detour->arrival);
-    if (detour)
-        push_detour(sites, frames, detour, NULL, false);
+        skipped = sites_tail_calls(sites, caller->callee, hook ? hook : ARRIVAL_ANY_HOOK);
+    push_hooked(sites, frames, hook || !skipped ? hook : skipped->arrival);
+    if (skipped)
+        push_tail_calls(sites, frames, skipped, NULL, false);
 }
 
 /* Returns the index of the first site that is still to be shown. */
@@ -97,8 +97,9 @@ void frames_of_trace(struct sites *sites, const struct trace *trace, UT_array *f
             i = trace->depth - OUTER_FRAMES - 1;
         } else if (callee && callee->loaded && !callee->returns_signal && site->callee &&
                    site->callee != callee->function.start) {
-            const struct detour *detour = sites_detour(sites, site->callee, callee->function.start);
-            push_detour(sites, frames, detour, site_is_hook(callee) ? NULL : callee, guessed);
+            const struct tail_calls *skipped =
+                sites_tail_calls(sites, site->callee, callee->function.start);
+            push_tail_calls(sites, frames, skipped, site_is_hook(callee) ? NULL : callee, guessed);
         }
         if (site)
             push_site(frames, site, guessed);

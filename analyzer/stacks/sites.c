@@ -15,7 +15,7 @@ void sites_init(struct sites *sites, struct debug_search search, struct store *s
 static void forget(struct sites *sites)
 {
     HASH_CLEAR(hh, sites->by_address);
-    HASH_CLEAR(hh, sites->detours);
+    HASH_CLEAR(hh, sites->tail_calls);
     sites->pattern_bytes = 0;
     arena_deinit(&sites->arena);
 }

@@ -31,7 +31,7 @@ struct sites {
     struct unwinder *unwinder;
     struct arena arena;
     struct site *by_address;
-    struct detour *detours;
+    struct tail_calls *tail_calls;
     size_t pattern_bytes;
 };
 
@@ -60,7 +60,7 @@ uint64_t sites_follow(struct sites *sites, const struct loaded_module *from, str
 /* tail_calls.c */
 
 /* The functions that left no frame between a call and the function that it ended up in. */
-struct detour {
+struct tail_calls {
     uint64_t key; /* a hash of the callee and the arrival that was asked for */
     bool found;
     uint64_t arrival;
@@ -76,4 +76,4 @@ enum { ARRIVAL_ANY_HOOK = 1 };
 bool sites_may_call(struct sites *sites, const struct site *caller, const struct site *callee);
 
 /* `arrival` is the start of a function, or ARRIVAL_ANY_HOOK. */
-const struct detour *sites_detour(struct sites *sites, uint64_t callee, uint64_t arrival);
+const struct tail_calls *sites_tail_calls(struct sites *sites, uint64_t callee, uint64_t arrival);

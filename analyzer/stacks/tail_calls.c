@@ -46,20 +46,21 @@ static const struct exit *exits_of(struct sites *sites, struct site *entry)
 }
 
 /* Tries for a way of exactly `length` jumps. Of several, only their common start is kept. */
-static bool find_way(struct search *search, uint64_t function, size_t length, struct detour *way)
+static bool find_way(struct search *search, uint64_t function, size_t length,
+                     struct tail_calls *way)
 {
     struct site *entry = sites_at(search->sites, function);
     if (!entry || !entry->loaded)
         return false;
     if (!length) {
-        *way = (struct detour){.arrival = function};
+        *way = (struct tail_calls){.arrival = function};
         return has_arrived(search, entry);
     }
     if (search->functions_left-- <= 0)
         return false;
     bool found = false;
     for (const struct exit *exit = exits_of(search->sites, entry); exit; exit = exit->next) {
-        struct detour rest;
+        struct tail_calls rest;
         if (!find_way(search, exit->destination, length - 1, &rest))
             continue;
         if (found) {
@@ -69,31 +70,31 @@ static bool find_way(struct search *search, uint64_t function, size_t length, st
             continue;
         }
         found = true;
-        *way = (struct detour){.arrival = rest.arrival, .count = 1 + rest.count};
+        *way = (struct tail_calls){.arrival = rest.arrival, .count = 1 + rest.count};
         way->jumps[0] = exit->address;
         memcpy(way->jumps + 1, rest.jumps, rest.count * sizeof *rest.jumps);
     }
     return found;
 }
 
-const struct detour *sites_detour(struct sites *sites, uint64_t callee, uint64_t arrival)
+const struct tail_calls *sites_tail_calls(struct sites *sites, uint64_t callee, uint64_t arrival)
 {
-    struct detour *detour, way = {0};
+    struct tail_calls *skipped, way = {0};
     uint64_t key = hash_number(hash_number(HASH_SEED, callee), arrival);
-    HASH_FIND(hh, sites->detours, &key, sizeof key, detour);
-    if (detour)
-        return detour;
+    HASH_FIND(hh, sites->tail_calls, &key, sizeof key, skipped);
+    if (skipped)
+        return skipped;
     struct search search = {sites, arrival, MOST_FUNCTIONS};
     bool found = false;
     for (size_t length = 0; !found && length <= MOST_TAIL_CALLS; length++)
         found = find_way(&search, callee, length, &way);
-    detour = ARENA_NEW(&sites->arena, struct detour);
+    skipped = ARENA_NEW(&sites->arena, struct tail_calls);
     /* Though it went on through a pointer, the callee itself is certain. */
-    *detour = found ? way : (struct detour){.count = 1, .jumps = {callee}};
-    detour->found = found;
-    detour->key = key;
-    HASH_ADD(hh, sites->detours, key, sizeof detour->key, detour);
-    return detour;
+    *skipped = found ? way : (struct tail_calls){.count = 1, .jumps = {callee}};
+    skipped->found = found;
+    skipped->key = key;
+    HASH_ADD(hh, sites->tail_calls, key, sizeof skipped->key, skipped);
+    return skipped;
 }
 
 bool sites_may_call(struct sites *sites, const struct site *caller, const struct site *callee)
@@ -102,5 +103,5 @@ bool sites_may_call(struct sites *sites, const struct site *caller, const struct
         return false;
     if (!caller->callee || !callee->function.start || caller->callee == callee->function.start)
         return true;
-    return sites_detour(sites, caller->callee, callee->function.start)->found;
+    return sites_tail_calls(sites, caller->callee, callee->function.start)->found;
 }

@@ -51,7 +51,7 @@ static bool call_names_hook(struct tracer *tracer)
 {
     const struct site *caller = trace_site(&tracer->trace, 0);
     return caller && caller->callee &&
-           sites_detour(&tracer->sites, caller->callee, ARRIVAL_ANY_HOOK)->arrival;
+           sites_tail_calls(&tracer->sites, caller->callee, ARRIVAL_ANY_HOOK)->arrival;
 }
 
 /* The record may be a moment older than the kernel's word, or left over from a longjmp. */
