@@ -8,6 +8,7 @@ import commands
 import footprint
 import manual
 import overhead
+import saturated
 import servers
 from rig import Rig, Table, adopt_watchers
 
@@ -22,6 +23,7 @@ SECTIONS = {
     "attach": commands.attach,
     "dry-run": commands.dry_run,
     "runtimes": commands.runtimes,
+    "saturated": saturated.saturated,
     "soak": footprint.soak,
 }
 
