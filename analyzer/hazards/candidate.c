@@ -122,8 +122,12 @@ static bool waiter_has_idled(const struct candidate *candidate)
 bool candidate_shares_queue(const struct candidate *candidate)
 {
     const struct latch *latch = candidate->latch;
-    return waiter_has_idled(candidate) ? latch->waiter_idle.object == latch->spare_idle.object
-                                       : latch->shares_queue;
+    if (waiter_has_idled(candidate))
+        return latch->waiter_idle.object == latch->spare_idle.object;
+    /* It may have gone idle since the latch was closed. */
+    const struct short_wait *idle =
+        candidate->waiter ? recent_wait_at(candidate->waiter, latch->spare_idle) : NULL;
+    return idle ? idle->object == shorten_wait(latch->spare_idle).object : latch->shares_queue;
 }
 
 static bool are_of_one_pool(const struct candidate *candidate, const struct paths *paths,
@@ -142,7 +146,7 @@ static bool are_of_one_pool(const struct candidate *candidate, const struct path
             words_below(target, &latch->stacks[MOMENT_WAITER_IDLE], idler),
             words_below(target, &latch->stacks[MOMENT_SUBMIT], paths->submit.calls[task].frame));
     }
-    /* The process ended first. Threads that were started alike have the same queue. */
+    /* The waiter never got to idle. Threads that were given the same argument have one queue. */
     const struct thread_record *waiter = candidate->waiter, *spare = candidate->spare;
     return waiter && spare && waiter->slot.argument == spare->slot.argument &&
            !recent_wait_at(waiter, latch->spare_idle);

@@ -28,24 +28,35 @@ bool hazards_are_latched(const struct record_cache *records)
     return false;
 }
 
-/* By the innermost lines of the user's own code, since the first may be in a helper that all use.
- */
-static uint64_t hazard_id(const struct stack *wait)
+/* By the user's own lines, out to the function that both submitted and waited: the innermost may be
+ * in a helper that all tasks use, and those further out differ with each level of a recursion. */
+static uint64_t hazard_id(const struct stack *wait, const struct stack *submit)
 {
-    enum { LINES = 3 };
-    uint64_t lines[LINES] = {0};
-    size_t count = 0;
-    for (size_t i = 0; wait && i < wait->depth && count < LINES; i++) {
+    enum { MOST_LINES = 3 };
+    uint64_t id = HASH_SEED;
+    for (size_t i = 0, lines = 0; i < wait->depth && lines < MOST_LINES; i++) {
         const struct frame *frame = &wait->frames[i];
-        if (!frame->library && (!count || frame->offset != lines[count - 1]))
-            lines[count++] = frame->offset;
+        if (frame->library)
+            continue;
+        id = frame->file ? hash_number(hash_text(id, frame->file), frame->line)
+                         : hash_number(id, frame->offset);
+        lines++;
+        if (frame->function && stack_find(submit, frame->function))
+            break;
     }
-    return hash_bytes(HASH_SEED, lines, sizeof lines);
+    return id;
 }
 
 static bool was_there(const struct thread_record *recorded, uint64_t clock)
 {
     return recorded->slot.born <= clock && (!recorded->slot.died || recorded->slot.died > clock);
+}
+
+static bool was_created_like(const struct slot *slot, const struct thread_record *worker)
+{
+    return worker && slot->routine == worker->slot.routine &&
+           slot->created_at == worker->slot.created_at &&
+           slot->created_depth == worker->slot.created_depth;
 }
 
 static bool is_worker(const struct candidate *candidate, const struct thread_record *other)
@@ -54,11 +65,12 @@ static bool is_worker(const struct candidate *candidate, const struct thread_rec
     const struct slot *slot = &other->slot;
     if (latch->pool.key)
         return slot->assignment.pool_born == latch->pool.born;
-    if (other == candidate->waiter || other == candidate->spare)
-        return true;
     const struct short_wait *idle = recent_wait_at(other, latch->spare_idle);
-    return idle && (idle->object == shorten_wait(latch->spare_idle).object ||
-                    !candidate_shares_queue(candidate));
+    if (!idle)
+        return was_created_like(slot, candidate->waiter) ||
+               was_created_like(slot, candidate->spare);
+    return idle->object == shorten_wait(latch->spare_idle).object ||
+           !candidate_shares_queue(candidate);
 }
 
 static int count_workers(const struct candidate *candidate, const struct record_cache *records)
@@ -126,7 +138,10 @@ static void judge(struct hazards *hazards, const struct record_cache *records,
     const struct latch *latch = candidate->latch;
     struct look_context *look = candidate->look;
     const struct stack *wait = candidate->stacks[MOMENT_WAIT];
-    uint64_t id = hash_number(hazard_id(wait), latch->submitted_at);
+    bool proven = latch->await.count;
+    const struct stack *submit = proven ? stacks_of_call(look->stacks, latch->submitted_at)
+                                        : candidate->stacks[MOMENT_SUBMIT];
+    uint64_t id = wait ? hazard_id(wait, submit) : 0;
     if (!wait || id_table_find(&hazards->reported, id))
         return;
     struct pool *pool = latch->pool.key ? described_at_risk(candidate) : native_at_risk(candidate);
@@ -134,7 +149,6 @@ static void judge(struct hazards *hazards, const struct record_cache *records,
         return;
     ID_TABLE_GET(&hazards->reported, id, bool);
 
-    bool proven = latch->await.count;
     const struct thread *thread = snapshot_thread(look->snapshot, latch->tid);
     struct hazard *hazard = ARENA_NEW(&look->snapshot->arena, struct hazard);
     *hazard = (struct hazard){
@@ -144,8 +158,7 @@ static void judge(struct hazards *hazards, const struct record_cache *records,
         /* Some libraries build their wait for a result on a lock. */
         .wait = candidate->wait == WAIT_LOCK ? WAIT_RESULT : candidate->wait,
         .stack = wait,
-        .submitted_at = proven ? stacks_of_call(look->stacks, latch->submitted_at)
-                               : candidate->stacks[MOMENT_SUBMIT],
+        .submitted_at = submit,
         .inferred_from = proven ? NULL : EVIDENCE,
     };
     DL_APPEND(look->snapshot->hazards, hazard);

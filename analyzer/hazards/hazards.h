@@ -8,7 +8,7 @@
 #include "threads/record_cache.h"
 
 struct hazards {
-    struct id_table reported; /* by the lines of the wait and the submit */
+    struct id_table reported; /* by the lines of the wait */
 };
 
 void hazards_deinit(struct hazards *hazards);

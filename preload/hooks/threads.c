@@ -24,9 +24,8 @@ static size_t stack_size_of(const pthread_attr_t *attributes)
 static struct launch *prepare(void *(*routine)(void *), void *argument,
                               const pthread_attr_t *attributes, uintptr_t frame)
 {
-    uintptr_t created_at = frame_caller(frame);
     int index =
-        begin_watching() ? slot_reserve((uintptr_t)routine, (uintptr_t)argument, created_at) : -1;
+        begin_watching() ? slot_reserve((uintptr_t)routine, (uintptr_t)argument, frame) : -1;
     if (index < 0)
         return NULL;
     /* A damaged record could give out one slot twice. */

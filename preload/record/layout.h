@@ -120,6 +120,7 @@ struct slot {
     uint32_t state;
     uint32_t tenancy; /* counts the threads that have had this slot */
     int32_t tid;
+    uint32_t created_depth;       /* of the creator's stack at the time */
     uint64_t born, died;          /* by the header's `clock` */
     uint64_t routine, created_at; /* the start routine, and the return address of the creation */
     uint64_t argument;            /* of the routine */
@@ -235,6 +236,8 @@ struct latch {
     uint8_t is_usual;        /* most submits from this place have ended so */
 
     /* How far the two threads have got. */
+    uint64_t offered_object; /* that the waiter woke as it submitted */
+    uint32_t wait_number;    /* among all threads' waits for a result */
     uint8_t result_is_awaited;
     uint32_t served;        /* the waiter's other waits since the submit */
     struct wait_place wait; /* its object is 0 between the waiter's waits */

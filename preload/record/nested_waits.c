@@ -18,7 +18,8 @@ enum {
 struct wake_object wake_objects[WAKE_OBJECTS];
 THREAD_LOCAL struct following following;
 
-static uint32_t offer_to_new_threads;
+/* Counts the waits for a result, to tell which had begun before a thread started. */
+static uint32_t result_waits;
 
 /* One thread can be the waiter of one latch and the spare of another. */
 static THREAD_LOCAL struct {
@@ -42,6 +43,12 @@ static THREAD_LOCAL struct spare {
 static THREAD_LOCAL uintptr_t waited_on[OBJECTS_REMEMBERED];
 static THREAD_LOCAL uint8_t first_wakes_left;
 
+/* A worker that finds a task when it starts is woken by nobody, and so gets no offer. */
+static THREAD_LOCAL struct {
+    bool has_not_idled;
+    uint32_t result_waits; /* when it started */
+} newcomer;
+
 static bool has_waited_on(uintptr_t object)
 {
     return waited_on[spread(object, OBJECTS_REMEMBERED)] == object;
@@ -64,7 +71,7 @@ static void update_following(void)
 }
 
 /* The first step. Returns the ticket for a spare to find, or 0. */
-static uint32_t make_offer(uintptr_t frame)
+static uint32_t make_offer(uintptr_t object, uintptr_t frame)
 {
     uint64_t place = place_of(frame);
     bool is_open = latch_of(waiter.ticket);
@@ -77,6 +84,9 @@ static uint32_t make_offer(uintptr_t frame)
     waiter.ticket = is_open ? waiter.ticket : latch_open();
     waiter.submit_place = place;
     waiter.waited_since = false;
+    struct latch *latch = latch_of(waiter.ticket);
+    if (latch)
+        latch->offered_object = object;
     latch_copy_stack(waiter.ticket, MOMENT_SUBMIT, frame);
     return waiter.ticket;
 }
@@ -113,6 +123,13 @@ static void note_spare_idle(struct latch *latch, struct wait_place idle, uintptr
 {
     latch_copy_stack(spare.ticket, MOMENT_SPARE_IDLE, frame);
     latch->spare_idle = idle;
+}
+
+static void take_offer_late(uint32_t ticket)
+{
+    const struct latch *latch = take_offer(ticket, (struct wait_place){0});
+    if (latch)
+        spare.waiter_was_blocked &= (int32_t)(newcomer.result_waits - latch->wait_number) >= 0;
 }
 
 /* The third step, if this wake is the result that the waiter waits for. */
@@ -155,12 +172,12 @@ void follow_wake(uintptr_t object, enum event event, uintptr_t frame)
 {
     struct wake_object *known = wake_object_of(object);
     drop_if_borrowed(object);
-    bool may_submit = !deliver(known, object, event, frame) && self->routine && !is_described();
     bool is_known = known->address == object;
-    bool has_takers = (is_known && known->routine == self->routine) || slots_starting();
-    uint32_t offer = may_submit && has_takers ? make_offer(frame) : 0;
-    if (offer && slots_starting())
-        STORE(offer_to_new_threads, offer);
+    if (is_known && newcomer.has_not_idled && !is_described())
+        take_offer_late(known->awaited);
+    bool may_submit = !deliver(known, object, event, frame) && self->routine && !is_described();
+    bool has_takers = (is_known && known->routine == self->routine) || first_wakes_left;
+    uint32_t offer = may_submit && has_takers ? make_offer(object, frame) : 0;
     /* Written only on a change, since the line is shared. */
     if (is_known && (known->offer != offer || known->awaited)) {
         known->offer = offer;
@@ -182,8 +199,9 @@ static void spare_waits(struct wait_place wait, uintptr_t frame)
     struct latch *latch = latch_of(spare.ticket);
     if (!latch || latch->pool.key)
         return;
-    /* A thread that was started for the task shows only now where it idles. */
-    if (!spare.idle.place && spare.has_delivered) {
+    /* A newcomer shows only now where it idles. */
+    bool was_offered = latch->started_thread || latch->offered_object == wait.object;
+    if (!spare.idle.place && spare.has_delivered && was_offered) {
         note_spare_idle(latch, wait, frame);
         publish_if_both_idle(spare.ticket);
     }
@@ -218,6 +236,7 @@ static void waiter_waits(struct wake_object *known, struct wait_place wait)
         latch_drop(waiter.ticket);
         return;
     }
+    latch->wait_number = INCREMENT(result_waits);
     known->awaited = waiter.ticket;
     latch->wait.place = wait.place;
     STORE(latch->wait.object, wait.object);
@@ -246,6 +265,7 @@ void follow_wait_begin(uintptr_t object, uintptr_t frame)
         known->routine = self->routine;
     waited_on[spread(object, OBJECTS_REMEMBERED)] = following.last_object = object;
     remember_place(shorten_wait(wait));
+    newcomer.has_not_idled &= waiter.ticket != 0;
     if (!following.is_active)
         return;
     first_wakes_left = 0;
@@ -307,18 +327,17 @@ void follow_wait_end(uintptr_t object, bool served, bool like_lock, uintptr_t fr
 void follow_thread_creation(uintptr_t routine, uintptr_t frame)
 {
     bool is_sibling = self && self->routine == routine && !is_described();
-    uint32_t offer = is_sibling ? make_offer(frame) : 0;
-    struct latch *latch = latch_of(offer);
+    struct latch *latch = is_sibling ? latch_of(make_offer(0, frame)) : NULL;
     if (latch)
         latch->started_thread = true;
-    STORE(offer_to_new_threads, offer);
     update_following();
 }
 
 void follow_thread_start(void)
 {
     first_wakes_left = FIRST_WAKES;
-    take_offer(LOAD(offer_to_new_threads), (struct wait_place){0});
+    newcomer.has_not_idled = true;
+    newcomer.result_waits = LOAD(result_waits);
     update_following();
 }
 
@@ -330,7 +349,7 @@ void follow_thread_end(void)
 
 void follow_submit(struct pool_entry *own_pool, uintptr_t frame)
 {
-    uint32_t offer = make_offer(frame);
+    uint32_t offer = make_offer(own_pool->key, frame);
     if (own_pool->offer != offer)
         own_pool->offer = offer;
     update_following();

@@ -13,7 +13,7 @@ THREAD_LOCAL struct slot *self;
 THREAD_LOCAL struct stack_span own_stack;
 
 static struct slot alone;
-static uint32_t taken, starting, cursor;
+static uint32_t taken, cursor;
 static pthread_key_t exit_key;
 
 int own_tid(void)
@@ -33,7 +33,7 @@ void slots_begin_alone(struct stack_span stack)
 {
     clear_counts(&alone);
     own_stack = stack;
-    taken = starting = cursor = 0;
+    taken = cursor = 0;
     self = &alone;
 }
 
@@ -61,19 +61,19 @@ static int find_room(void)
     return -1;
 }
 
-int slot_reserve(uintptr_t routine, uintptr_t argument, uintptr_t created_at)
+int slot_reserve(uintptr_t routine, uintptr_t argument, uintptr_t frame)
 {
     int index = find_room();
     if (index < 0)
         return index;
     struct slot *slot = record_slot(index);
-    INCREMENT(starting);
     clear_counts(slot);
     slot->born = INCREMENT(record->header.clock);
     slot->died = 0;
     slot->routine = routine;
     slot->argument = argument;
-    slot->created_at = created_at;
+    slot->created_at = frame ? frame_caller(frame) : 0;
+    slot->created_depth = own_stack.base - frame;
     return index;
 }
 
@@ -85,13 +85,7 @@ static void release(struct slot *slot, enum slot_state state)
 
 void slot_cancel(struct slot *slot)
 {
-    __atomic_sub_fetch(&starting, 1, __ATOMIC_RELAXED);
     release(slot, SLOT_FREE);
-}
-
-bool slots_starting(void)
-{
-    return LOAD(starting);
 }
 
 void slot_enter(struct slot *slot, struct stack_span stack)
@@ -104,7 +98,6 @@ void slot_enter(struct slot *slot, struct stack_span stack)
     own_stack = stack;
     self = slot;
     pthread_setspecific(exit_key, &exit_key);
-    __atomic_sub_fetch(&starting, 1, __ATOMIC_RELAXED);
 }
 
 /* A key's destructor runs however the thread ends: by return, pthread_exit() or cancellation. */

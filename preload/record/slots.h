@@ -22,11 +22,10 @@ void slots_begin_alone(struct stack_span stack);
 bool slots_prepare(void);
 void slots_move_in(void);
 
-/* For a thread that is about to be created. Returns the slot's index, or -1 for no room. */
-int slot_reserve(uintptr_t routine, uintptr_t argument, uintptr_t created_at);
+/* For a thread that the hook with this frame is about to create. Returns the slot's index, or -1
+ * for no room. */
+int slot_reserve(uintptr_t routine, uintptr_t argument, uintptr_t frame);
 void slot_cancel(struct slot *slot);
-/* Whether some thread has been created that has not run yet. */
-bool slots_starting(void);
 
 /* In the thread itself, which keeps the slot until it ends. */
 void slot_enter(struct slot *slot, struct stack_span stack);
