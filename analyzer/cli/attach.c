@@ -46,13 +46,16 @@ static void watch_until_decided(struct reporter *reporter, pid_t pid)
     watcher_finish_looks(reporter->watcher);
 }
 
-/* Complains if the process is in no state to be called healthy or starved. */
-static bool stayed_to_be_seen(const struct reporter *reporter, pid_t pid)
+/* Complains if the process is in no state to be called healthy or starved. One that ends after it
+ * has been looked at, as a batch job may, is judged by what was seen. */
+static bool can_be_judged(const struct reporter *reporter, pid_t pid)
 {
     struct task_stat stat;
     if (!task_stat_read(pid, &stat) || task_stat_process_ended(&stat) ||
-        !watcher_watches(reporter->watcher, pid))
-        return complain("process %d ended while it was being looked at", pid);
+        !watcher_watches(reporter->watcher, pid)) {
+        complain("process %d ended while it was being looked at", pid);
+        return reporter->overviews != NULL;
+    }
     if (stat.state == 'T' || stat.state == 't')
         return complain("process %d is stopped by %s, so its pools cannot be judged", pid,
                         stat.state == 'T' ? "a signal" : "a debugger");
@@ -71,13 +74,13 @@ static int attach(const struct options *options)
     reporter.holds_text = !options->follow;
     reporter.keeps_overviews = true;
     if (!attaching_adopt(reporter.watcher, pid) ||
-        (!options->follow && !stayed_to_be_seen(&reporter, pid)))
+        (!options->follow && !can_be_judged(&reporter, pid)))
         return STATUS_TROUBLE;
 
     catch_interrupts();
     watch_until_decided(&reporter, pid);
     if (!options->follow) {
-        if (!stayed_to_be_seen(&reporter, pid))
+        if (!can_be_judged(&reporter, pid))
             return STATUS_TROUBLE;
         if (interrupted() && watcher_undecided(reporter.watcher))
             reporter_note_blindness(&reporter, "interrupted before the stall time had passed");

@@ -54,12 +54,14 @@ Test(attach, gives_one_line_for_a_process_that_cannot_be_seen)
     assert_one_line_of_trouble(POOLWATCH("top", "2000000000"), "2000000000");
 }
 
-Test(attach, gives_one_line_for_a_process_that_ends_meanwhile)
+Test(attach, judges_a_process_that_ends_meanwhile_by_what_it_saw)
 {
     struct process *host = start_quiet_host("starve");
     struct process *attach = start_patient_attach(host, NULL);
     kill(host->pid, SIGKILL);
-    assert_one_line_of_trouble(attach, "ended");
+    assert_status(attach, 0);
+    assert_contains(process_stderr(attach), "ended while it was being looked at");
+    assert_contains(process_stdout(attach), "pool \"jobs\"");
 }
 
 Test(attach, gives_one_line_for_a_process_that_is_stopped_meanwhile)
