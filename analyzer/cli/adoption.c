@@ -4,6 +4,7 @@
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "cli/executable.h"
+#include "record/protocol.h"
 #include "watch/servers.h"
 
 #include <fcntl.h>
@@ -81,9 +82,14 @@ static void adopt(struct adoption *adoption, struct known_process *process)
         adoption->obstacle = NULL;
 }
 
+static bool is_watcher(const struct known_process *process)
+{
+    return strcmp(process->stat.name, COMMAND_NAME) == 0;
+}
+
 static bool is_check(const struct known_process *process)
 {
-    if (strcmp(process->stat.name, "poolwatch") != 0)
+    if (!is_watcher(process))
         return false;
     char path[32], words[PATH_MAX] = "";
     snprintf(path, sizeof path, "/proc/%d/cmdline", process->pid);
@@ -129,7 +135,7 @@ static bool is_wanted(const struct adoption *adoption, const struct known_proces
     if (!launches(adoption))
         return run_one_program(process->pid, adoption->descendants.root) && is_server(process);
     bool obstructed = process->pid == adoption->command && adoption->obstacle;
-    return !is_under_another_check(adoption, process) &&
+    return !is_watcher(process) && !is_under_another_check(adoption, process) &&
            (obstructed || process->stat.threads > 1 || is_server(process));
 }
 

@@ -66,6 +66,13 @@ static void after_fork_in_child(void)
     phase = PHASE_ALONE;
 }
 
+/* The command inherits the library too, when one `check` runs under another. */
+static bool may_be_watched(void)
+{
+    return !getauxval(AT_SECURE) && !sandboxed &&
+           strcmp(program_invocation_short_name, COMMAND_NAME) != 0;
+}
+
 __attribute__((constructor)) static void start_up(void)
 {
     if (LOAD(phase) != PHASE_LOADED || !CLAIM(phase, PHASE_LOADED, PHASE_UNWATCHED))
@@ -74,9 +81,8 @@ __attribute__((constructor)) static void start_up(void)
     real_find_all();
     if (!__register_atfork) {
         dlerror(); /* of the functions that musl lacks */
-    } else if (!getauxval(AT_SECURE) && !sandboxed &&
-               __register_atfork(before_fork, after_fork_in_parent, after_fork_in_child, NULL) ==
-                   0) {
+    } else if (may_be_watched() && __register_atfork(before_fork, after_fork_in_parent,
+                                                     after_fork_in_child, NULL) == 0) {
         own_pid = own_tid();
         tree_begin(own_pid);
         tree_name_ptracer();

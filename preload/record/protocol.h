@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#define COMMAND_NAME "poolwatch"
+
 /* "TOKEN:NAME": the socket of a watcher that is already there, and the word that it asks for. */
 #define WATCHER_VARIABLE "POOLWATCH_WATCHER"
 /* "TOKEN:PID": given to a side process, with the root of the process tree that it is to watch. */

@@ -61,7 +61,7 @@ static void arrange_descriptors(int listener, bool has_stderr)
 static void become_watcher(void *argument)
 {
     static const struct raw_sigaction default_action;
-    static const char *const arguments[] = {"poolwatch", "watch", NULL};
+    static const char *const arguments[] = {COMMAND_NAME, "watch", NULL};
     struct plan *plan = argument;
     SYSCALL(setsid);
     arrange_descriptors(plan->listener, plan->has_stderr);
@@ -79,7 +79,7 @@ static void become_watcher(void *argument)
 /* Or ps and pidof would show the host twice. Only in a process with memory of its own. */
 static void take_own_name(const struct plan *plan)
 {
-    static const char name[] = "poolwatch";
+    static const char name[] = COMMAND_NAME;
     SYSCALL(prctl, PR_SET_NAME, name);
     volatile char *arguments = plan->arguments;
     for (size_t i = 0; i < plan->arguments_size; i++)

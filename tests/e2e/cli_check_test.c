@@ -62,7 +62,7 @@ Test(check, spares_a_child_that_it_did_not_start)
 Test(check, an_inferred_deadlock_ends_the_run_once_confirmed)
 {
     struct process *check =
-        CHECK(.argv = POOL("forget"), .options = ARGS("stall=200ms", "confirm=1s"));
+        CHECK(.argv = POOL("retry"), .options = ARGS("stall=200ms", "confirm=1s"));
     assert_status(check, 66);
     await_finding(check, "deadlock");
     assert_contains(process_stderr(check), "inferred");
@@ -71,20 +71,22 @@ Test(check, an_inferred_deadlock_ends_the_run_once_confirmed)
 
 Test(check, an_inferred_deadlock_that_recovers_is_corrected)
 {
-    struct process *check = CHECK(.argv = SHELL("sleep 4 | %s forget", fixture("cli_pool")),
-                                  .options = ARGS("junit=out.xml", "fail-on=starvation"));
-    assert_status(check, 66);
+    struct process *check =
+        START(.via = VIA_CHECK, .argv = POOL("retry"),
+              .options = ARGS("stall=200ms", "confirm=1h", "junit=out.xml", "fail-on=starvation"));
     await_finding(check, "deadlock");
+    process_close_stdin(check);
+    assert_status(check, 66);
     assert_json_text(await_finding(check, "recovery"), "was", "starvation");
     assert_contains(process_stdout(check), "done");
-    assert_verdict(check, "FAILED: starvation in hold_worker");
+    assert_verdict(check, "FAILED: starvation in retry_child");
     assert_lacks(last_line(process_stderr(check)), "deadlock");
     assert_contains(read_file(scratch("out.xml"), NULL), "type=\"starvation\"");
 }
 
 Test(check, a_corrected_deadlock_passes_when_only_deadlocks_fail)
 {
-    struct process *check = START(.via = VIA_CHECK, .argv = POOL("forget"),
+    struct process *check = START(.via = VIA_CHECK, .argv = POOL("retry"),
                                   .options = ARGS("stall=200ms", "confirm=1h"));
     await_finding(check, "deadlock");
     process_close_stdin(check);

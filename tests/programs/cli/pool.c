@@ -4,7 +4,7 @@
  *   hazard    one task waits for another, which a spare worker runs
  *   deadlock  every worker does that at once
  *   starve    every worker is held, with a task queued, until a line; the next line starts over
- *   forget    the same, but each worker has just submitted a task that it never waits for */
+ *   retry     every worker waits for a queued task with timeouts, and gives up after a line */
 #include "refpool.h"
 
 #include <pthread.h>
@@ -47,13 +47,20 @@ static struct future *wait_for_child(void *together)
     return NULL;
 }
 
-static struct future *hold_worker(void *together)
+static struct future *hold_worker(void *unused)
 {
-    if (together) {
-        pthread_barrier_wait(together);
-        refpool_release(refpool_submit(pool, nothing, NULL));
-    }
+    (void)unused;
     sem_wait(&let_go); /* waits for something unrelated */
+    return NULL;
+}
+
+static struct future *retry_child(void *together)
+{
+    pthread_barrier_wait(together);
+    struct future *child = refpool_submit(pool, nothing, NULL);
+    while (!refpool_wait_for(child, 20) && sem_trywait(&let_go) != 0)
+        continue;
+    refpool_release(child);
     return NULL;
 }
 
@@ -78,12 +85,12 @@ static int await_line(void)
     return fgets(line, sizeof line, stdin) != NULL;
 }
 
-static void hold_workers(pthread_barrier_t *together)
+static void hold_workers(refpool_task *task)
 {
     do {
         struct future *tasks[WORKERS + 1];
         for (int i = 0; i < WORKERS; i++)
-            tasks[i] = refpool_submit(pool, hold_worker, together);
+            tasks[i] = refpool_submit(pool, task, &all_busy);
         tasks[WORKERS] = refpool_submit(pool, nothing, NULL);
         await_line();
         for (int i = 0; i < WORKERS; i++)
@@ -105,9 +112,9 @@ int main(int argc, char **argv)
     else if (strcmp(mode, "deadlock") == 0)
         run(wait_for_child, &all_busy, WORKERS);
     else if (strcmp(mode, "starve") == 0)
-        hold_workers(NULL);
-    else if (strcmp(mode, "forget") == 0)
-        hold_workers(&all_busy);
+        hold_workers(hold_worker);
+    else if (strcmp(mode, "retry") == 0)
+        hold_workers(retry_child);
     else
         run(nothing, NULL, WORKERS);
     refpool_destroy(pool);
