@@ -3,6 +3,7 @@
 #include "verdict/clients.h"
 
 #include "base/macros.h"
+#include "verdict/diagnosis.h"
 
 /* One unread request may be a paused upload, or be pipelined behind a long poll. */
 enum { LEAST_UNREAD_ALONE = 2 };
@@ -93,10 +94,14 @@ int64_t clients_as_backlog(const struct snapshot *snapshot, const struct pool *p
 
 bool clients_are_explained(const struct snapshot *snapshot, int64_t stall_ms)
 {
-    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
-        if (!pool->tentative && pool->timing.behind_ms > 0 &&
-            (pool->timing.backlog_is_clients || clients_wait_for(snapshot, pool, stall_ms)))
+    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next) {
+        const struct timing *timing = &pool->timing;
+        /* If they keep coming and its verdict is still silent, it explains nothing. */
+        bool overdue = timing->backlog_persists && timing->behind_ms >= TREND_STALLS * stall_ms;
+        if (!pool->tentative && timing->behind_ms > 0 && !overdue &&
+            (timing->backlog_is_clients || clients_wait_for(snapshot, pool, stall_ms)))
             return true;
+    }
     return false;
 }
 

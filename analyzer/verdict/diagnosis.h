@@ -7,6 +7,8 @@
 
 /* A proof takes no stall time, only a second look that shows the same waits. */
 enum { PROOF_QUIET_MS = 30 };
+/* The trend of a backlog is noisy, and may take more than one stall time to show. */
+enum { TREND_STALLS = 2 };
 
 struct graphs {
     struct graph proven, inferred;

@@ -103,6 +103,7 @@ static void gather(struct process *process, struct look_context *look)
     struct snapshot *snapshot = look->snapshot;
     read_clients(process, snapshot);
     evidence_pools(process->evidence, look);
+    listener_loop_add(&process->listener_loop, look);
     children_credit_parents(&process->childless, look);
     soften_caveats(snapshot);
 }

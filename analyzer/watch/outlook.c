@@ -3,8 +3,6 @@
 #include "base/macros.h"
 #include "verdict/diagnosis.h"
 
-/* The trend of a backlog is noisy, and may take more than one stall time to show. */
-enum { TREND_STALLS = 2 };
 /* A backlog that only shrinks for the stall time divided by this is a batch. */
 enum { BATCH_DIVISOR = 3 };
 

@@ -101,6 +101,7 @@ void process_destroy(struct process *process)
 {
     episodes_deinit(&process->episodes);
     clocks_deinit(&process->clocks);
+    listener_loop_deinit(&process->listener_loop);
     acceptor_deinit(&process->acceptor);
     id_table_clear(&process->childless, NULL);
     evidence_destroy(process->evidence);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/task_stat.h"
+#include "pools/listener_loop.h"
 #include "watch/acceptor.h"
 #include "watch/depth.h"
 #include "watch/episodes.h"
@@ -25,6 +26,7 @@ struct process {
 
     struct id_table childless;
     const char *unread_runtime;
+    struct listener_loop listener_loop;
     struct acceptor acceptor;
     struct clocks clocks;
     struct episodes episodes;

@@ -85,7 +85,7 @@ static void add_totals(struct watch_totals *totals, const struct process *proces
 {
     struct evidence_totals own = evidence_totals(process->evidence);
     totals->processes++;
-    totals->pools += own.pools;
+    totals->pools += own.pools + process->listener_loop.was_a_pool;
     totals->tasks += own.tasks;
 }
 

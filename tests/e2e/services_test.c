@@ -57,6 +57,18 @@ Test(services, worker_processes_that_keep_up_are_seen_and_healthy)
     assert_contains(process_stdout(attach), "workers on port");
 }
 
+Test(services, nodes_own_loop_is_a_pool_of_one)
+{
+    struct process *node =
+        START(.argv = ARGS(program("node"), SOURCE_DIR "/tests/programs/services/blocked_loop.js"));
+    await_output(node, "ready");
+    struct process *attach = start_attach(node->pid, ARGS("stall=400ms", "follow"));
+    json_t *finding = await_finding(attach, "starvation");
+    assert_json_int(finding, "pool.workers", 1);
+    assert_json_int(finding, "pool.waiters.0.tids.0", node->pid);
+    assert_json_int(finding, "clients.0.unread", 3);
+}
+
 Test(services, a_lock_cycle_ends_check_while_other_threads_carry_on)
 {
     struct process *check = RUN(.via = VIA_CHECK, .argv = ARGS(fixture("services_lock_cycle")));
