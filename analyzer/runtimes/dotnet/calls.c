@@ -6,7 +6,8 @@
 /* The JIT inlines small entry points, so each call is also known by what it calls. */
 const struct blocking_call DOTNET_CALLS[] = {
     {THREADING "@(ExecutionContext.Run*|ThreadPoolWorkQueue.Dispatch)", WAIT_NONE, .advice = NULL},
-    {THREADING "LowLevelLifoSemaphore.*", WAIT_SEMAPHORE, .advice = NULL, .awaits_work = true},
+    {THREADING "PortableThreadPool.WorkerThread.WorkerThreadStart", WAIT_SEMAPHORE, .advice = NULL,
+     .awaits_work = true},
     {TASK "WaitAll*", WAIT_ALL, .advice = "use await Task.WhenAll instead of Task.WaitAll"},
     {TASK "WaitAny*", WAIT_ANY, .advice = "use await Task.WhenAny instead of Task.WaitAny"},
     {THREADING "Tasks.@(Parallel|TaskReplicator).*", WAIT_ALL,

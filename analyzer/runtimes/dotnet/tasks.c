@@ -110,20 +110,16 @@ static bool note_word(void *context, uint64_t slot, uint64_t value)
     return true;
 }
 
-static struct dotnet_thread *waiter_at(const struct task_search *search,
-                                       const struct reached *reached)
+static struct dotnet_thread *waiter_at(const struct task_search *search, struct object event)
 {
-    const struct stack_word *word = id_table_find(&search->words, reached->object.address);
+    const struct stack_word *word = id_table_find(&search->words, event.address);
     return word && word->kind == WORD_EVENT && !word->holder->traced.is_lock ? word->holder : NULL;
 }
 
-/* The origin of each object that is reached is the task that led to it. */
 static void add_root(void *context, struct object task)
 {
     struct task_search *search = context;
-    struct object *origin = ARENA_NEW(search->arena, struct object);
-    *origin = task;
-    reach_from(search->reach, task, origin);
+    reach_from(search->reach, task, search);
 }
 
 /* A program's own work item holds the callback and its state in fields of any name. */
@@ -138,16 +134,17 @@ static void release_waiters(struct task_search *search, pid_t runner, pid_t queu
 {
     for (const struct reached *reached = search->reach->objects; reached;
          reached = reached->hh.next) {
-        struct dotnet_thread *waiter = waiter_at(search, reached);
-        if (!waiter)
-            continue;
-        struct traced_wait *traced = &waiter->traced;
-        traced->runner = runner;
-        traced->queue_worker = queue_worker;
-        snprintf(traced->task, sizeof traced->task, "%s",
-                 methods_name_work(&search->process->clr, search->arena,
-                                   *(struct object *)reached->origin)
-                     ?: "");
+        struct dotnet_thread *waiter = waiter_at(search, reached->object);
+        if (waiter) {
+            waiter->traced.runner = runner;
+            waiter->traced.queue_worker = queue_worker;
+        }
+        waiter = waiter_at(search, object_get(reached->object, "m_continuationObject"));
+        const char *name =
+            waiter ? methods_name_work(&search->process->clr, search->arena, reached->object)
+                   : NULL;
+        if (name)
+            snprintf(waiter->traced.task, sizeof waiter->traced.task, "%s", name);
     }
 }
 
@@ -159,7 +156,7 @@ static void trace_running(struct task_search *search, const struct held_task *he
     add_root(search, held->task);
     bool is_awaited = false;
     for (const struct reached *reached = reach.objects; reached; reached = reached->hh.next)
-        is_awaited |= waiter_at(search, reached) == held->worker;
+        is_awaited |= waiter_at(search, reached->object) == held->worker;
     if (!is_awaited)
         release_waiters(search, held->worker->facts->thread->inner_tid, 0);
     search->reach = NULL;

@@ -121,11 +121,10 @@ static struct py_loop consumer_loop(struct py_heap *heap, const struct py_frame 
         .item = local_instance(heap, frame, "tuple"),
         .task_mark = py_hash_locals(heap, frame, HASH_SEED),
     };
-    py_ref self = py_local(heap, frame, "self"), served = py_attribute(heap, self, "loop");
-    if (py_is_instance(heap, served, "AbstractEventLoop") &&
-        py_attribute(heap, self, "root_task")) {
+    py_ref self = py_local(heap, frame, "self");
+    if (py_task_coroutine(heap, py_attribute(heap, self, "root_task"))) {
         loop.kind = PY_HELPER;
-        loop.owner = served;
+        loop.owner = py_attribute(heap, self, "loop");
         loop.future = local_instance(heap, frame, "_asyncio.Future");
     } else {
         loop.future = local_instance(heap, frame, "Future");

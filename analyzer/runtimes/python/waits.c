@@ -266,6 +266,15 @@ static bool wait_in_retried_lock(struct waiter *waiter)
     return true;
 }
 
+static const char *sleep_advice(enum py_loop_kind loop)
+{
+    if (loop == PY_EVENT_LOOP)
+        return "use await asyncio.sleep(), or make the call in asyncio.to_thread()";
+    return loop == PY_HELPER
+               ? "make the function `async def`, and use await asyncio.sleep()"
+               : "resubmit the task from a threading.Timer, or sleep in an executor of its own";
+}
+
 /* `while not future.done(): time.sleep(...)`, here or in a helper. A task that can see its own
  * future sees its siblings' too, and those are not what it waits for. */
 static void wait_in_sleep(struct waiter *waiter)
@@ -274,10 +283,7 @@ static void wait_in_sleep(struct waiter *waiter)
     struct wait *wait = waiter->wait;
     const struct py_frame *frames = waiter->thread->frames;
     wait->detail = "time.sleep()";
-    wait->advice =
-        waiter->thread->loop.kind == PY_EVENT_LOOP
-            ? "use await asyncio.sleep(), or make the call in asyncio.to_thread()"
-            : "resubmit the task from a threading.Timer, or sleep in an executor of its own";
+    wait->advice = sleep_advice(waiter->thread->loop.kind);
     struct py_awaited held = {.waiter = waiter->thread};
     for (const struct py_frame *frame = frames; frame && !frame->code->in_stdlib && !held.count;
          frame = frame->outer) {

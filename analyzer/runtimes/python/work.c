@@ -39,12 +39,14 @@ static int64_t count_due(struct py_heap *heap, struct py_items timers, size_t in
 
 /* Work also waits in the descriptors that the loop watches, of which one is its own wake-up pipe.
  */
-static void describe_event_loop(struct py_heap *heap, const struct py_loop *loop,
+static void describe_event_loop(struct py_reader *reader, const struct py_thread *thread,
                                 struct work_queue *queue)
 {
-    queue->name = "event loop";
+    struct py_heap *heap = &reader->heap;
+    const struct py_loop *loop = &thread->loop;
+    queue->name = *thread->name ? arena_strdup(reader->arena, thread->name) : "main";
     queue->is_polled = true;
-    queue->library = loop->queue ? "asyncio" : NULL;
+    queue->library = loop->queue || matches(loop->function, "Runner.run") ? "asyncio" : NULL;
     if (!loop->queue)
         return;
     struct py_items timers = py_items(heap, py_attribute(heap, loop->owner, "_scheduled"));
@@ -150,7 +152,7 @@ void py_describe_work(struct py_process *process)
         if (!is_new)
             continue;
         if (loop->kind == PY_EVENT_LOOP)
-            describe_event_loop(heap, loop, queue);
+            describe_event_loop(&process->reader, thread, queue);
         else if (loop->kind == PY_HELPER)
             describe_helpers(process, loop->owner, queue);
         else
@@ -170,19 +172,16 @@ size_t py_list_work(struct py_process *process, const struct work_queue *queue,
 {
     struct py_reader *reader = &process->reader;
     struct py_heap *heap = &reader->heap;
-    bool at_limiter = py_is_instance(heap, queue->address, "AbstractEventLoop");
+    py_ref limiter = busiest_limiter(process, queue->address);
     struct py_queue items =
-        py_queue(heap, at_limiter ? py_attribute(heap, busiest_limiter(process, queue->address),
-                                                 "_wait_queue")
-                                  : queue->address);
+        py_queue(heap, limiter ? py_attribute(heap, limiter, "_wait_queue") : queue->address);
     size_t count = 0;
     while (items.length && count < limit && heap->reads_left > 0) {
         py_ref item = py_queue_next(heap, &items);
         if (py_is_task(heap, item))
             tasks[count++] = (struct queued_task){
-                item,
-                py_task_name(heap, reader->arena,
-                             at_limiter ? find_in_task(reader, item, function_to_run) : item)};
+                item, py_task_name(heap, reader->arena,
+                                   limiter ? find_in_task(reader, item, function_to_run) : item)};
     }
     return count;
 }
