@@ -94,14 +94,16 @@ static bool is_shared(const struct dotnet_process *process, const struct dotnet_
     return false;
 }
 
-/* One with no limit that a single thread waits on is a signal, and no store of permits. */
+/* One with no limit that a single thread waits on is a signal, and no store of permits. One
+ * that is also awaited goes to async methods, which hold it with no thread to show for it. */
 static struct resource *semaphore_resource(struct dotnet_process *process,
                                            const struct dotnet_thread *waiter)
 {
     uint64_t address = waiter->traced.semaphore;
-    int64_t size = object_number(object_at(&process->clr.heap, address), "m_maxCount");
+    struct object semaphore = object_at(&process->clr.heap, address);
+    int64_t size = object_number(semaphore, "m_maxCount");
     size = size > 0 && size < INT32_MAX ? size : 0;
-    if (!size && !is_shared(process, waiter))
+    if ((!size && !is_shared(process, waiter)) || object_get(semaphore, "m_asyncHead").type)
         return NULL;
     bool is_new;
     struct resource *resource =

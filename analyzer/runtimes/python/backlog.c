@@ -103,10 +103,12 @@ static void index_arguments(struct py_backlog *backlog, struct py_heap *heap, py
     struct arguments all;
     find_arguments(heap, item, &all);
     FOR_EACH(argument, all.objects, all.count) {
-        if (is_signal(heap, *argument))
+        if (is_signal(heap, *argument)) {
             *ID_TABLE_GET(&backlog->by_argument, *argument, py_ref) = item;
-        else if (py_is_instance(heap, *argument, "_socket.socket"))
+        } else if (py_is_instance(heap, *argument, "_socket.socket") && !backlog->with_socket) {
+            backlog->socket = *argument;
             backlog->with_socket = item;
+        }
     }
 }
 

@@ -8,8 +8,8 @@
  * is an empty one. */
 struct py_backlog {
     struct id_table by_future, by_argument;
-    py_ref with_socket; /* an item that was given one */
-    uint64_t position;  /* of the queue, when it was indexed */
+    py_ref socket, with_socket; /* the first item that was given one */
+    uint64_t position;          /* of the queue, when it was indexed */
     size_t futures_read, arguments_read;
     int64_t good_until_us;
 };

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "base/macros.h"
 #include "runtimes/python/bytecode.h"
+#include "runtimes/python/coroutines.h"
 #include "runtimes/python/queues.h"
 
 #include <stdio.h>

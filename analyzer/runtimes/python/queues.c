@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
+#include "runtimes/python/coroutines.h"
 
 enum {
     WORD = sizeof(py_ref),
@@ -121,13 +122,6 @@ bool py_is_task(struct py_heap *heap, py_ref item)
     if (py_is_instance(heap, item, "Handle"))
         return !py_is_true(heap, py_attribute(heap, item, "_cancelled"));
     return item && !py_is(heap, item, "NoneType");
-}
-
-py_ref py_task_coroutine(struct py_heap *heap, py_ref task)
-{
-    return py_is_instance(heap, task, "_asyncio.Task")
-               ? py_field(heap, task, heap->layout.task_awaited + WORD)
-               : 0;
 }
 
 /* What an event loop calls to go on with an asyncio.Task is a method of that task's. */

@@ -32,5 +32,3 @@ enum py_future_state py_future_state(struct py_heap *heap, py_ref future);
 bool py_is_task(struct py_heap *heap, py_ref item);
 /* The name of the function that an item calls, or NULL. */
 const char *py_task_name(struct py_heap *heap, struct arena *arena, py_ref item);
-/* The coroutine that an asyncio.Task runs, or 0. */
-py_ref py_task_coroutine(struct py_heap *heap, py_ref task);

@@ -3,5 +3,6 @@
 
 #include "runtimes/python/search.h"
 
-/* What a thread waits to borrow from, by a frame of library code that it is in; or NULL. */
-struct resource *py_resource_in(struct py_search *search, const struct py_frame *frame);
+/* If a frame of the waiter's is one in which it waits to borrow, completes its wait. */
+bool py_follow_borrowing(struct py_search *search, const struct py_thread *waiter,
+                         const struct py_frame *frame);

@@ -302,12 +302,10 @@ static void wait_in_sleep(struct waiter *waiter)
 /* A semaphore that a queued task will release is a signal, and no store of permits. */
 static void wait_for_resource(struct waiter *waiter)
 {
-    struct wait *wait = waiter->wait;
-    const struct py_frame *frame = waiter->thread->frames;
-    for (; frame && frame->code->is_library && !wait->need && !wait->resource; frame = frame->outer)
-        wait->resource = py_resource_in(waiter->search, frame);
-    if (wait->resource && wait->kind != WAIT_SEMAPHORE)
-        describe(wait, &(struct call){.kind = WAIT_SEMAPHORE});
+    const struct py_frame *frame = waiter->wait->need ? NULL : waiter->thread->frames;
+    while (frame && frame->code->is_library &&
+           !py_follow_borrowing(waiter->search, waiter->thread, frame))
+        frame = frame->outer;
 }
 
 static void explain(struct waiter *waiter)
@@ -364,4 +362,5 @@ void py_read_waits(struct py_process *process, struct id_table *backlogs)
     }
     id_table_clear(&search.runners, NULL);
     id_table_clear(&search.blocks, NULL);
+    id_table_clear(&search.lent_to_queues, NULL);
 }

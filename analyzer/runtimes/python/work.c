@@ -1,17 +1,12 @@
 #include "runtimes/python/work.h"
 
 #include "base/clock.h"
+#include "runtimes/python/coroutines.h"
 #include "runtimes/python/queues.h"
 
 #include <string.h>
 
-enum { AWAITS_LIMIT = 256, TIMERS_LIMIT = 1024, DICT_LENGTH = 16 };
-
-py_ref py_first_callback(struct py_heap *heap, py_ref future)
-{
-    enum { FIRST_CALLBACK = 24 };
-    return py_field(heap, future, FIRST_CALLBACK);
-}
+enum { TIMERS_LIMIT = 1024, DICT_LENGTH = 16 };
 
 static void describe_executor(struct py_reader *reader, py_ref executor, struct work_queue *queue)
 {
@@ -66,16 +61,10 @@ static void describe_event_loop(struct py_reader *reader, const struct py_thread
 static py_ref find_in_task(struct py_reader *reader, py_ref task,
                            py_ref (*find)(struct py_heap *, const struct py_frame *))
 {
-    struct py_heap *heap = &reader->heap;
-    const struct py_frame *frame = py_coroutine_frame(reader, py_task_coroutine(heap, task));
     py_ref found = 0;
-    for (int depth = 0; frame && depth < AWAITS_LIMIT; depth++) {
-        found = find(heap, frame) ?: found;
-        struct py_items slots = py_slots(heap, frame, PY_VALUE_STACK);
-        frame = NULL;
-        for (size_t i = 0; !frame && i < slots.count; i++)
-            frame = py_coroutine_frame(reader, py_slot_item(heap, slots, i));
-    }
+    for (const struct py_frame *frame = py_task_frames(reader, task); frame && !found;
+         frame = frame->outer)
+        found = find(&reader->heap, frame);
     return found;
 }
 

@@ -9,6 +9,3 @@ void py_describe_work(struct py_process *process);
 /* As `read_tasks` of a runtime_reader. */
 size_t py_list_work(struct py_process *process, const struct work_queue *queue,
                     struct queued_task *tasks, size_t limit);
-
-/* What a future of asyncio's calls first when it is done, or 0. */
-py_ref py_first_callback(struct py_heap *heap, py_ref future);
