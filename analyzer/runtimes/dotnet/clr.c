@@ -107,23 +107,34 @@ static uint64_t describe_table(struct heap *heap, struct type *type)
     return heap_pointer(heap, type->address + contract->table_parent);
 }
 
+/* .NET 8 does not say where a module's image is, but the module's name lies in it. */
+static uint64_t find_module_name(struct clr *clr)
+{
+    static const char CORE[] = "System.Private.CoreLib";
+    enum { BYTES_SEARCHED = 1024 };
+    char name[sizeof CORE];
+    for (uint64_t at = 0; at < BYTES_SEARCHED; at += sizeof at)
+        if (target_read(clr->heap.target, heap_pointer(&clr->heap, clr->core_module + at), name,
+                        sizeof name) &&
+            memcmp(name, CORE, sizeof name) == 0)
+            return at;
+    return 0;
+}
+
 static uint64_t image_base(struct clr *clr, uint64_t module)
 {
+    enum { PE_MAGIC = 'Z' << NBBY | 'M' };
     if (clr->contract.module_base)
         return heap_pointer(&clr->heap, module + clr->contract.module_base);
-    if (module != clr->core_module)
-        return 0;
     size_t count;
     const struct mapping *mappings = target_mappings(clr->heap.target, &count);
-    uint64_t base = 0;
-    /* The file is also mapped as it is, with no code. */
-    FOR_EACH(mapping, mappings, count) {
-        if (!matches(mapping->path, "*/System.Private.CoreLib.dll"))
-            continue;
-        if (mapping->executable)
-            return base;
-        base = mapping->start;
-    }
+    uint64_t name = clr->module_name ? heap_pointer(&clr->heap, module + clr->module_name) : 0;
+    while (count && mappings[count - 1].start > name)
+        count--;
+    /* There may be gaps between its sections. */
+    while (count-- && (!*mappings[count].path || matches(mappings[count].path, "*.dll")))
+        if (heap_number(&clr->heap, mappings[count].start, sizeof(uint16_t)) == PE_MAGIC)
+            return mappings[count].start;
     return 0;
 }
 
@@ -160,6 +171,7 @@ bool clr_learn(struct clr *clr, struct stacks *stacks)
     heap->length_at = contract->array_length;
     uint64_t object_table = heap_pointer(heap, contract->object_table);
     clr->core_module = heap_pointer(heap, object_table + contract->table_module);
+    clr->module_name = contract->module_base ? 0 : find_module_name(clr);
     const struct type *root = heap_type(heap, object_table);
     return root && strcmp(root->name, "Object") == 0;
 }
@@ -250,8 +262,9 @@ static uint64_t static_address(struct clr *clr, const struct type *type, const s
     const struct contract *contract = &clr->contract;
     if (!field || !field->is_static)
         return 0;
+    uint64_t module = heap_pointer(&clr->heap, type->address + contract->table_module);
     uint64_t statics = contract->module_statics
-                           ? heap_pointer(&clr->heap, clr->core_module + contract->module_statics)
+                           ? heap_pointer(&clr->heap, module + contract->module_statics)
                            : heap_pointer(&clr->heap, type->address + contract->table_auxiliary) -
                                  contract->statics_size;
     statics += field->is_reference ? contract->statics_references : contract->statics_numbers;

@@ -1,5 +1,5 @@
 /* CoreCLR's threads, assemblies, types and statics, read from memory. A type goes by its name
- * without the namespace. Before .NET 9, one from outside the core library goes by "". */
+ * without the namespace. */
 #pragma once
 
 #include "base/id_table.h"
@@ -10,6 +10,7 @@ struct clr {
     struct heap heap; /* first, for its callbacks */
     struct contract contract;
     uint64_t core_module;
+    uint64_t module_name; /* its offset in a module, where the contract has no `module_base` */
     struct id_table assemblies; /* by the address of their module */
 };
 

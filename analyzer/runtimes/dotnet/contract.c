@@ -76,6 +76,8 @@ static const struct contract USUAL = {
     .table_module = 24,
     .table_auxiliary = 32,
     .table_class = 40,
+    .thread_frame = 8,
+    .native_call_frame_pointer = 40,
     .table_arguments = 48,
     .method_chunk_index = 2,
     .chunk_size = 24,
@@ -104,6 +106,8 @@ static bool assume_net8(struct contract *contract, struct heap *heap, uint64_t d
     contract->first_thread = 160;
     contract->thread_next = 224;
     contract->thread_os_id = 416;
+    contract->native_call_frame_pointer = 0;
+    contract->dynamic_method_size = 40;
     contract->table_row_shift = 16;
     contract->module_types = 752;
     contract->module_statics = 1224;

@@ -57,7 +57,7 @@ static const struct lender {
  * Connection or a cursor wraps the pool's own. */
 static const char *const WRAPPED[] = {"_transaction", "_connections", "_dbapi_connection",
                                       "connection", "_conn"};
-enum { WRAPPERS_LIMIT = 6, ITEMS_LIMIT = 8 };
+enum { WRAPPERS_LIMIT = 8, ITEMS_LIMIT = 8 };
 
 struct loan_search {
     struct py_heap *heap;
