@@ -11,17 +11,16 @@ static bool is_turn_counter(uint32_t before, uint32_t now)
     return before <= TURNS_BEFORE_RECOMPILING && now < before;
 }
 
-/* A loop that reads the clock leaves a struct timespec in slots that its later calls do not use. */
+/* A loop that reads the clock leaves seconds or nanoseconds in slots that its later calls do not
+ * use. No loop counts to a million between sleeps, and no address is below a billion. */
 static void blank_clock_readings(uint32_t *words, size_t count)
 {
-    enum { RECENT_S = 60, MS_PER_S = 1000, NS_PER_S = 1000000000, WORDS = 4 };
+    enum { RECENT_S = 60, MS_PER_S = 1000, NS_PER_MS = 1000000, NS_PER_S = 1000000000 };
     int64_t now_s = monotonic_ms() / MS_PER_S;
-    for (size_t i = 0; i + WORDS <= count; i += 2) {
-        struct timespec time;
-        memcpy(&time, words + i, sizeof time);
-        if (time.tv_sec <= now_s && time.tv_sec > now_s - RECENT_S && time.tv_nsec >= 0 &&
-            time.tv_nsec < NS_PER_S)
-            memset(words + i, 0, sizeof time);
+    for (size_t i = 0; i + 1 < count; i += 2) {
+        bool is_seconds = words[i] <= now_s && words[i] > now_s - RECENT_S;
+        if (!words[i + 1] && (is_seconds || (words[i] >= NS_PER_MS && words[i] < NS_PER_S)))
+            words[i] = 0;
     }
 }
 

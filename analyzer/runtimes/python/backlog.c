@@ -70,6 +70,26 @@ bool py_item_was_given(struct py_heap *heap, py_ref item, py_ref object)
     return false;
 }
 
+static bool is_socket(struct py_heap *heap, py_ref object)
+{
+    return py_is_instance(heap, object, "_socket.socket");
+}
+
+bool py_item_has_connection(struct py_heap *heap, py_ref item, int listener)
+{
+    enum { SOCKET_FD = 16 };
+    struct arguments all;
+    struct descriptor socket;
+    find_arguments(heap, item, &all);
+    FOR_EACH(argument, all.objects, all.count)
+        if (is_socket(heap, *argument) &&
+            target_describe_fd(heap->target, (int32_t)py_field(heap, *argument, SOCKET_FD),
+                               &socket) &&
+            socket.accepted_from == listener)
+            return true;
+    return false;
+}
+
 void py_backlog_deinit(void *state)
 {
     struct py_backlog *backlog = state;
@@ -103,12 +123,10 @@ static void index_arguments(struct py_backlog *backlog, struct py_heap *heap, py
     struct arguments all;
     find_arguments(heap, item, &all);
     FOR_EACH(argument, all.objects, all.count) {
-        if (is_signal(heap, *argument)) {
+        if (is_signal(heap, *argument))
             *ID_TABLE_GET(&backlog->by_argument, *argument, py_ref) = item;
-        } else if (py_is_instance(heap, *argument, "_socket.socket") && !backlog->with_socket) {
-            backlog->socket = *argument;
+        else if (is_socket(heap, *argument))
             backlog->with_socket = item;
-        }
     }
 }
 

@@ -8,8 +8,8 @@
  * is an empty one. */
 struct py_backlog {
     struct id_table by_future, by_argument;
-    py_ref socket, with_socket; /* the first item that was given one */
-    uint64_t position;          /* of the queue, when it was indexed */
+    py_ref with_socket; /* an item that was given one */
+    uint64_t position;  /* of the queue, when it was indexed */
     size_t futures_read, arguments_read;
     int64_t good_until_us;
 };
@@ -29,3 +29,5 @@ void py_backlog_refresh(struct py_backlog *backlog, struct py_heap *heap, py_ref
 
 /* Whether an item was given an object, more or less directly. */
 bool py_item_was_given(struct py_heap *heap, py_ref item, py_ref object);
+/* The same for a connection that was accepted from this descriptor. */
+bool py_item_has_connection(struct py_heap *heap, py_ref item, int listener);

@@ -7,7 +7,6 @@
 enum {
     CHAIN_LIMIT = 32,
     NEED_COST = 32, /* in reads: bounds the memory that needs can take */
-    SOCKET_FD = 16,
     ASYNC_LOOP = 16,
     ASYNC_MORE_CALLBACKS = 40,
 };
@@ -68,12 +67,9 @@ struct need *py_socket_need(struct py_search *search, const struct py_thread *wa
     struct py_backlog *backlog = queue ? id_table_find(search->backlogs, queue->address) : NULL;
     py_ref item = backlog ? py_backlog_item_with_socket(backlog, search->heap, queue->address) : 0;
     struct wait *wait = &waiter->facts->thread->wait;
-    struct descriptor call, queued;
-    struct target *target = search->heap->target;
-    if (!item || !target_describe_fd(target, wait->fd, &call) || call.own_listener < 0 ||
-        !target_describe_fd(target, (int32_t)py_field(search->heap, backlog->socket, SOCKET_FD),
-                            &queued) ||
-        queued.accepted_from != call.own_listener)
+    struct descriptor socket;
+    if (!item || !target_describe_fd(search->heap->target, wait->fd, &socket) ||
+        socket.own_listener < 0 || !py_item_has_connection(search->heap, item, socket.own_listener))
         return NULL;
     wait->peer_is_self = true;
     return need_queued(search, queue, item,

@@ -14,6 +14,11 @@ static void adopt_state(struct py_process *process, uint64_t state)
 {
     struct py_heap *heap = &process->reader.heap;
     pid_t tid = py_int32(heap, state + heap->layout.thread_tid);
+    /* A server that forks without telling the interpreter, as uWSGI does, leaves its parent's id in
+     * the main thread's state, which is the last. */
+    bool is_last = !py_word(heap, state + THREAD_NEXT);
+    if (is_last && !view_thread(process->view, tid))
+        tid = target_inner_pid(heap->target);
     struct runtime_thread *facts = view_thread(process->view, tid);
     /* 3.11 gives a state its creator's id until its own thread starts. */
     if (!facts || (facts->role == ROLE_PROGRAM && !py_current_frame(heap, state)))
