@@ -1,6 +1,7 @@
 #include "target/files.h"
 
 #include "base/scoped.h"
+#include "base/syscall_probe.h"
 #include "target/raw.h"
 
 #include <errno.h>
@@ -32,6 +33,8 @@ static int locate_by_steps(int root, const char *path)
 
 int locate_in_root(int root, const char *path)
 {
+    if (syscall_probe(SYS_openat2, -1) != SYSCALL_ALLOWED) /* systemd 245's filters kill on it */
+        return locate_by_steps(root, path);
     struct open_how how = {.flags = O_PATH | O_CLOEXEC,
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     int located = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
