@@ -159,6 +159,8 @@ Test(advice, queued_tasks_are_named)
     assert_contains(text_of(finding), "  queued: 4 of scale\n");
     origin->next = &(struct origin){.function = "scale", .count = 3};
     assert_contains(text_of(finding), "  queued: 7 of scale\n");
+    *origin = (struct origin){STACK(LIBRARY(NULL, "/lib/libuv.so")), .count = 4};
+    assert_lacks(text_of(finding), "queued:");
 }
 
 Test(advice, unexplained_clients_blame_no_thread_of_the_runtime)

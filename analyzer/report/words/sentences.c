@@ -211,12 +211,14 @@ const char *say_origins(struct arena *arena, const struct party *party, size_t l
     uint64_t other_tasks = 0;
     const struct origin *origin;
     DL_FOREACH(party->origins, origin) {
+        const struct frame *frame = blamed_frame(origin->site);
+        bool is_nameless = !origin->function && frame && frame->library && !frame->function;
         const char *what =
             say_both(arena, origin->function ? "of" : "from", " ", say_origin(arena, origin));
         struct origin_line *same = shown;
         while (same < end && strcmp(same->what, what) != 0)
             same++;
-        if (same == end && end < shown + MIN(limit, MOST_ORIGINS))
+        if (same == end && !is_nameless && end < shown + MIN(limit, MOST_ORIGINS))
             *end++ = (struct origin_line){what, 0};
         *(same < end ? &same->count : &other_tasks) += origin->count;
     }
@@ -224,7 +226,7 @@ const char *say_origins(struct arena *arena, const struct party *party, size_t l
     FOR_EACH(each, shown, end - shown)
         text = say_both(arena, text, ", ",
                         say_both(arena, say_number(arena, each->count), " ", each->what));
-    return other_tasks
+    return other_tasks && *text
                ? arena_printf(arena, "%s, and %s", text, say_count(arena, other_tasks, "other"))
                : text;
 }
