@@ -149,7 +149,8 @@ static void run_before_constructors(int argc, char **argv)
         return;
     call_hooks();
     sysconf(_SC_NPROCESSORS_ONLN);
-    pthread_join(start_thread(call_hooks_in_thread, NULL), NULL);
+    if (__GLIBC_PREREQ(2, 34)) /* an older one has not set threads up yet */
+        pthread_join(start_thread(call_hooks_in_thread, NULL), NULL);
 }
 __attribute__((used, section(".preinit_array"))) static void *early = run_before_constructors;
 
