@@ -34,6 +34,7 @@ static const char *const library_sources[] = {
     "*/usr/include/*", "/usr/local/include/*", "/usr/lib/*", "*/lib/gcc/*", "*/lib/clang/*",
     "*/include/c++/*", "*/include/boost/*", "/nix/store/*/include/*", "*/vcpkg_installed/*",
     "*/.conan*/*", "*/_deps/*-src/*", "*/poolwatch.h",
+    "*/sysdeps/unix/*", "*/sysdeps/nptl/*", "*/nptl/*.c", "*/csu/*.c",
     "*/third?party/*", "*/thirdparty/*", "*/3rdparty/*",
     "/rustc/*", "/rust/deps/*", "/usr/src/rustc-*", "*/lib/rustlib/*", "*/registry/src/*.*-*/*.rs",
     "*/git/checkouts/*.rs", "/usr/share/cargo/registry/*", NULL,

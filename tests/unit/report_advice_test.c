@@ -114,7 +114,7 @@ Test(advice, to_hold_a_connection_is_not_to_hold_a_lock)
     struct finding *finding = example_saturation();
     finding->parties->waiters->holds = true;
     assert_lacks(text_of(finding), "lock before");
-    assert_contains(fix_of(finding), "give back what the thread has borrowed");
+    assert_contains(fix_of(finding), "do not hold what the others wait for");
     cr_assert_str_empty(stopgap_of(finding));
 
     struct party *db = example_party(finding, "db", ROLE_PARTNER);
@@ -129,6 +129,8 @@ Test(advice, to_hold_a_connection_is_not_to_hold_a_lock)
     assert_contains(stopgap_of(finding), "raise maximumPoolSize; this load needs about 50");
     assert_contains(text_of(finding), "held up by resource \"db\": held by 16 threads");
     cr_assert_eq(count_of_text(text_of(finding), "PQexec"), 1);
+    finding->parties->sites->prev->share = 2;
+    assert_contains(text_of(finding), "log_request (svc.c:70), held up by query (svc.c:40)\n");
 }
 
 Test(advice, a_lock_is_released_before_a_call_that_runs_other_tasks)
@@ -153,8 +155,12 @@ Test(advice, queued_tasks_are_named)
 {
     struct finding *finding = example_finding();
     struct origin *origin = finding->parties->origins;
+    finding->parties->queued = 4;
     *origin = (struct origin){STACK(USER("scale", 4)), "scale", 4, origin, NULL};
     assert_contains(text_of(finding), "  queued: 4 of scale (svc.c:4)\n");
+    finding->parties->queued = 9;
+    assert_contains(text_of(finding), "  queued: 4 of scale (svc.c:4), and 5 others\n");
+    finding->parties->queued = 4;
     origin->site = NULL;
     assert_contains(text_of(finding), "  queued: 4 of scale\n");
     origin->next = &(struct origin){.function = "scale", .count = 3};

@@ -68,9 +68,9 @@ static void emit_diagnosis(const struct sheet *sheet, const struct finding *find
     emit(sheet, "</section>\n");
 }
 
-static void emit_shares(const struct sheet *sheet, const struct party *party)
+static void emit_shares(const struct sheet *sheet, const struct finding *finding)
 {
-    struct site_shares shares = site_shares_of(sheet->arena, party, MOST_SHARES);
+    struct site_shares shares = site_shares_of(sheet->arena, finding, MOST_SHARES);
     if (!shares.count)
         return;
     emit(sheet, "<section class=card><h3>Where the blocked time goes</h3><table class=shares>");
@@ -94,7 +94,7 @@ static void emit_finding(FILE *out, const struct finding *finding, int number)
          say_process(arena, finding->program, finding->pid), fingerprint_of(finding).text,
          say_headline(arena, finding));
     emit_diagnosis(sheet, finding);
-    emit_shares(sheet, finding->parties);
+    emit_shares(sheet, finding);
     html_graph(sheet, folded);
     html_timeline(sheet, folded);
     html_stacks(sheet, folded);

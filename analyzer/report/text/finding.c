@@ -53,9 +53,9 @@ static void print_party(const struct text_page *page, const struct party *party,
     fprintf(page->out, "\n  %s: %s\n", title, state);
 }
 
-static void print_shares(const struct text_page *page, const struct party *party)
+static void print_shares(const struct text_page *page, const struct finding *finding)
 {
-    struct site_shares shares = site_shares_of(page->arena, party, MAX(page->detail.briefs, 1));
+    struct site_shares shares = site_shares_of(page->arena, finding, MAX(page->detail.briefs, 1));
     if (shares.count)
         fprintf(page->out, "\n  %s:\n", inked(page, INK_BOLD, "where the blocked time goes"));
     FOR_EACH(site, shares.sites, shares.count)
@@ -72,7 +72,7 @@ static void print_cause(const struct text_page *page, const struct finding *find
     print_party(page, cause, inked(page, INK_BOLD, say_name(page->arena, cause->name)), past);
     print_labelled(page, "load", say_load(page->arena, finding));
     print_labelled(page, "clients", say_clients(page->arena, finding->clients));
-    print_shares(page, cause);
+    print_shares(page, finding);
     if (cause->waiters)
         fputc('\n', page->out);
     print_waiters(page, cause, page->detail.stacks, past);

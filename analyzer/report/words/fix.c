@@ -122,7 +122,7 @@ static const char *advice_for_cause(const struct finding *finding, const struct 
         return "close or give back what is borrowed on every path, errors included; check the "
                "other places that borrow one too";
     if (finding->parties->is_resource || (guilty->holds && finding->cause == CAUSE_BLOCKED))
-        return "make this call faster, or give back what the thread has borrowed before it";
+        return "make this call faster, or do not hold what the others wait for during it";
     return NULL;
 }
 

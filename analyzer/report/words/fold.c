@@ -34,11 +34,18 @@ static bool is_plumbing(const struct frame *frame)
             starts_with(module, "java.base") || starts_with(module, "System.Private.CoreLib"));
 }
 
+/* How a library goes to sleep is no news to one who has called it. */
+static bool only_waits(const struct frame *frame)
+{
+    return frame->function &&
+           (strcasestr(frame->function, "wait") || strcasestr(frame->function, "futex"));
+}
+
 static size_t count_telling(const struct frame *from, const struct frame *to)
 {
     size_t count = 0;
     for (; from < to; from++)
-        count += !is_plumbing(from);
+        count += !is_plumbing(from) && !only_waits(from);
     return count;
 }
 
@@ -66,7 +73,7 @@ static void fold_libraries(struct folded *folded, const struct stack *stack)
     for (size_t i = 0; i < folded->count; i++) {
         const struct frame *frame = folded->rows[i].frame;
         bool shown = !frame->library || frame == culprit || frame + 1 == culprit;
-        if (!shown && inner && !is_plumbing(frame)) {
+        if (!shown && inner && !is_plumbing(frame) && (culprit->library || !only_waits(frame))) {
             shown = true;
             inner--;
         }

@@ -1,6 +1,7 @@
 #include "report/words/load.h"
 
 #include "base/macros.h"
+#include "report/words/blame.h"
 #include "report/words/fold.h"
 #include "report/words/terms.h"
 
@@ -130,8 +131,20 @@ static int by_share(const void *left, const void *right)
     return (a->share < b->share) - (a->share > b->share) ?: by_place(a, b);
 }
 
-struct site_shares site_shares_of(struct arena *arena, const struct party *party, size_t limit)
+/* The largest share may be of threads that only queue behind the guilty ones. */
+static const char *say_largest(struct arena *arena, const struct finding *finding,
+                               const char *place)
 {
+    const struct waiters *guilty = guilty_waiters(finding);
+    if (!guilty || !guilty->holds || !blamed_frame(guilty->stack) ||
+        strcmp(say_call_chain(arena, guilty->stack, CALLERS), place) == 0)
+        return place;
+    return arena_printf(arena, "%s, held up by %s", place, say_site(arena, guilty->stack));
+}
+
+struct site_shares site_shares_of(struct arena *arena, const struct finding *finding, size_t limit)
+{
+    const struct party *party = finding->parties;
     size_t count, kept = 0;
     const struct blocked_site *site;
     DL_COUNT(party->sites, site, count);
@@ -146,6 +159,8 @@ struct site_shares site_shares_of(struct arena *arena, const struct party *party
             shares[kept++] = *share;
     }
     qsort(shares, kept, sizeof *shares, by_share);
+    if (kept)
+        shares->place = say_largest(arena, finding, shares->place);
     if (kept <= limit || kept - limit == 1)
         return (struct site_shares){shares, kept};
     shares[limit].place = say_count(arena, kept - limit, "other place");

@@ -28,6 +28,6 @@ struct site_shares {
     size_t count;
 };
 
-/* Where a party's blocked time goes, largest share first, with sites that read alike added up.
+/* Where the cause's blocked time goes, largest share first, with sites that read alike added up.
  * After `limit` places, one more stands for the rest. */
-struct site_shares site_shares_of(struct arena *arena, const struct party *party, size_t limit);
+struct site_shares site_shares_of(struct arena *arena, const struct finding *finding, size_t limit);

@@ -208,7 +208,7 @@ const char *say_origins(struct arena *arena, const struct party *party, size_t l
         const char *what;
         uint64_t count;
     } shown[MOST_ORIGINS], *end = shown;
-    uint64_t other_tasks = 0;
+    uint64_t other_tasks = 0, known = 0;
     const struct origin *origin;
     DL_FOREACH(party->origins, origin) {
         const struct frame *frame = blamed_frame(origin->site);
@@ -221,7 +221,10 @@ const char *say_origins(struct arena *arena, const struct party *party, size_t l
         if (same == end && !is_nameless && end < shown + MIN(limit, MOST_ORIGINS))
             *end++ = (struct origin_line){what, 0};
         *(same < end ? &same->count : &other_tasks) += origin->count;
+        known += origin->count;
     }
+    if (party->queued > 0 && (uint64_t)party->queued > known && !party->queued_are_clients)
+        other_tasks += party->queued - known;
     const char *text = "";
     FOR_EACH(each, shown, end - shown)
         text = say_both(arena, text, ", ",
