@@ -5,23 +5,23 @@
 struct call_path call_path_of(struct look_context *look, const struct stack *stack)
 {
     size_t depth = stack ? stack->depth : 0;
-    struct call_path path = {.calls = ARENA_ARRAY(&look->snapshot->arena, struct call, depth)};
+    struct call_path path = {.calls = ARENA_ARRAY(&look->snapshot->arena, struct path_call, depth)};
     for (size_t i = depth; i--;) {
         const struct frame *frame = &stack->frames[i];
         if (!frame->inlined || !path.length)
             path.calls[path.length++] =
-                (struct call){frame, .function = stacks_entry_of(look->stacks, frame)};
+                (struct path_call){frame, .function = stacks_entry_of(look->stacks, frame)};
         path.calls[path.length - 1].has_user_code |= !frame->library;
     }
     return path;
 }
 
-bool calls_share_module(const struct call *a, const struct call *b)
+bool calls_share_module(const struct path_call *a, const struct path_call *b)
 {
     return a->frame->module && b->frame->module && strcmp(a->frame->module, b->frame->module) == 0;
 }
 
-bool calls_share_function(const struct call *a, const struct call *b)
+bool calls_share_function(const struct path_call *a, const struct path_call *b)
 {
     return calls_share_module(a, b) && a->function == b->function &&
            (a->function || a->frame->offset == b->frame->offset);

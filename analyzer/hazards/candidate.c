@@ -13,14 +13,14 @@
 #include "hazards/stack_words.h"
 #include "threads/memory.h"
 
-struct paths {
+struct latch_paths {
     struct call_path submit, wait, idle, result;
 };
 
-static struct paths paths_of(const struct candidate *candidate)
+static struct latch_paths paths_of(const struct hazard_candidate *candidate)
 {
     const struct stack *const *stacks = candidate->stacks;
-    return (struct paths){
+    return (struct latch_paths){
         call_path_of(candidate->look, stacks[MOMENT_SUBMIT]),
         call_path_of(candidate->look, stacks[MOMENT_WAIT]),
         call_path_of(candidate->look, stacks[MOMENT_SPARE_IDLE]),
@@ -30,7 +30,7 @@ static struct paths paths_of(const struct candidate *candidate)
 
 /* The index of the loop: the function that the spare idled in and then ran the task from. The
  * waiter must have submitted and waited within one call from that same function. -1 if not. */
-static ssize_t find_loop(const struct paths *paths)
+static ssize_t find_loop(const struct latch_paths *paths)
 {
     size_t shared = call_paths_shared(paths->idle, paths->result);
     if (!shared || call_paths_shared(paths->idle, paths->wait) != shared ||
@@ -46,7 +46,7 @@ static ssize_t find_loop(const struct paths *paths)
 }
 
 /* The spare was doing what the waiter does, with a turn at the same resource. */
-static bool spare_was_a_peer(const struct paths *paths)
+static bool spare_was_a_peer(const struct latch_paths *paths)
 {
     return call_paths_shared(paths->result, paths->wait) >
            call_paths_shared(paths->submit, paths->wait);
@@ -54,7 +54,7 @@ static bool spare_was_a_peer(const struct paths *paths)
 
 /* An interpreter's own locks pass between its threads in much the same way, and a library's tasks
  * are nothing that the user could mend. */
-static bool is_users_task(const struct paths *paths, size_t loop)
+static bool is_users_task(const struct latch_paths *paths, size_t loop)
 {
     for (size_t i = loop; i < paths->wait.length; i++)
         if (paths->wait.calls[i].has_user_code)
@@ -62,7 +62,8 @@ static bool is_users_task(const struct paths *paths, size_t loop)
     return false;
 }
 
-static bool is_on_path(const struct call *call, struct call_path path, size_t first, size_t end)
+static bool is_on_path(const struct path_call *call, struct call_path path, size_t first,
+                       size_t end)
 {
     for (size_t i = first; i < MIN(end, path.length); i++)
         if (calls_share_function(call, &path.calls[i]))
@@ -71,7 +72,7 @@ static bool is_on_path(const struct call *call, struct call_path path, size_t fi
 }
 
 /* A wait that goes back into the loop takes whatever work there is. */
-static bool reenters_loop(const struct paths *paths, size_t loop)
+static bool reenters_loop(const struct latch_paths *paths, size_t loop)
 {
     size_t task = call_paths_shared(paths->submit, paths->wait);
     return is_on_path(&paths->wait.calls[loop], paths->wait, task, SIZE_MAX);
@@ -79,12 +80,12 @@ static bool reenters_loop(const struct paths *paths, size_t loop)
 
 /* Whether the function that submitted went straight to a wait of general use, like a semaphore's or
  * a future's, through no code that could know of the pool. */
-static bool waits_plainly(const struct paths *paths, size_t loop, enum event event)
+static bool waits_plainly(const struct latch_paths *paths, size_t loop, enum event event)
 {
     size_t shared = call_paths_shared(paths->submit, paths->wait);
-    const struct call *task = &paths->wait.calls[shared - 1], *pool = &paths->wait.calls[loop];
+    const struct path_call *task = &paths->wait.calls[shared - 1], *pool = &paths->wait.calls[loop];
     for (size_t i = shared; i < paths->wait.length; i++) {
-        const struct call *call = &paths->wait.calls[i];
+        const struct path_call *call = &paths->wait.calls[i];
         /* A pool's library may bring a semaphore of its own, which goes straight to the kernel. */
         bool is_primitive = event == EVENT_FUTEX_WAIT && i == shared && i + 2 >= paths->wait.length;
         bool is_pool_code = calls_share_module(call, task)
@@ -97,7 +98,7 @@ static bool waits_plainly(const struct paths *paths, size_t loop, enum event eve
 }
 
 /* Contention for a lock comes now and then; a task that waits for its child does so as a rule. */
-static bool may_be_a_lock(const struct candidate *candidate)
+static bool may_be_a_lock(const struct hazard_candidate *candidate)
 {
     const struct latch *latch = candidate->latch;
     return latch->like_lock || candidate->wait == WAIT_LOCK || !latch->is_usual;
@@ -112,14 +113,14 @@ const struct short_wait *recent_wait_at(const struct thread_record *recorded,
     return NULL;
 }
 
-static bool waiter_has_idled(const struct candidate *candidate)
+static bool waiter_has_idled(const struct hazard_candidate *candidate)
 {
     const struct latch *latch = candidate->latch;
     return candidate->stacks[MOMENT_WAITER_IDLE] &&
            latch->waiter_idle.place == latch->spare_idle.place;
 }
 
-bool candidate_shares_queue(const struct candidate *candidate)
+bool candidate_shares_queue(const struct hazard_candidate *candidate)
 {
     const struct latch *latch = candidate->latch;
     if (waiter_has_idled(candidate))
@@ -130,8 +131,8 @@ bool candidate_shares_queue(const struct candidate *candidate)
     return idle ? idle->object == shorten_wait(latch->spare_idle).object : latch->shares_queue;
 }
 
-static bool are_of_one_pool(const struct candidate *candidate, const struct paths *paths,
-                            size_t loop)
+static bool are_of_one_pool(const struct hazard_candidate *candidate,
+                            const struct latch_paths *paths, size_t loop)
 {
     struct target *target = candidate->look->target;
     const struct latch *latch = candidate->latch;
@@ -139,12 +140,10 @@ static bool are_of_one_pool(const struct candidate *candidate, const struct path
     if (candidate_shares_queue(candidate) || memory_is_in(target, latch->routine, "libtbb*"))
         return true;
     if (waiter_has_idled(candidate)) {
-        const struct frame *idler = paths->idle.calls[loop].frame;
         size_t task = call_paths_shared(paths->submit, paths->wait) - 1;
-        return idle_calls_share_object(
-            target, words_below(target, &latch->stacks[MOMENT_SPARE_IDLE], idler),
-            words_below(target, &latch->stacks[MOMENT_WAITER_IDLE], idler),
-            words_below(target, &latch->stacks[MOMENT_SUBMIT], paths->submit.calls[task].frame));
+        return latch->stacks[MOMENT_SPARE_IDLE].tid == latch->spare_tid &&
+               idle_calls_share_object(target, latch, paths->idle.calls[loop].frame,
+                                       paths->submit.calls[task].frame);
     }
     /* The waiter never got to idle. Threads that were given the same argument have one queue. */
     const struct thread_record *waiter = candidate->waiter, *spare = candidate->spare;
@@ -152,17 +151,17 @@ static bool are_of_one_pool(const struct candidate *candidate, const struct path
            !recent_wait_at(waiter, latch->spare_idle);
 }
 
-bool candidate_waited_for_task(const struct candidate *candidate)
+bool candidate_waited_for_task(const struct hazard_candidate *candidate)
 {
-    struct paths paths = paths_of(candidate);
+    struct latch_paths paths = paths_of(candidate);
     return !spare_was_a_peer(&paths) &&
            (candidate->latch->blocked_first || !may_be_a_lock(candidate));
 }
 
-const struct frame *candidate_waited_for_own_pool(const struct candidate *candidate)
+const struct frame *candidate_waited_for_own_pool(const struct hazard_candidate *candidate)
 {
     const struct latch *latch = candidate->latch;
-    struct paths paths = paths_of(candidate);
+    struct latch_paths paths = paths_of(candidate);
     ssize_t loop = find_loop(&paths);
     if (loop < 0 || !is_users_task(&paths, loop) || spare_was_a_peer(&paths) ||
         reenters_loop(&paths, loop) || !are_of_one_pool(candidate, &paths, loop))

@@ -4,7 +4,7 @@
 #include "hazards/call_paths.h"
 #include "threads/record_cache.h"
 
-struct candidate {
+struct hazard_candidate {
     struct look_context *look;
     const struct latch *latch;
     const struct thread_record *waiter, *spare; /* NULL if they are forgotten */
@@ -13,13 +13,13 @@ struct candidate {
 };
 
 /* For a pool that has said who its workers are, and that the task was its own. */
-bool candidate_waited_for_task(const struct candidate *candidate);
+bool candidate_waited_for_task(const struct hazard_candidate *candidate);
 
 /* For any other. Returns the frame of the workers' loop, or NULL if this was no hazard. */
-const struct frame *candidate_waited_for_own_pool(const struct candidate *candidate);
+const struct frame *candidate_waited_for_own_pool(const struct hazard_candidate *candidate);
 
 /* Whether the workers all idle on one object, and not each on its own. */
-bool candidate_shares_queue(const struct candidate *candidate);
+bool candidate_shares_queue(const struct hazard_candidate *candidate);
 
 /* The thread's latest wait at the same place, or NULL. */
 const struct short_wait *recent_wait_at(const struct thread_record *recorded,

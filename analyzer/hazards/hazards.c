@@ -52,36 +52,46 @@ static bool was_there(const struct thread_record *recorded, uint64_t clock)
     return recorded->slot.born <= clock && (!recorded->slot.died || recorded->slot.died > clock);
 }
 
-static bool was_created_like(const struct slot *slot, const struct thread_record *worker)
+static uint64_t creation_of(const struct slot *slot)
 {
-    return worker && slot->routine == worker->slot.routine &&
-           slot->created_at == worker->slot.created_at &&
-           slot->created_depth == worker->slot.created_depth;
+    return hash_number(hash_number(slot->routine, slot->created_at), slot->created_depth);
 }
 
-static bool is_worker(const struct candidate *candidate, const struct thread_record *other)
+static bool is_known_worker(const struct hazard_candidate *candidate,
+                            const struct thread_record *other)
 {
     const struct latch *latch = candidate->latch;
-    const struct slot *slot = &other->slot;
     if (latch->pool.key)
-        return slot->assignment.pool_born == latch->pool.born;
+        return other->slot.assignment.pool_born == latch->pool.born;
     const struct short_wait *idle = recent_wait_at(other, latch->spare_idle);
     if (!idle)
-        return was_created_like(slot, candidate->waiter) ||
-               was_created_like(slot, candidate->spare);
+        return other == candidate->waiter || other == candidate->spare;
     return idle->object == shorten_wait(latch->spare_idle).object ||
            !candidate_shares_queue(candidate);
 }
 
-static int count_workers(const struct candidate *candidate, const struct record_cache *records)
+/* A thread that has not idled yet counts if it was created just as a known worker was. */
+static int count_workers(const struct hazard_candidate *candidate,
+                         const struct record_cache *records)
 {
+    const struct latch *latch = candidate->latch;
+    const struct thread_record *other;
+    struct id_table creations = {0};
+    DL_FOREACH(records->threads, other)
+        if (!latch->pool.key && is_known_worker(candidate, other))
+            ID_TABLE_GET(&creations, creation_of(&other->slot), bool);
+
     int count = 0;
-    for (const struct thread_record *other = records->threads; other; other = other->next)
-        count += was_there(other, candidate->latch->clock) && is_worker(candidate, other);
+    DL_FOREACH(records->threads, other) {
+        bool is_alike = !recent_wait_at(other, latch->spare_idle) &&
+                        id_table_find(&creations, creation_of(&other->slot));
+        count += was_there(other, latch->clock) && (is_alike || is_known_worker(candidate, other));
+    }
+    id_table_clear(&creations, NULL);
     return count;
 }
 
-static struct pool *described_at_risk(const struct candidate *candidate)
+static struct pool *described_at_risk(const struct hazard_candidate *candidate)
 {
     struct pool_entry entry = candidate->latch->pool;
     entry.name[POOL_NAME_BYTES - 1] = '\0';
@@ -91,7 +101,7 @@ static struct pool *described_at_risk(const struct candidate *candidate)
     return pool->max_workers || !pool->can_grow ? pool : NULL;
 }
 
-static struct pool *native_at_risk(const struct candidate *candidate)
+static struct pool *native_at_risk(const struct hazard_candidate *candidate)
 {
     struct snapshot *snapshot = candidate->look->snapshot;
     const struct thread *waiter = snapshot_thread(snapshot, candidate->latch->tid);
@@ -114,12 +124,12 @@ static struct pool *native_at_risk(const struct candidate *candidate)
     return pool;
 }
 
-static struct candidate read_candidate(const struct latch *latch,
-                                       const struct record_cache *records,
-                                       struct look_context *look)
+static struct hazard_candidate read_candidate(const struct latch *latch,
+                                              const struct record_cache *records,
+                                              struct look_context *look)
 {
-    struct candidate candidate = {look, latch, record_cache_find(records, latch->tid),
-                                  .spare = record_cache_find(records, latch->spare_tid)};
+    struct hazard_candidate candidate = {look, latch, record_cache_find(records, latch->tid),
+                                         .spare = record_cache_find(records, latch->spare_tid)};
     for (int moment = 0; moment < STACK_MOMENTS; moment++) {
         const struct stack_copy *copy = &latch->stacks[moment];
         if (copy->ticket == latch->ticket)
@@ -133,7 +143,7 @@ static struct candidate read_candidate(const struct latch *latch,
 }
 
 static void judge(struct hazards *hazards, const struct record_cache *records,
-                  const struct candidate *candidate)
+                  const struct hazard_candidate *candidate)
 {
     const struct latch *latch = candidate->latch;
     struct look_context *look = candidate->look;
@@ -175,7 +185,7 @@ void hazards_judge(struct hazards *hazards, const struct record_cache *records,
             continue;
         READ_RECORD(records->reader, latches[i], latch);
         reader_free_latch(records->reader, i);
-        struct candidate candidate = read_candidate(latch, records, look);
+        struct hazard_candidate candidate = read_candidate(latch, records, look);
         judge(hazards, records, &candidate);
     }
 }

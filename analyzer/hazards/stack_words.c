@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A register that every thread inherits from its creator is saved once, and may match by chance. */
+/* One leftover may match by chance. */
 enum { FEWEST_MATCHES = 2 };
 
 static const char *file_at(struct target *target, uint64_t address)
@@ -14,17 +14,30 @@ static const char *file_at(struct target *target, uint64_t address)
     return mapping && *mapping->path == '/' ? mapping->path : NULL;
 }
 
-struct stack_words words_below(struct target *target, const struct stack_copy *copy,
-                               const struct frame *frame)
+struct stack_words {
+    const uint64_t *words; /* innermost first */
+    size_t count;
+};
+
+static struct stack_words words_of(const struct stack_copy *copy)
 {
-    const uint64_t *words = (const uint64_t *)copy->bytes;
-    for (size_t i = 0; i < MIN(copy->size, sizeof copy->bytes) / sizeof *words; i++) {
+    return (struct stack_words){(const uint64_t *)copy->bytes,
+                                MIN(copy->size, sizeof copy->bytes) / sizeof(uint64_t)};
+}
+
+/* What belongs to the calls that `frame` has made; nothing if its return address is not found. */
+static struct stack_words words_below(struct target *target, const struct stack_copy *copy,
+                                      const struct frame *frame)
+{
+    struct stack_words all = words_of(copy);
+    for (size_t i = 0; i < all.count; i++) {
+        uint64_t word = all.words[i];
         const char *file =
-            (words[i] - 1 - frame->offset) % RECORD_PAGE_BYTES ? NULL : file_at(target, words[i]);
+            (word - 1 - frame->offset) % RECORD_PAGE_BYTES ? NULL : file_at(target, word);
         if (file && frame->module && strcmp(file, frame->module) == 0)
-            return (struct stack_words){words, i};
+            return (struct stack_words){all.words, i};
     }
-    return (struct stack_words){words, 0};
+    return (struct stack_words){all.words, 0};
 }
 
 /* Not into a module, whose code and globals the workers of all pools refer to. Heaps and stacks lie
@@ -47,6 +60,15 @@ static bool is_mostly_matched(uint64_t word, struct stack_words spare, struct st
     return balance > 0;
 }
 
+/* A thread starts with what pthread_create() had in its registers, which is alike for all pools. */
+static bool is_inherited(const struct latch *latch, uint64_t word)
+{
+    FOR_EACH(each, latch->inherited, CALLEE_SAVED_REGISTERS)
+        if (*each == word)
+            return true;
+    return false;
+}
+
 /* A call may be given only a member of the object. */
 static bool points_near(struct stack_words in, uint64_t address)
 {
@@ -57,15 +79,18 @@ static bool points_near(struct stack_words in, uint64_t address)
     return false;
 }
 
-bool idle_calls_share_object(struct target *target, struct stack_words spare,
-                             struct stack_words waiter, struct stack_words submit)
+bool idle_calls_share_object(struct target *target, const struct latch *latch,
+                             const struct frame *loop, const struct frame *task)
 {
+    struct stack_words spare = words_below(target, &latch->stacks[MOMENT_SPARE_IDLE], loop);
+    struct stack_words waiter = words_below(target, &latch->stacks[MOMENT_WAITER_IDLE], loop);
+    struct stack_words submit = words_below(target, &latch->stacks[MOMENT_SUBMIT], task);
     int matches = 0;
     bool was_submitted_to = false;
     for (size_t i = 0; spare.count == waiter.count && i < spare.count; i++) {
         uint64_t word = spare.words[i];
         if (word != waiter.words[i] || !points_to_object(target, word) ||
-            !is_mostly_matched(word, spare, waiter))
+            !is_mostly_matched(word, spare, waiter) || is_inherited(latch, word))
             continue;
         matches++;
         was_submitted_to |= points_near(submit, word);

@@ -6,15 +6,6 @@
 #include "record/layout.h"
 #include "target/target.h"
 
-struct stack_words {
-    const uint64_t *words; /* innermost first */
-    size_t count;
-};
-
-/* What belongs to the calls that `frame` has made; nothing if its return address is not found. */
-struct stack_words words_below(struct target *target, const struct stack_copy *copy,
-                               const struct frame *frame);
-
-/* `spare` and `waiter` are from the same idle call, and `submit` from the waiter's submit. */
-bool idle_calls_share_object(struct target *target, struct stack_words spare,
-                             struct stack_words waiter, struct stack_words submit);
+/* `loop` is the frame that made the idle call, and `task` the one that made the submit. */
+bool idle_calls_share_object(struct target *target, const struct latch *latch,
+                             const struct frame *loop, const struct frame *task);

@@ -6,9 +6,9 @@
 /* Ended threads are kept for the hazards that they may have latched, and for their last counts. */
 enum { ENDED_KEPT = 512, SLOTS_A_READ = 64 };
 
-struct tenant {
+struct slot_user {
     struct thread_record *recorded; /* NULL once it has ended */
-    uint32_t tenancy;
+    uint32_t generation;
 };
 
 void record_cache_init(struct record_cache *records, struct reader *reader)
@@ -35,7 +35,7 @@ void record_cache_deinit(struct record_cache *records)
     struct thread_record *recorded, *next;
     DL_FOREACH_SAFE(records->threads, recorded, next)
         forget(records, recorded);
-    free(records->tenants);
+    free(records->users);
 }
 
 static uint64_t tasks_started(const struct slot *slot)
@@ -65,11 +65,11 @@ static struct thread_record *add_thread(struct record_cache *records, pid_t tid,
     return recorded;
 }
 
-static void end_thread(struct record_cache *records, struct tenant *tenant)
+static void end_thread(struct record_cache *records, struct slot_user *user)
 {
-    tenant->recorded->alive = false;
-    note_change(records, tenant->recorded);
-    tenant->recorded = NULL;
+    user->recorded->alive = false;
+    note_change(records, user->recorded);
+    user->recorded = NULL;
     records->ended_count++;
 }
 
@@ -80,16 +80,16 @@ static size_t slot_offset(size_t index)
 
 static void take_slot(struct record_cache *records, size_t index, const struct slot *slot)
 {
-    struct tenant *tenant = &records->tenants[index];
+    struct slot_user *user = &records->users[index];
     if (slot->state != SLOT_LIVE && slot->state != SLOT_ENDED)
         return;
-    if (slot->tenancy != tenant->tenancy) {
-        if (tenant->recorded)
-            end_thread(records, tenant);
-        tenant->recorded = add_thread(records, slot->tid, slot_offset(index));
-        tenant->tenancy = slot->tenancy;
+    if (slot->generation != user->generation) {
+        if (user->recorded)
+            end_thread(records, user);
+        user->recorded = add_thread(records, slot->tid, slot_offset(index));
+        user->generation = slot->generation;
     }
-    struct thread_record *recorded = tenant->recorded;
+    struct thread_record *recorded = user->recorded;
     /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the padding is copied too */
     if (!recorded || memcmp(&recorded->slot, slot, sizeof *slot) == 0)
         return;
@@ -97,7 +97,7 @@ static void take_slot(struct record_cache *records, size_t index, const struct s
     memcpy(&recorded->slot, slot, sizeof *slot);
     note_change(records, recorded);
     if (slot->state == SLOT_ENDED)
-        end_thread(records, tenant);
+        end_thread(records, user);
 }
 
 static void forget_oldest_ended(struct record_cache *records)
@@ -124,14 +124,14 @@ bool record_cache_glance(struct record_cache *records, int64_t now_ms)
         return false;
 
     size_t used = reader_header(records->reader)->slots_used;
-    if (used > records->tenant_count) {
-        records->tenants = xrealloc(records->tenants, used * sizeof *records->tenants);
-        while (records->tenant_count < used)
-            records->tenants[records->tenant_count++] = (struct tenant){0};
+    if (used > records->user_count) {
+        records->users = xrealloc(records->users, used * sizeof *records->users);
+        while (records->user_count < used)
+            records->users[records->user_count++] = (struct slot_user){0};
     }
-    for (size_t first = 0; first < records->tenant_count; first += SLOTS_A_READ) {
+    for (size_t first = 0; first < records->user_count; first += SLOTS_A_READ) {
         struct slot slots[SLOTS_A_READ];
-        size_t count = MIN(records->tenant_count - first, SLOTS_A_READ);
+        size_t count = MIN(records->user_count - first, SLOTS_A_READ);
         reader_copy(records->reader, slot_offset(first), slots, count * sizeof *slots);
         for (size_t i = 0; i < count; i++)
             take_slot(records, first + i, &slots[i]);

@@ -22,8 +22,8 @@ struct record_cache {
     struct reader *reader;
     struct thread_record *threads; /* the live ones, and those that ended lately */
     struct thread_record *by_tid;
-    struct tenant *tenants; /* by slot */
-    size_t tenant_count, ended_count;
+    struct slot_user *users; /* by slot */
+    size_t user_count, ended_count;
     uint64_t glances;
     int64_t now_ms;
     uint64_t tasks; /* that described pools have started */

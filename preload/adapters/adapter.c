@@ -22,7 +22,7 @@ static struct client {
 } clients[MOST_CLIENTS];
 static unsigned client_count;
 
-struct module {
+struct module_query {
     uintptr_t holding; /* the address to look for, or 0 */
     unsigned skip;     /* or else the number of modules to pass over */
     uintptr_t start, end;
@@ -32,7 +32,7 @@ struct module {
 static int match_module(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
-    struct module *module = context;
+    struct module_query *module = context;
     module->start = UINTPTR_MAX;
     for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
          part++)
@@ -57,7 +57,7 @@ static void *look_up(void *scope, const struct adapted *function)
     return real;
 }
 
-static void *look_up_from(const struct module *module, const struct adapted *function)
+static void *look_up_from(const struct module_query *module, const struct adapted *function)
 {
     void *handle = *module->path ? dlopen(module->path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     void *real = handle ? look_up(handle, function) : NULL;
@@ -70,7 +70,7 @@ static void *look_up_from(const struct module *module, const struct adapted *fun
 static void *look_up_anywhere(const struct adapted *function)
 {
     for (unsigned skip = 0;; skip++) {
-        struct module module = {.skip = skip};
+        struct module_query module = {.skip = skip};
         if (!dl_iterate_phdr(match_module, &module))
             return NULL;
         void *real = look_up_from(&module, function);
@@ -87,7 +87,7 @@ static struct client *client_at(uintptr_t caller)
     return NULL;
 }
 
-static struct client *add_client(const struct module *module)
+static struct client *add_client(const struct module_query *module)
 {
     unsigned index = LOAD(client_count) < MOST_CLIENTS ? INCREMENT(client_count) - 1 : MOST_CLIENTS;
     if (index >= MOST_CLIENTS)
@@ -108,9 +108,9 @@ static void *bind_all(struct adapted *wanted, uintptr_t caller, struct client *c
     if (wanted->shared)
         return wanted->shared;
 
-    struct module module = {.holding = caller};
+    struct module_query module = {.holding = caller};
     if (!dl_iterate_phdr(match_module, &module))
-        module = (struct module){.start = caller, .end = caller + 1};
+        module = (struct module_query){.start = caller, .end = caller + 1};
     struct client unlisted = {0};
     client = client ?: add_client(&module) ?: &unlisted;
     for (struct adapted *function = __start_adapted; function < end; function++) {

@@ -118,6 +118,7 @@ void latch_copy_stack(uint32_t ticket, enum stack_moment moment, uintptr_t frame
     struct stack_copy *copy = &latch->stacks[moment];
     if (__atomic_exchange_n(&copy->ticket, COPYING, __ATOMIC_ACQUIRE) == COPYING)
         return;
+    copy->tid = self->tid;
     copy->frame = frame;
     copy->size = MIN(depth, LATCH_STACK_BYTES);
     raw_copy(copy->bytes, (const void *)frame, MIN(depth, LATCH_STACK_BYTES));

@@ -23,6 +23,7 @@ enum {
     LATCH_STACK_BYTES = 24 * 1024,
     POOL_NAME_BYTES = 48,
     START_COUNTERS = 4,
+    CALLEE_SAVED_REGISTERS = 6,
     TASK_NEEDS = 3,
     TABLE_PROBES = 16, /* a pool or task is within so many entries of where its key hashes to */
 };
@@ -118,7 +119,7 @@ struct slot {
     uint64_t tasks_returned; /* of described pools */
 
     uint32_t state;
-    uint32_t tenancy; /* counts the threads that have had this slot */
+    uint32_t generation; /* counts the threads that have had this slot */
     int32_t tid;
     uint32_t created_depth;       /* of the creator's stack at the time */
     uint64_t born, died;          /* by the header's `clock` */
@@ -209,7 +210,8 @@ enum stack_moment {
 
 struct stack_copy {
     uint32_t ticket; /* it is left over from an earlier use unless this is the latch's */
-    uint32_t size;
+    int32_t tid;
+    uint64_t size;
     uint64_t frame; /* the hook's, where the bytes begin */
     uint8_t bytes[LATCH_STACK_BYTES];
 };
@@ -227,8 +229,9 @@ struct latch {
     uint64_t submitted_at;
 
     struct wait_place spare_idle, waiter_idle;
-    uint8_t event;           /* of the wait */
-    uint8_t started_thread;  /* the waiter did, as it submitted */
+    uint64_t inherited[CALLEE_SAVED_REGISTERS]; /* by the spare, from its creator */
+    uint8_t event;                              /* of the wait */
+    uint8_t started_thread;                     /* the waiter did, as it submitted */
     uint8_t like_lock;       /* it was on a futex that held what a contended lock does */
     uint8_t blocked_first;   /* it began before the spare woke, and nobody else tried to end it */
     uint8_t spare_was_alone; /* when it woke, no other worker was running */

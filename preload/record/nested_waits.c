@@ -30,7 +30,7 @@ static THREAD_LOCAL struct {
     uint32_t unsampled;
 } waiter;
 
-static THREAD_LOCAL struct spare {
+static THREAD_LOCAL struct spare_state {
     uint32_t ticket;         /* of the offer that it took */
     struct wait_place idle;  /* where it took it; zeroes if it has not idled yet */
     uint32_t waiter_served;  /* the latch's `served` at that time */
@@ -42,6 +42,7 @@ static THREAD_LOCAL struct spare {
 
 static THREAD_LOCAL uintptr_t waited_on[OBJECTS_REMEMBERED];
 static THREAD_LOCAL uint8_t first_wakes_left;
+static THREAD_LOCAL uint64_t inherited[CALLEE_SAVED_REGISTERS];
 
 /* A worker that finds a task when it starts is woken by nobody, and so gets no offer. */
 static THREAD_LOCAL struct {
@@ -52,6 +53,11 @@ static THREAD_LOCAL struct {
 static bool has_waited_on(uintptr_t object)
 {
     return waited_on[spread(object, OBJECTS_REMEMBERED)] == object;
+}
+
+static bool is_same_wait(struct wait_place a, struct wait_place b)
+{
+    return a.place == b.place && a.object == b.object;
 }
 
 static bool is_described(void)
@@ -114,14 +120,16 @@ static struct latch *take_offer(uint32_t ticket, struct wait_place idle)
     bool is_blocked = LOAD(latch->wait.object);
     if (is_blocked && latch->wait.place == idle.place)
         return NULL; /* it has gone idle, and so forgotten its task */
-    spare = (struct spare){ticket, idle, latch->served, is_blocked,
-                           .was_alone = is_blocked && !has_running_sibling(latch, idle.place)};
+    spare =
+        (struct spare_state){ticket, idle, latch->served, is_blocked,
+                             .was_alone = is_blocked && !has_running_sibling(latch, idle.place)};
     return latch;
 }
 
 static void note_spare_idle(struct latch *latch, struct wait_place idle, uintptr_t frame)
 {
     latch_copy_stack(spare.ticket, MOMENT_SPARE_IDLE, frame);
+    raw_copy(latch->inherited, inherited, sizeof inherited);
     latch->spare_idle = idle;
 }
 
@@ -137,8 +145,12 @@ static bool deliver(const struct wake_object *known, uintptr_t object, enum even
                     uintptr_t frame)
 {
     struct latch *latch = latch_of(spare.ticket);
-    if (!latch || latch->result_is_awaited || object == spare.idle.object ||
-        (spare.idle.place && spare.idle.place != latch->spare_idle.place))
+    if (!latch || latch->result_is_awaited || object == spare.idle.object)
+        return false;
+    /* The waiter may have woken workers of several pools, and the latch has the latest one's wait.
+     */
+    if (spare.idle.place ? !is_same_wait(spare.idle, latch->spare_idle)
+                         : latch->spare_idle.place != 0)
         return false;
     /* A semaphore keeps a post for a waiter that comes later. */
     bool is_awaited = known->address == object && known->awaited == spare.ticket;
@@ -317,7 +329,7 @@ void follow_wait_end(uintptr_t object, bool served, bool like_lock, uintptr_t fr
     struct wait_place idle = {place_of(frame), object};
     bool may_take = served && known->address == object && !is_described();
     struct latch *offered = may_take ? take_offer(offer, idle) : NULL;
-    if (offered && offered->spare_idle.place != idle.place)
+    if (offered && !is_same_wait(offered->spare_idle, idle))
         note_spare_idle(offered, idle, frame);
     if (offer && !latch_of(offer))
         CLAIM(known->offer, offer, 0);
@@ -333,8 +345,9 @@ void follow_thread_creation(uintptr_t routine, uintptr_t frame)
     update_following();
 }
 
-void follow_thread_start(void)
+void follow_thread_start(uintptr_t frame)
 {
+    raw_copy(inherited, frame_saved_registers(frame), sizeof inherited);
     first_wakes_left = FIRST_WAKES;
     newcomer.has_not_idled = true;
     newcomer.result_waits = LOAD(result_waits);

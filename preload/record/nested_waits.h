@@ -67,7 +67,8 @@ void follow_wait_end(uintptr_t object, bool served, bool like_lock, uintptr_t fr
 
 /* Between the reserving of a slot and the creation. */
 void follow_thread_creation(uintptr_t routine, uintptr_t frame);
-void follow_thread_start(void);
+/* `frame` has the registers that the thread was started with. */
+void follow_thread_start(uintptr_t frame);
 void follow_thread_end(void);
 
 /* A described pool says outright what the wakes of others only suggest. */

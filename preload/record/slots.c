@@ -93,7 +93,7 @@ void slot_enter(struct slot *slot, struct stack_span stack)
     slot->tid = own_tid();
     slot->stack_base = stack.base;
     slot->thread_pointer = thread_pointer();
-    slot->tenancy++;
+    slot->generation++;
     STORE(slot->state, SLOT_LIVE);
     own_stack = stack;
     self = slot;

@@ -47,6 +47,12 @@ static inline uintptr_t frame_caller(uintptr_t frame)
     return ((const uintptr_t *)frame)[1];
 }
 
+/* With __builtin_unwind_init(), the callee-saved registers lie side by side, up to the frame. */
+static inline const uint64_t *frame_saved_registers(uintptr_t frame)
+{
+    return (const uint64_t *)frame - 5;
+}
+
 static inline uintptr_t thread_pointer(void)
 {
     uintptr_t pointer;

@@ -67,6 +67,7 @@ static void assert_no_hazard_on_any_design(const char *load)
 Test(hazards, a_wait_for_another_pool_of_the_same_class_is_none)
 {
     assert_no_hazard_on_any_design("other_pool");
+    assert_no_hazard_on_any_design("follow_up_and_other_pool");
 }
 
 Test(hazards, a_wait_that_would_have_run_the_task_is_none)

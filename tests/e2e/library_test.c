@@ -19,30 +19,34 @@ Test(library, needs_libc_alone)
 {
     const char *dynamic = inspect(ARGS(program("readelf"), "--dynamic", LIBRARY_PATH));
     assert_contains(dynamic, "[" LIBC_SO "]");
-    cr_assert_eq(count_of_text(dynamic, "(NEEDED)"), 1, "%s", dynamic);
+    /* Before glibc 2.34, libpthread and libdl are files of their own. */
+    cr_assert_eq(count_of_text(dynamic, "(NEEDED)"), __GLIBC_PREREQ(2, 34) ? 1 : 3, "%s", dynamic);
 }
 
 static bool is_hook(const char *symbol)
 {
+    /* The last are libc's too, but newer than some that the tests run on. */
     static const char *const beside_libc[] = {
-        "refpool_*",       "g_thread_pool_*",   "_ZN*QThreadPool*",
-        "_ZN3tbb6detail*", "poolwatch_note_v1", "__asan_default_options",
+        "refpool_*",         "g_thread_pool_*",        "_ZN*QThreadPool*", "_ZN3tbb6detail*",
+        "poolwatch_note_v1", "__asan_default_options", "*_clockwait",      "epoll_pwait2",
     };
     FOR_EACH(pattern, beside_libc, COUNT_OF(beside_libc))
         if (fnmatch(*pattern, symbol, 0) == 0)
             return true;
-    return dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), symbol);
+    return dlsym(dlopen(LIBC_SO, RTLD_LAZY | RTLD_NOLOAD), symbol) ||
+           dlsym(dlopen(LIBPTHREAD_SO, RTLD_LAZY), symbol);
 }
 
 Test(library, exports_only_its_hooks)
 {
-    const char *symbols = inspect(ARGS(program("nm"), "--dynamic", "--defined-only",
-                                       "--portability", "--without-symbol-versions", LIBRARY_PATH));
-    assert_contains(symbols, "pthread_cond_wait T");
+    const char *symbols =
+        inspect(ARGS(program("nm"), "--dynamic", "--defined-only", "--portability", LIBRARY_PATH));
+    assert_contains(symbols, "pthread_cond_wait");
 
     SCOPED_FREE char *lines = strdup(symbols);
     for (char *rest = lines, *line; (line = strsep(&rest, "\n")) && *line;) {
-        const char *symbol = strsep(&line, " ");
+        char *symbol = strsep(&line, " ");
+        symbol[strcspn(symbol, "@")] = '\0';
         bool names_a_version = *line == 'A';
         cr_expect(names_a_version || is_hook(symbol), "%s is exported", symbol);
     }
@@ -54,10 +58,10 @@ Test(library, the_hottest_hooks_have_no_frame)
     FOR_EACH(hook, hooks, COUNT_OF(hooks)) {
         const char *code = inspect(ARGS(program("objdump"), "--no-show-raw-insn", "--section=.text",
                                         textf("--disassemble=%s", *hook), LIBRARY_PATH));
-        assert_contains(code, "\tjmp ");
-        assert_lacks(code, "\tcall ");
+        assert_contains(code, "\tjmp");
+        assert_lacks(code, "\tcall");
 #ifndef __clang__ /* which sets up a frame pointer to find the stack pointer */
-        assert_lacks(code, "\tpush ");
+        assert_lacks(code, "\tpush");
 #endif
     }
 }

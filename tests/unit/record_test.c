@@ -54,7 +54,7 @@ static void invent_slot(struct random *random, struct slot *slot, pid_t tid)
     *slot = (struct slot){
         .calls.waits = slot->calls.waits + random_below(random, 2),
         .state = random_below(random, 8) ? SLOT_LIVE : SLOT_ENDED,
-        .tenancy = slot->tenancy + !random_below(random, 3),
+        .generation = slot->generation + !random_below(random, 3),
         .tid = tid,
         .routine = random_below(random, 5) != 0,
         .wait = {BASE + 64 * random_below(random, OBJECTS), .event = random_below(random, EVENTS),

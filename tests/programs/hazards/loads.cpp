@@ -108,6 +108,13 @@ static void share_by_semaphore()
     share_connection([] { sem_wait(&connections); }, [] { sem_post(&connections); });
 }
 
+static void forget_then_await_other_pool()
+{
+    pool->submit([] { usleep(4 * STEP_US); });
+    usleep(STEP_US);
+    await_child(other);
+}
+
 static OWN_FRAME void spawn_and_wait(int depth)
 {
     if (depth)
@@ -150,6 +157,7 @@ static const std::map<std::string, void (*)()> LOADS = {
     {"nested_overlapped", overlap_with_child},
     {"nested_shared_condvar", await_on_shared_condvar},
     {"other_pool", [] { await_child(other); }},
+    {"follow_up_and_other_pool", forget_then_await_other_pool},
     {"helping", run_child_unless_taken},
     {"connection_condvar", share_by_condvar},
     {"connection_semaphore", share_by_semaphore},
@@ -165,7 +173,7 @@ int main(int argc, char **argv)
     std::string load = argv[2];
     // Pools of one leave no third worker to compare with.
     pool = &start_pool(argv[1], load == "other_pool" ? 1 : WORKERS);
-    other = &start_pool(argv[1], load == "other_pool" ? 1 : 0);
+    other = &start_pool(argv[1], load.ends_with("other_pool") ? 1 : 0);
     while (next_round(load.starts_with("nested"))) {
         auto finished = std::make_shared<std::latch>(1);
         pool->submit([&load, finished] {
