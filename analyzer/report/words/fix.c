@@ -22,7 +22,7 @@ static const char *advice_for_own_pool(const struct waiters *waiters)
     case WAIT_ROOM:
         return "run the task inline when the queue is full, or let workers exceed its bound";
     default:
-        if (is_polling(waiters))
+        if (waiters->wait == WAIT_SLEEP)
             return "do not poll for the result: continue in a callback, or run the task inline";
         return "continue in a callback, run the task inline, or give it another pool";
     }

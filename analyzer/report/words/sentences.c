@@ -57,11 +57,6 @@ static const char *say_plight(const struct finding *finding)
                 : "has no worker left for its queue";
 }
 
-bool is_polling(const struct waiters *waiters)
-{
-    return waiters->wait == WAIT_SLEEP || (waiters->repeats && waiters->expires);
-}
-
 const char *say_headline(struct arena *arena, const struct finding *finding)
 {
     const char *cause = say_party(arena, finding->parties);
@@ -266,7 +261,9 @@ static struct action action_on_pool(struct arena *arena, const struct waiters *w
     default:
         break;
     }
-    return (struct action){is_polling(waiters) ? "poll" : "wait", say_both(arena, what, " ", pool)};
+    /* A timed wait that repeats may be a library's doing, as in folly's Future::get(). */
+    return (struct action){waiters->wait == WAIT_SLEEP ? "poll" : "wait",
+                           say_both(arena, what, " ", pool)};
 }
 
 static struct action action_on_thread(struct arena *arena, const struct waiters *waiters)
@@ -318,7 +315,7 @@ static struct action action_of(struct arena *arena, const struct waiters *waiter
     struct action action = plain[waiters->wait];
     if (!action.verb)
         return (struct action){waiters->activity == ACTIVITY_RUNNING ? "run" : "wait", ""};
-    if (waiters->repeats && is_polling(waiters))
+    if (waiters->repeats)
         action.object = say_both(arena, action.object, " ", "in a loop");
     return action;
 }

@@ -9,8 +9,6 @@
 bool is_standstill(const struct finding *finding);
 /* A lock cycle of one thread. */
 bool is_relock(const struct finding *finding);
-/* A wait with no timeout is no polling, though its library may loop around it. */
-bool is_polling(const struct waiters *waiters);
 
 /* "pool \"render\" is waiting on itself" */
 const char *say_headline(struct arena *arena, const struct finding *finding);
