@@ -76,6 +76,11 @@ const char *say_party_briefly(const struct text_page *page, const struct party *
     const char *who = say_party(arena, party);
     if (!waiters)
         return who;
+    /* A pool that is a resource's victim is so by those that wait for their first. */
+    const struct waiters *each;
+    DL_FOREACH(party->role == ROLE_VICTIM ? party->waiters : NULL, each)
+        if (each->awaits == AWAITS_RESOURCE && waiters->awaits != AWAITS_RESOURCE)
+            waiters = each;
     if (party_has_queue(party))
         who = say_both(arena, who, ", ", say_members(arena, party, waiters->count));
     else if (party->workers > 1)
