@@ -159,6 +159,7 @@ struct hazard {
     int workers; /* at the time */
     pid_t tid;
     enum wait_kind wait;
+    const char *advice; /* as in struct wait; may be NULL */
     const struct stack *stack;
     const struct stack *submitted_at;
     const char *inferred_from; /* NULL if proven */

@@ -74,7 +74,8 @@ struct work_loop {
     struct work_queue *queue; /* that it takes tasks from; NULL if none is found */
     bool polls;               /* it also waits for descriptors: an event loop */
     /* Its code is known to take from `queue` or to poll. Otherwise it only refers to the queue,
-     * and may be the producer, so it counts only once it has been seen to wait there. */
+     * and may be the producer, so it counts only once it has been seen to wait there. With no
+     * queue either, it counts if it is a library's and several threads run it. */
     bool is_certain;
 };
 

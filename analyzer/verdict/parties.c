@@ -321,7 +321,7 @@ struct party *party_of_hazard(struct snapshot *snapshot, const struct hazard *ha
     const struct thread thread = {
         .tid = hazard->tid,
         .name = pool->name,
-        .wait = {.kind = hazard->wait, .fd = -1, .need = &need},
+        .wait = {.kind = hazard->wait, .fd = -1, .need = &need, .advice = hazard->advice},
         .stack = hazard->stack,
         .pool = pool,
         .activity = ACTIVITY_BLOCKED,

@@ -22,8 +22,9 @@ static const char *advise(struct arena *arena, const struct runtime_thread *fact
                        (!called->module || strcmp(called->module, caller->module) != 0);
     if (!is_indirect || facts->call->kind == WAIT_LOCK || !own[-1].function)
         return facts->call->advice;
-    return arena_printf(arena, "use the asynchronous form of %s, or call it from another pool",
-                        own[-1].function);
+    return arena_printf(
+        arena, "continue from a callback instead of waiting in %s, or call it from another pool",
+        own[-1].function);
 }
 
 static void name_wait(const struct managed_look *look, const struct runtime_thread *facts)
@@ -36,7 +37,7 @@ static void name_wait(const struct managed_look *look, const struct runtime_thre
             call && wait_is_io(call->kind) && call->advice ? call->advice : reader->io_advice;
     } else if (call) {
         wait->kind = call->kind;
-        wait->advice = shows_stacks(look) ? advise(&look->snapshot->arena, facts) : call->advice;
+        wait->advice = advise(&look->snapshot->arena, facts);
     }
 }
 
@@ -157,7 +158,8 @@ static bool may_anyone_go_on(const struct managed_look *look)
         bool wakes = !is_waiting(facts) || wait_is_io(wait->kind) ||
                      (wait->expires && !wait->repeats) ||
                      (wait->need && wait->need->kind == NEED_OUTSIDE);
-        bool idle = facts->thread->activity == ACTIVITY_IDLE;
+        bool idle =
+            facts->thread->pool ? facts->thread->activity == ACTIVITY_IDLE : facts->queue != NULL;
         if (idle ? facts->queue && (facts->queue->has_later_tasks || facts->queue->is_polled)
                  : wakes && facts->role != ROLE_SERVICE)
             return true;
@@ -190,7 +192,7 @@ static struct need *need_queued_work(struct snapshot *snapshot, const struct thr
 static bool waits_for_unknown(const struct runtime_thread *facts)
 {
     const struct wait *wait = &facts->thread->wait;
-    return is_blocked(facts) && !wait->need && !wait->resource && !wait->expires;
+    return is_blocked(facts) && !wait->need && !wait->resource;
 }
 
 /* With nothing queued either, the threads may wait for a signal, or for ever. That is a suspect,
@@ -200,7 +202,8 @@ static void suspect_standstill(struct managed_look *look)
     int blocked = 0;
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
     {
-        if (facts->queue && facts->queue->length > 0)
+        if ((facts->queue && facts->queue->length > 0) ||
+            (is_blocked(facts) && facts->thread->wait.expires))
             return;
         blocked += is_blocked(facts);
     }

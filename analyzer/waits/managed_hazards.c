@@ -2,6 +2,9 @@
  * wait. Seeing it costs the host nothing. */
 #include "waits/managed.h"
 
+#include "base/hash.h"
+
+#include <stdio.h>
 #include <utlist.h>
 
 /* The part of a need that is a task of this pool, queued or running; NULL if it can do without. */
@@ -33,8 +36,13 @@ static void add_hazard(struct managed_look *look, const struct thread *worker)
 {
     const struct thread_history *history = history_of(look, worker);
     const struct stack *stack = managed_kept_stack(look->runtime, history->own_pool_wait);
-    bool *reported = ID_TABLE_GET(&look->runtime->hazards, history->own_pool_wait, bool);
-    if (*reported || !stack)
+    const struct frame *site = stack_culprit(stack);
+    if (!site)
+        return;
+    bool *reported =
+        ID_TABLE_GET(&look->runtime->hazards,
+                     hash_number(hash_text(HASH_SEED, site->function), site->line), bool);
+    if (*reported)
         return;
     *reported = true;
     struct hazard *hazard = ARENA_NEW(&look->snapshot->arena, struct hazard);
@@ -43,6 +51,9 @@ static void add_hazard(struct managed_look *look, const struct thread *worker)
                         .workers = worker->pool->worker_count,
                         .tid = worker->tid,
                         .wait = history->own_pool_wait_kind,
+                        .advice = *history->own_pool_advice ? arena_strdup(&look->snapshot->arena,
+                                                                           history->own_pool_advice)
+                                                            : NULL,
                         .stack = stack,
                         .inferred_from = history->own_pool_wait_is_proven
                                              ? NULL
@@ -75,6 +86,8 @@ void managed_find_hazards(struct managed_look *look)
         if (task) {
             history->own_pool_wait = history->stack_hash;
             history->own_pool_wait_kind = worker->wait.kind;
+            snprintf(history->own_pool_advice, sizeof history->own_pool_advice, "%s",
+                     worker->wait.advice ? worker->wait.advice : "");
             history->own_pool_wait_is_proven = !task->inferred_from;
         }
     }

@@ -31,6 +31,8 @@ FAULT(jvm, invoke_all, deadlock, 2, .culprit = "Shapes.invokeAll", .fix = "allOf
 FAULT(jvm, latch, deadlock, 3, .culprit = "awaitLatch")
 FAULT(jvm, monitor, deadlock, 3, .culprit = "getOwn", .cause = "lock")
 FAULT(jvm, lock, deadlock, 3, .culprit = "getOwn", .cause = "lock", HEARTBEAT)
+FAULT(jvm, retry_lock, deadlock, 3, .culprit = "getOwn", HEARTBEAT)
+FAULT(jvm, poll_future, deadlock, 2, .culprit = "pollFuture", HEARTBEAT)
 FAULT(jvm, scheduled, deadlock, 2, .culprit = "getScheduled")
 FAULT(jvm, cycle, deadlock, 2, .culprit = "getOther", .cause = "pool_cycle", HEARTBEAT)
 FAULT(jvm, own_server, deadlock, 3, .culprit = "Shapes.request", .cause = "socket")
@@ -103,7 +105,9 @@ Test(jvm, a_core_shows_java_frames)
 Test(jvm, a_wait_that_a_spare_worker_ends_is_a_hazard)
 {
     struct process *check = START(.via = VIA_CHECK, .argv = command_for("spare", 2, false));
-    assert_json_text(await_finding(check, "hazard"), "culprit.function", "Shapes.getSlowly");
+    json_t *finding = await_finding(check, "hazard");
+    assert_json_text(finding, "culprit.function", "Shapes.getSlowly");
+    assert_contains(json_string_value(json_at(finding, "fix")), "CompletableFuture");
 }
 
 static bool has_file(struct process *unused, void *path)

@@ -87,30 +87,67 @@ static struct work_queue *unknown_queue(struct managed_look *look, uint64_t key)
     return view_queue(&look->view, key, &is_new);
 }
 
-/* False if the thread is not known to run one. */
-static bool find_loop(struct managed_look *look, struct runtime_thread *facts,
-                      struct work_loop *loop)
+static bool is_of_library(const struct runtime_thread *facts, const struct work_loop *loop)
+{
+    const struct frame *frame = loop->function ? stack_find(facts->stack, loop->function) : NULL;
+    return frame && frame->library;
+}
+
+/* What the threads that run one loop have in common, if its queue is unknown. */
+static uint64_t group_key(struct managed_look *look, const struct runtime_thread *facts,
+                          uint64_t loop_key)
+{
+    return is_default_name(facts->name)
+               ? loop_key
+               : hash_text(loop_key, name_stem(&look->snapshot->arena, facts->name));
+}
+
+/* A thread's loop as its reader sees it. */
+struct read_loop {
+    struct work_loop loop;
+    bool exists;
+    /* Of a library's loop that shows neither a queue nor how it waits: how many threads run it. */
+    int *sharers;
+};
+
+static struct read_loop read_loop(struct managed_look *look, struct runtime_thread *facts,
+                                  struct id_table *sharers)
 {
     const struct managed_runtime *runtime = look->runtime;
-    bool in_code = runtime->reader->read_loop &&
-                   runtime->reader->read_loop(runtime->state, &look->view, facts, loop);
-    struct seen_loop seen = find_seen_loop(look, facts->stack);
-    if (!in_code) {
-        /* One thread that takes from a queue of unknown length could never be a finding. */
-        bool is_loop = seen.site &&
-                       (seen.site->is_shared || (seen.site->recurs && is_polling(seen.site->kind)));
-        if (!is_loop)
-            return false;
-        *loop = (struct work_loop){.function = seen.function, .polls = is_polling(seen.site->kind)};
-    } else if (!loop->is_certain && !seen.site) {
-        return false;
+    struct read_loop read = {0};
+    read.exists = runtime->reader->read_loop &&
+                  runtime->reader->read_loop(runtime->state, &look->view, facts, &read.loop);
+    if (read.exists && !read.loop.is_certain && !read.loop.queue &&
+        is_of_library(facts, &read.loop)) {
+        read.sharers = ID_TABLE_GET(
+            sharers, group_key(look, facts, hash_text(HASH_SEED, read.loop.function)), int);
+        ++*read.sharers;
     }
+    return read;
+}
+
+/* Gives the loop a queue. False if the thread is not known to run one. */
+static bool settle_loop(struct managed_look *look, struct runtime_thread *facts,
+                        struct read_loop *read)
+{
+    struct work_loop *loop = &read->loop;
+    struct seen_loop seen = find_seen_loop(look, facts->stack);
+    bool is_read = read->exists && (loop->is_certain || (loop->queue && seen.site));
+    /* One thread that takes from a queue of unknown length could never be a finding. */
+    bool is_seen = !is_read && seen.site &&
+                   (seen.site->is_shared || (seen.site->recurs && is_polling(seen.site->kind)));
+    if (is_seen)
+        *loop = (struct work_loop){.function = seen.function, .polls = is_polling(seen.site->kind)};
+    else if (!is_read && !(read->sharers && *read->sharers > 1))
+        return false;
+    /* Such a loop runs a task when the program's own code is on its stack. */
+    if (!is_read && !is_seen && facts->thread->stack)
+        facts->task_state = has_program_frame(facts->stack, 0) ? TASK_RUNNING : TASK_NONE;
     if (!loop->queue) {
         /* Threads that accept from one socket share its clients; each selector has its own. */
         bool alone = loop->polls && !(seen.site && seen.site->kind == WAIT_ACCEPT);
-        uint64_t key = in_code ? hash_text(HASH_SEED, loop->function) : seen.key;
-        if (!is_default_name(facts->name))
-            key = hash_text(key, name_stem(&look->snapshot->arena, facts->name));
+        uint64_t key =
+            group_key(look, facts, is_seen ? seen.key : hash_text(HASH_SEED, loop->function));
         loop->queue = unknown_queue(look, hash_number(key, alone ? facts->thread->tid : 0));
     }
     return true;
@@ -154,8 +191,7 @@ static void join_loop(struct managed_look *look, struct runtime_thread *facts,
     struct arena *arena = &look->snapshot->arena;
     struct work_queue *queue = facts->queue = loop->queue;
     queue->is_polled |= loop->polls;
-    const struct frame *frame = loop->function ? stack_find(facts->stack, loop->function) : NULL;
-    if (!queue->library && frame && frame->library)
+    if (!queue->library && is_of_library(facts, loop))
         queue->library = name_of_owner(arena, loop->function);
     if (!queue->name && is_default_name(facts->name))
         queue->name = loop->function;
@@ -195,18 +231,29 @@ static bool is_idle_in_listed_pool(const struct runtime_thread *facts)
     return awaits_work(facts) && !has_program_frame(facts->stack, 0);
 }
 
-/* A server may run its selector or its acceptor as a task that never ends. That thread has left the
- * pool: it is no blocked worker, and no new client that wakes it is progress. */
-static void release_if_lent(struct managed_look *look, struct runtime_thread *facts)
+static bool is_lent(const struct managed_look *look, const struct runtime_thread *facts)
 {
     struct thread_history *history = history_of(look, facts->thread);
     if (facts->task_state == TASK_NONE || (facts->thread->stack && is_waiting(facts)))
-        history->waits_for_clients = facts->queue && !facts->queue->is_polled &&
-                                     facts->task_state == TASK_RUNNING && awaits_work(facts) &&
-                                     is_polling(facts->call->kind) &&
-                                     !has_program_frame(facts->stack, 0);
-    if (history->waits_for_clients)
+        history->is_lent = !facts->queue->is_polled && facts->task_state == TASK_RUNNING &&
+                           awaits_work(facts) && !has_program_frame(facts->stack, 0);
+    return history->is_lent;
+}
+
+/* A server may run its selector, its acceptor or a spare thread as a task that waits for other
+ * work. Such a thread has left the pool: it will take nothing from the queue, and a new client that
+ * wakes it is no progress. If that leaves the pool no worker, though, they are what starves it. */
+static void release_lent_workers(struct managed_look *look)
+{
+    struct id_table served = {0}; /* the queues that keep a worker */
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    if (facts->queue && !is_lent(look, facts))
+        ID_TABLE_GET(&served, facts->queue->address, bool);
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    if (facts->queue && history_of(look, facts->thread)->is_lent &&
+        id_table_find(&served, facts->queue->address))
         facts->queue = NULL;
+    id_table_clear(&served, NULL);
 }
 
 static bool is_unclaimed(const struct runtime_thread *facts)
@@ -224,16 +271,21 @@ void managed_find_loops(struct managed_look *look)
         else if (facts->queue && facts->task_state == TASK_UNKNOWN && facts->thread->stack)
             facts->task_state = is_idle_in_listed_pool(facts) ? TASK_NONE : TASK_RUNNING;
     }
+    struct read_loop *loops =
+        ARENA_ARRAY(&look->snapshot->arena, struct read_loop, look->snapshot->thread_count);
+    struct id_table sharers = {0};
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
+    if (is_unclaimed(facts))
+        loops[facts - look->view.threads] = read_loop(look, facts, &sharers);
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
     {
-        struct work_loop loop = {0};
-        if (is_unclaimed(facts) && find_loop(look, facts, &loop)) {
-            join_loop(look, facts, &loop);
-            runs_loop[facts - look->view.threads] = true;
-        }
+        size_t i = facts - look->view.threads;
+        runs_loop[i] = is_unclaimed(facts) && settle_loop(look, facts, &loops[i]);
+        if (runs_loop[i])
+            join_loop(look, facts, &loops[i].loop);
     }
+    id_table_clear(&sharers, NULL);
     add_namesakes(look, runs_loop);
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    release_if_lent(look, facts);
+    release_lent_workers(look);
     id_table_sweep(&look->runtime->idle_sites, NULL);
 }

@@ -40,8 +40,8 @@ struct thread_history {
     uint64_t asked_wakeups; /* when the runtime was last asked for it */
     bool was_asked;
 
-    bool waits_for_clients; /* as a task of its pool */
-    uint64_t pool_id;       /* 0 if it was in none */
+    bool is_lent;     /* by its pool, to a library's task that waits for other work */
+    uint64_t pool_id; /* 0 if it was in none */
     unsigned looks_in_pool;
     struct worker_sample sample;
     enum worker_step step; /* in this look */
@@ -50,6 +50,7 @@ struct thread_history {
     uint64_t own_pool_wait; /* the stack in which it waits for a task of its own pool, or 0 */
     enum wait_kind own_pool_wait_kind;
     bool own_pool_wait_is_proven;
+    char own_pool_advice[256];
 };
 
 enum { SAMPLED_TASKS = 256 };
@@ -72,7 +73,7 @@ struct managed_runtime {
     struct id_table pools;      /* of pool_history, by the pool's id */
     struct id_table stacks;     /* of kept_stack, by hash */
     struct id_table idle_sites; /* where loops have been seen to wait for work */
-    struct id_table hazards;    /* the stacks that have been reported as such */
+    struct id_table hazards;    /* the lines that have been reported as such */
 
     int64_t asked_ms, ask_interval_ms;
     struct error stacks_error; /* empty if the last reading succeeded */

@@ -15,7 +15,8 @@ const char *name_stem(struct arena *arena, const char *thread_name)
 {
     static const char *const ROLES[] = {"-thread", "-worker"};
     const char *name = thread_name ? thread_name : "";
-    size_t length = without_ending(name, without_ending(name, strlen(name), "0123456789"), "-_#. ");
+    size_t length =
+        without_ending(name, without_ending(name, strlen(name), "0123456789"), "-_#.: ");
     FOR_EACH(role, ROLES, COUNT_OF(ROLES))
         if (length > strlen(*role) && !strncmp(name + length - strlen(*role), *role, strlen(*role)))
             length -= strlen(*role);

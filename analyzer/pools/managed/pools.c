@@ -121,8 +121,6 @@ void managed_add_pools(struct managed_look *look)
             }
             pool_add_worker(facts->queue->pool, thread, activity_of(facts));
             id = thread->pool->id;
-        } else if (facts->queue && !thread->pool) {
-            thread->activity = ACTIVITY_IDLE;
         }
         history->looks_in_pool = id && id == history->pool_id ? history->looks_in_pool + 1 : 0;
         history->pool_id = id;

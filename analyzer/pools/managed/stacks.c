@@ -188,13 +188,15 @@ static void ask(struct managed_look *look)
     {
         const struct kernel_state *kernel = &facts->thread->kernel;
         struct thread_history *history = history_of(look, facts->thread);
+        /* One that was running may go to sleep elsewhere without another wakeup. */
+        bool was_running = kernel->state == RUN_RUNNING;
         if (facts->wants_stack) {
-            history->was_asked = true;
+            history->was_asked = !was_running;
             history->asked_wakeups = kernel->wakeups;
         }
         if (facts->stack && facts->stack->depth) {
             history->stack_hash = keep(runtime, facts->stack);
-            history->stack_wakeups = kernel->wakeups;
+            history->stack_wakeups = was_running ? UINT64_MAX : kernel->wakeups;
             history->stack_pointer = kernel->sp;
         }
     }

@@ -164,6 +164,7 @@ static void scan_calls(struct scan *scan, const struct java_method *method, int 
         if (!read_call(scan, method, at, &call))
             continue;
         site->selects |= is_select(&call);
+        site->retries |= matches(call.name, "@(isDone|tryLock)");
         if (is_blocking_take(&call) && !site->takes) {
             site->takes = true;
             find_queue_operand(scan, method, at, site);

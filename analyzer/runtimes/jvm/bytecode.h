@@ -12,6 +12,7 @@ struct loop_site {
     bool in_loop;
     bool takes;   /* the loop waits to take from a queue, itself or in a method of its class */
     bool selects; /* likewise, for descriptors */
+    bool retries; /* it asks whether a future is done, or tries to take a lock */
     bool method_selects; /* anywhere, in the loop or not */
     /* Where the queue is: the field that is loaded last before the call, or else a variable. */
     const char *queue_field;

@@ -156,6 +156,7 @@ const struct call_site *call_site_at(struct hotspot *vm, uint64_t pc)
         (!known->compile_id || read_int(vm, known->blob + structs->code_id) == known->compile_id))
         return known;
 
+    heap_refresh(&vm->heap);
     struct call_site site = {.blob = find_blob(vm, pc), .original_pc_at = -1};
     uint32_t words = site.blob ? read_int(vm, site.blob + structs->blob_frame_size) : 0;
     char name[NAME_BYTES];

@@ -14,13 +14,16 @@ struct visited {
     struct object object;
     struct runtime_thread *thread; /* NULL if it is shared, or was not reached */
     int steps;
-    bool is_reached, is_of_pool;
+    bool is_reached;
+    enum part { PART_NONE, PART_ENTRY, PART_ITEM } part; /* of the pool */
 };
 
 struct holder_search {
     struct id_table visited; /* by address, in the order of the search */
     size_t count;
+    struct hotspot *vm;
     struct runtime_thread *thread;
+    struct object referrer; /* null for a variable */
     int steps;
     bool has_gaps;
 };
@@ -43,13 +46,37 @@ static bool waits_to_borrow(const struct runtime_thread *thread)
     return thread->thread->wait.resource != NULL;
 }
 
+struct closeable_count {
+    struct hotspot *vm;
+    int count;
+};
+
+static void count_closeable(void *context, struct object object)
+{
+    struct closeable_count *closeables = context;
+    closeables->count += hotspot_implements(closeables->vm, object, "java/lang/AutoCloseable");
+}
+
+/* Some pools lend a wrapper that reaches the connection only by way of its entry. Any other way to
+ * an entry says nothing: a wrapper that has been closed, or a thread's cache of what it used last.
+ */
+static bool stands_in_for_connection(struct hotspot *vm, struct object object)
+{
+    struct closeable_count closeables = {vm, 0};
+    hotspot_each_reference(object, count_closeable, &closeables);
+    return !closeables.count && hotspot_implements(vm, object, "java/lang/AutoCloseable");
+}
+
 static void visit(void *context, struct object object)
 {
     struct holder_search *search = context;
     struct visited *visited = id_table_find(&search->visited, object.address);
+    if (visited && visited->part == PART_ENTRY &&
+        !stands_in_for_connection(search->vm, search->referrer))
+        return;
     if (visited && visited->is_reached) {
         /* A dead variable may still lead to what a waiter has given back to somebody else. */
-        bool yields = visited->is_of_pool && visited->thread &&
+        bool yields = visited->part && visited->thread &&
                       waits_to_borrow(visited->thread) != waits_to_borrow(search->thread);
         if (yields && !waits_to_borrow(search->thread))
             visited->thread = search->thread;
@@ -58,8 +85,7 @@ static void visit(void *context, struct object object)
     } else if (visited || (search->count++ < MAX_OBJECTS &&
                            !matches(object.type->name, "java/lang/@(String|Class|Thread*Group)"))) {
         visited = ID_TABLE_GET(&search->visited, object.address, struct visited);
-        *visited =
-            (struct visited){object, search->thread, search->steps, true, visited->is_of_pool};
+        *visited = (struct visited){object, search->thread, search->steps, true, visited->part};
     }
 }
 
@@ -101,25 +127,34 @@ static void visit_roots(struct jvm *jvm, struct holder_search *search,
     }
 }
 
+/* How an item has been reached: itself, or else by its entry. */
+static const struct visited *claim_on(const struct holder_search *search,
+                                      const struct lent_item *item)
+{
+    const struct visited *direct = id_table_find(&search->visited, item->address);
+    return direct->is_reached ? direct : id_table_find(&search->visited, item->entry);
+}
+
 static size_t count_reached(const struct holder_search *search, const struct lent_item *items,
                             size_t count)
 {
     size_t reached = 0;
     FOR_EACH(item, items, count)
-        reached += ((struct visited *)id_table_find(&search->visited, item->address))->is_reached;
+        reached += claim_on(search, item)->is_reached;
     return reached;
 }
 
 static void spread(struct holder_search *search, const struct lent_item *items, size_t count)
 {
     ID_TABLE_FOR_EACH(struct visited, visited, &search->visited) {
-        if (!visited->thread || visited->is_of_pool ||
+        if (!visited->thread || visited->part ||
             object_is(visited->object, "java/lang/@(Thread|ClassLoader|ref/Reference)"))
             continue;
         if (visited->steps >= search->steps &&
             (visited->steps == MAX_STEPS || count_reached(search, items, count) == count))
             return;
         search->thread = visited->thread;
+        search->referrer = visited->object;
         search->steps = visited->steps + 1;
         hotspot_each_reference(visited->object, visit, search);
     }
@@ -128,25 +163,21 @@ static void spread(struct holder_search *search, const struct lent_item *items, 
 static void search_holders(struct jvm *jvm, struct runtime_view *view,
                            const struct lent_item *items, size_t count, struct known_holders *known)
 {
-    struct holder_search search = {0};
+    struct holder_search search = {.vm = &jvm->vm};
     FOR_EACH(item, items, count) {
-        ID_TABLE_GET(&search.visited, item->address, struct visited)->is_of_pool = true;
-        ID_TABLE_GET(&search.visited, item->entry, struct visited)->is_of_pool = true;
+        ID_TABLE_GET(&search.visited, item->entry, struct visited)->part = PART_ENTRY;
+        ID_TABLE_GET(&search.visited, item->address, struct visited)->part = PART_ITEM;
     }
     FOR_EACH_RUNTIME_THREAD(thread, view)
     if (may_hold(thread) && !(waits_to_borrow(thread) && is_one_of_many(view, thread, count)))
         visit_roots(jvm, &search, thread);
     spread(&search, items, count);
 
-    /* Some pools lend a wrapper of the connection, which still refers to the entry once it has been
-     * closed. Others lend a wrapper of the entry. */
-    bool lends_entries = count_reached(&search, items, count) == 0;
     known->tids = xrealloc(known->tids, count * sizeof *known->tids);
     known->count = 0;
     known->is_complete = !search.has_gaps && search.count < MAX_OBJECTS;
     FOR_EACH(item, items, count) {
-        const struct visited *visited =
-            id_table_find(&search.visited, lends_entries ? item->entry : item->address);
+        const struct visited *visited = claim_on(&search, item);
         if (visited->thread)
             known->tids[known->count++] = visited->thread->thread->inner_tid;
     }

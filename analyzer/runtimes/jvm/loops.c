@@ -23,7 +23,8 @@ static size_t task_depth(const struct hotspot *vm, const struct java_frames *fra
     return frames->count;
 }
 
-/* The outermost frame that is in a loop which waits for work, or NULL. */
+/* The outermost frame that is in a loop which waits for work. Else the loop that a library has
+ * started the thread in, of which nothing more is known; or NULL. */
 static const struct java_frame *
 find_loop_frame(struct hotspot *vm, const struct java_frames *frames, struct loop_site *found)
 {
@@ -43,10 +44,11 @@ find_loop_frame(struct hotspot *vm, const struct java_frames *frames, struct loo
             *found = (struct loop_site){.selects = true, .queue_variable = -1};
             return looping;
         }
-        if (!looping && found->in_loop)
+        if (!looping && found->in_loop && !under_program && !method->holder->is_of_jdk)
             looping = frame;
     }
-    return NULL;
+    *found = (struct loop_site){.queue_variable = -1};
+    return looping;
 }
 
 struct owner_search {
@@ -167,7 +169,8 @@ void java_loops_release_hosts(struct jvm *jvm, struct runtime_view *view)
             continue;
         struct loop_site site;
         const struct java_frame *frame = find_loop_frame(&jvm->vm, &java->frames, &site);
-        if (frame && find_queue(&jvm->vm, frame, &site, java->object).type) {
+        if (frame && (site.takes || site.selects) &&
+            find_queue(&jvm->vm, frame, &site, java->object).type) {
             thread->queue = NULL;
             thread->task_state = TASK_UNKNOWN;
             thread->task_mark = 0;
@@ -186,8 +189,11 @@ bool java_loop_read(struct jvm *jvm, struct runtime_view *view, struct runtime_t
         return false;
     if (thread->thread->stack && is_in_own_queue(&java->frames, frame))
         thread->task_state = TASK_NONE;
-    *loop = (struct work_loop){
-        .function = frame->method->function, .polls = site.selects, .is_certain = true};
+    *loop = (struct work_loop){.function = frame->method->function,
+                               .polls = site.selects,
+                               .is_certain = site.takes || site.selects};
+    if (!loop->is_certain)
+        return true;
     struct object tasks = hotspot_has_stale_objects(vm)
                               ? object_at(&vm->heap, 0)
                               : find_queue(vm, frame, &site, java->object);

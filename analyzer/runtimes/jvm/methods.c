@@ -151,6 +151,8 @@ const struct java_method *java_method_at(struct hotspot *vm, uint64_t address)
     if (known && (*known)->body == body)
         return *known;
 
+    heap_refresh(heap);
+    body = heap_pointer(heap, address + structs->method_body);
     uint64_t constants = heap_pointer(heap, body + structs->body_constants);
     const struct type *type =
         heap_type(heap, heap_pointer(heap, constants + structs->constants_holder));

@@ -14,6 +14,7 @@ struct waiting_task {
 
 /* An object that some thread waits on, and the queued tasks that refer to it. */
 struct awaited {
+    uint64_t address;
     struct runtime_thread *waiter;
     int waiter_count, task_count;
     const struct waiting_task *task;
@@ -109,6 +110,66 @@ static void note_pinning(struct jvm *jvm, struct runtime_thread *thread)
             "virtual thread to its carrier; use a ReentrantLock";
 }
 
+static void note_awaited(struct wait_search *search, struct runtime_thread *thread,
+                         struct object subject)
+{
+    struct awaited *awaited = ID_TABLE_GET(&search->awaited, subject.address, struct awaited);
+    awaited->address = subject.address;
+    awaited->waiter = thread;
+    awaited->waiter_count++;
+}
+
+/* What a loop that sleeps may be trying again: a lock that another thread holds, or a future. */
+struct retry_search {
+    struct object self, found;
+    int count;
+};
+
+static void try_retried(void *context, struct object object)
+{
+    struct retry_search *search = context;
+    struct object owner = object_get(object_get(object, "sync"), "exclusiveOwnerThread");
+    bool is_pending =
+        (owner.type && owner.address != search->self.address) ||
+        (object_is(object, "java/util/concurrent/FutureTask") && !object_number(object, "state")) ||
+        (object_is(object, "java/util/concurrent/CompletableFuture") &&
+         !object_get(object, "result").type);
+    if (is_pending && object.address != search->found.address) {
+        search->found = object;
+        search->count++;
+    }
+}
+
+/* The need holds only if the sleep turns out to be repeated with nothing changed. */
+static void follow_sleep(struct wait_search *search, struct runtime_thread *thread)
+{
+    struct hotspot *vm = &search->jvm->vm;
+    const struct java_frames *frames = java_thread_frames(search->jvm, thread);
+    thread->attempt = hash_variables(vm, frames);
+    const struct java_frame *frame = frames ? frames->frames : NULL;
+    while (frame && frame->method->holder->is_of_jdk)
+        frame = frame + 1 < frames->frames + frames->count ? frame + 1 : NULL;
+    if (!frame || thread->thread->wait.kind != WAIT_SLEEP ||
+        !bytecode_loop_at(vm, frame->method, frame->index)->retries)
+        return;
+
+    struct retry_search retry = {.self = java_thread_of(search->jvm, thread)->current};
+    frame_each_object(vm, frame, try_retried, &retry);
+    if (!retry.count)
+        hotspot_each_reference(frame_receiver(vm, frame), try_retried, &retry);
+    const struct type *holder = frame->method->holder->type;
+    size_t statics = retry.count ? 0 : holder->field_count;
+    FOR_EACH(field, holder->fields, statics)
+        try_retried(&retry, hotspot_static(vm, holder, field->name));
+    if (retry.count != 1)
+        return;
+    struct object owner = object_get(object_get(retry.found, "sync"), "exclusiveOwnerThread");
+    if (owner.type)
+        need_other(search, thread, thread_of_object(search->jvm, search->view, owner));
+    else
+        note_awaited(search, thread, retry.found);
+}
+
 static void follow_object(struct wait_search *search, struct runtime_thread *thread)
 {
     struct jvm *jvm = search->jvm;
@@ -127,11 +188,9 @@ static void follow_object(struct wait_search *search, struct runtime_thread *thr
         need_other(search, thread,
                    thread_of_object(jvm, search->view, object_get(blocker, "runner")));
     } else if (subject.type && !wait->resource) {
-        struct awaited *awaited = ID_TABLE_GET(&search->awaited, subject.address, struct awaited);
-        awaited->waiter = thread;
-        awaited->waiter_count++;
+        note_awaited(search, thread, subject);
     } else if (wait->expires && !subject.type) {
-        thread->attempt = hash_variables(&jvm->vm, java_thread_frames(jvm, thread));
+        follow_sleep(search, thread);
     }
 }
 
@@ -181,7 +240,7 @@ static void need_task(struct wait_search *search, struct runtime_thread *waiter,
         bytecode_task_name(&search->jvm->vm, task_unwrap(&search->jvm->vm, queued->object).type);
     wait->need = need_pool(search->snapshot, queued->pool, inferred_from);
     wait->need->task = task;
-    if (wait->kind != WAIT_ALL && wait->kind != WAIT_ANY)
+    if (wait->kind != WAIT_ALL && wait->kind != WAIT_ANY && wait->kind != WAIT_SLEEP)
         wait->kind = WAIT_RESULT;
 }
 
@@ -224,12 +283,18 @@ static void follow_queued_tasks(struct wait_search *search)
         if (task)
             need_task(search, thread, task, NULL);
     }
-    /* What many threads wait for, or many tasks refer to, is more likely a gate for them all. */
-    ID_TABLE_FOR_EACH(struct awaited, awaited, &search->awaited)
-        if (awaited->waiter_count == 1 && awaited->task_count == 1 &&
-            !awaited->waiter->thread->wait.need)
+
+    ID_TABLE_FOR_EACH(struct awaited, awaited, &search->awaited) {
+        const struct waiting_task *completer = reach_origin(&reach, awaited->address);
+        if (awaited->waiter->thread->wait.need)
+            continue;
+        if (completer)
+            need_task(search, awaited->waiter, completer, NULL);
+        else if (awaited->waiter_count == 1 &&
+                 awaited->task_count == 1) /* else more likely a gate for them all */
             need_task(search, awaited->waiter, awaited->task,
                       "only one queued task refers to what each thread waits for");
+    }
 }
 
 void java_waits_read(struct jvm *jvm, struct runtime_view *view)
@@ -243,7 +308,7 @@ void java_waits_read(struct jvm *jvm, struct runtime_view *view)
             continue;
         follow_object(&search, thread);
         note_pinning(jvm, thread);
-        workers_wait |= thread->queue && !thread->attempt && !thread->thread->wait.resource;
+        workers_wait |= thread->queue && id_table_count(&search.awaited);
     }
     if (workers_wait || view->look->thorough || search.snapshot->for_report)
         follow_queued_tasks(&search);

@@ -79,6 +79,8 @@ static const struct type *learn_type(struct heap *heap, uint64_t address, int ba
     struct type *type;
     HASH_FIND(hh, heap->types, &address, sizeof address, type);
     if (!type && address && bases_left) {
+        if (heap->cache)
+            heap_refresh(heap);
         type = ARENA_NEW(&heap->arena, struct type);
         type->address = address;
         uint64_t super = heap->describe(heap, type);

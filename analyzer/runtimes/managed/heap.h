@@ -53,7 +53,8 @@ void heap_init(struct heap *heap, struct target *target);
 void heap_deinit(struct heap *heap);
 /* Forgets the types if they have become many, and says whether it did. */
 bool heap_trim(struct heap *heap);
-/* From the first call on, memory is read in blocks, which are kept until the next call. */
+/* From the first call on, memory is read in blocks, which are kept until the next call. Call
+ * it before learning anything for good: a block may be older than what has since been put in it. */
 void heap_refresh(struct heap *heap);
 
 /* Unsigned, of at most 8 bytes; 0 if unreadable. */

@@ -16,8 +16,9 @@ add_custom_target(jvm_shapes ALL DEPENDS ${FIXTURE_DIR}/jvm_shapes/Shapes.class)
 
 # The fixture is a file of arguments for `java`, with the class path.
 set(class_path ${FIXTURE_DIR}/jvm_frameworks.classes)
-foreach(name HikariCP h2 slf4j-api slf4j-nop commons-pool2 jetty9-util jctools-core netty-buffer
-    netty-common netty-resolver netty-transport)
+foreach(name HikariCP h2 slf4j-api slf4j-nop commons-pool2 jetty9-io jetty9-util jctools-core
+    netty-buffer netty-common netty-resolver netty-transport jboss-threads jboss-logging
+    wildfly-common)
   find_file(JAR_${name} ${name}.jar PATHS /usr/share/java)
   if(NOT JAR_${name})
     skip_fixture(jvm_frameworks ${name}.jar)

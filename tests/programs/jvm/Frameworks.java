@@ -2,6 +2,8 @@
 import com.zaxxer.hikari.HikariDataSource;
 import io.netty.channel.EventLoop;
 import io.netty.channel.nio.NioEventLoopGroup;
+import java.nio.channels.SelectableChannel;
+import java.nio.channels.SelectionKey;
 import java.sql.Connection;
 import java.util.ArrayList;
 import java.util.List;
@@ -10,8 +12,13 @@ import org.apache.commons.pool2.BasePooledObjectFactory;
 import org.apache.commons.pool2.PooledObject;
 import org.apache.commons.pool2.impl.DefaultPooledObject;
 import org.apache.commons.pool2.impl.GenericObjectPool;
+import org.eclipse.jetty.io.EndPoint;
+import org.eclipse.jetty.io.ManagedSelector;
+import org.eclipse.jetty.io.SelectorManager;
 import org.eclipse.jetty.util.FutureCallback;
 import org.eclipse.jetty.util.thread.QueuedThreadPool;
+import org.eclipse.jetty.util.thread.ScheduledExecutorScheduler;
+import org.jboss.threads.EnhancedQueueExecutor;
 
 public class Frameworks {
     interface Job {
@@ -101,6 +108,14 @@ public class Frameworks {
         written.get();
     }
 
+    static Executor jboss() {
+        return new EnhancedQueueExecutor.Builder().setCorePoolSize(workers).setMaximumPoolSize(workers).build();
+    }
+
+    static void handle() throws Exception {
+        Thread.sleep(duration);
+    }
+
     static void lookUp(EventLoop loop) {
         CompletableFuture.supplyAsync(() -> 1, loop).join();
     }
@@ -133,8 +148,25 @@ public class Frameworks {
                 QueuedThreadPool threads = jetty();
                 runAll(threads, workers, () -> flush(threads));
                 break;
+            case "jetty-server":
+                workers++; // for the selector
+                QueuedThreadPool shared = jetty();
+                SelectorManager selectors = new SelectorManager(shared, new ScheduledExecutorScheduler(), 1) {
+                    protected EndPoint newEndPoint(SelectableChannel channel, ManagedSelector selector, SelectionKey key) { return null; }
+                    public org.eclipse.jetty.io.Connection newConnection(SelectableChannel channel, EndPoint end, Object attachment) { return null; }
+                };
+                selectors.start();
+                runAll(shared, workers - 1, () -> flush(shared));
+                break;
             case "jetty-busy":
                 runAll(jetty(), workers * duration / 20, () -> Thread.sleep(20));
+                break;
+            case "jboss":
+                runAll(jboss(), 2 * workers, Frameworks::handle);
+                break;
+            case "jboss-idle":
+                runAll(jboss(), workers, Frameworks::lineUp);
+                Thread.sleep(duration);
                 break;
             case "netty":
                 EventLoop loop = new NioEventLoopGroup(2).next();

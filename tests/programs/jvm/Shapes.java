@@ -101,6 +101,16 @@ public class Shapes {
         getOwn();
     }
 
+    static void retryLock() throws Exception {
+        while (!JOURNAL.tryLock()) Thread.sleep(10);
+        getOwn();
+    }
+
+    static void pollFuture() throws Exception {
+        Future<?> result = pool.submit(() -> 1);
+        while (!result.isDone()) Thread.sleep(10);
+    }
+
     static void getScheduled() throws Exception {
         ((ScheduledExecutorService) pool).schedule(() -> 1, 50, TimeUnit.MILLISECONDS).get();
     }
@@ -385,6 +395,8 @@ public class Shapes {
             case "latch": case "latch-beside-timer": fill(Shapes::awaitLatch); break;
             case "monitor": fill(Shapes::getUnderMonitor); break;
             case "lock": fill(Shapes::getUnderLock); break;
+            case "retry-lock": fill(Shapes::retryLock); break;
+            case "poll-future": fill(Shapes::pollFuture); break;
             case "scheduled": fill(Shapes::getScheduled); break;
             case "cycle": other = Executors.newFixedThreadPool(2, named("storage-"));
                 fill(Shapes::getOther); break;
