@@ -86,7 +86,7 @@ int64_t clients_as_backlog(const struct snapshot *snapshot, const struct pool *p
         return 0;
     struct waiting_clients total = clients_total(snapshot);
     int64_t backlog = clients_wait_for(snapshot, pool, stall_ms) ? total.unread : 0;
-    bool full = pool->max_workers > 1 && pool->worker_count >= pool->max_workers;
+    bool full = pool->max_workers > 1 && pool_is_full(pool);
     if (full && !pool->of_processes && holds_up_clients(snapshot, pool))
         backlog += unanswered_beyond(&total, pool, clients_notable_ms(stall_ms));
     return backlog;

@@ -178,18 +178,26 @@ static bool is_paced_by_reader(struct graph *graph, size_t index)
     return false;
 }
 
+static bool has_settled(const struct pool *pool, int64_t stall_ms)
+{
+    return pool_is_full(pool) || pool->timing.steady_ms >= stall_ms;
+}
+
+bool is_settling(const struct pool *pool, int64_t stall_ms)
+{
+    return !has_settled(pool, stall_ms) &&
+           pool->timing.stalled_ms - pool->timing.steady_ms < stall_ms / 4;
+}
+
 /* Every worker has been blocked, with no progress, for the stall time. */
 static struct diagnosis diagnose_stall(struct graphs *graphs, const struct pool *pool,
                                        int64_t stall_ms)
 {
     const struct timing *timing = &pool->timing;
     struct diagnosis result = {0};
-    bool full = pool->max_workers && pool->worker_count >= pool->max_workers;
-    bool settled = full || timing->steady_ms >= stall_ms;
-    if (settled && is_deadlocked(&graphs->inferred, pool->index, &result))
+    if (is_settling(pool, stall_ms))
         return result;
-    /* It grew only as the stall began, and is about to show whether that is over. */
-    if (!settled && timing->stalled_ms - timing->steady_ms < stall_ms / 4)
+    if (has_settled(pool, stall_ms) && is_deadlocked(&graphs->inferred, pool->index, &result))
         return result;
 
     bool starved = timing->backlog > 0 && timing->starved_ms >= stall_ms;

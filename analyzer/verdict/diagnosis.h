@@ -27,6 +27,9 @@ void graphs_solve(struct graphs *graphs, struct snapshot *snapshot, struct crite
 /* `queue` is an index into either graph's `queues`. */
 struct diagnosis diagnose(struct graphs *graphs, size_t queue, struct criteria criteria);
 
+/* Whether it grew only as its stall began, and is about to show whether that is over. */
+bool is_settling(const struct pool *pool, int64_t stall_ms);
+
 /* Whether work waits behind mostly blocked workers. This is a weaker test than that for a
  * saturation, so that an episode near the limit does not come and go. */
 bool is_strained(const struct timing *timing, int64_t stall_ms);

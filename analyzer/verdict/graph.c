@@ -95,7 +95,7 @@ static void add_thread(struct graph *graph, struct thread *thread)
 
 static bool may_grow(const struct pool *pool, struct trust trust)
 {
-    if (pool->max_workers && pool->worker_count >= pool->max_workers)
+    if (pool_is_full(pool))
         return false;
     if (pool->can_grow)
         return true;

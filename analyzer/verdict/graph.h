@@ -43,6 +43,19 @@ struct node *graph_thread(const struct graph *graph, const struct thread *thread
 struct node *graph_pool(const struct graph *graph, const struct pool *pool);
 struct node *graph_resource(const struct graph *graph, const struct resource *resource);
 
+static inline bool pool_is_full(const struct pool *pool)
+{
+    return pool->max_workers && pool->worker_count >= pool->max_workers;
+}
+
+/* Whether it waits for a thread that waits for something known in its turn. */
+static inline bool thread_begins_chain(const struct thread *thread)
+{
+    const struct need *need = thread->wait.need;
+    const struct need *next = need && need->kind == NEED_THREAD ? need->thread->wait.need : NULL;
+    return next && next->kind != NEED_OUTSIDE;
+}
+
 static inline bool is_stuck(const struct node *node)
 {
     return node->unmet != 0;

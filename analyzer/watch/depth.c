@@ -35,7 +35,7 @@ static bool may_close_cycle(const struct thread *thread)
     if (!need || need->inferred_from || thread->still_ms >= PROOF_QUIET_MS)
         return false;
     if (need->kind == NEED_THREAD)
-        return need->thread->wait.need && need->thread->wait.need->kind != NEED_OUTSIDE;
+        return thread_begins_chain(thread);
     return need->kind != NEED_OUTSIDE && thread->pool && thread->pool->timing.stalled &&
            thread->pool->timing.stalled_ms < PROOF_QUIET_MS;
 }

@@ -33,10 +33,23 @@ static void note_pool(struct outlook *outlook, const struct clocks *clocks, cons
         return;
     /* One look may catch a poller awake. */
     bool too_soon = clocks->now_ms < clocks->stall_ms / 16 && !pool_count(pool, ACTIVITY_IDLE);
+    int64_t age_ms = timing->backlog > 0 ? timing->starved_ms : timing->stalled_ms;
+    if (is_settling(pool, clocks->stall_ms))
+        age_ms = MIN(age_ms, timing->steady_ms);
     if (timing->stalled && !(suspects && clocks_keeps_moving(clocks, pool->id)))
-        note_stall(outlook, timing->backlog > 0 ? timing->starved_ms : timing->stalled_ms);
+        note_stall(outlook, age_ms);
     else if (too_soon)
         note_stall(outlook, 0);
+}
+
+/* A cycle of inferred waits counts only once it has stood still for a while. A contended lock makes
+ * new chains all the time, so they are awaited only at the start of the watch. */
+static bool may_become_lock_cycle(const struct clocks *clocks, const struct snapshot *snapshot)
+{
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (thread_begins_chain(thread) && clocks->now_ms < clocks->stall_ms)
+            return true;
+    return false;
 }
 
 static bool may_become_suspect(const struct snapshot *snapshot, int64_t stall_ms)
@@ -60,6 +73,7 @@ struct outlook outlook_of(const struct clocks *clocks, const struct episodes *ep
     }
     outlook.undecided |= outlook.youngest_stall_ms >= 0 && outlook.youngest_stall_ms < stall_ms;
     outlook.undecided |= suspects && !episodes->open && may_become_suspect(snapshot, stall_ms);
+    outlook.undecided |= may_become_lock_cycle(clocks, snapshot);
     outlook.undecided &= !episodes_have_finding(episodes);
     return outlook;
 }

@@ -168,7 +168,7 @@ static int64_t look_interval_ms(const struct process *process, struct glance gla
     if (settings->asked && process->looks < FIRST_LOOKS)
         return PROOF_QUIET_MS;
     if (process->depth.wants_report || process->acceptor.wants_report ||
-        process->depth.expects_proof || glance.worth_a_look ||
+        process->depth.expects_proof || (glance.worth_a_look && !outlook->strained) ||
         (glance.provable && !process->episodes.open && stalled_ms < LAZY_LOOK_MS))
         return urgent;
     if (stalled_ms >= 0 && stalled_ms < settings->stall_ms && !process->episodes.open)

@@ -21,3 +21,6 @@ void replay_deinit(struct replay *replay);
 
 /* Judges the snapshot as of `at_ms`, with suspects, and frees it. */
 void replay_look(struct replay *replay, struct snapshot *snapshot, int64_t at_ms);
+
+/* Plays tests/unit/data/looks/NAME.jsonl, which tests/programs/replay/record_looks.c wrote. */
+void replay_recording(struct replay *replay, const char *name);

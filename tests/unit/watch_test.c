@@ -98,12 +98,16 @@ static struct snapshot *new_snapshot(struct snapshot *snapshot)
     return snapshot;
 }
 
+static const struct frame some_frame = {.function = "wait"};
+static const struct stack somewhere = {&some_frame, 1};
+
 static struct thread *add_thread(struct snapshot *snapshot, enum wait_kind kind, uint64_t wakeups)
 {
     struct thread *thread = &snapshot->threads[snapshot->thread_count++];
     thread->tid = thread->inner_tid = (pid_t)snapshot->thread_count;
     thread->wait = (struct wait){kind, .fd = -1};
     thread->kernel.wakeups = wakeups;
+    thread->stack = &somewhere;
     return thread;
 }
 
