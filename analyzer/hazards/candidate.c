@@ -45,6 +45,20 @@ static ssize_t find_loop(const struct latch_paths *paths)
     return (ssize_t)loop;
 }
 
+/* Where an adapter has seen the submit, the loop is whatever called the user's code. */
+static ssize_t find_library_loop(const struct latch_paths *paths)
+{
+    size_t shared = call_paths_shared(paths->submit, paths->wait), task = 0;
+    while (task < shared && !paths->wait.calls[task].has_user_code)
+        task++;
+    if (task == shared)
+        return -1;
+    /* Templates from the library's headers are compiled into the program. */
+    while (task && calls_share_module(&paths->wait.calls[task - 1], &paths->wait.calls[task]))
+        task--;
+    return (ssize_t)task - 1;
+}
+
 /* The spare was doing what the waiter does, with a turn at the same resource. */
 static bool spare_was_a_peer(const struct latch_paths *paths)
 {
@@ -108,7 +122,7 @@ const struct short_wait *recent_wait_at(const struct thread_record *recorded,
                                         struct wait_place like)
 {
     FOR_EACH(wait, recorded->slot.recent_waits, SLOT_RECENT_WAITS)
-        if (wait->place == shorten_wait(like).place)
+        if (like.place && wait->place == shorten_wait(like).place)
             return wait;
     return NULL;
 }
@@ -136,8 +150,10 @@ static bool are_of_one_pool(const struct hazard_candidate *candidate,
 {
     struct target *target = candidate->look->target;
     const struct latch *latch = candidate->latch;
-    /* All of oneTBB's arenas have the same workers, and nothing in their stacks shows it. */
-    if (candidate_shares_queue(candidate) || memory_is_in(target, latch->routine, "libtbb*"))
+    /* All of oneTBB's arenas have the same workers. */
+    if (latch->is_library_submit)
+        return latch->library_pool || memory_is_in(target, latch->routine, "libtbb*");
+    if (candidate_shares_queue(candidate))
         return true;
     if (waiter_has_idled(candidate)) {
         size_t task = call_paths_shared(paths->submit, paths->wait) - 1;
@@ -162,16 +178,17 @@ const struct frame *candidate_waited_for_own_pool(const struct hazard_candidate 
 {
     const struct latch *latch = candidate->latch;
     struct latch_paths paths = paths_of(candidate);
-    ssize_t loop = find_loop(&paths);
+    ssize_t loop = latch->is_library_submit ? find_library_loop(&paths) : find_loop(&paths);
     if (loop < 0 || !is_users_task(&paths, loop) || spare_was_a_peer(&paths) ||
         reenters_loop(&paths, loop) || !are_of_one_pool(candidate, &paths, loop))
         return NULL;
     /* A new thread may report that it has started, or be handed the task outright. */
-    if (latch->started_thread && !call_paths_leave_alike(paths.result, paths.wait, loop))
+    if (latch->started_thread && (call_paths_shared(paths.result, paths.wait) <= (size_t)loop ||
+                                  !call_paths_leave_alike(paths.result, paths.wait, loop)))
         return NULL;
     /* Where workers steal, one that was awake may have taken the task before the spare woke. */
     bool was_left_queued = latch->blocked_first && !latch->started_thread &&
                            (latch->spare_was_alone || candidate_shares_queue(candidate));
     bool is_plain = waits_plainly(&paths, loop, latch->event) && !may_be_a_lock(candidate);
-    return was_left_queued || is_plain ? paths.idle.calls[loop].frame : NULL;
+    return was_left_queued || is_plain ? paths.wait.calls[loop].frame : NULL;
 }

@@ -15,7 +15,8 @@ struct hazard_candidate {
 /* For a pool that has said who its workers are, and that the task was its own. */
 bool candidate_waited_for_task(const struct hazard_candidate *candidate);
 
-/* For any other. Returns the frame of the workers' loop, or NULL if this was no hazard. */
+/* For any other. Returns the loop's frame in the stack of the wait, or NULL if this was no hazard.
+ */
 const struct frame *candidate_waited_for_own_pool(const struct hazard_candidate *candidate);
 
 /* Whether the workers all idle on one object, and not each on its own. */

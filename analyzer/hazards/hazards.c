@@ -63,6 +63,8 @@ static bool is_known_worker(const struct hazard_candidate *candidate,
     const struct latch *latch = candidate->latch;
     if (latch->pool.key)
         return other->slot.assignment.pool_born == latch->pool.born;
+    if (latch->is_library_submit && !latch->library_pool)
+        return other->slot.routine == latch->routine;
     const struct short_wait *idle = recent_wait_at(other, latch->spare_idle);
     if (!idle)
         return other == candidate->waiter || other == candidate->spare;
@@ -111,13 +113,12 @@ static struct pool *native_at_risk(const struct hazard_candidate *candidate)
         return NULL;
     if (waiter && waiter->pool && !waiter->pool->tentative)
         return waiter->pool;
-    uint64_t id = candidate->latch->spare_idle.place;
+    uint64_t id = hash_number(candidate->latch->routine, loop->offset);
     struct pool *pool = snapshot_pool(snapshot, id);
     if (pool)
         return pool;
     struct pool_label label = {0};
-    label_pool_by_stack(&label, candidate->look, waiter, candidate->stacks[MOMENT_SPARE_IDLE],
-                        loop);
+    label_pool_by_stack(&label, candidate->look, waiter, candidate->stacks[MOMENT_WAIT], loop);
     pool = snapshot_add_pool(snapshot, id, arena_strdup(&snapshot->arena, label.name));
     pool->library = label.library;
     pool->stopgap = label.stopgap;

@@ -22,7 +22,8 @@
 
 INLINE void note_count_given(int fd, size_t size)
 {
-    if (size == sizeof(eventfd_t) && self && wake_is_followed(self, DESCRIPTOR_OBJECT(fd)))
+    if (size == sizeof(eventfd_t) && self &&
+        wake_is_followed(self, DESCRIPTOR_OBJECT(fd), WAKE_CALL()))
         follow_wake(DESCRIPTOR_OBJECT(fd), EVENT_READ, FRAME());
 }
 

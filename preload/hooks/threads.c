@@ -9,6 +9,7 @@ static struct pending_thread {
     void *(*routine)(void *); /* NULL while it is free */
     void *argument;
     size_t stack_size;
+    uintptr_t pool; /* that is creating it, if an adapter knows */
 } pending_threads[RECORD_SLOTS];
 
 static size_t stack_size_of(const pthread_attr_t *attributes)
@@ -36,6 +37,7 @@ static struct pending_thread *prepare(void *(*routine)(void *), void *argument,
     }
     follow_thread_creation((uintptr_t)routine, frame);
     pending->argument = argument;
+    pending->pool = following.submits_to;
     pending->stack_size = stack_size_of(attributes);
     return pending;
 }
@@ -58,8 +60,9 @@ static __attribute__((noinline)) struct thread_start enter_thread(struct pending
     struct thread_start call = {pending->routine, pending->argument};
     /* Half, because the thread's own storage takes an unknown part of its stack. */
     struct stack_span stack = {base, pending->stack_size / 2};
+    uintptr_t pool = pending->pool;
     slot_enter(give_up(pending), stack);
-    follow_thread_start(frame);
+    follow_thread_start(frame, pool);
     return call;
 }
 

@@ -3,19 +3,19 @@
 #include "hooks/real.h"
 #include "record/waits.h"
 
-#define WAKE_HOOK(name, type, event)                                      \
-    static __attribute__((noinline)) int name##_slowly(type *object)      \
-    {                                                                     \
-        note_wake(event, (uintptr_t)object);                              \
-        return REAL(name)(object);                                        \
-    }                                                                     \
-    EXPORT int name(type *object)                                         \
-    {                                                                     \
-        struct slot *slot = self;                                         \
-        if (UNLIKELY(!slot) || wake_is_followed(slot, (uintptr_t)object)) \
-            return name##_slowly(object);                                 \
-        slot->calls.wakes++;                                              \
-        return real_##name(object);                                       \
+#define WAKE_HOOK(name, type, event)                                                   \
+    static __attribute__((noinline)) int name##_slowly(type *object)                   \
+    {                                                                                  \
+        note_wake(event, (uintptr_t)object);                                           \
+        return REAL(name)(object);                                                     \
+    }                                                                                  \
+    EXPORT int name(type *object)                                                      \
+    {                                                                                  \
+        struct slot *slot = self;                                                      \
+        if (UNLIKELY(!slot) || wake_is_followed(slot, (uintptr_t)object, WAKE_CALL())) \
+            return name##_slowly(object);                                              \
+        slot->calls.wakes++;                                                           \
+        return real_##name(object);                                                    \
     }
 
 WAKE_HOOK(pthread_cond_signal, pthread_cond_t, EVENT_COND_WAIT)

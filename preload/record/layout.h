@@ -229,6 +229,9 @@ struct latch {
     uint64_t submitted_at;
 
     struct wait_place spare_idle, waiter_idle;
+    /* An adapter saw the submit: to the pool that started the waiter, or to oneTBB if that is 0. */
+    uint64_t library_pool;
+    uint8_t is_library_submit;
     uint64_t inherited[CALLEE_SAVED_REGISTERS]; /* by the spare, from its creator */
     uint8_t event;                              /* of the wait */
     uint8_t started_thread;                     /* the waiter did, as it submitted */

@@ -7,9 +7,12 @@
 enum {
     /* A place that has submitted so often is followed only now and then, which bounds the cost. */
     SUBMITS_ALWAYS_FOLLOWED = 256,
-    SUBMITS_A_SAMPLE = 64,
+    SUBMITS_A_SAMPLE = 32,
+    WAKES_PASSED_OVER = 64, /* in the hook itself, between any two of those */
     /* Waits for locks may come between the steps. After so many, the trail is cold. */
     MOST_OTHER_WAITS = 4,
+    /* Likewise for a thread that wakes so many others without a wait. */
+    MOST_WAKES_IN_A_ROW = 32,
     /* A new thread's siblings may not have waited yet, so its first wakes are all looked at. */
     FIRST_WAKES = 8,
     OBJECTS_REMEMBERED = 8,
@@ -41,7 +44,8 @@ static THREAD_LOCAL struct spare_state {
 } spare;
 
 static THREAD_LOCAL uintptr_t waited_on[OBJECTS_REMEMBERED];
-static THREAD_LOCAL uint8_t first_wakes_left;
+static THREAD_LOCAL uint8_t first_wakes_left, wakes_in_a_row;
+static THREAD_LOCAL uintptr_t library_pool; /* in whose submit it was created, or 0 */
 static THREAD_LOCAL uint64_t inherited[CALLEE_SAVED_REGISTERS];
 
 /* A worker that finds a task when it starts is woken by nobody, and so gets no offer. */
@@ -84,9 +88,15 @@ static uint32_t make_offer(uintptr_t object, uintptr_t frame)
     if (is_open && place == waiter.submit_place && !waiter.waited_since)
         return waiter.ticket; /* one more of several tasks */
     struct place_counts *counts = place_counts(place);
-    if (counts->submits >= SUBMITS_ALWAYS_FOLLOWED && ++waiter.unsampled % SUBMITS_A_SAMPLE)
-        return 0;
+    if (counts->submits >= SUBMITS_ALWAYS_FOLLOWED) {
+        following.busy_call = frame_caller(frame) ^ frame_call_sp(frame);
+        following.busy_skips = WAKES_PASSED_OVER;
+        if (++waiter.unsampled % SUBMITS_A_SAMPLE)
+            return 0;
+    }
     counts->submits++;
+    if (!is_open)
+        wakes_in_a_row = 0;
     waiter.ticket = is_open ? waiter.ticket : latch_open();
     waiter.submit_place = place;
     waiter.waited_since = false;
@@ -120,6 +130,7 @@ static struct latch *take_offer(uint32_t ticket, struct wait_place idle)
     bool is_blocked = LOAD(latch->wait.object);
     if (is_blocked && latch->wait.place == idle.place)
         return NULL; /* it has gone idle, and so forgotten its task */
+    wakes_in_a_row = 0;
     spare =
         (struct spare_state){ticket, idle, latch->served, is_blocked,
                              .was_alone = is_blocked && !has_running_sibling(latch, idle.place)};
@@ -135,8 +146,9 @@ static void note_spare_idle(struct latch *latch, struct wait_place idle, uintptr
 
 static void take_offer_late(uint32_t ticket)
 {
-    const struct latch *latch = take_offer(ticket, (struct wait_place){0});
-    if (latch)
+    const struct latch *latch = latch_of(ticket);
+    bool may_take = latch && (latch->is_library_submit || newcomer.has_not_idled);
+    if (may_take && take_offer(ticket, (struct wait_place){0}))
         spare.waiter_was_blocked &= (int32_t)(newcomer.result_waits - latch->wait_number) >= 0;
 }
 
@@ -149,8 +161,8 @@ static bool deliver(const struct wake_object *known, uintptr_t object, enum even
         return false;
     /* The waiter may have woken workers of several pools, and the latch has the latest one's wait.
      */
-    if (spare.idle.place ? !is_same_wait(spare.idle, latch->spare_idle)
-                         : latch->spare_idle.place != 0)
+    if (latch->is_library_submit ? latch->library_pool != library_pool
+                                 : !is_same_wait(spare.idle, latch->spare_idle))
         return false;
     /* A semaphore keeps a post for a waiter that comes later. */
     bool is_awaited = known->address == object && known->awaited == spare.ticket;
@@ -185,7 +197,7 @@ void follow_wake(uintptr_t object, enum event event, uintptr_t frame)
     struct wake_object *known = wake_object_of(object);
     drop_if_borrowed(object);
     bool is_known = known->address == object;
-    if (is_known && newcomer.has_not_idled && !is_described())
+    if (is_known && !is_described())
         take_offer_late(known->awaited);
     bool may_submit = !deliver(known, object, event, frame) && self->routine && !is_described();
     bool has_takers = (is_known && known->routine == self->routine) || first_wakes_left;
@@ -196,6 +208,10 @@ void follow_wake(uintptr_t object, enum event event, uintptr_t frame)
         known->awaited = 0;
     }
     first_wakes_left -= first_wakes_left > 0;
+    if (++wakes_in_a_row % MOST_WAKES_IN_A_ROW == 0) {
+        latch_drop(waiter.ticket);
+        spare.ticket = 0;
+    }
     update_following();
 }
 
@@ -225,7 +241,9 @@ static void spare_waits(struct wait_place wait, uintptr_t frame)
 static void waiter_may_be_idle(struct wait_place wait, uintptr_t frame)
 {
     struct latch *latch = latch_of(waiter.held);
-    if (!latch || latch->pool.key ||
+    if (latch && latch->is_library_submit)
+        latch_publish(waiter.held);
+    if (!latch || latch->is_library_submit || latch->pool.key ||
         (latch->spare_idle.place && latch->spare_idle.place != wait.place))
         return;
     if (!latch->spare_idle.place && ++latch->served > 2 * MOST_OTHER_WAITS) {
@@ -280,7 +298,7 @@ void follow_wait_begin(uintptr_t object, uintptr_t frame)
     newcomer.has_not_idled &= waiter.ticket != 0;
     if (!following.is_active)
         return;
-    first_wakes_left = 0;
+    first_wakes_left = wakes_in_a_row = 0;
     spare_waits(wait, frame);
     waiter_may_be_idle(wait, frame);
     waiter_waits(known, wait);
@@ -345,8 +363,9 @@ void follow_thread_creation(uintptr_t routine, uintptr_t frame)
     update_following();
 }
 
-void follow_thread_start(uintptr_t frame)
+void follow_thread_start(uintptr_t frame, uintptr_t pool)
 {
+    library_pool = pool;
     raw_copy(inherited, frame_saved_registers(frame), sizeof inherited);
     first_wakes_left = FIRST_WAKES;
     newcomer.has_not_idled = true;
@@ -358,6 +377,17 @@ void follow_thread_end(void)
 {
     latch_drop(waiter.ticket);
     latch_publish(waiter.held);
+}
+
+void follow_library_submit(uintptr_t pool, uintptr_t frame)
+{
+    bool is_own = self && self->routine && pool == library_pool && !is_described();
+    struct latch *latch = is_own ? latch_of(make_offer(0, frame)) : NULL;
+    if (latch) {
+        latch->library_pool = pool;
+        latch->is_library_submit = true;
+    }
+    update_following();
 }
 
 void follow_submit(struct pool_entry *own_pool, uintptr_t frame)

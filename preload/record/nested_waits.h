@@ -30,6 +30,12 @@ extern HIDDEN struct wake_object wake_objects[WAKE_OBJECTS];
 struct following {
     bool is_active;        /* the thread has a part in a latch, or has only just started */
     uintptr_t last_object; /* that it has waited on; 0 while it is active */
+    uintptr_t submits_to;  /* the pool, while an adapter's submit lasts */
+
+    /* A call that wakes siblings all the time, and the number of its wakes still to be passed over.
+     */
+    uintptr_t busy_call;
+    uint32_t busy_skips;
 };
 extern THREAD_LOCAL struct following following;
 
@@ -41,12 +47,24 @@ INLINE struct wake_object *wake_object_of(uintptr_t object)
     return &wake_objects[spread(object, WAKE_OBJECTS)];
 }
 
-INLINE bool wake_is_followed(const struct slot *slot, uintptr_t object)
+/* Tells the calls of a hook apart at next to no cost. Only for its body. */
+#define WAKE_CALL() (CALLER() ^ CALL_SP())
+
+INLINE bool wake_is_followed(const struct slot *slot, uintptr_t object, uintptr_t call)
 {
     const struct wake_object *known = wake_object_of(object);
-    return UNLIKELY(following.is_active ||
-                    (known->address == object &&
-                     (known->routine == slot->routine || known->offer || known->awaited)));
+    if (UNLIKELY(following.is_active))
+        return true;
+    if (known->address != object)
+        return false;
+    if (UNLIKELY(known->offer || known->awaited))
+        return true;
+    if (known->routine != slot->routine)
+        return false;
+    if (following.busy_call != call || !following.busy_skips)
+        return true;
+    following.busy_skips--;
+    return false;
 }
 
 INLINE bool wait_begin_is_followed(uintptr_t object)
@@ -67,9 +85,12 @@ void follow_wait_end(uintptr_t object, bool served, bool like_lock, uintptr_t fr
 
 /* Between the reserving of a slot and the creation. */
 void follow_thread_creation(uintptr_t routine, uintptr_t frame);
-/* `frame` has the registers that the thread was started with. */
-void follow_thread_start(uintptr_t frame);
+/* `frame` has the registers that it was started with, and `pool` was its creator's `submits_to`. */
+void follow_thread_start(uintptr_t frame, uintptr_t pool);
 void follow_thread_end(void);
+
+/* After a submit that an adapter has seen, to a pool whose workers nothing else tells apart. */
+void follow_library_submit(uintptr_t pool, uintptr_t frame);
 
 /* A described pool says outright what the wakes of others only suggest. */
 void follow_submit(struct pool_entry *own_pool, uintptr_t frame);

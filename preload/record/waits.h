@@ -61,6 +61,6 @@ INLINE void note_wake(enum event event, uintptr_t object)
     if (!slot)
         return;
     slot->calls.wakes++;
-    if (wake_is_followed(slot, object))
+    if (wake_is_followed(slot, object, WAKE_CALL()))
         follow_wake(object, event, FRAME());
 }

@@ -47,6 +47,11 @@ static inline uintptr_t frame_caller(uintptr_t frame)
     return ((const uintptr_t *)frame)[1];
 }
 
+static inline uintptr_t frame_call_sp(uintptr_t frame)
+{
+    return frame + 2 * sizeof(uintptr_t);
+}
+
 /* With __builtin_unwind_init(), the callee-saved registers lie side by side, up to the frame. */
 static inline const uint64_t *frame_saved_registers(uintptr_t frame)
 {

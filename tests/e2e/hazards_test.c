@@ -97,10 +97,21 @@ Test(hazards, in_glib)
     assert_no_hazard(ARGS(glib, "lock"));
 }
 
-Test(hazards, in_qt)
+static void check_qt(const char *program)
 {
-    assert_hazard(ARGS(fixture("hazards_qt"), "nested"), PROGRAMS "qt.cpp", "waits for its child");
-    assert_no_hazard(ARGS(fixture("hazards_qt"), "helping"));
+    assert_hazard(ARGS(program, "nested"), PROGRAMS "qt.cpp", "waits for its child");
+    assert_no_hazard(ARGS(program, "other_pool"));
+    assert_no_hazard(ARGS(program, "helping"));
+}
+
+Test(hazards, in_qt5)
+{
+    check_qt(fixture("hazards_qt5"));
+}
+
+Test(hazards, in_qt6)
+{
+    check_qt(fixture("hazards_qt6"));
 }
 
 Test(hazards, in_tbb)

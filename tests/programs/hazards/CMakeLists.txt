@@ -1,4 +1,6 @@
 add_fixture(hazards_pools loads.cpp OPTIONS -O2)
-add_fixture(hazards_qt qt.cpp PACKAGES Qt6Core OPTIONS -O2 -fPIC)
+foreach(major 5 6)
+  add_fixture(hazards_qt${major} qt.cpp PACKAGES Qt${major}Core OPTIONS -O2 -fPIC)
+endforeach()
 add_fixture(hazards_tbb tbb.cpp PACKAGES tbb OPTIONS -O2)
 add_fixture(hazards_glib glib.c PACKAGES glib-2.0 OPTIONS -O2)

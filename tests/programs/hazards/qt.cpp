@@ -1,8 +1,8 @@
-// hazards_qt nested|helping
+// hazards_qtMAJOR nested|other_pool|helping
 #include "rounds.h"
 
-#include <QFuture>
-#include <QPromise>
+#include <QFutureInterface>
+#include <QRunnable>
 #include <QSemaphore>
 #include <QThreadPool>
 #include <cstdio>
@@ -40,12 +40,13 @@ static OWN_FRAME void run_child_unless_taken(QThreadPool *pool)
 int main(int argc, char **argv)
 {
     bool is_nested = argc == 2 && qstrcmp(argv[1], "nested") == 0;
-    QThreadPool pool;
+    bool is_helping = argc == 2 && qstrcmp(argv[1], "helping") == 0;
+    QThreadPool pool, other;
     pool.setMaxThreadCount(WORKERS);
     QSemaphore finished;
     for (; next_round(is_nested); finished.acquire())
         pool.start([&] {
-            is_nested ? await_child(&pool) : run_child_unless_taken(&pool);
+            is_helping ? run_child_unless_taken(&pool) : await_child(is_nested ? &pool : &other);
             finished.release();
         });
     puts("done");
