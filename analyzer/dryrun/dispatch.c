@@ -34,12 +34,15 @@ static bool next_call(struct code *code, struct found_call *call)
     return false;
 }
 
-/* A call through a register looks like many others, so there the setup must match too. */
+/* To the same function, or through the same member of a table. A call through a register looks like
+ * many others, so there the setup must match too. */
 static bool looks_like(const struct found_call *a, const struct found_call *b)
 {
     const struct call_instruction *x = &a->instruction, *y = &b->instruction;
     if (x->base == NO_REGISTER && x->index == NO_REGISTER)
         return y->base == NO_REGISTER && y->index == NO_REGISTER && x->offset == y->offset;
+    if (x->through_memory)
+        return y->through_memory && y->base != NO_REGISTER && x->offset == y->offset;
     return a->setup.size == b->setup.size && !memcmp(a->setup.bytes, b->setup.bytes, a->setup.size);
 }
 

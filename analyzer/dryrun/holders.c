@@ -49,10 +49,8 @@ static bool woke_any(const struct run_result *result)
 static size_t find_acquiring_frame(struct dry_run *dry, struct guest *guest)
 {
     size_t end = MIN(end_of_task(guest), MOST_INNER_FRAMES);
-    for (size_t frame = 1; frame < end; frame++) {
+    for (size_t frame = guest->first_own; frame < end; frame++) {
         struct run_request request;
-        if (guest->chain.calls[frame].is_hook)
-            continue;
         const struct run_result *result = push_past(dry, guest, frame, &request);
         if (woke_any(result) && result->end != RUN_CRASHED &&
             !guest_waits_again(guest, &request, result))

@@ -110,7 +110,8 @@ static struct drain drain_fully(struct candidate *candidate)
     }
     if (!is_over_budget(&drain) || !drain.takes)
         return drain;
-    bool is_computed = candidate->guest->chain.calls[candidate->frame].is_computed;
+    bool is_computed = candidate->guest->chain.calls[candidate->frame].is_computed &&
+                       candidate->frame > candidate->guest->first_own;
     if (consumes_memory(&drain))
         return drain_afresh(candidate, MOST_TAKES);
     return candidate->has_had_queue || is_computed ? drain_afresh(candidate, MANY_TAKES) : drain;
@@ -154,6 +155,18 @@ static int64_t connections_accepted(const struct candidate *candidate, const str
     return 0;
 }
 
+/* How many of the tasks that the last run took are gone for a second. Going back to idle twice
+ * upsets some loops. Then a run that takes one task only must leave one less. */
+static uint32_t shared_takes(const struct candidate *candidate, uint32_t takes)
+{
+    uint32_t most_takes = takes < FEW_TAKES ? takes : MOST_TAKES;
+    struct drain second = drain_queue(candidate, 2, most_takes);
+    if (second.result->end == RUN_WAITS || second.takes >= takes)
+        return takes - MIN(second.takes, takes);
+    drain_afresh(candidate, 0);
+    return drain_queue(candidate, 2, most_takes).takes < takes ? takes - second.takes : 0;
+}
+
 static struct queue_sample sample_at(struct candidate *candidate)
 {
     struct guest *guest = candidate->guest;
@@ -180,8 +193,7 @@ static struct queue_sample sample_at(struct candidate *candidate)
         sample.more = first.takes > FEW_TAKES && consumes_memory(&first);
         sample.queued = sample.more ? first.takes : 0;
     } else if (first.takes) {
-        sample.queued =
-            first.takes - MIN(drain_queue(candidate, 2, first.takes).takes, first.takes);
+        sample.queued = shared_takes(candidate, first.takes);
     } else if (waits && (sample.queued = connections_accepted(candidate, &first))) {
         sample.idle_wait = GUEST_ACCEPT;
         sample.idle_object = sample.idle_call = 0;
@@ -223,7 +235,7 @@ struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct 
 {
     struct queue_sample empty = {0};
     size_t outer = 0, last = guest->startup - MIN(guest->startup, MOST_FRAMES_TRIED);
-    for (size_t frame = guest->startup; frame-- > last + 1;) {
+    for (size_t frame = guest->startup; frame-- > MAX(last, guest->first_own);) {
         struct queue_sample sample =
             try_frame((struct candidate){dry, guest, frame, .outer = outer});
         if (sample.queued &&

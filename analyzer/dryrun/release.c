@@ -390,29 +390,49 @@ static void run_queue_with_spares(struct experiment *experiment)
     follow_run(experiment, ARENA_NEW(arena_of(experiment), struct run_result), cause);
 }
 
-static size_t unexplained_workers(const struct experiment *experiment, const struct pool *pool)
+static bool needs_explaining(const struct waiter *waiter, const struct pool *pool)
+{
+    return waiter->thread->pool == pool && !waiter->is_explained &&
+           (waiter->polls || !waiter->thread->wait.expires);
+}
+
+static size_t count_unexplained(const struct experiment *experiment, const struct pool *pool)
 {
     size_t count = 0;
     FOR_EACH(waiter, experiment->waiters, experiment->count)
-        count += waiter->thread->pool == pool && !waiter->is_explained &&
-                 (waiter->polls || !waiter->thread->wait.expires);
+        count += needs_explaining(waiter, pool);
     return count;
 }
 
-/* A worker is a poor witness of a run that it made itself, so a second one tries too. */
+static void run_queue_by(struct experiment *experiment, struct thread *worker)
+{
+    struct guest *helper = guest_of(experiment->dry, worker);
+    if (helper) {
+        experiment->helper = helper;
+        run_queue(experiment);
+    }
+}
+
+/* A worker may have tasks that only it can take, and is a poor witness of a run that it made itself.
+ * So others try too, for as long as that explains more. */
 static void try_pool(struct experiment *experiment, struct pool *pool)
 {
-    struct thread *helpers[] = {pool->workers, pool->workers->prev};
-    size_t waiting = unexplained_workers(experiment, pool);
-    FOR_EACH(helper, helpers, pool->worker_count > 1 ? 2 : 1) {
-        experiment->helper = guest_of(experiment->dry, *helper);
-        if (experiment->helper)
-            run_queue(experiment);
-        size_t left = unexplained_workers(experiment, pool);
-        if (!left || left == waiting)
+    size_t before = count_unexplained(experiment, pool), helpers = 1;
+    experiment->helper = NULL;
+    run_queue_by(experiment, pool->workers);
+    for (size_t i = experiment->count; i-- && helpers < MOST_RESUMED;) {
+        size_t left = count_unexplained(experiment, pool);
+        struct waiter *waiter = &experiment->waiters[i];
+        if (!left || (left == before && helpers > 1))
             break;
+        bool is_last = waiter->thread == pool->workers->prev && helpers == 1;
+        if (waiter->thread != pool->workers && (is_last || needs_explaining(waiter, pool))) {
+            before = left;
+            helpers++;
+            run_queue_by(experiment, waiter->thread);
+        }
     }
-    if (experiment->helper && unexplained_workers(experiment, pool))
+    if (experiment->helper && count_unexplained(experiment, pool))
         run_queue_with_spares(experiment);
 }
 

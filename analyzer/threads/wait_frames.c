@@ -54,6 +54,7 @@ static const struct known_wait QUALIFIED_WAITS[] = {
     {"::Mutex::LockSlow", WAIT_LOCK},
     {"::CondVar::Wait", WAIT_CONDVAR},
     {"std::sys::sync::mutex::futex::Mutex::lock_contended", WAIT_LOCK},
+    {"futex::Mutex>::lock_contended", WAIT_LOCK},
     {"futex_mutex::Mutex::lock_contended", WAIT_LOCK},
 
     /* Timed waits on something that nobody signals. */

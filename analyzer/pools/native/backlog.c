@@ -67,12 +67,12 @@ static bool is_due(const struct count *count)
     bool has_work = backlog->queued > 0;
     if (!backlog->was_counted || (has_work && count->dry->look->snapshot->for_report))
         return true;
-    if (!has_work && !(backlog->is_stale && is_all_blocked(count)) &&
-        count->now_ms < count->backlogs->recheck_due_ms)
+    int64_t stall_ms = count->dry->look->stall_ms;
+    int64_t age_ms = count->now_ms - (has_work ? backlog->since_ms : backlog->moved_ms);
+    if (!has_work && age_ms > 2 * stall_ms && count->now_ms < count->backlogs->recheck_due_ms)
         return false;
     int64_t longest = has_work && backlog->is_stale ? LONGEST_BUSY_PAUSE_MS : LONGEST_PAUSE_MS;
-    int64_t shortest = MIN(SHORTEST_PAUSE_MS, count->dry->look->stall_ms / 4);
-    int64_t age_ms = count->now_ms - (has_work ? backlog->since_ms : backlog->moved_ms);
+    int64_t shortest = MIN(SHORTEST_PAUSE_MS, stall_ms / 4);
     int64_t pause_ms =
         MAX(MIN(MAX(age_ms / 4, shortest), longest), BACKLOG_SHARE * backlog->cost_ms);
     return count->now_ms - backlog->counted_ms >= pause_ms;

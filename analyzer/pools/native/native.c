@@ -99,6 +99,7 @@ static void add_group(struct native_pools *native, struct dry_run *dry, const st
         bool is_apart = has_work && worker_activity(*member) == ACTIVITY_IDLE;
         if (is_apart && !rest) {
             rest = add_labelled_pool(native, dry->look, ~group->id, *member, false);
+            rest->name = arena_printf(&dry->look->snapshot->arena, "%s (idle)", pool->name);
             rest->queued = 0;
         }
         add_worker(native, is_apart ? rest : pool, *member, backlog);
