@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "dryrun/resume.h"
+#include "waits/follow.h"
 
 #include <utlist.h>
 
@@ -155,8 +156,7 @@ static void try_bystanders(struct dry_run *dry, const struct acquirer *acquirers
     size_t tried = 0;
     found->is_complete = true;
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
-        if ((thread->activity == ACTIVITY_IDLE && !thread->pool->tentative) ||
-            is_among(thread, acquirers, count))
+        if (!may_be_blocked(thread) || is_among(thread, acquirers, count))
             continue;
         bool can_try = thread->wait.kind != WAIT_NONE && !thread->managed;
         struct guest *guest = can_try && tried++ < MOST_BYSTANDERS ? guest_of(dry, thread) : NULL;

@@ -8,7 +8,7 @@
 /* Threads that only seem to be a pool may also only seem to be idle. */
 static inline bool may_be_blocked(const struct thread *thread)
 {
-    return thread->activity != ACTIVITY_IDLE || thread->pool->tentative;
+    return thread->activity != ACTIVITY_IDLE || (thread->pool && thread->pool->tentative);
 }
 
 /* To the owner of a glibc lock, and to a thread that is joined. */
