@@ -104,7 +104,9 @@ static bool is_over_budget(const struct drain *drain)
 static struct drain drain_fully(struct candidate *candidate)
 {
     struct drain drain = drain_afresh(candidate, FEW_TAKES);
-    if (drain.result->end == RUN_CRASHED && !drain.takes) {
+    /* Some loops keep pointers into their stack, or check how much of it is left. */
+    if ((drain.result->end == RUN_CRASHED && !drain.takes) ||
+        (drain.result->end == RUN_SPINS && drain.takes)) {
         candidate->in_place = true;
         drain = drain_afresh(candidate, FEW_TAKES);
     }
@@ -141,17 +143,15 @@ static bool passed_own_barrier(const struct guest *guest, const struct drain *dr
            end_object(drain->result) == wait_object(wait) && run_woke(drain->result, wait->object);
 }
 
-/* A connection is waiting work even where the loop, having accepted it, stops short of the
- * dispatch: the task may be written into the loop, with several waits of its own. */
-static int64_t connections_accepted(const struct candidate *candidate, const struct drain *drain)
+/* The listening socket that the run took a connection from, as a wait's object; or 0. */
+static uint64_t listener_of(struct dry_run *dry, const struct run_result *result,
+                            struct descriptor *listener)
 {
-    const struct run_result *result = drain->result;
-    struct descriptor listener;
-    FOR_EACH(effect, result->effects, drain->fed_by_socket ? result->effect_count : 0)
+    FOR_EACH(effect, result->effects, result->fed_by_socket ? result->effect_count : 0)
         if (effect->kind == EFFECT_SERVED &&
-            target_describe_fd(candidate->dry->look->target, (int)effect->subject, &listener) &&
-            listener.kind == DESCRIPTOR_LISTENER && listener.pending > 0)
-            return listener.pending;
+            target_describe_fd(dry->look->target, (int)effect->subject, listener) &&
+            listener->kind == DESCRIPTOR_LISTENER && listener->pending > 0)
+            return effect->subject + 1;
     return 0;
 }
 
@@ -161,10 +161,10 @@ static uint32_t shared_takes(const struct candidate *candidate, uint32_t takes)
 {
     uint32_t most_takes = takes < FEW_TAKES ? takes : MOST_TAKES;
     struct drain second = drain_queue(candidate, 2, most_takes);
-    if (second.result->end == RUN_WAITS || second.takes >= takes)
+    if (second.result->end == RUN_WAITS || second.takes)
         return takes - MIN(second.takes, takes);
     drain_afresh(candidate, 0);
-    return drain_queue(candidate, 2, most_takes).takes < takes ? takes - second.takes : 0;
+    return drain_queue(candidate, 2, most_takes).takes < takes ? takes : 0;
 }
 
 static struct queue_sample sample_at(struct candidate *candidate)
@@ -189,21 +189,36 @@ static struct queue_sample sample_at(struct candidate *candidate)
     if (waits && !first.only_inside)
         note_idle_place(candidate, first.result, &sample);
     sample.needs_sharing = !sample.idles;
+    sample.effect_count = first.result->effect_count;
+    struct descriptor accepted_from;
+    uint64_t listener = listener_of(candidate->dry, first.result, &accepted_from);
     if (is_over_budget(&first)) {
         sample.more = first.takes > FEW_TAKES && consumes_memory(&first);
         sample.queued = sample.more ? first.takes : 0;
     } else if (first.takes) {
         sample.queued = shared_takes(candidate, first.takes);
-    } else if (waits && (sample.queued = connections_accepted(candidate, &first))) {
+    } else if (waits && listener) {
+        /* A connection is waiting work even where the loop, having accepted it, stops short of the
+         * dispatch: the task may be written into the loop, with several waits of its own. */
+        sample.queued = accepted_from.pending;
         sample.idle_wait = GUEST_ACCEPT;
-        sample.idle_object = sample.idle_call = 0;
+        sample.idle_call = 0;
     }
+    if (listener && sample.idle_wait != GUEST_POLL)
+        sample.idle_object = listener;
     /* A private loop that ends in a wait has only run out. */
     bool is_loop = sample.queued || (sample.idles && (!first.takes || candidate->has_had_queue));
     return is_loop ? sample : (struct queue_sample){0};
 }
 
-/* What looks like another dispatch may be the loop's own wait. */
+/* One more call for each task, the one in progress included, and nothing comes of them. */
+static bool counts_destructors(const struct queue_sample *all, const struct queue_sample *one)
+{
+    return one->idles && all->queued == 2 * one->queued + 1 &&
+           all->idle_object == one->idle_object && (one->queued || !one->effect_count);
+}
+
+/* What looks like a copy of the dispatch may be the loop's own wait, or a task's destructor. */
 static struct queue_sample try_frame(struct candidate candidate)
 {
     const struct chain_call *call = &candidate.guest->chain.calls[candidate.frame];
@@ -211,15 +226,17 @@ static struct queue_sample try_frame(struct candidate candidate)
     if (!dispatch || call->is_hook)
         return (struct queue_sample){0};
     candidate.dispatch = *dispatch;
-    struct queue_sample sample = sample_at(&candidate);
-    if (sample.dispatch || !dispatch->calls[1].start)
-        return sample;
+    struct queue_sample all = sample_at(&candidate);
+    if (!dispatch->calls[1].start || (all.dispatch && (all.more || all.queued % 2 == 0)))
+        return all;
     candidate.dispatch = (struct dispatch){{dispatch->calls[0]}};
     candidate.in_place = false;
-    sample = sample_at(&candidate);
-    if (sample.queued)
+    struct queue_sample one = sample_at(&candidate);
+    if (all.dispatch && !counts_destructors(&all, &one))
+        return all;
+    if (one.queued)
         *dispatch = candidate.dispatch;
-    return sample;
+    return one;
 }
 
 static bool is_shared_with(struct dry_run *dry, struct guest *guest,
@@ -303,8 +320,10 @@ static struct outcome skip_tasks(struct dry_run *dry, struct guest *worker,
     request.cpu_ms = LONG_RUN_CPU_MS;
     const struct run_result *result = sandbox_run(&dry->sandbox, &request);
     bool idles = result->end == RUN_WAITS && !result->wait_is_lock;
+    uint64_t listener =
+        result->wait == GUEST_POLL ? 0 : listener_of(dry, result, &(struct descriptor){0});
     return (struct outcome){result->takes + result->fed_by_socket, result->end, idles,
-                            idles ? end_object(result) : 0, result->first_task};
+                            listener ?: idles ? end_object(result) : 0, result->first_task};
 }
 
 static enum sharing sharing_by_outcome(const struct queue_sample *sample, struct outcome alone)

@@ -22,6 +22,7 @@ struct queue_sample {
     /* It met a lock that is held, perhaps only at the moment when memory was copied. */
     bool is_inconclusive;
     bool fed_by_pipe;
+    uint32_t effect_count;
     uint64_t first_task; /* a hash of it */
     struct task_target targets[MOST_TARGETS];
 

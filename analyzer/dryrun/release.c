@@ -37,6 +37,7 @@ struct waiter {
     bool is_woken, is_doubtful, by_loop;
     struct release cause;
     struct guest_thread latest; /* if it has been resumed and waits again; else its tid is 0 */
+    uint64_t latest_futex;
 };
 
 /* What became of the threads that wait in one place. */
@@ -148,7 +149,8 @@ static bool is_touched(const struct waiter *waiter, const struct effect *effect,
     int fd = (int)effect->subject;
     switch (effect->kind) {
     case EFFECT_WOKE:
-        return wait->object == effect->subject;
+        return wait->object == effect->subject ||
+ (waiter->latest.tid && waiter->latest_futex == effect->subject);
     case EFFECT_WROTE: /* one that polls several descriptors may have this among them */
         return wait->fd == fd || (waiter->inode && waiter->inode == used->inode) ||
                (wait->kind == WAIT_POLL && wait->fd < 0 && is_blocked_worker(waiter->thread));
@@ -191,11 +193,14 @@ static void note_effects(struct experiment *experiment, const struct run_result 
     }
 }
 
-/* A thread that gets room in a full queue may use it up, and be back in the same wait. */
-static bool has_refilled_queue(struct experiment *experiment)
+/* A thread that gets room in a full queue may use it up, and be back in the same wait. The
+ * helper looks only if it must: it has ended its task once, and may free the task a second time. */
+static bool has_refilled_queue(struct experiment *experiment, struct guest *waiter)
 {
+    struct guest *helper = experiment->helper;
+    struct guest *taker = waiter->thread->pool == helper->thread->pool ? waiter : helper;
     struct run_request request;
-    return worker_request(experiment->dry, experiment->helper, MOST_STACKS, DISPATCH_SKIP,
+    return worker_request(experiment->dry, taker, MOST_STACKS, DISPATCH_SKIP,
                           MOST_TASKS, &request) &&
            sandbox_run(&experiment->dry->sandbox, &request)->takes > 0;
 }
@@ -229,6 +234,7 @@ static bool resume(struct experiment *experiment, struct waiter *waiter, struct 
     bool lost_race =
         waiter->is_woken && guest_waits_again(guest, request, result) && result->wait_is_lock;
     waiter->latest = result->thread;
+    waiter->latest_futex = result->wait_object;
     waiter->has_run = has_left || result->end != RUN_WAITS;
     if (has_left) {
         note_effects(experiment, result, (struct release){.by = thread});
@@ -236,7 +242,7 @@ static bool resume(struct experiment *experiment, struct waiter *waiter, struct 
             finish_task(experiment, thread, request, result);
     }
     bool may_want_room = waiter->cause.queue && waiter->is_woken && waiter->by_loop;
-    waiter->cause.for_room = may_want_room && has_refilled_queue(experiment);
+    waiter->cause.for_room = may_want_room && has_refilled_queue(experiment, guest);
     return has_left || lost_race || waiter->cause.for_room;
 }
 

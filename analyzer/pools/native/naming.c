@@ -6,6 +6,10 @@
 
 #include <stdio.h>
 
+static const char NODE_ADVICE[] =
+    "keep calls that can block for long off this pool: use a pipe as a stream (net.Socket, "
+    "O_NONBLOCK), and dns.resolve() for names";
+
 /* The first entry whose fragment is in the name of one of the loop's functions or files counts. */
 static const struct known_library {
     const char *fragment, *library, *stopgap, *advice;
@@ -15,7 +19,9 @@ static const struct known_library {
     {"tokio::runtime::blocking", "tokio blocking pool", "raise max_blocking_threads()",
      "do the work directly, or wait in an async task or on a thread of its own"},
     {"tokio::runtime", "tokio runtime", NULL, "use .await, or move the call into spawn_blocking()"},
-    {"rayon_core::", "rayon", "raise num_threads() or RAYON_NUM_THREADS", NULL},
+    {"rayon_core::", "rayon", "raise num_threads() or RAYON_NUM_THREADS",
+     "use rayon::join() or rayon::scope(), which run jobs while they wait, or wait on a thread "
+     "outside the pool"},
     {"threadpool::", "threadpool", "raise ThreadPool::set_num_threads()", NULL},
     {"asio::", "Asio", NULL, NULL},
     {"httplib::ThreadPool", "cpp-httplib", "give Server::new_task_queue a larger pool", NULL},
@@ -35,8 +41,8 @@ static const struct known_library {
     {"/libQt6Core.", "QThreadPool", "raise QThreadPool::setMaxThreadCount()", NULL},
     {"uv_run", "libuv loop", NULL, NULL},
     {"/libuv.", "libuv", "raise UV_THREADPOOL_SIZE", NULL},
-    {"/node", "libuv", "raise UV_THREADPOOL_SIZE", NULL},
-    {"/libnode.", "libuv", "raise UV_THREADPOOL_SIZE", NULL},
+    {"/node", "libuv", "raise UV_THREADPOOL_SIZE", NODE_ADVICE},
+    {"/libnode.", "libuv", "raise UV_THREADPOOL_SIZE", NODE_ADVICE},
 };
 
 enum { MOST_FRAMES = 128 };

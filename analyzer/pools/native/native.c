@@ -5,6 +5,7 @@
 #include "dryrun/task_names.h"
 #include "pools/native/backlog.h"
 #include "pools/native/naming.h"
+#include "threads/glibc.h"
 
 #include <libiberty/libiberty.h>
 
@@ -106,6 +107,9 @@ static void add_group(struct native_pools *native, struct dry_run *dry, const st
     }
     pool->can_grow = rest && dry->threads->now_ms - backlog->since_ms < dry->look->stall_ms;
     pool->is_event_loop = pool->worker_count == 1 && group->loop->idles_in_poll;
+    /* The one thread that writes a program's output is meant to be held up by the reader. */
+    if (group->count == 1 && pool->workers && !pool->is_event_loop)
+        pool->workers->wait.may_pace |= pool->workers->wait.kind == WAIT_WRITE;
 }
 
 /* Shells, compilers and the like are not worth a sandbox. */
@@ -201,7 +205,9 @@ void native_pools_add_lookalikes(struct native_pools *native, struct dry_run *dr
         /* It is a thread that waits on a socket or in epoll that cannot be asked for registers. */
         bool is_unknown =
             site->was_searched ? site->is_opaque && !may_be_idle(worker) : !dry_run_has_budget(dry);
-        if (is_unknown && site->calls_from_loop) {
+        bool owner_has_ended = worker->thread->wait.kind == WAIT_LOCK &&
+                               !worker->thread->wait.need && glibc_lock_owner(look->target, worker->thread);
+        if ((is_unknown && site->calls_from_loop) || owner_has_ended) {
             add_suspect(native, look, site->id, worker);
         } else if (may_be_idle(worker)) {
             struct pool *pool = snapshot_pool(look->snapshot, site->id);
