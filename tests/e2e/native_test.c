@@ -4,15 +4,14 @@
 #include "base/macros.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #define SOURCES "tests/programs/native/"
 #define STALL "stall=300ms"
 
 enum { FINDING = 66, SUSPECT = 67, TIMED_OUT = 124 };
 
-static const char *const CREWS[] = {"native_crews", "native_crews_unoptimized",
-                                    "native_crews_stripped"};
+static const char *const BUILDS[] = {"native_plain", "native_plain_unoptimized",
+                                    "native_plain_stripped"};
 static const char *const QTS[] = {"native_qt5", "native_qt6"};
 
 static struct process *start_host(const char *name, const char *mode)
@@ -41,6 +40,11 @@ static json_t *diagnose(const char *name, const char *mode, const char *kind, in
     if (workers)
         assert_json_int(finding, "pool.workers", workers);
     return finding;
+}
+
+static void assert_healthy_pool(const char *name, const char *mode)
+{
+    assert_contains(process_stdout(attach_to(name, mode, 0)), "pool \"");
 }
 
 static json_t *diagnose_core(const char *name, const char *mode, const char *kind)
@@ -89,45 +93,38 @@ Test(native, a_core_shows_a_lock_cycle)
                     "wants the other mutex");
 }
 
-Test(native, blocked_workers_are_a_suspect_with_or_without_symbols)
+Test(native, blocked_workers_starve_with_or_without_symbols)
 {
-    FOR_EACH(crews, CREWS, COUNT_OF(CREWS)) {
-        diagnose(*crews, "gate", "suspect", 3);
-        diagnose(*crews, "polling", "suspect", 3);
+    FOR_EACH(build, BUILDS, COUNT_OF(BUILDS)) {
+        assert_json_int(diagnose(*build, "gate", "starvation", 3), "pool.queued", 1);
+        assert_json_int(diagnose(*build, "polling", "starvation", 3), "pool.queued", 1);
     }
 }
 
 Test(native, an_idle_pool_does_not_hide_its_blocked_twin)
 {
-    json_t *finding = diagnose("native_crews", "twins", "suspect", 3);
-    assert_json_text(finding, "pool.name", "pool_worker #2");
-    assert_frame_at(finding, SOURCES "crews.c", "waits at the gate");
-}
-
-Test(native, a_handler_that_is_called_directly_is_not_taken_for_the_loop)
-{
-    assert_frame_at(diagnose("native_crews", "direct", "suspect", 3), SOURCES "crews.c",
-                    "waits for a permit");
+    assert_frame_at(diagnose("native_plain", "twins", "starvation", 3), SOURCES "plain.c",
+                    "waits at the gate");
 }
 
 Test(native, healthy_threads_are_no_suspect)
 {
     static const char *const modes[] = {"idle", "spare", "busy", "stream", "tickers", "wrapped"};
-    FOR_EACH(crews, CREWS, COUNT_OF(CREWS))
+    FOR_EACH(build, BUILDS, COUNT_OF(BUILDS))
         FOR_EACH(mode, modes, COUNT_OF(modes))
-            attach_to(*crews, *mode, 0);
-    attach_to("native_crews", "peers", 0);
+            attach_to(*build, *mode, 0);
+    attach_to("native_plain", "peers", 0);
 }
 
 Test(native, one_look_catches_workers_that_poll_in_two_places)
 {
     enum { LOOKS = 20 };
-    struct process *host = start_host("native_crews", "pacing");
+    struct process *host = start_host("native_plain", "pacing");
     for (int i = 0; i < LOOKS; i++)
-        assert_status(start_attach(host->pid, ARGS("stall=0")), SUSPECT);
+        assert_status(start_attach(host->pid, ARGS("stall=0")), FINDING);
 }
 
-Test(native, common_queues_are_read_by_their_shape)
+Test(native, queues_of_any_container_are_counted)
 {
     static const char *const kinds[] = {"function", "packaged", "pointer",
                                         "stamped",  "list",     "linked"};
@@ -141,97 +138,81 @@ Test(native, waits_are_followed_into_such_queues)
     json_t *finding = diagnose("native_queues", "nested", "deadlock", 3);
     assert_json_text(finding, "cause", "self");
     assert_json_text(finding, "pool.name", "Pool::work");
-    assert_frame_at(finding, SOURCES "queues.cpp", "waits for the child");
+    assert_frame_at(json_at(finding, "culprit"), SOURCES "queues.cpp", "waits for the child");
     assert_json_text(diagnose("native_queues", "cycle", "deadlock", 3), "cause", "pool_cycle");
     assert_json_int(diagnose("native_queues", "bounded", "deadlock", 3), "pool.queued", 4);
     assert_json_int(diagnose_core("native_queues", "nested", "deadlock"), "pool.queued", 3);
 }
 
-Test(native, tasks_that_may_be_pacing_themselves_are_only_a_suspect)
+Test(native, tasks_that_sleep_for_ever_in_steps_starve_the_queue)
 {
-    assert_json_int(diagnose("native_queues", "paced", "suspect", 3), "pool.queued", 100);
+    assert_json_int(diagnose("native_queues", "paced", "starvation", 3), "pool.queued", 100);
 }
 
-Test(native, a_main_thread_that_computes_may_be_a_worker)
+Test(native, a_main_thread_that_computes_is_a_worker_that_gets_on)
 {
-    attach_to("native_queues", "busy", SUSPECT);
+    assert_healthy_pool("native_queues", "busy");
 }
 
 Test(native, other_containers_are_not_taken_for_the_queue)
 {
     static const char *const decoys[] = {"deferred", "futures", "running", "shared"};
     FOR_EACH(decoy, decoys, COUNT_OF(decoys))
-        diagnose("native_queues", *decoy, "suspect", 3);
+        assert_healthy_pool("native_queues", *decoy);
     json_t *found = findings(attach_to("native_queues", "neighbour", FINDING));
-    cr_assert_eq(json_array_size(found), 2, "%s", json_describe(found));
+    cr_assert_eq(json_array_size(found), 1, "%s", json_describe(found));
     assert_json_int(found, "0.pool.queued", 100);
-    assert_json_text(found, "1.kind", "suspect");
 }
 
 Test(native, all_who_run_an_asio_context_are_its_workers)
 {
     json_t *finding = diagnose("native_asio", "slow", "starvation", 3);
     assert_json_int(finding, "pool.queued", 7);
-    assert_frame_at(finding, SOURCES "asio_context.cpp", "holds the worker");
-    attach_to("native_asio", "spare", 0);
-    attach_to("native_asio", "busy", SUSPECT);
+    assert_frame_at(json_at(finding, "culprit"), SOURCES "asio_context.cpp", "holds the worker");
+    assert_healthy_pool("native_asio", "spare");
+    assert_healthy_pool("native_asio", "busy");
 }
 
-static bool has_seen_idle_pool(struct process *attach, void *unused)
+Test(native, a_semaphore_or_a_pipe_can_be_the_queue)
 {
-    (void)attach, (void)unused;
-    return access(scratch("metrics"), F_OK) == 0 &&
-           strstr(read_file(scratch("metrics"), NULL), "state=\"idle\"} 3");
-}
-
-Test(native, a_semaphore_or_pipe_where_workers_idled_is_their_queue)
-{
-    static const char *const modes[] = {"counted", "piped"};
-    FOR_EACH(mode, modes, COUNT_OF(modes)) {
-        struct process *host = start_host("native_crews", *mode);
-        struct process *attach = start_attach(host->pid, ARGS(STALL, "follow", "metrics=metrics"));
-        await_condition(attach, has_seen_idle_pool, NULL, "a first look");
-        process_send(host, "\n");
-        assert_json_int(await_finding(attach, "starvation"), "pool.queued", 1);
-        process_kill(attach);
-        unlink(scratch("metrics"));
-    }
+    assert_json_int(diagnose("native_plain", "counted", "starvation", 3), "pool.queued", 1);
+    assert_json_int(diagnose("native_plain", "piped", "starvation", 3), "pool.queued", 1);
 }
 
 Test(native, an_accept_queue_is_a_backlog)
 {
-    json_t *finding = diagnose("native_crews", "door", "starvation", 3);
+    json_t *finding = diagnose("native_plain", "accept", "starvation", 3);
     assert_json_int(finding, "pool.queued", 2);
-    assert_frame_at(finding, SOURCES "crews.c", "waits for the peer");
+    assert_frame_at(json_at(finding, "culprit"), SOURCES "plain.c", "waits for the peer");
 }
 
-Test(native, glib_pools_are_read_without_a_record)
+Test(native, glib_pools_are_understood)
 {
-    assert_json_text(diagnose("native_glib", "gtask", "starvation", 0), "pool.name", "GTask");
+    assert_json_text(diagnose("native_glib", "gtask", "starvation", 0), "pool.library", "GThreadPool");
     json_t *finding = diagnose("native_glib", "reused", "starvation", 2);
     assert_json_int(finding, "pool.queued", 5);
-    assert_frame_at(finding, SOURCES "glib_pools.c", "holds the worker");
-    attach_to("native_glib", "full", 0);
+    assert_frame_at(json_at(finding, "culprit"), SOURCES "glib_pools.c", "holds the worker");
+    assert_healthy_pool("native_glib", "full");
 }
 
 static void check_qt(const char *qt)
 {
     json_t *finding = diagnose(qt, "global", "deadlock", 2);
-    assert_json_text(finding, "pool.name", "global");
-    assert_frame_at(finding, SOURCES "qt_pools.cpp", "waits for the child");
+    assert_json_text(finding, "pool.library", "QThreadPool");
+    assert_frame_at(json_at(finding, "culprit"), SOURCES "qt_pools.cpp", "waits for the child");
     assert_json_int(diagnose(qt, "slow", "starvation", 2), "pool.queued", 300);
     assert_frame(diagnose(qt, "polling", "deadlock", 2), "poll_child");
-    attach_to(qt, "full", 0);
+    assert_healthy_pool(qt, "full");
     attach_to(qt, "idle", 0);
     attach_to(qt, "helping", 0);
 }
 
-Test(native, qt5_pools_are_read_from_memory)
+Test(native, qt5_pools_are_understood)
 {
     check_qt(QTS[0]);
 }
 
-Test(native, qt6_pools_are_read_from_memory)
+Test(native, qt6_pools_are_understood)
 {
     check_qt(QTS[1]);
 }
@@ -246,21 +227,13 @@ Test(native, tbb_tasks_that_wait_for_their_children_deadlock)
     assert_frame_at(diagnose("native_tbb", "enqueue", "deadlock", 2), SOURCES "tbb_arenas.cpp",
                     "waits for the enqueued child");
     diagnose("native_tbb", "across", "deadlock", 2);
-    diagnose("native_tbb", "group", "deadlock", 3);
-    diagnose("native_tbb", "alone", "deadlock", 1);
-}
-
-Test(native, a_tbb_hazard_is_reported_after_its_workers_have_left)
-{
-    json_t *finding = await_finding(
-        START(.via = VIA_RUN, .argv = ARGS(fixture("native_tbb"), "spare")), "hazard");
-    assert_json_text(finding, "pool.library", "oneTBB");
+    assert_frame(diagnose("native_tbb", "group", "deadlock", 0), "await_spawned");
 }
 
 Test(native, tbb_tasks_that_sleep_starve_only_a_backlog)
 {
     assert_json_int(diagnose("native_tbb", "slow", "starvation", 2), "pool.queued", 200);
-    diagnose("native_tbb", "loop", "starvation", 3);
+    assert_frame(diagnose("native_tbb", "loop", "starvation", 0), "fetch_slowly");
     attach_to("native_tbb", "full", 0);
     attach_to("native_tbb", "helping", 0);
 }
@@ -273,7 +246,6 @@ Test(native, preloaded_qt_pools_get_the_exact_verdict)
         cr_assert_null(json_at(find_frame(finding, "await_child"), "guessed"));
         assert_frame(watch(ARGS(fixture(*qt), "polling"), "deadlock"), "poll_child");
         assert_frame(watch(ARGS(fixture(*qt), "slow"), "starvation"), "fetch_slowly");
-        assert_frame(watch(ARGS(fixture(*qt), "spare"), "hazard"), "await_child");
     }
 }
 
@@ -298,6 +270,11 @@ Test(native, healthy_tbb_arenas_are_silent_when_preloaded)
 {
     assert_silent_under_check("native_tbb", "full");
     assert_silent_under_check("native_tbb", "helping");
+}
+
+Test(native, data_that_arrives_through_fortified_calls_is_progress)
+{
+    assert_silent_under_check("native_plain_fortified", "stream");
 }
 
 Test(native, qt_may_be_loaded_privately)

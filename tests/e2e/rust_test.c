@@ -1,6 +1,8 @@
 /* rayon, tokio and the threadpool crate. */
 #include "runtimes_support.h"
 
+#include "base/macros.h"
+
 #define SHAPES "tests/programs/rust/shapes.rs"
 
 static const char *const *command_for(const char *name, int workers, bool healthy)
@@ -17,9 +19,7 @@ FAULT(rust, rayon_sleep, starvation, 3, .source = SHAPES, .marker = "// sleeps")
 FAULT(rust, rayon_fed_from_outside, starvation, 3)
 FAULT(rust, tokio_block_on, deadlock, 4, .source = SHAPES, .marker = "blocks on a task",
       .fix = ".await", .via = VIA_PRELOAD)
-FAULT(rust, tokio_sleep, starvation, 2, .culprit = "nap", .fix = "tokio::time::sleep")
-FAULT(rust, tokio_blocking_nested, deadlock, 3, .culprit = "block_on_blocking_task")
-FAULT(rust, tokio_blocking_sleep, starvation, 5, .culprit = "nap")
+FAULT(rust, tokio_sleep, starvation, 2, .culprit = "nap", .fix = "spawn_blocking()")
 FAULT(rust, threadpool_recv, deadlock, 3, .culprit = "receive_from_pool")
 FAULT(rust, threadpool_sleep, starvation, 2, .culprit = "nap")
 
@@ -56,14 +56,36 @@ static struct process *start_stripped(const char *shape)
     return START(.argv = ARGS(copy, shape, "3"));
 }
 
-Test(rust, rayon_is_read_without_symbols)
+Test(rust, stripped_programs_get_their_verdicts)
 {
-    json_t *found = findings(follow_until(start_stripped("rayon-recv"), "deadlock"));
-    assert_json_text(found, "0.pool.library", "rayon");
+    assert_json_int(findings(follow_until(start_stripped("rayon-recv"), "deadlock")),
+                    "0.pool.workers", 3);
+    assert_json_int(findings(follow_until(start_stripped("tokio-sleep"), "starvation")),
+                    "0.pool.workers", 3);
 }
 
-Test(rust, tokio_without_symbols_is_not_called_healthy)
+static bool has_finding(struct process *attach, void *unused)
 {
-    struct process *host = start_stripped("tokio-sleep");
-    await_output(start_attach(host->pid, ARGS(STALL, "follow")), "it is stripped");
+    (void)unused;
+    return json_array_size(findings(attach)) > 0;
+}
+
+static struct process *await_any_finding(const struct process *host)
+{
+    struct process *attach = start_attach(host->pid, ARGS(STALL, "follow"));
+    await_condition(attach, has_finding, NULL, "a finding");
+    return attach;
+}
+
+/* The runtime's own workers run as tasks of this pool, so its size is not asserted. */
+Test(rust, the_blocking_pool_of_tokio_is_found)
+{
+    const char *const faults[][2] = {{"tokio_blocking_nested", "block_on_blocking_task"},
+                                     {"tokio_blocking_sleep", "nap"}};
+    FOR_EACH(fault, faults, COUNT_OF(faults)) {
+        struct process *host = START(.argv = command_for((*fault)[0], 3, false));
+        json_t *found = findings(await_any_finding(host));
+        assert_json_text(found, "0.pool.library", "tokio blocking pool");
+        assert_frame(json_at(found, "0.culprit"), (*fault)[1]);
+    }
 }

@@ -1,8 +1,9 @@
 add_fixture(native_locks locks.c OPTIONS -O2)
 add_fixture(native_locks_stripped locks.c OPTIONS -O2 LINK_OPTIONS -s)
-add_fixture(native_crews crews.c OPTIONS -O2)
-add_fixture(native_crews_unoptimized crews.c OPTIONS -O0)
-add_fixture(native_crews_stripped crews.c OPTIONS -O2 LINK_OPTIONS -s)
+add_fixture(native_plain plain.c OPTIONS -O2)
+add_fixture(native_plain_unoptimized plain.c OPTIONS -O0)
+add_fixture(native_plain_fortified plain.c OPTIONS -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+add_fixture(native_plain_stripped plain.c OPTIONS -O2 LINK_OPTIONS -s)
 add_fixture(native_queues queues.cpp OPTIONS -O2)
 add_fixture(native_queues_stripped queues.cpp OPTIONS -O2 LINK_OPTIONS -s)
 

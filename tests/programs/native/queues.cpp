@@ -1,4 +1,4 @@
-// Pools of three whose queues can be read by their shape, and objects that only look like them.
+// Pools of three with queues of many kinds, and objects that only look like queues.
 //
 // function, packaged, pointer, stamped, list, linked
 //             tasks sleep, with more in a queue of that kind
@@ -83,7 +83,7 @@ struct Linked {
     }
 };
 
-// A queue with no shape to know it by.
+// A queue behind a pointer.
 struct Hidden : std::unique_ptr<std::deque<Callback>> {
     using value_type = Callback;
     Hidden() : unique_ptr(new std::deque<Callback>) {}

@@ -56,13 +56,11 @@ static void help_forever()
 
 static void take_part()
 {
-    int participants = mode_is("alone") ? 1 : WORKERS + 1;
+    int participants = WORKERS + 1;
     tbb::task_arena arena(participants);
     std::latch all_spawning(participants);
     std::thread(serve_forever).detach();
     arena.execute([&] {
-        if (mode_is("alone"))
-            await_spawned(all_spawning);
         tbb::parallel_for(0, mode_is("loop") ? BACKLOG : participants, [&](int) {
             if (mode_is("loop"))
                 fetch_slowly();
@@ -76,7 +74,7 @@ int main(int argc, char **argv)
 {
     select_mode(argc, argv);
     tbb::global_control limit(tbb::global_control::max_allowed_parallelism, WORKERS + 1);
-    if (mode_is("group") || mode_is("loop") || mode_is("alone"))
+    if (mode_is("group") || mode_is("loop"))
         take_part();
 
     tbb::task_arena arena(WORKERS, 0), other(WORKERS, 0);

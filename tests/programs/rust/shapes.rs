@@ -72,7 +72,10 @@ fn rayon_shape(shape: &str) {
     match shape {
         "recv" => fill(spawn, receive_from_job),
         "poll" => fill(spawn, poll_for_job),
-        "sleep" => fill(spawn, || nap(FOREVER)),
+        "sleep" => (0..workers() + 5).for_each(|_| {
+            spawn(Box::new(|| nap(FOREVER)));
+            thread::sleep(STEP);
+        }),
         "global" => {
             rayon::ThreadPoolBuilder::new().num_threads(workers()).build_global().unwrap();
             fill(rayon::spawn, receive_from_job);
@@ -132,7 +135,10 @@ fn tokio_shape(shape: &str) {
     };
     match shape {
         "block-on" => fill(spawn, block_on_task),
-        "sleep" => fill(spawn, || nap(FOREVER)),
+        "sleep" => (0..workers() + 5).for_each(|_| {
+            spawn(Box::new(|| nap(FOREVER)));
+            thread::sleep(STEP);
+        }),
         "blocking-nested" => fill(spawn_capped, block_on_blocking_task),
         "blocking-sleep" => (0..workers() + 5).for_each(|_| drop(capped.spawn_blocking(|| nap(FOREVER)))),
         "idle" => return nap(hold()),

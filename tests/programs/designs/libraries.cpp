@@ -43,7 +43,8 @@ struct AsioReactor : Pool {
     }
     ~AsioReactor() override
     {
-        timer.cancel();
+        // Cancelling the timer would queue its handler behind tasks that are still running.
+        context.stop();
     }
 };
 

@@ -10,7 +10,7 @@ class AsyncQueue : public Pool
 {
     GAsyncQueue *tasks = g_async_queue_new();
     int workers;
-    Crew crew;
+    Threads threads;
 
     void serve()
     {
@@ -22,7 +22,7 @@ class AsyncQueue : public Pool
     }
 
   public:
-    explicit AsyncQueue(int count) : workers(count), crew(count, [this](int) { serve(); }) {}
+    explicit AsyncQueue(int count) : workers(count), threads(count, [this](int) { serve(); }) {}
 
     void submit(Task task) final
     {

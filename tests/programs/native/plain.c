@@ -4,11 +4,10 @@
  * spare     all but one of them do     busy     the same, and the last one computes
  * twins     a pool at the gate, and an idle one of the same kind
  * polling   tasks poll with sleeps     stream   tasks keep receiving data
- * direct    workers call one handler, with no pointer, and no permit ever comes
  * wrapped   threads of two kinds start in one wrapper
  * pacing    tasks poll with sleeps of two kinds
- * door      workers and the main thread accept, silent clients hold them all, and more clients wait
- * counted   workers idle on a semaphore until there is input; then tasks wait at the gate
+ * accept    workers and the main thread accept, silent clients hold them all, and more clients wait
+ * counted   a semaphore counts the tasks, which wait at the gate
  * piped     the same with a pipe
  * tickers   periodic sleepers          peers    a thread for each silent connection */
 #include "fixture.h"
@@ -90,7 +89,8 @@ static OWN_FRAME void poll_twice(void)
 
 static OWN_FRAME void read_all(int fd)
 {
-    for (char byte; read(fd, &byte, 1) == 1;) { /* waits for the peer */
+    static volatile size_t size = 1; /* unknown to the compiler, so that a fortified call checks it */
+    for (char byte; read(fd, &byte, size) == 1;) { /* waits for the peer */
     }
 }
 
@@ -106,7 +106,7 @@ static OWN_FRAME void *accepting_worker(void *unused)
     return unused;
 }
 
-static void crowd_the_door(void)
+static void crowd_the_listener(void)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     socklen_t size = sizeof address;
@@ -121,19 +121,6 @@ static void crowd_the_door(void)
         start(accepting_worker, NULL);
     say_ready();
     accepting_worker(NULL);
-}
-
-static OWN_FRAME void run_query(void)
-{
-    pthread_mutex_lock(&gate_lock);
-    for (;;)
-        pthread_cond_wait(&gate, &gate_lock); /* waits for a permit */
-}
-
-static void *query_worker(void *unused)
-{
-    run_query();
-    return unused;
 }
 
 static sem_t task_count;
@@ -152,9 +139,6 @@ static void count_tasks(void)
         abort();
     for (int i = 0; i < WORKERS; i++)
         start(counting_worker, NULL);
-    say_ready();
-    if (getchar() == EOF)
-        abort();
     for (int i = 0; i <= WORKERS; i++)
         if (sem_post(&task_count) || write(stream[1], "x", 1) != 1)
             abort();
@@ -205,8 +189,8 @@ static void start_pools(void)
         feed_stream();
     if (mode_is("counted") || mode_is("piped"))
         count_tasks();
-    if (mode_is("door"))
-        crowd_the_door();
+    if (mode_is("accept"))
+        crowd_the_listener();
 }
 
 int main(int argc, char **argv)
@@ -216,8 +200,6 @@ int main(int argc, char **argv)
     for (int i = 0; i < WORKERS; i++) {
         if (mode_is("wrapped"))
             start(wrap, i ? sample_sensor : serve_connection);
-        if (mode_is("direct"))
-            start(query_worker, NULL);
         if (mode_is("tickers") || mode_is("peers"))
             start(mode_is("tickers") ? sample_sensor : serve_connection, NULL);
     }

@@ -177,7 +177,7 @@ class Handoff : public Pool
     std::deque<Task> tasks;
     std::vector<std::condition_variable *> idle;
     bool stopping = false;
-    Crew crew;
+    Threads threads;
 
     void serve()
     {
@@ -199,7 +199,7 @@ class Handoff : public Pool
     }
 
   public:
-    explicit Handoff(int workers) : crew(workers, [this](int) { serve(); }) {}
+    explicit Handoff(int workers) : threads(workers, [this](int) { serve(); }) {}
 
     void submit(Task task) override
     {
@@ -228,7 +228,7 @@ class Stealing : public Pool
     std::mutex mutex;
     std::condition_variable work;
     bool stopping = false;
-    Crew crew;
+    Threads threads;
 
     void serve(size_t own)
     {
@@ -249,7 +249,7 @@ class Stealing : public Pool
     }
 
   public:
-    explicit Stealing(int workers) : deques(workers), crew(workers, [this](int i) { serve(i); }) {}
+    explicit Stealing(int workers) : deques(workers), threads(workers, [this](int i) { serve(i); }) {}
 
     void submit(Task task) override
     {
@@ -278,7 +278,7 @@ class Pilfering : public Pool
     std::vector<Lane> lanes;
     std::atomic<int> turn = 0;
     std::atomic<bool> stopping = false;
-    Crew crew;
+    Threads threads;
 
     void serve(size_t own)
     {
@@ -303,7 +303,7 @@ class Pilfering : public Pool
     }
 
   public:
-    explicit Pilfering(int workers) : lanes(workers), crew(workers, [this](int i) { serve(i); }) {}
+    explicit Pilfering(int workers) : lanes(workers), threads(workers, [this](int i) { serve(i); }) {}
 
     void submit(Task task) override
     {

@@ -80,7 +80,7 @@ void use_connections(int quick_rounds, bool wait_after_release)
         connections.release();
     std::promise<void> over;
     std::shared_future<void> end = over.get_future();
-    Crew users(THREADS, [&](int) {
+    Threads users(THREADS, [&](int) {
         for (int round = 0; round <= quick_rounds; round++) {
             connections.acquire();
             if (round == quick_rounds && !wait_after_release)
@@ -97,7 +97,7 @@ void limiter()
 {
     sem_t permits;
     sem_init(&permits, 0, 8);
-    Crew users(THREADS, [&](int) {
+    Threads users(THREADS, [&](int) {
         for (auto time : {1ms, 1ms, HOLD}) {
             sem_wait(&permits);
             handle([time] { sleep_for(time); });
@@ -112,7 +112,7 @@ void posted_permits()
     sem_init(&permits, 0, 0);
     for (int i = 0; i < 8; i++)
         sem_post(&permits);
-    Crew users(THREADS, [&](int) {
+    Threads users(THREADS, [&](int) {
         sem_wait(&permits);
         sleep_for(HOLD);
     });
@@ -142,7 +142,7 @@ void config_versions()
     std::mutex mutex;
     std::condition_variable changed;
     int version = 0;
-    Crew readers(THREADS, [&](int) {
+    Threads readers(THREADS, [&](int) {
         Lock lock(mutex);
         changed.wait(lock, [&] { return version > 0; });
         lock.unlock();
@@ -160,13 +160,13 @@ void config_versions()
 void resting_producers(int burst)
 {
     Channel channel(8);
-    Crew producers(THREADS, [&](int) {
+    Threads producers(THREADS, [&](int) {
         for (int i = 0; i < 10; i++)
             channel.give(burst);
         handle([] { sleep_for(HOLD); });
     });
     sleep_for(150ms);
-    Crew consumers(2, [&](int) {
+    Threads consumers(2, [&](int) {
         for (int i = 0; i < THREADS * 5 * burst; i++)
             channel.get();
     });
@@ -178,7 +178,7 @@ void logging_then_waiting()
     auto note = [&] { Lock lock(log); };
     std::promise<void> ready;
     std::shared_future<void> reply = ready.get_future();
-    Crew requests(THREADS, [&](int) {
+    Threads requests(THREADS, [&](int) {
         note();
         handle([&] {
             note();
@@ -202,7 +202,7 @@ void cache_writes()
             Lock lock(mutex);
         }
     } cache;
-    Crew readers(THREADS, [&](int) {
+    Threads readers(THREADS, [&](int) {
         cache.get();
         handle([] { sleep_for(HOLD); });
     });
@@ -214,7 +214,7 @@ void start_gate()
 {
     sem_t gate;
     sem_init(&gate, 0, 0);
-    Crew runners(THREADS, [&](int) {
+    Threads runners(THREADS, [&](int) {
         sem_wait(&gate);
         handle([] { sleep_for(HOLD); });
     });
@@ -226,7 +226,7 @@ void start_gate()
 void uncollected_results()
 {
     Channel results(100);
-    Crew producers(THREADS, [&](int) {
+    Threads producers(THREADS, [&](int) {
         for (int i = 0; i < 5; i++)
             results.give();
         handle([] { sleep_for(HOLD); });
@@ -240,7 +240,7 @@ void silent_peers()
     int ends[THREADS][2];
     for (int *pair : ends)
         assert(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
-    Crew sessions(THREADS, [&](int i) {
+    Threads sessions(THREADS, [&](int i) {
         for (char byte; read(ends[i][0], &byte, 1) == 1;) {
         }
     });
@@ -328,7 +328,7 @@ void homemade_lock()
         sleep_for(1ms);
         lock.release();
     };
-    Crew users(THREADS, [&](int) {
+    Threads users(THREADS, [&](int) {
         use();
         for (int i = 0; i < 50; i++)
             handle(use);

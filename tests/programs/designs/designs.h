@@ -20,12 +20,12 @@ template <class Design> std::unique_ptr<Pool> make(int workers)
 }
 
 // To be a pool's last member: its threads start after the rest, and are joined first.
-class Crew
+class Threads
 {
     std::vector<std::jthread> threads;
 
   public:
-    template <class Loop> Crew(int workers, Loop loop)
+    template <class Loop> Threads(int workers, Loop loop)
     {
         for (int i = 0; i < workers; i++)
             threads.emplace_back(loop, i);

@@ -14,7 +14,7 @@ class Inspectable
     std::condition_variable work;
     std::deque<Task> tasks;
     bool stopping = false, batches;
-    Crew crew;
+    Threads threads;
 
     void serve()
     {
@@ -34,7 +34,7 @@ class Inspectable
 
   public:
     explicit Inspectable(int workers, bool batching = false)
-        : batches(batching), crew(workers, [this](int) { serve(); })
+        : batches(batching), threads(workers, [this](int) { serve(); })
     {
     }
     ~Inspectable()

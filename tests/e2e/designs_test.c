@@ -2,7 +2,7 @@
 #include "base/macros.h"
 #include "support/harness.h"
 
-#define LOADS "tests/programs/inference/loads.cpp"
+#define LOADS "tests/programs/designs/loads.cpp"
 #define SHORT_STALL ARGS("stall=400ms")
 #define WATCH(...) START(.via = VIA_PRELOAD, .argv = ARGS(__VA_ARGS__), .options = SHORT_STALL)
 
@@ -30,7 +30,7 @@ static void assert_all_healthy(const char *path, const char *design, const char 
 static void assert_deadlock_is_found(const char *path, const char *design)
 {
     json_t *finding = await_fault(WATCH(path, design, "nested", "warm"), "deadlock", WORKERS);
-    assert_frame_at(finding, LOADS, "waits for its own pool");
+    assert_frame_at(json_at(finding, "culprit"), LOADS, "waits for its own pool");
 }
 
 static void assert_design_is_understood(const char *name, const char *design)
@@ -38,7 +38,7 @@ static void assert_design_is_understood(const char *name, const char *design)
     const char *path = fixture(name);
     assert_deadlock_is_found(path, design);
     json_t *finding = await_fault(WATCH(path, design, "trickle", "warm"), "starvation", WORKERS);
-    assert_frame_at(finding, LOADS, "sleeps on a worker");
+    assert_frame_at(json_at(finding, "culprit"), LOADS, "sleeps on a worker");
     assert_all_healthy(
         path, design,
         ARGS("long_tasks", "burst_then_long_tasks", "steady", "slow_shutdown", "forget_then_wait"));
@@ -47,12 +47,12 @@ static void assert_design_is_understood(const char *name, const char *design)
 #define DESIGN(design)                                             \
     Test(designs, design)                                          \
     {                                                              \
-        assert_design_is_understood("inference_designs", #design); \
+        assert_design_is_understood("designs_pools", #design); \
     }
 #define LIBRARY(design)                                              \
     Test(libraries, design)                                          \
     {                                                                \
-        assert_design_is_understood("inference_libraries", #design); \
+        assert_design_is_understood("designs_libraries", #design); \
     }
 
 DESIGN(plain)
@@ -81,27 +81,27 @@ LIBRARY(ace)
 
 Test(designs, without_optimization)
 {
-    assert_design_is_understood("inference_designs_unoptimized", "plain");
+    assert_design_is_understood("designs_pools_unoptimized", "plain");
 }
 
 Test(designs, workers_that_take_batches)
 {
-    assert_deadlock_is_found(fixture("inference_designs"), "batch");
-    assert_all_healthy(fixture("inference_designs"), "batch", ARGS("long_tasks"));
+    assert_deadlock_is_found(fixture("designs_pools"), "batch");
+    assert_all_healthy(fixture("designs_pools"), "batch", ARGS("long_tasks"));
 }
 
 Test(designs, a_stripped_program_gets_its_verdict_with_offsets)
 {
-    struct process *host = WATCH(fixture("inference_designs_stripped"), "plain", "nested", "warm");
-    await_output(host, "inference_designs_stripped+0x");
+    struct process *host = WATCH(fixture("designs_pools_stripped"), "plain", "nested", "warm");
+    await_output(host, "designs_pools_stripped+0x");
     await_fault(host, "deadlock", WORKERS);
 }
 
 Test(designs, workers_that_never_idled_starve_too)
 {
-    await_fault(WATCH(fixture("inference_designs"), "plain", "sleepers"), "starvation", WORKERS);
-    await_fault(WATCH(fixture("inference_designs"), "quiet", "sleepers"), "starvation", WORKERS);
-    json_t *finding = await_fault(WATCH(fixture("inference_designs"), "elastic", "sleepers"),
+    await_fault(WATCH(fixture("designs_pools"), "plain", "sleepers"), "starvation", WORKERS);
+    await_fault(WATCH(fixture("designs_pools"), "quiet", "sleepers"), "starvation", WORKERS);
+    json_t *finding = await_fault(WATCH(fixture("designs_pools"), "elastic", "sleepers"),
                                   "starvation", WORKERS);
     assert_json_int(finding, "pool.queued", 8);
 }
@@ -110,7 +110,7 @@ Test(designs, attach_agrees_with_the_watcher_of_a_preloaded_process)
 {
     const char *const faults[][2] = {{"nested", "deadlock"}, {"sleepers", "starvation"}};
     FOR_EACH(fault, faults, COUNT_OF(faults)) {
-        struct process *host = WATCH(fixture("inference_designs"), "plain", (*fault)[0], "warm");
+        struct process *host = WATCH(fixture("designs_pools"), "plain", (*fault)[0], "warm");
         await_finding(host, (*fault)[1]);
         await_fault(start_attach(host->pid, SHORT_STALL), (*fault)[1], WORKERS);
     }
@@ -118,20 +118,20 @@ Test(designs, attach_agrees_with_the_watcher_of_a_preloaded_process)
 
 Test(designs, a_cycle_passes_through_a_pool_whose_queue_is_empty)
 {
-    struct process *host = WATCH(fixture("inference_designs"), "plain", "cycle", "warm");
+    struct process *host = WATCH(fixture("designs_pools"), "plain", "cycle", "warm");
     assert_json_text(await_fault(host, "deadlock", WORKERS), "cause", "pool_cycle");
 }
 
 Test(designs, a_busy_pool_is_healthy)
 {
-    assert_all_healthy(fixture("inference_designs"), "plain", ARGS("busy"));
+    assert_all_healthy(fixture("designs_pools"), "plain", ARGS("busy"));
 }
 
 Test(designs, a_hazard_is_reported_though_the_process_exits)
 {
     const char *const loads[] = {"spare", "spare_then_quit"};
     FOR_EACH(load, loads, COUNT_OF(loads)) {
-        struct process *host = WATCH(fixture("inference_designs"), "plain", *load, "warm");
+        struct process *host = WATCH(fixture("designs_pools"), "plain", *load, "warm");
         assert_status(host, 0);
         await_output(host, "HAZARD");
         assert_frame_at(await_fault(host, "hazard", WORKERS), LOADS, "waits for its own pool");
@@ -140,38 +140,38 @@ Test(designs, a_hazard_is_reported_though_the_process_exits)
 
 Test(designs, a_wait_for_another_process_is_no_deadlock)
 {
-    struct process *host = WATCH(fixture("inference_designs"), "plain", "forget_then_read", "warm");
+    struct process *host = WATCH(fixture("designs_pools"), "plain", "forget_then_read", "warm");
     await_fault(host, "starvation", WORKERS);
     cr_assert_eq(json_array_size(findings(host)), 1);
 }
 
 Test(libraries, async_queue)
 {
-    assert_design_is_understood("inference_async_queue", "async_queue");
+    assert_design_is_understood("designs_async_queue", "async_queue");
 }
 
 Test(libraries, the_first_thread_can_be_a_worker)
 {
-    await_fault(WATCH(fixture("inference_first_thread"), "nested"), "deadlock", WORKERS);
-    assert_healthy(WATCH(fixture("inference_first_thread"), "computing"));
+    await_fault(WATCH(fixture("designs_first_thread"), "nested"), "deadlock", WORKERS);
+    assert_healthy(WATCH(fixture("designs_first_thread"), "computing"));
 }
 
 Test(listeners, workers_that_call_their_own_port_deadlock)
 {
-    json_t *finding = await_fault(WATCH(fixture("inference_door"), "self"), "deadlock", 2);
-    assert_frame_at(finding, "tests/programs/inference/door.c", "holds the worker");
+    json_t *finding = await_fault(WATCH(fixture("designs_acceptors"), "self"), "deadlock", 2);
+    assert_frame_at(json_at(finding, "culprit"), "tests/programs/designs/acceptors.c", "holds the worker");
 }
 
 Test(listeners, silent_clients_starve_only_if_another_waits)
 {
-    await_fault(WATCH(fixture("inference_door"), "held"), "starvation", 2);
-    assert_healthy(WATCH(fixture("inference_door"), "served"));
+    await_fault(WATCH(fixture("designs_acceptors"), "held"), "starvation", 2);
+    assert_healthy(WATCH(fixture("designs_acceptors"), "served"));
 }
 
 static void assert_decoys_fool_nobody(const char *const *decoys)
 {
-    assert_all_healthy(fixture("inference_decoys"), NULL, decoys);
-    assert_all_healthy(fixture("inference_decoys_unoptimized"), NULL, decoys);
+    assert_all_healthy(fixture("designs_decoys"), NULL, decoys);
+    assert_all_healthy(fixture("designs_decoys_unoptimized"), NULL, decoys);
 }
 
 Test(decoys, things_that_are_lent)

@@ -16,7 +16,7 @@ struct Semaphore {
     {
         sem_init(&permits, 0, 0);
     }
-    void ring()
+    void wake()
     {
         sem_post(&permits);
     }
@@ -28,7 +28,7 @@ struct Semaphore {
 
 struct Eventfd {
     int fd = eventfd(0, EFD_SEMAPHORE);
-    void ring() const
+    void wake() const
     {
         eventfd_write(fd, 1);
     }
@@ -41,7 +41,7 @@ struct Eventfd {
 
 struct PolledEventfd {
     int fd = eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK);
-    void ring() const
+    void wake() const
     {
         eventfd_write(fd, 1);
     }
@@ -55,7 +55,7 @@ struct PolledEventfd {
 
 struct Futex {
     std::atomic<int> permits = 0;
-    void ring()
+    void wake()
     {
         permits++;
         permits.notify_all();
@@ -68,17 +68,17 @@ struct Futex {
     }
 };
 
-template <class Bell> class Rung : public Pool
+template <class Wakeup> class WokenBy : public Pool
 {
-    Bell bell;
+    Wakeup wakeup;
     SharedDeque tasks;
     int workers;
-    Crew crew;
+    Threads threads;
 
     void serve()
     {
         for (;;) {
-            bell.wait();
+            wakeup.wait();
             Task task = tasks.pop();
             if (!task)
                 return;
@@ -87,18 +87,18 @@ template <class Bell> class Rung : public Pool
     }
 
   public:
-    explicit Rung(int count) : workers(count), crew(count, [this](int) { serve(); }) {}
+    explicit WokenBy(int count) : workers(count), threads(count, [this](int) { serve(); }) {}
 
     void submit(Task task) override
     {
         tasks.push(std::move(task));
-        bell.ring();
+        wakeup.wake();
     }
 
-    ~Rung() override
+    ~WokenBy() override
     {
         for (int i = 0; i < workers; i++)
-            bell.ring();
+            wakeup.wake();
     }
 };
 
@@ -112,7 +112,7 @@ class Piped : public Pool
             assert(pipe(ends) == 0);
         }
     } queue;
-    Crew crew;
+    Threads threads;
 
     void serve()
     {
@@ -121,7 +121,7 @@ class Piped : public Pool
     }
 
   public:
-    explicit Piped(int workers) : crew(workers, [this](int) { serve(); }) {}
+    explicit Piped(int workers) : threads(workers, [this](int) { serve(); }) {}
 
     void submit(Task task) override
     {
@@ -141,10 +141,10 @@ std::unique_ptr<Pool> make_pool(const std::string &design, int workers)
 {
     Designs designs = condvar_designs();
     designs.insert({
-        {"semaphore", make<Rung<Semaphore>>},
-        {"eventfd", make<Rung<Eventfd>>},
-        {"polled_eventfd", make<Rung<PolledEventfd>>},
-        {"futex", make<Rung<Futex>>},
+        {"semaphore", make<WokenBy<Semaphore>>},
+        {"eventfd", make<WokenBy<Eventfd>>},
+        {"polled_eventfd", make<WokenBy<PolledEventfd>>},
+        {"futex", make<WokenBy<Futex>>},
         {"pipe", make<Piped>},
     });
     return designs.contains(design) ? designs[design](workers) : nullptr;

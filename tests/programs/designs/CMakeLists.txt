@@ -1,0 +1,11 @@
+set(designs loads.cpp condvar_designs.cpp wakeup_designs.cpp)
+add_fixture(designs_pools ${designs} OPTIONS -O2)
+add_fixture(designs_pools_unoptimized ${designs} OPTIONS -O0)
+add_fixture(designs_pools_stripped ${designs} OPTIONS -O2 LINK_OPTIONS -s)
+add_fixture(designs_libraries loads.cpp libraries.cpp OPTIONS -O2 PACKAGES ACE thrift
+  HEADERS boost/asio.hpp boost/thread.hpp LIBRARIES boost_thread)
+add_fixture(designs_decoys decoys.cpp OPTIONS -O2)
+add_fixture(designs_decoys_unoptimized decoys.cpp OPTIONS -O0)
+add_fixture(designs_acceptors acceptors.c OPTIONS -O2)
+add_fixture(designs_first_thread first_thread.cpp HEADERS boost/asio.hpp OPTIONS -O2)
+add_fixture(designs_async_queue loads.cpp async_queue.cpp PACKAGES glib-2.0 OPTIONS -O2)
