@@ -34,7 +34,8 @@ static bool unwind(struct dry_run *dry, struct guest *guest, struct registers in
     guest->startup = startup - has_third - guest->chain.calls;
     const struct mapping *libc = memory_mapping_at(target, startup->return_address);
     const struct chain_call *own = guest->chain.calls + 1;
-    while (own < startup && (own->is_hook || memory_mapping_at(target, own->return_address) == libc))
+    while (own < startup &&
+           (own->is_hook || memory_mapping_at(target, own->return_address) == libc))
         own++;
     /* In a static program, libc's frames cannot be told from the rest. */
     guest->first_own = own < startup ? own - guest->chain.calls : 1;

@@ -11,7 +11,7 @@ struct guest {
     struct thread *thread;
     struct call_chain chain; /* a frame's number is its place in this; the innermost is 0 */
     size_t first_own; /* the innermost frame outside the libc function that waits, and its hook */
-    size_t startup;          /* the innermost of libc's frames that start the thread */
+    size_t startup;   /* the innermost of libc's frames that start the thread */
     uint64_t thread_pointer;
     bool was_asked; /* for the registers that its stack does not hold */
     bool has_all_registers;

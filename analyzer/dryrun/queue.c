@@ -323,7 +323,10 @@ static struct outcome skip_tasks(struct dry_run *dry, struct guest *worker,
     uint64_t listener =
         result->wait == GUEST_POLL ? 0 : listener_of(dry, result, &(struct descriptor){0});
     return (struct outcome){result->takes + result->fed_by_socket, result->end, idles,
-                            listener ?: idles ? end_object(result) : 0, result->first_task};
+                            listener
+                                ?: idles ? end_object(result)
+                                         : 0,
+                            result->first_task};
 }
 
 static enum sharing sharing_by_outcome(const struct queue_sample *sample, struct outcome alone)

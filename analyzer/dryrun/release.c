@@ -150,7 +150,7 @@ static bool is_touched(const struct waiter *waiter, const struct effect *effect,
     switch (effect->kind) {
     case EFFECT_WOKE:
         return wait->object == effect->subject ||
- (waiter->latest.tid && waiter->latest_futex == effect->subject);
+               (waiter->latest.tid && waiter->latest_futex == effect->subject);
     case EFFECT_WROTE: /* one that polls several descriptors may have this among them */
         return wait->fd == fd || (waiter->inode && waiter->inode == used->inode) ||
                (wait->kind == WAIT_POLL && wait->fd < 0 && is_blocked_worker(waiter->thread));
@@ -200,8 +200,8 @@ static bool has_refilled_queue(struct experiment *experiment, struct guest *wait
     struct guest *helper = experiment->helper;
     struct guest *taker = waiter->thread->pool == helper->thread->pool ? waiter : helper;
     struct run_request request;
-    return worker_request(experiment->dry, taker, MOST_STACKS, DISPATCH_SKIP,
-                          MOST_TASKS, &request) &&
+    return worker_request(experiment->dry, taker, MOST_STACKS, DISPATCH_SKIP, MOST_TASKS,
+                          &request) &&
            sandbox_run(&experiment->dry->sandbox, &request)->takes > 0;
 }
 
@@ -419,8 +419,8 @@ static void run_queue_by(struct experiment *experiment, struct thread *worker)
     }
 }
 
-/* A worker may have tasks that only it can take, and is a poor witness of a run that it made itself.
- * So others try too, for as long as that explains more. */
+/* A worker may have tasks that only it can take, and is a poor witness of a run that it made
+ * itself. So others try too, for as long as that explains more. */
 static void try_pool(struct experiment *experiment, struct pool *pool)
 {
     size_t before = count_unexplained(experiment, pool), helpers = 1;

@@ -104,7 +104,8 @@ static struct readiness readiness_of(struct queued_waits *waits, const struct po
     for (const struct thread *worker = pool->workers; worker; worker = worker->next) {
         const struct known_wait *known = known_wait_of(waits, worker);
         readiness.is_steady &= known->is_steady;
-        readiness.has_unexplained |= !worker->wait.need && (!known->count || (worker->wait.expires && !known->retries));
+        readiness.has_unexplained |=
+            !worker->wait.need && (!known->count || (worker->wait.expires && !known->retries));
     }
     return readiness;
 }

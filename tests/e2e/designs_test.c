@@ -44,14 +44,14 @@ static void assert_design_is_understood(const char *name, const char *design)
         ARGS("long_tasks", "burst_then_long_tasks", "steady", "slow_shutdown", "forget_then_wait"));
 }
 
-#define DESIGN(design)                                             \
-    Test(designs, design)                                          \
-    {                                                              \
+#define DESIGN(design)                                         \
+    Test(designs, design)                                      \
+    {                                                          \
         assert_design_is_understood("designs_pools", #design); \
     }
-#define LIBRARY(design)                                              \
-    Test(libraries, design)                                          \
-    {                                                                \
+#define LIBRARY(design)                                            \
+    Test(libraries, design)                                        \
+    {                                                              \
         assert_design_is_understood("designs_libraries", #design); \
     }
 
@@ -101,8 +101,8 @@ Test(designs, workers_that_never_idled_starve_too)
 {
     await_fault(WATCH(fixture("designs_pools"), "plain", "sleepers"), "starvation", WORKERS);
     await_fault(WATCH(fixture("designs_pools"), "quiet", "sleepers"), "starvation", WORKERS);
-    json_t *finding = await_fault(WATCH(fixture("designs_pools"), "elastic", "sleepers"),
-                                  "starvation", WORKERS);
+    json_t *finding =
+        await_fault(WATCH(fixture("designs_pools"), "elastic", "sleepers"), "starvation", WORKERS);
     assert_json_int(finding, "pool.queued", 8);
 }
 
@@ -159,7 +159,8 @@ Test(libraries, the_first_thread_can_be_a_worker)
 Test(listeners, workers_that_call_their_own_port_deadlock)
 {
     json_t *finding = await_fault(WATCH(fixture("designs_acceptors"), "self"), "deadlock", 2);
-    assert_frame_at(json_at(finding, "culprit"), "tests/programs/designs/acceptors.c", "holds the worker");
+    assert_frame_at(json_at(finding, "culprit"), "tests/programs/designs/acceptors.c",
+                    "holds the worker");
 }
 
 Test(listeners, silent_clients_starve_only_if_another_waits)

@@ -11,7 +11,7 @@
 enum { FINDING = 66, SUSPECT = 67, TIMED_OUT = 124 };
 
 static const char *const BUILDS[] = {"native_plain", "native_plain_unoptimized",
-                                    "native_plain_stripped"};
+                                     "native_plain_stripped"};
 static const char *const QTS[] = {"native_qt5", "native_qt6"};
 
 static struct process *start_host(const char *name, const char *mode)
@@ -188,7 +188,8 @@ Test(native, an_accept_queue_is_a_backlog)
 
 Test(native, glib_pools_are_understood)
 {
-    assert_json_text(diagnose("native_glib", "gtask", "starvation", 0), "pool.library", "GThreadPool");
+    assert_json_text(diagnose("native_glib", "gtask", "starvation", 0), "pool.library",
+                     "GThreadPool");
     json_t *finding = diagnose("native_glib", "reused", "starvation", 2);
     assert_json_int(finding, "pool.queued", 5);
     assert_frame_at(json_at(finding, "culprit"), SOURCES "glib_pools.c", "holds the worker");

@@ -206,7 +206,8 @@ void native_pools_add_lookalikes(struct native_pools *native, struct dry_run *dr
         bool is_unknown =
             site->was_searched ? site->is_opaque && !may_be_idle(worker) : !dry_run_has_budget(dry);
         bool owner_has_ended = worker->thread->wait.kind == WAIT_LOCK &&
-                               !worker->thread->wait.need && glibc_lock_owner(look->target, worker->thread);
+                               !worker->thread->wait.need &&
+                               glibc_lock_owner(look->target, worker->thread);
         if ((is_unknown && site->calls_from_loop) || owner_has_ended) {
             add_suspect(native, look, site->id, worker);
         } else if (may_be_idle(worker)) {

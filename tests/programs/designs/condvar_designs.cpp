@@ -249,7 +249,9 @@ class Stealing : public Pool
     }
 
   public:
-    explicit Stealing(int workers) : deques(workers), threads(workers, [this](int i) { serve(i); }) {}
+    explicit Stealing(int workers) : deques(workers), threads(workers, [this](int i) { serve(i); })
+    {
+    }
 
     void submit(Task task) override
     {
@@ -303,7 +305,9 @@ class Pilfering : public Pool
     }
 
   public:
-    explicit Pilfering(int workers) : lanes(workers), threads(workers, [this](int i) { serve(i); }) {}
+    explicit Pilfering(int workers) : lanes(workers), threads(workers, [this](int i) { serve(i); })
+    {
+    }
 
     void submit(Task task) override
     {

@@ -32,7 +32,8 @@
 
 using namespace std::chrono_literals;
 
-namespace {
+namespace
+{
 
 using Task = std::function<void()>;
 constexpr int WORKERS = 3;
@@ -43,7 +44,7 @@ class Pool
     std::condition_variable has_task;
     std::deque<Task> queue;
 
-public:
+  public:
     void submit(Task task)
     {
         std::lock_guard guard(lock);

@@ -89,7 +89,8 @@ static OWN_FRAME void poll_twice(void)
 
 static OWN_FRAME void read_all(int fd)
 {
-    static volatile size_t size = 1; /* unknown to the compiler, so that a fortified call checks it */
+    static volatile size_t size =
+        1; /* unknown to the compiler, so that a fortified call checks it */
     for (char byte; read(fd, &byte, size) == 1;) { /* waits for the peer */
     }
 }

@@ -2,7 +2,7 @@
 //
 // nested   tasks queue a child and wait for it     slow    tasks sleep, with more queued
 // polling  the same, but they poll for it          full    tasks sleep, with none queued
-// spare    one task waits for its child, once      idle    nothing is left to do
+// idle     nothing is left to do
 // helping  tasks wait with waitForFinished(), which runs the child
 #include "fixture.h"
 
@@ -55,10 +55,6 @@ extern "C" int run_pools(int argc, char **argv)
     QThreadPool own;
     QThreadPool *pool = mode_is("global") ? QThreadPool::globalInstance() : &own;
     pool->setMaxThreadCount(WORKERS);
-    if (mode_is("spare")) {
-        pool->start([pool] { await_child(pool); });
-        serve_forever();
-    }
     std::latch started(WORKERS + 1);
     for (int i = 0; i < WORKERS; i++)
         pool->start([pool, &started] {

@@ -3,8 +3,6 @@
 // enqueue  tasks enqueue a child and wait for its future     slow  tasks sleep, with more enqueued
 // group    the same in a task_group, with the main thread    full  tasks sleep, with none enqueued
 // across   the child goes to another arena                   loop  a parallel_for that sleeps
-// alone    the main thread waits for its task in an arena with no room for a worker
-// spare    one task waits for its child, once
 // helping  tasks wait with task_group::wait(), which runs the child
 #include "fixture.h"
 
@@ -78,10 +76,6 @@ int main(int argc, char **argv)
         take_part();
 
     tbb::task_arena arena(WORKERS, 0), other(WORKERS, 0);
-    if (mode_is("spare")) {
-        arena.enqueue([&] { await_enqueued(arena); });
-        serve_forever();
-    }
     std::latch started(WORKERS + 1);
     for (int i = 0; i < WORKERS; i++)
         arena.enqueue([&] {
