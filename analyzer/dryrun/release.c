@@ -43,6 +43,8 @@ struct waiter {
 /* What became of the threads that wait in one place. */
 struct site_tally {
     unsigned resumed, released;
+    enum outlook outlook; /* of the last that was timed out */
+    bool outlooks_differ;
 };
 
 struct experiment {
@@ -105,16 +107,16 @@ static void find_pollers(struct experiment *experiment)
         if (!may_be_poller(look, waiter))
             continue;
         struct site_tally *tally = tally_of(experiment, thread);
-        if (tally->resumed < SAMPLES_PER_SITE) {
-            struct guest *guest = guest_of(experiment->dry, thread);
-            waiter->polls = guest && wait_outlook(experiment->dry, guest) == OUTLOOK_RETRIES;
-            tally->resumed++;
-            tally->released += waiter->polls;
-        } else {
-            waiter->polls = tally->released == tally->resumed;
+        if (tally->resumed++ < SAMPLES_PER_SITE || tally->outlooks_differ) {
+            struct guest *guest =
+                tally->resumed <= MOST_RESUMED ? guest_of(experiment->dry, thread) : NULL;
+            enum outlook outlook = guest ? wait_outlook(experiment->dry, guest) : OUTLOOK_UNKNOWN;
+            tally->outlooks_differ |= tally->resumed > 1 && outlook != tally->outlook;
+            tally->outlook = outlook;
         }
+        waiter->polls = tally->outlook >= OUTLOOK_RETRIES;
         waiter->was_timed_out = true;
-        experiment->found.retries[thread - look->snapshot->threads] = waiter->polls;
+        experiment->found.outlooks[thread - look->snapshot->threads] = tally->outlook;
     }
     id_table_clear(&experiment->sites, NULL);
 }
@@ -124,7 +126,7 @@ static void list_waiters(struct experiment *experiment)
     struct look_context *look = experiment->dry->look;
     size_t threads = look->snapshot->thread_count;
     experiment->waiters = ARENA_ARRAY(arena_of(experiment), struct waiter, threads);
-    experiment->found.retries = ARENA_ARRAY(arena_of(experiment), bool, threads);
+    experiment->found.outlooks = ARENA_ARRAY(arena_of(experiment), enum outlook, threads);
     FOR_EACH(thread, look->snapshot->threads, threads)
         if (thread->wait.kind != WAIT_NONE && !thread->wait.need && !thread->managed &&
             !(thread->pool && thread->activity != ACTIVITY_BLOCKED))

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "dryrun/dryrun.h"
+#include "dryrun/resume.h"
 
 /* One way in which a wait can end. */
 struct release {
@@ -21,8 +21,8 @@ struct release {
 
 struct releases {
     struct release *list;
-    /* Parallel to the snapshot's threads: those whose timed wait starts over without end. */
-    bool *retries;
+    /* Parallel to the snapshot's threads: what their timed waits come to. */
+    enum outlook *outlooks;
     bool may_grow; /* some thread's timer is about to start another thread */
 };
 

@@ -49,10 +49,11 @@ enum outlook wait_outlook(struct dry_run *dry, struct guest *guest)
         return OUTLOOK_UNKNOWN;
     const struct run_result *result = expire(dry, &request, false);
     bool goes_on = result->end == RUN_WAITS ? result->wait_expires : result->end == RUN_OVER_BUDGET;
-    /* Some waits expire once, to tidy up, and then go on with no timeout. */
     bool stays = result->end == RUN_WAITS && !result->wait_expires && result->wait == GUEST_FUTEX &&
                  result->wait_object == guest->thread->wait.object;
-    if (stays || (goes_on && result->expiries > 1))
+    if (stays)
+        return OUTLOOK_STAYS;
+    if (goes_on && result->expiries > 1)
         return OUTLOOK_RETRIES;
     if (!has_left_wait(guest, &request, result, false))
         return OUTLOOK_UNKNOWN;

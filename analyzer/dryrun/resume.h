@@ -10,6 +10,7 @@ enum outlook {
     OUTLOOK_STEPS,     /* after so many sleeps, whatever the time: a long task that paces itself */
     OUTLOOK_ENDS,      /* within ENDLESS_TIMEOUT_S */
     OUTLOOK_RETRIES,   /* for longer than that, so it is as good as a wait with no timeout */
+    OUTLOOK_STAYS,     /* it expires once, to tidy up, and goes on with no timeout */
 };
 
 enum outlook wait_outlook(struct dry_run *dry, struct guest *guest);

@@ -67,7 +67,9 @@ static void copy_piece(struct sandbox *sandbox, uint64_t address, struct piece *
 {
     struct target *target = sandbox->target;
     const struct mapping *mapping = memory_map_find(target_memory_map(target, false), address);
-    uint64_t span = mapping ? PIECE_BYTES : PAGE_BYTES; /* the map may be out of date */
+    /* The map may be out of date. And a run that visits thousands of stacks needs little of each.
+     */
+    uint64_t span = mapping && sandbox->copied_bytes < SANDBOX_BYTES / 4 ? PIECE_BYTES : PAGE_BYTES;
     uint64_t start = address - address % span, end = start + span;
     if (mapping) {
         start = MAX(start, mapping->start);
@@ -77,6 +79,7 @@ static void copy_piece(struct sandbox *sandbox, uint64_t address, struct piece *
     size_t got = is_readable ? target_read_some(target, start, piece->bytes, end - start) : 0;
     piece->start = start;
     piece->size = mapping || got ? end - start : 0;
+    sandbox->copied_bytes += piece->size;
     piece->executable = mapping && mapping->executable;
     piece->read_only = mapping && mapping->read_only;
     memset(piece->bytes + got, 0, end - start - got);
@@ -194,6 +197,7 @@ void sandbox_close(struct sandbox *sandbox)
     free(sandbox->report);
     sandbox->report = NULL;
     sandbox->spent_us = 0;
+    sandbox->copied_bytes = 0;
 }
 
 void sandbox_reset(struct sandbox *sandbox)

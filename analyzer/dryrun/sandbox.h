@@ -14,7 +14,8 @@ struct sandbox {
     struct sandbox_report *report;
     int64_t monotonic_ns, realtime_ns; /* when it started, which is when each run does */
     int64_t spent_us;                  /* of CPU time, roughly */
-    struct error refusal;              /* why the system forbids it; or empty */
+    size_t copied_bytes;
+    struct error refusal; /* why the system forbids it; or empty */
 };
 
 /* Ends the process. `refusal` stays. */

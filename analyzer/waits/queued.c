@@ -22,7 +22,8 @@ struct way_out {
 struct known_wait {
     uint64_t progress;
     bool was_seen, is_steady; /* it has not got on since the look before */
-    bool retries, for_room;
+    bool for_room;
+    enum outlook outlook;
     size_t count;
     struct way_out ways[MOST_WAYS_OUT];
 };
@@ -105,7 +106,8 @@ static struct readiness readiness_of(struct queued_waits *waits, const struct po
         const struct known_wait *known = known_wait_of(waits, worker);
         readiness.is_steady &= known->is_steady;
         readiness.has_unexplained |=
-            !worker->wait.need && (!known->count || (worker->wait.expires && !known->retries));
+            !worker->wait.need &&
+            (!known->count || (worker->wait.expires && known->outlook < OUTLOOK_RETRIES));
     }
     return readiness;
 }
@@ -139,8 +141,10 @@ static void try_for_proof(struct queued_waits *waits, struct dry_run *dry, struc
     struct releases releases = find_releases(dry, pools, count);
     for (const struct release *release = releases.list; release; release = release->next)
         remember(waits, release);
-    for (size_t i = 0; i < snapshot->thread_count; i++)
-        known_wait_of(waits, &snapshot->threads[i])->retries |= releases.retries[i];
+    for (size_t i = 0; i < snapshot->thread_count; i++) {
+        struct known_wait *known = known_wait_of(waits, &snapshot->threads[i]);
+        known->outlook = MAX(known->outlook, releases.outlooks[i]);
+    }
     FOR_EACH(pool, pools, count) {
         struct stalled_pool *stalled = id_table_find(&waits->by_pool, (*pool)->id);
         stalled->may_grow = releases.may_grow;
@@ -197,7 +201,8 @@ void queued_waits_follow(struct queued_waits *waits, struct dry_run *dry)
         if (!known->count || wait->need || wait->kind == WAIT_NONE)
             continue;
         /* Tries that end by themselves in time make no deadlock, though they repeat. */
-        wait->repeats = known->retries;
+        wait->repeats = known->outlook == OUTLOOK_RETRIES;
+        wait->expires &= known->outlook != OUTLOOK_STAYS;
         wait->kind = known->for_room ? WAIT_ROOM : wait->kind;
         wait->need =
             known->count > 1 ? need_new(snapshot, NEED_ANY) : need_of(snapshot, known->ways);

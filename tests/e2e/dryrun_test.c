@@ -115,7 +115,8 @@ Test(dryrun, a_line_in_the_log_is_no_progress)
 
 Test(dryrun, a_lock_that_names_no_owner_leads_to_its_holder)
 {
-    assert_proven(diagnose(start_tasks("lock"), "deadlock"), "waits for the child");
+    assert_frame_at(json_at(diagnose(start_tasks("lock"), "deadlock"), "culprit"), TASKS,
+                    "waits for the child");
 }
 
 Test(dryrun, waits_that_the_queue_would_not_end_are_no_deadlock)

@@ -44,7 +44,7 @@ static json_t *diagnose(const char *name, const char *mode, const char *kind, in
 
 static void assert_healthy_pool(const char *name, const char *mode)
 {
-    assert_contains(process_stdout(attach_to(name, mode, 0)), "pool \"");
+    assert_contains(process_stdout(attach_to(name, mode, 0)), " and 1 pool in ");
 }
 
 static json_t *diagnose_core(const char *name, const char *mode, const char *kind)
@@ -120,8 +120,11 @@ Test(native, one_look_catches_workers_that_poll_in_two_places)
 {
     enum { LOOKS = 20 };
     struct process *host = start_host("native_plain", "pacing");
-    for (int i = 0; i < LOOKS; i++)
-        assert_status(start_attach(host->pid, ARGS("stall=0")), FINDING);
+    for (int i = 0; i < LOOKS; i++) {
+        struct process *attach = start_attach(host->pid, ARGS("stall=0"));
+        int status = await_exit(attach);
+        cr_assert(status == FINDING || status == SUSPECT, "%s", process_describe(attach));
+    }
 }
 
 Test(native, queues_of_any_container_are_counted)

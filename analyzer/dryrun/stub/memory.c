@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-enum { MOST_PIECES = 2048, READ_WRITE = PROT_READ | PROT_WRITE };
+enum { MOST_PIECES = 8192, READ_WRITE = PROT_READ | PROT_WRITE };
 
 static struct mapped_piece {
     uint64_t start, end;

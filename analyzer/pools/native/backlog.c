@@ -146,9 +146,13 @@ static void record_count(struct count *count, const struct queue_sample *sample,
     bool has_run = false;
     FOR_EACH(member, count->group->members, count->group->count)
         has_run |= (*member)->thread->still_ms < count->now_ms - backlog->counted_ms;
-    bool was_taken = backlog->queued > 0 && !sample->more && !backlog->more &&
-                     (queued < backlog->queued ||
-                      (queued == backlog->queued && sample->first_task != backlog->first_task));
+    /* A task that a new worker took is not one that has ended. */
+    int64_t added = MAX((int64_t)count->group->count - backlog->counted_workers, 0);
+    bool has_new_head = !added && sample->first_task != backlog->first_task;
+    bool was_taken =
+        backlog->queued > 0 && !sample->more && !backlog->more &&
+        (queued + added < backlog->queued || (queued == backlog->queued && has_new_head));
+    backlog->counted_workers = (int64_t)count->group->count;
     backlog->has_moved |= has_run && was_taken;
     backlog->since_ms = backlog->queued > 0 ? backlog->since_ms : count->now_ms;
     backlog->queued = queued;
@@ -211,21 +215,27 @@ static void judge_wakes(struct count *count)
 {
     struct backlog *backlog = count->backlog;
     const struct look_context *look = count->dry->look;
-    struct worker *woken = NULL;
-    FOR_EACH(member, count->group->members, count->group->count)
-        if (is_blocked(*member) && (*member)->thread->wait.expires && !(*member)->thread->still_ms)
-            woken = *member;
-    if (!woken)
-        return;
-    if (count->now_ms >= backlog->outlook_due_ms && dry_run_has_budget(count->dry)) {
-        struct guest *guest = guest_of(count->dry, woken->thread);
+    bool any_woken = false;
+    unsigned tried = 0;
+    FOR_EACH(member, count->group->members, count->group->count) {
+        struct thread *thread = (*member)->thread;
+        if (!is_blocked(*member) || !thread->wait.expires || thread->still_ms)
+            continue;
+        any_woken = true;
+        if (count->now_ms < backlog->outlook_due_ms || tried++ >= WORKERS_A_COUNT ||
+            !dry_run_has_budget(count->dry))
+            break;
+        /* The copy of a thread that keeps waking may be torn, and then tells nothing new. */
+        struct guest *guest = guest_of(count->dry, thread);
         enum outlook outlook = guest ? wait_outlook(count->dry, guest) : OUTLOOK_UNKNOWN;
+        backlog->may_pace = outlook == OUTLOOK_UNKNOWN && !backlog->outlook_due_ms;
+        if (outlook == OUTLOOK_UNKNOWN)
+            continue;
         backlog->wakes_are_progress = outlook == OUTLOOK_ENDS_SOON || outlook == OUTLOOK_STEPS;
-        backlog->may_pace = outlook == OUTLOOK_UNKNOWN;
-        int64_t pause_ms = MAX(look->stall_ms / 2, (count->now_ms - backlog->since_ms) / 4);
-        backlog->outlook_due_ms = backlog->may_pace ? 0 : count->now_ms + pause_ms;
+        backlog->outlook_due_ms =
+            count->now_ms + MAX(look->stall_ms / 2, (count->now_ms - backlog->since_ms) / 4) + 1;
     }
-    backlog->has_moved = backlog->wakes_are_progress;
+    backlog->has_moved = any_woken && backlog->wakes_are_progress;
 }
 
 bool backlog_update(struct backlogs *backlogs, struct workers *workers, struct dry_run *dry,

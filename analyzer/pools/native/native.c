@@ -112,10 +112,11 @@ static void add_group(struct native_pools *native, struct dry_run *dry, const st
         pool->workers->wait.may_pace |= pool->workers->wait.kind == WAIT_WRITE;
 }
 
-/* Shells, compilers and the like are not worth a sandbox. */
+/* Shells, compilers and the like are not worth a sandbox. The loop of an interpreter or of a
+ * scheduler of green threads would pass for a pool's. */
 static bool may_have_pool(const struct snapshot *snapshot)
 {
-    return snapshot->thread_count > 1 || snapshot->clients;
+    return !snapshot->unread_runtime && (snapshot->thread_count > 1 || snapshot->clients);
 }
 
 void native_pools_add(struct native_pools *native, struct dry_run *dry)

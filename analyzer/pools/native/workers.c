@@ -22,6 +22,20 @@ enum activity worker_activity(const struct worker *worker)
     return worker->placement.dispatch ? ACTIVITY_BLOCKED : ACTIVITY_IDLE;
 }
 
+/* A poller may have gone on to its next wait since it was inspected. */
+static struct wait_site *find_site(struct workers *workers, struct look_context *look,
+                                   const struct thread *thread)
+{
+    enum { TRIES = 4 };
+    struct thread now = *thread;
+    struct wait_site *site = loops_site_of(&workers->loops, look, &now);
+    for (int i = 1; !site && i < TRIES && thread->wait.expires && look->thorough &&
+                    target_inspect_thread(look->target, NULL, &now);
+         i++)
+        site = loops_site_of(&workers->loops, look, &now);
+    return site;
+}
+
 static void locate(struct workers *workers, struct dry_run *dry, struct worker *worker)
 {
     struct thread *thread = worker->thread;
@@ -33,7 +47,7 @@ static void locate(struct workers *workers, struct dry_run *dry, struct worker *
         worker->moved_ms = MAX(dry->threads->now_ms, 1);
     worker->site = thread->still_ms ? loops_site(&workers->loops, worker->site_id) : NULL;
     if (!worker->site && thread->wait.kind != WAIT_NONE)
-        worker->site = loops_site_of(&workers->loops, dry->look, thread);
+        worker->site = find_site(workers, dry->look, thread);
     worker->site_id = worker->site ? worker->site->id : thread->polls ? worker->site_id : 0;
     thread->wait_site = worker->site_id;
     if (worker->site)

@@ -30,6 +30,7 @@ struct BoostThread : Pool {
 struct AsioReactor : Pool {
     boost::asio::io_context context;
     boost::asio::steady_timer timer{context, std::chrono::hours(1)};
+    std::atomic<int> unfinished = 0;
     std::vector<std::jthread> threads;
     explicit AsioReactor(int workers)
     {
@@ -39,12 +40,19 @@ struct AsioReactor : Pool {
     }
     void submit(Task task) override
     {
-        boost::asio::post(context, std::move(task));
+        unfinished++;
+        boost::asio::post(context, [this, task = std::move(task)] {
+            task();
+            unfinished--;
+            unfinished.notify_all();
+        });
     }
     ~AsioReactor() override
     {
-        // Cancelling the timer would queue its handler behind tasks that are still running.
-        context.stop();
+        // Any sooner, the timer's handler would be queued behind tasks that are still running.
+        for (int left; (left = unfinished);)
+            unfinished.wait(left);
+        timer.cancel();
     }
 };
 
