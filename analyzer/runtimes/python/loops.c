@@ -95,10 +95,10 @@ static bool awaits_work(struct py_heap *heap, const struct py_frame *frame, py_r
         return py_local(heap, frame->inner, "self") == queue ||
                (!py_is_queue(heap, queue) && strstr(frame->inner->code->name, ".wait"));
     struct py_items operands = py_slots(heap, frame, PY_VALUE_STACK);
+    bool calls_queue = iterated_queue(heap, frame) == queue;
     for (size_t i = 0; i < operands.count; i++)
-        if (py_slot_subject(heap, operands, i) == queue)
-            return !py_queue(heap, queue).length;
-    return false;
+        calls_queue |= py_slot_subject(heap, operands, i) == queue;
+    return calls_queue && !py_queue(heap, queue).length;
 }
 
 static py_ref local_instance(struct py_heap *heap, const struct py_frame *frame, const char *type)
@@ -153,6 +153,7 @@ struct py_loop py_find_loop(struct py_heap *heap, const struct py_frame *innermo
         struct py_loop loop = loop_in(heap, frame, depth);
         if (loop.kind != PY_NO_LOOP) {
             snprintf(loop.function, sizeof loop.function, "%s", frame->code->name);
+            loop.globals = frame->code->is_library ? py_globals(heap, frame) : 0;
             return loop;
         }
     }

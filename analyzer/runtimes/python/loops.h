@@ -16,8 +16,9 @@ enum py_loop_kind {
 struct py_loop {
     enum py_loop_kind kind;
     char function[128];
-    py_ref queue; /* 0 for an event loop that is not written in Python */
-    py_ref owner; /* the executor or the event loop, or 0 */
+    py_ref globals; /* of the module that the loop is in, if that is a library */
+    py_ref queue;   /* 0 for an event loop that is not written in Python */
+    py_ref owner;   /* the executor or the event loop, or 0 */
 
     bool in_task;
     py_ref item;   /* that it has taken, if that is known */

@@ -41,7 +41,8 @@ static void describe_event_loop(struct py_reader *reader, const struct py_thread
     const struct py_loop *loop = &thread->loop;
     queue->name = *thread->name ? arena_strdup(reader->arena, thread->name) : "main";
     queue->is_polled = true;
-    queue->library = loop->queue || matches(loop->function, "Runner.run") ? "asyncio" : NULL;
+    if (matches(queue->library, "asyncio.*"))
+        queue->library = "asyncio";
     if (!loop->queue)
         return;
     struct py_items timers = py_items(heap, py_attribute(heap, loop->owner, "_scheduled"));
@@ -122,6 +123,13 @@ static void describe_helpers(struct py_process *process, py_ref event_loop,
     queue->is_exhausted = queue->length > 0;
 }
 
+static const char *module_name(struct py_reader *reader, py_ref globals)
+{
+    struct py_heap *heap = &reader->heap;
+    int index = py_find_string(heap, py_items(heap, globals), "__name__");
+    return py_string(heap, reader->arena, py_item(heap, py_dict_values(heap, globals), index));
+}
+
 static uint64_t queue_address(const struct py_thread *thread)
 {
     return thread->loop.kind == PY_HELPER ? thread->loop.owner
@@ -140,6 +148,7 @@ void py_describe_work(struct py_process *process)
         thread->queue = queue;
         if (!is_new)
             continue;
+        queue->library = module_name(&process->reader, loop->globals);
         if (loop->kind == PY_EVENT_LOOP)
             describe_event_loop(&process->reader, thread, queue);
         else if (loop->kind == PY_HELPER)
