@@ -93,8 +93,8 @@ static bool read_loop(void *state, struct runtime_view *view, struct runtime_thr
 static size_t read_tasks(void *state, struct runtime_view *view, const struct work_queue *queue,
                          struct queued_task *tasks, size_t limit)
 {
-    (void)view;
-    return py_list_work(&((struct python *)state)->process, queue, tasks, limit);
+    bool is_shown = view->look->thorough || view->look->snapshot->for_report;
+    return py_list_work(&((struct python *)state)->process, queue, tasks, limit, is_shown);
 }
 
 static void read_waits(void *state, struct runtime_view *view)

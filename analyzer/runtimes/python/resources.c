@@ -115,7 +115,7 @@ static bool is_lent_to_queue(struct py_process *process, struct loan_search sear
 {
     enum { TASKS_SEARCHED = 32 };
     struct queued_task tasks[TASKS_SEARCHED];
-    size_t count = py_list_work(process, queue, tasks, TASKS_SEARCHED);
+    size_t count = py_list_work(process, queue, tasks, TASKS_SEARCHED, false);
     bool found = false;
     for (size_t i = 0; !found && i < count; i++)
         found = has_loans(&search, py_task_frames(&process->reader, tasks[i].address));

@@ -166,7 +166,7 @@ static py_ref function_to_run(struct py_heap *heap, const struct py_frame *frame
 }
 
 size_t py_list_work(struct py_process *process, const struct work_queue *queue,
-                    struct queued_task *tasks, size_t limit)
+                    struct queued_task *tasks, size_t limit, bool named)
 {
     struct py_reader *reader = &process->reader;
     struct py_heap *heap = &reader->heap;
@@ -176,10 +176,11 @@ size_t py_list_work(struct py_process *process, const struct work_queue *queue,
     size_t count = 0;
     while (items.length && count < limit && heap->reads_left > 0) {
         py_ref item = py_queue_next(heap, &items);
-        if (py_is_task(heap, item))
-            tasks[count++] = (struct queued_task){
-                item, py_task_name(heap, reader->arena,
-                                   limiter ? find_in_task(reader, item, function_to_run) : item)};
+        if (!py_is_task(heap, item))
+            continue;
+        py_ref call = limiter && named ? find_in_task(reader, item, function_to_run) : item;
+        tasks[count++] =
+            (struct queued_task){item, named ? py_task_name(heap, reader->arena, call) : NULL};
     }
     return count;
 }

@@ -6,6 +6,6 @@
 /* Sets `queue` of each thread that is in a loop. */
 void py_describe_work(struct py_process *process);
 
-/* As `read_tasks` of a runtime_reader. */
+/* As `read_tasks` of a runtime_reader. Names take a hundred times as long to read. */
 size_t py_list_work(struct py_process *process, const struct work_queue *queue,
-                    struct queued_task *tasks, size_t limit);
+                    struct queued_task *tasks, size_t limit, bool named);
