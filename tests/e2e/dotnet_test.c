@@ -48,6 +48,8 @@ FAULT(dotnet, static_constructor, deadlock, 3, .source = SHAPES, .cause = "lock"
       .marker = "in a static constructor")
 FAULT(dotnet, writer, deadlock, 4, .source = SHAPES, .marker = "under the writer's lock",
       .cause = "lock", .proven = true)
+FAULT(dotnet, mixed_waits, deadlock, 2, .source = SHAPES, .marker = "behind an async waiter",
+      .fix = "WaitAsync")
 FAULT(dotnet, lock_cycle, deadlock, 2, .culprit = "Transfer", .cause = "lock_cycle")
 FAULT(dotnet, second_permit, deadlock, 2, .source = SHAPES, .marker = "wants a second permit",
       .cause = "resource")
@@ -63,6 +65,7 @@ FAULT(dotnet, socket, starvation, 2, .culprit = "Receive", .fix = "Async")
 HEALTHY(dotnet, idle, 4)
 HEALTHY(dotnet, busy, 2, .via = VIA_PRELOAD)
 HEALTHY(dotnet, naps, 4)
+HEALTHY(dotnet, batches, 2)
 HEALTHY(dotnet, steps, 2)
 HEALTHY(dotnet, idle_scheduler, 2)
 HEALTHY(dotnet, no_backlog, 4)
@@ -84,6 +87,13 @@ Test(dotnet, a_wait_that_a_spare_worker_ends_is_a_hazard)
     struct process *check = START(.via = VIA_CHECK, .argv = command_for("spare_worker", 2, true),
                                   .options = ARGS(STALL));
     assert_frame(json_at(await_finding(check, "hazard"), "culprit"), "WaitForTimer");
+}
+
+Test(dotnet, queued_tasks_go_by_their_methods)
+{
+    struct process *host = START(.argv = command_for("result", 2, false));
+    json_t *finding = await_finding(follow_until(host, "deadlock"), "deadlock");
+    assert_contains(json_describe(json_at(finding, "pool.origins")), "Shapes.Fetch");
 }
 
 Test(dotnet, the_sample_hangs_and_its_fixed_twin_does_not)

@@ -3,6 +3,9 @@
 
 #include "base/macros.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #define SHAPES "tests/programs/python/shapes.py"
 #define LIBRARIES "tests/programs/python/libraries.py"
 
@@ -69,6 +72,7 @@ FAULT(python, timed_result, starvation, 2, .culprit = "timed_result")
 FAULT(python, first_of_mixed, starvation, 2, .culprit = "first_of_mixed")
 FAULT(python, gate, starvation, 3, .culprit = "pass_gate")
 FAULT(python, shared_semaphore, starvation, 2, .culprit = "await_other_process")
+FAULT(python, other_port, starvation, 2, .culprit = "forward")
 FAULT(python, deque_workers, starvation, 3, .culprit = "nap")
 FAULT(python, blocked_loop, starvation, 1, .culprit = "load_settings", .fix = "asyncio.sleep")
 
@@ -87,6 +91,7 @@ HEALTHY(python, two_stages, 3)
 HEALTHY(python, async_timer, 2)
 HEALTHY(python, same_short_jobs, 2)
 HEALTHY(python, spare_connections, 2)
+HEALTHY(python, batches, 1)
 HEALTHY(python, first_result_only, 3)
 HEALTHY(python, lone_coroutine, 1)
 
@@ -111,6 +116,16 @@ Test(python, a_wait_that_a_spare_worker_ends_is_a_hazard)
 {
     struct process *check = START(.via = VIA_CHECK, .argv = command_for("spare_worker", 2, false));
     assert_frame(json_at(await_finding(check, "hazard"), "culprit"), "await_sibling");
+}
+
+Test(python, a_child_that_the_interpreter_does_not_know_of_has_its_frames)
+{
+    struct process *host = START(.argv = command_for("forked_unawares", 1, false));
+    await_output(host, ".");
+    const char *pid = strstr(process_stdout(host), "child ") + strlen("child ");
+    struct process *attach = start_attach((pid_t)strtol(pid, NULL, 10), ARGS(STALL));
+    assert_status(attach, 0);
+    assert_contains(process_stdout(attach), "forked_unawares");
 }
 
 /* Debian's packages are for its own interpreter. */
@@ -139,6 +154,14 @@ Test(python_libraries, holders_of_connections_are_blamed_and_not_those_with_none
                                      .kind = "deadlock",
                                      .cause = "resource",
                                      .culprit = "write_audit"});
+}
+
+Test(python_libraries, connections_that_queued_requests_hold_are_no_leak)
+{
+    assert_diagnosed(&(struct shape){.argv = command_on("anyio, sqlalchemy", "lent_to_queue"),
+                                     .kind = "starvation",
+                                     .culprit = "count_stock",
+                                     .fix = "not in a dependency"});
 }
 
 Test(python_libraries, a_lock_that_sleeps_and_retries_is_a_lock)

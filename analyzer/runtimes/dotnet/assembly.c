@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "runtimes/dotnet/manifest.h"
 #include "runtimes/pattern.h"
 #include "stacks/ownership.h"
 
@@ -111,8 +112,9 @@ void assembly_read_files(struct assembly *assembly, const char *path, struct cur
     assembly->path = xstrdup(path);
     assembly->is_library = is_library_origin(&(struct code_origin){
         .path = path,
-        .declared = matches(lbasename(path), "@(System|Microsoft|FSharp).*") ? ORIGIN_DEPENDENCY
-                                                                             : ORIGIN_UNDECLARED,
+        .declared = matches(lbasename(path), "@(System|Microsoft|FSharp).*")
+                        ? ORIGIN_DEPENDENCY
+                        : manifest_origin(assembly->target, path),
     });
     if (!assembly->is_library)
         read_pdb(assembly, pdb_id);

@@ -20,7 +20,8 @@ void exchange_deinit(struct exchange *exchange)
     free(exchange->reply);
 }
 
-int exchange_locate(pid_t pid, const char *path)
+/* An O_PATH descriptor for a path in the root of process `pid`, or -1. */
+static int locate_socket(pid_t pid, const char *path)
 {
     SCOPED_FREE char *root_path = xasprintf("/proc/%d/root", pid);
     SCOPED_FD int root = open(root_path, O_PATH | O_CLOEXEC);
@@ -29,7 +30,7 @@ int exchange_locate(pid_t pid, const char *path)
 
 static bool connect_to(struct exchange *exchange, pid_t pid, const char *path, struct error *error)
 {
-    SCOPED_FD int file = exchange_locate(pid, path);
+    SCOPED_FD int file = locate_socket(pid, path);
     if (file < 0)
         return fail(error, "cannot open %s: %m", path);
     struct sockaddr_un address = {.sun_family = AF_UNIX};

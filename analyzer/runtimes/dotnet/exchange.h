@@ -17,9 +17,6 @@ struct exchange {
     }
 void exchange_deinit(struct exchange *exchange);
 
-/* An O_PATH descriptor for a path in the root of process `pid`, or -1. */
-int exchange_locate(pid_t pid, const char *path);
-
 /* Connects to `path` in the root of process `pid`, and sends nothing unless that is who listens. */
 bool exchange_send(struct exchange *exchange, pid_t pid, const char *path, struct cursor request,
                    struct error *error);

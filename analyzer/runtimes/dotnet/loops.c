@@ -98,3 +98,11 @@ struct object dotnet_find_collection(struct clr *clr, struct dotnet_thread *thre
     }
     return collection_behind(heap, loop->slot, field);
 }
+
+bool dotnet_loop_paces_itself(const struct dotnet_thread *thread)
+{
+    const struct runtime_thread *facts = thread->facts;
+    const struct frame *caller = stack_culprit(facts->thread->stack);
+    return facts->call && facts->call->kind == WAIT_CONDVAR && facts->thread->wait.expires &&
+           caller && strcmp(caller->function, thread->loop.function) == 0;
+}

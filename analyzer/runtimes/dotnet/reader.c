@@ -223,6 +223,8 @@ static bool read_loop(void *state, struct runtime_view *view, struct runtime_thr
         queue->length = dotnet_walk_queue(process, queue, NULL, NULL, 0);
         queue->is_exhausted = queue->length > 0;
     }
+    if (dotnet_loop_paces_itself(thread))
+        facts->task_state = TASK_NONE;
     *loop = (struct work_loop){
         .function = arena_strdup(&view->look->snapshot->arena, thread->loop.function),
         .queue = queue,

@@ -144,13 +144,24 @@ static struct py_loop loop_in(struct py_heap *heap, const struct py_frame *frame
     return depth < OUTER_FRAMES_SEARCHED ? consumer_loop(heap, frame) : (struct py_loop){0};
 }
 
-struct py_loop py_find_loop(struct py_heap *heap, const struct py_frame *innermost)
+/* As a loop does that gathers a batch, or keeps to a rate. Its work waits by design. */
+static bool paces_itself(struct py_heap *heap, const struct py_frame *frame, bool sleeps)
+{
+    double seconds;
+    return frame->inner ? py_frame_runs(frame->inner, "/threading.py", "Event.wait") &&
+                              py_number(heap, py_local(heap, frame->inner, "timeout"), &seconds)
+                        : sleeps;
+}
+
+struct py_loop py_find_loop(struct py_heap *heap, const struct py_frame *innermost, bool sleeps)
 {
     const struct py_frame *frame = innermost;
     while (frame && frame->outer)
         frame = frame->outer;
     for (int depth = 0; frame; frame = frame->inner, depth++) {
         struct py_loop loop = loop_in(heap, frame, depth);
+        if (loop.kind == PY_CONSUMER && paces_itself(heap, frame, sleeps))
+            loop.in_task = false;
         if (loop.kind != PY_NO_LOOP) {
             snprintf(loop.function, sizeof loop.function, "%s", frame->code->name);
             loop.globals = frame->code->is_library ? py_globals(heap, frame) : 0;

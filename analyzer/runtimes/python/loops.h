@@ -26,4 +26,5 @@ struct py_loop {
     uint64_t task_mark;
 };
 
-struct py_loop py_find_loop(struct py_heap *heap, const struct py_frame *innermost);
+/* `sleeps` says that the thread is in a call such as time.sleep(), which has no frame. */
+struct py_loop py_find_loop(struct py_heap *heap, const struct py_frame *innermost, bool sleeps);

@@ -90,7 +90,8 @@ static void read_loop(struct py_process *process, struct py_thread *thread)
         return;
     thread->wakeups = kernel->wakeups;
     thread->cpu_ns = kernel->cpu_ns;
-    struct py_loop loop = py_find_loop(&process->reader.heap, py_thread_frames(process, thread));
+    struct py_loop loop = py_find_loop(&process->reader.heap, py_thread_frames(process, thread),
+                                       native->wait.kind == WAIT_SLEEP);
     if (!*thread->name)
         read_name(process, thread);
     /* Frames that change while they are read may hide the loop. One that is written in C has no

@@ -243,6 +243,24 @@ static class Shapes
         permits.Release(2);
     }, workers).ToArray());
 
+    static Task[] MixWaits(SemaphoreSlim permits)
+    {
+        _ = permits.WaitAsync();
+        return Overfill(() => permits.Wait()); // behind an async waiter
+    }
+
+    static Task[] FlushNowAndThen(ConcurrentQueue<string> events)
+    {
+        events.Enqueue("started");
+        return OnThreads(() =>
+        {
+            for (; TimeIsLeft; Gate.Wait(duration))
+                while (events.TryDequeue(out _))
+                {
+                }
+        }, () => { Thread.Sleep(100); events.Enqueue("later"); });
+    }
+
     static void WaitForTimer() => Task.Run(async () => await Task.Delay(duration)).Wait();
 
     static void SleepBetweenSteps()
@@ -356,6 +374,7 @@ static class Shapes
         "compiled" => Fill(CompileCall()),
         "static-constructor" => Fill(ReadTax),
         "writer" => Start(workers, ReloadOrRead),
+        "mixed-waits" => MixWaits(new(0, 1)),
         "lock-cycle" => LockBothWays(new(), new()),
         "second-permit" => TakeTwoPermits(new(workers, workers)),
         // A hazard.
@@ -371,6 +390,7 @@ static class Shapes
         "idle" => Then(Fill(() => { }), () => { }),
         "busy" => Start(3 * workers, Crunch),
         "naps" => Start(workers * duration / 20, () => Thread.Sleep(20)),
+        "batches" => [.. Fill(() => { }), .. FlushNowAndThen(new())],
         "steps" => Overfill(SleepBetweenSteps),
         "idle-scheduler" => Then(OnScheduler(_ => { }), () => { }),
         "no-backlog" => Fill(Nap),

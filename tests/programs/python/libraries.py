@@ -23,12 +23,10 @@ def anyio_threads():
     anyio.run(main)
 
 
-def second_connection():
-    """Two threads hold a connection and want another. More of them want their first."""
-    from sqlalchemy import create_engine, pool, text
-    from sqlalchemy.orm import Session
+def small_engine():
+    from sqlalchemy import create_engine, pool
 
-    engine = create_engine(
+    return create_engine(
         "sqlite://",
         poolclass=pool.QueuePool,
         pool_size=1,
@@ -36,6 +34,14 @@ def second_connection():
         pool_timeout=600,
         connect_args={"check_same_thread": False},
     )
+
+
+def second_connection():
+    """Two threads hold a connection and want another. More of them want their first."""
+    from sqlalchemy import text
+    from sqlalchemy.orm import Session
+
+    engine = small_engine()
     all_lent = threading.Barrier(3)
 
     def write_audit():
@@ -55,6 +61,32 @@ def second_connection():
     all_lent.wait()
     for _ in range(5):
         threading.Thread(target=list_orders).start()
+
+
+def lent_to_queue():
+    """The requests that hold the connections wait for a thread, as FastAPI's do."""
+    import anyio
+
+    engine = small_engine()
+
+    def count_stock():
+        engine.connect()
+
+    async def finish_request(connection):
+        await anyio.to_thread.run_sync(int)
+        connection.close()
+
+    async def main():
+        anyio.to_thread.current_default_thread_limiter().total_tokens = WORKERS
+        connections = [engine.connect(), engine.connect()]
+        async with anyio.create_task_group() as group:
+            for _ in range(WORKERS):
+                group.start_soon(anyio.to_thread.run_sync, count_stock)
+            await anyio.wait_all_tasks_blocked()
+            while connections:
+                group.start_soon(finish_request, connections.pop())
+
+    anyio.run(main)
 
 
 def file_lock():

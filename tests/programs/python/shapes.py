@@ -7,6 +7,7 @@ so that only what the workers wait for can show a deadlock.
 import asyncio
 import collections
 import concurrent.futures as futures
+import ctypes
 import multiprocessing
 import multiprocessing.pool
 import os
@@ -464,6 +465,21 @@ def shared_semaphore():
 
 
 @shape
+def other_port():
+    """The queued connections are not the ones that the workers wait for."""
+    listener, mute = (socket.create_server(("127.0.0.1", 0)) for _ in range(2))
+
+    def forward(connection):
+        with socket.create_connection(mute.getsockname()) as backend:
+            connection.sendall(backend.recv(1))
+
+    clients = [socket.create_connection(listener.getsockname()) for _ in range(WORKERS + 2)]
+    for _ in clients:
+        pool.submit(forward, listener.accept()[0])
+    stay()
+
+
+@shape
 def deque_workers():
     jobs, arrived = collections.deque([nap] * (WORKERS + 3)), threading.Condition()
 
@@ -490,6 +506,16 @@ def blocked_loop():
 
     threading.Thread(target=asyncio.run, args=[main()]).start()
     stay()
+
+
+@shape
+def forked_unawares():
+    """As uWSGI does, it forks without telling the interpreter."""
+    child = ctypes.PyDLL(None).fork()
+    if child:
+        print(f"child {child}.", flush=True)
+        stay()
+    stopping.wait(FOREVER)
 
 
 # A hazard.
@@ -629,6 +655,23 @@ def spare_connections():
         connection = spare.get()
         time.sleep(HOLD)
         spare.put(connection)
+
+
+@shape
+def batches():
+    events, flushed = queue.Queue(), threading.Event()
+
+    def flush_now_and_then():
+        while True:
+            while not events.empty():
+                events.get_nowait()
+            flushed.set()
+            stopping.wait(FOREVER)
+
+    threading.Thread(target=flush_now_and_then, daemon=True).start()
+    flushed.wait()
+    events.put("started")
+    time.sleep(HOLD)
 
 
 @shape
