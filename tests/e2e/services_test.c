@@ -57,6 +57,30 @@ Test(services, worker_processes_that_keep_up_are_seen_and_healthy)
     assert_contains(process_stdout(attach), "workers on port");
 }
 
+static struct process *attach_to_long_polls(const char *name, const char *const *options)
+{
+    struct process *server = START(.argv = ARGS(fixture(name), "0", "long-poll"));
+    await_output(server, "ready");
+    return start_attach(server->pid, options);
+}
+
+Test(services, unanswered_clients_of_a_runtime_that_is_not_read_are_a_suspect)
+{
+    struct process *attach =
+        attach_to_long_polls("services_like_go", ARGS("stall=400ms", "follow"));
+    json_t *finding = await_finding(attach, "suspect");
+    cr_assert_gt(json_integer_value(json_at(finding, "clients.0.unanswered")), 0);
+    cr_assert(!json_is_object(json_at(finding, "culprit")), "%s", json_describe(finding));
+    assert_contains(json_describe(finding), "Go's own stacks");
+}
+
+Test(services, elsewhere_they_are_long_polls)
+{
+    struct process *attach = attach_to_long_polls("services_prefork", NULL);
+    assert_status(attach, 0);
+    assert_json_int(await_finding(attach, "summary"), "pools", 1);
+}
+
 Test(services, nodes_own_loop_is_a_pool_of_one)
 {
     struct process *node =

@@ -12,6 +12,10 @@ enum { ARRIVAL_MS = 20, SLOW_MS = 100, MOST_REQUESTS = 900 };
 
 static struct sockaddr_in address = {.sin_family = AF_INET};
 
+#ifdef LIKE_GO
+char build_info[] = "\xff Go buildinf:"; /* as Go's linker writes it */
+#endif
+
 static int send_request(void)
 {
     int connection = socket(AF_INET, SOCK_STREAM, 0);
@@ -49,6 +53,8 @@ static void serve(int listener, const char *mode)
         int connection = accept(listener, NULL, NULL);
         if (read(connection, &request, 1) == 1)
             handle(mode);
+        if (strcmp(mode, "long-poll") == 0)
+            continue;
         send(connection, "!", 1, MSG_NOSIGNAL);
         close(connection);
     }
