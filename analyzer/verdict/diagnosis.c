@@ -2,8 +2,6 @@
 
 #include "base/macros.h"
 
-#include <unistd.h>
-
 /* Of the workers' time. The rest allows for the instants between two tasks and two waits. */
 static const double SATURATED_SHARE = 0.9;
 /* A pool below this spends more of its time working or idle than blocked. */
@@ -150,11 +148,6 @@ static bool is_saturated(const struct timing *timing, int64_t stall_ms)
            timing->load.blocked_share >= SATURATED_SHARE && timing->load.delay_ms >= stall_ms;
 }
 
-static bool writes_to_stdout(const struct thread *thread)
-{
-    return thread->wait.kind == WAIT_WRITE && thread->wait.fd == STDOUT_FILENO;
-}
-
 /* As in `program | less`, where work backs up all through the program and is meant to. A service
  * has no such reader, and a worker that sleeps or waits for other I/O is not held by one. */
 static bool is_paced_by_reader(struct graph *graph, size_t index)
@@ -168,11 +161,13 @@ static bool is_paced_by_reader(struct graph *graph, size_t index)
     for (const struct node *node = graph_walk(graph, &graph->queues[index], 0); node;
          node = node->next) {
         const struct thread *thread = node->thread;
+        if (thread && writes_to_stdout(thread))
+            return true;
         if (!thread || thread->wait.need || thread->wait.resource)
             continue;
         enum wait_kind kind = thread->wait.kind;
         bool held_elsewhere = wait_is_io(kind) || (kind == WAIT_SLEEP && !thread->wait.repeats);
-        if (writes_to_stdout(thread) || !held_elsewhere)
+        if (!held_elsewhere)
             return true;
     }
     return false;

@@ -69,7 +69,8 @@ static bool may_go_on(const struct thread *thread, struct trust trust)
     bool blocked = thread->pool && thread->activity == ACTIVITY_BLOCKED;
     if (wait->kind == WAIT_NONE || (thread->pool && thread->activity == ACTIVITY_RUNNING))
         return true;
-    if (wait->expires && !retries)
+    /* Whatever else would end the wait, so would whoever reads the output. */
+    if ((wait->expires && !retries) || writes_to_stdout(thread))
         return true;
     /* One look is not atomic: only a wait that has lasted is sure to overlap the others. */
     int64_t quiet_ms =

@@ -3,6 +3,8 @@
 
 #include "model/snapshot.h"
 
+#include <unistd.h>
+
 struct edge {
     struct node *node;
     struct edge *next;
@@ -54,6 +56,11 @@ static inline bool thread_begins_chain(const struct thread *thread)
     const struct need *need = thread->wait.need;
     const struct need *next = need && need->kind == NEED_THREAD ? need->thread->wait.need : NULL;
     return next && next->kind != NEED_OUTSIDE;
+}
+
+static inline bool writes_to_stdout(const struct thread *thread)
+{
+    return thread->wait.kind == WAIT_WRITE && thread->wait.fd == STDOUT_FILENO;
 }
 
 static inline bool is_stuck(const struct node *node)

@@ -150,6 +150,14 @@ Test(verdict, a_program_that_its_reader_holds_back_is_no_more_than_a_suspect)
     assert_only(FINDING_SUSPECT, CAUSE_BLOCKED, true);
 }
 
+Test(verdict, nor_is_it_deadlocked_whatever_the_writer_seems_to_need)
+{
+    struct pool *pool = add_pool(1, WAIT_WRITE, LONG_MS);
+    pool->workers->wait.fd = 1;
+    await_pool(pool, pool, "a guess");
+    cr_assert_null(judge(false));
+}
+
 Test(verdict, a_writer_to_stdout_does_not_excuse_a_pool_that_is_held_elsewhere)
 {
     add_pool(4, WAIT_READ, LONG_MS);
