@@ -58,10 +58,13 @@ Test(attach, judges_a_process_that_ends_meanwhile_by_what_it_saw)
 {
     struct process *host = start_quiet_host("starve");
     struct process *attach = start_patient_attach(host, NULL);
+    kill(attach->pid, SIGSTOP); /* so that no look finds the host half gone */
     kill(host->pid, SIGKILL);
+    await_exit(host);
+    kill(attach->pid, SIGCONT);
     assert_status(attach, 0);
     assert_contains(process_stderr(attach), "ended while it was being looked at");
-    assert_contains(process_stdout(attach), "pool \"jobs\"");
+    assert_contains(process_stdout(attach), "watched 1 process, 1 pool");
 }
 
 Test(attach, gives_one_line_for_a_process_that_is_stopped_meanwhile)
