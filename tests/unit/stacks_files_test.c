@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <netinet/in.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -212,8 +213,8 @@ static void drop_administration(void)
 Test(files, a_replaced_program_and_libc_are_still_the_running_ones)
 {
     Dl_info system;
-    cr_assert(dladdr((void *)getppid, &system));
-    const char *libc = copy_of(system.dli_fname, "libc.so.6");
+    cr_assert(dladdr((void *)pthread_testcancel, &system)); /* with read(), in libpthread once */
+    const char *libc = copy_of(system.dli_fname, basename(system.dli_fname));
     const char *service = copy_of(fixture(WAITS), "service");
     struct process *host =
         start_waiting(ARGS("env", textf("LD_LIBRARY_PATH=%s", scratch("")), service));

@@ -1,10 +1,12 @@
 #include "stacks_probe.h"
 
 #include "base/macros.h"
+#include "base/scoped.h"
 #include "stacks/demangle.h"
 #include "stacks/ownership.h"
 
 #include <dlfcn.h>
+#include <libiberty/demangle.h>
 #include <unistd.h>
 
 static const char *readable(const char *symbol)
@@ -21,14 +23,25 @@ Test(names, symbols_read_as_people_write_them)
         {"pthread_cond_wait@@GLIBC_2.3.2", "pthread_cond_wait"},
         {"_ZN4shop4CartIiE8checkoutB5cxx11ERSt6futureIiEi.cold", "shop::Cart<int>::checkout"},
         {"_ZN5names4Cart8checkout17h0123456789abcdefE", "names::Cart::checkout"},
-        {"_ZN5names4Cart8checkout17h0123456789abcdefE.llvm.123", "names::Cart::checkout"},
-        {"_RNvNtCs1234_7mycrate4cart8checkout", "mycrate::cart::checkout"},
-        {"_RNvNtCs1234_7mycrate4cart8checkout.llvm.7", "mycrate::cart::checkout"},
-        {"_RNvCs1234_0_4cart", "::cart"},
         {".omp_outlined.", ".omp_outlined"},
         {"_Znonsense", "_Znonsense"},
         {"", ""},
     };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        cr_expect_str_eq(readable(cases[i][0]), cases[i][1], "%s", readable(cases[i][0]));
+}
+
+Test(names, newer_rust_symbols_do_too)
+{
+    static const char *const cases[][2] = {
+        {"_ZN5names4Cart8checkout17h0123456789abcdefE.llvm.123", "names::Cart::checkout"},
+        {"_RNvNtCs1234_7mycrate4cart8checkout", "mycrate::cart::checkout"},
+        {"_RNvNtCs1234_7mycrate4cart8checkout.llvm.7", "mycrate::cart::checkout"},
+        {"_RNvCs1234_0_4cart", "::cart"},
+    };
+    SCOPED_FREE char *known = rust_demangle("_RNvC1a1b.0", DMGL_NO_OPTS);
+    if (!known)
+        cr_skip_test("this libiberty is too old for them");
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         cr_expect_str_eq(readable(cases[i][0]), cases[i][1], "%s", readable(cases[i][0]));
 }
@@ -121,7 +134,7 @@ static volatile int private_counter;
 Test(names, symbols_are_found_by_name)
 {
     struct probe *probe = probe_process(getpid(), NULL);
-    const struct mapping *libc = target_find_mapping(probe->target, "libc.so*");
+    const struct mapping *libc = target_find_mapping(probe->target, "libc[.-]*");
     const struct mapping *self = target_find_mapping(probe->target, "unit_stacks_names");
     cr_assert_eq(stacks_find_symbol(probe->stacks, libc, "getppid", NULL), (uintptr_t)getppid);
     cr_assert_eq(stacks_find_symbol(probe->stacks, libc, "no_such_symbol", NULL), 0);

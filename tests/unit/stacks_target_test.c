@@ -168,7 +168,7 @@ Test(target, a_non_dumpable_host_is_read_through_its_own_descriptors)
     struct probe *probe = probe_target(open_live(host->pid, access), NULL);
     const struct kernel_state *kernel = &probe_thread(probe, "worker")->kernel;
     cr_assert(kernel->state == RUN_WAITING && kernel->syscall == SYSCALL_UNKNOWN);
-    const struct mapping *libc = target_find_mapping(probe->target, "libc.so*");
+    const struct mapping *libc = target_find_mapping(probe->target, "libc[.-]*");
     char magic[SELFMAG];
     cr_assert(target_read(probe->target, libc->start, magic, sizeof magic));
     cr_assert_arr_eq(magic, ELFMAG, SELFMAG);
