@@ -209,7 +209,8 @@ static const char *say_how_much(struct arena *arena, const struct finding *findi
 {
     if (finding->cause == CAUSE_RESOURCE)
         return "it must have more than there are threads that can hold one at once";
-    if (finding->kind == FINDING_DEADLOCK || finding->kind == FINDING_HAZARD)
+    bool is_cycle = finding->cause != CAUSE_BLOCKED && finding->cause != CAUSE_GROWTH;
+    if (is_cycle && finding->kind != FINDING_SATURATION)
         return "that only raises the load at which this happens";
     /* By Little's law, if each task takes as long as it does now. */
     const struct load *load = &finding->parties->load;

@@ -30,5 +30,7 @@ int main(void)
 {
     prctl(PR_SET_NAME, ODD);
     pool = refpool_create(ODD, 1, 1);
-    refpool_wait(refpool_submit(pool, parent, NULL));
+    /* An old assembler does not take its odd name as an operand. */
+    static struct future *(*volatile task)(void *) = parent;
+    refpool_wait(refpool_submit(pool, task, NULL));
 }
