@@ -27,11 +27,15 @@ static bool starts_with(const char *text, const char *prefix)
 /* Frames that every stack has: a language's core library, and code without a name. */
 static bool is_plumbing(const struct frame *frame)
 {
-    const char *module = frame->module ? basename(frame->module) : NULL;
-    return frame->library &&
-           (!frame->function || starts_with(frame->function, "std::") ||
-            starts_with(frame->function, "__") || starts_with(module, "libc.so") ||
-            starts_with(module, "java.base") || starts_with(module, "System.Private.CoreLib"));
+    static const char *const core_modules[] = {"libc.so", "libc-2.",   "libpthread",
+                                               "ld-musl", "java.base", "System.Private.CoreLib"};
+    if (!frame->library)
+        return false;
+    FOR_EACH(module, core_modules, frame->module ? COUNT_OF(core_modules) : 0)
+        if (starts_with(basename(frame->module), *module))
+            return true;
+    return !frame->function || starts_with(frame->function, "std::") ||
+           starts_with(frame->function, "__");
 }
 
 /* How a library goes to sleep is no news to one who has called it. */
