@@ -28,7 +28,7 @@ struct queue_reading {
 struct queue_clock {
     uint64_t id;
     struct timing timing;
-    struct spell starved, behind;
+    struct stopwatch starved, behind;
     struct load_window window;
     uint64_t progress, tasks_started;
     int workers;
@@ -51,15 +51,17 @@ void clocks_deinit(struct clocks *clocks)
 }
 
 /* Times a condition, through short gaps. */
-static void time_spell(struct spell *spell, bool holds, int64_t elapsed_ms, int64_t stall_ms)
+static void run_stopwatch(struct stopwatch *stopwatch, bool holds, int64_t elapsed_ms,
+                          int64_t stall_ms)
 {
-    spell->ms += spell->on ? elapsed_ms : 0;
+    stopwatch->ms += stopwatch->on ? elapsed_ms : 0;
     /* Nobody knows when between two looks it ceased, so a gap counts from the first that lacks it.
      */
-    spell->gap_ms = holds ? -1 : spell->gap_ms < 0 ? 0 : spell->gap_ms + elapsed_ms;
-    spell->on = holds || (spell->on && spell->gap_ms + elapsed_ms / 2 < stall_ms / GAP_DIVISOR);
-    if (!spell->on)
-        spell->ms = 0;
+    stopwatch->gap_ms = holds ? -1 : stopwatch->gap_ms < 0 ? 0 : stopwatch->gap_ms + elapsed_ms;
+    stopwatch->on =
+        holds || (stopwatch->on && stopwatch->gap_ms + elapsed_ms / 2 < stall_ms / GAP_DIVISOR);
+    if (!stopwatch->on)
+        stopwatch->ms = 0;
 }
 
 static void read_worker(const struct clocks *clocks, struct queue_reading *reading,
@@ -173,9 +175,10 @@ static void advance(const struct clocks *clocks, struct queue_clock *clock,
     /* A stall begins with a look that sees every worker blocked. */
     timing->stalled = still || (held && reading->all_blocked);
     if (!still)
-        clock->starved = (struct spell){0};
-    time_spell(&clock->starved, timing->stalled && load.backlog > 0, elapsed_ms, clocks->stall_ms);
-    time_spell(&clock->behind, load.workers && load.backlog > 0, elapsed_ms, clocks->stall_ms);
+        clock->starved = (struct stopwatch){0};
+    run_stopwatch(&clock->starved, timing->stalled && load.backlog > 0, elapsed_ms,
+                  clocks->stall_ms);
+    run_stopwatch(&clock->behind, load.workers && load.backlog > 0, elapsed_ms, clocks->stall_ms);
     timing->starved_ms = clock->starved.ms;
     timing->behind_ms = clock->behind.ms;
     load_add(&clock->window, &load, clocks->now_ms, clocks->stall_ms);
@@ -239,9 +242,9 @@ void clocks_advance(struct clocks *clocks, struct snapshot *snapshot, int64_t el
         backdate(&clock->timing, resource, &reading);
         resource->timing = clock->timing;
     }
-    time_spell(&clocks->unserved,
-               clients_go_unserved(snapshot, clients_notable_ms(clocks->stall_ms)), elapsed_ms,
-               clocks->stall_ms);
+    run_stopwatch(&clocks->unserved,
+                  clients_go_unserved(snapshot, clients_notable_ms(clocks->stall_ms)), elapsed_ms,
+                  clocks->stall_ms);
     snapshot->unserved_ms = clocks->unserved.on ? clocks->unserved.ms : -1;
     remember(clocks, snapshot);
 }

@@ -10,7 +10,7 @@ struct clocks {
     int64_t stall_ms;
     int64_t now_ms; /* watched time: it stands still while the watcher or the host does */
     struct id_table queues, threads;
-    struct spell {
+    struct stopwatch {
         bool on;
         int64_t ms, gap_ms;
     } unserved;

@@ -74,6 +74,14 @@ bool episodes_have_finding(const struct episodes *episodes)
     return false;
 }
 
+bool episodes_may_be_ending(const struct episodes *episodes)
+{
+    for (const struct episode *episode = episodes->open; episode; episode = episode->next)
+        if (episode->well_since_ms >= 0)
+            return true;
+    return false;
+}
+
 static uint64_t progress_of(const struct episodes *episodes, const struct episode *episode)
 {
     uint64_t progress = 0;

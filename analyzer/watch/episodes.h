@@ -22,6 +22,8 @@ void episodes_deinit(struct episodes *episodes);
 
 /* Whether an episode that is more than a suspect is open. */
 bool episodes_have_finding(const struct episodes *episodes);
+/* Whether the trouble of an open episode did not show at the last look. */
+bool episodes_may_be_ending(const struct episodes *episodes);
 
 enum news {
     NEWS_NONE,

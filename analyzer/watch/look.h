@@ -1,7 +1,7 @@
 /* One pass of the pipeline: threads, pools, clocks, verdict, report. */
 #pragma once
 
-#include "watch/subject.h"
+#include "watch/process_state.h"
 
 struct look_request {
     int64_t elapsed_ms; /* watched time since the last look */

@@ -173,6 +173,9 @@ static int64_t look_interval_ms(const struct process *process, struct glance gla
         return urgent;
     if (stalled_ms >= 0 && stalled_ms < settings->stall_ms && !process->episodes.open)
         return MAX(urgent, MIN(STALL_LOOK_MS, settings->stall_ms - stalled_ms));
+    /* Looks at a costly process are seconds apart, and two of them must not make a recovery. */
+    if (episodes_may_be_ending(&process->episodes))
+        return MAX(urgent, STALL_LOOK_MS);
     if (glance.hazards || settings->asked || outlook->undecided || process->acceptor.undecided ||
         (!settled && !process->episodes.open && (glance.stalling || stalled_ms >= 0)))
         return MAX(urgent, MIN(STALL_LOOK_MS, MAX(settings->stall_ms / 4, GLANCE_MS)));

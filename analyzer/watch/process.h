@@ -1,7 +1,7 @@
 /* The life of a watched process, and the pace at which it is looked at: as seldom as will do. */
 #pragma once
 
-#include "watch/subject.h"
+#include "watch/process_state.h"
 
 /* Each takes over the descriptors, the reader or the target that it is given. */
 struct process *process_register(pid_t pid, int pidfd, struct reader *reader,

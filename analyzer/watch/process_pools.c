@@ -173,7 +173,8 @@ static void judge(struct process_pool *pool, int64_t elapsed_ms, bool asked)
         struct acceptor *acceptor = &(*process)->acceptor;
         acceptor->is_pooled = true;
         acceptor->wants_report = wants_report;
-        acceptor->undecided = outlook.undecided || wants_report;
+        acceptor->undecided =
+            outlook.undecided || wants_report || episodes_may_be_ending(&pool->episodes);
         acceptor->is_covered = outlook.strained || episodes_have_finding(&pool->episodes);
     }
     if (speaker->listener->overview) {

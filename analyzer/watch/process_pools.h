@@ -4,7 +4,7 @@
  * too, of one worker. */
 #pragma once
 
-#include "watch/subject.h"
+#include "watch/process_state.h"
 
 /* All zeroes to begin with. */
 struct process_pools {
