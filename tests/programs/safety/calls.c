@@ -145,12 +145,12 @@ static void *call_hooks_in_thread(void *result)
 
 static void run_before_constructors(int argc, char **argv)
 {
-    if (!argc || !is_case(argv, "before_constructors"))
+    /* An older glibc has not set threads up yet, and would crash without us too. */
+    if (!__GLIBC_PREREQ(2, 34) || !argc || !is_case(argv, "before_constructors"))
         return;
     call_hooks();
     sysconf(_SC_NPROCESSORS_ONLN);
-    if (__GLIBC_PREREQ(2, 34)) /* an older one has not set threads up yet */
-        pthread_join(start_thread(call_hooks_in_thread, NULL), NULL);
+    pthread_join(start_thread(call_hooks_in_thread, NULL), NULL);
 }
 __attribute__((used, section(".preinit_array"))) static void *early = run_before_constructors;
 
