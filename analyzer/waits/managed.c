@@ -12,8 +12,7 @@ static bool is_blocked(const struct runtime_thread *facts)
            (facts->queue ? thread->activity == ACTIVITY_BLOCKED : !thread->pool);
 }
 
-/* The program cannot change a call that a dependency makes, only its own call of that dependency.
- */
+/* The program cannot change a call that a dependency makes, only its own call of that. */
 static const char *advise(struct arena *arena, const struct runtime_thread *facts)
 {
     const struct frame *caller = &facts->stack->frames[managed_caller_index(facts)];

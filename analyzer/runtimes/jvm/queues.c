@@ -43,7 +43,7 @@ static void count_due(struct object tasks, uint64_t index, uint64_t size, int64_
     struct object task = object_element(tasks, index);
     int64_t due_ns = object_field_address(task, "time") ? object_number(task, "time") : now_ns + 1;
     if (due_ns > now_ns) {
-        queue->has_later_tasks |= (due_ns - now_ns) / NS_PER_S < ENDLESS_TIMEOUT_S;
+        queue->has_later_tasks |= due_ns < now_ns + (int64_t)ENDLESS_TIMEOUT_S * NS_PER_S;
         return;
     }
     queue->length++;

@@ -25,6 +25,7 @@ struct wait_search {
     struct runtime_view *view;
     struct snapshot *snapshot;
     struct id_table awaited; /* by address */
+    bool wait_has_lasted;    /* so that a long queue is worth following */
 
     const struct waiting_task *task; /* whose references are being followed */
     int steps_left;
@@ -73,13 +74,14 @@ static uint64_t hash_variables(struct hotspot *vm, const struct java_frames *fra
     return hash;
 }
 
-/* A read lock has no owner, but the first reader is kept. */
+/* A read lock has no owner, but its first reader is kept. A waiter that is the writer has just been
+ * given the lock. */
 static struct object lock_owner(struct object lock, struct object waiter)
 {
-    struct object writer = object_get(lock, "exclusiveOwnerThread"),
-                  reader = object_get(lock, "firstReader");
-    struct object owner = writer.type ? writer : reader;
-    return owner.address != waiter.address || !writer.type ? owner : object_at(lock.heap, 0);
+    struct object writer = object_get(lock, "exclusiveOwnerThread");
+    if (!writer.type)
+        return object_get(lock, "firstReader");
+    return writer.address == waiter.address ? object_at(lock.heap, 0) : writer;
 }
 
 static void follow_lock(struct wait_search *search, struct runtime_thread *thread,
@@ -117,6 +119,7 @@ static void note_awaited(struct wait_search *search, struct runtime_thread *thre
     awaited->address = subject.address;
     awaited->waiter = thread;
     awaited->waiter_count++;
+    search->wait_has_lasted |= thread->thread->pool && thread->thread->still_ms;
 }
 
 /* What a loop that sleeps may be trying again: a lock that another thread holds, or a future. */
@@ -247,9 +250,10 @@ static void need_task(struct wait_search *search, struct runtime_thread *waiter,
 static void follow_queue(struct wait_search *search, const struct work_queue *queue,
                          struct reach *reach)
 {
-    enum { MAX_CAPTURE_STEPS = 3, MAX_CAPTURING_TASKS = 1024 };
+    enum { MAX_CAPTURE_STEPS = 3, MAX_CAPTURING_TASKS = 1024, MAX_TASKS_AT_A_GLANCE = 256 };
     struct arena *arena = &search->snapshot->arena;
-    size_t limit = MIN(queue->length, MAX_FOLLOWED_TASKS);
+    size_t limit =
+        MIN(queue->length, search->wait_has_lasted ? MAX_FOLLOWED_TASKS : MAX_TASKS_AT_A_GLANCE);
     struct object *objects = ARENA_ARRAY(arena, struct object, limit);
     size_t count = queue_tasks(object_at(&search->jvm->vm.heap, queue->address), objects, limit);
     struct waiting_task *tasks = ARENA_ARRAY(arena, struct waiting_task, count);
@@ -288,10 +292,11 @@ static void follow_queued_tasks(struct wait_search *search)
         const struct waiting_task *completer = reach_origin(&reach, awaited->address);
         if (awaited->waiter->thread->wait.need)
             continue;
+        /* What many threads wait for, or many tasks refer to, is more likely a gate for them all.
+         */
         if (completer)
             need_task(search, awaited->waiter, completer, NULL);
-        else if (awaited->waiter_count == 1 &&
-                 awaited->task_count == 1) /* else more likely a gate for them all */
+        else if (awaited->waiter_count == 1 && awaited->task_count == 1)
             need_task(search, awaited->waiter, awaited->task,
                       "only one queued task refers to what each thread waits for");
     }
@@ -300,7 +305,8 @@ static void follow_queued_tasks(struct wait_search *search)
 void java_waits_read(struct jvm *jvm, struct runtime_view *view)
 {
     struct wait_search search = {.jvm = jvm, .view = view, .snapshot = view->look->snapshot};
-    bool workers_wait = false;
+    bool is_shown = view->look->thorough || search.snapshot->for_report, workers_wait = false;
+    search.wait_has_lasted = is_shown;
     FOR_EACH_RUNTIME_THREAD(thread, view)
     {
         if (!thread->wants_wait || !thread->handle || wait_is_io(thread->thread->wait.kind) ||
@@ -310,7 +316,7 @@ void java_waits_read(struct jvm *jvm, struct runtime_view *view)
         note_pinning(jvm, thread);
         workers_wait |= thread->queue && id_table_count(&search.awaited);
     }
-    if (workers_wait || view->look->thorough || search.snapshot->for_report)
+    if (workers_wait || is_shown)
         follow_queued_tasks(&search);
     id_table_clear(&search.awaited, NULL);
 }
