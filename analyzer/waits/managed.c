@@ -44,8 +44,7 @@ void managed_read_waits(struct managed_look *look)
 {
     const struct managed_runtime *runtime = look->runtime;
     bool any = false;
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         const struct thread *thread = facts->thread;
         if (!is_blocked(facts))
             continue;
@@ -87,15 +86,13 @@ static const struct frame *find_frame(const struct stack *stack, const char *fun
 static void infer_holders(struct managed_look *look, struct resource *resource)
 {
     struct id_table sites = {0};
-    FOR_EACH_RUNTIME_THREAD(waiter, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(waiter, &look->view) {
         const struct frame *site = stack_culprit(waiter->thread->stack);
         if (waiter->thread->wait.resource != resource || !site || site->library ||
             !site->function || id_table_find(&sites, (uintptr_t)site))
             continue;
         ID_TABLE_GET(&sites, (uintptr_t)site, bool);
-        FOR_EACH_RUNTIME_THREAD(other, &look->view)
-        {
+        FOR_EACH_RUNTIME_THREAD(other, &look->view) {
             const struct frame *frame = find_frame(other->thread->stack, site->function);
             bool asks_here = frame == stack_culprit(other->thread->stack) &&
                              other->thread->wait.resource == resource;
@@ -151,8 +148,7 @@ static void follow_own_requests(struct managed_look *look, struct pool *pool)
 /* Whether any of the program's threads will run again without another's help. */
 static bool may_anyone_go_on(const struct managed_look *look)
 {
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         const struct wait *wait = &facts->thread->wait;
         bool wakes = !is_waiting(facts) || wait_is_io(wait->kind) ||
                      (wait->expires && !wait->repeats) ||
@@ -199,8 +195,7 @@ static bool waits_for_unknown(const struct runtime_thread *facts)
 static void suspect_standstill(struct managed_look *look)
 {
     int blocked = 0;
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         if ((facts->queue && facts->queue->length > 0) ||
             (is_blocked(facts) && facts->thread->wait.expires))
             return;
@@ -209,8 +204,7 @@ static void suspect_standstill(struct managed_look *look)
     if (blocked < 2)
         return;
     bool in_pool = false;
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         struct pool *pool = facts->thread->pool;
         if (waits_for_unknown(facts) && pool && pool_is_all_blocked(pool)) {
             pool->queued = QUEUE_UNKNOWN;
@@ -218,8 +212,7 @@ static void suspect_standstill(struct managed_look *look)
         }
     }
     struct pool *group = NULL;
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         struct thread *thread = facts->thread;
         if (in_pool || thread->pool || !waits_for_unknown(facts))
             continue;
@@ -236,8 +229,8 @@ static void suspect_standstill(struct managed_look *look)
 void managed_infer_waits(struct managed_look *look)
 {
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    if (is_blocked(facts))
-        note_retries(history_of(look, facts->thread), &facts->thread->wait);
+        if (is_blocked(facts))
+            note_retries(history_of(look, facts->thread), &facts->thread->wait);
     for (struct resource *resource = look->snapshot->resources; resource; resource = resource->next)
         if (!resource->holder_count && !resource->inferred_from)
             infer_holders(look, resource);
@@ -247,8 +240,7 @@ void managed_infer_waits(struct managed_look *look)
 
     if (may_anyone_go_on(look))
         return;
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         struct wait *wait = &facts->thread->wait;
         if (facts->queue && facts->call && is_blocked(facts) && !wait->need && !wait->resource &&
             wait->kind != WAIT_SLEEP)

@@ -70,8 +70,7 @@ static bool has_stalled(const struct managed_look *look, const struct pool *pool
 
 void managed_find_hazards(struct managed_look *look)
 {
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         const struct thread *worker = facts->thread;
         struct thread_history *history = history_of(look, worker);
         if (!history->pool_id)

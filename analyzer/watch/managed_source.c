@@ -69,8 +69,7 @@ void managed_source_look(void *state, struct look_context *context, int64_t now_
     struct error error = {0};
     enum reading reading = runtime->reader->read_threads(runtime->state, &look.view, &error);
     bool knows_threads = false;
-    FOR_EACH_RUNTIME_THREAD(facts, &look.view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look.view) {
         facts->thread->managed |= facts->role != ROLE_NATIVE || reading != READING_DONE;
         facts->thread->name = facts->name ? facts->name : facts->thread->name;
         knows_threads |= facts->role == ROLE_PROGRAM;

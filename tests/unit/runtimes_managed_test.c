@@ -50,8 +50,7 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
 {
     (void)error;
     const struct made_up *made = state;
-    FOR_EACH_RUNTIME_THREAD(thread, view)
-    {
+    FOR_EACH_RUNTIME_THREAD(thread, view) {
         bool is_new;
         thread->role = ROLE_PROGRAM;
         if (is_listed) {
@@ -71,7 +70,7 @@ static enum reading read_stacks(void *state, struct runtime_view *view, struct e
     const struct made_up *made = state;
     questions++;
     FOR_EACH_RUNTIME_THREAD(thread, view)
-    thread->stack = made++->stack;
+        thread->stack = made++->stack;
     return READING_DONE;
 }
 
@@ -79,7 +78,7 @@ static void read_waits(void *state, struct runtime_view *view)
 {
     const struct made_up *made = state;
     FOR_EACH_RUNTIME_THREAD(thread, view)
-    thread->attempt = made++->attempt;
+        thread->attempt = made++->attempt;
 }
 
 static const struct blocking_call CALLS[] = {{"Queue.take", WAIT_CONDVAR, NULL, true},

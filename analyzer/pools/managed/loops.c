@@ -211,11 +211,10 @@ static void add_namesakes(struct managed_look *look, const bool *runs_loop)
     struct arena *arena = &look->snapshot->arena;
     struct id_table queues = {0}; /* by the stem of their workers' names */
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    if (runs_loop[facts - look->view.threads] && !facts->queue->is_polled)
-        *ID_TABLE_GET(&queues, hash_text(HASH_SEED, name_stem(arena, facts->thread->name)),
-                      struct work_queue *) = facts->queue;
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+        if (runs_loop[facts - look->view.threads] && !facts->queue->is_polled)
+            *ID_TABLE_GET(&queues, hash_text(HASH_SEED, name_stem(arena, facts->thread->name)),
+                          struct work_queue *) = facts->queue;
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         if (facts->role != ROLE_PROGRAM || facts->queue || facts->stack || is_waiting(facts))
             continue;
         struct work_queue **queue =
@@ -247,12 +246,12 @@ static void release_lent_workers(struct managed_look *look)
 {
     struct id_table served = {0}; /* the queues that keep a worker */
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    if (facts->queue && !is_lent(look, facts))
-        ID_TABLE_GET(&served, facts->queue->address, bool);
+        if (facts->queue && !is_lent(look, facts))
+            ID_TABLE_GET(&served, facts->queue->address, bool);
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    if (facts->queue && history_of(look, facts->thread)->is_lent &&
-        id_table_find(&served, facts->queue->address))
-        facts->queue = NULL;
+        if (facts->queue && history_of(look, facts->thread)->is_lent &&
+            id_table_find(&served, facts->queue->address))
+            facts->queue = NULL;
     id_table_clear(&served, NULL);
 }
 
@@ -264,8 +263,7 @@ static bool is_unclaimed(const struct runtime_thread *facts)
 void managed_find_loops(struct managed_look *look)
 {
     bool *runs_loop = ARENA_ARRAY(&look->snapshot->arena, bool, look->snapshot->thread_count);
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         if (is_unclaimed(facts) && awaits_work(facts))
             note_idle_site(look, facts);
         else if (facts->queue && facts->task_state == TASK_UNKNOWN && facts->thread->stack)
@@ -275,10 +273,9 @@ void managed_find_loops(struct managed_look *look)
         ARENA_ARRAY(&look->snapshot->arena, struct read_loop, look->snapshot->thread_count);
     struct id_table sharers = {0};
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    if (is_unclaimed(facts))
-        loops[facts - look->view.threads] = read_loop(look, facts, &sharers);
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+        if (is_unclaimed(facts))
+            loops[facts - look->view.threads] = read_loop(look, facts, &sharers);
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         size_t i = facts - look->view.threads;
         runs_loop[i] = is_unclaimed(facts) && settle_loop(look, facts, &loops[i]);
         if (runs_loop[i])

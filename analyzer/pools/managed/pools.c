@@ -101,14 +101,12 @@ static void sample_queue(struct managed_look *look, const struct work_queue *que
 
 void managed_add_pools(struct managed_look *look)
 {
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         uint64_t id = history_of(look, facts->thread)->pool_id;
         if (is_worker(facts) && !facts->queue->pool && id && !snapshot_pool(look->snapshot, id))
             add_pool(look, facts, id);
     }
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         struct thread *thread = facts->thread;
         struct thread_history *history = history_of(look, thread);
         uint64_t id = 0;

@@ -124,8 +124,7 @@ static bool want_free_stacks(struct managed_look *look)
 {
     bool any = false;
     int sampled = 0;
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         if (!lacks_stack(look, facts))
             continue;
         const struct thread_history *history = history_of(look, facts->thread);
@@ -163,7 +162,7 @@ static bool want_costly_stacks(struct managed_look *look)
     struct managed_runtime *runtime = look->runtime;
     bool worth = false;
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    worth |= is_worth_a_pause(look, facts);
+        worth |= is_worth_a_pause(look, facts);
     bool is_due = look->now_ms - runtime->asked_ms >= runtime->ask_interval_ms;
     if (!worth || !(is_due || look->snapshot->for_report))
         return false;
@@ -172,7 +171,7 @@ static bool want_costly_stacks(struct managed_look *look)
         runtime->ask_interval_ms =
             MIN(MAX(2 * runtime->ask_interval_ms, FIRST_ASK_INTERVAL_MS), LAST_ASK_INTERVAL_MS);
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    facts->wants_stack = facts->role == ROLE_PROGRAM;
+        facts->wants_stack = facts->role == ROLE_PROGRAM;
     return true;
 }
 
@@ -184,8 +183,7 @@ static void ask(struct managed_look *look)
     if (reading == READING_LATER)
         return;
     runtime->stacks_error = reading == READING_FAILED ? error : (struct error){0};
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         const struct kernel_state *kernel = &facts->thread->kernel;
         struct thread_history *history = history_of(look, facts->thread);
         /* One that was running may go to sleep elsewhere without another wakeup. */
@@ -219,8 +217,7 @@ static void give_stack(struct managed_look *look, struct runtime_thread *facts)
 void managed_read_stacks(struct managed_look *look)
 {
     struct managed_runtime *runtime = look->runtime;
-    FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         const struct thread_history *history = history_of(look, facts->thread);
         use_kept(runtime, history->stack_hash);
         use_kept(runtime, history->own_pool_wait);
@@ -230,5 +227,5 @@ void managed_read_stacks(struct managed_look *look)
     if (runtime->reader->stacks_pause_host ? want_costly_stacks(look) : want_free_stacks(look))
         ask(look);
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-    give_stack(look, facts);
+        give_stack(look, facts);
 }

@@ -141,7 +141,7 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
         return reading;
     heap_trim(&process->clr.heap);
     FOR_EACH_RUNTIME_THREAD(facts, view)
-    facts->role = ROLE_SERVICE;
+        facts->role = ROLE_SERVICE;
 
     size_t count = 0;
     const struct clr_thread *threads =

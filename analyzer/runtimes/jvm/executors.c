@@ -101,8 +101,8 @@ void executors_read(struct jvm *jvm, struct runtime_view *view)
 {
     struct id_table executors = {0};
     FOR_EACH_RUNTIME_THREAD(thread, view)
-    if (thread->role == ROLE_PROGRAM)
-        add_worker(view, &executors, thread, java_thread_of(jvm, thread));
+        if (thread->role == ROLE_PROGRAM)
+            add_worker(view, &executors, thread, java_thread_of(jvm, thread));
     ID_TABLE_FOR_EACH(struct executor, executor, &executors) {
         if (executor->object.address == executor->queue->address)
             describe_fork_join_pool(executor->queue);

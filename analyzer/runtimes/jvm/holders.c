@@ -100,8 +100,7 @@ static bool is_one_of_many(struct runtime_view *view, const struct runtime_threa
                            size_t items)
 {
     size_t alike = 0, before = 0;
-    FOR_EACH_RUNTIME_THREAD(other, view)
-    {
+    FOR_EACH_RUNTIME_THREAD(other, view) {
         bool is_alike = waits_to_borrow(other) && other->thread->stack == thread->thread->stack;
         alike += is_alike;
         before += is_alike && other < thread;
@@ -169,8 +168,8 @@ static void search_holders(struct jvm *jvm, struct runtime_view *view,
         ID_TABLE_GET(&search.visited, item->address, struct visited)->part = PART_ITEM;
     }
     FOR_EACH_RUNTIME_THREAD(thread, view)
-    if (may_hold(thread) && !(waits_to_borrow(thread) && is_one_of_many(view, thread, count)))
-        visit_roots(jvm, &search, thread);
+        if (may_hold(thread) && !(waits_to_borrow(thread) && is_one_of_many(view, thread, count)))
+            visit_roots(jvm, &search, thread);
     spread(&search, items, count);
 
     known->tids = xrealloc(known->tids, count * sizeof *known->tids);
@@ -189,8 +188,7 @@ void holders_find(struct jvm *jvm, struct runtime_view *view, struct resource *r
 {
     uint64_t hash = HASH_SEED;
     bool has_waited = view->look->thorough || view->look->snapshot->for_report;
-    FOR_EACH_RUNTIME_THREAD(thread, view)
-    {
+    FOR_EACH_RUNTIME_THREAD(thread, view) {
         if (may_hold(thread) &&
             (thread->queue || waits_to_borrow(thread) || thread->thread->wait.kind == WAIT_NONE))
             hash =

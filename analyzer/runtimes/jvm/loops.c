@@ -161,8 +161,7 @@ static bool is_in_own_queue(const struct java_frames *frames, const struct java_
 
 void java_loops_release_hosts(struct jvm *jvm, struct runtime_view *view)
 {
-    FOR_EACH_RUNTIME_THREAD(thread, view)
-    {
+    FOR_EACH_RUNTIME_THREAD(thread, view) {
         const struct java_thread *java = java_thread_of(jvm, thread);
         if (!thread->queue || thread->queue->length != 0 || !java->task ||
             java->walked_in_task != java->task)

@@ -52,7 +52,7 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
     struct jvm *jvm = state;
     struct look_context *look = view->look;
     FOR_EACH_RUNTIME_THREAD(thread, view)
-    thread->thread->managed = true;
+        thread->thread->managed = true;
     if (!jvm->started && !has_started(look))
         return READING_LATER;
     heap_refresh(&jvm->vm.heap);
@@ -90,8 +90,7 @@ static enum reading read_stacks(void *state, struct runtime_view *view, struct e
 {
     (void)error;
     struct jvm *jvm = state;
-    FOR_EACH_RUNTIME_THREAD(thread, view)
-    {
+    FOR_EACH_RUNTIME_THREAD(thread, view) {
         const struct java_frames *frames =
             thread->wants_stack ? java_thread_frames(jvm, thread) : NULL;
         if (frames)

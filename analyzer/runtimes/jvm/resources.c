@@ -232,8 +232,8 @@ void java_resources_read(struct jvm *jvm, struct runtime_view *view)
 {
     struct resource_search search = {jvm, view, &view->look->snapshot->arena, {0}};
     FOR_EACH_RUNTIME_THREAD(thread, view)
-    if (thread->wants_wait && thread->handle)
-        find_resource(&search, thread);
+        if (thread->wants_wait && thread->handle)
+            find_resource(&search, thread);
     ID_TABLE_FOR_EACH(struct lender, lender, &search.lenders)
         if (lender->item_count)
             holders_find(jvm, view, lender->resource, lender->items, lender->item_count);

@@ -169,8 +169,8 @@ bool java_threads_read(struct jvm *jvm, struct runtime_view *view)
         }
     }
     FOR_EACH_RUNTIME_THREAD(thread, view)
-    if (!thread->handle && is_service(thread->thread->name))
-        thread->role = ROLE_SERVICE;
+        if (!thread->handle && is_service(thread->thread->name))
+            thread->role = ROLE_SERVICE;
     id_table_sweep(&jvm->threads, release_thread);
     return any;
 }
@@ -237,8 +237,7 @@ bool thread_enters_monitor(struct jvm *jvm, struct runtime_view *view,
         status_of(java_thread_of(jvm, thread)) & STATUS_ENTERS_MONITOR)
         monitor = heap_pointer(&vm->heap, thread->handle + vm->structs.thread_waiting_monitor);
     *owner = NULL;
-    FOR_EACH_RUNTIME_THREAD(other, view)
-    {
+    FOR_EACH_RUNTIME_THREAD(other, view) {
         if (!monitor || *owner)
             break;
         if (other->handle && other != thread && owns_monitor(vm, other->handle, monitor))

@@ -277,8 +277,7 @@ static void follow_queued_tasks(struct wait_search *search)
         if (queue->pool && queue->length > 0 && !pool_count(queue->pool, ACTIVITY_IDLE))
             follow_queue(search, queue, &reach);
 
-    FOR_EACH_RUNTIME_THREAD(thread, search->view)
-    {
+    FOR_EACH_RUNTIME_THREAD(thread, search->view) {
         const struct java_thread *java = java_thread_of(search->jvm, thread);
         struct object blocker = java && thread->wants_wait
                                     ? object_get(java->current, "parkBlocker")
@@ -307,8 +306,7 @@ void java_waits_read(struct jvm *jvm, struct runtime_view *view)
     struct wait_search search = {.jvm = jvm, .view = view, .snapshot = view->look->snapshot};
     bool is_shown = view->look->thorough || search.snapshot->for_report, workers_wait = false;
     search.wait_has_lasted = is_shown;
-    FOR_EACH_RUNTIME_THREAD(thread, view)
-    {
+    FOR_EACH_RUNTIME_THREAD(thread, view) {
         if (!thread->wants_wait || !thread->handle || wait_is_io(thread->thread->wait.kind) ||
             follow_monitor(&search, thread) || hotspot_has_stale_objects(&jvm->vm))
             continue;
