@@ -25,6 +25,7 @@ static void adopt_state(struct py_process *process, uint64_t state)
         return;
     facts->role = ROLE_PROGRAM;
     struct py_thread *thread = ID_TABLE_GET(&process->threads, tid, struct py_thread);
+    thread->tid = tid;
     thread->state = state;
     thread->ident = py_word(heap, state + heap->layout.thread_ident);
     thread->facts = facts;
@@ -47,6 +48,14 @@ static void find_states(struct py_process *process)
         for (; state && states++ < THREADS_LIMIT; state = py_word(heap, state + THREAD_NEXT))
             adopt_state(process, state);
         interpreter = py_word(heap, interpreter + layout->interpreter_next);
+    }
+    /* The walk ends early if it meets a thread that is just ending. */
+    ID_TABLE_FOR_EACH(struct py_thread, thread, &process->threads) {
+        const struct runtime_thread *facts = view_thread(process->view, thread->tid);
+        if (facts && facts->role != ROLE_PROGRAM &&
+            py_word(heap, thread->state + layout->thread_ident) == thread->ident &&
+            py_int32(heap, thread->state + layout->thread_tid) == thread->tid)
+            adopt_state(process, thread->state);
     }
     id_table_sweep(&process->threads, NULL);
 }
@@ -94,12 +103,15 @@ static void read_loop(struct py_process *process, struct py_thread *thread)
                                        native->wait.kind == WAIT_SLEEP);
     if (!*thread->name)
         read_name(process, thread);
-    /* Frames that change while they are read may hide the loop. One that is written in C has no
-     * frame, and shows only while it runs a coroutine. */
-    bool is_hidden =
-        loop.kind == PY_NO_LOOP && (!py_is_waiting(process, native) ||
-                                    (thread->loop.kind == PY_EVENT_LOOP && !thread->loop.queue &&
-                                     native->wait.kind == WAIT_POLL));
+    /* Frames that change while they are read may hide the loop, so a second look must agree. One
+     * that is written in C has no frame, and shows only while it runs a coroutine. */
+    bool is_lost = loop.kind == PY_NO_LOOP && thread->loop.kind != PY_NO_LOOP;
+    bool is_hidden = is_lost && (!thread->loop_was_lost || !py_is_waiting(process, native) ||
+                                 (thread->loop.kind == PY_EVENT_LOOP && !thread->loop.queue &&
+                                  native->wait.kind == WAIT_POLL));
+    if (is_lost && !thread->loop_was_lost)
+        thread->wakeups = 0;
+    thread->loop_was_lost = is_lost;
     if (is_hidden)
         thread->loop.in_task = false;
     else

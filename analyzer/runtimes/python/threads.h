@@ -5,11 +5,13 @@
 #include "runtimes/runtime.h"
 
 struct py_thread {
+    pid_t tid;
     uint64_t state; /* its PyThreadState */
     uint64_t ident;
     uint64_t wakeups, cpu_ns; /* when `loop` was read */
     struct py_loop loop;
-    char name[64]; /* as the threading module has it; empty if it has none */
+    bool loop_was_lost; /* in the last look that read it */
+    char name[64];      /* as the threading module has it; empty if it has none */
 
     /* Of this look. */
     struct runtime_thread *facts;
