@@ -1,5 +1,7 @@
 #include "watch/blocked_time.h"
 
+#include "base/macros.h"
+
 #include <utlist.h>
 
 enum {
@@ -10,12 +12,15 @@ enum {
     ENOUGH_MANAGED_LOOKS = 4,
     /* Then it waits for a look that finds a worker at the largest site, which is to be marked. */
     MOST_EXTRA_LOOKS = 5,
+    /* A runtime may be slow to give its stacks, and the report matters more than its shares. */
+    MOST_SAMPLING_MS = 600,
 };
 
 struct pool_samples {
     struct arena arena;
     struct blocked_site *sites; /* `share` holds a count */
     int looks, stacks;
+    int64_t began_ms;
 };
 
 static void release(void *entry)
@@ -72,23 +77,33 @@ static bool put_first(struct party *party, const struct blocked_site *site)
     return true;
 }
 
-bool blocked_time_sample(struct blocked_time *time, struct snapshot *snapshot,
-                         struct finding *finding)
+/* Sorts the sites, and the party's workers by them. */
+static bool has_enough(struct pool_samples *samples, struct party *party, bool may_pause)
+{
+    int enough_looks = may_pause ? ENOUGH_MANAGED_LOOKS : ENOUGH_LOOKS;
+    DL_SORT(samples->sites, largest_first);
+    if (samples->sites && !put_first(party, samples->sites))
+        return samples->looks >= enough_looks + MOST_EXTRA_LOOKS;
+    return samples->stacks >= ENOUGH_STACKS || samples->looks >= enough_looks;
+}
+
+bool blocked_time_sample(struct blocked_time *time, const struct clocks *clocks,
+                         struct snapshot *snapshot, struct finding *finding)
 {
     struct arena *arena = &snapshot->arena;
-    int enough_looks = snapshot->threads->managed ? ENOUGH_MANAGED_LOOKS : ENOUGH_LOOKS;
     struct party *party = finding->parties;
     struct pool_samples *samples = ID_TABLE_GET(&time->pools, party->id, struct pool_samples);
-    if (!samples->looks++)
+    if (clocks->now_ms - samples->began_ms > party->stalled_ms)
+        release(samples); /* they are of an earlier backlog, which passed before it was reported */
+    if (!samples->looks++) {
         arena_init(&samples->arena);
+        samples->began_ms = clocks->now_ms;
+    }
     for (const struct waiters *waiters = party->waiters; waiters; waiters = waiters->next)
         if (waiters->activity == ACTIVITY_BLOCKED && waiters->stack)
             add_sample(samples, waiters);
-    if (samples->stacks < ENOUGH_STACKS && samples->looks < enough_looks)
-        return false;
-    DL_SORT(samples->sites, largest_first);
-    if (samples->sites && !put_first(party, samples->sites) &&
-        samples->looks < enough_looks + MOST_EXTRA_LOOKS)
+    if (!has_enough(samples, party, snapshot->threads->managed) &&
+        clocks->now_ms - samples->began_ms < MIN(clocks->stall_ms, MOST_SAMPLING_MS))
         return false;
 
     for (const struct blocked_site *counted = samples->sites; counted; counted = counted->next) {

@@ -2,8 +2,7 @@
  * sample enough, but an event loop shows one site at a time, so it takes several. */
 #pragma once
 
-#include "base/id_table.h"
-#include "model/finding.h"
+#include "watch/clocks.h"
 
 /* All zeroes to begin with. */
 struct blocked_time {
@@ -14,5 +13,5 @@ void blocked_time_deinit(struct blocked_time *time);
 
 /* Samples the cause of a finding. Once there are samples enough, it gives the cause its `sites`,
  * puts the workers at the largest first, and returns true. */
-bool blocked_time_sample(struct blocked_time *time, struct snapshot *snapshot,
-                         struct finding *finding);
+bool blocked_time_sample(struct blocked_time *time, const struct clocks *clocks,
+                         struct snapshot *snapshot, struct finding *finding);

@@ -243,7 +243,7 @@ enum news episodes_update(struct episodes *episodes, const struct clocks *clocks
         } else if (!snapshot->for_report) {
             news = NEWS_NEEDS_STACKS;
         } else if (finding->kind == FINDING_SATURATION &&
-                   !blocked_time_sample(&episodes->blocked_time, snapshot, finding)) {
+                   !blocked_time_sample(&episodes->blocked_time, clocks, snapshot, finding)) {
             news = NEWS_NEEDS_SAMPLES;
         } else {
             report(episodes, snapshot, finding, clocks->now_ms);
