@@ -176,7 +176,8 @@ static void scan_calls(struct scan *scan, const struct java_method *method, int 
     }
 }
 
-/* Widens [*start, *end) from one bytecode to the outermost loop around it. */
+/* Widens [*start, *end) from one bytecode to the outermost loop around it. Returns whether there
+ * is such a loop, or one further on. */
 static bool find_loop(struct hotspot *vm, const struct java_method *method, int *start, int *end)
 {
     bool found = false;
@@ -186,10 +187,12 @@ static bool find_loop(struct hotspot *vm, const struct java_method *method, int 
             (opcode >= IFEQ && opcode <= GOTO) || opcode == IFNULL || opcode == IFNONNULL;
         int target =
             at + (int16_t)(byte_at(vm, method, at + 1) << NBBY | byte_at(vm, method, at + 2));
-        if (branches && target >= 0 && target <= *start) {
+        if (!branches || target < 0 || target > at)
+            continue;
+        found = true;
+        if (target <= *start) {
             *start = target;
             *end = at;
-            found = true;
         }
     }
     return found;

@@ -9,7 +9,7 @@ enum { MAX_HELPER_DEPTH = 2 };
 
 /* A place in a method, and the loop that it lies in. */
 struct loop_site {
-    bool in_loop;
+    bool in_loop; /* or before one: a worker often runs its first task ahead of its loop */
     bool takes;   /* the loop waits to take from a queue, itself or in a method of its class */
     bool selects; /* likewise, for descriptors */
     bool retries; /* it asks whether a future is done, or tries to take a lock */

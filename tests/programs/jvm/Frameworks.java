@@ -133,7 +133,7 @@ public class Frameworks {
             case "hikari-busy":
                 openDatabase();
                 runAll(2 * workers, () -> {
-                    for (int i = 0; i < duration / 40; i++) order(() -> Thread.sleep(20));
+                    for (int i = 0; i < duration / 200; i++) order(() -> Thread.sleep(100));
                 });
                 break;
             case "commons-pool":
