@@ -131,7 +131,7 @@ Test(dryrun, without_a_sandbox_a_stuck_pool_is_a_suspect)
 {
     struct process *attach =
         RUN(.argv = ARGS(fixture("cli_filtered"), "refuse", "memfd_create", POOLWATCH_PATH,
-                         "attach", "--" STALL, textf("%d", start_tasks("nested")->pid)));
+                         "attach", "--stall=300ms", textf("%d", start_tasks("nested")->pid)));
     assert_status(attach, SUSPECT);
     assert_contains(process_describe(attach), "forbids the sandbox");
 }
