@@ -331,7 +331,10 @@ static struct outcome skip_tasks(struct dry_run *dry, struct guest *worker,
 
 static enum sharing sharing_by_outcome(const struct queue_sample *sample, struct outcome alone)
 {
-    if (sample->idle_object && alone.idle_object == sample->idle_object)
+    /* A futex that is allocated for the wait has the same address in every run, of any pool. */
+    bool has_other_tasks =
+        sample->idle_wait == GUEST_FUTEX && alone.takes && alone.first_task != sample->first_task;
+    if (sample->idle_object && alone.idle_object == sample->idle_object && !has_other_tasks)
         return SHARING_SAME_QUEUE;
     if (sample->more && alone.takes == FEW_TAKES && alone.first_task == sample->first_task)
         return SHARING_SAME_QUEUE;

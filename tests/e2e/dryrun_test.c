@@ -121,10 +121,9 @@ Test(dryrun, a_lock_that_names_no_owner_leads_to_its_holder)
 
 Test(dryrun, waits_that_the_queue_would_not_end_are_no_deadlock)
 {
-    static const char *const modes[] = {"unrelated", "shared", "signal"};
+    static const char *const modes[] = {"unrelated", "shared", "signal", "pipe"};
     FOR_EACH(mode, modes, COUNT_OF(modes))
-        assert_json_text(diagnose(start_tasks(*mode), "starvation"), "culprit.function",
-                         "(anonymous namespace)::await_other");
+        assert_frame(diagnose(start_tasks(*mode), "starvation"), "await_other");
 }
 
 Test(dryrun, without_a_sandbox_a_stuck_pool_is_a_suspect)

@@ -108,7 +108,7 @@ static void add_group(struct native_pools *native, struct dry_run *dry, const st
     pool->can_grow = rest && dry->threads->now_ms - backlog->since_ms < dry->look->stall_ms;
     pool->is_event_loop = pool->worker_count == 1 && group->loop->idles_in_poll;
     /* The one thread that writes a program's output is meant to be held up by the reader. */
-    if (group->count == 1 && pool->workers && !pool->is_event_loop)
+    if (pool->worker_count == 1 && !pool->is_event_loop)
         pool->workers->wait.may_pace |= pool->workers->wait.kind == WAIT_WRITE;
 }
 

@@ -10,6 +10,7 @@
 //
 // unrelated   a promise that the main thread keeps
 // shared      a semaphore that another process may post
+// pipe        room in a pipe, to which the queued tasks would write too
 // signal      a semaphore that a signal handler posts
 // calls       the end of a system call; it says so if the call is cut short
 #include "../native/fixture.h"
@@ -72,6 +73,7 @@ struct {
 } exposed;
 
 sem_t *semaphore;
+int pipe_ends[2];
 
 void expose()
 {
@@ -151,12 +153,21 @@ OWN_FRAME void make_call(int which)
     fflush(stdout);
 }
 
+void fill_pipe()
+{
+    static char block[1 << 20];
+    if (write(pipe_ends[1], block, sizeof block) < 0)
+        abort();
+}
+
 OWN_FRAME void await_other(int which)
 {
     static std::promise<void> kept;
     static std::shared_future<void> opened = kept.get_future();
-    pool.submit([] {});
-    if (mode_is("unrelated"))
+    pool.submit(mode_is("pipe") ? fill_pipe : [] {});
+    if (mode_is("pipe"))
+        fill_pipe();
+    else if (mode_is("unrelated"))
         opened.wait();
     else if (mode_is("calls"))
         make_call(which);
@@ -187,6 +198,8 @@ int main(int argc, char **argv)
     select_mode(argc, argv);
     if (!mode_is("wild"))
         expose();
+    if (pipe(pipe_ends))
+        abort();
     int sharing = mode_is("shared") ? MAP_SHARED : MAP_PRIVATE;
     semaphore = (sem_t *)mmap(nullptr, sizeof *semaphore, PROT_READ | PROT_WRITE,
                               sharing | MAP_ANONYMOUS, -1, 0);
