@@ -12,14 +12,15 @@
 
 enum { TEND_PERIOD_MS = 250, STALL_TIMES_TO_WAIT = 3 };
 
-/* Processes are judged as one pool only after a look at each, so even --stall 0 takes a few. */
-enum { LEAST_WAIT_FOR_WORKERS_MS = 2000 };
+/* On a busy machine, a few looks outlast a short stall time. And processes are judged as one pool
+ * only after a look at each, so there even --stall 0 takes a few. */
+enum { LEAST_WAIT_MS = 2000 };
 
 static int64_t longest_wait_ms(const struct reporter *reporter)
 {
     bool has_workers = watcher_process_count(reporter->watcher) > 1;
-    return MAX(STALL_TIMES_TO_WAIT * reporter->options->stall_ms,
-               has_workers ? LEAST_WAIT_FOR_WORKERS_MS : 0);
+    int64_t stall_ms = reporter->options->stall_ms;
+    return MAX(STALL_TIMES_TO_WAIT * stall_ms, has_workers || stall_ms ? LEAST_WAIT_MS : 0);
 }
 
 static bool goes_on(const struct reporter *reporter, pid_t pid)

@@ -161,6 +161,7 @@ static enum news examine(struct process *process, struct look_context *look,
     enum news news =
         episodes_update(&process->episodes, &process->clocks, snapshot, findings, unix_ms());
     process->outlook = outlook_of(&process->clocks, &process->episodes, snapshot, request.suspects);
+    process->outlook.undecided |= news == NEWS_NEEDS_STACKS;
     tell_overview(process, snapshot);
     return depth == DEPTH_STACKS && news == NEWS_NONE ? NEWS_NEEDS_STACKS : news;
 }
