@@ -184,6 +184,6 @@ public class Frameworks {
         duration = Integer.parseInt(args[2]);
         allHoldOne = new CountDownLatch(workers);
         run(args[0]);
-        System.exit(0);
+        Runtime.getRuntime().halt(0); // H2 takes seconds to shut down with connections open
     }
 }
