@@ -173,5 +173,6 @@ void replay_recording(struct replay *replay, const char *name)
         read_look(&snapshot, look);
         replay_look(replay, &snapshot, json_integer_value(json_at(look, "ms")));
     }
+    json_decref(looks);
     episodes_conclude(&replay->episodes, replay->clocks.now_ms);
 }
