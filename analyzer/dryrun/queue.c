@@ -300,36 +300,36 @@ bool worker_request(struct dry_run *dry, struct guest *worker, unsigned stack,
 }
 
 /* How a worker's run through the queue went. */
-struct outcome {
+struct skip_outcome {
     uint32_t takes;
     enum run_end end;
     bool idles;
     uint64_t idle_object, first_task;
 };
 
-static struct outcome skip_tasks(struct dry_run *dry, struct guest *worker,
-                                 const struct queue_sample *sample, unsigned stack,
-                                 uint32_t most_takes)
+static struct skip_outcome skip_tasks(struct dry_run *dry, struct guest *worker,
+                                      const struct queue_sample *sample, unsigned stack,
+                                      uint32_t most_takes)
 {
     struct run_request request;
     stack = sample->in_place ? STACK_IN_PLACE : stack;
     if (!request_at(dry, worker, sample->dispatch, stack, &request) &&
         !request_at(dry, worker, worker->thread->dispatch, stack, &request))
-        return (struct outcome){.end = RUN_CRASHED};
+        return (struct skip_outcome){.end = RUN_CRASHED};
     request.most_takes = most_takes;
     request.cpu_ms = LONG_RUN_CPU_MS;
     const struct run_result *result = sandbox_run(&dry->sandbox, &request);
     bool idles = result->end == RUN_WAITS && !result->wait_is_lock;
     uint64_t listener =
         result->wait == GUEST_POLL ? 0 : listener_of(dry, result, &(struct descriptor){0});
-    return (struct outcome){result->takes + result->fed_by_socket, result->end, idles,
-                            listener
-                                ?: idles ? end_object(result)
-                                         : 0,
-                            result->first_task};
+    return (struct skip_outcome){result->takes + result->fed_by_socket, result->end, idles,
+                                 listener
+                                     ?: idles ? end_object(result)
+                                              : 0,
+                                 result->first_task};
 }
 
-static enum sharing sharing_by_outcome(const struct queue_sample *sample, struct outcome alone)
+static enum sharing sharing_by_outcome(const struct queue_sample *sample, struct skip_outcome alone)
 {
     /* A futex that is allocated for the wait has the same address in every run, of any pool. */
     bool has_other_tasks =
@@ -350,13 +350,13 @@ void queue_test_sharing(struct dry_run *dry, struct guest *worker,
     bool takes_one = sample->needs_sharing && sample->queued < FEW_TAKES;
     for (size_t i = 0; i < count; i++) {
         sandbox_reset(&dry->sandbox);
-        struct outcome alone = skip_tasks(dry, others[i], sample, 1, FEW_TAKES);
+        struct skip_outcome alone = skip_tasks(dry, others[i], sample, 1, FEW_TAKES);
         answers[i] = sharing_by_outcome(sample, alone);
         if (answers[i] == SHARING_SAME_QUEUE || !alone.takes || sample->more)
             continue;
         sandbox_reset(&dry->sandbox);
         skip_tasks(dry, worker, sample, 1, takes_one ? 0 : MOST_TAKES);
-        struct outcome after = skip_tasks(dry, others[i], sample, 2, FEW_TAKES);
+        struct skip_outcome after = skip_tasks(dry, others[i], sample, 2, FEW_TAKES);
         if (takes_one ? after.takes + 1 == alone.takes && after.end == alone.end
                       : after.takes < alone.takes)
             answers[i] = SHARING_SAME_QUEUE;

@@ -22,7 +22,7 @@ struct release {
 struct releases {
     struct release *list;
     /* Parallel to the snapshot's threads: what their timed waits come to. */
-    enum outlook *outlooks;
+    enum wait_outlook *outlooks;
     bool may_grow; /* some thread's timer is about to start another thread */
 };
 

@@ -42,7 +42,7 @@ static const struct run_result *expire(struct dry_run *dry, struct run_request *
     return sandbox_run(&dry->sandbox, request);
 }
 
-enum outlook wait_outlook(struct dry_run *dry, struct guest *guest)
+enum wait_outlook wait_outlook(struct dry_run *dry, struct guest *guest)
 {
     struct run_request request;
     if (!resume_request(dry, guest, &request))

@@ -4,7 +4,7 @@
 #include "dryrun/queue.h"
 
 /* What a wait with a timeout comes to if nobody else does anything. */
-enum outlook {
+enum wait_outlook {
     OUTLOOK_UNKNOWN,
     OUTLOOK_ENDS_SOON, /* within the stall time */
     OUTLOOK_STEPS,     /* after so many sleeps, whatever the time: a long task that paces itself */
@@ -13,7 +13,7 @@ enum outlook {
     OUTLOOK_STAYS,     /* it expires once, to tidy up, and goes on with no timeout */
 };
 
-enum outlook wait_outlook(struct dry_run *dry, struct guest *guest);
+enum wait_outlook wait_outlook(struct dry_run *dry, struct guest *guest);
 
 /* The run that resumes a thread. A worker's ends when its task returns. */
 bool resume_request(struct dry_run *dry, struct guest *guest, struct run_request *request);

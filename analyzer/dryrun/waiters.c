@@ -18,7 +18,7 @@ enum {
 /* What became of the threads that wait in one place. */
 struct site_tally {
     unsigned resumed, released;
-    enum outlook outlook; /* of the last that was timed out */
+    enum wait_outlook outlook; /* of the last that was timed out */
     bool outlooks_differ;
 };
 
@@ -71,7 +71,8 @@ void waiters_find_pollers(struct experiment *experiment)
         if (tally->resumed++ < SAMPLES_PER_SITE || tally->outlooks_differ) {
             struct guest *guest =
                 tally->resumed <= MOST_RESUMED ? guest_of(experiment->dry, thread) : NULL;
-            enum outlook outlook = guest ? wait_outlook(experiment->dry, guest) : OUTLOOK_UNKNOWN;
+            enum wait_outlook outlook =
+                guest ? wait_outlook(experiment->dry, guest) : OUTLOOK_UNKNOWN;
             tally->outlooks_differ |= tally->resumed > 1 && outlook != tally->outlook;
             tally->outlook = outlook;
         }
@@ -87,7 +88,7 @@ void waiters_list(struct experiment *experiment)
     struct look_context *look = experiment->dry->look;
     size_t threads = look->snapshot->thread_count;
     experiment->waiters = ARENA_ARRAY(arena_of(experiment), struct waiter, threads);
-    experiment->found.outlooks = ARENA_ARRAY(arena_of(experiment), enum outlook, threads);
+    experiment->found.outlooks = ARENA_ARRAY(arena_of(experiment), enum wait_outlook, threads);
     FOR_EACH(thread, look->snapshot->threads, threads)
         if (thread->wait.kind != WAIT_NONE && !thread->wait.need && !thread->managed &&
             !(thread->pool && thread->activity != ACTIVITY_BLOCKED))

@@ -12,7 +12,7 @@
 /* 10,000 threads, each with a stack of its own 64 frames deep, take half of this. */
 enum { LONGEST_LINE = 256 << 20 };
 
-struct reading {
+struct saved_reading {
     struct arena *arena;
     struct saved_line **lines;
 };
@@ -34,7 +34,7 @@ static bool read_kind(struct arena *arena, const json_t *json, const char *kind,
 
 static bool read_line(void *context, char *text, size_t number, struct error *error)
 {
-    const struct reading *reading = context;
+    const struct saved_reading *reading = context;
     (void)number;
     if (*text != '{')
         return fail(error, "not a poolwatch report, which has one JSON object on each line");
@@ -65,7 +65,8 @@ bool saved_read(struct arena *arena, FILE *in, const char *path, struct saved_li
                 struct error *error)
 {
     *lines = NULL;
-    return read_lines(in, path, LONGEST_LINE, read_line, &(struct reading){arena, lines}, error);
+    return read_lines(in, path, LONGEST_LINE, read_line, &(struct saved_reading){arena, lines},
+                      error);
 }
 
 struct finding *keep_finding(struct arena *arena, const struct finding *finding)

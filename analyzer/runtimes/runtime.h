@@ -54,7 +54,7 @@ enum thread_role {
     ROLE_PROGRAM,
 };
 
-enum task_state {
+enum managed_task_state {
     TASK_UNKNOWN, /* its stack must tell */
     TASK_NONE,
     TASK_RUNNING,
@@ -89,7 +89,7 @@ struct runtime_thread {
     const char *name; /* the runtime's, if it has one */
     bool is_runnable; /* though the kernel has it asleep: it wants the GIL, or a collection's end */
     struct work_queue *queue; /* of a pool that the runtime lists */
-    enum task_state task_state;
+    enum managed_task_state task_state;
     /* Changes whenever this worker goes on to another task: a count, or the task's address. 0 if
      * unknown. A reader may set it in read_loop too, and `task_state` likewise. */
     uint64_t task_mark;

@@ -6,7 +6,7 @@
 enum { LARGEST_GROWTH = 1 << 20, LARGEST_SLACK = 1 << 10 };
 enum { LARGEST_LIBC_FRAMES = 8 << 10 };
 
-struct walk {
+struct stack_walk {
     struct sites *sites;
     struct stack_memory *stack;
     bool guessing_fp;
@@ -38,13 +38,13 @@ uint64_t trace_innermost_hook(const struct trace *trace, size_t *caller)
     return site ? site->function.start : 0;
 }
 
-static struct site *site_of(struct walk *walk, const struct registers *registers)
+static struct site *site_of(struct stack_walk *walk, const struct registers *registers)
 {
     return sites_at(walk->sites, registers->values[REGISTER_PC]);
 }
 
 /* Leaves the registers as they were unless the step is done. */
-static enum step step_by_rules(struct walk *walk, const struct site *site,
+static enum step step_by_rules(struct stack_walk *walk, const struct site *site,
                                struct registers *registers)
 {
     struct registers caller = *registers;
@@ -74,16 +74,17 @@ static bool is_own_past(struct site *guessed, const struct site *site,
                site_shape(guessed).fixed_bytes;
 }
 
-static bool calls_ruleless_code(struct walk *walk, const struct site *site)
+static bool calls_ruleless_code(struct stack_walk *walk, const struct site *site)
 {
     const struct site *callee = site->callee ? sites_at(walk->sites, site->callee) : NULL;
     return callee && !callee->function.start;
 }
 
-static bool guess_frame_pointer(struct walk *walk, struct site *site, struct registers *registers);
+static bool guess_frame_pointer(struct stack_walk *walk, struct site *site,
+                                struct registers *registers);
 
 /* Whether the frames from guessed registers on hold together to the end of the stack. */
-static bool chain_holds(struct walk *walk, struct site *guessed, struct registers registers)
+static bool chain_holds(struct stack_walk *walk, struct site *guessed, struct registers registers)
 {
     for (struct site *site = guessed; site->function.start;) {
         enum step step = step_by_rules(walk, site, &registers);
@@ -102,7 +103,7 @@ static bool chain_holds(struct walk *walk, struct site *guessed, struct register
     return true;
 }
 
-static bool follows_generated_call(struct walk *walk, uint64_t return_address)
+static bool follows_generated_call(struct stack_walk *walk, uint64_t return_address)
 {
     struct target *target = walk->sites->layout.search.target;
     const struct mapping *code =
@@ -114,7 +115,8 @@ static bool follows_generated_call(struct walk *walk, uint64_t return_address)
            (decode_fixed_call(before).kind != BRANCH_NONE || ends_in_computed_call(before));
 }
 
-static bool returns_to_caller(struct walk *walk, const struct site *site, uint64_t return_address)
+static bool returns_to_caller(struct stack_walk *walk, const struct site *site,
+                              uint64_t return_address)
 {
     const struct site *caller = sites_at(walk->sites, return_address - 1);
     return sites_may_call(walk->sites, caller, site) &&
@@ -122,7 +124,7 @@ static bool returns_to_caller(struct walk *walk, const struct site *site, uint64
 }
 
 /* The next thread's stack lies just above, and would unwind well. */
-static uint64_t search_end(struct walk *walk, uint64_t start, uint64_t reach)
+static uint64_t search_end(struct stack_walk *walk, uint64_t start, uint64_t reach)
 {
     const struct memory_map *map = target_memory_map(walk->sites->layout.search.target, false);
     const struct mapping *own_stack = memory_map_find(map, start);
@@ -131,7 +133,8 @@ static uint64_t search_end(struct walk *walk, uint64_t start, uint64_t reach)
 
 /* /proc tells sp and pc only. The frame pointer is the first place above the frame's fixed part
  * that holds a link to a fitting call, from which the rest of the stack unwinds. */
-static bool guess_frame_pointer(struct walk *walk, struct site *site, struct registers *registers)
+static bool guess_frame_pointer(struct stack_walk *walk, struct site *site,
+                                struct registers *registers)
 {
     uint64_t sp = registers->values[REGISTER_SP];
     uint64_t fp = sp + site_shape(site).fixed_bytes;
@@ -154,7 +157,7 @@ static bool guess_frame_pointer(struct walk *walk, struct site *site, struct reg
 
 /* musl has no unwind rules, and keeps no frame pointers. What its code would pop on its way back
  * tells the same, the caller's registers included, which a dry run needs. */
-static bool step_by_epilogue(struct walk *walk, struct site *site, bool in_call,
+static bool step_by_epilogue(struct stack_walk *walk, struct site *site, bool in_call,
                              struct registers *registers)
 {
     const struct epilogue *epilogue = site_epilogue(walk->sites, site, in_call);
@@ -175,7 +178,7 @@ static bool step_by_epilogue(struct walk *walk, struct site *site, bool in_call,
 
 /* Where a frame's size is not fixed, the way out of such a libc is the first return address after
  * a call into it, from which the rest of the stack unwinds. */
-static bool step_by_search(struct walk *walk, struct registers *registers)
+static bool step_by_search(struct stack_walk *walk, struct registers *registers)
 {
     uint64_t at = registers->values[REGISTER_SP], return_address;
     for (uint64_t end = search_end(walk, at, LARGEST_LIBC_FRAMES);
@@ -197,7 +200,7 @@ static bool step_by_search(struct walk *walk, struct registers *registers)
 }
 
 /* For compiled code that has no unwind rules. */
-static bool step_by_frame_pointer(struct walk *walk, const struct site *site,
+static bool step_by_frame_pointer(struct stack_walk *walk, const struct site *site,
                                   struct registers *registers)
 {
     uint64_t fp = registers->values[REGISTER_FP];
@@ -220,7 +223,7 @@ static void add_frame(struct trace *trace, struct site *site, const struct regis
     trace->sites[trace_slot(trace->depth++)] = site;
 }
 
-static enum trace_end walk_frames(struct walk *walk, struct registers registers,
+static enum trace_end walk_frames(struct stack_walk *walk, struct registers registers,
                                   struct trace *trace)
 {
     bool met_rules = false;
@@ -251,7 +254,7 @@ static enum trace_end walk_frames(struct walk *walk, struct registers registers,
 void trace_stack(struct sites *sites, struct stack_memory *stack, struct registers registers,
                  struct trace *trace)
 {
-    struct walk walk = {sites, stack, false};
+    struct stack_walk walk = {sites, stack, false};
     unwinder_begin(sites->unwinder);
     trace->depth = 0;
     trace->from_hook = false;

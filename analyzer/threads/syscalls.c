@@ -19,12 +19,12 @@ enum timeout_form {
     TIMEOUT_CLOCK,    /* an interval or a deadline, by the flags */
 };
 
-enum subject { ON_NOTHING, ON_FD, ON_ADDRESS, ON_POLLFDS, ON_FD_SETS };
+enum call_subject { ON_NOTHING, ON_FD, ON_ADDRESS, ON_POLLFDS, ON_FD_SETS };
 
-static const struct call {
+static const struct blocking_call {
     long number;
     enum wait_kind kind;
-    enum subject subject; /* what the first arguments are */
+    enum call_subject subject; /* what the first arguments are */
     enum timeout_form timeout;
     int timeout_argument;
     const char *name;
@@ -82,7 +82,7 @@ static const struct call {
     {SYS_msgsnd, WAIT_SYSTEM, .name = "msgsnd"},
 };
 
-static const struct call *find_call(long number)
+static const struct blocking_call *find_call(long number)
 {
     FOR_EACH(call, CALLS, COUNT_OF(CALLS))
         if (call->number == number)
@@ -109,7 +109,7 @@ static long restarted_call(struct target *target, const uint64_t *arguments)
     return arguments[1] == 0 || is_time(target, arguments[1]) ? SYS_nanosleep : SYS_poll;
 }
 
-static const struct call *call_of(struct target *target, const struct thread *thread)
+static const struct blocking_call *call_of(struct target *target, const struct thread *thread)
 {
     const struct kernel_state *kernel = &thread->kernel;
     if (kernel->state == RUN_UNKNOWN || kernel->state == RUN_RUNNING)
@@ -120,13 +120,13 @@ static const struct call *call_of(struct target *target, const struct thread *th
 
 long syscall_number(struct target *target, const struct thread *thread)
 {
-    const struct call *call = call_of(target, thread);
+    const struct blocking_call *call = call_of(target, thread);
     return call ? call->number : -1;
 }
 
 bool syscall_futex(struct target *target, const struct thread *thread, struct futex_call *call)
 {
-    const struct call *known = call_of(target, thread);
+    const struct blocking_call *known = call_of(target, thread);
     if (!known || known->number != SYS_futex)
         return false;
     const uint64_t *arguments = thread->kernel.arguments;
@@ -171,7 +171,7 @@ static size_t selected_descriptors(struct target *target, const uint64_t *argume
 size_t syscall_descriptors(struct target *target, const struct thread *thread,
                            int fds[static FEW_DESCRIPTORS])
 {
-    const struct call *call = call_of(target, thread);
+    const struct blocking_call *call = call_of(target, thread);
     const uint64_t *arguments = thread->kernel.arguments;
     switch (call ? call->subject : ON_NOTHING) {
     case ON_FD:
@@ -196,7 +196,7 @@ uint64_t syscall_path(const struct thread *thread)
 
 const char *syscall_name(const struct thread *thread)
 {
-    const struct call *call = find_call(thread->kernel.syscall);
+    const struct blocking_call *call = find_call(thread->kernel.syscall);
     return call && thread->wait.kind == WAIT_SYSTEM ? call->name : NULL;
 }
 
@@ -233,7 +233,8 @@ static int64_t futex_timeout_ms(struct target *target, int operation, uint64_t t
     return ms_until(target, timeout, realtime ? CLOCK_REALTIME : CLOCK_MONOTONIC);
 }
 
-static int64_t timeout_ms(struct target *target, const struct call *call, const uint64_t *arguments)
+static int64_t timeout_ms(struct target *target, const struct blocking_call *call,
+                          const uint64_t *arguments)
 {
     uint64_t timeout = arguments[call->timeout_argument];
     switch (call->timeout) {
@@ -253,11 +254,11 @@ static int64_t timeout_ms(struct target *target, const struct call *call, const 
 
 int64_t syscall_timeout_ms(struct target *target, const struct thread *thread)
 {
-    const struct call *call = call_of(target, thread);
+    const struct blocking_call *call = call_of(target, thread);
     return call ? timeout_ms(target, call, thread->kernel.arguments) : NO_TIMEOUT;
 }
 
-static bool polls_nothing(const struct call *call, const uint64_t *arguments)
+static bool polls_nothing(const struct blocking_call *call, const uint64_t *arguments)
 {
     return (call->subject == ON_POLLFDS && (uint32_t)arguments[1] == 0) ||
            (call->subject == ON_FD_SETS && (uint32_t)arguments[0] == 0);
@@ -269,7 +270,7 @@ void native_classify_wait(struct look_context *look, struct thread *thread)
     struct wait *wait = &thread->wait;
     *wait = (struct wait){.fd = -1};
 
-    const struct call *call = call_of(look->target, thread);
+    const struct blocking_call *call = call_of(look->target, thread);
     if (!call) {
         if (kernel->state == RUN_WAITING && kernel->syscall >= 0)
             wait->kind = WAIT_SYSTEM;
@@ -286,6 +287,6 @@ void native_classify_wait(struct look_context *look, struct thread *thread)
 
 bool syscall_is_epoll(const struct thread *thread)
 {
-    const struct call *call = find_call(thread->kernel.syscall);
+    const struct blocking_call *call = find_call(thread->kernel.syscall);
     return call && call->kind == WAIT_POLL && call->subject == ON_FD;
 }

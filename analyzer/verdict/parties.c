@@ -7,7 +7,7 @@
 #include <utlist.h>
 
 /* A thread, with what decides whom it is merged with. */
-struct waiter {
+struct party_waiter {
     const struct thread *thread;
     const struct need *need;
     enum awaits awaits;
@@ -50,7 +50,7 @@ static uint64_t party_id_of(const struct thread *thread)
                         : hash_number(stack_hash(thread->stack), thread->wait.kind);
 }
 
-static uint64_t awaited_id_of(const struct waiter *waiter)
+static uint64_t awaited_id_of(const struct party_waiter *waiter)
 {
     const struct need *need = waiter->need;
     if (!need)
@@ -73,9 +73,9 @@ static const bool *find_holders(struct snapshot *snapshot)
     return holds;
 }
 
-static struct waiter waiter_of(const struct thread *thread, bool holds)
+static struct party_waiter waiter_of(const struct thread *thread, bool holds)
 {
-    struct waiter waiter = {thread, leading_need(thread, thread->wait.need), .holds = holds};
+    struct party_waiter waiter = {thread, leading_need(thread, thread->wait.need), .holds = holds};
     waiter.awaits = awaits_of(thread, waiter.need);
     uint64_t awaited = awaited_id_of(&waiter);
     /* Threads that are alike and wait for one another are shown apart, or one would await itself.
@@ -92,7 +92,7 @@ static struct waiter waiter_of(const struct thread *thread, bool holds)
 
 static int compare_likeness(const void *left, const void *right)
 {
-    const struct waiter *a = left, *b = right;
+    const struct party_waiter *a = left, *b = right;
     if (a->likeness != b->likeness)
         return a->likeness < b->likeness ? -1 : 1;
     return (a->thread->tid > b->thread->tid) - (a->thread->tid < b->thread->tid);
@@ -120,7 +120,7 @@ static enum activity activity_of(const struct thread *thread)
 }
 
 /* "open a, open b, open c and others" */
-static const char *list_details(struct arena *arena, const struct waiter *alike, size_t count)
+static const char *list_details(struct arena *arena, const struct party_waiter *alike, size_t count)
 {
     enum { MOST_DETAILS = 4 };
     const char *shown[MOST_DETAILS], *list = NULL;
@@ -139,7 +139,7 @@ static const char *list_details(struct arena *arena, const struct waiter *alike,
     return list;
 }
 
-static struct waiters *merge(struct arena *arena, const struct waiter *alike, size_t count)
+static struct waiters *merge(struct arena *arena, const struct party_waiter *alike, size_t count)
 {
     const struct thread *first = alike->thread;
     struct waiters *waiters = ARENA_NEW(arena, struct waiters);
@@ -200,7 +200,7 @@ static struct waiters *merge_alike(struct snapshot *snapshot, const struct threa
 {
     struct arena *arena = &snapshot->arena;
     const bool *holds = find_holders(snapshot);
-    struct waiter *alike = ARENA_ARRAY(arena, struct waiter, count);
+    struct party_waiter *alike = ARENA_ARRAY(arena, struct party_waiter, count);
     for (size_t i = 0; i < count; i++)
         alike[i] = waiter_of(threads[i], holds[threads[i] - snapshot->threads]);
     qsort(alike, count, sizeof *alike, compare_likeness);
@@ -326,7 +326,7 @@ struct party *party_of_hazard(struct snapshot *snapshot, const struct hazard *ha
         .pool = pool,
         .activity = ACTIVITY_BLOCKED,
     };
-    struct waiter waiter = waiter_of(&thread, false);
+    struct party_waiter waiter = waiter_of(&thread, false);
     struct waiters *waiters = merge(arena, &waiter, 1);
 
     /* The wait is over, so what the workers do by now is beside the point. */

@@ -19,11 +19,11 @@ struct way_out {
     bool is_proven;
 };
 
-struct known_wait {
+struct explained_wait {
     uint64_t progress;
     bool was_seen, is_steady; /* it has not got on since the look before */
     bool for_room;
-    enum outlook outlook;
+    enum wait_outlook outlook;
     size_t count;
     struct way_out ways[MOST_WAYS_OUT];
 };
@@ -42,9 +42,9 @@ void queued_waits_deinit(struct queued_waits *waits)
     id_table_clear(&waits->by_pool, NULL);
 }
 
-static struct known_wait *known_wait_of(struct queued_waits *waits, const struct thread *thread)
+static struct explained_wait *known_wait_of(struct queued_waits *waits, const struct thread *thread)
 {
-    return ID_TABLE_GET(&waits->by_tid, thread->tid, struct known_wait);
+    return ID_TABLE_GET(&waits->by_tid, thread->tid, struct explained_wait);
 }
 
 static bool still_holds(const struct way_out *way, const struct snapshot *snapshot)
@@ -60,13 +60,13 @@ static bool still_holds(const struct way_out *way, const struct snapshot *snapsh
 static void forget_outdated(struct queued_waits *waits, const struct snapshot *snapshot)
 {
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
-        struct known_wait *known = known_wait_of(waits, thread);
+        struct explained_wait *known = known_wait_of(waits, thread);
         bool is_steady = known->was_seen && known->progress == thread->progress;
         bool holds = is_steady;
         FOR_EACH(way, known->ways, known->count)
             holds = holds && still_holds(way, snapshot);
         if (!holds)
-            *known = (struct known_wait){.progress = thread->progress, .was_seen = true};
+            *known = (struct explained_wait){.progress = thread->progress, .was_seen = true};
         known->is_steady = is_steady;
     }
     id_table_sweep(&waits->by_tid, NULL);
@@ -74,7 +74,7 @@ static void forget_outdated(struct queued_waits *waits, const struct snapshot *s
 
 static void remember(struct queued_waits *waits, const struct release *release)
 {
-    struct known_wait *known = known_wait_of(waits, release->waiter);
+    struct explained_wait *known = known_wait_of(waits, release->waiter);
     struct way_out found = {release->queue ? release->queue->id : 0,
                             release->by ? release->by->inner_tid : 0,
                             release->by ? release->by->progress : 0, release->is_proven};
@@ -95,15 +95,15 @@ static bool is_native_and_backed_up(const struct pool *pool)
            !pool->of_processes;
 }
 
-struct readiness {
+struct proof_readiness {
     bool is_steady, has_unexplained;
 };
 
-static struct readiness readiness_of(struct queued_waits *waits, const struct pool *pool)
+static struct proof_readiness readiness_of(struct queued_waits *waits, const struct pool *pool)
 {
-    struct readiness readiness = {true, false};
+    struct proof_readiness readiness = {true, false};
     for (const struct thread *worker = pool->workers; worker; worker = worker->next) {
-        const struct known_wait *known = known_wait_of(waits, worker);
+        const struct explained_wait *known = known_wait_of(waits, worker);
         readiness.is_steady &= known->is_steady;
         readiness.has_unexplained |=
             !worker->wait.need &&
@@ -142,7 +142,7 @@ static void try_for_proof(struct queued_waits *waits, struct dry_run *dry, struc
     for (const struct release *release = releases.list; release; release = release->next)
         remember(waits, release);
     for (size_t i = 0; i < snapshot->thread_count; i++) {
-        struct known_wait *known = known_wait_of(waits, &snapshot->threads[i]);
+        struct explained_wait *known = known_wait_of(waits, &snapshot->threads[i]);
         known->outlook = MAX(known->outlook, releases.outlooks[i]);
     }
     FOR_EACH(pool, pools, count) {
@@ -165,7 +165,7 @@ static void update(struct queued_waits *waits, struct dry_run *dry)
         if (!is_native_and_backed_up(pool))
             continue;
         struct stalled_pool *stalled = ID_TABLE_GET(&waits->by_pool, pool->id, struct stalled_pool);
-        struct readiness readiness = readiness_of(waits, pool);
+        struct proof_readiness readiness = readiness_of(waits, pool);
         /* A single look has nothing to compare with. */
         if (readiness.is_steady || !dry->look->stall_ms) {
             pools[count++] = pool;
@@ -196,7 +196,7 @@ void queued_waits_follow(struct queued_waits *waits, struct dry_run *dry)
     forget_outdated(waits, snapshot);
     update(waits, dry);
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
-        const struct known_wait *known = known_wait_of(waits, thread);
+        const struct explained_wait *known = known_wait_of(waits, thread);
         struct wait *wait = &thread->wait;
         if (!known->count || wait->need || wait->kind == WAIT_NONE)
             continue;

@@ -19,7 +19,7 @@
     if (slot && woken_by && wait_begin_is_followed(woken_by))                                  \
         follow_wait_begin(woken_by, FRAME());                                                  \
     __auto_type result = call;                                                                 \
-    enum outcome ended = ending;                                                               \
+    enum wait_outcome ended = ending;                                                          \
     wait_end(slot, ended);                                                                     \
     if (slot && woken_by && wait_end_is_followed(woken_by))                                    \
         follow_wait_end(woken_by, ended == OUTCOME_SERVED || ended == OUTCOME_READ, like_lock, \
@@ -27,7 +27,7 @@
     return result
 
 /* For calls that return -1 and set errno. */
-INLINE enum outcome outcome_by_errno(bool served)
+INLINE enum wait_outcome outcome_by_errno(bool served)
 {
     return served ? OUTCOME_SERVED : errno == ETIMEDOUT ? OUTCOME_TIMED_OUT : OUTCOME_FAILED;
 }

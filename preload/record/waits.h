@@ -3,7 +3,7 @@
 
 #include "record/nested_waits.h"
 
-enum outcome {
+enum wait_outcome {
     OUTCOME_FAILED,
     OUTCOME_SERVED,
     OUTCOME_TIMED_OUT,
@@ -24,7 +24,7 @@ INLINE struct slot *wait_begin(enum event event, uintptr_t object, bool timed)
     return slot;
 }
 
-INLINE void wait_end(struct slot *slot, enum outcome outcome)
+INLINE void wait_end(struct slot *slot, enum wait_outcome outcome)
 {
     if (UNLIKELY(!slot))
         return;

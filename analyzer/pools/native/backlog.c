@@ -227,7 +227,7 @@ static void judge_wakes(struct count *count)
             break;
         /* The copy of a thread that keeps waking may be torn, and then tells nothing new. */
         struct guest *guest = guest_of(count->dry, thread);
-        enum outlook outlook = guest ? wait_outlook(count->dry, guest) : OUTLOOK_UNKNOWN;
+        enum wait_outlook outlook = guest ? wait_outlook(count->dry, guest) : OUTLOOK_UNKNOWN;
         backlog->may_pace = outlook == OUTLOOK_UNKNOWN && !backlog->outlook_due_ms;
         if (outlook == OUTLOOK_UNKNOWN)
             continue;

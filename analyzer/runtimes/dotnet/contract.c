@@ -16,7 +16,7 @@ struct descriptor_header {
     uint64_t pointers;
 };
 
-static const struct wanted {
+static const struct wanted_descriptor {
     const char *type; /* NULL for a global */
     const char *name; /* "!" for the size of the type */
     size_t into;

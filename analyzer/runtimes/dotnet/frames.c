@@ -23,7 +23,7 @@ struct place {
     struct permits permits;
 };
 
-void frame_maker_init(struct frame_maker *maker, struct clr *clr, const struct trace *trace,
+void frame_maker_init(struct frame_maker *maker, struct clr *clr, const struct nettrace *trace,
                       struct arena *arena)
 {
     *maker = (struct frame_maker){.clr = clr, .trace = trace, .arena = arena};

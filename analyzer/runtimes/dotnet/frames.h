@@ -6,12 +6,12 @@
 
 struct frame_maker {
     struct clr *clr;
-    const struct trace *trace;
+    const struct nettrace *trace;
     struct arena *arena; /* for the results */
     struct id_table places;
 };
 
-void frame_maker_init(struct frame_maker *maker, struct clr *clr, const struct trace *trace,
+void frame_maker_init(struct frame_maker *maker, struct clr *clr, const struct nettrace *trace,
                       struct arena *arena);
 void frame_maker_deinit(struct frame_maker *maker);
 

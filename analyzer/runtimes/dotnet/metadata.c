@@ -117,9 +117,9 @@ bool metadata_open(struct metadata *metadata, struct cursor bytes)
     return read_tables(metadata, tables);
 }
 
-uint32_t metadata_cell(const struct metadata *metadata, uint32_t token, enum column column)
+uint32_t metadata_cell(const struct metadata *metadata, uint32_t token, enum metadata_column column)
 {
-    enum table table = token_table(token);
+    enum metadata_table table = token_table(token);
     uint64_t row = token & TOKEN_ROW_MASK;
     if (table >= TABLES || row < 1 || row > metadata->rows[table])
         return 0;
@@ -138,14 +138,15 @@ uint32_t metadata_cell(const struct metadata *metadata, uint32_t token, enum col
                : 0;
 }
 
-const char *metadata_text(const struct metadata *metadata, uint32_t token, enum column column)
+const char *metadata_text(const struct metadata *metadata, uint32_t token,
+                          enum metadata_column column)
 {
     struct cursor text = cursor_from(metadata->strings, metadata_cell(metadata, token, column));
     return cursor_text(&text);
 }
 
-uint32_t metadata_search(const struct metadata *metadata, enum table table, enum column column,
-                         uint32_t value)
+uint32_t metadata_search(const struct metadata *metadata, enum metadata_table table,
+                         enum metadata_column column, uint32_t value)
 {
     uint32_t low = 0, high = metadata->rows[table];
     while (low < high) {

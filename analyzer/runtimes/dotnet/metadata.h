@@ -3,7 +3,7 @@
 
 #include "runtimes/managed/cursor.h"
 
-enum table {
+enum metadata_table {
     TABLE_MODULE = 0x00,
     TABLE_TYPE_REF = 0x01,
     TABLE_TYPE_DEF = 0x02,
@@ -19,7 +19,7 @@ enum table {
 };
 
 /* The columns that are read, by their position in their table. */
-enum column {
+enum metadata_column {
     TYPE_NAME = 1, /* in TypeRef and TypeDef alike */
     TYPE_NAMESPACE = 2,
     TYPE_DEF_FIRST_FIELD = 4,
@@ -42,12 +42,12 @@ enum column {
 /* A token names a row of a table. Rows count from 1. */
 enum { TOKEN_ROW_BITS = 24, TOKEN_ROW_MASK = (1 << TOKEN_ROW_BITS) - 1 };
 
-static inline uint32_t token_of(enum table table, uint32_t row)
+static inline uint32_t token_of(enum metadata_table table, uint32_t row)
 {
     return (uint32_t)table << TOKEN_ROW_BITS | (row & TOKEN_ROW_MASK);
 }
 
-static inline enum table token_table(uint32_t token)
+static inline enum metadata_table token_table(uint32_t token)
 {
     return token >> TOKEN_ROW_BITS;
 }
@@ -64,13 +64,15 @@ bool metadata_open(struct metadata *metadata, struct cursor bytes);
 
 /* A column that refers to another row gives its token. A row that does not exist gives 0, "" or an
  * empty cursor. */
-uint32_t metadata_cell(const struct metadata *metadata, uint32_t token, enum column column);
-const char *metadata_text(const struct metadata *metadata, uint32_t token, enum column column);
+uint32_t metadata_cell(const struct metadata *metadata, uint32_t token,
+                       enum metadata_column column);
+const char *metadata_text(const struct metadata *metadata, uint32_t token,
+                          enum metadata_column column);
 struct cursor metadata_blob(const struct metadata *metadata, uint64_t index);
 
 /* In a table that is sorted by `column`, the last row in which that is at most `value`; or 0. */
-uint32_t metadata_search(const struct metadata *metadata, enum table table, enum column column,
-                         uint32_t value);
+uint32_t metadata_search(const struct metadata *metadata, enum metadata_table table,
+                         enum metadata_column column, uint32_t value);
 
 /* The compressed integers of blobs. */
 uint32_t metadata_unsigned(struct cursor *blob);

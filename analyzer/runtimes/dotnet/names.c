@@ -6,12 +6,12 @@
 
 enum { MAX_NAME_BYTES = 1024, MAX_NESTING = 8 };
 
-struct name {
+struct managed_name {
     char text[MAX_NAME_BYTES];
     bool is_state_machine;
 };
 
-static void append(struct name *name, const char *part, size_t length)
+static void append(struct managed_name *name, const char *part, size_t length)
 {
     size_t used = strlen(name->text);
     if (length)
@@ -26,7 +26,8 @@ static size_t span_before(const char *part, size_t length, char end)
 }
 
 /* A made-up name is "<ORIGIN>" and a letter for its kind. ORIGIN may be made up too. */
-static void append_part(struct name *name, const char *part, size_t length, int nesting_left)
+static void append_part(struct managed_name *name, const char *part, size_t length,
+                        int nesting_left)
 {
     const char *close = length && *part == '<' && nesting_left ? memrchr(part, '>', length) : NULL;
     if (!close) {
@@ -46,7 +47,7 @@ static void append_part(struct name *name, const char *part, size_t length, int 
 
 const char *source_name(struct arena *arena, const char *type, const char *method)
 {
-    struct name name = {0};
+    struct managed_name name = {0};
     for (const char *part = type;; part++) {
         size_t length = strcspn(part, "+[");
         append_part(&name, part, length, MAX_NESTING);

@@ -15,13 +15,13 @@ struct meaning {
 };
 
 /* Each field that a record leaves out is as in the one before. */
-struct record {
+struct trace_record {
     uint64_t metadata_id, tid, stack_id, size;
     struct cursor payload;
 };
 
 struct parser {
-    struct trace *trace;
+    struct nettrace *trace;
     struct meaning *kinds, *stacks;
     struct trace_method *methods;
     uint64_t mapped_method; /* a method's map comes just before the method */
@@ -51,7 +51,7 @@ static uint64_t read_varint(struct cursor *cursor)
     return value;
 }
 
-static bool next_record(struct cursor *block, struct record *record)
+static bool next_record(struct cursor *block, struct trace_record *record)
 {
     enum {
         METADATA_ID = 1 << 0,
@@ -82,7 +82,7 @@ static bool next_record(struct cursor *block, struct record *record)
     return !block->failed;
 }
 
-static void take_metadata(struct parser *parser, const struct record *record)
+static void take_metadata(struct parser *parser, const struct trace_record *record)
 {
     static const struct {
         const char *provider;
@@ -103,9 +103,9 @@ static void take_metadata(struct parser *parser, const struct record *record)
             meaning_of(parser, &parser->kinds, id)->kind = known->kind;
 }
 
-static void take_sample(struct parser *parser, const struct record *record)
+static void take_sample(struct parser *parser, const struct trace_record *record)
 {
-    struct trace *trace = parser->trace;
+    struct nettrace *trace = parser->trace;
     struct trace_sample *sample;
     HASH_FIND(hh, trace->samples, &record->tid, sizeof record->tid, sample);
     if (!sample) {
@@ -133,7 +133,7 @@ static void take_method(struct parser *parser, struct cursor payload)
     parser->trace->method_count++;
 }
 
-static void take_module(struct trace *trace, struct cursor payload)
+static void take_module(struct nettrace *trace, struct cursor payload)
 {
     struct trace_module *module = ARENA_NEW(&trace->arena, struct trace_module);
     module->id = cursor_number(&payload, sizeof(uint64_t));
@@ -141,7 +141,7 @@ static void take_module(struct trace *trace, struct cursor payload)
     HASH_ADD(hh, trace->modules, id, sizeof module->id, module);
 }
 
-static void take_event(struct parser *parser, const struct record *record)
+static void take_event(struct parser *parser, const struct trace_record *record)
 {
     struct cursor payload = record->payload;
     switch (meaning_of(parser, &parser->kinds, record->metadata_id)->kind) {
@@ -164,10 +164,10 @@ static void take_event(struct parser *parser, const struct record *record)
 }
 
 static void take_records(struct parser *parser, struct cursor block,
-                         void (*take)(struct parser *, const struct record *))
+                         void (*take)(struct parser *, const struct trace_record *))
 {
     cursor_take(&block, cursor_number_at(block, 0, sizeof(uint16_t)));
-    for (struct record record = {0}; next_record(&block, &record);)
+    for (struct trace_record record = {0}; next_record(&block, &record);)
         take(parser, &record);
 }
 
@@ -214,10 +214,10 @@ static int compare_starts(const void *a, const void *b)
     return (first->start > second->start) - (first->start < second->start);
 }
 
-bool trace_parse(struct trace *trace, struct cursor stream)
+bool trace_parse(struct nettrace *trace, struct cursor stream)
 {
     static const char MAGIC[] = "Nettrace\x14\0\0\0!FastSerialization.1";
-    *trace = (struct trace){0};
+    *trace = (struct nettrace){0};
     arena_init(&trace->arena);
     size_t size = stream.left;
     struct cursor magic = cursor_take(&stream, sizeof MAGIC - 1);
@@ -237,7 +237,7 @@ bool trace_parse(struct trace *trace, struct cursor stream)
     return true;
 }
 
-void trace_deinit(struct trace *trace)
+void trace_deinit(struct nettrace *trace)
 {
     HASH_CLEAR(hh, trace->samples);
     HASH_CLEAR(hh, trace->modules);
@@ -251,13 +251,13 @@ static int compare_address(const void *key, const void *element)
     return address < method->start ? -1 : address - method->start >= method->size;
 }
 
-const struct trace_method *trace_method_at(const struct trace *trace, uint64_t address)
+const struct trace_method *trace_method_at(const struct nettrace *trace, uint64_t address)
 {
     return bsearch(&address, trace->methods, trace->method_count, sizeof *trace->methods,
                    compare_address);
 }
 
-const struct trace_module *trace_module_of(const struct trace *trace, uint64_t id)
+const struct trace_module *trace_module_of(const struct nettrace *trace, uint64_t id)
 {
     struct trace_module *module;
     HASH_FIND(hh, trace->modules, &id, sizeof id, module);

@@ -29,7 +29,7 @@ struct trace_module {
     UT_hash_handle hh;
 };
 
-struct trace {
+struct nettrace {
     struct arena arena;
     struct trace_sample *samples;
     struct trace_module *modules;
@@ -38,13 +38,13 @@ struct trace {
 };
 
 /* Takes in as much as makes sense. False if the stream is not of this format at all. */
-bool trace_parse(struct trace *trace, struct cursor stream);
+bool trace_parse(struct nettrace *trace, struct cursor stream);
 /* Whatever trace_parse() returned. */
-void trace_deinit(struct trace *trace);
+void trace_deinit(struct nettrace *trace);
 
 /* These give NULL if there is none. */
-const struct trace_method *trace_method_at(const struct trace *trace, uint64_t address);
-const struct trace_module *trace_module_of(const struct trace *trace, uint64_t id);
+const struct trace_method *trace_method_at(const struct nettrace *trace, uint64_t address);
+const struct trace_module *trace_module_of(const struct nettrace *trace, uint64_t id);
 
 /* The IL from `first` up to `end`, which one run of machine code stands for. */
 struct il_range {

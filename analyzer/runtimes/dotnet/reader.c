@@ -169,7 +169,7 @@ static bool sample(struct dotnet_process *process, int duration_ms, int64_t dead
     struct cursor stream;
     if (!eventpipe_sample(look->target, duration_ms, &session, &stream, error))
         return false;
-    SCOPED(trace_deinit) struct trace trace;
+    SCOPED(trace_deinit) struct nettrace trace;
     if (!trace_parse(&trace, stream))
         return fail(error, "the runtime's trace is of an unknown format");
 

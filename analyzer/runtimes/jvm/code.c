@@ -48,17 +48,17 @@ static uint64_t find_blob(struct hotspot *vm, uint64_t pc)
 }
 
 /* Where a compiled method keeps what it knows of its call sites. */
-struct debug_info {
+struct scope_data {
     uint64_t code, pcs, pcs_end, scopes, metadata;
 };
 
-static struct debug_info locate_debug_info(struct hotspot *vm, uint64_t blob)
+static struct scope_data locate_debug_info(struct hotspot *vm, uint64_t blob)
 {
     struct heap *heap = &vm->heap;
     const struct vm_structs *structs = &vm->structs;
     bool is_apart = structs->code_immutable_data != 0;
     uint64_t base = is_apart ? heap_pointer(heap, blob + structs->code_immutable_data) : blob;
-    struct debug_info info = {
+    struct scope_data info = {
         .code = structs->blob_code ? heap_pointer(heap, blob + structs->blob_code)
                                    : blob + read_int(vm, blob + structs->blob_code_offset),
         .pcs = base + read_int(vm, blob + structs->code_pcs_offset),
@@ -80,7 +80,7 @@ static struct debug_info locate_debug_info(struct hotspot *vm, uint64_t blob)
 
 /* The offset of the innermost scope at `pc`, or 0. The descriptors are sorted by their first word.
  */
-static uint32_t find_scope(struct hotspot *vm, const struct debug_info *info, uint64_t pc)
+static uint32_t find_scope(struct hotspot *vm, const struct scope_data *info, uint64_t pc)
 {
     enum { DESCRIPTOR_BYTES = 16 };
     int64_t wanted = (int64_t)(pc - info->code);
@@ -101,7 +101,7 @@ static uint32_t find_scope(struct hotspot *vm, const struct debug_info *info, ui
 
 /* A scope begins with its caller's offset, its method's number and its bytecode's index plus one.
  */
-static size_t read_scopes(struct hotspot *vm, const struct debug_info *info, uint32_t offset,
+static size_t read_scopes(struct hotspot *vm, const struct scope_data *info, uint32_t offset,
                           struct scope scopes[static MAX_INLINING])
 {
     bool avoids_zero = vm->version >= FIRST_JDK_WITHOUT_ZEROS;
@@ -134,7 +134,7 @@ static bool describe_method(struct hotspot *vm, uint64_t pc, bool is_native, str
             java_method_at(vm, heap_pointer(heap, site->blob + structs->code_method)), 0};
         site->scope_count = scopes[0].method != NULL;
     } else {
-        struct debug_info info = locate_debug_info(vm, site->blob);
+        struct scope_data info = locate_debug_info(vm, site->blob);
         uint32_t offset = find_scope(vm, &info, pc);
         if (!offset) {
             site->original_pc_at = read_int(vm, site->blob + structs->code_original_pc);

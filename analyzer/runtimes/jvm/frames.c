@@ -17,7 +17,7 @@ enum {
     CALL_WRAPPER = -6, /* in the frame by which the JVM called Java */
 };
 
-struct registers {
+struct java_registers {
     uint64_t sp, fp, pc;
 };
 
@@ -27,16 +27,16 @@ static uint64_t word_at(struct hotspot *vm, uint64_t base, int64_t index)
 }
 
 /* Not through the heap's cache: it is read twice, to tell whether the thread has moved. */
-static struct registers read_anchor(struct hotspot *vm, uint64_t address)
+static struct java_registers read_anchor(struct hotspot *vm, uint64_t address)
 {
     const struct vm_structs *structs = &vm->structs;
     uint64_t words[3];
     if (!target_read(vm->heap.target, address, words, sizeof words))
-        return (struct registers){0};
+        return (struct java_registers){0};
     struct cursor anchor = cursor_of(words, sizeof words);
-    return (struct registers){cursor_number_at(anchor, structs->anchor_sp, WORD),
-                              cursor_number_at(anchor, structs->anchor_fp, WORD),
-                              cursor_number_at(anchor, structs->anchor_pc, WORD)};
+    return (struct java_registers){cursor_number_at(anchor, structs->anchor_sp, WORD),
+                                   cursor_number_at(anchor, structs->anchor_fp, WORD),
+                                   cursor_number_at(anchor, structs->anchor_pc, WORD)};
 }
 
 static void add_frame(struct java_frames *frames, struct java_frame frame)
@@ -56,12 +56,12 @@ static bool is_interpreted(struct hotspot *vm, uint64_t pc)
            heap_number(heap, stubs + vm->structs.stubs_size, sizeof(uint32_t));
 }
 
-static struct registers step_interpreted(struct hotspot *vm, uint64_t fp,
-                                         struct java_frames *frames)
+static struct java_registers step_interpreted(struct hotspot *vm, uint64_t fp,
+                                              struct java_frames *frames)
 {
     const struct java_method *method = java_method_at(vm, word_at(vm, fp, METHOD));
     if (!method)
-        return (struct registers){0};
+        return (struct java_registers){0};
     int shift = vm->version == OLDEST_JDK;
     uint64_t index = word_at(vm, fp, BYTECODE_POINTER + shift) - method->code;
     /* From JDK 21 it is a distance, so that a virtual thread's frames can be moved. */
@@ -69,27 +69,29 @@ static struct registers step_interpreted(struct hotspot *vm, uint64_t fp,
     uint64_t end = (locals < fp ? fp + locals * WORD : locals) + WORD;
     add_frame(frames, (struct java_frame){method, index < method->code_size ? (int)index : 0,
                                           end - (uint64_t)method->local_count * WORD, end, true});
-    return (struct registers){word_at(vm, fp, CALLER_SP), word_at(vm, fp, 0),
-                              word_at(vm, fp, RETURN_ADDRESS)};
+    return (struct java_registers){word_at(vm, fp, CALLER_SP), word_at(vm, fp, 0),
+                                   word_at(vm, fp, RETURN_ADDRESS)};
 }
 
-static struct registers step_compiled(struct hotspot *vm, struct registers at,
-                                      struct java_frames *frames)
+static struct java_registers step_compiled(struct hotspot *vm, struct java_registers at,
+                                           struct java_frames *frames)
 {
     const struct call_site *site = call_site_at(vm, at.pc);
     if (site && site->original_pc_at >= 0)
         site = call_site_at(vm, heap_pointer(&vm->heap, at.sp + site->original_pc_at));
     if (!site)
-        return (struct registers){0};
+        return (struct java_registers){0};
     uint64_t caller_sp = at.sp + site->frame_bytes;
     /* A value that is kept in rbp has been saved by the callee, just below the return address. */
     FOR_EACH(scope, site->scopes, site->scope_count)
         add_frame(frames, (struct java_frame){scope->method, scope->index, at.sp - 2ull * WORD,
                                               caller_sp - 2ull * WORD, false});
-    return (struct registers){caller_sp, word_at(vm, caller_sp, -2), word_at(vm, caller_sp, -1)};
+    return (struct java_registers){caller_sp, word_at(vm, caller_sp, -2),
+                                   word_at(vm, caller_sp, -1)};
 }
 
-static struct registers step(struct hotspot *vm, struct registers at, struct java_frames *frames)
+static struct java_registers step(struct hotspot *vm, struct java_registers at,
+                                  struct java_frames *frames)
 {
     if (!at.pc)
         at.pc = word_at(vm, at.sp, -1);
@@ -102,7 +104,7 @@ static struct registers step(struct hotspot *vm, struct registers at, struct jav
 bool frames_walk(struct hotspot *vm, uint64_t thread, struct java_frames *frames)
 {
     uint64_t anchor = thread + vm->structs.thread_anchor;
-    struct registers first = read_anchor(vm, anchor), at = first;
+    struct java_registers first = read_anchor(vm, anchor), at = first;
     struct java_frames found = {0};
     for (uint64_t below = 0; at.sp > below && found.count < MAX_FRAMES; at = step(vm, at, &found))
         below = at.sp;

@@ -110,7 +110,7 @@ static size_t borrowing_depth(const struct java_frames *frames)
 }
 
 /* What an object has turned out to be, in this look. */
-struct lender {
+struct java_lender {
     struct resource *resource; /* NULL if it lends nothing */
     struct lent_item *items;
     size_t item_count;
@@ -152,7 +152,7 @@ static const char *pool_name(struct resource_search *search, const struct java_f
                         dot ? dot + 1 : class);
 }
 
-static void describe_pool(struct resource_search *search, struct lender *lender,
+static void describe_pool(struct resource_search *search, struct java_lender *lender,
                           const struct java_frames *frames, size_t depth, const char *class)
 {
     const char *library = NULL, *stopgap = NULL;
@@ -178,10 +178,10 @@ static struct resource *find_connection_pool(struct resource_search *search,
             frame->method->holder->is_of_jdk ? object_at(&vm->heap, 0) : frame_receiver(vm, frame);
         if (!object.type)
             continue;
-        struct lender *lender = id_table_find(&search->lenders, object.address);
+        struct java_lender *lender = id_table_find(&search->lenders, object.address);
         if (!lender) {
             struct lent_item items[MAX_ITEMS];
-            lender = ID_TABLE_GET(&search->lenders, object.address, struct lender);
+            lender = ID_TABLE_GET(&search->lenders, object.address, struct java_lender);
             lender->item_count = find_items(vm, object, items);
             lender->items = memcpy(ARENA_ARRAY(search->arena, struct lent_item, lender->item_count),
                                    items, lender->item_count * sizeof *items);
@@ -200,7 +200,8 @@ static struct resource *find_semaphore(struct resource_search *search,
     const struct frame *site = stack_culprit(thread->thread->stack);
     if (!site || site->library || !object_is(blocker, "java/util/concurrent/Semaphore$Sync"))
         return NULL;
-    struct lender *lender = ID_TABLE_GET(&search->lenders, blocker.address, struct lender);
+    struct java_lender *lender =
+        ID_TABLE_GET(&search->lenders, blocker.address, struct java_lender);
     if (!lender->resource) {
         lender->resource =
             add_resource(search->view, arena_printf(search->arena, "permits in %s", site->function),
@@ -234,7 +235,7 @@ void java_resources_read(struct jvm *jvm, struct runtime_view *view)
     FOR_EACH_RUNTIME_THREAD(thread, view)
         if (thread->wants_wait && thread->handle)
             find_resource(&search, thread);
-    ID_TABLE_FOR_EACH(struct lender, lender, &search.lenders)
+    ID_TABLE_FOR_EACH(struct java_lender, lender, &search.lenders)
         if (lender->item_count)
             holders_find(jvm, view, lender->resource, lender->items, lender->item_count);
     id_table_clear(&search.lenders, NULL);

@@ -7,7 +7,7 @@
 enum { MAX_ENTRIES = 5000, NAME_BYTES = 64 };
 
 /* Each has one row for every place where some JDK has kept it. */
-static const struct wanted {
+static const struct wanted_field {
     const char *type, *member; /* no member: the size of the type */
     size_t into;
 } WANTED[] = {

@@ -59,7 +59,7 @@ static const struct instruction_set SETS[] = {
 
 enum { UNITS_LIMIT = 4096, ATTRIBUTES_LIMIT = 6 };
 
-struct code {
+struct bytecode_reader {
     struct py_heap *heap;
     const struct py_frame *frame;
     const struct instruction_set *set;
@@ -71,7 +71,7 @@ struct code {
 };
 
 /* The index in the argument of the instruction at `at`, or -1 if that is of another kind. */
-static long index_at(const struct code *code, long at, struct instruction_kind kind)
+static long index_at(const struct bytecode_reader *code, long at, struct instruction_kind kind)
 {
     if (at < 0 || !code->units[at].opcode || !strchr(kind.opcodes, code->units[at].opcode))
         return -1;
@@ -82,7 +82,7 @@ static long index_at(const struct code *code, long at, struct instruction_kind k
     return argument >> kind.flag_bits;
 }
 
-static long local_at(const struct code *code, long at)
+static long local_at(const struct bytecode_reader *code, long at)
 {
     enum { SECOND_MASK = 15 };
     long both = index_at(code, at, code->set->second_of_two_locals);
@@ -91,7 +91,7 @@ static long local_at(const struct code *code, long at)
 
 /* The value of the dotted name whose instructions end just before `end`. A cache may look like an
  * instruction, but hardly like one that leads to an object, so the longer kinds are tried first. */
-static py_ref evaluate(const struct code *code, long end, int attributes_left)
+static py_ref evaluate(const struct bytecode_reader *code, long end, int attributes_left)
 {
     struct py_heap *heap = code->heap;
     const struct instruction_set *set = code->set;
@@ -115,7 +115,7 @@ static bool is_one_of(struct py_heap *heap, py_ref name, const char *const *meth
     return false;
 }
 
-static py_ref receiver_at(const struct code *code, long at, const char *const *methods)
+static py_ref receiver_at(const struct bytecode_reader *code, long at, const char *const *methods)
 {
     struct py_heap *heap = code->heap;
     long local = local_at(code, at);
@@ -135,7 +135,7 @@ struct py_receivers py_receivers_in_loop(struct py_heap *heap, const struct py_f
 {
     py_ref object = frame->code->address;
     uint64_t count = py_field(heap, object, PY_SIZE_FIELD);
-    struct code code = {
+    struct bytecode_reader code = {
         .heap = heap,
         .frame = frame,
         .set = &SETS[heap->layout.minor],

@@ -10,7 +10,7 @@
 enum { SIZE_PARTS = 2, PATH_LIMIT = 2 };
 
 /* The methods in which a thread waits to borrow from their object. */
-static const struct lender {
+static const struct python_lender {
     const char *file, *method;
     const char *name, *library, *stopgap;
     const char *size[SIZE_PARTS][PATH_LIMIT]; /* the sum of these attributes of attributes */
@@ -134,7 +134,7 @@ static int add_threads_in_blocks(struct py_search *search, py_ref object, struct
     return count;
 }
 
-static int size_of(struct py_heap *heap, const struct lender *lender, py_ref object)
+static int size_of(struct py_heap *heap, const struct python_lender *lender, py_ref object)
 {
     int size = 0;
     FOR_EACH(path, lender->size, SIZE_PARTS) {
@@ -146,7 +146,7 @@ static int size_of(struct py_heap *heap, const struct lender *lender, py_ref obj
     return size;
 }
 
-static struct resource *describe(struct py_search *search, const struct lender *lender,
+static struct resource *describe(struct py_search *search, const struct python_lender *lender,
                                  py_ref object)
 {
     bool is_new;
@@ -170,7 +170,7 @@ static struct resource *describe(struct py_search *search, const struct lender *
 }
 
 static void wait_for_loan(struct py_search *search, const struct py_thread *waiter,
-                          const struct lender *lender, py_ref object)
+                          const struct python_lender *lender, py_ref object)
 {
     struct wait *wait = &waiter->facts->thread->wait;
     wait->kind = WAIT_SEMAPHORE;

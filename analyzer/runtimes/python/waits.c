@@ -14,7 +14,7 @@
 #define SIGNAL_ADVICE "do this waiting on a thread of its own, not in a task"
 #define LOCK_ADVICE "let the holder release this lock before it waits"
 
-enum subject {
+enum wait_subject {
     ON_FUTURES, /* in the variable that the call names */
     ON_SIGNAL,  /* `self`, which another thread sets, fills or releases */
     ON_FLAG,    /* the same, but trying again moves no data */
@@ -26,10 +26,10 @@ enum subject {
 };
 
 /* Functions of the standard library. Of those that a thread is in, the outermost counts. */
-static const struct call {
+static const struct python_call {
     const char *file, *function;
     enum wait_kind kind;
-    enum subject subject;
+    enum wait_subject subject;
     const char *variable, *detail, *advice;
 } calls[] = {
     {FUTURES, "Future.result", WAIT_RESULT, ON_FUTURES, "self", "Future.result()", RESULT_ADVICE},
@@ -60,7 +60,7 @@ static const struct call {
 };
 
 /* One thread's wait, while it is worked out. */
-struct waiter {
+struct python_waiter {
     struct py_search *search;
     struct py_heap *heap;
     const struct py_thread *thread;
@@ -68,9 +68,10 @@ struct waiter {
     uint64_t attempt;
 };
 
-static const struct call *find_call(const struct py_frame *frames, const struct py_frame **in)
+static const struct python_call *find_call(const struct py_frame *frames,
+                                           const struct py_frame **in)
 {
-    const struct call *found = NULL;
+    const struct python_call *found = NULL;
     for (const struct py_frame *frame = frames; frame && frame->code->in_stdlib;
          frame = frame->outer) {
         FOR_EACH(call, calls, COUNT_OF(calls)) {
@@ -116,14 +117,15 @@ static uint64_t hash_providers(const struct need *need, const struct thread *wai
     return hash;
 }
 
-static void set_need(struct waiter *waiter, struct need *need, uint64_t subject)
+static void set_need(struct python_waiter *waiter, struct need *need, uint64_t subject)
 {
     waiter->wait->need = need;
     waiter->attempt =
         hash_providers(need, waiter->thread->facts->thread, hash_number(HASH_SEED, subject));
 }
 
-static void wait_for_futures(struct waiter *waiter, const struct py_frame *frame, py_ref futures)
+static void wait_for_futures(struct python_waiter *waiter, const struct py_frame *frame,
+                             py_ref futures)
 {
     struct py_heap *heap = waiter->heap;
     struct wait *wait = waiter->wait;
@@ -159,7 +161,8 @@ static struct need *thread_need(struct py_search *search, py_ref object)
 }
 
 /* A new object often has the address of the last, so only an old one is known to be the same. */
-static bool outlives_task(const struct waiter *waiter, const struct py_frame *call, py_ref object)
+static bool outlives_task(const struct python_waiter *waiter, const struct py_frame *call,
+                          py_ref object)
 {
     enum { GLOBALS_LIMIT = 4096 };
     struct py_heap *heap = waiter->heap;
@@ -170,14 +173,14 @@ static bool outlives_task(const struct waiter *waiter, const struct py_frame *ca
     return py_item_was_given(heap, waiter->thread->loop.item, object);
 }
 
-static void describe(struct wait *wait, const struct call *call)
+static void describe(struct wait *wait, const struct python_call *call)
 {
     wait->kind = call->kind;
     wait->detail = call->detail;
     wait->advice = call->advice;
 }
 
-static void wait_in_call(struct waiter *waiter, const struct call *call,
+static void wait_in_call(struct python_waiter *waiter, const struct python_call *call,
                          const struct py_frame *frame)
 {
     struct py_search *search = waiter->search;
@@ -210,7 +213,7 @@ static void wait_in_call(struct waiter *waiter, const struct call *call,
 }
 
 /* The program's main loop may serve anybody, but a worker's runs for the sake of one task. */
-static void wait_in_loop(struct waiter *waiter, const struct call *call,
+static void wait_in_loop(struct python_waiter *waiter, const struct python_call *call,
                          const struct py_frame *frame)
 {
     struct wait *wait = waiter->wait;
@@ -221,7 +224,7 @@ static void wait_in_loop(struct waiter *waiter, const struct call *call,
         describe(wait, call);
 }
 
-static void wait_in_primitive(struct waiter *waiter)
+static void wait_in_primitive(struct python_waiter *waiter)
 {
     struct py_search *search = waiter->search;
     struct wait *wait = waiter->wait;
@@ -231,21 +234,21 @@ static void wait_in_primitive(struct waiter *waiter)
         wait->detail = "a semaphore that is shared with other processes";
         wait->need = need_new(search->snapshot, NEED_OUTSIDE);
     } else if (py_is_lock(waiter->heap, subject)) {
-        describe(wait, &(struct call){
+        describe(wait, &(struct python_call){
                            .kind = WAIT_LOCK, .detail = "Lock.acquire()", .advice = LOCK_ADVICE});
         wait->need = py_lock_need(search, waiter->thread, subject)
                          ?: py_signal_need(search, waiter->thread, subject);
     } else if (subject) {
-        describe(wait, &(struct call){.kind = WAIT_CONDVAR,
-                                      .detail = "SimpleQueue.get()",
-                                      .advice = SIGNAL_ADVICE});
+        describe(wait, &(struct python_call){.kind = WAIT_CONDVAR,
+                                             .detail = "SimpleQueue.get()",
+                                             .advice = SIGNAL_ADVICE});
         set_need(waiter, py_signal_need(search, waiter->thread, subject), subject);
     }
 }
 
 /* A library's lock on a file or in a server has nothing to wait on, so its acquire() sleeps and
  * tries again. Its own variables count the tries, and only those of its caller tell of progress. */
-static bool wait_in_retried_lock(struct waiter *waiter)
+static bool wait_in_retried_lock(struct python_waiter *waiter)
 {
     const struct py_frame *frame = waiter->thread->frames, *call = NULL;
     for (; frame && frame->code->is_library; frame = frame->outer)
@@ -253,8 +256,9 @@ static bool wait_in_retried_lock(struct waiter *waiter)
             call = frame;
     if (!call)
         return false;
-    describe(waiter->wait,
-             &(struct call){.kind = WAIT_LOCK, .detail = call->code->name, .advice = LOCK_ADVICE});
+    describe(waiter->wait, &(struct python_call){.kind = WAIT_LOCK,
+                                                 .detail = call->code->name,
+                                                 .advice = LOCK_ADVICE});
     py_ref lock = py_local(waiter->heap, call, "self");
     struct need *holder = py_named_lock_need(waiter->search, lock);
     double seconds;
@@ -277,7 +281,7 @@ static const char *sleep_advice(enum py_loop_kind loop)
 
 /* `while not future.done(): time.sleep(...)`, here or in a helper. A task that can see its own
  * future sees its siblings' too, and those are not what it waits for. */
-static void wait_in_sleep(struct waiter *waiter)
+static void wait_in_sleep(struct python_waiter *waiter)
 {
     struct py_heap *heap = waiter->heap;
     struct wait *wait = waiter->wait;
@@ -300,7 +304,7 @@ static void wait_in_sleep(struct waiter *waiter)
 }
 
 /* A semaphore that a queued task will release is a signal, and no store of permits. */
-static void wait_for_resource(struct waiter *waiter)
+static void wait_for_resource(struct python_waiter *waiter)
 {
     const struct py_frame *frame = waiter->wait->need ? NULL : waiter->thread->frames;
     while (frame && frame->code->is_library &&
@@ -308,11 +312,11 @@ static void wait_for_resource(struct waiter *waiter)
         frame = frame->outer;
 }
 
-static void explain(struct waiter *waiter)
+static void explain(struct python_waiter *waiter)
 {
     const struct py_frame *frames = waiter->thread->frames, *frame = NULL;
     struct wait *wait = waiter->wait;
-    const struct call *call = find_call(frames, &frame);
+    const struct python_call *call = find_call(frames, &frame);
     bool on_futex = wait->object || wait->kind == WAIT_NONE;
     if (call && call->subject == ON_TASK)
         wait_in_loop(waiter, call, frame);
@@ -353,7 +357,7 @@ void py_read_waits(struct py_process *process, struct id_table *backlogs)
     ID_TABLE_FOR_EACH(struct py_thread, thread, &process->threads) {
         if (!thread->facts->wants_wait || !py_thread_frames(process, thread))
             continue;
-        struct waiter waiter = {&search, heap, thread, &thread->facts->thread->wait, 0};
+        struct python_waiter waiter = {&search, heap, thread, &thread->facts->thread->wait, 0};
         explain(&waiter);
         /* Tasks that are all alike differ only in their place in the queue. */
         if (waiter.attempt)

@@ -17,7 +17,7 @@ enum { LISTENERS_LIFE_US = 1000000, LISTENERS_LIFE_PER_COST = 500 };
 /* Their connections cost over a microsecond each. Reading them gets 1% of the time. */
 enum { SERVED_LIFE_PER_COST = 100 };
 
-struct table {
+struct socket_listing {
     UT_array rows;      /* by inode */
     UT_array listeners; /* the same rows again, since there are few */
     UT_array ends;      /* TCP connections again, by their two ends */
@@ -30,7 +30,7 @@ struct own_socket {
 };
 
 struct sockets {
-    struct table tcp, local;
+    struct socket_listing tcp, local;
     UT_array own; /* by inode */
     int64_t own_expires_us;
     UT_array own_listeners, served;
@@ -41,14 +41,14 @@ struct sockets {
 static const int families[] = {AF_INET, AF_INET6, AF_UNIX};
 static const UT_icd own_icd = {.sz = sizeof(struct own_socket)};
 
-static void table_init(struct table *table)
+static void table_init(struct socket_listing *table)
 {
     utarray_init(&table->rows, &socket_row_icd);
     utarray_init(&table->listeners, &socket_row_icd);
     utarray_init(&table->ends, &socket_row_icd);
 }
 
-static void table_deinit(struct table *table)
+static void table_deinit(struct socket_listing *table)
 {
     utarray_done(&table->rows);
     utarray_done(&table->listeners);
@@ -235,7 +235,7 @@ static int by_ends(const void *left, const void *right)
     return order;
 }
 
-static void read_tcp_table(struct live *live, struct table *table)
+static void read_tcp_table(struct live *live, struct socket_listing *table)
 {
     sockets_query(live, &(struct socket_query){.family = AF_INET}, &table->rows);
     sockets_query(live, &(struct socket_query){.family = AF_INET6}, &table->rows);
@@ -244,7 +244,7 @@ static void read_tcp_table(struct live *live, struct table *table)
         utarray_sort(&table->ends, by_ends);
 }
 
-static void refresh(struct live *live, struct table *table)
+static void refresh(struct live *live, struct socket_listing *table)
 {
     int64_t began = monotonic_us();
     if (began < table->expires_us)
@@ -316,7 +316,7 @@ static void describe_tcp(struct live *live, const struct socket_row *row,
 }
 
 /* An accepted socket bears its listener's name. */
-static const struct socket_row *unix_listener(const struct table *table,
+static const struct socket_row *unix_listener(const struct socket_listing *table,
                                               const struct socket_row *accepted)
 {
     for (const struct socket_row *at = NULL; (at = utarray_next(&table->listeners, at));)
@@ -328,7 +328,7 @@ static const struct socket_row *unix_listener(const struct table *table,
 static void describe_unix(struct live *live, const struct socket_row *row,
                           struct descriptor *descriptor)
 {
-    const struct table *table = &live->sockets->local;
+    const struct socket_listing *table = &live->sockets->local;
     const struct socket_row *peer = socket_rows_find(&table->rows, row->local.peer);
     const struct socket_row *listener =
         peer ? unix_listener(table, peer) : socket_rows_find(&table->rows, row->local.queued_at);
@@ -354,7 +354,7 @@ void sockets_describe(struct live *live, const char *link, struct descriptor *de
     if (!tcp && !strstr(protocol, "UNIX"))
         return;
     sockets_init(live);
-    struct table *table = tcp ? &live->sockets->tcp : &live->sockets->local;
+    struct socket_listing *table = tcp ? &live->sockets->tcp : &live->sockets->local;
     refresh(live, table);
     const struct socket_row *row = socket_rows_find(&table->rows, descriptor->inode);
     if (!row)
