@@ -165,7 +165,7 @@ Test(dotnet, metadata_gives_names_and_damaged_metadata_does_no_harm)
 
 static int count_sleepers(struct target *target, struct cursor stream)
 {
-    SCOPED(trace_deinit) struct trace trace;
+    SCOPED(trace_deinit) struct nettrace trace;
     if (!trace_parse(&trace, stream))
         return 0;
     SCOPED(clr_deinit) struct clr clr;
