@@ -14,10 +14,10 @@ endfunction()
 #
 # Builds the target NAME, with threads and debug information, for tests to find as fixture("NAME").
 # With SHARED it is a library, under the same plain name. It is skipped if one of PACKAGES or HEADERS
-# is missing, or if it is C++ and the compiler's library is older than C++20.
+# is missing, or if it is a C++ program and the compiler's library is older than C++20.
 function(add_fixture name)
   cmake_parse_arguments(PARSE_ARGV 1 arg SHARED "" "PACKAGES;HEADERS;LIBRARIES;OPTIONS;LINK_OPTIONS")
-  if(arg_UNPARSED_ARGUMENTS MATCHES "\\.cpp" AND NOT CXX_20_LIBRARY)
+  if(arg_UNPARSED_ARGUMENTS MATCHES "\\.cpp" AND NOT arg_SHARED AND NOT CXX_20_LIBRARY)
     skip_fixture(${name} "a C++20 library")
     return()
   endif()
