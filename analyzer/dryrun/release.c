@@ -46,6 +46,7 @@ static void run_queue(struct experiment *experiment)
         return;
     request.mode = DISPATCH_ABANDON;
     const struct run_result *result = sandbox_run(&experiment->dry->sandbox, &request);
+    bool was_cut_short = result->end != RUN_WAITS || result->effect_count == MOST_EFFECTS;
     if (result->end == RUN_OVER_BUDGET) {
         waiters_note_effects(experiment, result, cause);
         if (worker_request(experiment->dry, experiment->helper, 2, DISPATCH_SKIP, MOST_TASKS,
@@ -53,6 +54,8 @@ static void run_queue(struct experiment *experiment)
             result = sandbox_run(&experiment->dry->sandbox, &request);
     }
     waiters_follow_run(experiment, result, cause);
+    if (was_cut_short)
+        waiters_extrapolate(experiment, cause);
 }
 
 /* A queued task may itself wait for one that it queues. So here tasks that block are kept, a copy

@@ -17,7 +17,7 @@ enum {
 
 /* What became of the threads that wait in one place. */
 struct site_tally {
-    unsigned resumed, released;
+    unsigned resumed, released, explained;
     enum wait_outlook outlook; /* of the last that was timed out */
     bool outlooks_differ;
 };
@@ -269,6 +269,19 @@ void waiters_follow_run(struct experiment *experiment, const struct run_result *
             waiter->is_woken = false;
             any = true;
         }
+    }
+}
+
+void waiters_extrapolate(struct experiment *experiment, struct release cause)
+{
+    FOR_EACH(waiter, experiment->waiters, experiment->count)
+        tally_of(experiment, waiter->thread)->explained +=
+            waiter->has_run && waiter->is_explained && waiter->cause.queue == cause.queue;
+    FOR_EACH(waiter, experiment->waiters, experiment->count) {
+        if (waiter->is_explained || tally_of(experiment, waiter->thread)->explained < MOST_RESUMED)
+            continue;
+        waiter->cause = cause;
+        waiters_add_release(experiment, waiter, false);
     }
 }
 

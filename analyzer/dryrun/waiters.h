@@ -51,6 +51,9 @@ void waiters_note_effects(struct experiment *experiment, const struct run_result
 void waiters_follow_run(struct experiment *experiment, const struct run_result *result,
                         struct release cause);
 
+/* After a run that was cut short: where a great many were released, their neighbours would be. */
+void waiters_extrapolate(struct experiment *experiment, struct release cause);
+
 static inline bool is_blocked_worker(const struct thread *thread)
 {
     return thread->dispatch && thread->activity == ACTIVITY_BLOCKED;

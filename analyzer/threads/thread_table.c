@@ -19,6 +19,7 @@ enum { YOUNG_LOOKS = 4, LOOKS_BETWEEN_NAMES = 16 };
 struct thread_entry {
     unsigned looks;
     char name[32];
+    bool name_is_old; /* it has run since that was read */
     struct kernel_state kernel;
     uint32_t hooked_waits; /* by the record, when it was last inspected */
     int64_t still_ms;
@@ -75,12 +76,13 @@ static bool inspect(struct thread_entry *entry, struct look_context *look,
                     const struct thread_record *recorded, struct thread *thread)
 {
     struct arena *arena = &look->snapshot->arena;
-    if (is_known_unchanged(entry, look, recorded, thread)) {
+    bool needs_name = entry->looks < YOUNG_LOOKS || entry->looks % LOOKS_BETWEEN_NAMES == 0;
+    if (!(needs_name && entry->name_is_old) && is_known_unchanged(entry, look, recorded, thread)) {
         thread->kernel = entry->kernel;
     } else {
-        bool needs_name = entry->looks < YOUNG_LOOKS || entry->looks % LOOKS_BETWEEN_NAMES == 0;
         if (!target_inspect_thread(look->target, needs_name ? arena : NULL, thread))
             return false;
+        entry->name_is_old = !needs_name;
     }
     if (thread->name)
         *stpncpy(entry->name, thread->name, sizeof entry->name - 1) = '\0';
