@@ -117,9 +117,13 @@ static void catch_pollers(struct thread_table *table, struct look_context *look)
         struct kernel_state before;
     } *chases = ARENA_ARRAY(&snapshot->arena, struct chase, snapshot->thread_count);
     size_t count = 0;
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
-        if (may_be_between_polls(id_table_find(&table->by_tid, thread->tid), look, thread))
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        struct thread_entry *entry = id_table_find(&table->by_tid, thread->tid);
+        if (may_be_between_polls(entry, look, thread)) {
             chases[count++] = (struct chase){thread, thread->kernel};
+            entry->name_is_old = true;
+        }
+    }
     int64_t deadline = monotonic_ms() + (look->thorough ? THOROUGH_MS : ROUTINE_MS);
     while (count && monotonic_ms() < deadline) {
         usleep(PAUSE_US);
