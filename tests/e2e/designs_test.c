@@ -94,7 +94,9 @@ Test(designs, a_stripped_program_gets_its_verdict_with_offsets)
 {
     struct process *host = WATCH(fixture("designs_pools_stripped"), "plain", "nested", "warm");
     await_output(host, "designs_pools_stripped+0x");
-    await_fault(host, "deadlock", WORKERS);
+    json_t *name = json_at(await_fault(host, "deadlock", WORKERS), "pool.name");
+    /* Its fingerprint is made from this. */
+    assert_contains(json_string_value(name), "designs_pools_stripped+0x");
 }
 
 Test(designs, workers_that_never_idled_starve_too)

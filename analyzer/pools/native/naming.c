@@ -4,6 +4,7 @@
 #include "base/macros.h"
 #include "threads/memory.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 static const char NODE_ADVICE[] =
@@ -56,14 +57,14 @@ struct loop_frames {
 static void add_frames(struct loop_frames *loop, struct look_context *look, uint64_t return_address,
                        bool with_debug_information)
 {
+    const char *symbol = stacks_symbol_at(look->stacks, return_address - 1);
     const struct stack *inlined =
-        with_debug_information ? stacks_of_call(look->stacks, return_address) : NULL;
+        with_debug_information || !symbol ? stacks_of_call(look->stacks, return_address) : NULL;
     for (size_t i = inlined ? inlined->depth : 0; i-- && loop->count < MOST_FRAMES;)
         loop->frames[loop->count++] = inlined->frames[i];
     const struct mapping *code = memory_mapping_at(look->target, return_address);
     if (!inlined && loop->count < MOST_FRAMES)
-        loop->frames[loop->count++] = (struct frame){
-            stacks_symbol_at(look->stacks, return_address - 1), .module = code ? code->path : NULL};
+        loop->frames[loop->count++] = (struct frame){symbol, .module = code ? code->path : NULL};
 }
 
 static bool mentions(const struct frame *frame, const char *fragment)
@@ -119,21 +120,29 @@ static void copy_plain_name(struct pool_label *label, const char *function)
     *end = '\0';
 }
 
-static void name_by_loop(struct pool_label *label, const struct loop_frames *loop,
-                         const char *program)
+/* The fingerprints of a stripped program are made from this name, so it must not change. */
+static void name_by_address(struct pool_label *label, struct look_context *look,
+                            const struct loop_frames *loop)
+{
+    const struct frame *frame = loop->frames, *dispatcher = &loop->frames[loop->count - 1];
+    while (frame != dispatcher && frame->module != dispatcher->module)
+        frame++;
+    snprintf(label->name, sizeof label->name, "%s+%#" PRIx64,
+             frame->module ? basename(frame->module) : "",
+             stacks_entry_of(look->stacks, frame) ?: frame->offset);
+}
+
+static void name_by_loop(struct pool_label *label, struct look_context *look,
+                         const struct loop_frames *loop)
 {
     const struct frame *best = loop->frames;
     FOR_EACH(frame, loop->frames, loop->count)
         if (aptness(frame) > aptness(best))
             best = frame;
-    const char *module = loop->frames[loop->count - 1].module;
-    module = module && *module ? basename(module) : program;
-    module += starts_with(module, "lib") && strstr(module, ".so") ? strlen("lib") : 0;
     if (label->library && (!aptness(best) || best->library))
         snprintf(label->name, sizeof label->name, "%s", label->library);
     else if (!aptness(best))
-        snprintf(label->name, sizeof label->name, "%.*s workers", (int)strcspn(module, "."),
-                 module);
+        name_by_address(label, look, loop);
     else if (best->file && starts_with(best->function, "main::"))
         snprintf(label->name, sizeof label->name, "lambda in %s", basename(best->file));
     else
@@ -164,7 +173,7 @@ static void label_by_frames(struct pool_label *label, struct look_context *look,
     if (worker && name_by_thread(label, look, worker))
         return;
     if (loop->count)
-        name_by_loop(label, loop, look->snapshot->program);
+        name_by_loop(label, look, loop);
     else
         snprintf(label->name, sizeof label->name, "%s workers", look->snapshot->program);
 }
