@@ -47,7 +47,7 @@ static struct look_context begin_look(struct process *process, struct snapshot *
 {
     snapshot_init(snapshot, process->pid, program_of(process));
     return (struct look_context){process->target, process->stacks, snapshot, thorough,
-                                 process->settings->stall_ms};
+                                 .stall_ms = process->settings->stall_ms};
 }
 
 static void end_look(struct process *process, struct look_context *look)
