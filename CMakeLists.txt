@@ -22,7 +22,7 @@ add_compile_definitions($<$<COMPILE_LANGUAGE:C>:_GNU_SOURCE>)
 
 include(CheckIncludeFile)
 check_include_file(sys/pidfd.h HAVE_GLIBC_2_36)
-set(include_compat "$<$<COMPILE_LANGUAGE:C>:-include${PROJECT_SOURCE_DIR}/compat.h>")
+set(include_compat "$<$<COMPILE_LANGUAGE:C>:-include${PROJECT_SOURCE_DIR}/preload/compat.h>")
 if(NOT HAVE_GLIBC_2_36)
   add_compile_options(${include_compat})
 endif()
