@@ -104,7 +104,8 @@ enum guest_wait {
 
 enum effect_kind {
     EFFECT_WOKE,    /* the futex at this address */
-    EFFECT_WROTE,   /* the pipe or eventfd with this descriptor, or read from it */
+    EFFECT_WROTE,   /* the pipe or eventfd with this descriptor */
+    EFFECT_READ,    /* the pipe with this descriptor */
     EFFECT_SERVED,  /* read or wrote this socket, or accepted from it */
     EFFECT_OPENED,  /* the path with this hash_text() */
     EFFECT_TOOK,    /* a task that starts at this address; only with DISPATCH_STEP */

@@ -120,6 +120,8 @@ static bool is_touched(const struct waiter *waiter, const struct effect *effect,
             return false;
         return wait->fd == fd || (waiter->inode && waiter->inode == used->inode) ||
                (wait->kind == WAIT_POLL && wait->fd < 0 && is_blocked_worker(waiter->thread));
+    case EFFECT_READ:
+        return wait->kind == WAIT_WRITE && waiter->inode && waiter->inode == used->inode;
     case EFFECT_SERVED:
         return waiter->own_listener >= 0 &&
                waiter->own_listener ==
@@ -146,7 +148,8 @@ void waiters_note_effects(struct experiment *experiment, const struct run_result
 {
     FOR_EACH(effect, result->effects, result->effect_count) {
         struct descriptor used = {.accepted_from = -1};
-        if (effect->kind == EFFECT_WROTE || effect->kind == EFFECT_SERVED)
+        if (effect->kind == EFFECT_WROTE || effect->kind == EFFECT_READ ||
+            effect->kind == EFFECT_SERVED)
             target_describe_fd(experiment->dry->look->target, (int)effect->subject, &used);
         FOR_EACH(waiter, experiment->waiters, experiment->count) {
             if (waiter->has_run || waiter->is_woken || !is_touched(waiter, effect, &used))

@@ -119,6 +119,11 @@ Test(dryrun, a_lock_that_names_no_owner_leads_to_its_holder)
                     "waits for the child");
 }
 
+Test(dryrun, a_full_pipe_whose_reader_is_queued_is_a_deadlock)
+{
+    assert_frame(diagnose(start_tasks("drained"), "deadlock"), "await_reader");
+}
+
 Test(dryrun, waits_that_the_queue_would_not_end_are_no_deadlock)
 {
     static const char *const modes[] = {"unrelated", "shared", "signal", "pipe"};

@@ -125,7 +125,7 @@ static long read_into(int fd, void *buffer, size_t size, bool may_block)
         return run_refuse(EIO);
     if (copy->kind == GUEST_SOCKET && !copy->is_new)
         run_note(EFFECT_SERVED, fd);
-    if (copy->kind == GUEST_EVENTFD && copy->pending) {
+    if (copy->kind == GUEST_EVENTFD && copy->pending && size >= sizeof copy->pending) {
         copy->pending -= *(uint64_t *)buffer = copy->semaphore ? 1 : copy->pending;
         return sizeof copy->pending;
     }
@@ -135,7 +135,7 @@ static long read_into(int fd, void *buffer, size_t size, bool may_block)
     copy_bytes(buffer, copy->pipe->bytes + copy->pipe->read, size);
     copy->pipe->read += size;
     result->fed_by_pipe = true;
-    run_note(EFFECT_WROTE, fd);
+    run_note(EFFECT_READ, fd);
     return (long)size;
 }
 

@@ -4,6 +4,7 @@
 // effects     and the child would change all that it can; input asks whether it has
 // wild        and the children would crash, spin and use up memory
 // logged      by polling, with a line in the log for each try
+// drained     by writing to a full pipe, which the child would read
 // lock        while one holds a lock that names no owner, which the others want
 //
 // Or each queues a task, and waits for something that the queued tasks do not bring:
@@ -160,6 +161,16 @@ void fill_pipe()
         abort();
 }
 
+OWN_FRAME void await_reader()
+{
+    pool.submit([] {
+        char block[1 << 16];
+        if (read(pipe_ends[0], block, sizeof block) < 0)
+            abort();
+    });
+    fill_pipe();
+}
+
 OWN_FRAME void await_other(int which)
 {
     static std::promise<void> kept;
@@ -185,6 +196,8 @@ void run_task(int which)
         await_child([which] { run_wild(which); });
     else if (mode_is("logged"))
         poll_child();
+    else if (mode_is("drained"))
+        await_reader();
     else if (mode_is("lock"))
         await_child_under_lock();
     else
