@@ -355,7 +355,10 @@ void queue_test_sharing(struct dry_run *dry, struct guest *worker,
         if (answers[i] == SHARING_SAME_QUEUE || !alone.takes || sample->more)
             continue;
         sandbox_reset(&dry->sandbox);
-        skip_tasks(dry, worker, sample, 1, takes_one ? 0 : MOST_TAKES);
+        struct skip_outcome first = skip_tasks(dry, worker, sample, 1, takes_one ? 0 : MOST_TAKES);
+        /* What is left after a run that was cut short says nothing against sharing. */
+        if (!takes_one && first.takes < sample->queued)
+            answers[i] = SHARING_UNKNOWN;
         struct skip_outcome after = skip_tasks(dry, others[i], sample, 2, FEW_TAKES);
         if (takes_one ? after.takes + 1 == alone.takes && after.end == alone.end
                       : after.takes < alone.takes)

@@ -277,11 +277,17 @@ void waiters_follow_run(struct experiment *experiment, const struct run_result *
 
 void waiters_extrapolate(struct experiment *experiment, struct release cause)
 {
-    FOR_EACH(waiter, experiment->waiters, experiment->count)
-        tally_of(experiment, waiter->thread)->explained +=
-            waiter->has_run && waiter->is_explained && waiter->cause.queue == cause.queue;
+    size_t explained = 0;
     FOR_EACH(waiter, experiment->waiters, experiment->count) {
-        if (waiter->is_explained || tally_of(experiment, waiter->thread)->explained < MOST_RESUMED)
+        if (waiter->has_run && waiter->is_explained && waiter->cause.queue == cause.queue) {
+            tally_of(experiment, waiter->thread)->explained++;
+            explained++;
+        }
+    }
+    if (explained < MOST_RESUMED)
+        return;
+    FOR_EACH(waiter, experiment->waiters, experiment->count) {
+        if (waiter->is_explained || !tally_of(experiment, waiter->thread)->explained)
             continue;
         waiter->cause = cause;
         waiters_add_release(experiment, waiter, false);
