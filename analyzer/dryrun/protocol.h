@@ -131,7 +131,7 @@ struct run_result {
     enum guest_wait wait;
     uint64_t wait_object;
     bool wait_expires;
-    bool wait_is_lock;  /* by the value that glibc, GLib and Rust give a contended one */
+    bool wait_is_lock;
     bool fed_by_socket; /* it accepted a connection, or was told that one is readable */
     bool fed_by_pipe;
     bool started_thread;

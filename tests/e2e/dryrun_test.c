@@ -119,6 +119,17 @@ Test(dryrun, a_lock_that_names_no_owner_leads_to_its_holder)
                     "waits for the child");
 }
 
+Test(dryrun, a_counter_is_no_lock_whatever_its_value)
+{
+    static const char *const counts[] = {"0", "1", "2", "3"};
+    FOR_EACH(count, counts, COUNT_OF(counts)) {
+        struct process *host = start_asleep(ARGS(fixture("dryrun_counter"), *count));
+        struct process *attach = start_attach(host->pid, ARGS(STALL));
+        assert_status(attach, 0);
+        assert_contains(process_stdout(attach), " and 1 pool in ");
+    }
+}
+
 Test(dryrun, a_full_pipe_whose_reader_is_queued_is_a_deadlock)
 {
     assert_frame(diagnose(start_tasks("drained"), "deadlock"), "await_reader");

@@ -14,6 +14,15 @@ static struct mapped_piece {
 static size_t piece_count, mapped_bytes, backup_bytes;
 static uint64_t reserved_bytes;
 
+/* Enough for a stack whose top lies across two. */
+enum { MOST_THAWED_PAGES = 2 };
+
+static size_t frozen_count, thawed_count;
+static struct thawed_page {
+    uint64_t start;
+    uint8_t bytes[PAGE_BYTES];
+} thawed[MOST_THAWED_PAGES];
+
 static const struct mapped_piece *piece_at(uint64_t address)
 {
     FOR_EACH(piece, pieces, piece_count)
@@ -153,4 +162,37 @@ uint64_t memory_changed_words(void)
         for (size_t i = 0; piece->backup && i < (piece->end - piece->start) / sizeof changed; i++)
             changed += piece->backup[i] && ((const uint64_t *)piece->start)[i] != piece->backup[i];
     return changed;
+}
+
+void memory_freeze(void)
+{
+    for (; frozen_count < piece_count; frozen_count++) {
+        const struct mapped_piece *piece = &pieces[frozen_count];
+        if (piece->protection & PROT_WRITE)
+            protect(piece->start, piece->end - piece->start, piece->protection & ~PROT_WRITE);
+    }
+}
+
+bool memory_thaw_page(uint64_t address)
+{
+    const struct mapped_piece *piece = piece_at(address);
+    if (!piece || !(piece->protection & PROT_WRITE) || thawed_count == MOST_THAWED_PAGES)
+        return false;
+    struct thawed_page *page = &thawed[thawed_count++];
+    page->start = address - address % PAGE_BYTES;
+    copy_bytes(page->bytes, (const void *)page->start, PAGE_BYTES);
+    protect(page->start, PAGE_BYTES, piece->protection);
+    return true;
+}
+
+void memory_roll_back(void)
+{
+    FOR_EACH(piece, pieces, frozen_count)
+        if (piece->protection & PROT_WRITE)
+            protect(piece->start, piece->end - piece->start, piece->protection);
+    for (; thawed_count; thawed_count--) {
+        const struct thawed_page *page = &thawed[thawed_count - 1];
+        copy_bytes((void *)page->start, page->bytes, PAGE_BYTES);
+    }
+    frozen_count = 0;
 }

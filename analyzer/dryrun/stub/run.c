@@ -29,7 +29,7 @@ static struct {
     uint32_t trapped_takes;         /* once the dispatch counts by itself; else 0 */
     uint64_t stop_return;           /* what the stop slot held */
     uint64_t loop[GUEST_REGISTERS]; /* as they are after the task in hand; sp is 0 for none */
-    unsigned ticks;
+    unsigned ticks, trial_ticks;
     struct {
         unsigned ticks, syscalls, expiries, steps, refusals;
     } since_take;
@@ -103,8 +103,10 @@ static void undo_traps(void)
 
 static _Noreturn void end_run(enum run_end end)
 {
-    if (!run.in_progress) /* what follows has faulted */
+    if (!run.in_progress) { /* what follows has faulted, or has had its trial */
+        locks_end_trial();
         send_result();
+    }
     run.in_progress = false;
     result->end = end;
     result->cpu_ms = run.ticks * TICK_MS;
@@ -116,6 +118,8 @@ static _Noreturn void end_run(enum run_end end)
     undo_traps();
     for (int i = 0; i < WATCHED_SLOTS && request.watched_slots[i]; i++)
         result->watched_words[i] = *(const uint64_t *)request.watched_slots[i];
+    if (end == RUN_WAITS)
+        locks_begin_trial();
     send_result();
 }
 
@@ -164,7 +168,6 @@ void run_wait(enum guest_wait wait, uint64_t object, int64_t timeout_ns)
             return;
     }
     result->wait = wait;
-    result->wait_is_lock &= wait == GUEST_FUTEX;
     result->wait_object = object;
     result->wait_expires = expires;
     *guest(GUEST_PC) -= SYSCALL_BYTES;
@@ -317,6 +320,13 @@ static void handle_signal(int signal, siginfo_t *info, void *context)
 {
     uint64_t pc = *saved_register(context, GUEST_PC);
     bool from_guest = !is_own_code(pc);
+    if (from_guest && locks_are_on_trial()) {
+        /* One tick may come at any time. */
+        bool is_first_tick = signal == SIGPROF && !run.trial_ticks++;
+        if (!is_first_tick && !locks_trial_goes_on(signal, (uint64_t)info->si_addr))
+            end_run(RUN_WAITS);
+        return;
+    }
     if (from_guest) {
         run.trapped = context;
         catch_up_with_counter();

@@ -9,8 +9,6 @@
 /* Newer than some systems' headers. */
 enum { NUMBER_OF_CLONE3 = 435, NUMBER_OF_EPOLL_PWAIT2 = 441, FUTEX_COMMAND_MASK = 0x7f };
 
-enum { CONTENDED_LOCK = 2 };
-
 static long wait_on_futex(uint64_t address, uint32_t expected, int64_t timeout_ns)
 {
     bool is_spurious = request.spurious_wake && timeout_ns == NO_TIMEOUT;
@@ -19,7 +17,6 @@ static long wait_on_futex(uint64_t address, uint32_t expected, int64_t timeout_n
         return -EAGAIN;
     if (is_spurious)
         return 0;
-    result->wait_is_lock = expected == CONTENDED_LOCK && timeout_ns == NO_TIMEOUT;
     run_wait(GUEST_FUTEX, address, timeout_ns);
     return -ETIMEDOUT;
 }

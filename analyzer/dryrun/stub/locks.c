@@ -1,0 +1,62 @@
+/* Is the futex that a run has ended on a lock?
+ *
+ * glibc, GLib and Rust all wait for a contended lock on the value 2. But a condition variable or an
+ * event count passes through that value too, and what tells them apart is the waiter's next step.
+ * So the word is cleared, as by an unlock, and the guest goes on for an instant: only one that
+ * wants a lock writes to the word. Memory is put back afterwards, since runs may follow. */
+#include "dryrun/stub/stub.h"
+
+#include <signal.h>
+
+enum { FREE = 0, CONTENDED = 2 };
+
+static uint32_t *on_trial; /* or NULL */
+static uint64_t last_futex;
+static bool last_was_lock;
+
+void locks_begin_trial(void)
+{
+    static uint64_t registers[GUEST_REGISTERS];
+    uint32_t *word = (uint32_t *)result->wait_object;
+    if (result->wait != GUEST_FUTEX || result->wait_expires || *word != CONTENDED)
+        return;
+    if (result->wait_object == last_futex) {
+        result->wait_is_lock = last_was_lock;
+        return;
+    }
+    *word = FREE;
+    on_trial = word;
+    memory_freeze();
+    copy_bytes(registers, result->thread.registers, sizeof registers);
+    registers[GUEST_PC] += SYSCALL_BYTES;
+    registers[GUEST_RESULT] = 0;
+    jump_to_guest(registers);
+}
+
+bool locks_trial_goes_on(int signal, uint64_t address)
+{
+    if (signal != SIGSEGV)
+        return false;
+    if (memory_fetch(address)) {
+        memory_freeze();
+        return true;
+    }
+    result->wait_is_lock = address == (uint64_t)on_trial;
+    return !result->wait_is_lock && memory_thaw_page(address);
+}
+
+bool locks_are_on_trial(void)
+{
+    return on_trial;
+}
+
+void locks_end_trial(void)
+{
+    if (!on_trial)
+        return;
+    last_futex = (uint64_t)on_trial;
+    last_was_lock = result->wait_is_lock |= *on_trial != FREE;
+    memory_roll_back();
+    *on_trial = CONTENDED;
+    on_trial = NULL;
+}
