@@ -251,6 +251,7 @@ static bool is_shared_with(struct dry_run *dry, struct guest *guest,
 struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct thread *sibling)
 {
     struct queue_sample empty = {0};
+    bool met_lock = false;
     size_t outer = 0, last = guest->startup - MIN(guest->startup, MOST_FRAMES_TRIED);
     for (size_t frame = guest->startup; frame-- > MAX(last, guest->first_own);) {
         struct queue_sample sample =
@@ -266,8 +267,9 @@ struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct 
             empty = sample;
             outer = frame;
         }
+        met_lock |= sample.is_inconclusive;
     }
-    return empty;
+    return empty.dispatch ? empty : (struct queue_sample){.is_inconclusive = met_lock};
 }
 
 struct queue_sample queue_count(struct dry_run *dry, struct guest *guest, uint64_t dispatch)

@@ -111,12 +111,11 @@ struct pool {
 
     struct thread *workers;
     int worker_count;
-    int max_workers;     /* 0 if unknown or unlimited */
-    bool can_grow;       /* known to add a worker when work waits */
-    bool must_not_block; /* a scheduler for which all workers blocked is a fault, queue or no */
-    bool tentative;      /* threads that only look alike: never more than a suspect */
-    bool is_event_loop;  /* a pool of one, whose idle siblings cannot take its work */
-    bool of_processes;   /* each worker is a process, and their queue is a listening socket */
+    int max_workers;    /* 0 if unknown or unlimited */
+    bool can_grow;      /* known to add a worker when work waits */
+    bool tentative;     /* threads that only look alike: never more than a suspect */
+    bool is_event_loop; /* a pool of one, whose idle siblings cannot take its work */
+    bool of_processes;  /* each worker is a process, and their queue is a listening socket */
 
     int64_t queued;   /* never more than the truth; 0 only if it is empty; or QUEUE_UNKNOWN */
     bool more_queued; /* counting stopped at `queued`, which so says nothing of a trend */
@@ -181,6 +180,7 @@ struct snapshot {
     /* Set before the sources look. A report is about to be made, so every thread that is not idle
      * needs a fresh stack and its wait followed, even if that means pausing a runtime. */
     bool for_report;
+    bool is_inconclusive;   /* it came at a bad moment, and the next look may well show more */
     struct thread *threads; /* by ascending inner_tid */
     size_t thread_count;
     struct pool *pools;

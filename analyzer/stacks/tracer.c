@@ -5,7 +5,8 @@
 #include "base/scoped.h"
 #include "stacks/patterns.h"
 
-enum { ATTEMPTS = 5, PAUSE_US = 200 };
+/* To read a stack before its thread wakes again. */
+enum { ATTEMPTS = 8 };
 /* The most stack that the real function behind a hook takes, a sanitizer's interceptor included. */
 enum { HOOKED_CALL_BYTES = 16 << 10 };
 
@@ -132,32 +133,39 @@ static bool recognise(struct tracer *tracer, const struct thread *thread)
     return patterns_match(&tracer->sites, &tracer->memory, &registers, from_hook, &tracer->trace);
 }
 
-static bool is_same_wait(const struct kernel_state *before, const struct kernel_state *now)
+/* A poller may be at any of its waits. Of another thread, the stack must go with the wait that was
+ * seen. */
+static bool is_same_wait(const struct thread *thread, const struct kernel_state *now)
 {
-    return !before->sp || (before->sp == now->sp && before->pc == now->pc);
+    const struct kernel_state *before = &thread->kernel;
+    return thread->polls || thread->wait.expires || !before->sp ||
+           (before->sp == now->sp && before->pc == now->pc);
 }
 
-/* A thread that polls has always moved since it was inspected, but is soon back in the same wait.
- */
+static bool peek_at_resting(struct tracer *tracer, const struct thread *thread)
+{
+    if (!trace_in_place(tracer, thread) || !has_stood_still(tracer, thread))
+        return false;
+    patterns_learn(&tracer->sites, &tracer->trace);
+    return true;
+}
+
+/* A thread that polls has always moved since it was inspected, but is soon at rest again. */
 bool tracer_peek(struct tracer *tracer, const struct thread *thread)
 {
-    if (!thread->hook_frame && !thread->kernel.pc)
+    bool is_located = thread->hook_frame || thread->kernel.pc;
+    if (!is_located && (!thread->polls || thread->computes))
         return false;
-    if (recognise(tracer, thread))
+    if (is_located && recognise(tracer, thread))
         return true;
     struct thread now = *thread;
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        if (attempt && !target_inspect_thread(target_of(tracer), NULL, &now))
-            return false;
-        if (now.kernel.state == RUN_RUNNING) {
-            if (now.hook_frame && peek_at_ready(tracer, &now))
-                return true;
-            usleep(PAUSE_US);
-        } else if (is_same_wait(&thread->kernel, &now.kernel) && trace_in_place(tracer, &now) &&
-                   has_stood_still(tracer, &now)) {
-            patterns_learn(&tracer->sites, &tracer->trace);
+        if (now.kernel.state == RUN_RUNNING
+                ? now.hook_frame && peek_at_ready(tracer, &now)
+                : is_same_wait(thread, &now.kernel) && peek_at_resting(tracer, &now))
             return true;
-        }
+        if (!target_await_rest(target_of(tracer), &now) && !now.hook_frame)
+            return false;
     }
     return false;
 }

@@ -35,6 +35,7 @@ struct target {
     struct memory_map *newest, *published;
     bool refreshed; /* ever */
     int64_t reread_after_us;
+    int64_t patience_us;
     file_reader *read_file;
     void *read_file_context;
 };

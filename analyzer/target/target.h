@@ -38,6 +38,12 @@ bool target_inspect_thread(struct target *target, struct arena *arena, struct th
 /* The cheapest sign of life: only the times and `wakeups` in `kernel`. */
 bool target_time_thread(struct target *target, struct thread *thread);
 
+/* Only a thread at rest can be read, and on a busy machine a poller spends much of its time in line
+ * for a CPU. This inspects the thread again until it waits. False if it is gone, if it computes, or
+ * if it still runs when the patience has been used up, which all such waits share. */
+bool target_await_rest(struct target *target, struct thread *thread);
+void target_set_patience(struct target *target, int64_t patience_us);
+
 struct mapping {
     uint64_t start, end, file_offset;
     bool executable, read_only;

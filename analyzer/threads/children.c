@@ -11,7 +11,7 @@ static bool matters(const struct snapshot *snapshot, const struct thread *thread
     if (snapshot->resources)
         return true;
     if (thread->pool)
-        return thread->pool->queued != 0 || thread->pool->must_not_block || snapshot->clients;
+        return thread->pool->queued != 0 || snapshot->clients;
     return snapshot->clients && thread == snapshot->threads;
 }
 

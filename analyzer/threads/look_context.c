@@ -2,8 +2,6 @@
 #include "threads/glibc.h"
 #include "threads/wait_frames.h"
 
-#include <unistd.h>
-
 static void sharpen_wait(struct look_context *look, struct thread *thread)
 {
     struct wait *wait = &thread->wait;
@@ -16,27 +14,10 @@ static void sharpen_wait(struct look_context *look, struct thread *thread)
         wait->kind = by_memory;
 }
 
-/* Only a thread at rest can be unwound, and on a busy machine a poller seldom is. */
-static const struct stack *stack_of_poller(struct look_context *look, const struct thread *thread)
-{
-    enum { MOST_PAUSES = 400, PAUSE_US = 500 };
-    struct thread now = *thread;
-    const struct stack *stack = NULL;
-    for (; !stack && look->pauses < MOST_PAUSES; look->pauses++) {
-        usleep(PAUSE_US);
-        if (!target_inspect_thread(look->target, NULL, &now))
-            break;
-        stack = now.kernel.state == RUN_WAITING ? stacks_of_thread(look->stacks, &now) : NULL;
-    }
-    return stack;
-}
-
 const struct stack *look_stack(struct look_context *look, struct thread *thread)
 {
     if (!thread->stack) {
         thread->stack = stacks_of_thread(look->stacks, thread);
-        if (!thread->stack && thread->polls && !thread->computes && look->snapshot->for_report)
-            thread->stack = stack_of_poller(look, thread);
         sharpen_wait(look, thread);
     }
     return thread->stack;

@@ -14,7 +14,6 @@ struct look_context {
      * changes which evidence counts. */
     bool thorough;
     int64_t stall_ms; /* how long a pool must stand still before it is a finding */
-    unsigned pauses;  /* taken so far, for pollers to go back to sleep */
 };
 
 /* The thread's native stack, unwound on first use; that also sharpens its `wait`. May be NULL. */

@@ -1,6 +1,5 @@
 #include "threads/thread_table.h"
 
-#include "base/clock.h"
 #include "threads/glibc.h"
 #include "threads/progress.h"
 #include "threads/recorded_waits.h"
@@ -8,7 +7,6 @@
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 /* CPU time fills a bucket that leaks at a quarter of real time, so that a burst does not fill it.
  */
@@ -91,13 +89,6 @@ static bool inspect(struct thread_entry *entry, struct look_context *look,
     return true;
 }
 
-/* A poller's turns on a CPU are short. */
-static bool has_computed(const struct kernel_state *before, const struct kernel_state *now)
-{
-    enum { LONG_TURN_NS = 300000 };
-    return now->run_ns - before->run_ns > LONG_TURN_NS * (1 + now->wakeups - before->wakeups);
-}
-
 static bool may_be_between_polls(const struct thread_entry *entry, const struct look_context *look,
                                  const struct thread *thread)
 {
@@ -105,34 +96,14 @@ static bool may_be_between_polls(const struct thread_entry *entry, const struct 
            (entry->looks ? entry->progress.was_timed || entry->was_stopped : look->thorough);
 }
 
-/* Of many pollers, one or another is awake at any moment, and on a busy machine it may stand in
- * line for a CPU most of the time. This waits for each until it has had time to go back to sleep.
- */
+/* Of many pollers, one or another is awake at any moment. */
 static void catch_pollers(struct thread_table *table, struct look_context *look)
 {
-    enum { PAUSE_US = 300, ROUTINE_MS = 2, THOROUGH_MS = 100 };
-    struct snapshot *snapshot = look->snapshot;
-    struct chase {
-        struct thread *thread;
-        struct kernel_state before;
-    } *chases = ARENA_ARRAY(&snapshot->arena, struct chase, snapshot->thread_count);
-    size_t count = 0;
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
         struct thread_entry *entry = id_table_find(&table->by_tid, thread->tid);
         if (may_be_between_polls(entry, look, thread)) {
-            chases[count++] = (struct chase){thread, thread->kernel};
+            target_await_rest(look->target, thread);
             entry->name_is_old = true;
-        }
-    }
-    int64_t deadline = monotonic_ms() + (look->thorough ? THOROUGH_MS : ROUTINE_MS);
-    while (count && monotonic_ms() < deadline) {
-        usleep(PAUSE_US);
-        for (size_t i = count; i--;) {
-            struct thread *thread = chases[i].thread;
-            if (!target_inspect_thread(look->target, NULL, thread) ||
-                thread->kernel.state != RUN_RUNNING ||
-                has_computed(&chases[i].before, &thread->kernel))
-                chases[i] = chases[--count];
         }
     }
 }

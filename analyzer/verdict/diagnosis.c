@@ -87,7 +87,7 @@ static bool has_work_waiting(const struct node *queue)
     const struct pool *pool = queue->pool;
     if (!pool)
         return queue->resource->timing.backlog > 0;
-    return pool->timing.backlog > 0 || pool->must_not_block ||
+    return pool->timing.backlog > 0 ||
            (pool->timing.backlog == QUEUE_UNKNOWN && all_await_results(pool));
 }
 
@@ -202,9 +202,6 @@ static struct diagnosis diagnose_stall(struct graphs *graphs, const struct pool 
                        timing->backlog_is_clients
                            ? "clients are waiting, and no task has ended or moved data"
                            : "work is queued, and no task has ended or moved data");
-    if (!doubtful && pool->must_not_block)
-        return held_up(graphs, pool->index, FINDING_STARVATION,
-                       "every worker is blocked, which this scheduler does not allow for");
     if (starved)
         return held_up(
             graphs, pool->index, FINDING_SUSPECT,

@@ -62,7 +62,7 @@ enum depth_choice depth_choose(struct depth *depth, const struct look_context *l
         return DEPTH_STACKS;
     enum depth_choice choice = look->thorough ? DEPTH_WAITS : DEPTH_POOLS;
     for (const struct pool *pool = snapshot->pools; pool; pool = pool->next) {
-        if (!pool_is_all_blocked(pool) || (pool->timing.backlog == 0 && !pool->must_not_block))
+        if (!pool_is_all_blocked(pool) || pool->timing.backlog == 0)
             continue;
         enum depth_choice own = depth_for_stall(pool, look->stall_ms, elapsed_ms);
         choice = MAX(choice, own);

@@ -11,6 +11,8 @@
 #include <utlist.h>
 
 enum { MOST_CAVEATS = 32 };
+/* For each stage of a look to wait for pollers in all. */
+enum { ROUTINE_PATIENCE_US = 3000, THOROUGH_PATIENCE_US = 200000 };
 
 static const char *program_of(const struct process *process)
 {
@@ -132,11 +134,18 @@ static void tell_overview(const struct process *process, struct snapshot *snapsh
     process->listener->overview(process->listener->context, overview);
 }
 
+static void renew_patience(const struct look_context *look)
+{
+    bool is_awaited = look->thorough || look->snapshot->for_report;
+    target_set_patience(look->target, is_awaited ? THOROUGH_PATIENCE_US : ROUTINE_PATIENCE_US);
+}
+
 static enum news examine(struct process *process, struct look_context *look,
                          struct look_request request)
 {
     struct snapshot *snapshot = look->snapshot;
     snapshot->for_report = request.for_report;
+    renew_patience(look);
     evidence_threads(process->evidence, look, request.elapsed_ms);
     /* Nothing moves in a stopped process, and that is no fault of its pools. */
     if (target_is_live(process->target) && is_stopped(snapshot)) {
@@ -147,9 +156,11 @@ static enum news examine(struct process *process, struct look_context *look,
         process->clocks.now_ms += request.elapsed_ms;
         return NEWS_NONE;
     }
+    renew_patience(look);
     gather(process, look);
     clocks_advance(&process->clocks, snapshot, request.elapsed_ms);
     enum depth_choice depth = depth_choose(&process->depth, look, request.elapsed_ms);
+    renew_patience(look);
     if (depth != DEPTH_POOLS)
         evidence_waits(process->evidence, look);
     acceptor_note(&process->acceptor, look);

@@ -29,7 +29,7 @@ static void note_pool(struct outlook *outlook, const struct clocks *clocks, cons
 {
     const struct timing *timing = &pool->timing;
     note_backlog(outlook, timing, clocks->stall_ms);
-    if (timing->backlog == 0 && !pool->must_not_block)
+    if (timing->backlog == 0)
         return;
     /* One look may catch a poller awake. */
     bool too_soon = clocks->now_ms < clocks->stall_ms / 16 && !pool_count(pool, ACTIVITY_IDLE);
@@ -74,6 +74,8 @@ struct outlook outlook_of(const struct clocks *clocks, const struct episodes *ep
     outlook.undecided |= outlook.youngest_stall_ms >= 0 && outlook.youngest_stall_ms < stall_ms;
     outlook.undecided |= suspects && !episodes->open && may_become_suspect(snapshot, stall_ms);
     outlook.undecided |= may_become_lock_cycle(clocks, snapshot);
+    outlook.is_inconclusive = snapshot->is_inconclusive && !episodes_have_finding(episodes);
+    outlook.undecided |= outlook.is_inconclusive;
     outlook.undecided &= !episodes_have_finding(episodes);
     return outlook;
 }

@@ -6,6 +6,7 @@
 struct outlook {
     int64_t youngest_stall_ms; /* of the pools and resources that are stalled; or -1 */
     bool strained;             /* somewhere, work waits behind mostly blocked workers */
+    bool is_inconclusive;      /* as the snapshot was */
     bool undecided;            /* and it is too early to say whether either is a finding */
 };
 

@@ -15,7 +15,8 @@ enum {
     ROUTINE_LOOK_MS = 250, /* for pools that only a look can show */
     LAZY_LOOK_MS = 1000,
     SLOWEST_SOURCES_MS = 8000,
-    FIRST_LOOKS = 2, /* it takes two to see that a thread stands still, or that it computes */
+    FIRST_LOOKS = 2,  /* it takes two to see that a thread stands still, or that it computes */
+    MOST_RETAKES = 4, /* of a look that was inconclusive */
     /* Work is followed by a pause so many times as long, to keep the watcher's CPU use down. */
     CALM_LOOK_PAUSE = 200,
     CALM_PAUSE = 100,
@@ -221,6 +222,12 @@ static void take_look(struct process *process, struct look_request request)
     struct depth *depth = &process->depth;
     request.for_report |= depth->wants_report || process->acceptor.wants_report;
     enum news news = take_one_look(process, request);
+    /* A look that is asked for a report may be the last. */
+    for (int again = 0;
+         request.for_report && process->outlook.is_inconclusive && again < MOST_RETAKES; again++) {
+        take_glance(process, monotonic_ms());
+        news = take_one_look(process, request);
+    }
     if (news == NEWS_NEEDS_STACKS && depth_allows_report(depth, process->clocks.now_ms)) {
         take_glance(process, monotonic_ms());
         request.for_report = depth->wants_report = true;

@@ -19,8 +19,10 @@ void loops_deinit(struct loops *loops)
 
 void loops_begin_look(struct loops *loops)
 {
-    ID_TABLE_FOR_EACH(struct wait_site, site, &loops->sites)
+    ID_TABLE_FOR_EACH(struct wait_site, site, &loops->sites) {
         site->waiters = 0;
+        site->was_tried = false;
+    }
     if (id_table_count(&loops->sites) > MOST_SITES)
         id_table_sweep(&loops->sites, NULL);
 }

@@ -30,6 +30,8 @@ struct wait_site {
     size_t waiters;       /* in this look */
 
     bool was_searched;
+    bool was_tried; /* in this look */
+    unsigned inconclusive_searches;
     bool is_opaque; /* the search found no loop, but it lacked registers */
     int64_t search_due_ms, search_pause_ms;
     uint64_t found_dispatch; /* by the latest search that found tasks; or 0 */

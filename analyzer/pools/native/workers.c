@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 enum { FIRST_QUEUE = 1, SLOWEST_SEARCH_MS = 32000 };
+/* A lock that so many copies of memory have shown to be held is no accident of the moment. */
+enum { MOST_INCONCLUSIVE_SEARCHES = 3 };
 
 void workers_deinit(struct workers *workers)
 {
@@ -22,20 +24,6 @@ enum activity worker_activity(const struct worker *worker)
     return worker->placement.dispatch ? ACTIVITY_BLOCKED : ACTIVITY_IDLE;
 }
 
-/* A poller may have gone on to its next wait since it was inspected. */
-static struct wait_site *find_site(struct workers *workers, struct look_context *look,
-                                   const struct thread *thread)
-{
-    enum { TRIES = 4 };
-    struct thread now = *thread;
-    struct wait_site *site = loops_site_of(&workers->loops, look, &now);
-    for (int i = 1; !site && i < TRIES && thread->wait.expires && look->thorough &&
-                    target_inspect_thread(look->target, NULL, &now);
-         i++)
-        site = loops_site_of(&workers->loops, look, &now);
-    return site;
-}
-
 static void locate(struct workers *workers, struct dry_run *dry, struct worker *worker)
 {
     struct thread *thread = worker->thread;
@@ -47,7 +35,7 @@ static void locate(struct workers *workers, struct dry_run *dry, struct worker *
         worker->moved_ms = MAX(dry->threads->now_ms, 1);
     worker->site = thread->still_ms ? loops_site(&workers->loops, worker->site_id) : NULL;
     if (!worker->site && thread->wait.kind != WAIT_NONE)
-        worker->site = find_site(workers, dry->look, thread);
+        worker->site = loops_site_of(&workers->loops, dry->look, thread);
     worker->site_id = worker->site ? worker->site->id : thread->polls ? worker->site_id : 0;
     thread->wait_site = worker->site_id;
     if (worker->site)
@@ -79,11 +67,17 @@ struct queue_sample workers_search(struct workers *workers, struct dry_run *dry,
 {
     struct wait_site *site = worker->site;
     int64_t now_ms = dry->threads->now_ms;
-    bool is_due = site && (!site->was_searched || now_ms >= site->search_due_ms);
+    bool is_due = site && (site->was_searched ? now_ms >= site->search_due_ms : !site->was_tried);
     struct guest *guest = is_due && dry_run_has_budget(dry) ? guest_of(dry, worker->thread) : NULL;
     if (!guest)
         return (struct queue_sample){0};
     struct queue_sample sample = queue_find(dry, guest, likest_sibling(workers, worker));
+    site->was_tried = true;
+    if (!sample.dispatch && sample.is_inconclusive &&
+        site->inconclusive_searches++ < MOST_INCONCLUSIVE_SEARCHES) {
+        dry->look->snapshot->is_inconclusive = true;
+        return sample;
+    }
     site->was_searched = !dry_run_is_forbidden(dry);
     site->is_opaque = !sample.dispatch && guest->has_lacked_registers;
     site->search_pause_ms =

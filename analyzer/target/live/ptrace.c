@@ -47,18 +47,10 @@ static bool is_same_call(const struct kernel_state *now, const struct kernel_sta
 /* Reading it also shows that the thread is still this process's. */
 static bool is_as_expected(const struct stop_request *request)
 {
-    /* On a busy machine, a poller spends much of its time in line for a CPU. */
-    enum { TRIES = 20, PAUSE_US = 500 };
-    char text[256];
-    for (int i = 0; i < TRIES; i++) {
-        struct kernel_state now = {0};
-        if (!proc_read(live_of(request->target), request->tid, "syscall", text, sizeof text))
-            return false;
-        if (!request->wait || (kernel_state_parse(text, &now) && now.pc))
-            return !request->wait || is_same_call(&now, request->wait);
-        usleep(PAUSE_US);
-    }
-    return false;
+    struct thread now = {.tid = request->tid};
+    if (!request->wait)
+        return target_time_thread(request->target, &now);
+    return target_await_rest(request->target, &now) && is_same_call(&now.kernel, request->wait);
 }
 
 static void copy_thread(struct stop_request *request, const struct user_regs_struct *saved)
