@@ -51,6 +51,8 @@ void live_threads_init(struct live *live);
 bool live_list_threads(struct target *target, struct snapshot *snapshot, struct error *error);
 bool live_inspect_thread(struct target *target, struct arena *arena, struct thread *thread);
 bool live_time_thread(struct target *target, struct thread *thread);
+/* From the text of /proc/PID/syscall. False if it is not of a thread that is off the CPU. */
+bool kernel_state_parse(const char *text, struct kernel_state *kernel);
 
 /* host_files.c */
 

@@ -149,9 +149,8 @@ bool live_time_thread(struct target *target, struct thread *thread)
     return thread->kernel.wakeups || time_by_status(live_of(target), thread);
 }
 
-/* /proc/PID/syscall has "number arguments... sp pc", "-1 sp pc" outside any call, or "running".
- * False for the last. */
-static bool kernel_state_parse(const char *text, struct kernel_state *kernel)
+/* "number arguments... sp pc", "-1 sp pc" outside any call, or "running". */
+bool kernel_state_parse(const char *text, struct kernel_state *kernel)
 {
     char *rest;
     long number = strtol(text, &rest, 10);
