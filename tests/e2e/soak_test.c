@@ -64,32 +64,11 @@ static struct process *start_crowd(int threads, const char *state)
     return START(.via = VIA_PRELOAD, .argv = ARGS(argv[0], argv[1], state));
 }
 
-static bool has_finding(struct process *host, void *unused)
-{
-    (void)unused;
-    return json_array_size(findings(host)) > 0;
-}
-
-/* So many are sorted into pools by a sample, which may split them. */
-static json_int_t workers_in(json_t *finding)
-{
-    json_int_t count = json_integer_value(json_at(finding, "pool.workers"));
-    json_t *others = json_at(finding, "others");
-    for (size_t i = 0; i < json_array_size(others); i++)
-        if (json_is_true(json_at(json_array_get(others, i), "is_pool")))
-            count += json_integer_value(json_at(json_array_get(others, i), "workers"));
-    return count;
-}
-
 /* One after the other, since together they could run out of pids. */
 Test(soak, ten_thousand_threads_work_and_the_limit_is_told)
 {
     struct process *host = start_crowd(10000, "hung");
-    /* On a busy machine the dry run may not reach every wait, so the kind is not asserted. */
-    await_condition(host, has_finding, NULL, "a finding");
-    json_t *finding = json_at(findings(host), "0");
-    assert_json_text(finding, "culprit.function", "render_page");
-    cr_assert_eq(workers_in(finding), 10000);
+    assert_json_int(await_finding(host, "deadlock"), "pool.workers", 10000);
     process_kill(host);
 
     host = start_crowd(RECORD_SLOTS + 100, "idle");

@@ -90,14 +90,15 @@ static size_t choose_untested(const struct count *count, const struct worker *wo
             (*other)->placement.loop == worker->placement.loop)
             untested[total++] = *other;
     /* Of a great many, the rest are grouped with their neighbours. */
+    FOR_EACH(other, untested, total > MOST_TESTED ? total : 0)
+        (*other)->was_tested = true;
     size_t wanted = MIN(total, MOST_TESTED);
     for (size_t i = 0; i < wanted; i++) {
         chosen[used] = untested[wanted > 1 ? i * (total - 1) / (wanted - 1) : 0];
+        chosen[used]->was_tested = false;
         guests[used] = guest_of(count->dry, chosen[used]->thread);
         used += guests[used] != NULL;
     }
-    FOR_EACH(other, untested, total > MOST_TESTED ? total : 0)
-        (*other)->was_tested = true;
     return used;
 }
 
