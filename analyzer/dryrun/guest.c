@@ -106,6 +106,7 @@ static struct run_request request_with(struct guest *guest, const struct registe
 {
     struct run_request request = {
         .thread = {.thread_pointer = guest->thread_pointer, .tid = guest->thread->inner_tid},
+        .trapped_takes = TRAPPED_TAKES,
         .cpu_ms = DEFAULT_CPU_MS,
     };
     for (int i = 0; i < REGISTER_COUNT; i++) {

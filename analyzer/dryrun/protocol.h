@@ -33,7 +33,7 @@ enum {
     NO_REGISTER = 0xff,
     MOST_DISPATCH_CALLS = 4,
     WATCHED_SLOTS = 24,
-    TRAPPED_TAKES = 256, /* of tasks that are skipped; later ones are only counted */
+    TRAPPED_TAKES = 256, /* unless a run asks for another number */
     MOST_TARGETS = 16,
     MOST_EFFECTS = 4096,
     MOST_WATCHES = 2048,
@@ -73,6 +73,9 @@ struct run_request {
     uint64_t stop_slot; /* the run ends with the return through this word of the stack */
     uint64_t watched_slots[WATCHED_SLOTS];
     uint32_t most_takes;
+    /* A trap for each task is too slow for a long queue. After so many, tasks that are skipped are
+     * only counted. Those that might be abandoned just run, if so many in a row have returned. */
+    uint32_t trapped_takes;
     uint32_t most_expiries; /* of timed waits, which otherwise end the run like any wait */
     int64_t horizon_ns;     /* nor do they expire once so much time has passed; 0 for no limit */
     uint32_t cpu_ms;
@@ -91,6 +94,7 @@ enum run_end {
     RUN_UNSUPPORTED, /* it made a system call whose answer cannot be made up */
     RUN_SPINS,       /* it neither takes a task nor waits */
     RUN_OVER_BUDGET,
+    RUN_LOST, /* a task that was not trapped would have to be abandoned */
     RUN_ENDS
 };
 

@@ -320,6 +320,9 @@ static struct skip_outcome skip_tasks(struct dry_run *dry, struct guest *worker,
         return (struct skip_outcome){.end = RUN_CRASHED};
     request.most_takes = most_takes;
     request.cpu_ms = LONG_RUN_CPU_MS;
+    /* The sample has shown that the loop gets through its tasks without the traps. */
+    if (sample->queued > FEW_TAKES && most_takes > FEW_TAKES)
+        request.trapped_takes = 0;
     const struct run_result *result = sandbox_run(&dry->sandbox, &request);
     bool idles = result->end == RUN_WAITS && !result->wait_is_lock;
     uint64_t listener =
@@ -350,9 +353,11 @@ void queue_test_sharing(struct dry_run *dry, struct guest *worker,
     /* A run that ends badly may leave memory so that no other can take anything. Then the worker
      * takes one task only, and the other must find just that one missing. */
     bool takes_one = sample->needs_sharing && sample->queued < FEW_TAKES;
+    /* Where the other would idle is the quickest answer, but only the end of the queue shows it. */
+    uint32_t most_takes = sample->more || sample->queued < FEW_TAKES ? FEW_TAKES : MOST_TAKES;
     for (size_t i = 0; i < count; i++) {
         sandbox_reset(&dry->sandbox);
-        struct skip_outcome alone = skip_tasks(dry, others[i], sample, 1, FEW_TAKES);
+        struct skip_outcome alone = skip_tasks(dry, others[i], sample, 1, most_takes);
         answers[i] = sharing_by_outcome(sample, alone);
         if (answers[i] == SHARING_SAME_QUEUE || !alone.takes || sample->more)
             continue;
@@ -361,7 +366,7 @@ void queue_test_sharing(struct dry_run *dry, struct guest *worker,
         /* What is left after a run that was cut short says nothing against sharing. */
         if (!takes_one && first.takes < sample->queued)
             answers[i] = SHARING_UNKNOWN;
-        struct skip_outcome after = skip_tasks(dry, others[i], sample, 2, FEW_TAKES);
+        struct skip_outcome after = skip_tasks(dry, others[i], sample, 2, most_takes);
         if (takes_one ? after.takes + 1 == alone.takes && after.end == alone.end
                       : after.takes < alone.takes)
             answers[i] = SHARING_SAME_QUEUE;

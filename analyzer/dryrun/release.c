@@ -36,16 +36,29 @@ static bool reach_queue(struct experiment *experiment, struct run_request *reque
     return false;
 }
 
-/* Tasks at the head of the queue often block in turn, so those are abandoned. If the tasks take too
- * long, the rest are only dropped, which is enough to break their promises. */
+/* Tasks at the head of the queue often block in turn, so those are abandoned. NULL if the helper
+ * does not get to the queue. */
+static const struct run_result *run_tasks(struct experiment *experiment, uint32_t trapped_takes)
+{
+    struct run_request request;
+    if (!reach_queue(experiment, &request))
+        return NULL;
+    request.mode = DISPATCH_ABANDON;
+    request.trapped_takes = trapped_takes;
+    return sandbox_run(&experiment->dry->sandbox, &request);
+}
+
+/* If the tasks take too long, the rest are only dropped, which is enough to break their promises.
+ */
 static void run_queue(struct experiment *experiment)
 {
     struct run_request request;
     struct release cause = {.queue = experiment->helper->thread->pool};
-    if (!reach_queue(experiment, &request))
+    const struct run_result *result = run_tasks(experiment, TRAPPED_TAKES);
+    if (result && result->end == RUN_LOST)
+        result = run_tasks(experiment, MOST_TASKS);
+    if (!result)
         return;
-    request.mode = DISPATCH_ABANDON;
-    const struct run_result *result = sandbox_run(&experiment->dry->sandbox, &request);
     bool was_cut_short = result->end != RUN_WAITS || result->effect_count == MOST_EFFECTS;
     if (result->end == RUN_OVER_BUDGET) {
         waiters_note_effects(experiment, result, cause);

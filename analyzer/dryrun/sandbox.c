@@ -62,14 +62,22 @@ static void replace_clocks(struct sandbox *sandbox, const struct mapping *vdso, 
     }
 }
 
+/* A run may visit thousands of stacks, and needs a page of each. So pieces start small, and grow
+ * with each that a mapping is asked for. */
+static uint64_t next_span(struct sandbox *sandbox, const struct mapping *mapping)
+{
+    enum { GROWTH = 4 };
+    uint64_t *span = ID_TABLE_GET(&sandbox->spans, mapping->start, uint64_t);
+    *span = *span ? MIN(*span * GROWTH, PIECE_BYTES) : PAGE_BYTES;
+    return sandbox->copied_bytes < SANDBOX_BYTES / 4 ? *span : PAGE_BYTES;
+}
+
 /* What is mapped but cannot be read is left as zeroes. */
 static void copy_piece(struct sandbox *sandbox, uint64_t address, struct piece *piece)
 {
     struct target *target = sandbox->target;
     const struct mapping *mapping = memory_map_find(target_memory_map(target, false), address);
-    /* The map may be out of date. And a run that visits thousands of stacks needs little of each.
-     */
-    uint64_t span = mapping && sandbox->copied_bytes < SANDBOX_BYTES / 4 ? PIECE_BYTES : PAGE_BYTES;
+    uint64_t span = mapping ? next_span(sandbox, mapping) : PAGE_BYTES; /* the map may be old */
     uint64_t start = address - address % span, end = start + span;
     if (mapping) {
         start = MAX(start, mapping->start);
@@ -198,6 +206,7 @@ void sandbox_close(struct sandbox *sandbox)
     sandbox->report = NULL;
     sandbox->spent_us = 0;
     sandbox->copied_bytes = 0;
+    id_table_clear(&sandbox->spans, NULL);
 }
 
 void sandbox_reset(struct sandbox *sandbox)

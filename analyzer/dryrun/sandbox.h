@@ -1,6 +1,7 @@
 /* The analyzer's end of a sandbox: it orders runs, and hands over the copies that they ask for. */
 #pragma once
 
+#include "base/id_table.h"
 #include "dryrun/launch.h"
 #include "dryrun/protocol.h"
 #include "stacks/stacks.h"
@@ -15,7 +16,8 @@ struct sandbox {
     int64_t monotonic_ns, realtime_ns; /* when it started, which is when each run does */
     int64_t spent_us;                  /* of CPU time, roughly */
     size_t copied_bytes;
-    struct error refusal; /* why the system forbids it; or empty */
+    struct id_table spans; /* of the last piece of each mapping */
+    struct error refusal;  /* why the system forbids it; or empty */
 };
 
 /* Ends the process. `refusal` stays. */

@@ -5,7 +5,7 @@
 
 #include <utlist.h>
 
-enum { STEPPED_TASKS = MOST_EFFECTS / (STEPS_PER_TASK + 1), MOST_COUNTED = 1 << 17 };
+enum { STEPPED_TASKS = MOST_EFFECTS / (STEPS_PER_TASK + 1) };
 
 static const struct frame *own_frame(const struct stack *stack)
 {
@@ -64,7 +64,7 @@ struct origin *name_queued_tasks(struct dry_run *dry, struct thread *worker)
     struct guest *guest = guest_of(dry, worker);
     struct run_request request;
     sandbox_reset(&dry->sandbox);
-    if (!guest || !worker_request(dry, guest, 1, DISPATCH_SKIP, MOST_COUNTED, &request))
+    if (!guest || !worker_request(dry, guest, 1, DISPATCH_SKIP, TRAPPED_TAKES, &request))
         return NULL;
     struct origin *by_target = NULL, *by_steps = NULL;
     bool all_are_own = true;
@@ -72,8 +72,7 @@ struct origin *name_queued_tasks(struct dry_run *dry, struct thread *worker)
     FOR_EACH(target, result->targets, MOST_TARGETS) {
         const struct stack *site = target->count ? frames_at(dry, target->address) : NULL;
         all_are_own &= !target->count || own_frame(site);
-        bool is_only = target == result->targets && !target[1].count;
-        add_tasks(dry, &by_target, site, is_only ? result->takes : target->count);
+        add_tasks(dry, &by_target, site, target->count);
     }
     if (!all_are_own)
         name_by_stepping(dry, guest, &by_steps);

@@ -51,6 +51,17 @@ Test(dryrun, the_proof_does_not_depend_on_the_build)
     }
 }
 
+Test(dryrun, the_proof_reaches_the_end_of_a_long_queue)
+{
+    enum { LONG_QUEUE = 2000 };
+    json_t *finding = diagnose(start_tasks("distant"), "deadlock");
+    assert_proven(finding, "waits for the child");
+    assert_json_int(finding, "pool.queued", LONG_QUEUE + WORKERS);
+    /* The children are of another function, and must not be counted with the head of the queue. */
+    cr_assert_leq(json_integer_value(json_at(finding, "pool.origins.0.count")), LONG_QUEUE);
+    assert_proven(diagnose(start_tasks("obstructed"), "deadlock"), "waits for the child");
+}
+
 Test(dryrun, check_finds_a_deadlock_where_the_library_cannot_go)
 {
     const char *const *commands[] = {

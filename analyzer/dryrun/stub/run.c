@@ -27,6 +27,8 @@ static struct {
     size_t patched;
     uint8_t calls[MOST_DISPATCH_CALLS][LONGEST_INSTRUCTION]; /* that the patches have replaced */
     uint32_t trapped_takes;         /* once the dispatch counts by itself; else 0 */
+    uint32_t last_abandoned;        /* the number of that task */
+    bool runs_freely;               /* the dispatch is no longer trapped, and takes go unseen */
     uint64_t stop_return;           /* what the stop slot held */
     uint64_t loop[GUEST_REGISTERS]; /* as they are after the task in hand; sp is 0 for none */
     unsigned ticks, trial_ticks;
@@ -56,8 +58,12 @@ static _Noreturn void resume_at(const uint64_t registers[static GUEST_REGISTERS]
 bool run_is_in_task(void)
 {
     uint64_t sp = run.loop[GUEST_SP];
-    return sp && run.trapped && *guest(GUEST_SP) < sp &&
-           ((const uint64_t *)sp)[-1] == run.loop[GUEST_PC];
+    if (!sp || !run.trapped || *guest(GUEST_SP) >= sp)
+        return false;
+    FOR_EACH(call, request.dispatch, MOST_DISPATCH_CALLS)
+        if (call->start && call->end == ((const uint64_t *)sp)[-1])
+            return true;
+    return false;
 }
 
 static _Noreturn void skip_task(void)
@@ -126,8 +132,12 @@ static _Noreturn void end_run(enum run_end end)
 _Noreturn void run_give_up(enum run_end end)
 {
     bool abandons = request.mode == DISPATCH_ABANDON || request.mode == DISPATCH_STEP;
-    if (run.in_progress && abandons && end != RUN_OVER_BUDGET && run_is_in_task())
+    if (run.in_progress && abandons && end != RUN_OVER_BUDGET && run_is_in_task()) {
+        if (run.runs_freely)
+            end_run(RUN_LOST);
+        run.last_abandoned = result->takes;
         skip_task();
+    }
     end_run(end);
 }
 
@@ -179,6 +189,8 @@ long run_refuse(int error)
 {
     if (!run_is_in_task() && !request.most_expiries)
         end_run(RUN_UNSUPPORTED);
+    if (run.runs_freely) /* nothing would tell which effects are in doubt */
+        end_run(RUN_LOST);
     result->was_refused = true;
     run.since_take.refusals++;
     return -error;
@@ -240,7 +252,7 @@ static void take_task(const struct call_instruction *call)
     save_guest(run.loop);
     run.loop[GUEST_PC] = call->end;
     run.loop[GUEST_RESULT] = 0;
-    if (request.mode == DISPATCH_SKIP && result->takes > TRAPPED_TAKES) {
+    if (request.mode == DISPATCH_SKIP && result->takes > request.trapped_takes) {
         run.trapped_takes = result->takes;
         patch_dispatch(true);
         start_counter();
@@ -249,6 +261,11 @@ static void take_task(const struct call_instruction *call)
         skip_task();
     fill_bytes(&run.since_take, 0, sizeof run.since_take);
     make_call(call, target);
+    if (request.mode == DISPATCH_ABANDON &&
+        result->takes - run.last_abandoned > request.trapped_takes) {
+        run.runs_freely = true;
+        undo_patches();
+    }
     if (request.mode == DISPATCH_STEP) {
         run_note(EFFECT_TOOK, target);
         start_stepping(run.trapped);
@@ -276,16 +293,20 @@ static void catch_up_with_counter(void)
 
 static void tick(void)
 {
-    if (++run.ticks * TICK_MS > request.cpu_ms)
-        end_run(RUN_OVER_BUDGET);
-    if (++run.since_take.ticks > (run_is_in_task() ? TASK_TICKS : SPIN_TICKS))
+    bool is_over_budget = ++run.ticks * TICK_MS > request.cpu_ms;
+    bool spins = ++run.since_take.ticks > (run_is_in_task() ? TASK_TICKS : SPIN_TICKS);
+    if (is_over_budget)
+        end_run(run.runs_freely && spins ? RUN_LOST : RUN_OVER_BUDGET);
+    if (spins && !run.runs_freely)
         run_give_up(RUN_SPINS);
 }
 
 static void answer_syscall(long number)
 {
     uint64_t arguments[6];
-    if (++run.since_take.syscalls > SPIN_SYSCALLS)
+    if (run.runs_freely)
+        clock_restart_pace();
+    else if (++run.since_take.syscalls > SPIN_SYSCALLS)
         run_give_up(RUN_SPINS);
     run.syscall = number;
     get_syscall_arguments(run.trapped, arguments);

@@ -82,9 +82,8 @@ static inline void start_stepping(ucontext_t *context)
     context->uc_mcontext.gregs[REG_EFL] |= STEP_FLAG;
 }
 
-/* A trap for each task is too slow for a long queue, so the dispatch is overwritten with code that
- * counts. A call may be as short as two bytes, and the only counter that fits there, and that
- * compiled code leaves alone, is the x87 stack. */
+/* Overwrites the dispatch, to count tasks with no trap. A call may be as short as two bytes, and
+ * the only counter that fits there, and that compiled code leaves alone, is the x87 stack. */
 static inline uint8_t counting_code(size_t offset, size_t size)
 {
     enum { NOP = 0x90 };

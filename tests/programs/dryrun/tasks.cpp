@@ -5,6 +5,8 @@
 // wild        and the children would crash, spin and use up memory
 // logged      by polling, with a line in the log for each try
 // drained     by writing to a full pipe, which the child would read
+// distant     behind a long queue
+// obstructed  the same, and a task far into that queue would block
 // lock        while one holds a lock that names no owner, which the others want
 //
 // Or each queues a task, and waits for something that the queued tasks do not bring:
@@ -38,7 +40,7 @@ namespace
 {
 
 using Task = std::function<void()>;
-constexpr int WORKERS = 3;
+constexpr int WORKERS = 3, LONG_QUEUE = 2000;
 
 class Pool
 {
@@ -188,7 +190,7 @@ OWN_FRAME void await_other(int which)
 
 void run_task(int which)
 {
-    if (mode_is("nested"))
+    if (mode_is("nested") || mode_is("distant") || mode_is("obstructed"))
         await_child([] {});
     else if (mode_is("effects"))
         await_child(change_everything);
@@ -228,6 +230,8 @@ int main(int argc, char **argv)
             run_task(i);
         });
     }
+    for (int i = 0; i < LONG_QUEUE && (mode_is("distant") || mode_is("obstructed")); i++)
+        pool.submit(i == LONG_QUEUE / 2 && mode_is("obstructed") ? Task(pause) : [] {});
     started.arrive_and_wait();
     say_ready();
     if (mode_is("effects")) {
