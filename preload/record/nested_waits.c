@@ -15,10 +15,8 @@ enum {
     MOST_WAKES_IN_A_ROW = 32,
     /* A new thread's siblings may not have waited yet, so its first wakes are all looked at. */
     FIRST_WAKES = 8,
-    OBJECTS_REMEMBERED = 8,
 };
 
-struct wake_object wake_objects[WAKE_OBJECTS];
 THREAD_LOCAL struct following following;
 
 /* Counts the waits for a result, to tell which had begun before a thread started. */
@@ -43,7 +41,6 @@ static THREAD_LOCAL struct spare_state {
     uint8_t other_waits;
 } spare;
 
-static THREAD_LOCAL uintptr_t waited_on[OBJECTS_REMEMBERED];
 static THREAD_LOCAL uint8_t first_wakes_left, wakes_in_a_row;
 static THREAD_LOCAL uintptr_t library_pool; /* in whose submit it was created, or 0 */
 static THREAD_LOCAL uint64_t inherited[CALLEE_SAVED_REGISTERS];
@@ -53,11 +50,6 @@ static THREAD_LOCAL struct {
     bool has_not_idled;
     uint32_t result_waits; /* when it started */
 } newcomer;
-
-static bool has_waited_on(uintptr_t object)
-{
-    return waited_on[spread(object, OBJECTS_REMEMBERED)] == object;
-}
 
 static bool is_same_wait(struct wait_place a, struct wait_place b)
 {
@@ -272,29 +264,11 @@ static void waiter_waits(struct wake_object *known, struct wait_place wait)
     STORE(latch->wait.object, wait.object);
 }
 
-/* Moves it to the front, so that the place which has been unused for longest goes. */
-static void remember_place(struct short_wait wait)
-{
-    uint32_t place = wait.place;
-    for (int i = 0; i < SLOT_RECENT_WAITS; i++) {
-        struct short_wait older = self->recent_waits[i];
-        self->recent_waits[i] = wait;
-        if (older.place == place)
-            break;
-        wait = older;
-    }
-}
-
 void follow_wait_begin(uintptr_t object, uintptr_t frame)
 {
     struct wait_place wait = {place_of(frame), object};
-    struct wake_object *known = wake_object_of(object);
-    if (known->address != object)
-        *known = (struct wake_object){object, .routine = UINTPTR_MAX};
-    if (self->routine && known->routine != self->routine)
-        known->routine = self->routine;
-    waited_on[spread(object, OBJECTS_REMEMBERED)] = following.last_object = object;
-    remember_place(shorten_wait(wait));
+    struct wake_object *known = remember_wait(wait);
+    following.last_object = object;
     newcomer.has_not_idled &= waiter.ticket != 0;
     if (!following.is_active)
         return;

@@ -13,19 +13,7 @@
  * The inline functions are the hot path, and only tell whether there is anything to follow. */
 #pragma once
 
-#include "record/slots.h"
-
-/* A condvar, semaphore, futex or eventfd that some thread has waited on. A newer one may take its
- * entry. Threads write here without a lock: the worst that comes of it is a miss. */
-struct wake_object {
-    uintptr_t address;
-    uintptr_t routine; /* of a thread that has waited on it */
-    uint32_t offer;    /* the ticket of the worker that woke it last, or 0 */
-    uint32_t awaited;  /* the ticket of a worker that waits on it for a result, or 0 */
-} __attribute__((aligned(32)));
-
-enum { WAKE_OBJECTS = 1024 };
-extern HIDDEN struct wake_object wake_objects[WAKE_OBJECTS];
+#include "record/wake_objects.h"
 
 struct following {
     bool is_active;        /* the thread has a part in a latch, or has only just started */
@@ -38,14 +26,6 @@ struct following {
     uint32_t busy_skips;
 };
 extern THREAD_LOCAL struct following following;
-
-/* An eventfd is waited on and woken by its number, which no address is like. */
-#define DESCRIPTOR_OBJECT(fd) (~(uintptr_t)(unsigned)(fd))
-
-INLINE struct wake_object *wake_object_of(uintptr_t object)
-{
-    return &wake_objects[spread(object, WAKE_OBJECTS)];
-}
 
 /* Tells the calls of a hook apart at next to no cost. Only for its body. */
 #define WAKE_CALL() (CALLER() ^ CALL_SP())

@@ -58,6 +58,12 @@ Test(hazards, all_waits_may_share_one_condvar)
                   "waits on the shared condvar");
 }
 
+Test(hazards, a_future_whose_hash_is_that_of_the_queue_hides_nothing)
+{
+    assert_hazard(ARGS(fixture("hazards_colliding")), PROGRAMS "colliding.c",
+                  "waits for its child");
+}
+
 static void assert_no_hazard_on_any_design(const char *load)
 {
     FOR_EACH(design, DESIGNS, COUNT_OF(DESIGNS))
