@@ -183,6 +183,14 @@ static bool finds_nested_queue(struct count *count, struct worker *worker)
     return nested.queued && nested.dispatch != worker->placement.dispatch;
 }
 
+/* A pool that is over its limit sends a worker elsewhere when its task ends, past a queue that may
+ * be full. No worker has moved since tasks were seen there, so those are not gone. */
+static bool passes_queue_by(const struct count *count, const struct queue_sample *sample)
+{
+    return count->backlog->queued > 0 && !count->backlog->is_stale && !sample->queued &&
+           sample->idles && sample->idle_call != count->group->loop->idle_call;
+}
+
 static bool count_queue(struct count *count)
 {
     const struct group *group = count->group;
@@ -195,6 +203,8 @@ static bool count_queue(struct count *count)
         struct queue_sample sample = {.is_inconclusive = true};
         if (guest)
             sample = queue_count(count->dry, guest, worker->placement.dispatch);
+        if (passes_queue_by(count, &sample))
+            return false;
         if (sample.queued || !sample.is_inconclusive) {
             tried++;
             backlog->was_counted = true;
