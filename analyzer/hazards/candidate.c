@@ -13,6 +13,8 @@
 #include "hazards/stack_words.h"
 #include "threads/memory.h"
 
+#include <utlist.h>
+
 struct latch_paths {
     struct call_path submit, wait, idle, result;
 };
@@ -145,6 +147,20 @@ bool candidate_shares_queue(const struct hazard_candidate *candidate)
     return idle ? idle->object == shorten_wait(latch->spare_idle).object : latch->shares_queue;
 }
 
+/* Then the object is a pool's, and not one worker's own. */
+static bool others_idle_on(const struct hazard_candidate *candidate, struct wait_place idle,
+                           const struct thread_record *owner)
+{
+    const struct thread_record *other;
+    DL_FOREACH(candidate->records->threads, other) {
+        const struct short_wait *wait = recent_wait_at(other, idle);
+        if (owner && other != owner && other->alive && wait &&
+            wait->object == shorten_wait(idle).object)
+            return true;
+    }
+    return false;
+}
+
 static bool are_of_one_pool(const struct hazard_candidate *candidate,
                             const struct latch_paths *paths, size_t loop)
 {
@@ -156,6 +172,8 @@ static bool are_of_one_pool(const struct hazard_candidate *candidate,
     if (candidate_shares_queue(candidate))
         return true;
     if (waiter_has_idled(candidate)) {
+        if (others_idle_on(candidate, latch->waiter_idle, candidate->waiter))
+            return false;
         size_t task = call_paths_shared(paths->submit, paths->wait) - 1;
         return latch->stacks[MOMENT_SPARE_IDLE].tid == latch->spare_tid &&
                idle_calls_share_object(target, latch, paths->idle.calls[loop].frame,

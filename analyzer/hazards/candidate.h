@@ -7,6 +7,7 @@
 struct hazard_candidate {
     struct look_context *look;
     const struct latch *latch;
+    const struct record_cache *records;
     const struct thread_record *waiter, *spare; /* NULL if they are forgotten */
     const struct stack *stacks[STACK_MOMENTS];  /* NULL where the latch has none */
     enum wait_kind wait;

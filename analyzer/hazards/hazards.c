@@ -73,9 +73,9 @@ static bool is_known_worker(const struct hazard_candidate *candidate,
 }
 
 /* A thread that has not idled yet counts if it was created just as a known worker was. */
-static int count_workers(const struct hazard_candidate *candidate,
-                         const struct record_cache *records)
+static int count_workers(const struct hazard_candidate *candidate)
 {
+    const struct record_cache *records = candidate->records;
     const struct latch *latch = candidate->latch;
     const struct thread_record *other;
     struct id_table creations = {0};
@@ -129,7 +129,8 @@ static struct hazard_candidate read_candidate(const struct latch *latch,
                                               const struct record_cache *records,
                                               struct look_context *look)
 {
-    struct hazard_candidate candidate = {look, latch, record_cache_find(records, latch->tid),
+    struct hazard_candidate candidate = {look, latch, records,
+                                         record_cache_find(records, latch->tid),
                                          .spare = record_cache_find(records, latch->spare_tid)};
     for (int moment = 0; moment < STACK_MOMENTS; moment++) {
         const struct stack_copy *copy = &latch->stacks[moment];
@@ -143,8 +144,7 @@ static struct hazard_candidate read_candidate(const struct latch *latch,
     return candidate;
 }
 
-static void judge(struct hazards *hazards, const struct record_cache *records,
-                  const struct hazard_candidate *candidate)
+static void judge(struct hazards *hazards, const struct hazard_candidate *candidate)
 {
     const struct latch *latch = candidate->latch;
     struct look_context *look = candidate->look;
@@ -164,7 +164,7 @@ static void judge(struct hazards *hazards, const struct record_cache *records,
     struct hazard *hazard = ARENA_NEW(&look->snapshot->arena, struct hazard);
     *hazard = (struct hazard){
         .pool = pool,
-        .workers = MAX(count_workers(candidate, records), pool->worker_count),
+        .workers = MAX(count_workers(candidate), pool->worker_count),
         .tid = thread ? thread->tid : latch->tid,
         /* Some libraries build their wait for a result on a lock. */
         .wait = candidate->wait == WAIT_LOCK ? WAIT_RESULT : candidate->wait,
@@ -187,6 +187,6 @@ void hazards_judge(struct hazards *hazards, const struct record_cache *records,
         READ_RECORD(records->reader, latches[i], latch);
         reader_free_latch(records->reader, i);
         struct hazard_candidate candidate = read_candidate(latch, records, look);
-        judge(hazards, records, &candidate);
+        judge(hazards, &candidate);
     }
 }

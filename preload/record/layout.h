@@ -238,7 +238,7 @@ struct latch {
     uint8_t like_lock;       /* it was on a futex that held what a contended lock does */
     uint8_t blocked_first;   /* it began before the spare woke, and nobody else tried to end it */
     uint8_t spare_was_alone; /* when it woke, no other worker was running */
-    uint8_t shares_queue;    /* the waiter has waited on the object that the spare idles on */
+    uint8_t shares_queue;    /* the waiter has idled where the spare does, on the same object */
     uint8_t is_usual;        /* most submits from this place have ended so */
 
     /* How far the two threads have got. */

@@ -295,7 +295,8 @@ static void waiter_has_result(struct latch *latch, bool like_lock, uintptr_t fra
     latch->event = self->wait.event;
     latch->like_lock = like_lock;
     latch->result_is_awaited = true;
-    latch->shares_queue = latch->spare_idle.object && has_waited_on(latch->spare_idle.object);
+    /* The object alone might be the lock of another pool, for which a submit has had to wait. */
+    latch->shares_queue = latch->spare_idle.object && has_waited_alike(latch->spare_idle);
     if (latch->blocked_first && (latch->shares_queue || latch->pool.key)) {
         latch_publish(ticket);
     } else {

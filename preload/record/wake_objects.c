@@ -1,32 +1,25 @@
 #include "record/wake_objects.h"
 
-enum { OBJECTS_REMEMBERED = 8 };
-
 struct wake_pair wake_pairs[WAKE_PAIRS];
-
-static THREAD_LOCAL uintptr_t waited_on[OBJECTS_REMEMBERED];
 
 bool has_waited_on(uintptr_t object)
 {
-    for (int i = 0; i < OBJECTS_REMEMBERED; i++)
-        if (waited_on[i] == object)
+    for (int i = 0; i < SLOT_RECENT_WAITS; i++)
+        if (self->recent_waits[i].object == shorten_wait((struct wait_place){0, object}).object)
             return true;
     return false;
 }
 
-/* This and the next move it to the front, so that what has been unused for longest goes. */
-static void remember_object(uintptr_t object)
+bool has_waited_alike(struct wait_place wait)
 {
-    uintptr_t newer = object;
-    for (int i = 0; i < OBJECTS_REMEMBERED; i++) {
-        uintptr_t older = waited_on[i];
-        waited_on[i] = newer;
-        if (older == object)
-            break;
-        newer = older;
-    }
+    struct short_wait wanted = shorten_wait(wait);
+    for (int i = 0; i < SLOT_RECENT_WAITS; i++)
+        if (self->recent_waits[i].place == wanted.place)
+            return self->recent_waits[i].object == wanted.object;
+    return false;
 }
 
+/* Moves it to the front, so that the place which has been unused for longest goes. */
 static void remember_place(struct short_wait wait)
 {
     uint32_t place = wait.place;
@@ -58,7 +51,6 @@ static struct wake_object *enter_object(uintptr_t object)
 
 struct wake_object *remember_wait(struct wait_place wait)
 {
-    remember_object(wait.object);
     remember_place(shorten_wait(wait));
     return enter_object(wait.object);
 }

@@ -40,3 +40,4 @@ INLINE struct wake_object *wake_object_of(uintptr_t object)
 /* Of this thread. Returns the object's entry. */
 struct wake_object *remember_wait(struct wait_place wait);
 bool has_waited_on(uintptr_t object);
+bool has_waited_alike(struct wait_place wait);
