@@ -37,14 +37,18 @@ void reader_copy(struct reader *reader, size_t offset, void *buffer, size_t size
         memset(buffer, 0, size);
 }
 
+/* The last sound header is kept, since a host may end between any two reads. */
 bool reader_refresh(struct reader *reader)
 {
-    struct record_header *header = &reader->header;
-    READ_RECORD(reader, header, header);
+    struct record_header header;
+    READ_RECORD(reader, header, &header);
+    if (header.magic != RECORD_MAGIC || header.version != RECORD_VERSION)
+        return false;
     size_t room = (reader->size - sizeof(struct record)) / sizeof(struct slot);
-    header->slots_used = MIN(header->slots_used, room);
-    header->program[sizeof header->program - 1] = '\0';
-    return header->magic == RECORD_MAGIC && header->version == RECORD_VERSION;
+    header.slots_used = MIN(header.slots_used, room);
+    header.program[sizeof header.program - 1] = '\0';
+    reader->header = header;
+    return true;
 }
 
 const struct record_header *reader_header(const struct reader *reader)
