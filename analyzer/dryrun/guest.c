@@ -42,6 +42,18 @@ static bool unwind(struct dry_run *dry, struct guest *guest, struct registers in
     return true;
 }
 
+/* The descriptor of any thread but the first lies above its own stack, in the same mapping. */
+static void recognise_fiber(struct dry_run *dry, struct guest *guest)
+{
+    struct target *target = dry->look->target;
+    uint64_t end = stack_end(guest), descriptor = guest->thread_pointer;
+    const struct mapping *own = descriptor ? memory_mapping_at(target, descriptor) : NULL;
+    guest->is_on_fiber =
+        own && guest->thread->tid != target_pid(target) && (end < own->start || end > descriptor);
+    if (guest->is_on_fiber)
+        guest->startup = guest->chain.depth - 1;
+}
+
 /* The frames keep their numbers, or else the answer is of no use. */
 static void ask_for_registers(struct dry_run *dry, struct guest *guest)
 {
@@ -55,8 +67,10 @@ static void ask_for_registers(struct dry_run *dry, struct guest *guest)
     *exact = (struct guest){guest->thread, .thread_pointer = capture.thread_pointer,
                             .was_asked = true, .has_all_registers = true};
     if (unwind(dry, exact, capture.registers) &&
-        (!guest->chain.depth || exact->chain.hash == guest->chain.hash))
+        (!guest->chain.depth || exact->chain.hash == guest->chain.hash)) {
         *guest = *exact;
+        recognise_fiber(dry, guest);
+    }
 }
 
 static bool read_guest(struct dry_run *dry, struct guest *guest)
@@ -70,10 +84,12 @@ static bool read_guest(struct dry_run *dry, struct guest *guest)
         ask_for_registers(dry, guest);
         return guest->has_all_registers;
     }
-    guest->thread_pointer = guest->thread->thread_pointer;
-    if (!guest->thread_pointer)
-        guest->thread_pointer =
-            glibc_thread_above(dry->look->target, stack_end(guest), guest->thread->inner_tid);
+    pid_t tid = guest->thread->inner_tid;
+    guest->thread_pointer = guest->thread->thread_pointer
+                                ?: glibc_thread_above(dry->look->target, stack_end(guest), tid);
+    if (!guest->thread_pointer && guest->thread->tid != target_pid(dry->look->target))
+        ask_for_registers(dry, guest);
+    recognise_fiber(dry, guest);
     return true;
 }
 
@@ -134,6 +150,8 @@ struct run_request guest_after_call(struct dry_run *dry, struct guest *guest, si
         return request;
     request.frames_start = start;
     request.frames_end = end;
+    if (guest->is_on_fiber) /* its scheduler knows where its stack is, and goes on after it */
+        return request;
     if (stack != STACK_IN_PLACE)
         request.shift = SANDBOX_STACKS + (uint64_t)stack * SANDBOX_STACK_BYTES -
                         roundup(end, (uint64_t)PAGE_BYTES) - PAGE_BYTES;

@@ -13,7 +13,8 @@ struct guest {
     size_t first_own; /* the innermost frame outside the libc function that waits, and its hook */
     size_t startup;   /* the innermost of libc's frames that start the thread */
     uint64_t thread_pointer;
-    bool was_asked; /* for the registers that its stack does not hold */
+    bool is_on_fiber; /* a stack that is not the thread's own, and has only one frame of start-up */
+    bool was_asked;   /* for the registers that its stack does not hold */
     bool has_all_registers;
     bool has_lacked_registers; /* in some run */
 };

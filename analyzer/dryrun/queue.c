@@ -178,8 +178,12 @@ static struct queue_sample sample_at(struct candidate *candidate)
         passed_own_barrier(guest, &first))
         return (struct queue_sample){0};
 
-    struct queue_sample sample = {call->return_address, call->function, candidate->in_place,
-                                  .fed_by_pipe = first.fed_by_pipe, .first_task = first.first_task};
+    struct queue_sample sample = {call->return_address,
+                                  call->function,
+                                  candidate->in_place,
+                                  guest->is_on_fiber,
+                                  .fed_by_pipe = first.fed_by_pipe,
+                                  .first_task = first.first_task};
     memcpy(sample.targets, first.targets, sizeof sample.targets);
     bool waits = first.result->end == RUN_WAITS;
     sample.is_inconclusive = waits && first.result->wait_is_lock;

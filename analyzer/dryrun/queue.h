@@ -13,6 +13,7 @@ struct queue_sample {
     uint64_t dispatch; /* its return address; 0 if the thread is in no loop */
     uint64_t function; /* that holds the dispatch */
     bool in_place;     /* the loop runs only on its own stack */
+    bool is_on_fiber;  /* the dispatch is where a fiber starts, and not in the thread's loop */
 
     int64_t queued;
     bool more; /* counting stopped there */

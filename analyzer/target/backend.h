@@ -30,7 +30,7 @@ struct target {
     bool live;
     pid_t pid, inner_pid;
     char program[256];
-    uint64_t program_address; /* any address in the executable; 0 if unknown */
+    uint64_t program_address; /* its entry point, or else any address in it; 0 if unknown */
     /* Often one and the same. The published map changes only in target_refresh_mappings(). */
     struct memory_map *newest, *published;
     bool refreshed; /* ever */

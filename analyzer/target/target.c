@@ -35,6 +35,11 @@ const char *target_program(const struct target *target)
     return target->program;
 }
 
+uint64_t target_entry(const struct target *target)
+{
+    return target->program_address;
+}
+
 bool target_is_live(const struct target *target)
 {
     return target->live;

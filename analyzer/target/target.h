@@ -24,6 +24,7 @@ void target_close(struct target *target);
 pid_t target_pid(const struct target *target);
 pid_t target_inner_pid(const struct target *target); /* in its own PID namespace */
 const char *target_program(const struct target *target);
+uint64_t target_entry(const struct target *target); /* where its program starts; 0 if unknown */
 bool target_is_live(const struct target *target);
 
 /* All of the bytes, or false. */

@@ -141,6 +141,21 @@ Test(dryrun, a_counter_is_no_lock_whatever_its_value)
     }
 }
 
+Test(dryrun, workers_that_block_on_fibers_are_a_suspect_if_work_waits)
+{
+    struct process *host = start_asleep(ARGS(fixture("dryrun_fibers"), "5"));
+    struct process *attach = start_attach(host->pid, ARGS(STALL));
+    assert_status(attach, SUSPECT);
+    json_t *finding = await_finding(attach, "suspect");
+    assert_json_int(finding, "pool.queued", 5);
+    assert_frame_at(json_at(finding, "culprit"), "tests/programs/dryrun/fibers.c",
+                    "holds the worker");
+
+    attach = start_attach(start_asleep(ARGS(fixture("dryrun_fibers"), "0"))->pid, ARGS(STALL));
+    assert_status(attach, 0);
+    assert_contains(process_stdout(attach), "fetch_slowly");
+}
+
 Test(dryrun, a_full_pipe_whose_reader_is_queued_is_a_deadlock)
 {
     assert_frame(diagnose(start_tasks("drained"), "deadlock"), "await_reader");

@@ -78,6 +78,15 @@ static bool is_due(const struct count *count)
     return count->now_ms - backlog->counted_ms >= pause_ms;
 }
 
+/* A test that caught a worker on the move may have split its pool. Both halves idle alike. */
+static bool needs_test(const struct worker *other, const struct worker *worker)
+{
+    if (other == worker || !is_blocked(other) || other->placement.loop != worker->placement.loop)
+        return false;
+    return !other->was_tested || (other->group != worker->group && other->idle_object &&
+                                  other->idle_object == worker->idle_object);
+}
+
 static size_t choose_untested(const struct count *count, const struct worker *worker,
                               struct worker **chosen, struct guest **guests)
 {
@@ -86,8 +95,7 @@ static size_t choose_untested(const struct count *count, const struct worker *wo
         ARENA_ARRAY(&count->dry->look->snapshot->arena, struct worker *, workers->count);
     size_t total = 0, used = 0;
     FOR_EACH(other, workers->all, workers->count)
-        if (*other != worker && is_blocked(*other) && !(*other)->was_tested &&
-            (*other)->placement.loop == worker->placement.loop)
+        if (needs_test(*other, worker))
             untested[total++] = *other;
     /* Of a great many, the rest are grouped with their neighbours. */
     FOR_EACH(other, untested, total > MOST_TESTED ? total : 0)
@@ -95,11 +103,18 @@ static size_t choose_untested(const struct count *count, const struct worker *wo
     size_t wanted = MIN(total, MOST_TESTED);
     for (size_t i = 0; i < wanted; i++) {
         chosen[used] = untested[wanted > 1 ? i * (total - 1) / (wanted - 1) : 0];
-        chosen[used]->was_tested = false;
         guests[used] = guest_of(count->dry, chosen[used]->thread);
         used += guests[used] != NULL;
     }
     return used;
+}
+
+static void merge_queues(struct workers *workers, const struct worker *a, const struct worker *b)
+{
+    uint64_t kept = MIN(a->queue, b->queue), dropped = MAX(a->queue, b->queue);
+    FOR_EACH(each, workers->all, workers->count)
+        if ((*each)->placement.loop == a->placement.loop && (*each)->queue == dropped)
+            (*each)->queue = kept;
 }
 
 /* Sorts the loop's blocked workers into those who share the worker's queue, and the rest. */
@@ -120,15 +135,18 @@ static bool test_sharing(const struct count *count, struct worker *worker, struc
     for (size_t i = 0; i < tested; i++) {
         struct worker *other = others[i];
         if (answers[i] == SHARING_SAME_QUEUE) {
+            if (other->was_tested && other->queue && other->queue != worker->queue)
+                merge_queues(count->workers, worker, other);
             other->queue = worker->queue;
             other->was_tested = worker->was_tested = true;
         } else if (answers[i] == SHARING_NONE && other->group == worker->group) {
             elsewhere = elsewhere ? elsewhere : hash_number(worker->queue, other->thread->tid);
             other->queue = elsewhere;
+            other->was_tested = false;
         }
         has_changed |= other->queue && other->queue != other->group;
     }
-    return has_changed;
+    return has_changed || worker->queue != worker->group;
 }
 
 /* Much that is no pool works through a list on one thread. A pipe with one reader is meant to back

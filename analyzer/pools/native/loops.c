@@ -87,12 +87,17 @@ void loops_learn(struct loops *loops, struct wait_site *site, const struct queue
     struct known_dispatch *dispatch =
         ID_TABLE_GET(&loops->by_dispatch, sample->dispatch, struct known_dispatch);
     loop->id = sample->function;
+    loop->is_on_fiber = sample->is_on_fiber;
     dispatch->loop = loop;
-    if (sample->idles && !sample->is_inconclusive) {
+    /* Where a run that took no task ends may be the next wait of the same task, or, if it began at
+     * an idle worker, the wait of a task that was just queued. */
+    if (sample->idles && sample->queued && !loop->has_had_queue)
+        loop->idles_on_futex = loop->idles_in_poll = false;
+    if (sample->idles && !sample->is_inconclusive &&
+        (sample->queued || dispatch->has_had_queue || !loop->has_had_queue)) {
         loop->idles_on_futex |= sample->idle_wait == GUEST_FUTEX;
         loop->idles_in_poll |= sample->idle_wait == GUEST_POLL;
     }
-    /* Where a run that took no task ends may be the next wait of the same task. */
     if (sample->idles && (sample->queued || !loop->has_had_queue)) {
         loop->idle_call = sample->idle_call;
         loop->idle_function = sample->idle_function;

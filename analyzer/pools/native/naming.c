@@ -120,16 +120,19 @@ static void copy_plain_name(struct pool_label *label, const char *function)
     *end = '\0';
 }
 
-/* The fingerprints of a stripped program are made from this name, so it must not change. */
+/* The fingerprints of a stripped program are made from this name, so there it must not change. */
 static void name_by_address(struct pool_label *label, struct look_context *look,
                             const struct loop_frames *loop)
 {
     const struct frame *frame = loop->frames, *dispatcher = &loop->frames[loop->count - 1];
     while (frame != dispatcher && frame->module != dispatcher->module)
         frame++;
-    snprintf(label->name, sizeof label->name, "%s+%#" PRIx64,
-             frame->module ? basename(frame->module) : "",
-             stacks_entry_of(look->stacks, frame) ?: frame->offset);
+    const char *file = frame->module ? basename(frame->module) : "", *suffix = strstr(file, ".so");
+    if (suffix && stacks_symbol_at(look->stacks, target_entry(look->target)))
+        snprintf(label->name, sizeof label->name, "%.*s workers", (int)(suffix - file), file);
+    else
+        snprintf(label->name, sizeof label->name, "%s+%#" PRIx64, file,
+                 stacks_entry_of(look->stacks, frame) ?: frame->offset);
 }
 
 static void name_by_loop(struct pool_label *label, struct look_context *look,
@@ -149,7 +152,7 @@ static void name_by_loop(struct pool_label *label, struct look_context *look,
         copy_plain_name(label, best->function);
 }
 
-/* Without its number. A thread that has not been named has the first one's name. */
+/* Without its number or address. A thread that has not been named has the first one's name. */
 static bool name_by_thread(struct pool_label *label, const struct look_context *look,
                            const struct thread *thread)
 {
@@ -157,8 +160,8 @@ static bool name_by_thread(struct pool_label *label, const struct look_context *
     const char *name = thread->name;
     if (!name || !first || !first->name || strcmp(first->name, name) == 0)
         return false;
-    size_t length = strlen(name);
-    while (length && strchr("0123456789-_#:./ ", name[length - 1]))
+    size_t length = (strstr(name, "0x") ?: name + strlen(name)) - name;
+    while (length && strchr("0123456789-_#:./ (", name[length - 1]))
         length--;
     snprintf(label->name, sizeof label->name, "%.*s", (int)length, name);
     return length > 0;
@@ -186,7 +189,9 @@ void label_pool(struct pool_label *label, struct look_context *look, const struc
     struct loop_frames *loop = ARENA_NEW(&look->snapshot->arena, struct loop_frames);
     const struct mapping *libc =
         site ? memory_mapping_at(look->target, site->calls->return_address) : NULL;
-    for (size_t i = STARTUP_FRAMES; site && i < site->depth && !site->calls[i].is_hook; i++) {
+    /* A fiber has one frame of start-up. */
+    size_t first = STARTUP_FRAMES - (site && site->calls[1].return_address == dispatch);
+    for (size_t i = first; site && i < site->depth && !site->calls[i].is_hook; i++) {
         uint64_t address = site->calls[i].return_address;
         if (dispatch || memory_mapping_at(look->target, address) != libc || !loop->count)
             add_frames(loop, look, address, of_interest);

@@ -92,7 +92,7 @@ static void add_group(struct native_pools *native, struct dry_run *dry, const st
     bool has_work = backlog->queued > 0;
     struct pool *pool = add_labelled_pool(native, dry->look, group->id, model_of(group), has_work);
     struct pool *rest = NULL;
-    pool->tentative = !group->loop->has_had_queue;
+    pool->tentative = !group->loop->has_had_queue || group->loop->is_on_fiber;
     pool->queued = backlog->queued;
     pool->more_queued = backlog->more || (has_work && backlog->is_stale);
     pool->progress = backlog->progress;

@@ -33,7 +33,10 @@ static void locate(struct workers *workers, struct dry_run *dry, struct worker *
     worker->progress = thread->progress;
     if (worker->has_moved)
         worker->moved_ms = MAX(dry->threads->now_ms, 1);
-    worker->site = thread->still_ms ? loops_site(&workers->loops, worker->site_id) : NULL;
+    /* The record may tell of a wait one look after the kernel, and leads to a shorter stack. */
+    bool is_unchanged = thread->still_ms && thread->hook_frame == worker->hook_frame;
+    worker->hook_frame = thread->hook_frame;
+    worker->site = is_unchanged ? loops_site(&workers->loops, worker->site_id) : NULL;
     if (!worker->site && thread->wait.kind != WAIT_NONE)
         worker->site = loops_site_of(&workers->loops, dry->look, thread);
     worker->site_id = worker->site ? worker->site->id : thread->polls ? worker->site_id : 0;

@@ -8,6 +8,7 @@ struct worker {
     struct thread *thread;  /* in this look */
     struct wait_site *site; /* in this look; NULL if it runs, or has slipped away */
     uint64_t site_id;       /* where it last waited */
+    uint64_t hook_frame;    /* of its thread then */
     struct placement placement;
 
     /* Which of the loop's pools it is in; 0 until something has shown that. */
