@@ -7,8 +7,9 @@
  *   queue.h     Pretend that a worker's task has returned. Each task that its loop then takes was
  *               waiting in the queue.
  *   release.h   Run those tasks. A blocked thread that can then leave its wait was waiting for
- * them. holders.h   Push a thread past its wait. Whoever it then releases was waiting for what it
- * holds.
+ *               them.
+ *   holders.h   Push a thread past its wait. Whoever it then releases was waiting for what it
+ *               holds.
  *
  * The call by which a loop runs its tasks is its *dispatch*, and the copy of a thread is a *guest*.
  */

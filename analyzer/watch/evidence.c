@@ -17,15 +17,13 @@
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
 
-static const struct pool_source *const sources[] = {&dotnet_source, &jvm_source, &python_source};
-
 struct evidence {
     struct record_cache records; /* empty if there is no record */
     struct thread_table threads;
     struct dry_run dry;
 
     struct described described;
-    void *states[COUNT_OF(sources)];
+    void **states; /* parallel to `pool_sources` */
     bool sources_tried;
     struct native_pools *native;
     struct first_signs signs;
@@ -42,6 +40,7 @@ struct evidence *evidence_create(struct reader *reader)
     record_cache_init(&evidence->records, reader);
     evidence->described.records = &evidence->records;
     evidence->dry.threads = &evidence->threads;
+    evidence->states = XCNEWVEC(void *, pool_source_count);
     evidence->native = native_pools_create();
     return evidence;
 }
@@ -53,9 +52,10 @@ void evidence_destroy(struct evidence *evidence)
     queued_waits_deinit(&evidence->queued);
     first_signs_deinit(&evidence->signs);
     native_pools_destroy(evidence->native);
-    for (size_t i = 0; i < COUNT_OF(sources); i++)
+    for (size_t i = 0; i < pool_source_count; i++)
         if (evidence->states[i])
-            sources[i]->close(evidence->states[i]);
+            pool_sources[i]->close(evidence->states[i]);
+    free(evidence->states);
     described_deinit(&evidence->described);
     dry_run_deinit(&evidence->dry);
     thread_table_deinit(&evidence->threads);
@@ -94,9 +94,9 @@ bool evidence_open_sources(struct evidence *evidence, struct look_context *look)
     bool changed = target_refresh_mappings(look->target) || !evidence->sources_tried;
     bool any = false;
     evidence->sources_tried = true;
-    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+    for (size_t i = 0; i < pool_source_count; i++) {
         if (changed && !evidence->states[i])
-            evidence->states[i] = sources[i]->open(look);
+            evidence->states[i] = pool_sources[i]->open(look);
         any |= evidence->states[i] != NULL;
     }
     return any;
@@ -148,9 +148,9 @@ static void find_pools(struct evidence *evidence, struct look_context *look)
     struct snapshot *snapshot = look->snapshot;
     described_add_pools(&evidence->described, look);
     size_t described = snapshot->pool_count;
-    for (size_t i = 0; i < COUNT_OF(sources); i++)
+    for (size_t i = 0; i < pool_source_count; i++)
         if (evidence->states[i])
-            sources[i]->look(evidence->states[i], look);
+            pool_sources[i]->look(evidence->states[i], look);
     show_recorded_waits(evidence, look);
     find_native_pools_and_waits(evidence, look);
     first_signs_learn(&evidence->signs, &evidence->records, snapshot);

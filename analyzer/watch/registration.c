@@ -101,7 +101,15 @@ void listener_close(struct host_listener *listener)
     listener->socket = listener->file_socket = -1;
 }
 
-int listener_accept(struct host_listener *listener)
+void listener_deinit(struct host_listener *listener)
+{
+    FOR_EACH(connection, listener->silent, listener->silent_count)
+        close(*connection);
+    listener_close(listener);
+}
+
+/* -1 if nobody is waiting. */
+static int accept_next(struct host_listener *listener)
 {
     const int sockets[] = {listener->socket, listener->file_socket};
     int connection = -1;
@@ -150,8 +158,16 @@ static void vet_fds(struct host_message *received)
     }
 }
 
-enum reception listener_receive(struct host_listener *listener, int connection,
-                                struct host_message *received)
+static void host_message_deinit(struct host_message *received)
+{
+    FOR_EACH(fd, received->fds, MESSAGE_FDS)
+        scoped_close(fd);
+}
+
+enum reception { RECEIVED_NOTHING_YET, RECEIVED_FROM_STRANGER, RECEIVED_FROM_HOST };
+
+static enum reception receive(struct host_listener *listener, int connection,
+                              struct host_message *received)
 {
     struct message message = {0};
     _Alignas(struct cmsghdr) char control[CMSG_LEN(sizeof received->fds)];
@@ -186,8 +202,38 @@ enum reception listener_receive(struct host_listener *listener, int connection,
     return RECEIVED_FROM_HOST;
 }
 
-void host_message_deinit(struct host_message *received)
+/* False if the connection must be read again later. */
+static bool serve(struct host_listener *listener, int connection, message_handler *handle,
+                  void *context)
 {
-    FOR_EACH(fd, received->fds, MESSAGE_FDS)
-        scoped_close(fd);
+    struct host_message received;
+    enum reception reception = receive(listener, connection, &received);
+    if (reception == RECEIVED_NOTHING_YET)
+        return false;
+    if (reception == RECEIVED_FROM_HOST) {
+        handle(context, &received, connection);
+        host_message_deinit(&received);
+    }
+    close(connection);
+    return true;
+}
+
+void listener_serve(struct host_listener *listener, message_handler *handle, void *context)
+{
+    int *silent = listener->silent;
+    size_t kept = 0;
+    FOR_EACH(connection, silent, listener->silent_count)
+        if (!serve(listener, *connection, handle, context))
+            silent[kept++] = *connection;
+    listener->silent_count = kept;
+
+    for (int connection; (connection = accept_next(listener)) >= 0;) {
+        if (serve(listener, connection, handle, context))
+            continue;
+        if (listener->silent_count == MOST_SILENT) {
+            close(silent[0]);
+            memmove(silent, silent + 1, --listener->silent_count * sizeof *silent);
+        }
+        silent[listener->silent_count++] = connection;
+    }
 }

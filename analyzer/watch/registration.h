@@ -6,9 +6,14 @@
 
 #include <sys/types.h>
 
+/* Connections that have not spoken yet. A host speaks at once, so the oldest may give way. */
+enum { MOST_SILENT = 64 };
+
 struct host_listener {
     int socket, file_socket; /* -1 while closed */
     struct sockaddr_un file_address;
+    int silent[MOST_SILENT];
+    size_t silent_count;
     bool is_shut, expects_daemon;
     int64_t daemon_due_ms;
     char token[TOKEN_LENGTH];
@@ -30,9 +35,7 @@ bool listener_awaits_daemon(struct host_listener *listener);
  * read once more: what they have not said by then fails to be sent. */
 void listener_shut(struct host_listener *listener);
 void listener_close(struct host_listener *listener);
-
-/* A connection, or -1 if nobody is waiting. */
-int listener_accept(struct host_listener *listener);
+void listener_deinit(struct host_listener *listener);
 
 struct host_message {
     pid_t pid;
@@ -42,9 +45,8 @@ struct host_message {
     int fds[MESSAGE_FDS]; /* -1 where missing */
 };
 
-enum reception { RECEIVED_NOTHING_YET, RECEIVED_FROM_STRANGER, RECEIVED_FROM_HOST };
+/* It may take descriptors out of the message. The host waits until `connection` is closed. */
+typedef void message_handler(void *context, struct host_message *received, int connection);
 
-/* After RECEIVED_FROM_HOST, the caller must call host_message_deinit(). */
-enum reception listener_receive(struct host_listener *listener, int connection,
-                                struct host_message *received);
-void host_message_deinit(struct host_message *received);
+/* Hands over every message that has come from a host of our tree. It never waits. */
+void listener_serve(struct host_listener *listener, message_handler *handle, void *context);

@@ -18,9 +18,6 @@
 #include <sys/syscall.h>
 #include <utlist.h>
 
-/* Connections that have not spoken yet. A host speaks at once, so the oldest may give way. */
-enum { MOST_SILENT = 64 };
-
 /* What the watcher keeps of a process, beside what a look needs. */
 struct process_notes {
     struct fiber *look; /* set aside while it waits for a runtime; or NULL */
@@ -31,8 +28,6 @@ struct watcher {
     struct watch_settings settings;
     struct watch_listener listener;
     struct host_listener hosts;
-    int silent[MOST_SILENT];
-    size_t silent_count;
     struct process *processes;
     size_t process_count;
     struct id_table notes; /* by pid */
@@ -126,9 +121,7 @@ void watcher_destroy(struct watcher *watcher)
         process_destroy(process);
     id_table_clear(&watcher->notes, NULL);
     process_pools_deinit(&watcher->process_pools);
-    FOR_EACH(connection, watcher->silent, watcher->silent_count)
-        close(*connection);
-    listener_close(&watcher->hosts);
+    listener_deinit(&watcher->hosts);
     free(watcher);
 }
 
@@ -190,43 +183,19 @@ static void report_before_exit(struct watcher *watcher, const struct host_messag
         send(connection, "", 1, MSG_NOSIGNAL);
 }
 
-/* False if the connection must be read again later. */
-static bool serve(struct watcher *watcher, int connection)
+static void handle_message(void *watcher, struct host_message *received, int connection)
 {
-    struct host_message received;
-    enum reception reception = listener_receive(&watcher->hosts, connection, &received);
-    if (reception == RECEIVED_NOTHING_YET)
-        return false;
-    if (reception == RECEIVED_FROM_HOST) {
-        if (received.kind == MESSAGE_REGISTER)
-            register_host(watcher, &received);
-        else if (received.kind == MESSAGE_UPDATE)
-            note_facts(watcher, &received);
-        else
-            report_before_exit(watcher, &received, connection);
-        host_message_deinit(&received);
-    }
-    close(connection);
-    return true;
+    if (received->kind == MESSAGE_REGISTER)
+        register_host(watcher, received);
+    else if (received->kind == MESSAGE_UPDATE)
+        note_facts(watcher, received);
+    else
+        report_before_exit(watcher, received, connection);
 }
 
 static void take_registrations(struct watcher *watcher)
 {
-    size_t kept = 0;
-    FOR_EACH(connection, watcher->silent, watcher->silent_count)
-        if (!serve(watcher, *connection))
-            watcher->silent[kept++] = *connection;
-    watcher->silent_count = kept;
-
-    for (int connection; (connection = listener_accept(&watcher->hosts)) >= 0;) {
-        if (serve(watcher, connection))
-            continue;
-        if (watcher->silent_count == MOST_SILENT) {
-            close(watcher->silent[0]);
-            memmove(watcher->silent, watcher->silent + 1, --watcher->silent_count * sizeof(int));
-        }
-        watcher->silent[watcher->silent_count++] = connection;
-    }
+    listener_serve(&watcher->hosts, handle_message, watcher);
 }
 
 const char *watcher_invite(struct watcher *watcher, bool from_any_network, struct error *error)
@@ -305,11 +274,11 @@ static bool sleep_for(struct watcher *watcher, int wake_fd, int64_t milliseconds
 {
     size_t count = 0;
     SCOPED_FREE struct pollfd *fds =
-        xcalloc(watcher->silent_count + watcher->process_count + 3, sizeof *fds);
+        xcalloc(watcher->hosts.silent_count + watcher->process_count + 3, sizeof *fds);
     fds[count++].fd = wake_fd;
     fds[count++].fd = watcher->hosts.socket;
     fds[count++].fd = watcher->hosts.file_socket;
-    FOR_EACH(connection, watcher->silent, watcher->silent_count)
+    FOR_EACH(connection, watcher->hosts.silent, watcher->hosts.silent_count)
         fds[count++].fd = *connection;
     for (const struct process *process = watcher->processes; process; process = process->next) {
         const struct fiber *look = notes_of(watcher, process)->look;

@@ -6,8 +6,6 @@
  * wants a lock writes to the word. Memory is put back afterwards, since runs may follow. */
 #include "dryrun/stub/stub.h"
 
-#include <signal.h>
-
 enum { FREE = 0, CONTENDED = 2 };
 
 static uint32_t *on_trial; /* or NULL */

@@ -5,6 +5,7 @@
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/time.h>
 
 struct run_request request;
 static struct sandbox_report report;
@@ -78,6 +79,29 @@ static void clear_address_space(void)
     succeed_or_exit(own_call(SYS_munmap, SANDBOX_END, USER_SPACE_END - SANDBOX_END, 0, 0));
 }
 
+__attribute__((visibility("hidden"))) void return_from_signal(void);
+SIGNAL_RETURN(return_from_signal);
+
+static void install_handlers(void)
+{
+    static char signal_stack[128 << 10];
+    static const int signals[] = {SIGSEGV, SIGSYS, SIGTRAP, SIGPROF, SIGBUS, SIGILL, SIGFPE};
+    stack_t stack = {.ss_sp = signal_stack, .ss_size = sizeof signal_stack};
+    own_call(SYS_sigaltstack, (long)&stack, 0, 0, 0);
+    struct kernel_sigaction action = {
+        run_handle_signal, SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | KERNEL_SA_RESTORER,
+        return_from_signal, 0};
+    /* The rest stay blocked, such as those that a terminal sends to the whole job. */
+    uint64_t blocked = UINT64_MAX;
+    FOR_EACH(signal, signals, COUNT_OF(signals)) {
+        own_call(SYS_rt_sigaction, *signal, (long)&action, 0, sizeof blocked);
+        blocked &= ~(UINT64_C(1) << (*signal - 1));
+    }
+    own_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&blocked, 0, sizeof blocked);
+    struct timeval tick = {.tv_usec = TICK_MS * 1000L};
+    own_call(SYS_setitimer, ITIMER_PROF, (long)&(struct itimerval){tick, tick}, 0, 0);
+}
+
 static void install_filter(void)
 {
     static struct sock_filter instructions[BPF_MAXINSNS / 16];
@@ -92,7 +116,7 @@ static __attribute__((used)) _Noreturn void start(void)
     /* It is about to hold a host's secrets. */
     succeed_or_exit(own_call(SYS_prctl, PR_SET_DUMPABLE, false, 0, 0));
     clear_address_space();
-    run_install_handlers();
+    install_handlers();
     install_filter();
     send_report(REPORT_READY, 0, offsetof(struct sandbox_report, result));
     serve();

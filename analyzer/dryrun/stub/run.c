@@ -3,11 +3,7 @@
 #include "dryrun/stub/stub.h"
 #include "model/wait.h"
 
-#include <signal.h>
-#include <sys/time.h>
-
 enum {
-    TICK_MS = 4,
     /* Without taking a task. Pools spin for microseconds before they sleep. */
     SPIN_TICKS = 5,
     SPIN_SYSCALLS = 4096,
@@ -337,7 +333,7 @@ static bool is_own_code(uint64_t pc)
     return pc >= SANDBOX_BASE && pc < SANDBOX_BACKUPS;
 }
 
-static void handle_signal(int signal, siginfo_t *info, void *context)
+void run_handle_signal(int signal, siginfo_t *info, void *context)
 {
     uint64_t pc = *saved_register(context, GUEST_PC);
     bool from_guest = !is_own_code(pc);
@@ -370,29 +366,6 @@ static void handle_signal(int signal, siginfo_t *info, void *context)
     }
     if (from_guest)
         run.trapped = NULL;
-}
-
-__attribute__((visibility("hidden"))) void return_from_signal(void);
-SIGNAL_RETURN(return_from_signal);
-
-void run_install_handlers(void)
-{
-    static char signal_stack[128 << 10];
-    static const int signals[] = {SIGSEGV, SIGSYS, SIGTRAP, SIGPROF, SIGBUS, SIGILL, SIGFPE};
-    stack_t stack = {.ss_sp = signal_stack, .ss_size = sizeof signal_stack};
-    own_call(SYS_sigaltstack, (long)&stack, 0, 0, 0);
-    struct kernel_sigaction action = {
-        handle_signal, SA_SIGINFO | SA_ONSTACK | SA_NODEFER | SA_RESTART | KERNEL_SA_RESTORER,
-        return_from_signal, 0};
-    /* The rest stay blocked, such as those that a terminal sends to the whole job. */
-    uint64_t blocked = UINT64_MAX;
-    FOR_EACH(signal, signals, COUNT_OF(signals)) {
-        own_call(SYS_rt_sigaction, *signal, (long)&action, 0, sizeof blocked);
-        blocked &= ~(UINT64_C(1) << (*signal - 1));
-    }
-    own_call(SYS_rt_sigprocmask, SIG_SETMASK, (long)&blocked, 0, sizeof blocked);
-    struct timeval tick = {.tv_usec = TICK_MS * 1000L};
-    own_call(SYS_setitimer, ITIMER_PROF, (long)&(struct itimerval){tick, tick}, 0, 0);
 }
 
 _Noreturn void run_begin(void)

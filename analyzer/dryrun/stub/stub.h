@@ -9,6 +9,7 @@
 #include "dryrun/stub/x86_64.h"
 
 #include <errno.h>
+#include <signal.h>
 
 #pragma GCC visibility push(hidden)
 
@@ -48,7 +49,9 @@ void locks_end_trial(void);
 
 /* run.c */
 
-void run_install_handlers(void);
+enum { TICK_MS = 4 }; /* of CPU time, between two SIGPROFs */
+
+void run_handle_signal(int signal, siginfo_t *info, void *context);
 _Noreturn void run_begin(void);
 /* Ends the run, or only the task in hand if tasks are to be abandoned. */
 _Noreturn void run_give_up(enum run_end end);
