@@ -11,8 +11,8 @@ void dry_run_begin(struct dry_run *dry, struct look_context *look)
 {
     dry->look = look;
     dry->guests = NULL;
-    dry->sandbox.target = look->target;
-    dry->sandbox.stacks = look->stacks;
+    dry->sandbox.copier.target = look->target;
+    dry->sandbox.copier.stacks = look->stacks;
 }
 
 void dry_run_end(struct dry_run *dry)

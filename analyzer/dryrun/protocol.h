@@ -24,6 +24,7 @@ enum {
     SANDBOX_BYTES = 56 << 20, /* of the host's memory, with the backups */
     SANDBOX_STACK_BYTES = 16 << 20,
     PIECE_BYTES = 64 << 10,
+    MOST_PIECES_AT_ONCE = 16,
     /* The sandbox's own system calls carry this as their fifth argument, and all others trap. It
      * protects nothing: the few calls that the filter lets through are harmless in anyone's hands.
      */
@@ -162,7 +163,7 @@ struct sandbox_command {
 
 enum report_kind {
     REPORT_READY,
-    REPORT_NEEDS_MEMORY,     /* answered with a `struct piece` */
+    REPORT_NEEDS_MEMORY,     /* answered with `struct pieces` */
     REPORT_NEEDS_DESCRIPTOR, /* with a `struct guest_descriptor` */
     REPORT_NEEDS_WATCHES,    /* with those of an epoll set that could become ready */
     REPORT_DONE,
@@ -179,7 +180,13 @@ struct piece {
     uint64_t start;
     uint32_t size; /* 0 if nothing is mapped there */
     bool executable, read_only;
-    uint8_t bytes[PIECE_BYTES];
+};
+
+/* The first is the one that was asked for, and any others are likely to be next. */
+struct pieces {
+    uint32_t count;
+    struct piece list[MOST_PIECES_AT_ONCE];
+    uint8_t bytes[PIECE_BYTES]; /* of each in turn */
 };
 
 enum guest_descriptor_kind {

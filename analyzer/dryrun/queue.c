@@ -246,10 +246,7 @@ static struct queue_sample try_frame(struct candidate candidate)
 static bool is_shared_with(struct dry_run *dry, struct guest *guest,
                            const struct queue_sample *sample, struct guest *sibling)
 {
-    enum sharing answer = SHARING_UNKNOWN;
-    if (sibling)
-        queue_test_sharing(dry, guest, sample, &sibling, 1, &answer);
-    return answer == SHARING_SAME_QUEUE;
+    return sibling && queue_test_sharing(dry, guest, sample, sibling) == SHARING_SAME_QUEUE;
 }
 
 struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct thread *sibling)
@@ -350,29 +347,26 @@ static enum sharing sharing_by_outcome(const struct queue_sample *sample, struct
     return alone.idles || alone.takes ? SHARING_NONE : SHARING_UNKNOWN;
 }
 
-void queue_test_sharing(struct dry_run *dry, struct guest *worker,
-                        const struct queue_sample *sample, struct guest *const *others,
-                        size_t count, enum sharing *answers)
+enum sharing queue_test_sharing(struct dry_run *dry, struct guest *worker,
+                                const struct queue_sample *sample, struct guest *other)
 {
+    /* Where the other would idle is the quickest answer, but only the end of the queue shows it. */
+    uint32_t most_takes = sample->more || sample->queued < FEW_TAKES ? FEW_TAKES : MOST_TAKES;
+    sandbox_reset(&dry->sandbox);
+    struct skip_outcome alone = skip_tasks(dry, other, sample, 1, most_takes);
+    enum sharing answer = sharing_by_outcome(sample, alone);
+    if (answer == SHARING_SAME_QUEUE || !alone.takes || sample->more)
+        return answer;
+
     /* A run that ends badly may leave memory so that no other can take anything. Then the worker
      * takes one task only, and the other must find just that one missing. */
     bool takes_one = sample->needs_sharing && sample->queued < FEW_TAKES;
-    /* Where the other would idle is the quickest answer, but only the end of the queue shows it. */
-    uint32_t most_takes = sample->more || sample->queued < FEW_TAKES ? FEW_TAKES : MOST_TAKES;
-    for (size_t i = 0; i < count; i++) {
-        sandbox_reset(&dry->sandbox);
-        struct skip_outcome alone = skip_tasks(dry, others[i], sample, 1, most_takes);
-        answers[i] = sharing_by_outcome(sample, alone);
-        if (answers[i] == SHARING_SAME_QUEUE || !alone.takes || sample->more)
-            continue;
-        sandbox_reset(&dry->sandbox);
-        struct skip_outcome first = skip_tasks(dry, worker, sample, 1, takes_one ? 0 : MOST_TAKES);
-        /* What is left after a run that was cut short says nothing against sharing. */
-        if (!takes_one && first.takes < sample->queued)
-            answers[i] = SHARING_UNKNOWN;
-        struct skip_outcome after = skip_tasks(dry, others[i], sample, 2, most_takes);
-        if (takes_one ? after.takes + 1 == alone.takes && after.end == alone.end
-                      : after.takes < alone.takes)
-            answers[i] = SHARING_SAME_QUEUE;
-    }
+    sandbox_reset(&dry->sandbox);
+    struct skip_outcome first = skip_tasks(dry, worker, sample, 1, takes_one ? 0 : MOST_TAKES);
+    struct skip_outcome after = skip_tasks(dry, other, sample, 2, most_takes);
+    if (takes_one ? after.takes + 1 == alone.takes && after.end == alone.end
+                  : after.takes < alone.takes)
+        return SHARING_SAME_QUEUE;
+    /* What is left after a run that was cut short says nothing against sharing. */
+    return !takes_one && first.takes < sample->queued ? SHARING_UNKNOWN : answer;
 }

@@ -48,10 +48,9 @@ struct queue_sample queue_count(struct dry_run *dry, struct guest *guest, uint64
 
 enum sharing { SHARING_UNKNOWN, SHARING_NONE, SHARING_SAME_QUEUE };
 
-/* Whether the tasks that `worker` would take are the ones that each of the others would. */
-void queue_test_sharing(struct dry_run *dry, struct guest *worker,
-                        const struct queue_sample *sample, struct guest *const *others,
-                        size_t count, enum sharing *answers);
+/* Whether the tasks that `worker` would take are the ones that the other would. */
+enum sharing queue_test_sharing(struct dry_run *dry, struct guest *worker,
+                                const struct queue_sample *sample, struct guest *other);
 
 /* The run by which a worker goes back to its loop. False if it is not under its dispatch. */
 bool worker_request(struct dry_run *dry, struct guest *worker, unsigned stack,

@@ -9,7 +9,6 @@
 #include <libiberty/libiberty.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 enum {
@@ -36,71 +35,11 @@ static size_t receive_report(struct sandbox *sandbox, int64_t deadline_ms)
     return size < HEADER_BYTES ? 0 : size;
 }
 
-/* Reading a device's memory may make it act. */
-static bool is_device(const struct mapping *mapping)
-{
-    const char *path = mapping->path;
-    return strncmp(path, "/dev/", strlen("/dev/")) == 0 && strcmp(path, "/dev/zero") != 0 &&
-           strncmp(path, "/dev/shm/", strlen("/dev/shm/")) != 0;
-}
-
-/* The vDSO reads the time from a page that cannot be copied, so its functions are replaced with
- * system calls. */
-static void replace_clocks(struct sandbox *sandbox, const struct mapping *vdso, struct piece *piece)
-{
-    static const struct {
-        const char *name;
-        long number;
-    } clocks[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
-                  {"__vdso_gettimeofday", SYS_gettimeofday},
-                  {"__vdso_time", SYS_time}};
-    FOR_EACH(clock, clocks, COUNT_OF(clocks)) {
-        uint64_t offset =
-            stacks_find_symbol(sandbox->stacks, vdso, clock->name, NULL) - piece->start;
-        if (offset < piece->size && piece->size - offset >= SYSCALL_FUNCTION_BYTES)
-            write_syscall_function(piece->bytes + offset, clock->number);
-    }
-}
-
-/* A run may visit thousands of stacks, and needs a page of each. So pieces start small, and grow
- * with each that a mapping is asked for. */
-static uint64_t next_span(struct sandbox *sandbox, const struct mapping *mapping)
-{
-    enum { GROWTH = 4 };
-    uint64_t *span = ID_TABLE_GET(&sandbox->spans, mapping->start, uint64_t);
-    *span = *span ? MIN(*span * GROWTH, PIECE_BYTES) : PAGE_BYTES;
-    return sandbox->copied_bytes < SANDBOX_BYTES / 4 ? *span : PAGE_BYTES;
-}
-
-/* What is mapped but cannot be read is left as zeroes. */
-static void copy_piece(struct sandbox *sandbox, uint64_t address, struct piece *piece)
-{
-    struct target *target = sandbox->target;
-    const struct mapping *mapping = memory_map_find(target_memory_map(target, false), address);
-    uint64_t span = mapping ? next_span(sandbox, mapping) : PAGE_BYTES; /* the map may be old */
-    uint64_t start = address - address % span, end = start + span;
-    if (mapping) {
-        start = MAX(start, mapping->start);
-        end = MIN(end, mapping->end);
-    }
-    bool is_readable = !mapping || !is_device(mapping);
-    size_t got = is_readable ? target_read_some(target, start, piece->bytes, end - start) : 0;
-    piece->start = start;
-    piece->size = mapping || got ? end - start : 0;
-    sandbox->copied_bytes += piece->size;
-    piece->executable = mapping && mapping->executable;
-    piece->read_only = mapping && mapping->read_only;
-    memset(piece->bytes + got, 0, end - start - got);
-    if (mapping && strcmp(mapping->path, VDSO_PATH) == 0)
-        replace_clocks(sandbox, &(struct mapping){.start = mapping->start}, piece);
-}
-
 static bool answer_memory(struct sandbox *sandbox, uint64_t address)
 {
-    SCOPED_FREE struct piece *piece = XNEW(struct piece);
-    memset(piece, 0, offsetof(struct piece, bytes));
-    copy_piece(sandbox, address, piece);
-    return send_message(sandbox, piece, offsetof(struct piece, bytes) + piece->size);
+    SCOPED_FREE struct pieces *pieces = XNEW(struct pieces);
+    size_t size = copier_copy(&sandbox->copier, address, pieces);
+    return send_message(sandbox, pieces, size);
 }
 
 static enum guest_descriptor_kind guest_kind(enum descriptor_kind kind)
@@ -118,10 +57,10 @@ static bool answer_descriptor(struct sandbox *sandbox, int fd)
     SCOPED_FREE struct guest_descriptor *copy = XCNEW(struct guest_descriptor);
     struct descriptor descriptor;
     struct descriptor_state state = {0};
-    if (target_describe_fd(sandbox->target, fd, &descriptor)) {
+    if (target_describe_fd(sandbox->copier.target, fd, &descriptor)) {
         bool is_pipe = descriptor.kind == DESCRIPTOR_PIPE;
         size_t wanted = is_pipe && descriptor.pending > 0 ? sizeof copy->bytes : 0;
-        state = target_peek_fd(sandbox->target, fd, copy->bytes, wanted);
+        state = target_peek_fd(sandbox->copier.target, fd, copy->bytes, wanted);
         copy->kind = guest_kind(descriptor.kind);
         copy->nonblocking = state.nonblocking;
         copy->semaphore = state.semaphore;
@@ -137,10 +76,11 @@ static bool answer_watches(struct sandbox *sandbox, int fd)
 {
     SCOPED_FREE struct epoll_watch *watches = XNEWVEC(struct epoll_watch, MOST_WATCHES);
     SCOPED_FREE struct guest_watch *kept = XCNEWVEC(struct guest_watch, MOST_WATCHES);
-    size_t count = target_epoll_watches(sandbox->target, fd, watches, MOST_WATCHES - 1), used = 0;
+    size_t count = target_epoll_watches(sandbox->copier.target, fd, watches, MOST_WATCHES - 1),
+           used = 0;
     FOR_EACH(watch, watches, count) {
         struct descriptor member;
-        if (target_describe_fd(sandbox->target, watch->fd, &member) &&
+        if (target_describe_fd(sandbox->copier.target, watch->fd, &member) &&
             (member.pending > 0 || member.kind == DESCRIPTOR_PIPE ||
              member.kind == DESCRIPTOR_EVENTFD))
             kept[used++] = (struct guest_watch){watch->data, watch->fd, watch->events};
@@ -191,9 +131,9 @@ static bool start(struct sandbox *sandbox)
         explain_end(sandbox, false);
         return false;
     }
-    target_memory_map(sandbox->target, true);
+    target_memory_map(sandbox->copier.target, true);
     /* A core does not say what time it was. At the dawn of time, no delayed task is due. */
-    bool is_live = target_is_live(sandbox->target);
+    bool is_live = target_is_live(sandbox->copier.target);
     sandbox->monotonic_ns = is_live ? now_ns(CLOCK_MONOTONIC) : 0;
     sandbox->realtime_ns = is_live ? now_ns(CLOCK_REALTIME) : 0;
     return true;
@@ -205,8 +145,7 @@ void sandbox_close(struct sandbox *sandbox)
     free(sandbox->report);
     sandbox->report = NULL;
     sandbox->spent_us = 0;
-    sandbox->copied_bytes = 0;
-    id_table_clear(&sandbox->spans, NULL);
+    copier_forget(&sandbox->copier);
 }
 
 void sandbox_reset(struct sandbox *sandbox)
@@ -243,7 +182,7 @@ const struct run_result *sandbox_run(struct sandbox *sandbox, const struct run_r
     struct run_result *result = &sandbox->report->result;
     if (start(sandbox)) {
         struct sandbox_command command = {COMMAND_RUN, *request};
-        command.run.pid = target_inner_pid(sandbox->target);
+        command.run.pid = target_inner_pid(sandbox->copier.target);
         command.run.monotonic_ns = sandbox->monotonic_ns;
         command.run.realtime_ns = sandbox->realtime_ns;
         if (send_message(sandbox, &command, sizeof command) && await_result(sandbox)) {

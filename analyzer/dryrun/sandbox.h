@@ -1,23 +1,18 @@
 /* The analyzer's end of a sandbox: it orders runs, and hands over the copies that they ask for. */
 #pragma once
 
-#include "base/id_table.h"
+#include "dryrun/copier.h"
 #include "dryrun/launch.h"
-#include "dryrun/protocol.h"
-#include "stacks/stacks.h"
 
-/* Each piece of memory is copied once, so a sandbox serves one look. All zeroes but for its first
- * two members is one that has not been needed yet. */
+/* Each piece of memory is copied once, so a sandbox serves one look. All zeroes but for the
+ * copier's first two members is one that has not been needed yet. */
 struct sandbox {
-    struct target *target;
-    struct stacks *stacks;
+    struct copier copier;
     struct sandbox_process process;
     struct sandbox_report *report;
     int64_t monotonic_ns, realtime_ns; /* when it started, which is when each run does */
     int64_t spent_us;                  /* of CPU time, roughly */
-    size_t copied_bytes;
-    struct id_table spans; /* of the last piece of each mapping */
-    struct error refusal;  /* why the system forbids it; or empty */
+    struct error refusal;              /* why the system forbids it; or empty */
 };
 
 /* Ends the process. `refusal` stays. */

@@ -93,6 +93,9 @@ void waiters_list(struct experiment *experiment)
         if (thread->wait.kind != WAIT_NONE && !thread->wait.need && !thread->managed &&
             !(thread->pool && thread->activity != ACTIVITY_BLOCKED))
             experiment->waiters[experiment->count++] = describe_waiter(look->target, thread);
+    FOR_EACH(waiter, experiment->waiters, experiment->count)
+        if (waiter->thread->wait.object)
+            copier_expect(&experiment->dry->sandbox.copier, waiter->thread->wait.object);
     waiters_find_pollers(experiment);
 }
 
@@ -106,15 +109,13 @@ void waiters_add_release(struct experiment *experiment, struct waiter *waiter, b
     DL_APPEND(experiment->found.list, release);
 }
 
+/* By an effect on a descriptor or a path. */
 static bool is_touched(const struct waiter *waiter, const struct effect *effect,
                        const struct descriptor *used)
 {
     const struct wait *wait = &waiter->thread->wait;
     int fd = (int)effect->subject;
     switch (effect->kind) {
-    case EFFECT_WOKE:
-        return wait->object == effect->subject ||
-               (waiter->latest.tid && waiter->latest_futex == effect->subject);
     case EFFECT_WROTE: /* one that polls several descriptors may have this among them */
         if (wait->kind == WAIT_WRITE)
             return false;
@@ -143,23 +144,41 @@ static struct release cause_of(const struct effect *effect, const struct waiter 
     return by_ending ? (struct release){.by = run.by} : (struct release){.queue = run.queue};
 }
 
+static void wake(struct waiter *waiter, const struct effect *effect, struct release cause)
+{
+    if (waiter->has_run || waiter->is_woken)
+        return;
+    waiter->is_woken = true;
+    waiter->is_doubtful = effect->is_doubtful;
+    waiter->by_loop = !effect->in_task;
+    waiter->cause = cause_of(effect, waiter, cause);
+}
+
 void waiters_note_effects(struct experiment *experiment, const struct run_result *result,
                           struct release cause)
 {
+    struct id_table first_wakes = {0}; /* by futex, as there may be thousands of them */
     FOR_EACH(effect, result->effects, result->effect_count) {
-        struct descriptor used = {.accepted_from = -1};
-        if (effect->kind == EFFECT_WROTE || effect->kind == EFFECT_READ ||
-            effect->kind == EFFECT_SERVED)
-            target_describe_fd(experiment->dry->look->target, (int)effect->subject, &used);
-        FOR_EACH(waiter, experiment->waiters, experiment->count) {
-            if (waiter->has_run || waiter->is_woken || !is_touched(waiter, effect, &used))
-                continue;
-            waiter->is_woken = true;
-            waiter->is_doubtful = effect->is_doubtful;
-            waiter->by_loop = !effect->in_task;
-            waiter->cause = cause_of(effect, waiter, cause);
+        if (effect->kind == EFFECT_WOKE) {
+            if (!id_table_find(&first_wakes, effect->subject))
+                *ID_TABLE_GET(&first_wakes, effect->subject, struct effect) = *effect;
+            continue;
         }
+        struct descriptor used = {.accepted_from = -1};
+        if (effect->kind != EFFECT_OPENED)
+            target_describe_fd(experiment->dry->look->target, (int)effect->subject, &used);
+        FOR_EACH(waiter, experiment->waiters, experiment->count)
+            if (is_touched(waiter, effect, &used))
+                wake(waiter, effect, cause);
     }
+    FOR_EACH(waiter, experiment->waiters, experiment->count) {
+        const struct effect *effect = id_table_find(&first_wakes, waiter->thread->wait.object);
+        if (!effect && waiter->latest.tid)
+            effect = id_table_find(&first_wakes, waiter->latest_futex);
+        if (effect)
+            wake(waiter, effect, cause);
+    }
+    id_table_clear(&first_wakes, NULL);
 }
 
 /* A thread that gets room in a full queue may use it up, and be back in the same wait. The

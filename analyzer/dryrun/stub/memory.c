@@ -11,7 +11,7 @@ static struct mapped_piece {
     const uint64_t *backup; /* of one that the guest can change; NULL for scratch memory */
 } pieces[MOST_PIECES];
 
-static size_t piece_count, mapped_bytes, backup_bytes;
+static size_t piece_count, mapped_bytes;
 static uint64_t reserved_bytes;
 
 /* Enough for a stack whose top lies across two. */
@@ -48,8 +48,8 @@ static void protect(uint64_t start, size_t size, int protection)
         own_call(SYS_exit_group, -failure, 0, 0, 0);
 }
 
-/* The host's map may have changed since its neighbours were fetched. */
-static void clip_to_gap(struct mapped_piece *piece, uint64_t address)
+/* To the gap around the address, between pieces that were fetched before. False if it is in one. */
+static bool clip_to_gap(struct mapped_piece *piece, uint64_t address)
 {
     FOR_EACH(other, pieces, piece_count) {
         if (other->end <= address)
@@ -57,31 +57,50 @@ static void clip_to_gap(struct mapped_piece *piece, uint64_t address)
         else
             piece->end = MIN(piece->end, other->start);
     }
+    return piece->end > address;
 }
 
-static bool fetch_from_host(uint64_t address)
+/* A system call for each page would be much of the cost of a run through many stacks. */
+static void *reserve_backup(size_t size)
 {
-    static struct piece answer;
-    ask_analyzer(REPORT_NEEDS_MEMORY, address, &answer, sizeof answer);
-    if (!answer.size)
-        return false;
+    static size_t used, mapped;
+    for (; used + size > mapped; mapped += PIECE_BYTES)
+        map(SANDBOX_BACKUPS + mapped, PIECE_BYTES);
+    used += size;
+    return (void *)(SANDBOX_BACKUPS + used - size);
+}
+
+static void add_piece(const struct piece *copy, const uint8_t *bytes, uint64_t address)
+{
     struct mapped_piece piece = {
-        answer.start, answer.start + answer.size,
-        (answer.read_only ? PROT_READ : READ_WRITE) | (answer.executable ? PROT_EXEC : 0), NULL};
-    clip_to_gap(&piece, address);
-    const uint8_t *bytes = answer.bytes + (piece.start - answer.start);
+        copy->start, copy->start + copy->size,
+        (copy->read_only ? PROT_READ : READ_WRITE) | (copy->executable ? PROT_EXEC : 0), NULL};
+    if (!clip_to_gap(&piece, address))
+        return;
+    bytes += piece.start - copy->start;
     size_t size = piece.end - piece.start;
-    if (!answer.read_only) {
-        void *backup = map(SANDBOX_BACKUPS + backup_bytes, size);
+    if (!copy->read_only) {
+        void *backup = reserve_backup(size);
         copy_bytes(backup, bytes, size);
-        backup_bytes += size;
         piece.backup = backup;
     }
     copy_bytes(map(piece.start, size), bytes, size);
     if (piece.protection != READ_WRITE)
         protect(piece.start, size, piece.protection);
     pieces[piece_count++] = piece;
-    return true;
+}
+
+static bool fetch_from_host(uint64_t address)
+{
+    static struct pieces answer;
+    ask_analyzer(REPORT_NEEDS_MEMORY, address, &answer, sizeof answer);
+    const uint8_t *bytes = answer.bytes;
+    FOR_EACH(copy, answer.list, answer.count) {
+        if (copy->size)
+            add_piece(copy, bytes, copy == answer.list ? address : copy->start);
+        bytes += copy->size;
+    }
+    return answer.list->size;
 }
 
 bool memory_fetch(uint64_t address)

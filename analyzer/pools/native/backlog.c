@@ -7,7 +7,10 @@
 enum {
     /* Workers with queues of their own are counted in turn, so many at a time. */
     WORKERS_A_COUNT = 4,
+    /* Of more workers than the first, a sample is tested for sharing a queue. The second is enough
+     * if all of it agrees, since a pool's threads are as a rule started one after another. */
     MOST_TESTED = 32,
+    FEW_TESTED = 8,
     /* Between counts: saturation is judged by how the queue changes within seconds. */
     SHORTEST_PAUSE_MS = 200,
     LONGEST_BUSY_PAUSE_MS = 800,
@@ -87,26 +90,49 @@ static bool needs_test(const struct worker *other, const struct worker *worker)
                                   other->idle_object == worker->idle_object);
 }
 
-static size_t choose_untested(const struct count *count, const struct worker *worker,
-                              struct worker **chosen, struct guest **guests)
+struct sharing_test {
+    struct worker *others[MOST_TESTED];
+    enum sharing answers[MOST_TESTED];
+    size_t count, sharers;
+};
+
+/* Of `total` workers, so many that are evenly spaced. */
+static struct sharing_test test_sample(struct dry_run *dry, struct guest *guest,
+                                       const struct queue_sample *sample,
+                                       struct worker *const *workers, size_t total, size_t wanted)
+{
+    struct sharing_test test = {0};
+    for (size_t i = 0; i < wanted; i++) {
+        struct worker *other = workers[wanted > 1 ? i * (total - 1) / (wanted - 1) : 0];
+        struct guest *theirs = guest_of(dry, other->thread);
+        if (!theirs)
+            continue;
+        test.others[test.count] = other;
+        test.answers[test.count] = queue_test_sharing(dry, guest, sample, theirs);
+        test.sharers += test.answers[test.count++] == SHARING_SAME_QUEUE;
+    }
+    return test;
+}
+
+static struct sharing_test test_untested(const struct count *count, const struct worker *worker,
+                                         struct guest *guest, const struct queue_sample *sample)
 {
     struct workers *workers = count->workers;
     struct worker **untested =
         ARENA_ARRAY(&count->dry->look->snapshot->arena, struct worker *, workers->count);
-    size_t total = 0, used = 0;
+    size_t total = 0;
     FOR_EACH(other, workers->all, workers->count)
         if (needs_test(*other, worker))
             untested[total++] = *other;
-    /* Of a great many, the rest are grouped with their neighbours. */
-    FOR_EACH(other, untested, total > MOST_TESTED ? total : 0)
+    if (total <= MOST_TESTED)
+        return test_sample(count->dry, guest, sample, untested, total, total);
+    /* The rest are grouped with their neighbours. */
+    FOR_EACH(other, untested, total)
         (*other)->was_tested = true;
-    size_t wanted = MIN(total, MOST_TESTED);
-    for (size_t i = 0; i < wanted; i++) {
-        chosen[used] = untested[wanted > 1 ? i * (total - 1) / (wanted - 1) : 0];
-        guests[used] = guest_of(count->dry, chosen[used]->thread);
-        used += guests[used] != NULL;
-    }
-    return used;
+    struct sharing_test test = test_sample(count->dry, guest, sample, untested, total, FEW_TESTED);
+    return test.sharers == FEW_TESTED
+               ? test
+               : test_sample(count->dry, guest, sample, untested, total, MOST_TESTED);
 }
 
 static void merge_queues(struct workers *workers, const struct worker *a, const struct worker *b)
@@ -121,25 +147,20 @@ static void merge_queues(struct workers *workers, const struct worker *a, const 
 static bool test_sharing(const struct count *count, struct worker *worker, struct guest *guest,
                          const struct queue_sample *sample)
 {
-    struct worker *others[MOST_TESTED];
-    struct guest *guests[MOST_TESTED];
-    enum sharing answers[MOST_TESTED];
-    size_t tested = choose_untested(count, worker, others, guests);
-    if (tested)
-        queue_test_sharing(count->dry, guest, sample, guests, tested, answers);
+    struct sharing_test test = test_untested(count, worker, guest, sample);
     worker->queue = worker->group;
     if (!worker->placement.loop->first_idle_object)
         worker->placement.loop->first_idle_object = sample->idle_object;
     uint64_t elsewhere = 0;
     bool has_changed = false;
-    for (size_t i = 0; i < tested; i++) {
-        struct worker *other = others[i];
-        if (answers[i] == SHARING_SAME_QUEUE) {
+    for (size_t i = 0; i < test.count; i++) {
+        struct worker *other = test.others[i];
+        if (test.answers[i] == SHARING_SAME_QUEUE) {
             if (other->was_tested && other->queue && other->queue != worker->queue)
                 merge_queues(count->workers, worker, other);
             other->queue = worker->queue;
             other->was_tested = worker->was_tested = true;
-        } else if (answers[i] == SHARING_NONE && other->group == worker->group) {
+        } else if (test.answers[i] == SHARING_NONE && other->group == worker->group) {
             elsewhere = elsewhere ? elsewhere : hash_number(worker->queue, other->thread->tid);
             other->queue = elsewhere;
             other->was_tested = false;
