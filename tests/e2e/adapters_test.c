@@ -87,8 +87,7 @@ Test(adapters, tasks_of_a_freed_glib_pool_are_not_the_next_pools)
                                  .options = ARGS("stall=200ms"));
     json_t *finding = await_finding(host, "starvation");
     assert_json_int(finding, "pool.queued", 2);
-    assert_frame_at(json_at(finding, "culprit"), "tests/programs/adapters/glib_freed.c",
-                    "holds the worker");
+    assert_culprit_at(finding, "tests/programs/adapters/glib_freed.c", "holds the worker");
 }
 
 Test(squeeze, lowers_the_number_of_processors_but_not_their_numbering)

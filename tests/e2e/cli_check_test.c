@@ -179,7 +179,7 @@ Test(check, a_hazard_fails_on_request_and_deadlocks_when_squeezed)
 {
     struct process *green = CHECK(.argv = POOL("hazard"));
     assert_status(green, 0);
-    assert_frame_at(await_finding(green, "hazard"), POOL_SOURCE, "waits for its own pool");
+    assert_culprit_at(await_finding(green, "hazard"), POOL_SOURCE, "waits for its own pool");
     assert_status(CHECK(.argv = POOL("hazard"), .options = ARGS("fail-on=hazard")), 66);
     struct process *squeezed = CHECK(.argv = POOL("hazard"), .options = ARGS("squeeze=1"));
     assert_status(squeezed, 66);
@@ -323,7 +323,7 @@ static void check_sanitized(const char *compiler, const char *sanitizer)
     assert_healthy(CHECK(.argv = ARGS("setarch", "-R", "./a.out", "healthy")));
     struct process *hung = CHECK(.argv = ARGS("setarch", "-R", "./a.out", "deadlock"));
     assert_status(hung, 66);
-    assert_frame_at(await_finding(hung, "deadlock"), POOL_SOURCE, "waits for its own pool");
+    assert_culprit_at(await_finding(hung, "deadlock"), POOL_SOURCE, "waits for its own pool");
     assert_lacks(process_stderr(hung), "Sanitizer");
 }
 

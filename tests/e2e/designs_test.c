@@ -30,7 +30,7 @@ static void assert_all_healthy(const char *path, const char *design, const char 
 static void assert_deadlock_is_found(const char *path, const char *design)
 {
     json_t *finding = await_fault(WATCH(path, design, "nested", "warm"), "deadlock", WORKERS);
-    assert_frame_at(json_at(finding, "culprit"), LOADS, "waits for its own pool");
+    assert_culprit_at(finding, LOADS, "waits for its own pool");
 }
 
 static void assert_design_is_understood(const char *name, const char *design)
@@ -38,10 +38,14 @@ static void assert_design_is_understood(const char *name, const char *design)
     const char *path = fixture(name);
     assert_deadlock_is_found(path, design);
     json_t *finding = await_fault(WATCH(path, design, "trickle", "warm"), "starvation", WORKERS);
-    assert_frame_at(json_at(finding, "culprit"), LOADS, "sleeps on a worker");
+    assert_culprit_at(finding, LOADS, "sleeps on a worker");
+    struct process *parked =
+        START(.via = VIA_CHECK, .argv = ARGS(path, design, "long_tasks"), .options = SHORT_STALL);
     assert_all_healthy(
-        path, design,
-        ARGS("long_tasks", "burst_then_long_tasks", "steady", "slow_shutdown", "forget_then_wait"));
+        path, design, ARGS("steady", "burst_then_long_tasks", "forget_then_wait", "slow_shutdown"));
+    assert_healthy(parked);
+    cr_assert_geq(json_integer_value(json_at(await_finding(parked, "summary"), "pools")), 1, "%s",
+                  process_describe(parked));
 }
 
 #define DESIGN(design)                                         \
@@ -101,11 +105,13 @@ Test(designs, a_stripped_program_gets_its_verdict_with_offsets)
 
 Test(designs, workers_that_never_idled_starve_too)
 {
-    await_fault(WATCH(fixture("designs_pools"), "plain", "sleepers"), "starvation", WORKERS);
-    await_fault(WATCH(fixture("designs_pools"), "quiet", "sleepers"), "starvation", WORKERS);
-    json_t *finding =
-        await_fault(WATCH(fixture("designs_pools"), "elastic", "sleepers"), "starvation", WORKERS);
-    assert_json_int(finding, "pool.queued", 8);
+    static const char *const designs[] = {"plain", "quiet", "elastic"};
+    FOR_EACH(design, designs, COUNT_OF(designs)) {
+        struct process *host = WATCH(fixture("designs_pools"), *design, "sleepers");
+        json_t *finding = await_fault(host, "starvation", WORKERS);
+        assert_culprit_at(finding, LOADS, "sleeps on a worker");
+        assert_json_int(finding, "pool.queued", 8);
+    }
 }
 
 Test(designs, attach_agrees_with_the_watcher_of_a_preloaded_process)
@@ -136,7 +142,7 @@ Test(designs, a_hazard_is_reported_though_the_process_exits)
         struct process *host = WATCH(fixture("designs_pools"), "plain", *load, "warm");
         assert_status(host, 0);
         await_output(host, "HAZARD");
-        assert_frame_at(await_fault(host, "hazard", WORKERS), LOADS, "waits for its own pool");
+        assert_culprit_at(await_fault(host, "hazard", WORKERS), LOADS, "waits for its own pool");
     }
 }
 
@@ -161,8 +167,7 @@ Test(libraries, the_first_thread_can_be_a_worker)
 Test(listeners, workers_that_call_their_own_port_deadlock)
 {
     json_t *finding = await_fault(WATCH(fixture("designs_acceptors"), "self"), "deadlock", 2);
-    assert_frame_at(json_at(finding, "culprit"), "tests/programs/designs/acceptors.c",
-                    "holds the worker");
+    assert_culprit_at(finding, "tests/programs/designs/acceptors.c", "holds the worker");
 }
 
 Test(listeners, silent_clients_starve_only_if_another_waits)

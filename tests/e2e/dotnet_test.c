@@ -86,7 +86,7 @@ Test(dotnet, a_wait_that_a_spare_worker_ends_is_a_hazard)
 {
     struct process *check = START(.via = VIA_CHECK, .argv = command_for("spare_worker", 2, true),
                                   .options = ARGS(STALL));
-    assert_frame(json_at(await_finding(check, "hazard"), "culprit"), "WaitForTimer");
+    assert_culprit(await_finding(check, "hazard"), "WaitForTimer");
 }
 
 Test(dotnet, queued_tasks_go_by_their_methods)

@@ -27,7 +27,7 @@ static json_t *diagnose(const struct process *host, const char *kind)
 
 static void assert_proven(json_t *finding, const char *marker)
 {
-    assert_frame_at(json_at(finding, "culprit"), TASKS, marker);
+    assert_culprit_at(finding, TASKS, marker);
     cr_assert(json_is_true(json_at(finding, "proven")), "%s", json_describe(finding));
 }
 
@@ -106,7 +106,7 @@ Test(dryrun, tasks_that_crash_spin_or_grow_are_still_counted)
     struct process *attach = start_attach(start_tasks("wild")->pid, ARGS(STALL));
     assert_status(attach, FINDING);
     assert_json_int(findings(attach), "0.pool.queued", WORKERS);
-    assert_frame_at(json_at(findings(attach), "0.culprit"), TASKS, "waits for the child");
+    assert_culprit_at(json_at(findings(attach), "0"), TASKS, "waits for the child");
 }
 
 Test(dryrun, no_system_call_is_cut_short)
@@ -121,13 +121,12 @@ Test(dryrun, a_line_in_the_log_is_no_progress)
 {
     struct process *host = START(.via = VIA_RUN, .options = ARGS(STALL),
                                  .argv = ARGS(fixture("dryrun_tasks"), "logged"));
-    assert_frame_at(json_at(await_finding(host, "deadlock"), "culprit"), TASKS, "polls the child");
+    assert_culprit_at(await_finding(host, "deadlock"), TASKS, "polls the child");
 }
 
 Test(dryrun, a_lock_that_names_no_owner_leads_to_its_holder)
 {
-    assert_frame_at(json_at(diagnose(start_tasks("lock"), "deadlock"), "culprit"), TASKS,
-                    "waits for the child");
+    assert_culprit_at(diagnose(start_tasks("lock"), "deadlock"), TASKS, "waits for the child");
 }
 
 Test(dryrun, a_counter_is_no_lock_whatever_its_value)
@@ -148,8 +147,7 @@ Test(dryrun, workers_that_block_on_fibers_are_a_suspect_if_work_waits)
     assert_status(attach, SUSPECT);
     json_t *finding = await_finding(attach, "suspect");
     assert_json_int(finding, "pool.queued", 5);
-    assert_frame_at(json_at(finding, "culprit"), "tests/programs/dryrun/fibers.c",
-                    "holds the worker");
+    assert_culprit_at(finding, "tests/programs/dryrun/fibers.c", "holds the worker");
 
     attach = start_attach(start_asleep(ARGS(fixture("dryrun_fibers"), "0"))->pid, ARGS(STALL));
     assert_status(attach, 0);
@@ -158,14 +156,14 @@ Test(dryrun, workers_that_block_on_fibers_are_a_suspect_if_work_waits)
 
 Test(dryrun, a_full_pipe_whose_reader_is_queued_is_a_deadlock)
 {
-    assert_frame(diagnose(start_tasks("drained"), "deadlock"), "await_reader");
+    assert_culprit(diagnose(start_tasks("drained"), "deadlock"), "await_reader");
 }
 
 Test(dryrun, waits_that_the_queue_would_not_end_are_no_deadlock)
 {
     static const char *const modes[] = {"unrelated", "shared", "signal", "pipe"};
     FOR_EACH(mode, modes, COUNT_OF(modes))
-        assert_frame(diagnose(start_tasks(*mode), "starvation"), "await_other");
+        assert_culprit(diagnose(start_tasks(*mode), "starvation"), "await_other");
 }
 
 Test(dryrun, without_a_sandbox_a_stuck_pool_is_a_suspect)

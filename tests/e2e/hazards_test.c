@@ -15,7 +15,7 @@ static json_t *assert_hazard(const char *const *argv, const char *source, const 
 {
     struct process *host = START(.via = VIA_CHECK, .argv = argv, .options = ARGS("fail-on=hazard"));
     json_t *finding = await_finding(host, "hazard");
-    assert_frame_at(json_at(finding, "culprit"), source, marker);
+    assert_culprit_at(finding, source, marker);
     process_close_stdin(host);
     assert_status(host, 66);
     cr_assert_eq(json_array_size(findings(host)), 1, "%s", process_describe(host));

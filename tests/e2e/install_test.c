@@ -28,8 +28,8 @@ static void assert_diagnoses(const char *prefix)
     struct process *host =
         START(.via = VIA_PRELOAD, .argv = ARGS(hang),
               .env = ARGS(textf("LD_PRELOAD=%s/lib/libpoolwatch.so", prefix), "PATH=/none"));
-    assert_frame_at(await_finding(host, "deadlock"), "samples/sync_over_async.c",
-                    "holds the worker");
+    assert_culprit_at(await_finding(host, "deadlock"), "samples/sync_over_async.c",
+                      "holds the worker");
 }
 
 Test(install, a_moved_tree_diagnoses)

@@ -87,7 +87,7 @@ static json_t *diagnose_unharmed(const char *option)
     assert_contains(thread_names(host), "pool-1-thread-1");
     assert_lacks(thread_names(host), "Attach Listener");
     assert_json_int(finding, "pool.workers", 2);
-    assert_frame_at(json_at(finding, "culprit"), SHAPES, "holds the worker");
+    assert_culprit_at(finding, SHAPES, "holds the worker");
     return finding;
 }
 
@@ -99,7 +99,7 @@ Test(jvm, one_that_refuses_to_attach_is_read_all_the_same)
 Test(jvm, a_core_shows_java_frames)
 {
     json_t *finding = diagnose_core_of(START(.argv = command_for("get", 2, false)));
-    assert_frame_at(json_at(finding, "culprit"), SHAPES, "holds the worker");
+    assert_culprit_at(finding, SHAPES, "holds the worker");
 }
 
 Test(jvm, a_wait_that_a_spare_worker_ends_is_a_hazard)

@@ -72,7 +72,7 @@ Test(native, every_kind_of_lock_leads_to_its_owner)
     static const char *const kinds[] = {"plain",   "recursive", "robust", "shared",
                                         "inherit", "rwlock",    "join"};
     FOR_EACH(kind, kinds, COUNT_OF(kinds))
-        assert_frame(diagnose("native_locks", *kind, "deadlock", 0), "take_other");
+        assert_culprit(diagnose("native_locks", *kind, "deadlock", 0), "take_other");
     diagnose("native_locks_stripped", "plain", "deadlock", 0);
 }
 
@@ -89,8 +89,8 @@ Test(native, a_lock_whose_owner_has_ended_says_so)
 
 Test(native, a_core_shows_a_lock_cycle)
 {
-    assert_frame_at(diagnose_core("native_locks", "plain", "deadlock"), SOURCES "locks.c",
-                    "wants the other mutex");
+    assert_culprit_at(diagnose_core("native_locks", "plain", "deadlock"), SOURCES "locks.c",
+                      "wants the other mutex");
 }
 
 Test(native, blocked_workers_starve_with_or_without_symbols)
@@ -103,8 +103,8 @@ Test(native, blocked_workers_starve_with_or_without_symbols)
 
 Test(native, an_idle_pool_does_not_hide_its_blocked_twin)
 {
-    assert_frame_at(diagnose("native_plain", "twins", "starvation", 3), SOURCES "plain.c",
-                    "waits at the gate");
+    assert_culprit_at(diagnose("native_plain", "twins", "starvation", 3), SOURCES "plain.c",
+                      "waits at the gate");
 }
 
 Test(native, healthy_threads_are_no_suspect)
@@ -141,7 +141,7 @@ Test(native, waits_are_followed_into_such_queues)
     json_t *finding = diagnose("native_queues", "nested", "deadlock", 3);
     assert_json_text(finding, "cause", "self");
     assert_json_text(finding, "pool.name", "Pool::work");
-    assert_frame_at(json_at(finding, "culprit"), SOURCES "queues.cpp", "waits for the child");
+    assert_culprit_at(finding, SOURCES "queues.cpp", "waits for the child");
     assert_json_text(diagnose("native_queues", "cycle", "deadlock", 3), "cause", "pool_cycle");
     assert_json_int(diagnose("native_queues", "bounded", "deadlock", 3), "pool.queued", 4);
     assert_json_int(diagnose_core("native_queues", "nested", "deadlock"), "pool.queued", 3);
@@ -171,7 +171,7 @@ Test(native, all_who_run_an_asio_context_are_its_workers)
 {
     json_t *finding = diagnose("native_asio", "slow", "starvation", 3);
     assert_json_int(finding, "pool.queued", 7);
-    assert_frame_at(json_at(finding, "culprit"), SOURCES "asio_context.cpp", "holds the worker");
+    assert_culprit_at(finding, SOURCES "asio_context.cpp", "holds the worker");
     assert_healthy_pool("native_asio", "spare");
     assert_healthy_pool("native_asio", "busy");
 }
@@ -186,7 +186,7 @@ Test(native, an_accept_queue_is_a_backlog)
 {
     json_t *finding = diagnose("native_plain", "accept", "starvation", 3);
     assert_json_int(finding, "pool.queued", 2);
-    assert_frame_at(json_at(finding, "culprit"), SOURCES "plain.c", "waits for the peer");
+    assert_culprit_at(finding, SOURCES "plain.c", "waits for the peer");
 }
 
 Test(native, glib_pools_are_understood)
@@ -195,7 +195,7 @@ Test(native, glib_pools_are_understood)
                      "GThreadPool");
     json_t *finding = diagnose("native_glib", "reused", "starvation", 2);
     assert_json_int(finding, "pool.queued", 5);
-    assert_frame_at(json_at(finding, "culprit"), SOURCES "glib_pools.c", "holds the worker");
+    assert_culprit_at(finding, SOURCES "glib_pools.c", "holds the worker");
     assert_healthy_pool("native_glib", "full");
 }
 
@@ -203,9 +203,9 @@ static void check_qt(const char *qt)
 {
     json_t *finding = diagnose(qt, "global", "deadlock", 2);
     assert_json_text(finding, "pool.library", "QThreadPool");
-    assert_frame_at(json_at(finding, "culprit"), SOURCES "qt_pools.cpp", "waits for the child");
+    assert_culprit_at(finding, SOURCES "qt_pools.cpp", "waits for the child");
     assert_json_int(diagnose(qt, "slow", "starvation", 2), "pool.queued", 300);
-    assert_frame(diagnose(qt, "polling", "deadlock", 2), "poll_child");
+    assert_culprit(diagnose(qt, "polling", "deadlock", 2), "poll_child");
     assert_healthy_pool(qt, "full");
     attach_to(qt, "idle", 0);
     attach_to(qt, "helping", 0);
@@ -228,16 +228,16 @@ Test(native, a_core_shows_a_qt_deadlock)
 
 Test(native, tbb_tasks_that_wait_for_their_children_deadlock)
 {
-    assert_frame_at(diagnose("native_tbb", "enqueue", "deadlock", 2), SOURCES "tbb_arenas.cpp",
-                    "waits for the enqueued child");
+    assert_culprit_at(diagnose("native_tbb", "enqueue", "deadlock", 2), SOURCES "tbb_arenas.cpp",
+                      "waits for the enqueued child");
     diagnose("native_tbb", "across", "deadlock", 2);
-    assert_frame(diagnose("native_tbb", "group", "deadlock", 0), "await_spawned");
+    assert_culprit(diagnose("native_tbb", "group", "deadlock", 0), "await_spawned");
 }
 
 Test(native, tbb_tasks_that_sleep_starve_only_a_backlog)
 {
     assert_json_int(diagnose("native_tbb", "slow", "starvation", 2), "pool.queued", 200);
-    assert_frame(diagnose("native_tbb", "loop", "starvation", 0), "fetch_slowly");
+    assert_culprit(diagnose("native_tbb", "loop", "starvation", 0), "fetch_slowly");
     attach_to("native_tbb", "full", 0);
     attach_to("native_tbb", "helping", 0);
 }
@@ -246,10 +246,10 @@ Test(native, preloaded_qt_pools_get_the_exact_verdict)
 {
     FOR_EACH(qt, QTS, COUNT_OF(QTS)) {
         json_t *finding = watch(ARGS(fixture(*qt), "nested"), "deadlock");
-        assert_frame(finding, "await_child");
+        assert_culprit(finding, "await_child");
         cr_assert_null(json_at(find_frame(finding, "await_child"), "guessed"));
-        assert_frame(watch(ARGS(fixture(*qt), "polling"), "deadlock"), "poll_child");
-        assert_frame(watch(ARGS(fixture(*qt), "slow"), "starvation"), "fetch_slowly");
+        assert_culprit(watch(ARGS(fixture(*qt), "polling"), "deadlock"), "poll_child");
+        assert_culprit(watch(ARGS(fixture(*qt), "slow"), "starvation"), "fetch_slowly");
     }
 }
 
@@ -284,11 +284,11 @@ Test(native, data_that_arrives_through_fortified_calls_is_progress)
 Test(native, qt_may_be_loaded_privately)
 {
     const char *host = fixture("native_plugin_host"), *plugin = fixture("native_qt6_plugin");
-    assert_frame(watch(ARGS(host, "polling", plugin), "deadlock"), "poll_child");
+    assert_culprit(watch(ARGS(host, "polling", plugin), "deadlock"), "poll_child");
 }
 
 Test(native, preloaded_tbb_arenas_get_the_exact_verdict)
 {
-    assert_frame(watch(ARGS(fixture("native_tbb"), "group"), "deadlock"), "await_spawned");
-    assert_frame(watch(ARGS(fixture("native_tbb"), "slow"), "starvation"), "fetch_slowly");
+    assert_culprit(watch(ARGS(fixture("native_tbb"), "group"), "deadlock"), "await_spawned");
+    assert_culprit(watch(ARGS(fixture("native_tbb"), "slow"), "starvation"), "fetch_slowly");
 }

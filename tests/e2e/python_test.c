@@ -115,7 +115,7 @@ Test(python, plain_locks_form_a_cycle)
 Test(python, a_wait_that_a_spare_worker_ends_is_a_hazard)
 {
     struct process *check = START(.via = VIA_CHECK, .argv = command_for("spare_worker", 2, false));
-    assert_frame(json_at(await_finding(check, "hazard"), "culprit"), "await_sibling");
+    assert_culprit(await_finding(check, "hazard"), "await_sibling");
 }
 
 Test(python, a_child_that_the_interpreter_does_not_know_of_has_its_frames)
@@ -142,7 +142,7 @@ Test(python_libraries, calls_that_wait_at_the_limiter_of_anyio_are_its_queue)
 {
     struct process *host = START(.argv = command_on("anyio", "anyio_threads"));
     json_t *finding = await_finding(follow_until(host, "starvation"), "starvation");
-    assert_frame(json_at(finding, "culprit"), "read_sensor");
+    assert_culprit(finding, "read_sensor");
     assert_json_int(finding, "pool.workers", 3);
     assert_json_int(finding, "pool.queued", 4);
     assert_contains(json_describe(json_at(finding, "pool.origins")), "read_sensor");
@@ -175,7 +175,7 @@ Test(python_libraries, a_lock_that_sleeps_and_retries_is_a_lock)
 Test(python, attach_finds_running_tasks_that_wait_for_each_other)
 {
     struct process *host = START(.argv = command_for("ring", 3, false));
-    assert_frame(findings(follow_until(host, "deadlock")), "wait_for_neighbour");
+    assert_culprit(json_at(findings(follow_until(host, "deadlock")), "0"), "wait_for_neighbour");
 }
 
 Test(python, a_core_shows_the_guilty_line)
@@ -184,7 +184,7 @@ Test(python, a_core_shows_the_guilty_line)
         START(.argv = command_for("result", 2, false), .env = ARGS("MALLOC_ARENA_MAX=1"));
     json_t *finding = diagnose_core_of(host);
     assert_json_text(finding, "kind", "deadlock");
-    assert_frame_at(finding, SHAPES, "awaits a result");
+    assert_culprit_at(finding, SHAPES, "awaits a result");
 }
 
 Test(python, the_default_executor_of_asyncio_is_named)

@@ -63,7 +63,7 @@ static void assert_reports(struct process *watcher, const struct shape *shape)
     if (shape->culprit)
         assert_contains(json_string_value(json_at(finding, "culprit.function")), shape->culprit);
     if (shape->marker)
-        assert_frame_at(json_at(finding, "culprit"), shape->source, shape->marker);
+        assert_culprit_at(finding, shape->source, shape->marker);
     if (shape->fix)
         assert_contains(json_string_value(json_at(finding, "fix")), shape->fix);
     if (shape->cause)

@@ -46,7 +46,7 @@ Test(rust, a_core_shows_the_queue_of_rayon)
         START(.argv = command_for("rayon_recv", 2, false), .env = ARGS("MALLOC_ARENA_MAX=1"));
     json_t *finding = diagnose_core_of(host);
     assert_json_int(finding, "pool.queued", 2);
-    assert_frame_at(finding, SHAPES, "// receives");
+    assert_culprit_at(finding, SHAPES, "// receives");
 }
 
 static struct process *start_stripped(const char *shape)
@@ -86,6 +86,6 @@ Test(rust, the_blocking_pool_of_tokio_is_found)
         struct process *host = START(.argv = command_for((*fault)[0], 3, false));
         json_t *found = findings(await_any_finding(host));
         assert_json_text(found, "0.pool.library", "tokio blocking pool");
-        assert_frame(json_at(found, "0.culprit"), (*fault)[1]);
+        assert_culprit(json_at(found, "0"), (*fault)[1]);
     }
 }

@@ -20,7 +20,7 @@ static void assert_gets_on_with(const char *allocator, const char *settings)
         assert_healthy(host);
         cr_assert_str_eq(process_stdout(host), process_stdout(plain));
         host = START(.via = VIA_PRELOAD, .argv = HOST("plain", "hang"), .env = env);
-        assert_frame(await_finding(host, "deadlock"), "render_page");
+        assert_culprit(await_finding(host, "deadlock"), "render_page");
     }
 }
 
@@ -57,11 +57,11 @@ static void assert_sanitizer_works(const char *compiler, const char *sanitizer, 
 
     struct process *check = RUN(.via = VIA_CHECK, .argv = ARGS(host, "hazard"));
     assert_status(check, 0);
-    assert_frame(await_finding(check, "hazard"), "render_page");
+    assert_culprit(await_finding(check, "hazard"), "render_page");
 
     check = RUN(.via = VIA_CHECK, .argv = ARGS(host, "plain", "hang"));
     assert_status(check, 66);
-    assert_frame(await_finding(check, "deadlock"), "render_page");
+    assert_culprit(await_finding(check, "deadlock"), "render_page");
 
     await_output(START(.via = VIA_CHECK, .argv = ARGS(host, bug)), complaint);
 }

@@ -30,7 +30,7 @@ void assert_unnoticed(const char *const *argv)
 struct process *assert_watched(const char *name)
 {
     struct process *host = START(.via = VIA_PRELOAD, .argv = HOST(name, "hang"));
-    assert_frame(await_finding(host, "deadlock"), "render_page");
+    assert_culprit(await_finding(host, "deadlock"), "render_page");
     return host;
 }
 

@@ -15,7 +15,7 @@ static json_t *diagnose(const char *kind, const char *name, const char *flag, in
         assert_json_int(finding, "pool.workers", workers);
 
     const char *source = textf("samples/%s.c", name);
-    assert_frame_at(json_at(finding, "culprit"), source, marker);
+    assert_culprit_at(finding, source, marker);
     return finding;
 }
 

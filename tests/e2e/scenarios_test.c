@@ -12,7 +12,7 @@ static void assert_fault(struct process *host, const char *kind, int workers, co
     json_t *finding = await_finding(host, kind);
     if (workers)
         assert_json_int(finding, "pool.workers", workers);
-    assert_frame(finding, culprit);
+    assert_culprit(finding, culprit);
     await_output(host, culprit);
 }
 

@@ -18,7 +18,7 @@ static struct process *start_prefork(enum via via, const char *workers, const ch
 static void assert_pool_of_processes(json_t *finding, int workers, const char *marker)
 {
     assert_json_int(finding, "pool.workers", workers);
-    assert_frame_at(json_at(finding, "culprit"), PREFORK, marker);
+    assert_culprit_at(finding, PREFORK, marker);
     cr_assert_gt(json_integer_value(json_at(finding, "clients.0.unread")), 0, "%s",
                  json_describe(finding));
 }
@@ -99,8 +99,7 @@ Test(services, a_lock_cycle_ends_check_while_other_threads_carry_on)
     assert_status(check, FOUND);
     json_t *finding = await_finding(check, "deadlock");
     cr_assert(json_is_true(json_at(finding, "proven")));
-    assert_frame_at(json_at(finding, "culprit"), "tests/programs/services/lock_cycle.c",
-                    "wants the other");
+    assert_culprit_at(finding, "tests/programs/services/lock_cycle.c", "wants the other");
 }
 
 Test(services, a_worker_whose_child_computes_is_not_blocked)
@@ -115,6 +114,6 @@ Test(services, one_whose_child_sleeps_is)
 {
     struct process *run = START(.via = VIA_RUN, .options = SHORT_STALL,
                                 .argv = ARGS(fixture("services_parents"), "sleep"));
-    assert_frame_at(json_at(await_finding(run, "starvation"), "culprit"),
-                    "tests/programs/services/parents.c", "waits for its child");
+    assert_culprit_at(await_finding(run, "starvation"), "tests/programs/services/parents.c",
+                      "waits for its child");
 }

@@ -68,7 +68,9 @@ static struct process *start_crowd(int threads, const char *state)
 Test(soak, ten_thousand_threads_work_and_the_limit_is_told)
 {
     struct process *host = start_crowd(10000, "hung");
-    assert_json_int(await_finding(host, "deadlock"), "pool.workers", 10000);
+    json_t *finding = await_finding(host, "deadlock");
+    assert_json_int(finding, "pool.workers", 10000);
+    assert_culprit(finding, "render_page");
     process_kill(host);
 
     host = start_crowd(RECORD_SLOTS + 100, "idle");

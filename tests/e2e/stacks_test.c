@@ -56,7 +56,7 @@ static void check_builds(const char *parents, const char *kind)
     FOR_EACH(build, BUILDS, COUNT_OF(BUILDS)) {
         json_t *finding = watch(nested(*build), parents, kind);
         cr_assert_str_eq(chain_of(finding), "sem_wait await_child passes_on parent work");
-        assert_frame_at(finding, SOURCE, "waits for the child");
+        assert_culprit_at(finding, SOURCE, "waits for the child");
         cr_assert_str_eq(chain_of(watch(stripped(*build), parents, kind)), "sem_wait ? ? ? ?");
     }
 }
@@ -151,7 +151,7 @@ Test(stacks, lead_to_a_lock_cycle_in_a_container_and_in_its_core)
     const char *child = read_file(textf("/proc/%d/task/%d/children", outer->pid, outer->pid), NULL);
     pid_t pid = (pid_t)strtol(child, NULL, 10);
     await_asleep(outer, pid);
-    assert_frame(await_finding(start_attach(pid, NULL), "deadlock"), "take_other");
+    assert_culprit(await_finding(start_attach(pid, NULL), "deadlock"), "take_other");
 
     await_asleep(outer, pid);
     assert_status(RUN(.argv = ARGS(gcore, "-o", scratch("core"), textf("%d", pid))), 0);

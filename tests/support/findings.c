@@ -145,3 +145,13 @@ void assert_frame_at(json_t *value, const char *source, const char *marker)
     cr_assert(find_object(value, "file", basename(source), line), "no frame at %s:%d in %s", source,
               line, json_describe(value));
 }
+
+void assert_culprit(json_t *finding, const char *function)
+{
+    assert_frame(json_at(finding, "culprit"), function);
+}
+
+void assert_culprit_at(json_t *finding, const char *source, const char *marker)
+{
+    assert_frame_at(json_at(finding, "culprit"), source, marker);
+}

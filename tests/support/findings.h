@@ -28,3 +28,6 @@ void assert_frame(json_t *value, const char *function);
 /* Some frame within `value` is at the line of `source`, a path from the top of the source tree,
  * that holds `marker`. */
 void assert_frame_at(json_t *value, const char *source, const char *marker);
+/* The same two, of the one frame that a finding blames. */
+void assert_culprit(json_t *finding, const char *function);
+void assert_culprit_at(json_t *finding, const char *source, const char *marker);
