@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #define TASKS "tests/programs/dryrun/tasks.cpp"
@@ -156,14 +157,15 @@ Test(dryrun, workers_that_block_on_fibers_are_a_suspect_if_work_waits)
 
 Test(dryrun, a_full_pipe_whose_reader_is_queued_is_a_deadlock)
 {
-    assert_culprit(diagnose(start_tasks("drained"), "deadlock"), "await_reader");
+    assert_culprit(diagnose(start_tasks("drained"), "deadlock"), "fill_pipe");
 }
 
 Test(dryrun, waits_that_the_queue_would_not_end_are_no_deadlock)
 {
     static const char *const modes[] = {"unrelated", "shared", "signal", "pipe"};
     FOR_EACH(mode, modes, COUNT_OF(modes))
-        assert_culprit(diagnose(start_tasks(*mode), "starvation"), "await_other");
+        assert_culprit(diagnose(start_tasks(*mode), "starvation"),
+                       strcmp(*mode, "pipe") ? "await_other" : "fill_pipe");
 }
 
 Test(dryrun, without_a_sandbox_a_stuck_pool_is_a_suspect)
