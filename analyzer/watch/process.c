@@ -192,7 +192,8 @@ static int64_t look_interval_ms(const struct process *process, struct glance gla
 
 static struct glance take_glance(struct process *process, int64_t now)
 {
-    process->unseen_ms += MIN(now, process->due_ms + LATENESS_MS) - process->glanced_ms;
+    int64_t expected_ms = MAX(process->due_ms, process->glanced_ms);
+    process->unseen_ms += MIN(now, expected_ms + LATENESS_MS) - process->glanced_ms;
     process->glanced_ms = now;
     struct glance glance = evidence_glance(process->evidence, now);
     if (glance.damaged && process->registered)
