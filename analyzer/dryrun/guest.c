@@ -19,10 +19,11 @@ static uint64_t stack_end(const struct guest *guest)
     return sp_of(guest, guest->chain.depth - 1);
 }
 
-static bool unwind(struct dry_run *dry, struct guest *guest, struct registers innermost)
+static bool unwind(struct dry_run *dry, struct guest *guest, struct registers innermost,
+                   struct code copy)
 {
     innermost.values[REGISTER_PC] -= guest->thread->kernel.syscall >= 0;
-    if (!stacks_unwind_registers(dry->look->stacks, innermost, &guest->chain) ||
+    if (!stacks_unwind_registers(dry->look->stacks, innermost, copy, &guest->chain) ||
         guest->chain.depth <= STARTUP_FRAMES)
         return false;
     /* Since glibc 2.34, the first thread has one more. */
@@ -66,7 +67,8 @@ static void ask_for_registers(struct dry_run *dry, struct guest *guest)
     struct guest *exact = ARENA_NEW(&dry->look->snapshot->arena, struct guest);
     *exact = (struct guest){guest->thread, .thread_pointer = capture.thread_pointer,
                             .was_asked = true, .has_all_registers = true};
-    if (unwind(dry, exact, capture.registers) &&
+    struct code copy = {capture.stack, capture.stack_size, capture.stack_address};
+    if (unwind(dry, exact, capture.registers, copy) &&
         (!guest->chain.depth || exact->chain.hash == guest->chain.hash)) {
         *guest = *exact;
         recognise_fiber(dry, guest);
@@ -79,7 +81,7 @@ static bool read_guest(struct dry_run *dry, struct guest *guest)
     struct registers innermost = {0};
     registers_set(&innermost, REGISTER_SP, kernel->sp);
     registers_set(&innermost, REGISTER_PC, kernel->pc);
-    if (!target_is_live(dry->look->target) || !unwind(dry, guest, innermost)) {
+    if (!target_is_live(dry->look->target) || !unwind(dry, guest, innermost, (struct code){0})) {
         guest->chain.depth = 0;
         ask_for_registers(dry, guest);
         return guest->has_all_registers;

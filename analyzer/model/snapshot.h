@@ -25,6 +25,13 @@ struct kernel_state {
     uint64_t wakeups; /* times it got a CPU; while this stands still, so does the thread */
 };
 
+/* The stack and instruction pointers fix the call, though not its arguments. */
+static inline bool kernel_is_in_same_call(const struct kernel_state *a,
+                                          const struct kernel_state *b)
+{
+    return a->sp == b->sp && a->pc == b->pc;
+}
+
 enum activity {
     ACTIVITY_RUNNING,
     ACTIVITY_IDLE,    /* waits for work, and would take it */

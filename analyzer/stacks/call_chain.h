@@ -26,8 +26,9 @@ bool stacks_call_chain(struct stacks *stacks, const struct thread *thread,
                        struct call_chain *chain);
 
 /* With the registers that each frame has when its callee returns, as far as they were saved on the
- * stack or are in `innermost`, whose pc lies inside the current instruction. */
-bool stacks_unwind_registers(struct stacks *stacks, struct registers innermost,
+ * stack or are in `innermost`, whose pc lies inside the current instruction. `copy` is of the
+ * part of the stack that may have changed since, or empty. */
+bool stacks_unwind_registers(struct stacks *stacks, struct registers innermost, struct code copy,
                              struct call_chain *chain);
 
 /* The machine code of the function that holds `address`; empty if it has no unwind rules. */

@@ -211,13 +211,13 @@ bool stacks_call_chain(struct stacks *stacks, const struct thread *thread, struc
     return traced && chain_of_trace(&stacks->tracer.trace, chain);
 }
 
-bool stacks_unwind_registers(struct stacks *stacks, struct registers innermost,
+bool stacks_unwind_registers(struct stacks *stacks, struct registers innermost, struct code copy,
                              struct call_chain *chain)
 {
     struct registers by_slot[CHAIN_FRAMES];
     struct trace *trace = &stacks->tracer.trace;
     trace->registers = by_slot;
-    tracer_unwind(&stacks->tracer, innermost);
+    tracer_unwind(&stacks->tracer, innermost, copy);
     bool sound = chain_of_trace(trace, chain);
     trace->registers = NULL;
     return sound;

@@ -139,7 +139,7 @@ static bool is_same_wait(const struct thread *thread, const struct kernel_state 
 {
     const struct kernel_state *before = &thread->kernel;
     return thread->polls || thread->wait.expires || !before->sp ||
-           (before->sp == now->sp && before->pc == now->pc);
+           kernel_is_in_same_call(before, now);
 }
 
 static bool peek_at_resting(struct tracer *tracer, const struct thread *thread)
@@ -164,7 +164,7 @@ bool tracer_peek(struct tracer *tracer, const struct thread *thread)
                 ? now.hook_frame && peek_at_ready(tracer, &now)
                 : is_same_wait(thread, &now.kernel) && peek_at_resting(tracer, &now))
             return true;
-        if (!target_await_rest(target_of(tracer), &now) && !now.hook_frame)
+        if (!target_await_rest(target_of(tracer), &now, NULL) && !now.hook_frame)
             return false;
     }
     return false;
@@ -184,9 +184,9 @@ bool tracer_capture(struct tracer *tracer, const struct thread *thread)
     return true;
 }
 
-void tracer_unwind(struct tracer *tracer, struct registers registers)
+void tracer_unwind(struct tracer *tracer, struct registers registers, struct code copy)
 {
-    stack_memory_reset(&tracer->memory, target_of(tracer), (struct code){0});
+    stack_memory_reset(&tracer->memory, target_of(tracer), copy);
     trace_from(tracer, registers);
 }
 

@@ -13,7 +13,7 @@ struct tracer {
 bool tracer_peek(struct tracer *tracer, const struct thread *thread);
 /* From all its registers. False if the target does not give them. */
 bool tracer_capture(struct tracer *tracer, const struct thread *thread);
-/* From these registers, on the stack as it is now. */
-void tracer_unwind(struct tracer *tracer, struct registers registers);
+/* From these registers, on the copy of the stack as far as that goes, and then on the stack. */
+void tracer_unwind(struct tracer *tracer, struct registers registers, struct code copy);
 /* From a copy that begins at the frame of a hook. */
 void tracer_read_copy(struct tracer *tracer, struct code copy);

@@ -48,8 +48,8 @@ struct capture {
 
 /* Works in a core file. In a live process it needs the ptrace option, and disturbs the thread. */
 bool target_capture_thread(struct target *target, pid_t tid, struct capture *capture);
-/* The registers alone, of an inspected thread that is still in the same wait. A live one is stopped
- * for an instant, and only in a call that the kernel then resumes unseen. */
+/* Of an inspected thread that is still in the same wait. A live one is stopped for an instant, and
+ * only in a call that the kernel then resumes unseen. */
 bool target_capture_sleeper(struct target *target, const struct thread *thread,
                             struct capture *capture);
 

@@ -40,9 +40,11 @@ bool target_inspect_thread(struct target *target, struct arena *arena, struct th
 bool target_time_thread(struct target *target, struct thread *thread);
 
 /* Only a thread at rest can be read, and on a busy machine a poller spends much of its time in line
- * for a CPU. This inspects the thread again until it waits. False if it is gone, if it computes, or
- * if it still runs when the patience has been used up, which all such waits share. */
-bool target_await_rest(struct target *target, struct thread *thread);
+ * for a CPU. This inspects the thread again until it waits: anywhere, or else in the same call as
+ * `wanted`. False if it is gone, computes or has settled elsewhere, or if the patience has been
+ * used up, which all such waits share. */
+bool target_await_rest(struct target *target, struct thread *thread,
+                       const struct kernel_state *wanted);
 void target_set_patience(struct target *target, int64_t patience_us);
 
 struct mapping {

@@ -33,6 +33,8 @@ struct thread_entry {
 static void forget_capture(void *thread_entry)
 {
     struct thread_entry *entry = thread_entry;
+    if (entry->capture)
+        free(entry->capture->stack);
     free(entry->capture);
     entry->capture = NULL;
     entry->was_asked = false;
@@ -102,7 +104,7 @@ static void catch_pollers(struct thread_table *table, struct look_context *look)
     FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
         struct thread_entry *entry = id_table_find(&table->by_tid, thread->tid);
         if (may_be_between_polls(entry, look, thread)) {
-            target_await_rest(look->target, thread);
+            target_await_rest(look->target, thread, NULL);
             entry->name_is_old = true;
         }
     }
@@ -119,7 +121,7 @@ static bool is_only_restarted(const struct thread_entry *entry, const struct ker
 {
     enum { WAKEUPS_OF_A_STOP = 2, PREEMPTIONS = 2 };
     const struct kernel_state *before = &entry->kernel;
-    return entry->was_stopped && now->sp == before->sp && now->pc == before->pc &&
+    return entry->was_stopped && kernel_is_in_same_call(now, before) &&
            !memcmp(now->arguments, before->arguments, sizeof now->arguments) &&
            now->wakeups - before->wakeups <= WAKEUPS_OF_A_STOP + PREEMPTIONS;
 }

@@ -22,7 +22,7 @@ void thread_table_update(struct thread_table *table, struct look_context *look,
                          const struct record_cache *records, int64_t elapsed_ms);
 
 /* All the registers of a waiting thread. It is stopped for them at most once in each wait, and that
- * does not count as its having run. */
+ * does not count as its having run. The copy of its stack stays the table's. */
 bool thread_table_capture(struct thread_table *table, struct target *target,
                           const struct thread *thread, struct capture *capture);
 

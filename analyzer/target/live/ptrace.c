@@ -14,13 +14,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { STACK_COPY_BYTES = 512 << 10, PATIENCE_MS = 500, POLL_US = 20 };
+enum { PATIENCE_MS = 500, POLL_US = 20 };
+/* A thread that runs may change any of its stack. A poller changes only its innermost frames. */
+enum { RUNNER_STACK_BYTES = 512 << 10, POLLER_STACK_BYTES = 2 << 10 };
 
 struct stop_request {
     struct target *target;
     pid_t tid;
     const struct kernel_state *wait; /* that it must still be in; or NULL */
     struct capture *capture;
+    size_t stack_bytes;
     bool done;
 };
 
@@ -38,32 +41,26 @@ static bool await_stop(pid_t tid, siginfo_t *stop)
     return false;
 }
 
-/* The stack and instruction pointers are enough: they fix the call, though not its arguments. */
-static bool is_same_call(const struct kernel_state *now, const struct kernel_state *before)
-{
-    return now->sp == before->sp && now->pc == before->pc;
-}
-
 /* Reading it also shows that the thread is still this process's. */
 static bool is_as_expected(const struct stop_request *request)
 {
     struct thread now = {.tid = request->tid};
     if (!request->wait)
         return target_time_thread(request->target, &now);
-    return target_await_rest(request->target, &now) && is_same_call(&now.kernel, request->wait);
+    return target_await_rest(request->target, &now, request->wait);
 }
 
 static void copy_thread(struct stop_request *request, const struct user_regs_struct *saved)
 {
     struct capture *capture = request->capture;
     struct kernel_state now = kernel_state_from_registers(saved);
-    request->done = !request->wait || is_same_call(&now, request->wait);
+    request->done = !request->wait || kernel_is_in_same_call(&now, request->wait);
     capture->registers = registers_from_kernel(saved);
     capture->thread_pointer = thread_pointer(saved);
     capture->stack_address = capture->registers.values[REGISTER_SP] - RED_ZONE_BYTES;
     if (capture->stack)
         capture->stack_size = target_read_some(request->target, capture->stack_address,
-                                               capture->stack, STACK_COPY_BYTES);
+                                               capture->stack, request->stack_bytes);
 }
 
 static void *stop_and_copy(void *argument)
@@ -90,22 +87,21 @@ static void *stop_and_copy(void *argument)
 static bool trace(struct stop_request request)
 {
     pthread_t tracer;
+    request.capture->stack = request.stack_bytes ? xmalloc(request.stack_bytes) : NULL;
     if (syscall_probe(SYS_ptrace, PTRACE_SEIZE) == SYSCALL_ALLOWED &&
         pthread_create(&tracer, NULL, stop_and_copy, &request) == 0)
         pthread_join(tracer, NULL);
+    if (!request.done) {
+        free(request.capture->stack);
+        request.capture->stack = NULL;
+    }
     return request.done;
 }
 
 bool live_capture_thread(struct target *target, pid_t tid, struct capture *capture)
 {
-    if (!live_of(target)->ptrace)
-        return false;
-    capture->stack = xmalloc(STACK_COPY_BYTES);
-    if (trace((struct stop_request){target, tid, NULL, capture, false}))
-        return true;
-    free(capture->stack);
-    capture->stack = NULL;
-    return false;
+    return live_of(target)->ptrace &&
+           trace((struct stop_request){target, tid, NULL, capture, RUNNER_STACK_BYTES, false});
 }
 
 /* After a stop the kernel resumes these with what is left of their timeouts. It fails the calls
@@ -130,5 +126,6 @@ bool live_capture_sleeper(struct target *target, const struct thread *thread,
                           struct capture *capture)
 {
     return thread->kernel.state == RUN_WAITING && resumes_unseen(target, &thread->kernel) &&
-           trace((struct stop_request){target, thread->tid, &thread->kernel, capture, false});
+           trace((struct stop_request){target, thread->tid, &thread->kernel, capture,
+                                       thread->wait.expires ? POLLER_STACK_BYTES : 0, false});
 }
