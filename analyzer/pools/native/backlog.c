@@ -68,9 +68,10 @@ static bool is_due(const struct count *count)
 {
     const struct backlog *backlog = count->backlog;
     bool has_work = backlog->queued > 0;
-    if (!backlog->was_counted || (has_work && count->dry->look->snapshot->for_report))
+    const struct look_context *look = count->dry->look;
+    if (!backlog->was_counted || (look->snapshot->for_report && (has_work || look->thorough)))
         return true;
-    int64_t stall_ms = count->dry->look->stall_ms;
+    int64_t stall_ms = look->stall_ms;
     int64_t age_ms = count->now_ms - (has_work ? backlog->since_ms : backlog->moved_ms);
     if (!has_work && age_ms > 2 * stall_ms && count->now_ms < count->backlogs->recheck_due_ms)
         return false;
@@ -206,7 +207,9 @@ static bool accept_tasks(struct count *count, struct worker *worker, struct gues
                          const struct queue_sample *sample)
 {
     bool has_changed = test_sharing(count, worker, guest, sample);
-    bool counts = worker->was_tested || counts_alone(count, worker, sample);
+    bool counts = counts_alone(count, worker, sample);
+    FOR_EACH(member, count->group->members, count->group->count)
+        counts |= (*member)->was_tested;
     if (counts)
         loops_learn(&count->workers->loops, worker->site, sample);
     record_count(count, sample, counts ? sample->queued : 0);
