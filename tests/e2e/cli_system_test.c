@@ -93,11 +93,13 @@ Test(namespaces, a_hazard_in_another_network_counts)
 {
     if (RUN(.argv = ARGS("unshare", "-rn", "true"))->status != 0)
         cr_skip_test("cannot make a network namespace here");
-    struct process *check = RUN(.via = VIA_CHECK, .options = ARGS("fail-on=hazard"),
-                                .argv = ARGS("unshare", "-rn", fixture("cli_pool"), "hazard"));
+    struct process *check =
+        RUN(.via = VIA_CHECK, .options = ARGS("fail-on=hazard"),
+            .argv = SHELL("ls /tmp/${POOLWATCH_WATCHER#*:} >socket && unshare -rn %s hazard",
+                          fixture("cli_pool")));
     assert_status(check, 66);
     cr_assert_eq(count_of_text(process_stderr(check), "HAZARD"), 1, "%s", process_describe(check));
-    assert_status(RUN(.argv = SHELL("ls /tmp/poolwatch.%d.*", check->pid)), 2);
+    assert_status(RUN(.argv = SHELL("ls $(cat socket)")), 2);
 }
 
 Test(limits, the_command_outlives_a_watcher_that_runs_out_of_memory)

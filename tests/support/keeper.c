@@ -2,9 +2,11 @@
 
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "record/protocol.h"
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <glob.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -76,6 +78,19 @@ static bool reap(pid_t command, int flags)
     return pid == 0;
 }
 
+/* A `poolwatch check` that is killed cannot remove its socket. */
+static void remove_socket_of(pid_t command)
+{
+    char pattern[64];
+    glob_t sockets;
+    snprintf(pattern, sizeof pattern, WATCHER_FOLDER WATCHER_NAME_PREFIX "%d.*", command);
+    if (glob(pattern, 0, NULL, &sockets) != 0)
+        return;
+    FOR_EACH(path, sockets.gl_pathv, sockets.gl_pathc)
+        unlink(*path);
+    globfree(&sockets);
+}
+
 static void keep(pid_t command)
 {
     sigset_t deaths;
@@ -91,9 +106,12 @@ static void keep(pid_t command)
         while (read(events[1].fd, &death, sizeof death) > 0) {
         }
     }
+    bool is_killed = events[0].revents;
     do
         kill_children();
     while (reap(command, 0));
+    if (is_killed)
+        remove_socket_of(command);
 }
 
 int keep_command(void (*command)(const void *argument), const void *argument)
