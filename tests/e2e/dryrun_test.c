@@ -155,6 +155,12 @@ Test(dryrun, workers_that_block_on_fibers_are_a_suspect_if_work_waits)
     assert_contains(process_stdout(attach), "fetch_slowly");
 }
 
+Test(dryrun, a_worker_that_is_always_caught_idle_still_gets_on)
+{
+    assert_healthy(RUN(.via = VIA_CHECK, .argv = ARGS(fixture("dryrun_slow_to_wake")),
+                       .options = ARGS(STALL)));
+}
+
 Test(dryrun, a_full_pipe_whose_reader_is_queued_is_a_deadlock)
 {
     assert_culprit(diagnose(start_tasks("drained"), "deadlock"), "fill_pipe");

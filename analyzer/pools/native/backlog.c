@@ -199,6 +199,7 @@ static void record_count(struct count *count, const struct queue_sample *sample,
     backlog->queued = queued;
     backlog->more = queued && sample->more;
     backlog->first_task = sample->first_task;
+    backlog->idle_object = sample->idle_object ?: backlog->idle_object;
     backlog->is_stale = false;
 }
 
@@ -291,6 +292,14 @@ static void judge_wakes(struct count *count)
     backlog->has_moved = any_woken && backlog->wakes_are_progress;
 }
 
+/* An idle sibling may have a queue of its own, or be of another pool. But one that has short tasks
+ * from this queue may also be caught idle in every look, just before it takes the next. */
+static bool idles_at_queue(const struct worker *worker, const struct backlog *backlog)
+{
+    return worker->was_tested ||
+           (worker->idle_object && worker->idle_object == backlog->idle_object);
+}
+
 bool backlog_update(struct backlogs *backlogs, struct workers *workers, struct dry_run *dry,
                     const struct group *group)
 {
@@ -301,18 +310,19 @@ bool backlog_update(struct backlogs *backlogs, struct workers *workers, struct d
     backlog->look = backlogs->looks;
     backlog->has_moved = false;
     struct count count = {backlogs, workers, dry, group, backlog, .now_ms = dry->threads->now_ms};
-    bool blocked_have_moved = false, any_worth_counting = false;
+    bool any_has_got_on = false, any_worth_counting = false;
     FOR_EACH(member, group->members, group->count) {
         enum activity activity = worker_activity(*member);
         count.blocked += activity == ACTIVITY_BLOCKED;
         count.idle += activity == ACTIVITY_IDLE;
         count.any_computes |= (*member)->thread->computes;
-        blocked_have_moved |= activity != ACTIVITY_IDLE && (*member)->has_got_on;
+        any_has_got_on |= (*member)->has_got_on &&
+                          (activity != ACTIVITY_IDLE || idles_at_queue(*member, backlog));
     }
     FOR_EACH(member, group->members, group->count)
         any_worth_counting |= is_worth_counting(&count, *member);
-    backlog->has_moved = blocked_have_moved;
-    backlog->is_stale |= blocked_have_moved || !count.blocked;
+    backlog->has_moved = any_has_got_on;
+    backlog->is_stale |= any_has_got_on || !count.blocked;
     if (is_new || (backlog->is_stale && !any_worth_counting))
         backlog->queued = count.idle ? 0 : QUEUE_UNKNOWN;
 

@@ -7,6 +7,7 @@ struct backlog {
     int64_t queued; /* or QUEUE_UNKNOWN */
     bool more;
     uint64_t first_task;
+    uint64_t idle_object; /* on which the counted worker would wait for more */
     int64_t counted_workers;
     /* Grows when a worker gets on, or the queue shows that a task has been taken. */
     uint64_t progress;
