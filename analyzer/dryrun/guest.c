@@ -43,14 +43,16 @@ static bool unwind(struct dry_run *dry, struct guest *guest, struct registers in
     return true;
 }
 
-/* The descriptor of any thread but the first lies above its own stack, in the same mapping. */
+/* The descriptor of any thread but the first lies above its own stack, in the same mapping. The map
+ * may be out of date, but no other stack can lie closer to it than the smallest stack is long. */
 static void recognise_fiber(struct dry_run *dry, struct guest *guest)
 {
     struct target *target = dry->look->target;
     uint64_t end = stack_end(guest), descriptor = guest->thread_pointer;
-    const struct mapping *own = descriptor ? memory_mapping_at(target, descriptor) : NULL;
-    guest->is_on_fiber =
-        own && guest->thread->tid != target_pid(target) && (end < own->start || end > descriptor);
+    const struct mapping *own = memory_map_find(target_memory_map(target, false), descriptor);
+    guest->is_on_fiber = own && guest->thread->tid != target_pid(target) &&
+                         descriptor - end > SMALLEST_STACK &&
+                         (end < own->start || end > descriptor);
     if (guest->is_on_fiber)
         guest->startup = guest->chain.depth - 1;
 }

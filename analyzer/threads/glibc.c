@@ -100,7 +100,6 @@ uint64_t glibc_thread_above(struct target *target, uint64_t address, pid_t inner
 
 uint64_t glibc_find_thread(struct target *target, pid_t inner_tid)
 {
-    enum { SMALLEST_STACK = 16 << 10 };
     const struct memory_map *map = target_memory_map(target, false);
     FOR_EACH(mapping, map->mappings, map->count) {
         pid_t owner;

@@ -4,6 +4,8 @@
 
 #include "threads/look_context.h"
 
+enum { SMALLEST_STACK = 16 << 10 };
+
 /* The inner tid of the thread that holds the mutex, or the rwlock for writing; else 0. */
 pid_t glibc_lock_owner(struct target *target, const struct thread *waiter);
 

@@ -7,9 +7,8 @@
 enum {
     /* Workers with queues of their own are counted in turn, so many at a time. */
     WORKERS_A_COUNT = 4,
-    /* Of more workers than the first, a sample is tested for sharing a queue. The second is enough
-     * if all of it agrees, since a pool's threads are as a rule started one after another. */
-    MOST_TESTED = 32,
+    MOST_TESTED = 32, /* for sharing a queue; of more workers, that is a sample */
+    /* Enough if they all agree, since a pool's threads are as a rule started one after another. */
     FEW_TESTED = 8,
     /* Between counts: saturation is judged by how the queue changes within seconds. */
     SHORTEST_PAUSE_MS = 200,
@@ -230,8 +229,9 @@ static bool finds_nested_queue(struct count *count, struct worker *worker)
  * be full. No worker has moved since tasks were seen there, so those are not gone. */
 static bool passes_queue_by(const struct count *count, const struct queue_sample *sample)
 {
+    uint64_t usual = count->group->loop->idle_call;
     return count->backlog->queued > 0 && !count->backlog->is_stale && !sample->queued &&
-           sample->idles && sample->idle_call != count->group->loop->idle_call;
+           sample->idles && usual && sample->idle_call != usual;
 }
 
 static bool count_queue(struct count *count)

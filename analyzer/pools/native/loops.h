@@ -9,7 +9,7 @@ struct task_loop {
     uint64_t id; /* the function that holds its dispatch */
     uint64_t idle_call, idle_function;
     bool has_had_queue; /* until then it may be any code that happens to end in a wait */
-    /* Then workers that idle, compute or run another kind of fiber cannot be told to be its. */
+    /* Then it may have more workers than are known: idle ones, or those on other kinds of fiber. */
     bool is_on_fiber;
     bool idles_on_futex, idles_in_poll;
     uint64_t first_idle_object;
