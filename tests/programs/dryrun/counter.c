@@ -17,19 +17,22 @@ static OWN_FRAME void fetch_slowly(void)
     sleep(SLOW_S);
 }
 
-static void (*volatile task)(void) = fetch_slowly;
+static struct task {
+    void (*run)(void);
+} slow_task = {fetch_slowly};
 
-static void *work(void *unused)
+static void *work(void *argument)
 {
+    const struct task *task = argument;
     for (;;) {
         unsigned seen = wakes;
         int left = queued;
         if (!left)
             syscall(SYS_futex, &wakes, FUTEX_WAIT_PRIVATE, seen, NULL);
         else if (atomic_compare_exchange_strong(&queued, &left, left - 1))
-            task();
+            task->run();
     }
-    return unused;
+    return NULL;
 }
 
 int main(int argc, char **argv)
@@ -37,6 +40,6 @@ int main(int argc, char **argv)
     select_mode(argc, argv);
     wakes = (unsigned)strtoul(mode, NULL, 10);
     for (int i = 0; i < WORKERS; i++)
-        pthread_create(&(pthread_t){0}, NULL, work, NULL);
+        pthread_create(&(pthread_t){0}, NULL, work, &slow_task);
     serve_forever();
 }
