@@ -82,7 +82,8 @@ void managed_find_hazards(struct managed_look *look)
         if (history->step >= STEP_TIMED_OUT || stalled)
             history->own_pool_wait = 0;
         const struct need *task = stalled ? NULL : own_task_awaited(facts);
-        if (task) {
+        /* The stack of a thread on the move may lead to an object that is only being made. */
+        if (task && (!task->inferred_from || worker->still_ms)) {
             history->own_pool_wait = history->stack_hash;
             history->own_pool_wait_kind = worker->wait.kind;
             snprintf(history->own_pool_advice, sizeof history->own_pool_advice, "%s",
