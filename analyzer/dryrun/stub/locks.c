@@ -8,11 +8,11 @@
 
 enum { FREE = 0, CONTENDED = 2 };
 
-static uint32_t *on_trial; /* or NULL */
+static uint32_t *probed; /* or NULL */
 static uint64_t last_futex;
 static bool last_was_lock;
 
-void locks_begin_trial(void)
+void locks_begin_probe(void)
 {
     static uint64_t registers[GUEST_REGISTERS];
     uint32_t *word = (uint32_t *)result->wait_object;
@@ -23,38 +23,38 @@ void locks_begin_trial(void)
         return;
     }
     *word = FREE;
-    on_trial = word;
-    memory_freeze();
+    probed = word;
+    memory_forbid_writes();
     copy_bytes(registers, result->thread.registers, sizeof registers);
     registers[GUEST_PC] += SYSCALL_BYTES;
     registers[GUEST_RESULT] = 0;
     jump_to_guest(registers);
 }
 
-bool locks_trial_goes_on(int signal, uint64_t address)
+bool locks_probe_goes_on(int signal, uint64_t address)
 {
     if (signal != SIGSEGV)
         return false;
     if (memory_fetch(address)) {
-        memory_freeze();
+        memory_forbid_writes();
         return true;
     }
-    result->wait_is_lock = address == (uint64_t)on_trial;
-    return !result->wait_is_lock && memory_thaw_page(address);
+    result->wait_is_lock = address == (uint64_t)probed;
+    return !result->wait_is_lock && memory_allow_page(address);
 }
 
-bool locks_are_on_trial(void)
+bool locks_are_probing(void)
 {
-    return on_trial;
+    return probed;
 }
 
-void locks_end_trial(void)
+void locks_end_probe(void)
 {
-    if (!on_trial)
+    if (!probed)
         return;
-    last_futex = (uint64_t)on_trial;
-    last_was_lock = result->wait_is_lock |= *on_trial != FREE;
+    last_futex = (uint64_t)probed;
+    last_was_lock = result->wait_is_lock |= *probed != FREE;
     memory_roll_back();
-    *on_trial = CONTENDED;
-    on_trial = NULL;
+    *probed = CONTENDED;
+    probed = NULL;
 }

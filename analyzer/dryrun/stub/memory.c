@@ -15,13 +15,13 @@ static size_t piece_count, mapped_bytes;
 static uint64_t reserved_bytes;
 
 /* Enough for a stack whose top lies across two. */
-enum { MOST_THAWED_PAGES = 2 };
+enum { MOST_SAVED_PAGES = 2 };
 
-static size_t frozen_count, thawed_count;
-static struct thawed_page {
+static size_t protected_count, saved_count;
+static struct saved_page {
     uint64_t start;
     uint8_t bytes[PAGE_BYTES];
-} thawed[MOST_THAWED_PAGES];
+} saved_pages[MOST_SAVED_PAGES];
 
 static const struct mapped_piece *piece_at(uint64_t address)
 {
@@ -183,21 +183,21 @@ uint64_t memory_changed_words(void)
     return changed;
 }
 
-void memory_freeze(void)
+void memory_forbid_writes(void)
 {
-    for (; frozen_count < piece_count; frozen_count++) {
-        const struct mapped_piece *piece = &pieces[frozen_count];
+    for (; protected_count < piece_count; protected_count++) {
+        const struct mapped_piece *piece = &pieces[protected_count];
         if (piece->protection & PROT_WRITE)
             protect(piece->start, piece->end - piece->start, piece->protection & ~PROT_WRITE);
     }
 }
 
-bool memory_thaw_page(uint64_t address)
+bool memory_allow_page(uint64_t address)
 {
     const struct mapped_piece *piece = piece_at(address);
-    if (!piece || !(piece->protection & PROT_WRITE) || thawed_count == MOST_THAWED_PAGES)
+    if (!piece || !(piece->protection & PROT_WRITE) || saved_count == MOST_SAVED_PAGES)
         return false;
-    struct thawed_page *page = &thawed[thawed_count++];
+    struct saved_page *page = &saved_pages[saved_count++];
     page->start = address - address % PAGE_BYTES;
     copy_bytes(page->bytes, (const void *)page->start, PAGE_BYTES);
     protect(page->start, PAGE_BYTES, piece->protection);
@@ -206,12 +206,12 @@ bool memory_thaw_page(uint64_t address)
 
 void memory_roll_back(void)
 {
-    FOR_EACH(piece, pieces, frozen_count)
+    FOR_EACH(piece, pieces, protected_count)
         if (piece->protection & PROT_WRITE)
             protect(piece->start, piece->end - piece->start, piece->protection);
-    for (; thawed_count; thawed_count--) {
-        const struct thawed_page *page = &thawed[thawed_count - 1];
+    for (; saved_count; saved_count--) {
+        const struct saved_page *page = &saved_pages[saved_count - 1];
         copy_bytes((void *)page->start, page->bytes, PAGE_BYTES);
     }
-    frozen_count = 0;
+    protected_count = 0;
 }

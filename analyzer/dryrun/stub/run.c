@@ -27,7 +27,7 @@ static struct {
     bool runs_freely;               /* the dispatch is no longer trapped, and takes go unseen */
     uint64_t stop_return;           /* what the stop slot held */
     uint64_t loop[GUEST_REGISTERS]; /* as they are after the task in hand; sp is 0 for none */
-    unsigned ticks, trial_ticks;
+    unsigned ticks, probe_ticks;
     struct {
         unsigned ticks, syscalls, expiries, steps, refusals;
     } since_take;
@@ -105,8 +105,8 @@ static void undo_traps(void)
 
 static _Noreturn void end_run(enum run_end end)
 {
-    if (!run.in_progress) { /* what follows has faulted, or has had its trial */
-        locks_end_trial();
+    if (!run.in_progress) { /* what follows has faulted, or has been probed for a lock */
+        locks_end_probe();
         send_result();
     }
     run.in_progress = false;
@@ -121,7 +121,7 @@ static _Noreturn void end_run(enum run_end end)
     for (int i = 0; i < WATCHED_SLOTS && request.watched_slots[i]; i++)
         result->watched_words[i] = *(const uint64_t *)request.watched_slots[i];
     if (end == RUN_WAITS)
-        locks_begin_trial();
+        locks_begin_probe();
     send_result();
 }
 
@@ -337,10 +337,10 @@ void run_handle_signal(int signal, siginfo_t *info, void *context)
 {
     uint64_t pc = *saved_register(context, GUEST_PC);
     bool from_guest = !is_own_code(pc);
-    if (from_guest && locks_are_on_trial()) {
+    if (from_guest && locks_are_probing()) {
         /* One tick may come at any time. */
-        bool is_first_tick = signal == SIGPROF && !run.trial_ticks++;
-        if (!is_first_tick && !locks_trial_goes_on(signal, (uint64_t)info->si_addr))
+        bool is_first_tick = signal == SIGPROF && !run.probe_ticks++;
+        if (!is_first_tick && !locks_probe_goes_on(signal, (uint64_t)info->si_addr))
             end_run(RUN_WAITS);
         return;
     }

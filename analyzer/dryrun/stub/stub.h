@@ -33,19 +33,20 @@ void memory_patch(uint64_t address, uint8_t *bytes, size_t size);
 long memory_reserve(uint64_t size);
 uint64_t memory_changed_words(void);
 /* Makes every write fault, until memory_roll_back() undoes those that were then let through. */
-void memory_freeze(void);
-/* False if too many are thawed already, or if the fault was not for the freeze. */
-bool memory_thaw_page(uint64_t address);
+void memory_forbid_writes(void);
+/* Saves the page first. False if too many are saved already, or if the guest may not write there.
+ */
+bool memory_allow_page(uint64_t address);
 void memory_roll_back(void);
 
 /* locks.c */
 
-/* Of a run that has ended in a wait. It returns only if no trial is needed. */
-void locks_begin_trial(void);
-bool locks_are_on_trial(void);
-bool locks_trial_goes_on(int signal, uint64_t address);
-/* Sets `wait_is_lock`, if there was a trial. */
-void locks_end_trial(void);
+/* Of a run that has ended in a wait. It returns only if no probe is needed. */
+void locks_begin_probe(void);
+bool locks_are_probing(void);
+bool locks_probe_goes_on(int signal, uint64_t address);
+/* Sets `wait_is_lock`, if there was a probe. */
+void locks_end_probe(void);
 
 /* run.c */
 
