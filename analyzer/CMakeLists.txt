@@ -30,7 +30,7 @@ foreach(other AArch64 ARM BPF EVM M680X M68K MOS65XX Mips PPC RISCV SH Sparc Sys
 endforeach()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/analyzer/(cli/main\\.c$|dryrun/stub/)")
+list(FILTER sources EXCLUDE REGEX "/analyzer/(cli/main\\.c$|capture/dryrun/stub/)")
 
 # Everything but main(), so that the tests link what the command runs.
 add_library(analyzer STATIC ${sources})
@@ -47,9 +47,7 @@ if(POOLWATCH_SANITIZE)
 endif()
 
 # A program of its own, with no libc, which the analyzer carries inside it.
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/dryrun/stub/CMakeLists.txt)
-  add_subdirectory(dryrun/stub)
-endif()
+add_subdirectory(capture/dryrun/stub)
 
 add_executable(poolwatch cli/main.c)
 target_link_libraries(poolwatch PRIVATE analyzer strict_warnings)
@@ -60,3 +58,11 @@ if(POOLWATCH_STATIC)
   target_link_options(poolwatch PRIVATE -static
     LINKER:--dependency-file=${PROJECT_BINARY_DIR}/linked.d)
 endif()
+
+file(GLOB_RECURSE checked CONFIGURE_DEPENDS *.[ch])
+add_custom_command(OUTPUT layers.checked DEPENDS layers.cmake ${checked}
+  COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake
+  COMMAND ${CMAKE_COMMAND} -E touch layers.checked
+  COMMENT "Checking that includes go one way")
+add_custom_target(layers DEPENDS layers.checked)
+add_dependencies(poolwatch layers)

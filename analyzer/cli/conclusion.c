@@ -5,9 +5,9 @@
 #include "cli/console.h"
 #include "cli/page.h"
 #include "cli/status.h"
-#include "report/github.h"
-#include "report/html.h"
-#include "report/junit.h"
+#include "tell/github.h"
+#include "tell/html.h"
+#include "tell/junit.h"
 
 enum { MOST_OVERVIEWS = 12 };
 

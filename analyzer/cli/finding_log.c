@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
-#include "report/saved.h"
+#include "tell/saved.h"
 
 #include <libiberty/libiberty.h>
 #include <utlist.h>

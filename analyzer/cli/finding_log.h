@@ -1,8 +1,8 @@
 /* What has been found so far. It grows with the number of bugs, not with how often they strike. */
 #pragma once
 
-#include "report/fingerprint.h"
-#include "report/summary.h"
+#include "tell/fingerprint.h"
+#include "tell/summary.h"
 
 #include <uthash.h>
 

@@ -1,12 +1,12 @@
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/stacks/ownership.h"
 #include "cli/console.h"
 #include "cli/flags.h"
 #include "cli/inheritance.h"
 #include "cli/option_string.h"
 #include "cli/spelling.h"
 #include "cli/status.h"
-#include "stacks/ownership.h"
 
 #include <errno.h>
 #include <string.h>

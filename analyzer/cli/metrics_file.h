@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "report/metrics.h"
+#include "tell/metrics.h"
 
 /* All zero, it is not in use. */
 struct metrics_file {

@@ -3,7 +3,7 @@
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "cli/options.h"
-#include "report/words/names.h"
+#include "tell/words/names.h"
 
 #include <limits.h>
 #include <math.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "model/finding.h"
+#include "judge/finding.h"
 
 enum command_id {
     COMMAND_RUN = 1 << 0,

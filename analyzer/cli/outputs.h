@@ -5,7 +5,7 @@
 #include "cli/metrics_file.h"
 #include "cli/options.h"
 #include "cli/output_file.h"
-#include "report/suppressions.h"
+#include "tell/suppressions.h"
 
 struct outputs {
     struct suppressions *suppressions;

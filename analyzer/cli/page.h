@@ -4,7 +4,7 @@
 
 #include "cli/draft.h"
 #include "cli/reporter.h"
-#include "report/text.h"
+#include "tell/text.h"
 
 enum page_reach {
     PAGE_LOG_OR_USER,

@@ -1,6 +1,6 @@
 #include "cli/repeats.h"
 
-#include "report/saved.h"
+#include "tell/saved.h"
 
 bool repeats_admit(struct logged_episode *episode, const struct finding *finding, int64_t now_ms)
 {

@@ -1,11 +1,11 @@
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/stacks/stacks.h"
 #include "cli/command.h"
 #include "cli/conclusion.h"
 #include "cli/console.h"
 #include "cli/status.h"
-#include "report/saved.h"
-#include "stacks/stacks.h"
+#include "tell/saved.h"
 
 #include <elf.h>
 #include <sys/stat.h>

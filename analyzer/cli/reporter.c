@@ -5,7 +5,7 @@
 #include "cli/console.h"
 #include "cli/page.h"
 #include "cli/repeats.h"
-#include "report/saved.h"
+#include "tell/saved.h"
 
 #include <utlist.h>
 

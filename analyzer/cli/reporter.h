@@ -4,7 +4,7 @@
 #include "cli/finding_log.h"
 #include "cli/outputs.h"
 #include "cli/squeeze.h"
-#include "report/json.h"
+#include "tell/json.h"
 #include "watch/watcher.h"
 
 struct reporter {

@@ -2,10 +2,10 @@
 
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/target/target.h"
 #include "cli/console.h"
 #include "cli/environment.h"
 #include "cli/option_types.h"
-#include "target/target.h"
 
 #include <libiberty/libiberty.h>
 #include <sched.h>

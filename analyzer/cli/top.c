@@ -1,4 +1,4 @@
-#include "report/top.h"
+#include "tell/top.h"
 #include "base/clock.h"
 #include "base/scoped.h"
 #include "cli/adoption.h"
@@ -8,7 +8,7 @@
 #include "cli/interrupts.h"
 #include "cli/reporter.h"
 #include "cli/status.h"
-#include "report/top_screen.h"
+#include "tell/top_screen.h"
 
 #include <locale.h>
 

@@ -2,7 +2,7 @@
 
 #include "base/macros.h"
 #include "base/task_stat.h"
-#include "threads/syscalls.h"
+#include "capture/threads/syscalls.h"
 
 #include <utlist.h>
 

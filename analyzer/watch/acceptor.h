@@ -2,8 +2,8 @@
  * and process_pools.c puts those of a pre-fork server together. */
 #pragma once
 
-#include "model/finding.h"
-#include "threads/look_context.h"
+#include "capture/threads/look_context.h"
+#include "judge/finding.h"
 
 /* All zeroes to begin with. */
 struct acceptor {

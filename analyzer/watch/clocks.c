@@ -2,7 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
-#include "verdict/clients.h"
+#include "judge/clients.h"
 #include "watch/load.h"
 
 enum {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/id_table.h"
-#include "model/finding.h"
+#include "judge/finding.h"
 
 /* All zeroes, but for `stall_ms`, to begin with. */
 struct clocks {

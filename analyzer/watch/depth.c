@@ -1,7 +1,7 @@
 #include "watch/depth.h"
 
 #include "base/macros.h"
-#include "verdict/diagnosis.h"
+#include "judge/diagnosis.h"
 
 enum {
     RECHECK_MS = 5000, /* of a stall that has long been the same */

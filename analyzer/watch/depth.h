@@ -3,7 +3,7 @@
  * and less often each time that it has not. */
 #pragma once
 
-#include "threads/look_context.h"
+#include "capture/threads/look_context.h"
 #include "watch/episodes.h"
 
 /* All zeroes to begin with. */

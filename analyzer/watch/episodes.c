@@ -1,8 +1,8 @@
 #include "watch/episodes.h"
 
 #include "base/macros.h"
-#include "report/saved.h"
-#include "verdict/diagnosis.h"
+#include "judge/diagnosis.h"
+#include "tell/saved.h"
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
  * throughput. */
 #pragma once
 
-#include "model/finding.h"
+#include "judge/finding.h"
 
 /* What one look shows of a pool or a resource. */
 struct load_reading {

@@ -2,15 +2,15 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
-#include "runtimes/unread.h"
-#include "target/clients.h"
-#include "threads/children.h"
-#include "verdict/verdict.h"
+#include "capture/target/clients.h"
+#include "capture/threads/children.h"
+#include "judge/verdict.h"
 
 #include <string.h>
 #include <utlist.h>
 
 enum { MOST_CAVEATS = 32 };
+enum { ROUTINE_BUDGET_US = 150000, THOROUGH_BUDGET_US = 3000000 };
 /* For each stage of a look to wait for pollers in all. */
 enum { ROUTINE_PATIENCE_US = 3000, THOROUGH_PATIENCE_US = 200000 };
 
@@ -48,7 +48,12 @@ static struct look_context begin_look(struct process *process, struct snapshot *
                                       bool thorough)
 {
     snapshot_init(snapshot, process->pid, program_of(process));
-    return (struct look_context){process->target, process->stacks, snapshot, thorough,
+    return (struct look_context){process->target,
+                                 process->stacks,
+                                 snapshot,
+                                 thorough,
+                                 .goes_deep = thorough,
+                                 .budget_us = thorough ? THOROUGH_BUDGET_US : ROUTINE_BUDGET_US,
                                  .stall_ms = process->settings->stall_ms};
 }
 
@@ -74,7 +79,6 @@ void look_for_sources(struct process *process)
     struct snapshot snapshot;
     struct look_context look = begin_look(process, &snapshot, process->settings->asked);
     process->has_sources = evidence_open_sources(process->evidence, &look);
-    process->unread_runtime = process->unread_runtime ?: unread_runtime_of(process->target);
     soften_caveats(&snapshot);
     end_look(process, &look);
 }
@@ -87,10 +91,8 @@ static bool is_stopped(const struct snapshot *snapshot)
     return false;
 }
 
-static void read_clients(struct process *process, struct snapshot *snapshot)
+static void note_unread_runtime(struct snapshot *snapshot)
 {
-    target_read_clients(process->target, snapshot);
-    snapshot->unread_runtime = process->unread_runtime;
     if (snapshot->clients && snapshot->unread_runtime)
         snapshot_add_caveat(snapshot,
                             arena_printf(&snapshot->arena,
@@ -103,8 +105,9 @@ static void read_clients(struct process *process, struct snapshot *snapshot)
 static void gather(struct process *process, struct look_context *look)
 {
     struct snapshot *snapshot = look->snapshot;
-    read_clients(process, snapshot);
+    target_read_clients(process->target, snapshot);
     evidence_pools(process->evidence, look);
+    note_unread_runtime(snapshot);
     listener_loop_add(&process->listener_loop, look);
     children_credit_parents(&process->childless, look);
     soften_caveats(snapshot);
@@ -145,6 +148,7 @@ static enum news examine(struct process *process, struct look_context *look,
 {
     struct snapshot *snapshot = look->snapshot;
     snapshot->for_report = request.for_report;
+    look->goes_deep |= request.for_report;
     renew_patience(look);
     evidence_threads(process->evidence, look, request.elapsed_ms);
     /* Nothing moves in a stopped process, and that is no fault of its pools. */

@@ -1,7 +1,7 @@
 #include "watch/outlook.h"
 
 #include "base/macros.h"
-#include "verdict/diagnosis.h"
+#include "judge/diagnosis.h"
 
 /* A backlog that only shrinks for the stall time divided by this is a batch. */
 enum { BATCH_DIVISOR = 3 };
@@ -74,7 +74,7 @@ struct outlook outlook_of(const struct clocks *clocks, const struct episodes *ep
     outlook.undecided |= outlook.youngest_stall_ms >= 0 && outlook.youngest_stall_ms < stall_ms;
     outlook.undecided |= suspects && !episodes->open && may_become_suspect(snapshot, stall_ms);
     outlook.undecided |= may_become_lock_cycle(clocks, snapshot);
-    outlook.is_inconclusive = snapshot->is_inconclusive && !episodes_have_finding(episodes);
+    outlook.is_inconclusive = snapshot->doubt && !episodes_have_finding(episodes);
     outlook.undecided |= outlook.is_inconclusive;
     outlook.undecided &= !episodes_have_finding(episodes);
     return outlook;

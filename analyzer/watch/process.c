@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "verdict/diagnosis.h"
+#include "judge/diagnosis.h"
 #include "watch/look.h"
 
 #include <libiberty/libiberty.h>

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
-#include "report/saved.h"
-#include "verdict/verdict.h"
+#include "judge/verdict.h"
+#include "tell/saved.h"
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>

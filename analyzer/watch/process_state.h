@@ -2,11 +2,11 @@
 #pragma once
 
 #include "base/task_stat.h"
-#include "pools/listener_loop.h"
+#include "capture/capture.h"
+#include "capture/pools/listener_loop.h"
 #include "watch/acceptor.h"
 #include "watch/depth.h"
 #include "watch/episodes.h"
-#include "watch/evidence.h"
 #include "watch/outlook.h"
 
 struct process {
@@ -25,7 +25,6 @@ struct process {
     bool gone;
 
     struct id_table childless;
-    const char *unread_runtime;
     struct listener_loop listener_loop;
     struct acceptor acceptor;
     struct clocks clocks;

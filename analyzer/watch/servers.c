@@ -1,7 +1,7 @@
 #include "watch/servers.h"
 
 #include "base/macros.h"
-#include "target/target.h"
+#include "capture/target/target.h"
 
 #include <dirent.h>
 #include <fnmatch.h>

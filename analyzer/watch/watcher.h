@@ -3,8 +3,8 @@
  * finding once. It has one thread: a look that waits for a runtime is set aside in a fiber. */
 #pragma once
 
-#include "model/finding.h"
-#include "target/target.h"
+#include "capture/target/target.h"
+#include "judge/finding.h"
 
 struct watch_settings {
     int64_t stall_ms;

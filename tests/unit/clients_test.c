@@ -1,6 +1,6 @@
+#include "capture/target/clients.h"
+#include "capture/target/live/socket_rows.h"
 #include "stacks_probe.h"
-#include "target/clients.h"
-#include "target/live/socket_rows.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>

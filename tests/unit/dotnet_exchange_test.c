@@ -1,7 +1,7 @@
 /* Talking to a runtime's socket. This process stands in for the runtime. */
 #include "base/clock.h"
 #include "base/scoped.h"
-#include "runtimes/dotnet/exchange.h"
+#include "capture/runtimes/dotnet/exchange.h"
 #include "support/harness.h"
 
 #include <sys/socket.h>

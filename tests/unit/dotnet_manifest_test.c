@@ -1,4 +1,4 @@
-#include "runtimes/dotnet/manifest.h"
+#include "capture/runtimes/dotnet/manifest.h"
 #include "stacks_probe.h"
 
 #include <fcntl.h>

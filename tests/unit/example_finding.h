@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/macros.h"
-#include "report/saved.h"
+#include "tell/saved.h"
 
 #define USER(name, at)                                                               \
     {                                                                                \

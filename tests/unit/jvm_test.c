@@ -1,6 +1,6 @@
 #include "base/scoped.h"
-#include "pools/sources.h"
-#include "runtimes/jvm/methods.h"
+#include "capture/runtimes/jvm/methods.h"
+#include "capture/sources.h"
 #include "runtimes_damage.h"
 
 /* Line 10 from bytecode 0, line 12 from 5, and line 9 from 300. */

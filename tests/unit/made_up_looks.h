@@ -1,7 +1,7 @@
 /* Snapshots that no process has given. */
 #pragma once
 
-#include "model/snapshot.h"
+#include "facts/snapshot.h"
 
 enum { MOST_WORKERS = 64 };
 

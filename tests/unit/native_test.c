@@ -1,9 +1,9 @@
 #include "base/macros.h"
+#include "capture/threads/glibc.h"
+#include "capture/threads/syscalls.h"
+#include "capture/threads/wait_frames.h"
+#include "capture/waits/follow.h"
 #include "support/random.h"
-#include "threads/glibc.h"
-#include "threads/syscalls.h"
-#include "threads/wait_frames.h"
-#include "waits/follow.h"
 
 #include <criterion/criterion.h>
 #include <linux/futex.h>

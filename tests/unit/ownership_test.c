@@ -1,4 +1,4 @@
-#include "stacks/ownership.h"
+#include "capture/stacks/ownership.h"
 #include "support/harness.h"
 
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 #include "base/scoped.h"
-#include "pools/sources.h"
-#include "runtimes/python/tables.h"
+#include "capture/runtimes/python/tables.h"
+#include "capture/sources.h"
 #include "runtimes_damage.h"
 
 /* The tables that Python 3.11 makes for:

@@ -1,8 +1,8 @@
 /* The analyzer on records that no library would write. They describe this very process. */
 #include "base/macros.h"
+#include "capture/capture.h"
+#include "judge/verdict.h"
 #include "support/harness.h"
-#include "verdict/verdict.h"
-#include "watch/evidence.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -94,7 +94,7 @@ static size_t look(struct evidence *evidence, struct target *target, struct stac
     snapshot.threads = ARENA_ARRAY(&snapshot.arena, struct thread, SLOTS);
     for (pid_t tid = 1; tid <= SLOTS; tid++)
         snapshot.threads[snapshot.thread_count++] =
-            (struct thread){tid, tid, "worker", .kernel = {RUN_WAITING, SYSCALL_UNKNOWN}};
+            (struct thread){.tid = tid, tid, "worker", .kernel = {RUN_WAITING, SYSCALL_UNKNOWN}};
     struct look_context look = {target, stacks, &snapshot, .stall_ms = 0};
     evidence_pools(evidence, &look);
     evidence_waits(evidence, &look);

@@ -1,9 +1,9 @@
 #include "replay.h"
 
 #include "base/macros.h"
-#include "report/saved.h"
+#include "judge/verdict.h"
 #include "support/harness.h"
-#include "verdict/verdict.h"
+#include "tell/saved.h"
 
 #include <utlist.h>
 

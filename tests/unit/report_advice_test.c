@@ -1,9 +1,9 @@
 /* Slow services and resources in words, and whether the advice fits the cause. */
 #include "example_finding.h"
-#include "report/text.h"
-#include "report/words/blame.h"
-#include "report/words/fix.h"
 #include "support/harness.h"
+#include "tell/text.h"
+#include "tell/words/blame.h"
+#include "tell/words/fix.h"
 
 static const char *text_of(const struct finding *finding)
 {

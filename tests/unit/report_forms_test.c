@@ -1,12 +1,12 @@
 /* JUnit, annotations, metrics, the live view and the page. */
 #include "example_finding.h"
-#include "report/github.h"
-#include "report/html.h"
-#include "report/html/diagram.h"
-#include "report/junit.h"
-#include "report/metrics.h"
-#include "report/top.h"
 #include "support/harness.h"
+#include "tell/github.h"
+#include "tell/html.h"
+#include "tell/html/diagram.h"
+#include "tell/junit.h"
+#include "tell/metrics.h"
+#include "tell/top.h"
 
 #include <sys/stat.h>
 

@@ -1,9 +1,9 @@
 #include "base/scoped.h"
 #include "example_finding.h"
-#include "report/html.h"
-#include "report/json.h"
-#include "report/text.h"
 #include "support/harness.h"
+#include "tell/html.h"
+#include "tell/json.h"
+#include "tell/text.h"
 
 #define SCHEMA_1 SOURCE_DIR "/tests/unit/data/schema1.jsonl"
 

@@ -1,11 +1,11 @@
 /* Reports that release 0.1.0 saved. Never regenerate them: they stand for those that users have. */
 #include "base/scoped.h"
 #include "example_finding.h"
-#include "report/html.h"
-#include "report/json.h"
-#include "report/suppressions.h"
-#include "report/text.h"
 #include "support/harness.h"
+#include "tell/html.h"
+#include "tell/json.h"
+#include "tell/suppressions.h"
+#include "tell/text.h"
 
 #include <utlist.h>
 

@@ -1,8 +1,8 @@
 #include "base/scoped.h"
 #include "example_finding.h"
-#include "report/fingerprint.h"
-#include "report/suppressions.h"
 #include "support/harness.h"
+#include "tell/fingerprint.h"
+#include "tell/suppressions.h"
 
 static const char *fingerprint(const struct finding *finding)
 {

@@ -1,6 +1,6 @@
 #include "example_finding.h"
-#include "report/text.h"
 #include "support/harness.h"
+#include "tell/text.h"
 
 #include <utlist.h>
 

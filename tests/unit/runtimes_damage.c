@@ -1,9 +1,9 @@
 #include "runtimes_damage.h"
 
 #include "base/macros.h"
+#include "capture/target/backend.h"
+#include "capture/threads/syscalls.h"
 #include "stacks_probe.h"
-#include "target/backend.h"
-#include "threads/syscalls.h"
 
 enum { ROUNDS = 60, LOOKS = 3, RAREST_DAMAGE_BITS = 12 };
 

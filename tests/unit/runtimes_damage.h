@@ -1,7 +1,7 @@
 /* Property tests for a source that reads a runtime's memory. */
 #pragma once
 
-#include "pools/source.h"
+#include "capture/threads/source.h"
 #include "support/harness.h"
 
 /* Waits until one look shows `workers` blocked in a pool with work queued. Then reads the same host

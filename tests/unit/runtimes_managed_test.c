@@ -1,6 +1,6 @@
 /* The judging that all runtimes share, over a made-up reader. */
+#include "capture/managed_source.h"
 #include "stacks_probe.h"
-#include "watch/managed_source.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>

@@ -1,4 +1,4 @@
-#include "model/stack.h"
+#include "facts/stack.h"
 
 #include <criterion/criterion.h>
 

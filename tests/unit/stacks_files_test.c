@@ -3,7 +3,7 @@
 
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "stacks/debug_info.h"
+#include "capture/stacks/debug_info.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

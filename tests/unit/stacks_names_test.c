@@ -2,8 +2,8 @@
 
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "stacks/demangle.h"
-#include "stacks/ownership.h"
+#include "capture/stacks/demangle.h"
+#include "capture/stacks/ownership.h"
 
 #include <dlfcn.h>
 #include <libiberty/demangle.h>

@@ -1,7 +1,7 @@
 /* Looks at a fixture through the analyzer's own interfaces. */
 #pragma once
 
-#include "stacks/stacks.h"
+#include "capture/stacks/stacks.h"
 #include "support/harness.h"
 
 #define WAITS_SOURCE SOURCE_DIR "/tests/programs/stacks/waits.c"

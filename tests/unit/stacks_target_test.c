@@ -3,7 +3,7 @@
 
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "target/live/sockets.h"
+#include "capture/target/live/sockets.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
 #include "base/macros.h"
+#include "judge/verdict.h"
 #include "support/harness.h"
-#include "verdict/verdict.h"
 
 #include <utlist.h>
 

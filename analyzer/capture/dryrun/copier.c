@@ -1,0 +1,105 @@
+#include "capture/dryrun/copier.h"
+
+#include "base/macros.h"
+#include "capture/target/raw.h"
+
+#include <sys/syscall.h>
+
+void copier_forget(struct copier *copier)
+{
+    id_table_clear(&copier->spans, NULL);
+    id_table_clear(&copier->expected, NULL);
+    copier->copied_bytes = 0;
+}
+
+static uint64_t page_of(uint64_t address)
+{
+    return address - address % PAGE_BYTES;
+}
+
+void copier_expect(struct copier *copier, uint64_t address)
+{
+    if (!id_table_find(&copier->expected, page_of(address)))
+        *ID_TABLE_GET(&copier->expected, page_of(address), uint64_t) = page_of(address);
+}
+
+/* Reading a device's memory may make it act. */
+static bool is_device(const struct mapping *mapping)
+{
+    const char *path = mapping->path;
+    return strncmp(path, "/dev/", strlen("/dev/")) == 0 && strcmp(path, "/dev/zero") != 0 &&
+           strncmp(path, "/dev/shm/", strlen("/dev/shm/")) != 0;
+}
+
+/* The vDSO reads the time from a page that cannot be copied, so its functions are replaced with
+ * system calls. */
+static void replace_clocks(const struct copier *copier, const struct mapping *vdso,
+                           const struct piece *piece, uint8_t *bytes)
+{
+    static const struct {
+        const char *name;
+        long number;
+    } clocks[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
+                  {"__vdso_gettimeofday", SYS_gettimeofday},
+                  {"__vdso_time", SYS_time}};
+    FOR_EACH(clock, clocks, COUNT_OF(clocks)) {
+        uint64_t offset =
+            stacks_find_symbol(copier->stacks, vdso, clock->name, NULL) - piece->start;
+        if (offset < piece->size && piece->size - offset >= SYSCALL_FUNCTION_BYTES)
+            write_syscall_function(bytes + offset, clock->number);
+    }
+}
+
+/* A run may visit thousands of stacks, and needs a page of each. So pieces start small, and grow
+ * with each that a mapping is asked for. */
+static uint64_t next_span(struct copier *copier, const struct mapping *mapping)
+{
+    enum { GROWTH = 4 };
+    uint64_t *span = ID_TABLE_GET(&copier->spans, mapping->start, uint64_t);
+    *span = *span ? MIN(*span * GROWTH, PIECE_BYTES) : PAGE_BYTES;
+    return copier->copied_bytes < SANDBOX_BYTES / 4 ? *span : PAGE_BYTES;
+}
+
+/* What is mapped but cannot be read is left as zeroes. */
+static struct piece copy_piece(struct copier *copier, uint64_t address, bool may_grow,
+                               uint8_t *bytes)
+{
+    struct target *target = copier->target;
+    const struct mapping *mapping = memory_map_find(target_memory_map(target, false), address);
+    /* The map may be out of date. */
+    uint64_t span = mapping && may_grow ? next_span(copier, mapping) : PAGE_BYTES;
+    uint64_t start = address - address % span, end = start + span;
+    if (mapping) {
+        start = MAX(start, mapping->start);
+        end = MIN(end, mapping->end);
+    }
+    bool is_readable = !mapping || !is_device(mapping);
+    size_t got = is_readable ? target_read_some(target, start, bytes, end - start) : 0;
+    struct piece piece = {start, mapping || got ? end - start : 0, mapping && mapping->executable,
+                          mapping && mapping->read_only};
+    copier->copied_bytes += piece.size;
+    memset(bytes + got, 0, end - start - got);
+    if (mapping && strcmp(mapping->path, VDSO_PATH) == 0)
+        replace_clocks(copier, &(struct mapping){.start = mapping->start}, &piece, bytes);
+    return piece;
+}
+
+size_t copier_copy(struct copier *copier, uint64_t address, struct pieces *pieces)
+{
+    memset(pieces, 0, offsetof(struct pieces, bytes));
+    pieces->list[pieces->count++] = copy_piece(copier, address, true, pieces->bytes);
+    size_t used = pieces->list->size;
+    /* An entry holds its page until that has been sent. */
+    uint64_t *page = id_table_find(&copier->expected, page_of(address));
+    if (page)
+        *page = 0;
+    while (page && used + PAGE_BYTES <= PIECE_BYTES && pieces->count < MOST_PIECES_AT_ONCE) {
+        if (*page) {
+            pieces->list[pieces->count] = copy_piece(copier, *page, false, pieces->bytes + used);
+            used += pieces->list[pieces->count++].size;
+            *page = 0;
+        }
+        page = id_table_next(&copier->expected, page);
+    }
+    return offsetof(struct pieces, bytes) + used;
+}

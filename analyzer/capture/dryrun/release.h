@@ -1,0 +1,31 @@
+/* Which blocked threads wait for the tasks in a queue?
+ *
+ * A worker's copy runs the queued tasks, and we note the futexes that they wake and the pipes and
+ * sockets that they use. A wake alone is no proof, since a shared condition variable is signalled
+ * for many reasons and a poller is never woken. So each such thread is then resumed, and counts
+ * only if it leaves its wait. What it does next may release others in turn, which then wait for it.
+ */
+#pragma once
+
+#include "capture/dryrun/resume.h"
+
+/* One way in which a wait can end. */
+struct release {
+    struct thread *waiter;
+    struct pool *queue; /* when the tasks queued here run; or NULL */
+    struct thread *by;  /* or else when this thread goes on */
+    bool is_proven;     /* the waiter was seen to leave, and no made-up error played a part */
+    bool for_room;      /* it waits to add to that queue */
+    struct release *prev, *next;
+};
+
+struct releases {
+    struct release *list;
+    /* Parallel to the snapshot's threads: what their timed waits come to. */
+    enum wait_outlook *outlooks;
+    bool may_grow; /* some thread's timer is about to start another thread */
+};
+
+/* The pools are all blocked, with work queued. Only threads
+ * with no `need` yet are tried. The result is in the snapshot's arena. */
+struct releases find_releases(struct dry_run *dry, struct pool *const *pools, size_t count);

@@ -1,0 +1,60 @@
+/* The threads whose waits an experiment tries to end. A run wakes some of them; those are resumed,
+ * to see whether they really get out, and may wake others in turn. */
+#pragma once
+
+#include "capture/dryrun/release.h"
+
+enum { MOST_TASKS = 1 << 17, MOST_RESUMED = 64 };
+
+struct waiter {
+    struct thread *thread;
+    uint64_t inode, path; /* of the pipe that it waits on, and the hash of what it opens; or 0 */
+    int own_listener;     /* that its socket is connected to; or -1 */
+    bool is_unread;       /* and nobody has read what it sent there */
+    bool polls;           /* so it may get out though nothing wakes it */
+    bool was_timed_out;   /* to see whether it does */
+    bool is_explained;
+
+    /* Since memory was last reset. */
+    bool has_run;
+    bool is_woken, is_doubtful, by_loop;
+    struct release cause;
+    struct guest_thread latest; /* if it has been resumed and waits again; else its tid is 0 */
+    uint64_t latest_futex;
+};
+
+struct experiment {
+    struct dry_run *dry;
+    struct waiter *waiters;
+    size_t count, resumed;
+    struct releases found;
+    struct id_table sites;
+    struct guest *helper; /* the worker that runs the queue; or NULL */
+};
+
+void waiters_list(struct experiment *experiment);
+
+/* Lets the timed waits expire that have not yet, to see which of them end by themselves. */
+void waiters_find_pollers(struct experiment *experiment);
+
+/* Puts the sandbox's memory, and the waiters, back as they were. */
+void waiters_reset(struct experiment *experiment);
+
+void waiters_add_release(struct experiment *experiment, struct waiter *waiter, bool is_proven);
+
+/* Marks whoever the run has woken. */
+void waiters_note_effects(struct experiment *experiment, const struct run_result *result,
+                          struct release cause);
+
+/* The same, and then resumes them, and whoever they wake, and so on. What is owed to a queue is
+ * left until its tasks have run. */
+void waiters_follow_run(struct experiment *experiment, const struct run_result *result,
+                        struct release cause);
+
+/* After a run that was cut short: where a great many were released, their neighbours would be. */
+void waiters_extrapolate(struct experiment *experiment, struct release cause);
+
+static inline bool is_blocked_worker(const struct thread *thread)
+{
+    return thread->dispatch && thread->activity == ACTIVITY_BLOCKED;
+}

@@ -1,0 +1,99 @@
+#include "capture/hazards/stack_words.h"
+
+#include "base/macros.h"
+#include "capture/threads/memory.h"
+
+#include <string.h>
+
+/* One leftover may match by chance. */
+enum { FEWEST_MATCHES = 2 };
+
+static const char *file_at(struct target *target, uint64_t address)
+{
+    const struct mapping *mapping = memory_mapping_at(target, address);
+    return mapping && *mapping->path == '/' ? mapping->path : NULL;
+}
+
+struct stack_words {
+    const uint64_t *words; /* innermost first */
+    size_t count;
+};
+
+static struct stack_words words_of(const struct stack_copy *copy)
+{
+    return (struct stack_words){(const uint64_t *)copy->bytes,
+                                MIN(copy->size, sizeof copy->bytes) / sizeof(uint64_t)};
+}
+
+/* What belongs to the calls that `frame` has made; nothing if its return address is not found. */
+static struct stack_words words_below(struct target *target, const struct stack_copy *copy,
+                                      const struct frame *frame)
+{
+    struct stack_words all = words_of(copy);
+    for (size_t i = 0; i < all.count; i++) {
+        uint64_t word = all.words[i];
+        const char *file =
+            (word - 1 - frame->offset) % RECORD_PAGE_BYTES ? NULL : file_at(target, word);
+        if (file && frame->module && strcmp(file, frame->module) == 0)
+            return (struct stack_words){all.words, i};
+    }
+    return (struct stack_words){all.words, 0};
+}
+
+/* Not into a module, whose code and globals the workers of all pools refer to. Heaps and stacks lie
+ * high in the address space, where few plain numbers reach. */
+static bool points_to_object(struct target *target, uint64_t word)
+{
+    enum { LOWEST_BIT = 40, ADDRESS_BITS = 47 };
+    return word >> LOWEST_BIT && !(word >> ADDRESS_BITS) && word % sizeof word == 0 &&
+           !file_at(target, word);
+}
+
+/* A stack also holds leftovers from earlier tasks, among them pointers to other pools. So most of
+ * the spare's pointers to an object must be the waiter's too. */
+static bool is_mostly_matched(uint64_t word, struct stack_words spare, struct stack_words waiter)
+{
+    int balance = 0;
+    for (size_t i = 0; i < spare.count; i++)
+        if (spare.words[i] == word)
+            balance += waiter.words[i] == word ? 1 : -1;
+    return balance > 0;
+}
+
+/* A thread starts with what pthread_create() had in its registers, which is alike for all pools. */
+static bool is_inherited(const struct latch *latch, uint64_t word)
+{
+    FOR_EACH(each, latch->inherited, CALLEE_SAVED_REGISTERS)
+        if (*each == word)
+            return true;
+    return false;
+}
+
+/* A call may be given only a member of the object. */
+static bool points_near(struct stack_words in, uint64_t address)
+{
+    enum { OBJECT_BYTES = 512 };
+    FOR_EACH(word, in.words, in.count)
+        if (*word - (address - OBJECT_BYTES) < 2UL * OBJECT_BYTES)
+            return true;
+    return false;
+}
+
+bool idle_calls_share_object(struct target *target, const struct latch *latch,
+                             const struct frame *loop, const struct frame *task)
+{
+    struct stack_words spare = words_below(target, &latch->stacks[MOMENT_SPARE_IDLE], loop);
+    struct stack_words waiter = words_below(target, &latch->stacks[MOMENT_WAITER_IDLE], loop);
+    struct stack_words submit = words_below(target, &latch->stacks[MOMENT_SUBMIT], task);
+    int matches = 0;
+    bool was_submitted_to = false;
+    for (size_t i = 0; spare.count == waiter.count && i < spare.count; i++) {
+        uint64_t word = spare.words[i];
+        if (word != waiter.words[i] || !points_to_object(target, word) ||
+            !is_mostly_matched(word, spare, waiter) || is_inherited(latch, word))
+            continue;
+        matches++;
+        was_submitted_to |= points_near(submit, word);
+    }
+    return was_submitted_to && matches >= FEWEST_MATCHES;
+}

@@ -1,0 +1,111 @@
+/* The pool source of each runtime that has a reader: the stages of one look, in order. */
+#include "capture/managed_source.h"
+#include "base/clock.h"
+#include "capture/sources.h"
+#include "capture/waits/managed.h"
+
+#include <libiberty/libiberty.h>
+#include <stdlib.h>
+
+void *managed_source_open(const struct runtime_reader *reader, struct look_context *context)
+{
+    void *state = reader->open(context);
+    if (!state)
+        return NULL;
+    struct managed_runtime *runtime = xcalloc(1, sizeof *runtime);
+    runtime->reader = reader;
+    runtime->state = state;
+    return runtime;
+}
+
+void managed_source_close(void *state)
+{
+    struct managed_runtime *runtime = state;
+    runtime->reader->close(runtime->state);
+    managed_release_stacks(runtime);
+    struct id_table *const tables[] = {&runtime->threads, &runtime->pools, &runtime->idle_sites,
+                                       &runtime->hazards};
+    FOR_EACH(table, tables, COUNT_OF(tables))
+        id_table_clear(*table, NULL);
+    free(runtime);
+}
+
+static struct managed_look begin_look(struct managed_runtime *runtime, struct look_context *context,
+                                      int64_t now_ms)
+{
+    struct snapshot *snapshot = context->snapshot;
+    struct managed_look look = {
+        .runtime = runtime,
+        .view = {.look = context,
+                 .threads =
+                     ARENA_ARRAY(&snapshot->arena, struct runtime_thread, snapshot->thread_count)},
+        .snapshot = snapshot,
+        .histories = ARENA_ARRAY(&snapshot->arena, struct thread_history *, snapshot->thread_count),
+        .now_ms = now_ms,
+    };
+    for (size_t i = 0; i < snapshot->thread_count; i++) {
+        look.view.threads[i].thread = &snapshot->threads[i];
+        look.histories[i] =
+            ID_TABLE_GET(&runtime->threads, snapshot->threads[i].tid, struct thread_history);
+        look.histories[i]->looks++;
+    }
+    id_table_sweep(&runtime->threads, NULL);
+    return look;
+}
+
+static void add_caveat(const struct managed_look *look, const char *what, const struct error *error,
+                       bool blind)
+{
+    snapshot_add_caveat(look->snapshot,
+                        arena_printf(&look->snapshot->arena, "%s %s cannot be seen: %s",
+                                     look->runtime->reader->name, what, error->message),
+                        blind);
+}
+
+void managed_source_look(void *state, struct look_context *context, int64_t now_ms)
+{
+    struct managed_runtime *runtime = state;
+    struct managed_look look = begin_look(runtime, context, now_ms);
+    struct error error = {0};
+    enum reading reading = runtime->reader->read_threads(runtime->state, &look.view, &error);
+    bool knows_threads = false;
+    FOR_EACH_RUNTIME_THREAD(facts, &look.view) {
+        facts->thread->managed |= facts->role != ROLE_NATIVE || reading != READING_DONE;
+        facts->thread->name = facts->name ? facts->name : facts->thread->name;
+        facts->thread->is_housekeeping |= facts->role == ROLE_SERVICE;
+        knows_threads |= facts->role == ROLE_PROGRAM;
+    }
+    if (reading == READING_LATER)
+        return;
+
+    managed_read_stacks(&look);
+    managed_find_loops(&look);
+    managed_add_pools(&look);
+    if (context->goes_deep && runtime->reader->read_coroutines)
+        runtime->reader->read_coroutines(runtime->state, &look.view);
+    managed_read_waits(&look);
+    managed_track_progress(&look);
+    managed_infer_waits(&look);
+    managed_find_hazards(&look);
+
+    if (reading == READING_FAILED)
+        add_caveat(&look, "queues", &error, !knows_threads);
+    if (*runtime->stacks_error.message)
+        add_caveat(&look, "stacks", &runtime->stacks_error, reading == READING_FAILED);
+}
+
+static void look_now(void *state, struct look_context *context)
+{
+    managed_source_look(state, context, monotonic_ms());
+}
+
+#define MANAGED_SOURCE(runtime)                                 \
+    static void *open_##runtime(struct look_context *context)   \
+    {                                                           \
+        return managed_source_open(&runtime##_reader, context); \
+    }                                                           \
+    const struct pool_source runtime##_source = {open_##runtime, look_now, managed_source_close}
+
+MANAGED_SOURCE(jvm);
+MANAGED_SOURCE(dotnet);
+MANAGED_SOURCE(python);

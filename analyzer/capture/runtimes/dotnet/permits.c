@@ -1,0 +1,57 @@
+#include "capture/runtimes/dotnet/permits.h"
+
+#include "base/hash.h"
+#include "base/macros.h"
+#include "capture/runtimes/dotnet/il.h"
+#include "capture/runtimes/dotnet/names.h"
+#include "capture/runtimes/pattern.h"
+
+#define SEMAPHORE "System.Threading.SemaphoreSlim."
+
+bool permits_hold(const struct permits *permits, uint64_t field)
+{
+    FOR_EACH(held, permits->held, MAX_HELD_PERMITS)
+        if (field && *held == field)
+            return true;
+    return false;
+}
+
+static void replace_first(struct permits *permits, uint64_t old, uint64_t new)
+{
+    FOR_EACH(held, permits->held, MAX_HELD_PERMITS) {
+        if (*held == old) {
+            *held = new;
+            return;
+        }
+    }
+}
+
+struct permits permits_at(struct arena *arena, struct definition method, struct il_range statement)
+{
+    const struct metadata *metadata = &method.assembly->metadata;
+    struct cursor il = assembly_il(method.assembly, arena, method.token);
+    struct permits taken = {0}, permits = {0};
+    for (struct il_call call = {0}; il_next_call(metadata, il, &call);) {
+        const char *name = method_name(arena, metadata, call.method);
+        bool waits = matches(name, SEMAPHORE "Wait*"),
+             releases = matches(name, SEMAPHORE "Release");
+        /* One that is in a variable is known only within its method. */
+        uint64_t field = hash_number(method.assembly->module, call.field ?: method.token);
+        if (call.offset < statement.first) {
+            if (waits || releases)
+                replace_first(&taken, waits ? 0 : field, waits ? field : 0);
+        } else if (waits && call.offset < statement.end) {
+            permits.wanted = field;
+        } else if (releases && permits_hold(&taken, field) && !permits_hold(&permits, field)) {
+            replace_first(&permits, 0, field);
+        }
+    }
+    return permits;
+}
+
+void permits_add(struct permits *all, struct permits outer)
+{
+    all->wanted = all->wanted ?: outer.wanted;
+    FOR_EACH(held, outer.held, MAX_HELD_PERMITS)
+        replace_first(all, 0, *held);
+}

@@ -1,0 +1,183 @@
+/* The layout of frames here is that of x86-64. */
+#include "capture/runtimes/jvm/frames.h"
+
+#include "base/macros.h"
+
+#include <libiberty/libiberty.h>
+
+enum { WORD = sizeof(uint64_t), MAX_FRAMES = 1 << 20 };
+
+/* In words from the frame pointer. JDK 8 has no slot for the mirror, so its last two are one up. */
+enum {
+    RETURN_ADDRESS = 1,
+    CALLER_SP = -1,
+    METHOD = -3,
+    LOCALS = -7,
+    BYTECODE_POINTER = -8,
+    CALL_WRAPPER = -6, /* in the frame by which the JVM called Java */
+};
+
+struct java_registers {
+    uint64_t sp, fp, pc;
+};
+
+static uint64_t word_at(struct hotspot *vm, uint64_t base, int64_t index)
+{
+    return heap_pointer(&vm->heap, base + index * WORD);
+}
+
+/* Not through the heap's cache: it is read twice, to tell whether the thread has moved. */
+static struct java_registers read_anchor(struct hotspot *vm, uint64_t address)
+{
+    const struct vm_structs *structs = &vm->structs;
+    uint64_t words[3];
+    if (!target_read(vm->heap.target, address, words, sizeof words))
+        return (struct java_registers){0};
+    struct cursor anchor = cursor_of(words, sizeof words);
+    return (struct java_registers){cursor_number_at(anchor, structs->anchor_sp, WORD),
+                                   cursor_number_at(anchor, structs->anchor_fp, WORD),
+                                   cursor_number_at(anchor, structs->anchor_pc, WORD)};
+}
+
+static void add_frame(struct java_frames *frames, struct java_frame frame)
+{
+    if (frames->count == frames->capacity) {
+        frames->capacity = 2 * frames->capacity + 1;
+        frames->frames = xrealloc(frames->frames, frames->capacity * sizeof frame);
+    }
+    frames->frames[frames->count++] = frame;
+}
+
+static bool is_interpreted(struct hotspot *vm, uint64_t pc)
+{
+    struct heap *heap = &vm->heap;
+    uint64_t stubs = heap_pointer(heap, vm->structs.interpreter);
+    return pc - heap_pointer(heap, stubs + vm->structs.stubs_start) <
+           heap_number(heap, stubs + vm->structs.stubs_size, sizeof(uint32_t));
+}
+
+static struct java_registers step_interpreted(struct hotspot *vm, uint64_t fp,
+                                              struct java_frames *frames)
+{
+    const struct java_method *method = java_method_at(vm, word_at(vm, fp, METHOD));
+    if (!method)
+        return (struct java_registers){0};
+    int shift = vm->version == OLDEST_JDK;
+    uint64_t index = word_at(vm, fp, BYTECODE_POINTER + shift) - method->code;
+    /* From JDK 21 it is a distance, so that a virtual thread's frames can be moved. */
+    uint64_t locals = word_at(vm, fp, LOCALS + shift);
+    uint64_t end = (locals < fp ? fp + locals * WORD : locals) + WORD;
+    add_frame(frames, (struct java_frame){method, index < method->code_size ? (int)index : 0,
+                                          end - (uint64_t)method->local_count * WORD, end, true});
+    return (struct java_registers){word_at(vm, fp, CALLER_SP), word_at(vm, fp, 0),
+                                   word_at(vm, fp, RETURN_ADDRESS)};
+}
+
+static struct java_registers step_compiled(struct hotspot *vm, struct java_registers at,
+                                           struct java_frames *frames)
+{
+    const struct call_site *site = call_site_at(vm, at.pc);
+    if (site && site->original_pc_at >= 0)
+        site = call_site_at(vm, heap_pointer(&vm->heap, at.sp + site->original_pc_at));
+    if (!site)
+        return (struct java_registers){0};
+    uint64_t caller_sp = at.sp + site->frame_bytes;
+    /* A value that is kept in rbp has been saved by the callee, just below the return address. */
+    FOR_EACH(scope, site->scopes, site->scope_count)
+        add_frame(frames, (struct java_frame){scope->method, scope->index, at.sp - 2ull * WORD,
+                                              caller_sp - 2ull * WORD, false});
+    return (struct java_registers){caller_sp, word_at(vm, caller_sp, -2),
+                                   word_at(vm, caller_sp, -1)};
+}
+
+static struct java_registers step(struct hotspot *vm, struct java_registers at,
+                                  struct java_frames *frames)
+{
+    if (!at.pc)
+        at.pc = word_at(vm, at.sp, -1);
+    if (at.pc == heap_pointer(&vm->heap, vm->structs.call_stub_return))
+        return read_anchor(vm, word_at(vm, at.fp, CALL_WRAPPER) + vm->structs.wrapper_anchor);
+    return is_interpreted(vm, at.pc) ? step_interpreted(vm, at.fp, frames)
+                                     : step_compiled(vm, at, frames);
+}
+
+bool frames_walk(struct hotspot *vm, uint64_t thread, struct java_frames *frames)
+{
+    uint64_t anchor = thread + vm->structs.thread_anchor;
+    struct java_registers first = read_anchor(vm, anchor), at = first;
+    struct java_frames found = {0};
+    for (uint64_t below = 0; at.sp > below && found.count < MAX_FRAMES; at = step(vm, at, &found))
+        below = at.sp;
+    if (!found.count || read_anchor(vm, anchor).sp != first.sp) {
+        free(found.frames);
+        return false;
+    }
+    free(frames->frames);
+    *frames = found;
+    return true;
+}
+
+const struct stack *frames_stack(struct hotspot *vm, struct arena *arena,
+                                 const struct java_frames *frames)
+{
+    struct frame *shown = ARENA_ARRAY(arena, struct frame, frames->count);
+    struct stack *stack = ARENA_NEW(arena, struct stack);
+    stack->frames = shown;
+    FOR_EACH(frame, frames->frames, frames->count) {
+        const struct java_method *method = frame->method;
+        if (!method->holder->is_lambda)
+            shown[stack->depth++] = (struct frame){
+                .function = method->function,
+                .file = method->code_size ? method->holder->file : NULL,
+                .line =
+                    java_line(method->lines, frame->index, vm->version >= FIRST_JDK_WITHOUT_ZEROS),
+                .module = method->holder->origin,
+                .library = method->is_library,
+            };
+    }
+    return stack;
+}
+
+void frame_each_object(struct hotspot *vm, const struct java_frame *frame,
+                       void (*visit)(void *context, struct object object), void *context)
+{
+    struct heap *heap = &vm->heap;
+    bool may_be_narrow = !frame->is_interpreted && heap->reference_size < WORD;
+    for (uint64_t at = frame->start; at < frame->end; at += WORD) {
+        uint64_t word = heap_pointer(heap, at);
+        const struct object candidates[] = {
+            object_at(heap, word),
+            object_of_reference(heap, may_be_narrow ? (uint32_t)word : 0),
+            object_of_reference(heap, may_be_narrow ? word >> (WORD / 2 * NBBY) : 0),
+        };
+        FOR_EACH(object, candidates, COUNT_OF(candidates))
+            if (object->type)
+                visit(context, *object);
+    }
+}
+
+struct object frame_variable(struct hotspot *vm, const struct java_frame *frame, unsigned slot)
+{
+    bool exists = frame->is_interpreted && slot < frame->method->local_count;
+    return object_at(&vm->heap, exists ? word_at(vm, frame->end, -1 - (int64_t)slot) : 0);
+}
+
+struct receiver_search {
+    const struct type *type;
+    struct object found;
+};
+
+/* The last one counts, which in an interpreted frame is the first variable. */
+static void try_receiver(void *context, struct object object)
+{
+    struct receiver_search *search = context;
+    if (object_extends(object, search->type))
+        search->found = object;
+}
+
+struct object frame_receiver(struct hotspot *vm, const struct java_frame *frame)
+{
+    struct receiver_search search = {frame->method->holder->type, object_at(&vm->heap, 0)};
+    frame_each_object(vm, frame, try_receiver, &search);
+    return search.found;
+}

@@ -1,0 +1,71 @@
+/* What are a JVM's threads running, and what do they wait for?
+ *
+ * All of it is read from memory, by the tables in which HotSpot describes itself to debuggers. The
+ * JVM is never signalled, paused or asked. This file reads classes and objects; threads.h finds the
+ * threads, frames.h walks their stacks, and reader.c hands the results over. */
+#pragma once
+
+#include "base/id_table.h"
+#include "capture/runtimes/jvm/structs.h"
+#include "capture/runtimes/managed/cursor.h"
+
+enum { OLDEST_JDK = 8 };
+
+struct hotspot {
+    struct heap heap; /* first, for its callbacks */
+    struct vm_structs structs;
+    enum flag_state flags[VM_FLAGS];
+    int version;
+    uint64_t class_base, heap_start, heap_size;
+    uint8_t class_shift;
+
+    /* What is known of its code. It points into the heap's arena, and is dropped with that. */
+    struct id_table classes, methods, call_sites, loop_sites, main_classes;
+};
+
+/* For a JVM that has finished starting; `heap` is initialised. */
+bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *error);
+
+/* ZGC mends a reference only when the program next loads it, and until then it may lead to an old
+ * copy. That does for what never changes, such as a name, but not for the state of a queue. */
+static inline bool hotspot_has_stale_objects(const struct hotspot *vm)
+{
+    return vm->flags[VM_ZGC] == FLAG_ON;
+}
+
+uint64_t hotspot_collections(struct hotspot *vm);
+
+/* The address of the object that one of the JVM's handles holds. */
+uint64_t hotspot_handle(struct hotspot *vm, uint64_t handle);
+/* An item of one of its arrays of pointers; 0 past the last. */
+uint64_t hotspot_list_item(struct hotspot *vm, uint64_t list, uint32_t index);
+/* A slot of a constant pool. */
+uint64_t hotspot_constant(struct hotspot *vm, uint64_t constants, uint16_t index);
+/* NULL if it is none. */
+const char *hotspot_symbol(struct hotspot *vm, struct arena *arena, uint64_t symbol);
+/* From one of its compressed streams. From JDK 20 they hold no zero byte. */
+uint32_t hotspot_next_number(struct cursor *stream, bool avoids_zero);
+
+/* Its java.lang.Class. */
+struct object hotspot_mirror(struct hotspot *vm, const struct type *type);
+struct object hotspot_static(struct hotspot *vm, const struct type *type, const char *name);
+bool hotspot_implements(struct hotspot *vm, struct object object, const char *interface);
+/* Of a java.lang.String, as UTF-8; NULL if it is empty or very long. */
+const char *hotspot_text(struct hotspot *vm, struct arena *arena, struct object string);
+/* Visits what its fields, or the first of its elements, refer to. */
+void hotspot_each_reference(struct object object,
+                            void (*visit)(void *context, struct object target), void *context);
+
+static inline bool object_extends(struct object object, const struct type *base)
+{
+    const struct type *type = object.type;
+    while (type && type != base)
+        type = type->super;
+    return type != NULL;
+}
+
+/* Of the JDK's own packages. An array is not. */
+static inline bool is_jdk_object(struct object object)
+{
+    return object.type && strncmp(object.type->name, "java/", strlen("java/")) == 0;
+}

@@ -1,0 +1,320 @@
+#include "capture/runtimes/jvm/waits.h"
+
+#include "base/hash.h"
+#include "base/scoped.h"
+#include "capture/runtimes/jvm/bytecode.h"
+#include "capture/runtimes/jvm/queues.h"
+#include "capture/runtimes/managed/reach.h"
+
+/* A task in the queue of a pool. */
+struct waiting_task {
+    struct object object;
+    struct pool *pool;
+};
+
+/* An object that some thread waits on, and the queued tasks that refer to it. */
+struct awaited {
+    uint64_t address;
+    struct runtime_thread *waiter;
+    int waiter_count, task_count;
+    const struct waiting_task *task;
+};
+
+struct wait_search {
+    struct jvm *jvm;
+    struct runtime_view *view;
+    struct snapshot *snapshot;
+    struct id_table awaited; /* by address */
+    bool wait_has_lasted;    /* so that a long queue is worth following */
+
+    const struct waiting_task *task; /* whose references are being followed */
+    int steps_left;
+};
+
+static void need_other(struct wait_search *search, struct runtime_thread *waiter,
+                       const struct runtime_thread *other)
+{
+    if (other)
+        waiter->thread->wait.need = need_thread(search->snapshot, other->thread, NULL);
+}
+
+static bool follow_monitor(struct wait_search *search, struct runtime_thread *thread)
+{
+    struct wait *wait = &thread->thread->wait;
+    struct runtime_thread *other;
+    const struct type *class = NULL;
+    if (thread_enters_monitor(search->jvm, search->view, thread, &other)) {
+        wait->advice = "leave the synchronized block before waiting for anything else";
+    } else if ((class = thread_awaited_class(search->jvm, search->view, thread, &other))) {
+        wait->detail = arena_printf(&search->snapshot->arena, "the initialisation of %s",
+                                    java_class_of(&search->jvm->vm, class)->name);
+        wait->advice =
+            "move the work that waits for other threads or classes out of the static initialiser";
+    } else {
+        return false;
+    }
+    wait->kind = WAIT_LOCK;
+    wait->repeats = wait->expires; /* one of a monitor's waiters checks it now and then */
+    need_other(search, thread, other);
+    return true;
+}
+
+/* A task that sleeps between its steps changes its variables, and one that polls does not. */
+static uint64_t hash_variables(struct hotspot *vm, const struct java_frames *frames)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; frames && i < frames->count; i++) {
+        const struct java_frame *frame = &frames->frames[i];
+        if (!hash && frame->method->is_library)
+            continue;
+        hash = hash_number(hash, frame->index + 1ull);
+        for (uint64_t at = frame->start; at < frame->end; at += sizeof(uint64_t))
+            hash = hash_number(hash, heap_pointer(&vm->heap, at));
+    }
+    return hash;
+}
+
+/* A read lock has no owner, but its first reader is kept. A waiter that is the writer has just been
+ * given the lock. */
+static struct object lock_owner(struct object lock, struct object waiter)
+{
+    struct object writer = object_get(lock, "exclusiveOwnerThread");
+    if (!writer.type)
+        return object_get(lock, "firstReader");
+    return writer.address == waiter.address ? object_at(lock.heap, 0) : writer;
+}
+
+static void follow_lock(struct wait_search *search, struct runtime_thread *thread,
+                        struct object owner)
+{
+    struct wait *wait = &thread->thread->wait;
+    wait->kind = WAIT_LOCK;
+    need_other(search, thread, thread_of_object(search->jvm, search->view, owner));
+    /* A virtual thread that is not mounted goes on only when its scheduler has a carrier free. */
+    uint64_t scheduler = wait->need ? 0 : object_get(owner, "scheduler").address;
+    for (const struct work_queue *queue = search->view->queues; scheduler && queue;
+         queue = queue->next) {
+        if (queue->address == scheduler && queue->pool) {
+            wait->kind = WAIT_RESULT;
+            wait->detail = "a virtual thread that holds the lock";
+            wait->need = need_pool(search->snapshot, queue->pool, NULL);
+        }
+    }
+}
+
+/* A virtual thread that waits on its carrier is pinned to it. */
+static void note_pinning(struct jvm *jvm, struct runtime_thread *thread)
+{
+    const struct java_thread *java = java_thread_of(jvm, thread);
+    if (java->current.type && java->current.address != java->object.address)
+        thread->thread->wait.advice =
+            "do not wait inside synchronized, a static initialiser or native code, which pins a "
+            "virtual thread to its carrier; use a ReentrantLock";
+}
+
+static void note_awaited(struct wait_search *search, struct runtime_thread *thread,
+                         struct object subject)
+{
+    struct awaited *awaited = ID_TABLE_GET(&search->awaited, subject.address, struct awaited);
+    awaited->address = subject.address;
+    awaited->waiter = thread;
+    awaited->waiter_count++;
+    search->wait_has_lasted |= thread->thread->pool && thread->thread->still_ms;
+}
+
+/* What a loop that sleeps may be trying again: a lock that another thread holds, or a future. */
+struct retry_search {
+    struct object self, found;
+    int count;
+};
+
+static void try_retried(void *context, struct object object)
+{
+    struct retry_search *search = context;
+    struct object owner = object_get(object_get(object, "sync"), "exclusiveOwnerThread");
+    bool is_pending =
+        (owner.type && owner.address != search->self.address) ||
+        (object_is(object, "java/util/concurrent/FutureTask") && !object_number(object, "state")) ||
+        (object_is(object, "java/util/concurrent/CompletableFuture") &&
+         !object_get(object, "result").type);
+    if (is_pending && object.address != search->found.address) {
+        search->found = object;
+        search->count++;
+    }
+}
+
+/* The need holds only if the sleep turns out to be repeated with nothing changed. */
+static void follow_sleep(struct wait_search *search, struct runtime_thread *thread)
+{
+    struct hotspot *vm = &search->jvm->vm;
+    const struct java_frames *frames = java_thread_frames(search->jvm, thread);
+    thread->attempt = hash_variables(vm, frames);
+    const struct java_frame *frame = frames ? frames->frames : NULL;
+    while (frame && frame->method->holder->is_of_jdk)
+        frame = frame + 1 < frames->frames + frames->count ? frame + 1 : NULL;
+    if (!frame || thread->thread->wait.kind != WAIT_SLEEP ||
+        !bytecode_loop_at(vm, frame->method, frame->index)->retries)
+        return;
+
+    struct retry_search retry = {.self = java_thread_of(search->jvm, thread)->current};
+    frame_each_object(vm, frame, try_retried, &retry);
+    if (!retry.count)
+        hotspot_each_reference(frame_receiver(vm, frame), try_retried, &retry);
+    const struct type *holder = frame->method->holder->type;
+    size_t statics = retry.count ? 0 : holder->field_count;
+    FOR_EACH(field, holder->fields, statics)
+        try_retried(&retry, hotspot_static(vm, holder, field->name));
+    if (retry.count != 1)
+        return;
+    struct object owner = object_get(object_get(retry.found, "sync"), "exclusiveOwnerThread");
+    if (owner.type)
+        need_other(search, thread, thread_of_object(search->jvm, search->view, owner));
+    else
+        note_awaited(search, thread, retry.found);
+}
+
+static void follow_object(struct wait_search *search, struct runtime_thread *thread)
+{
+    struct jvm *jvm = search->jvm;
+    struct wait *wait = &thread->thread->wait;
+    struct object self = java_thread_of(jvm, thread)->current,
+                  blocker = object_get(self, "parkBlocker");
+    struct object subject = blocker.type ? blocker : thread_awaited_monitor(jvm, thread);
+    if (object_is(blocker, "java/util/concurrent/locks/Reentrant*Lock$Sync")) {
+        follow_lock(search, thread, lock_owner(blocker, self));
+    } else if (wait->kind == WAIT_JOIN && subject.address == self.address) {
+        wait->need = need_new(search->snapshot, NEED_OUTSIDE); /* a common way to sleep for ever */
+    } else if (wait->kind == WAIT_JOIN) {
+        need_other(search, thread, thread_of_object(jvm, search->view, subject));
+    } else if (object_is(blocker, "java/util/concurrent/FutureTask") &&
+               object_get(blocker, "runner").type) {
+        need_other(search, thread,
+                   thread_of_object(jvm, search->view, object_get(blocker, "runner")));
+    } else if (subject.type && !wait->resource) {
+        note_awaited(search, thread, subject);
+    } else if (wait->expires && !subject.type) {
+        follow_sleep(search, thread);
+    }
+}
+
+/* What lies beyond a race with another future, or with a timeout, does not need this task. */
+static bool has_other_way(struct object object)
+{
+    if (object_is(object, "java/util/concurrent/CompletableFuture$@(Or*|AnyOf)"))
+        return true;
+    enum { MAX_DEPENDENTS = 64 };
+    struct object dependent = object_get(object, "stack");
+    for (int i = 0; dependent.type && i < MAX_DEPENDENTS; i++) {
+        if (object_is(object_get(dependent, "fn"), "*/CompletableFuture$Canceller"))
+            return true;
+        dependent = object_get(dependent, "next");
+    }
+    /* A program's own task may have fields by the names that are followed. */
+    return !object_is(object, "java/util/concurrent/@(CompletableFuture?($*)|*$QueueingFuture)");
+}
+
+static void note_referred(void *context, struct object object)
+{
+    enum { MAX_FIELDS_OF_A_CAPTURE = 12 };
+    struct wait_search *search = context;
+    struct awaited *awaited = id_table_find(&search->awaited, object.address);
+    if (awaited && awaited->task != search->task) {
+        awaited->task = search->task;
+        awaited->task_count++;
+    }
+    bool may_hold =
+        is_jdk_object(object)
+            ? object_is(object,
+                        "java/util/concurrent/@(CountDownLatch|CompletableFuture?($Signaller))")
+            : !object.type->elements_at && object.type->field_count <= MAX_FIELDS_OF_A_CAPTURE;
+    if (may_hold && search->steps_left) {
+        search->steps_left--;
+        hotspot_each_reference(object, note_referred, search);
+        search->steps_left++;
+    }
+}
+
+static void need_task(struct wait_search *search, struct runtime_thread *waiter,
+                      const struct waiting_task *queued, const char *inferred_from)
+{
+    struct wait *wait = &waiter->thread->wait;
+    struct task *task = ARENA_NEW(&search->snapshot->arena, struct task);
+    task->function =
+        bytecode_task_name(&search->jvm->vm, task_unwrap(&search->jvm->vm, queued->object).type);
+    wait->need = need_pool(search->snapshot, queued->pool, inferred_from);
+    wait->need->task = task;
+    if (wait->kind != WAIT_ALL && wait->kind != WAIT_ANY && wait->kind != WAIT_SLEEP)
+        wait->kind = WAIT_RESULT;
+}
+
+static void follow_queue(struct wait_search *search, const struct work_queue *queue,
+                         struct reach *reach)
+{
+    enum { MAX_CAPTURE_STEPS = 3, MAX_CAPTURING_TASKS = 1024, MAX_TASKS_AT_A_GLANCE = 256 };
+    struct arena *arena = &search->snapshot->arena;
+    size_t limit =
+        MIN(queue->length, search->wait_has_lasted ? MAX_FOLLOWED_TASKS : MAX_TASKS_AT_A_GLANCE);
+    struct object *objects = ARENA_ARRAY(arena, struct object, limit);
+    size_t count = queue_tasks(object_at(&search->jvm->vm.heap, queue->address), objects, limit);
+    struct waiting_task *tasks = ARENA_ARRAY(arena, struct waiting_task, count);
+    for (size_t i = 0; i < count; i++) {
+        tasks[i] = (struct waiting_task){objects[i], queue->pool};
+        reach_from(reach, objects[i], &tasks[i]);
+        search->task = &tasks[i];
+        search->steps_left = MAX_CAPTURE_STEPS;
+        if (i < MAX_CAPTURING_TASKS)
+            note_referred(search, task_unwrap(&search->jvm->vm, objects[i]));
+    }
+}
+
+static void follow_queued_tasks(struct wait_search *search)
+{
+    /* From a task to the future that it completes, and on to those that depend on that one. */
+    static const char *const COMPLETES[] = {"dep", "stack", "next", "base", "task", NULL};
+    SCOPED(reach_deinit) struct reach reach;
+    reach_init(&reach, COMPLETES, has_other_way);
+    for (const struct work_queue *queue = search->view->queues; queue; queue = queue->next)
+        if (queue->pool && queue->length > 0 && !pool_count(queue->pool, ACTIVITY_IDLE))
+            follow_queue(search, queue, &reach);
+
+    FOR_EACH_RUNTIME_THREAD(thread, search->view) {
+        const struct java_thread *java = java_thread_of(search->jvm, thread);
+        struct object blocker = java && thread->wants_wait
+                                    ? object_get(java->current, "parkBlocker")
+                                    : (struct object){0};
+        const struct waiting_task *task = reach_origin(&reach, blocker.address);
+        if (task)
+            need_task(search, thread, task, NULL);
+    }
+
+    ID_TABLE_FOR_EACH(struct awaited, awaited, &search->awaited) {
+        const struct waiting_task *completer = reach_origin(&reach, awaited->address);
+        if (awaited->waiter->thread->wait.need)
+            continue;
+        /* What many threads wait for, or many tasks refer to, is more likely a gate for them all.
+         */
+        if (completer)
+            need_task(search, awaited->waiter, completer, NULL);
+        else if (awaited->waiter_count == 1 && awaited->task_count == 1)
+            need_task(search, awaited->waiter, awaited->task,
+                      "only one queued task refers to what each thread waits for");
+    }
+}
+
+void java_waits_read(struct jvm *jvm, struct runtime_view *view)
+{
+    struct wait_search search = {.jvm = jvm, .view = view, .snapshot = view->look->snapshot};
+    bool is_shown = view->look->thorough || search.snapshot->for_report, workers_wait = false;
+    search.wait_has_lasted = is_shown;
+    FOR_EACH_RUNTIME_THREAD(thread, view) {
+        if (!thread->wants_wait || !thread->handle || wait_is_io(thread->thread->wait.kind) ||
+            follow_monitor(&search, thread) || hotspot_has_stale_objects(&jvm->vm))
+            continue;
+        follow_object(&search, thread);
+        note_pinning(jvm, thread);
+        workers_wait |= thread->queue && id_table_count(&search.awaited);
+    }
+    if (workers_wait || is_shown)
+        follow_queued_tasks(&search);
+    id_table_clear(&search.awaited, NULL);
+}

@@ -1,0 +1,172 @@
+#include "capture/runtimes/managed/heap.h"
+
+#include "base/macros.h"
+
+#include <libiberty/libiberty.h>
+
+enum { MAX_KEPT_TYPES = 20000, MAX_BASE_TYPES = 64 };
+enum { BLOCK_BYTES = 512, CACHED_BLOCKS = 1021 };
+
+struct heap_cache {
+    uint64_t addresses[CACHED_BLOCKS];
+    uint8_t blocks[CACHED_BLOCKS][BLOCK_BYTES];
+};
+
+void heap_init(struct heap *heap, struct target *target)
+{
+    *heap = (struct heap){.target = target, .reference_size = sizeof(uint64_t)};
+    arena_init(&heap->arena);
+}
+
+static void forget_types(struct heap *heap)
+{
+    HASH_CLEAR(hh, heap->types);
+    arena_deinit(&heap->arena);
+}
+
+void heap_deinit(struct heap *heap)
+{
+    forget_types(heap);
+    free(heap->cache);
+}
+
+bool heap_trim(struct heap *heap)
+{
+    if (HASH_COUNT(heap->types) <= MAX_KEPT_TYPES)
+        return false;
+    forget_types(heap);
+    arena_init(&heap->arena);
+    return true;
+}
+
+void heap_refresh(struct heap *heap)
+{
+    if (!heap->cache)
+        heap->cache = xmalloc(sizeof *heap->cache);
+    memset(heap->cache->addresses, 0, sizeof heap->cache->addresses);
+}
+
+static bool read_cached(struct heap *heap, uint64_t address, void *buffer, size_t size)
+{
+    struct heap_cache *cache = heap->cache;
+    uint64_t offset = address % BLOCK_BYTES, start = address - offset;
+    if (!cache || offset + size > BLOCK_BYTES)
+        return target_read(heap->target, address, buffer, size);
+    size_t slot = start / BLOCK_BYTES % CACHED_BLOCKS;
+    if (cache->addresses[slot] != start &&
+        !target_read(heap->target, start, cache->blocks[slot], BLOCK_BYTES))
+        memset(cache->blocks[slot], 0, BLOCK_BYTES);
+    cache->addresses[slot] = start;
+    memcpy(buffer, cache->blocks[slot] + offset, size);
+    return true;
+}
+
+uint64_t heap_number(struct heap *heap, uint64_t address, size_t size)
+{
+    enum { FIRST_PAGE_END = 4096 }; /* a field of null */
+    uint64_t number = 0;
+    return address >= FIRST_PAGE_END && read_cached(heap, address, &number, size) ? number : 0;
+}
+
+uint64_t heap_pointer(struct heap *heap, uint64_t address)
+{
+    return heap_number(heap, address, sizeof(uint64_t));
+}
+
+/* A type enters the table after its bases, so that no garbage can make them a cycle. */
+static const struct type *learn_type(struct heap *heap, uint64_t address, int bases_left)
+{
+    struct type *type;
+    HASH_FIND(hh, heap->types, &address, sizeof address, type);
+    if (!type && address && bases_left) {
+        if (heap->cache)
+            heap_refresh(heap);
+        type = ARENA_NEW(&heap->arena, struct type);
+        type->address = address;
+        uint64_t super = heap->describe(heap, type);
+        if (type->name)
+            type->super = learn_type(heap, super, bases_left - 1);
+        HASH_ADD(hh, heap->types, address, sizeof address, type);
+    }
+    return type && type->name ? type : NULL;
+}
+
+const struct type *heap_type(struct heap *heap, uint64_t address)
+{
+    return learn_type(heap, address, MAX_BASE_TYPES);
+}
+
+const struct field *type_field(const struct type *type, const char *name)
+{
+    const struct field *found = NULL;
+    for (; type; type = type->super)
+        for (size_t i = 0; i < type->field_count; i++)
+            if (strcmp(type->fields[i].name, name) == 0)
+                found = &type->fields[i];
+    return found;
+}
+
+struct object object_at(struct heap *heap, uint64_t address)
+{
+    const struct type *type = address ? heap_type(heap, heap->type_address(heap, address)) : NULL;
+    return (struct object){heap, type ? address : 0, type};
+}
+
+struct object object_of_reference(struct heap *heap, uint64_t reference)
+{
+    if (heap->decode)
+        return object_at(heap, heap->decode(reference));
+    return object_at(heap,
+                     reference ? heap->reference_base + (reference << heap->reference_shift) : 0);
+}
+
+struct object object_behind(struct heap *heap, uint64_t address)
+{
+    return object_of_reference(heap, heap_number(heap, address, heap->reference_size));
+}
+
+bool object_is(struct object object, const char *pattern)
+{
+    for (const struct type *type = object.type; type; type = type->super)
+        if (matches(type->name, pattern))
+            return true;
+    return false;
+}
+
+uint64_t object_field_address(struct object object, const char *field)
+{
+    const struct field *found = type_field(object.type, field);
+    return found && !found->is_static ? object.address + found->offset : 0;
+}
+
+struct object object_get(struct object object, const char *field)
+{
+    const struct field *found = type_field(object.type, field);
+    bool readable = found && found->is_reference && !found->is_static;
+    return object_behind(object.heap, readable ? object.address + found->offset : 0);
+}
+
+int64_t object_number(struct object object, const char *field)
+{
+    const struct field *found = type_field(object.type, field);
+    if (!found || !found->size || found->is_static)
+        return 0;
+    uint64_t number = heap_number(object.heap, object.address + found->offset, found->size);
+    int spare_bits = (int)(sizeof number - found->size) * NBBY;
+    return (int64_t)(number << spare_bits) >> spare_bits;
+}
+
+uint32_t object_length(struct object array)
+{
+    if (!array.type || !array.type->elements_at)
+        return 0;
+    return heap_number(array.heap, array.address + array.heap->length_at, sizeof(uint32_t));
+}
+
+struct object object_element(struct object array, uint32_t index)
+{
+    if (!array.type)
+        return array;
+    return object_behind(array.heap, array.address + array.type->elements_at +
+                                         (uint64_t)index * array.heap->reference_size);
+}

@@ -1,0 +1,99 @@
+/* Files of a live process, opened inside its root and with no more right than it has itself. */
+#include "base/macros.h"
+#include "base/scoped.h"
+#include "capture/target/files.h"
+#include "capture/target/live/live.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/fsuid.h>
+#include <sys/syscall.h>
+
+enum { MOST_GROUPS = 256 };
+
+struct identity {
+    uid_t user;
+    gid_t group;
+    int group_count;
+    gid_t groups[MOST_GROUPS];
+};
+
+/* The last of the real, effective, saved and file system ids. */
+static unsigned file_system_id(const char *ids)
+{
+    char *rest = (char *)ids;
+    for (int i = 0; i < 3; i++)
+        (void)strtoul(rest, &rest, 10);
+    return *rest == '\t' ? strtoul(rest, NULL, 10) : -1U;
+}
+
+static bool read_identity(const struct live *live, struct identity *identity)
+{
+    char status[STATUS_BYTES];
+    if (!proc_read(live, live->delegate, "status", status, sizeof status))
+        return false;
+    identity->user = file_system_id(status_field(status, "Uid"));
+    identity->group = file_system_id(status_field(status, "Gid"));
+    identity->group_count = 0;
+    char *rest = (char *)status_field(status, "Groups");
+    while (identity->group_count < MOST_GROUPS && *rest && rest[1] >= '0' && rest[1] <= '9')
+        identity->groups[identity->group_count++] = strtoul(rest + 1, &rest, 10);
+    return true;
+}
+
+/* For this thread's file access only, hence the raw call. True if it took effect. */
+static bool assume(const struct identity *identity)
+{
+    bool grouped = syscall(SYS_setgroups, identity->group_count, identity->groups) == 0;
+    setfsgid(identity->group);
+    setfsuid(identity->user);
+    return grouped && (gid_t)setfsgid(-1) == identity->group &&
+           (uid_t)setfsuid(-1) == identity->user;
+}
+
+static int open_as_host(const struct live *live, int root, const char *path, uint64_t inode)
+{
+    struct identity host, own = {.user = geteuid(), .group = getegid()};
+    if (own.user == 0 && !read_identity(live, &host))
+        return open_for_unknown_user(locate_in_root(root, path), inode);
+    if (own.user != 0 || host.user == 0)
+        return open_located(locate_in_root(root, path), inode);
+    own.group_count = MAX(getgroups(MOST_GROUPS, own.groups), 0);
+    int fd = assume(&host) ? open_located(locate_in_root(root, path), inode) : -1;
+    assume(&own);
+    return fd;
+}
+
+static int open_own_root(void)
+{
+    return open("/", O_PATH | O_CLOEXEC);
+}
+
+int live_open_file(struct target *target, const char *path)
+{
+    struct live *live = live_of(target);
+    SCOPED_FD int root = proc_open(live, "root", O_PATH);
+    if (root < 0) /* a non-dumpable host hides its root, which is most likely ours */
+        root = open_own_root();
+    return open_as_host(live, root, path, 0);
+}
+
+int live_open_mapped(struct target *target, const struct mapping *mapping)
+{
+    struct live *live = live_of(target);
+    char link[64];
+    snprintf(link, sizeof link, "../map_files/%" PRIx64 "-%" PRIx64, mapping->start, mapping->end);
+    /* What the host has mapped it can read, but only an administrator may follow these links. */
+    int fd = open_located(openat(live->tasks, link, O_PATH | O_CLOEXEC), 0);
+    if (fd < 0)
+        fd = open_located(proc_open(live, "exe", O_PATH), mapping->inode);
+    if (fd < 0) {
+        SCOPED_FD int root = proc_open(live, "root", O_PATH);
+        fd = open_as_host(live, root, mapping->path, mapping->inode);
+    }
+    if (fd < 0) { /* the map of a host in a chroot shows paths from our own root */
+        SCOPED_FD int root = open_own_root();
+        fd = open_as_host(live, root, mapping->path, mapping->inode);
+    }
+    return fd;
+}

@@ -1,0 +1,31 @@
+# Fails if a file includes a folder that comes after its own. Run as: cmake -P layers.cmake
+set(folders base facts capture/target capture/stacks capture/threads capture/dryrun capture/runtimes
+  capture/pools capture/waits capture/hazards capture judge tell watch cli)
+# These judge and tell from facts alone, so that a recording can stand in for a process.
+set(without_capture judge tell)
+
+function(folder_of path result)
+  foreach(folder IN LISTS folders)
+    if(path MATCHES "^${folder}/")
+      set(${result} ${folder} PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
+  set(${result} "" PARENT_SCOPE)
+endfunction()
+
+file(GLOB_RECURSE files RELATIVE ${CMAKE_CURRENT_LIST_DIR} ${CMAKE_CURRENT_LIST_DIR}/*.[ch])
+foreach(file IN LISTS files)
+  folder_of(${file} own)
+  list(FIND folders "${own}" own_place)
+  list(FIND without_capture "${own}" is_pure)
+  file(STRINGS ${CMAKE_CURRENT_LIST_DIR}/${file} includes REGEX "^#include \"")
+  foreach(line IN LISTS includes)
+    string(REGEX REPLACE "^#include \"([^\"]*)\".*" "\\1" header "${line}")
+    folder_of(${header} other)
+    list(FIND folders "${other}" other_place)
+    if(other_place GREATER own_place OR (is_pure GREATER -1 AND other MATCHES "^capture"))
+      message(SEND_ERROR "analyzer/${file} may not include ${header}: see docs/development.md")
+    endif()
+  endforeach()
+endforeach()

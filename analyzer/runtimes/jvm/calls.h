@@ -1,6 +1,0 @@
-#pragma once
-
-#include "runtimes/runtime.h"
-
-/* The ways in which Java code blocks, each with its fix. */
-extern const struct blocking_call JAVA_CALLS[];

@@ -1,8 +1,0 @@
-/* Pools of connections and semaphores, and the threads that have borrowed from them. */
-#pragma once
-
-#include "runtimes/python/search.h"
-
-/* If a frame of the waiter's is one in which it waits to borrow, completes its wait. */
-bool py_follow_borrowing(struct py_search *search, const struct py_thread *waiter,
-                         const struct py_frame *frame);
