@@ -43,7 +43,7 @@ struct thread *snapshot_add_coroutine(struct snapshot *snapshot, enum thread_kin
     struct thread *coroutine = ARENA_NEW(&snapshot->arena, struct thread);
     *coroutine = (struct thread){.kind = kind, .id = id, .tid = number, .wait.fd = -1};
     LL_PREPEND2(snapshot->coroutines, coroutine, next_coroutine);
-    snapshot->coroutine_count++;
+    coroutine->coroutine_index = snapshot->coroutine_count++;
     return coroutine;
 }
 

@@ -83,6 +83,7 @@ struct thread {
     const char *why;            /* it has that activity: "it waits under the loop's dispatch" */
     struct thread *prev, *next; /* among the workers of `pool` */
     struct thread *next_coroutine;
+    size_t coroutine_index; /* among those of this snapshot */
 };
 
 enum { QUEUE_UNKNOWN = -1 };
