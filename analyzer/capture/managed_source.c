@@ -47,7 +47,7 @@ static struct managed_look begin_look(struct managed_runtime *runtime, struct lo
         look.view.threads[i].thread = &snapshot->threads[i];
         look.histories[i] =
             ID_TABLE_GET(&runtime->threads, snapshot->threads[i].tid, struct thread_history);
-        look.histories[i]->looks++;
+        look.histories[i]->first_seen_ms = look.histories[i]->first_seen_ms ?: now_ms;
     }
     id_table_sweep(&runtime->threads, NULL);
     return look;
@@ -62,19 +62,52 @@ static void add_caveat(const struct managed_look *look, const char *what, const 
                         blind);
 }
 
+/* A thread that is running cannot be unwound, so it is asked again at the next look. */
+static bool runs_code_of_runtime(struct managed_look *look, const struct thread *thread)
+{
+    struct thread_history *history = history_of(look, thread);
+    if (look->view.code && history->code == CODE_UNKNOWN && thread->kernel.sp) {
+        const struct stack *stack = stacks_of_thread(look->view.look->stacks, thread);
+        for (size_t i = 0; stack && i < stack->depth && history->code != CODE_OF_RUNTIME; i++) {
+            const char *module = stack->frames[i].module;
+            history->code =
+                module && !strcmp(module, look->view.code->path) ? CODE_OF_RUNTIME : CODE_NATIVE;
+        }
+    }
+    return history->code == CODE_OF_RUNTIME;
+}
+
+/* Marks the runtime's threads, and leaves the others to the search for native pools. Returns
+ * whether the reader knows any of the program's. */
+static bool claim_threads(struct managed_look *look, enum reading reading)
+{
+    bool knows_threads = false;
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
+        struct thread *thread = facts->thread;
+        struct thread_history *history = history_of(look, thread);
+        if (reading != look->runtime->reading && history->code == CODE_NATIVE)
+            history->code = CODE_UNKNOWN; /* it may have started the runtime since */
+        bool is_unlisted = facts->role == ROLE_NATIVE && runs_code_of_runtime(look, thread);
+        /* The runtime lists all that run the program, so the rest are its collector's and such. */
+        if (is_unlisted && reading == READING_DONE)
+            facts->role = ROLE_SERVICE;
+        thread->managed |= facts->role != ROLE_NATIVE || is_unlisted ||
+                           (reading == READING_FAILED && !look->view.code);
+        thread->name = facts->name ?: thread->name;
+        thread->is_housekeeping |= facts->role == ROLE_SERVICE;
+        knows_threads |= facts->role == ROLE_PROGRAM;
+    }
+    look->runtime->reading = reading;
+    return knows_threads;
+}
+
 void managed_source_look(void *state, struct look_context *context, int64_t now_ms)
 {
     struct managed_runtime *runtime = state;
     struct managed_look look = begin_look(runtime, context, now_ms);
     struct error error = {0};
     enum reading reading = runtime->reader->read_threads(runtime->state, &look.view, &error);
-    bool knows_threads = false;
-    FOR_EACH_RUNTIME_THREAD(facts, &look.view) {
-        facts->thread->managed |= facts->role != ROLE_NATIVE || reading != READING_DONE;
-        facts->thread->name = facts->name ? facts->name : facts->thread->name;
-        facts->thread->is_housekeeping |= facts->role == ROLE_SERVICE;
-        knows_threads |= facts->role == ROLE_PROGRAM;
-    }
+    bool knows_threads = claim_threads(&look, reading);
     if (reading == READING_LATER)
         return;
 

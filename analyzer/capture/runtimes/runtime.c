@@ -9,6 +9,39 @@ struct runtime_thread *view_thread(const struct runtime_view *view, pid_t inner_
     return thread ? &view->threads[thread - snapshot->threads] : NULL;
 }
 
+/* Blocking calls are built on each other, so the outermost is the one that the program made. */
+const struct blocking_call *blocking_call_in(const struct blocking_call *calls,
+                                             const struct stack *stack)
+{
+    const struct blocking_call *found = NULL;
+    for (size_t i = 0; i < stack->depth && stack->frames[i].library; i++) {
+        const struct blocking_call *call = calls;
+        while (call->pattern && !matches(stack->frames[i].function, call->pattern))
+            call++;
+        if (call->pattern && call->kind == WAIT_NONE)
+            break;
+        if (call->pattern)
+            found = call;
+    }
+    return found;
+}
+
+/* What a loop takes and then puts back is a spare connection or the like, and no waiting work. A
+ * loop that also marks tasks as done only adds new ones, as a crawler does. */
+const struct queue_call *loop_take_of_work(const struct queue_call *calls, size_t count)
+{
+    FOR_EACH(take, calls, count) {
+        bool gives = false, ends = false;
+        FOR_EACH(call, calls, count) {
+            gives |= call->queue == take->queue && call->kind == QUEUE_GIVE;
+            ends |= call->queue == take->queue && call->kind == QUEUE_END_TASK;
+        }
+        if (take->kind == QUEUE_TAKE && (ends || !gives))
+            return take;
+    }
+    return NULL;
+}
+
 struct work_queue *view_queue(struct runtime_view *view, uint64_t address, bool *is_new)
 {
     struct work_queue *queue;

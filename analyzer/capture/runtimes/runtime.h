@@ -3,10 +3,12 @@
  * One reader for each runtime answers that from the target's memory, and judges nothing. It is
  * called in steps, each of which adds facts to a `runtime_view`:
  *
- *   read_threads  at every look: which threads run the program, and the pools that the runtime
- * lists read_stacks   for the threads whose stacks are wanted read_loop     for a thread in no such
- * pool: the queue that the loop on its stack serves read_tasks    for a queue that is not empty
- *   read_waits    for the blocked threads whose waits are wanted
+ *   read_threads     at every look: the program's threads, and the pools that the runtime lists
+ *   read_stacks      for the threads whose stacks are wanted
+ *   read_loop        for a thread in no such pool: the queue that the loop on its stack serves
+ *   read_tasks       for a queue that is not empty
+ *   read_coroutines  in a look that goes deep
+ *   read_waits       for the coroutines, and the blocked threads whose waits are wanted
  *
  * pools/managed/ decides what is wanted, remembers stacks, and makes pools of these facts. */
 #pragma once
@@ -77,6 +79,14 @@ struct work_loop {
      * and may be the producer, so it counts only once it has been seen to wait there. With no
      * queue either, it counts if it is a library's and several threads run it. */
     bool is_certain;
+    /* The object whose loop it is, or 0. It tells two pools with one loop and no queue apart. */
+    uint64_t owner;
+};
+
+/* A call that the code of a loop makes on a queue. */
+struct queue_call {
+    enum { QUEUE_TAKE, QUEUE_GIVE, QUEUE_END_TASK } kind;
+    uint64_t queue; /* whatever tells it from the loop's other queues: an address, a field */
 };
 
 /* Starts out zero at each look. */
@@ -93,6 +103,10 @@ struct runtime_thread {
     /* Changes whenever this worker goes on to another task: a count, or the task's address. 0 if
      * unknown. A reader may set it in read_loop too, and `task_state` likewise. */
     uint64_t task_mark;
+    const char *why; /* it has that `task_state`, as in struct thread; may be NULL */
+    /* The same for threads that were started with the same code, or 0. One that has never shown a
+     * stack is taken for a worker if others of its `entry` are. */
+    uint64_t entry;
 
     /* Set by the caller. */
     bool wants_stack, wants_wait;
@@ -113,12 +127,14 @@ struct runtime_view {
     struct runtime_thread *threads; /* parallel to the snapshot's */
     struct work_queue *queues;
     uint64_t heap_epoch; /* changes when objects may have moved */
+    /* Any mapping of the runtime's own binary, from read_threads. A thread with no role is left to
+     * the search for native pools, unless its native stack has a frame of that binary. */
+    const struct mapping *code;
 };
 
 enum reading {
     READING_DONE,
-    READING_LATER,  /* the runtime is starting: ask at the next look
-                     */
+    READING_LATER,  /* the runtime is starting: ask at the next look */
     READING_FAILED, /* with the reason in `error` */
 };
 
@@ -166,6 +182,13 @@ extern const struct runtime_reader dotnet_reader, jvm_reader, python_reader;
 
 /* NULL if there is no such thread. */
 struct runtime_thread *view_thread(const struct runtime_view *view, pid_t inner_tid);
+
+/* The outermost of `calls` among the innermost library frames, or NULL. */
+const struct blocking_call *blocking_call_in(const struct blocking_call *calls,
+                                             const struct stack *stack);
+
+/* Of the calls that one loop makes, the one by which it takes its work; or NULL. */
+const struct queue_call *loop_take_of_work(const struct queue_call *calls, size_t count);
 
 /* The queue at `address`. `*is_new` says that it is yet to be filled in; its length is unknown. */
 struct work_queue *view_queue(struct runtime_view *view, uint64_t address, bool *is_new);

@@ -17,6 +17,8 @@ struct idle_site {
     bool recurs;    /* a thread has come back to it, so it is no single wait */
 };
 
+static const char ONLY_IN_LIBRARY[] = "it waits in a library, with none of the program's code";
+
 static bool is_polling(enum wait_kind kind)
 {
     return kind == WAIT_POLL || kind == WAIT_ACCEPT;
@@ -93,37 +95,41 @@ static bool is_of_library(const struct runtime_thread *facts, const struct work_
     return frame && frame->library;
 }
 
-/* What the threads that run one loop have in common, if its queue is unknown. */
-static uint64_t group_key(struct managed_look *look, const struct runtime_thread *facts,
-                          uint64_t loop_key)
-{
-    return is_default_name(facts->name)
-               ? loop_key
-               : hash_text(loop_key, name_stem(&look->snapshot->arena, facts->name));
-}
-
 /* A thread's loop as its reader sees it. */
 struct read_loop {
     struct work_loop loop;
     bool exists;
     /* Of a library's loop that shows neither a queue nor how it waits: how many threads run it. */
     int *sharers;
+    int *fellows; /* how many threads' loops have the same owner */
 };
 
+static int *count_thread(struct id_table *counts, uint64_t key)
+{
+    int *count = ID_TABLE_GET(counts, key, int);
+    ++*count;
+    return count;
+}
+
 static struct read_loop read_loop(struct managed_look *look, struct runtime_thread *facts,
-                                  struct id_table *sharers)
+                                  struct id_table *counts)
 {
     const struct managed_runtime *runtime = look->runtime;
     struct read_loop read = {0};
     read.exists = runtime->reader->read_loop &&
                   runtime->reader->read_loop(runtime->state, &look->view, facts, &read.loop);
+    read.fellows = count_thread(counts, read.loop.owner);
     if (read.exists && !read.loop.is_certain && !read.loop.queue &&
-        is_of_library(facts, &read.loop)) {
-        read.sharers = ID_TABLE_GET(
-            sharers, group_key(look, facts, hash_text(HASH_SEED, read.loop.function)), int);
-        ++*read.sharers;
-    }
+        is_of_library(facts, &read.loop))
+        read.sharers = count_thread(counts, hash_text(HASH_SEED, read.loop.function));
     return read;
+}
+
+static void set_task_state(struct runtime_thread *facts, enum managed_task_state state,
+                           const char *why)
+{
+    facts->task_state = state;
+    facts->why = why;
 }
 
 /* Gives the loop a queue. False if the thread is not known to run one. */
@@ -131,6 +137,8 @@ static bool settle_loop(struct managed_look *look, struct runtime_thread *facts,
                         struct read_loop *read)
 {
     struct work_loop *loop = &read->loop;
+    /* An owner that no other thread has is the worker itself, and says nothing of its pool. */
+    uint64_t owner = *read->fellows > 1 ? loop->owner : 0;
     struct seen_loop seen = find_seen_loop(look, facts->stack);
     bool is_read = read->exists && (loop->is_certain || (loop->queue && seen.site));
     /* One thread that takes from a queue of unknown length could never be a finding. */
@@ -140,14 +148,17 @@ static bool settle_loop(struct managed_look *look, struct runtime_thread *facts,
         *loop = (struct work_loop){.function = seen.function, .polls = is_polling(seen.site->kind)};
     else if (!is_read && !(read->sharers && *read->sharers > 1))
         return false;
-    /* Such a loop runs a task when the program's own code is on its stack. */
-    if (!is_read && !is_seen && facts->thread->stack)
-        facts->task_state = has_program_frame(facts->stack, 0) ? TASK_RUNNING : TASK_NONE;
+    if (!is_read && !is_seen && facts->thread->stack) {
+        if (has_program_frame(facts->stack, 0))
+            set_task_state(facts, TASK_RUNNING, "a library's loop has called the program's code");
+        else
+            set_task_state(facts, TASK_NONE, ONLY_IN_LIBRARY);
+    }
     if (!loop->queue) {
         /* Threads that accept from one socket share its clients; each selector has its own. */
         bool alone = loop->polls && !(seen.site && seen.site->kind == WAIT_ACCEPT);
         uint64_t key =
-            group_key(look, facts, is_seen ? seen.key : hash_text(HASH_SEED, loop->function));
+            hash_number(is_seen ? seen.key : hash_text(HASH_SEED, loop->function), owner);
         loop->queue = unknown_queue(look, hash_number(key, alone ? facts->thread->tid : 0));
     }
     return true;
@@ -169,20 +180,33 @@ static bool may_await_work_elsewhere(const struct runtime_thread *facts,
            !wait_is_io(facts->thread->wait.kind);
 }
 
-static bool is_between_tasks(const struct runtime_thread *facts, const struct work_loop *loop)
+/* As a loop does that gathers a batch, or keeps to a rate. Its work waits by design. */
+static bool paces_itself(const struct runtime_thread *facts, const struct work_loop *loop)
 {
-    if (may_await_work_elsewhere(facts, loop))
-        return true;
-    if (!facts->call)
-        return false;
-    /* A loop may pace itself, as one does that gathers a batch. */
-    if (!awaits_work(facts))
-        return facts->call->kind == WAIT_SLEEP && is_called_by(facts, loop->function);
+    enum wait_kind kind = facts->call->kind;
+    return (kind == WAIT_SLEEP || (kind == WAIT_CONDVAR && facts->thread->wait.expires)) &&
+           is_called_by(facts, loop->function);
+}
+
+static bool waits_for_next_task(const struct runtime_thread *facts, const struct work_loop *loop)
+{
     if (loop->polls || is_polling(facts->call->kind))
         return loop->polls &&
                (is_polling(facts->call->kind) || is_called_by(facts, loop->function));
     /* Whoever goes on waiting for an item while the queue holds some waits on another queue. */
     return loop->queue->length <= 0 || !facts->thread->still_ms;
+}
+
+static void judge_by_stack(struct runtime_thread *facts, const struct work_loop *loop)
+{
+    if (awaits_work(facts) && waits_for_next_task(facts, loop))
+        set_task_state(facts, TASK_NONE, "it waits where its loop takes work");
+    else if (may_await_work_elsewhere(facts, loop))
+        set_task_state(facts, TASK_NONE, ONLY_IN_LIBRARY);
+    else if (facts->call && !awaits_work(facts) && paces_itself(facts, loop))
+        set_task_state(facts, TASK_NONE, "its loop itself pauses between tasks");
+    else
+        set_task_state(facts, TASK_RUNNING, "it waits elsewhere than where its loop takes work");
 }
 
 static void join_loop(struct managed_look *look, struct runtime_thread *facts,
@@ -200,34 +224,35 @@ static void join_loop(struct managed_look *look, struct runtime_thread *facts,
     if (facts->task_state != TASK_UNKNOWN)
         return;
     if (facts->thread->stack)
-        facts->task_state = is_between_tasks(facts, loop) ? TASK_NONE : TASK_RUNNING;
+        judge_by_stack(facts, loop);
     else if (queue->length > 0 && facts->thread->still_ms)
-        facts->task_state = TASK_RUNNING;
+        set_task_state(facts, TASK_RUNNING, "it has stood still while its queue holds work");
 }
 
 /* A worker that has been computing at every look has shown no stack, and must not be left out. */
-static void add_namesakes(struct managed_look *look, const bool *runs_loop)
+static void add_siblings(struct managed_look *look, const bool *runs_loop)
 {
-    struct arena *arena = &look->snapshot->arena;
-    struct id_table queues = {0}; /* by the stem of their workers' names */
+    struct id_table queues = {0}; /* by their workers' entry */
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
-        if (runs_loop[facts - look->view.threads] && !facts->queue->is_polled)
-            *ID_TABLE_GET(&queues, hash_text(HASH_SEED, name_stem(arena, facts->thread->name)),
-                          struct work_queue *) = facts->queue;
+        if (runs_loop[facts - look->view.threads] && !facts->queue->is_polled && facts->entry)
+            *ID_TABLE_GET(&queues, facts->entry, struct work_queue *) = facts->queue;
     FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
-        if (facts->role != ROLE_PROGRAM || facts->queue || facts->stack || is_waiting(facts))
-            continue;
-        struct work_queue **queue =
-            id_table_find(&queues, hash_text(HASH_SEED, name_stem(arena, facts->thread->name)));
-        facts->queue = queue ? *queue : NULL;
+        struct work_queue **queue = id_table_find(&queues, facts->entry);
+        if (queue && facts->role == ROLE_PROGRAM && !facts->queue && !facts->stack &&
+            !is_waiting(facts))
+            facts->queue = *queue;
     }
     id_table_clear(&queues, NULL);
 }
 
 /* A task may wait for an item too, but then it was the program that made the call. */
-static bool is_idle_in_listed_pool(const struct runtime_thread *facts)
+static void judge_listed_worker(struct runtime_thread *facts)
 {
-    return awaits_work(facts) && !has_program_frame(facts->stack, 0);
+    if (awaits_work(facts) && !has_program_frame(facts->stack, 0))
+        set_task_state(facts, TASK_NONE, "it waits where its pool hands out work");
+    else
+        set_task_state(facts, TASK_RUNNING,
+                       "it waits elsewhere than where its pool hands out work");
 }
 
 static bool is_lent(const struct managed_look *look, const struct runtime_thread *facts)
@@ -267,22 +292,22 @@ void managed_find_loops(struct managed_look *look)
         if (is_unclaimed(facts) && awaits_work(facts))
             note_idle_site(look, facts);
         else if (facts->queue && facts->task_state == TASK_UNKNOWN && facts->thread->stack)
-            facts->task_state = is_idle_in_listed_pool(facts) ? TASK_NONE : TASK_RUNNING;
+            judge_listed_worker(facts);
     }
     struct read_loop *loops =
         ARENA_ARRAY(&look->snapshot->arena, struct read_loop, look->snapshot->thread_count);
-    struct id_table sharers = {0};
+    struct id_table counts = {0};
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
         if (is_unclaimed(facts))
-            loops[facts - look->view.threads] = read_loop(look, facts, &sharers);
+            loops[facts - look->view.threads] = read_loop(look, facts, &counts);
     FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
         size_t i = facts - look->view.threads;
         runs_loop[i] = is_unclaimed(facts) && settle_loop(look, facts, &loops[i]);
         if (runs_loop[i])
             join_loop(look, facts, &loops[i].loop);
     }
-    id_table_clear(&sharers, NULL);
-    add_namesakes(look, runs_loop);
+    id_table_clear(&counts, NULL);
+    add_siblings(look, runs_loop);
     release_lent_workers(look);
     id_table_sweep(&look->runtime->idle_sites, NULL);
 }

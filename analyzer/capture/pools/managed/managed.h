@@ -32,12 +32,15 @@ struct worker_sample {
 
 /* What is remembered of a thread from one look to the next. */
 struct thread_history {
-    unsigned looks;
+    int64_t first_seen_ms;
+    /* Of a thread with no role: whether its native stack shows the runtime's code. */
+    enum { CODE_UNKNOWN, CODE_NATIVE, CODE_OF_RUNTIME } code;
 
     uint64_t stack_hash;    /* of its last stack; 0 if it has had none */
     uint64_t stack_wakeups; /* while the thread's are the same, so is its stack */
     uint64_t stack_pointer;
     uint64_t asked_wakeups; /* when the runtime was last asked for it */
+    int64_t asked_ms;
     bool was_asked;
 
     bool is_lent;     /* by its pool, to a library's task that waits for other work */
@@ -75,6 +78,7 @@ struct managed_runtime {
     struct id_table idle_sites; /* where loops have been seen to wait for work */
     struct id_table hazards;    /* the lines that have been reported as such */
 
+    enum reading reading; /* of its threads, in the last look */
     int64_t asked_ms, ask_interval_ms;
     struct error stacks_error; /* empty if the last reading succeeded */
 };

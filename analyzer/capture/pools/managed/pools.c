@@ -18,6 +18,8 @@ static void add_pool(struct managed_look *look, struct runtime_thread *facts, ui
     pool->library = queue->library;
     pool->stopgap = queue->stopgap;
     pool->queued = queue->length;
+    if (queue->length == QUEUE_UNKNOWN)
+        pool->doubt = "no queue that can be read was found in its loop";
     pool->more_queued = queue->is_longer;
     pool->max_workers = queue->max_workers;
     pool->can_grow = queue->can_grow;
@@ -31,15 +33,28 @@ static bool is_worker(const struct runtime_thread *facts)
     return facts->queue && !facts->thread->pool && !in_reserve;
 }
 
-static enum activity activity_of(const struct runtime_thread *facts)
+static void add_worker(struct snapshot *snapshot, const struct runtime_thread *facts)
 {
-    if (!is_waiting(facts))
-        return ACTIVITY_RUNNING;
-    if (facts->task_state == TASK_NONE)
-        return ACTIVITY_IDLE;
-    if (facts->task_state == TASK_UNKNOWN && !facts->queue->is_exhausted)
-        return ACTIVITY_IDLE;
-    return ACTIVITY_BLOCKED;
+    struct thread *thread = facts->thread;
+    enum activity activity = ACTIVITY_BLOCKED;
+    if (!is_waiting(facts)) {
+        activity = ACTIVITY_RUNNING;
+        thread->why = thread->wait.kind == WAIT_NONE ? "it runs, or is ready to"
+                                                     : "it waits only for its turn in the runtime";
+    } else if (facts->task_state == TASK_NONE) {
+        activity = ACTIVITY_IDLE;
+        thread->why = facts->why ?: "its runtime shows that it has no task";
+    } else if (facts->task_state == TASK_RUNNING) {
+        thread->why = facts->why ?: "its runtime shows that it is inside a task";
+    } else if (facts->queue->is_exhausted) {
+        thread->why = "its runtime counts every worker as inside a task";
+    } else {
+        activity = ACTIVITY_UNKNOWN;
+        thread->why = "its stack has not been read since it last ran";
+        if (facts->queue->length)
+            snapshot_add_doubt(snapshot, "a waiting worker's stack has not been read");
+    }
+    pool_add_worker(facts->queue->pool, thread, activity);
 }
 
 static int compare_addresses(const void *a, const void *b)
@@ -116,9 +131,9 @@ void managed_add_pools(struct managed_look *look)
                 uint64_t kind = hash_text(hash_text(HASH_SEED, look->runtime->reader->name),
                                           facts->queue->library);
                 add_pool(look, facts,
-                         hash_number(hash_number(kind, thread->inner_tid), history->looks));
+                         hash_number(hash_number(kind, thread->inner_tid), look->now_ms));
             }
-            pool_add_worker(facts->queue->pool, thread, activity_of(facts));
+            add_worker(look->snapshot, facts);
             id = thread->pool->id;
         }
         history->looks_in_pool = id && id == history->pool_id ? history->looks_in_pool + 1 : 0;

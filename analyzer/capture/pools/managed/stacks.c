@@ -23,23 +23,6 @@ void managed_release_stacks(struct managed_runtime *runtime)
     id_table_clear(&runtime->stacks, release_stack);
 }
 
-/* Blocking calls are built on each other, so the outermost is the one that the program made. */
-static const struct blocking_call *find_call(const struct blocking_call *calls,
-                                             const struct stack *stack)
-{
-    const struct blocking_call *found = NULL;
-    for (size_t i = 0; i < stack->depth && stack->frames[i].library; i++) {
-        const struct blocking_call *call = calls;
-        while (call->pattern && !matches(stack->frames[i].function, call->pattern))
-            call++;
-        if (call->pattern && call->kind == WAIT_NONE)
-            break;
-        if (call->pattern)
-            found = call;
-    }
-    return found;
-}
-
 size_t managed_caller_index(const struct runtime_thread *facts)
 {
     const struct stack *stack = facts->stack;
@@ -66,7 +49,7 @@ static uint64_t keep(struct managed_runtime *runtime, const struct stack *stack)
         frames[i].build_id = arena_strdup(&kept->arena, frames[i].build_id);
     }
     kept->stack = (struct stack){frames, stack->depth};
-    kept->call = find_call(runtime->reader->calls, &kept->stack);
+    kept->call = blocking_call_in(runtime->reader->calls, &kept->stack);
     return hash;
 }
 
@@ -114,9 +97,10 @@ static struct pool_history *pool_history_of(const struct managed_look *look,
     return id_table_find(&look->runtime->pools, history_of(look, thread)->pool_id);
 }
 
-static bool is_power_of_two(unsigned number)
+/* A thread that keeps waking and serves no loop is read again whenever its age has doubled. */
+static bool is_due(const struct managed_look *look, const struct thread_history *history)
 {
-    return (number & (number - 1)) == 0;
+    return look->now_ms - history->asked_ms >= history->asked_ms - history->first_seen_ms;
 }
 
 /* A stack that is only read from memory costs the host nothing, but the analyzer some time. */
@@ -136,8 +120,8 @@ static bool want_free_stacks(struct managed_look *look)
         else if (facts->queue)
             facts->wants_stack = facts->thread->still_ms || !pool || pool->exhausted_since_ms ||
                                  sampled++ < SAMPLED_WORKERS;
-        else /* one that keeps waking and serves no loop is read ever more rarely */
-            facts->wants_stack = facts->thread->still_ms || pool || is_power_of_two(history->looks);
+        else
+            facts->wants_stack = facts->thread->still_ms || pool || is_due(look, history);
         any |= facts->wants_stack;
     }
     return any;
@@ -163,11 +147,11 @@ static bool want_costly_stacks(struct managed_look *look)
     bool worth = false;
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
         worth |= is_worth_a_pause(look, facts);
-    bool is_due = look->now_ms - runtime->asked_ms >= runtime->ask_interval_ms;
-    if (!worth || !(is_due || look->snapshot->for_report))
+    bool may_ask = look->now_ms - runtime->asked_ms >= runtime->ask_interval_ms;
+    if (!worth || !(may_ask || look->snapshot->for_report))
         return false;
     runtime->asked_ms = look->now_ms;
-    if (is_due)
+    if (may_ask)
         runtime->ask_interval_ms =
             MIN(MAX(2 * runtime->ask_interval_ms, FIRST_ASK_INTERVAL_MS), LAST_ASK_INTERVAL_MS);
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
@@ -189,6 +173,7 @@ static void ask(struct managed_look *look)
         /* One that was running may go to sleep elsewhere without another wakeup. */
         bool was_running = kernel->state == RUN_RUNNING;
         if (facts->wants_stack) {
+            history->asked_ms = look->now_ms;
             history->was_asked = !was_running;
             history->asked_wakeups = kernel->wakeups;
         }
