@@ -24,6 +24,10 @@ struct waiting_clients {
     int unanswered;      /* it has read their request, and has not answered yet */
     int64_t longest_unread_ms, longest_unanswered_ms; /* -1 where the kernel keeps no times */
 
+    /* Beside those. The client spoke last, just after an answer, and the process listens for more.
+     * That may be its next request, or how an idle HTTP/2 client acknowledged the answer. */
+    int unsure;
+
     bool listens;    /* else another process accepts them, as for a PostgreSQL backend */
     int unaccepted;  /* of `unread`; the processes that share the listener all count these */
     int connections; /* that this process has accepted and still holds, waiting or not */
@@ -55,13 +59,14 @@ enum link_end {
 struct link {
     enum link_kind kind;
     uint64_t id;       /* the inode of its socket, pipe or file, or the child's pid */
+    int fd;            /* the process's descriptor for it, or -1 */
     const char *label; /* for people: "127.0.0.1:5432", "/run/access.fifo"; NULL for a child */
     const char *from;  /* of a TCP connection: its own address and port */
 
     enum link_end end;
     /* Any one of them can end the wait: those that hold the other end or the lock, or the children.
      * Until a connection is accepted, they are those that hold the listener. It may be the process
-     * itself. */
+     * itself. If it or a relative is among them, strangers that hold the same pipe are left out. */
     pid_t *peers;
     size_t peer_count;
     uint64_t listener; /* that the connection was made to, as in waiting_clients; or 0 */

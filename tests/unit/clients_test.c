@@ -207,10 +207,13 @@ Test(clients, proc_shows_a_unix_socket_that_is_not_accepted)
                   "0000000000000000: 00000002 00000000 00000000 0001 02     0 /run/my app.sock\n";
     UT_array rows;
     utarray_init(&rows, &socket_row_icd);
-    unix_rows_parse(text, &rows);
+    struct arena names;
+    arena_init(&names);
+    unix_rows_parse(text, &names, &rows);
     cr_assert_eq(utarray_len(&rows), 2);
     const struct socket_row *row = utarray_front(&rows);
     cr_assert(row[0].listening && row[0].inode == 4711 && row[1].open && !row[1].inode);
     cr_assert_str_eq(row[1].local.name, "/run/my app.sock");
     utarray_done(&rows);
+    arena_deinit(&names);
 }

@@ -4,13 +4,32 @@
 
 #include "capture/target/target.h"
 
-/* Sets snapshot->clients: one entry for each TCP port and Unix socket that the process listens on,
- * also if nobody waits there. A core file has none. A new listener may be missed for a second,
- * and for longer among thousands of descriptors. Counts of thousands may be up to a second old.
+/* Sets snapshot->clients: one entry for each TCP port and Unix socket that the process listens on
+ * or holds a connection from, also if nobody waits there. A core file has none. A new listener may
+ * be missed for a second, and counts of thousands may be two seconds old. Call it once in each
+ * look.
  *
- * The counts are of the whole port, whichever process accepted a connection. Listeners that share
- * a port by SO_REUSEPORT count as one, and have the same `inode` in every process.
- *
- * Where the kernel keeps no times, `unanswered` is 0 and both times are -1. That is so for Unix
- * sockets, and in a network namespace that we may not enter. */
+ * Where the kernel keeps no times, both are -1. That is so for Unix sockets, and in a network
+ * namespace that we may not enter. */
 void target_read_clients(struct target *target, struct snapshot *snapshot);
+
+/* A listener of the process, or a connection that a client made to it. */
+struct served_socket {
+    int fd;
+    struct waiting_clients *clients;
+    /* The kernel cannot tell whether the client awaits an answer. Unless it has no times at all,
+     * the connection is counted in `clients->unsure`. */
+    bool is_unsure;
+    int64_t heard_ms; /* since the client last spoke, or -1 */
+};
+
+/* As target_read_clients() found them in this look, by ascending descriptor. */
+const struct served_socket *target_served_sockets(struct target *target, size_t *count);
+/* NULL if the descriptor is none of those. */
+const struct served_socket *target_served_socket(struct target *target, int fd);
+
+/* The descriptors of its epoll sets, as many as fit. Returns the count. */
+size_t target_epoll_sets(struct target *target, int *fds, size_t capacity);
+
+/* Sets snapshot->identity. */
+void target_read_identity(struct target *target, struct snapshot *snapshot);

@@ -1,4 +1,4 @@
-/* Waits on descriptors: what they are, and whether they lead back to the process itself. */
+/* Waits on descriptors: what they are, and where they lead. */
 #pragma once
 
 #include "capture/threads/look_context.h"
@@ -6,3 +6,12 @@
 /* Sets `detail`, `peer_is_self`, and the `fd` of a poll that is about one socket. Unless `all` are
  * wanted, only for workers that stand still while work waits for them. */
 void describe_io_waits(struct look_context *look, bool all);
+
+/* Sets `wait.hears_clients` of threads and coroutines, and by that settles some of the clients that
+ * the kernel is unsure of. Call it once in a look, after target_read_clients(). */
+void links_note_listeners(struct look_context *look);
+
+/* Sets snapshot->links, the `wait.link` and `wait.detail` of threads and of coroutines that have a
+ * `wait.fd`, and the `servers` and `callers` of each listener. It is for a look that goes deep,
+ * after the sources and links_note_listeners(). */
+void links_read(struct look_context *look);

@@ -52,34 +52,19 @@ static int open_in(int space)
     return take_fd(&result);
 }
 
-void socket_diag_close(struct socket_diag *diag)
-{
-    if (diag->space && diag->fd >= 0)
-        close(diag->fd);
-    *diag = (struct socket_diag){0};
-}
-
-/* A new descriptor, or -1. Only one of another namespace is dear enough to keep. */
-static int open_for(struct live *live, struct socket_diag *diag)
+int socket_diag_open(int space)
 {
     if (syscall_probe(SYS_socket, AF_NETLINK) != SYSCALL_ALLOWED)
         return -1;
-    SCOPED_FD int space = proc_open(live, "ns/net", O_RDONLY);
     struct stat ours, theirs;
-    if (fstat(space, &theirs) != 0 || stat("/proc/thread-self/ns/net", &ours) != 0 ||
-        ours.st_ino == theirs.st_ino)
-        return open_here();
-    if (diag->space != theirs.st_ino) {
-        socket_diag_close(diag);
-        *diag = (struct socket_diag){theirs.st_ino, open_in(space)};
-    }
-    return fcntl(diag->fd, F_DUPFD_CLOEXEC, 0);
+    bool is_ours = fstat(space, &theirs) != 0 || stat("/proc/thread-self/ns/net", &ours) != 0 ||
+                   ours.st_ino == theirs.st_ino;
+    return is_ours ? open_here() : open_in(space);
 }
 
-bool socket_diag_dump(struct live *live, struct socket_diag *diag, const void *request, size_t size,
-                      diag_reader *read, void *context)
+bool socket_diag_dump(int kernel, const void *request, size_t size, diag_reader *read,
+                      void *context)
 {
-    SCOPED_FD int kernel = open_for(live, diag);
     struct nlmsghdr header = {.nlmsg_len = NLMSG_LENGTH(size),
                               .nlmsg_type = SOCK_DIAG_BY_FAMILY,
                               .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};

@@ -1,17 +1,33 @@
 #include "capture/target/live/socket_rows.h"
 
+#include "base/hash.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "capture/target/files.h"
+#include "capture/target/live/socket_diag.h"
 
+#include <arpa/inet.h>
 #include <fcntl.h>
 #include <linux/inet_diag.h>
 #include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
 #include <linux/tcp.h>
 #include <linux/unix_diag.h>
 
 /* The kernel's numbers. <netinet/tcp.h> has them, but with a struct tcp_info that is too old. */
-enum { STATE_ESTABLISHED = 1, STATE_TIME_WAIT = 6, STATE_CLOSE_WAIT = 8, STATE_LISTEN = 10 };
+enum {
+    STATE_ESTABLISHED = 1,
+    STATE_SYN_SENT = 2,
+    STATE_SYN_RECEIVED = 3,
+    STATE_TIME_WAIT = 6,
+    STATE_CLOSE_WAIT = 8,
+    STATE_LISTEN = 10,
+};
+
+enum { PROTOCOL_MULTIPATH = 262, REQUEST_PROTOCOL = 3 }; /* since Linux 5.9 */
+
+/* No process holds a socket in these two states, and a busy port has thousands. */
+static const uint32_t wanted_states = ~(1U << STATE_TIME_WAIT | 1U << STATE_SYN_RECEIVED);
 
 const UT_icd socket_row_icd = {.sz = sizeof(struct socket_row)};
 
@@ -30,16 +46,39 @@ bool endpoint_accepts(const struct endpoint *listener, const struct endpoint *ca
     return !IN6_IS_ADDR_V4MAPPED(&listener->address) || IN6_IS_ADDR_V4MAPPED(&called->address);
 }
 
+bool endpoint_is_loopback(const struct endpoint *endpoint)
+{
+    const struct in6_addr *address = &endpoint->address;
+    return IN6_IS_ADDR_LOOPBACK(address) ||
+           (IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[12] == IN_LOOPBACKNET);
+}
+
+uint64_t endpoint_hash(uint64_t hash, const struct endpoint *endpoint)
+{
+    FOR_EACH(word, endpoint->address.s6_addr32, COUNT_OF(endpoint->address.s6_addr32))
+        hash = hash_number(hash, *word);
+    return hash_number(hash, endpoint->port);
+}
+
+const char *endpoint_text(const struct endpoint *endpoint, char text[static ENDPOINT_TEXT_BYTES])
+{
+    bool v4 = IN6_IS_ADDR_V4MAPPED(&endpoint->address);
+    char address[INET6_ADDRSTRLEN];
+    inet_ntop(v4 ? AF_INET : AF_INET6, &endpoint->address.s6_addr32[v4 ? 3 : 0], address,
+              sizeof address);
+    snprintf(text, ENDPOINT_TEXT_BYTES, v4 ? "%s:%u" : "[%s]:%u", address, endpoint->port);
+    return text;
+}
+
+/* Call it once the counts are set. TCP counts the other end's leaving as one more byte. */
 static void set_state(struct socket_row *row, long state)
 {
     row->listening = state == STATE_LISTEN;
+    row->connecting = state == STATE_SYN_SENT;
     row->open = state == STATE_ESTABLISHED;
     row->peer_left = state == STATE_CLOSE_WAIT;
-}
-
-static uint32_t states_of(const struct socket_query *query)
-{
-    return query->only_listeners ? 1U << STATE_LISTEN : ~(1U << STATE_TIME_WAIT);
+    row->pending -= row->peer_left && row->pending;
+    row->received -= row->peer_left && row->received;
 }
 
 static int by_inode(const void *left, const void *right)
@@ -48,7 +87,7 @@ static int by_inode(const void *left, const void *right)
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-void socket_rows_sort(UT_array *rows)
+static void sort_rows(UT_array *rows)
 {
     if (utarray_len(rows))
         utarray_sort(rows, by_inode);
@@ -102,8 +141,8 @@ static bool parse_tcp_row(char *line, struct socket_row *row)
         return false;
     row->inode = strtoull(fields[INODE], NULL, 10);
     row->family = strlen(fields[LOCAL]) > sizeof "0100007F:0050" ? AF_INET6 : AF_INET;
-    set_state(row, state);
     row->pending = (uint32_t)strtoul(received + 1, NULL, 16);
+    set_state(row, state);
     return parse_endpoint(fields[LOCAL], &row->tcp.local) &&
            parse_endpoint(fields[REMOTE], &row->tcp.remote);
 }
@@ -117,7 +156,7 @@ void tcp_rows_parse(char *text, UT_array *rows)
     }
 }
 
-void unix_rows_parse(char *text, UT_array *rows)
+void unix_rows_parse(char *text, struct arena *names, UT_array *rows)
 {
     enum { FLAGS = 3, STATE = 5, INODE, FIELDS };
     enum { ACCEPTS = 0x10000, CONNECTING = 2, CONNECTED };
@@ -130,8 +169,8 @@ void unix_rows_parse(char *text, UT_array *rows)
         struct socket_row row = {.inode = strtoull(fields[INODE], NULL, 10),
                                  .family = AF_UNIX,
                                  .listening = strtol(fields[FLAGS], NULL, 16) & ACCEPTS,
-                                 .open = state == CONNECTING || state == CONNECTED};
-        snprintf(row.local.name, sizeof row.local.name, "%s", name);
+                                 .open = state == CONNECTING || state == CONNECTED,
+                                 .local.name = arena_strdup(names, name)};
         utarray_push_back(rows, &row);
     }
 }
@@ -144,17 +183,32 @@ static struct endpoint endpoint_of(int family, const uint32_t *address, uint16_t
     return endpoint;
 }
 
-/* The two times are in ticks of up to 10 ms. Within one tick their order is lost, and the benefit
- * of the doubt goes to the server, unless it has never sent anything. */
-static void take_times(const struct rtattr *attribute, struct socket_row *row)
+/* The times are in ticks of up to 10 ms, within which their order is lost. But data of ours that is
+ * acknowledged later, or not yet, came after the other end's. */
+static enum speaker last_speaker(const struct tcp_info *info, uint32_t unacknowledged)
+{
+    if (!info->tcpi_data_segs_in || !info->tcpi_data_segs_out)
+        return info->tcpi_data_segs_in    ? SPOKE_PEER
+               : info->tcpi_data_segs_out ? SPOKE_SELF
+                                          : SPOKE_NOBODY;
+    if (unacknowledged || info->tcpi_last_data_sent < info->tcpi_last_data_recv)
+        return SPOKE_SELF;
+    if (info->tcpi_last_data_recv < info->tcpi_last_data_sent)
+        return SPOKE_PEER;
+    return info->tcpi_last_ack_recv < info->tcpi_last_data_recv ? SPOKE_SELF : SPOKE_EITHER;
+}
+
+static void take_counts(const struct rtattr *attribute, uint32_t unacknowledged,
+                        struct socket_row *row)
 {
     struct tcp_info info = {0};
     memcpy(&info, RTA_DATA(attribute), MIN(RTA_PAYLOAD(attribute), sizeof info));
     row->timed = true;
     row->heard_ms = info.tcpi_last_data_recv;
-    row->heard_last =
-        info.tcpi_data_segs_in &&
-        (!info.tcpi_data_segs_out || info.tcpi_last_data_recv < info.tcpi_last_data_sent);
+    row->spoke_ms = info.tcpi_last_data_sent;
+    row->received = info.tcpi_bytes_received;
+    row->sent = info.tcpi_data_segs_out ? info.tcpi_bytes_acked + unacknowledged : 0;
+    row->spoke_last = last_speaker(&info, unacknowledged);
 }
 
 static void take_tcp_message(const struct nlmsghdr *message, void *rows)
@@ -168,67 +222,97 @@ static void take_tcp_message(const struct nlmsghdr *message, void *rows)
         .tcp = {endpoint_of(family, socket->id.idiag_src, socket->id.idiag_sport),
                 endpoint_of(family, socket->id.idiag_dst, socket->id.idiag_dport)},
     };
-    set_state(&row, socket->idiag_state);
     int size = (int)NLMSG_PAYLOAD(message, sizeof *socket);
     for (const struct rtattr *attribute = (const void *)(socket + 1); RTA_OK(attribute, size);
-         attribute = RTA_NEXT(attribute, size))
+         attribute = RTA_NEXT(attribute, size)) {
+        const uint32_t *numbers = RTA_DATA(attribute);
         if (attribute->rta_type == INET_DIAG_INFO)
-            take_times(attribute, &row);
+            take_counts(attribute, socket->idiag_wqueue, &row);
+        if (attribute->rta_type == INET_DIAG_SKMEMINFO &&
+            RTA_PAYLOAD(attribute) > SK_MEMINFO_DROPS * sizeof *numbers)
+            row.dropped = numbers[SK_MEMINFO_DROPS];
+    }
+    set_state(&row, socket->idiag_state);
     utarray_push_back((UT_array *)rows, &row);
 }
 
-static bool dump_tcp(struct live *live, struct socket_diag *diag, const struct socket_query *query,
-                     UT_array *rows)
+/* A multipath connection has a TCP row, with the same inode. But the bytes move on from there as
+ * they arrive, whether or not the process reads them. */
+static void take_multipath_message(const struct nlmsghdr *message, void *rows)
 {
-    /* The kernel runs this on each socket. A test takes two words, the second for its operand. To
-     * step to the very end accepts the socket, and to jump past it rejects it. */
-    enum { WORD = sizeof(struct inet_diag_bc_op), TEST = 2 * WORD };
+    const struct inet_diag_msg *socket = NLMSG_DATA(message);
+    struct socket_row *row = socket_rows_find(rows, socket->idiag_inode);
+    if (row && row->open)
+        row->pending += MIN(socket->idiag_rqueue, row->received ?: UINT32_MAX);
+}
+
+static bool dump_inet(int diag, int family, int protocol, UT_array *rows)
+{
     struct {
         struct inet_diag_req_v2 body;
-        struct rtattr filter;
-        struct inet_diag_bc_op code[4];
+        struct rtattr wide; /* the body has only a byte for the protocol */
+        uint32_t protocol;
     } request = {
-        {.sdiag_family = query->family,
-         .sdiag_protocol = IPPROTO_TCP,
-         .idiag_ext = query->lowest_port ? 1 << (INET_DIAG_INFO - 1) : 0,
-         .idiag_states = states_of(query)},
-        {RTA_LENGTH(sizeof request.code), INET_DIAG_REQ_BYTECODE},
-        {{INET_DIAG_BC_S_GE, TEST, 2 * TEST + WORD},
-         {.no = query->lowest_port},
-         {INET_DIAG_BC_S_LE, TEST, TEST + WORD},
-         {.no = query->highest_port ?: UINT16_MAX}},
+        {.sdiag_family = family,
+         .sdiag_protocol = (uint8_t)protocol,
+         .idiag_ext = 1 << (INET_DIAG_INFO - 1) | 1 << (INET_DIAG_SKMEMINFO - 1),
+         .idiag_states = wanted_states},
+        {RTA_LENGTH(sizeof request.protocol), REQUEST_PROTOCOL},
+        protocol,
     };
-    return socket_diag_dump(live, diag, &request, sizeof request, take_tcp_message, rows);
+    if (protocol == IPPROTO_TCP)
+        return socket_diag_dump(diag, &request.body, sizeof request.body, take_tcp_message, rows);
+    return socket_diag_dump(diag, &request, sizeof request, take_multipath_message, rows);
 }
 
-struct queued_client {
-    uint64_t client, listener;
-};
+static char *read_net_file(pid_t pid, const char *name)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/net/%s", pid, name);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read_whole(fd);
+}
+
+void tcp_rows_read(int diag, pid_t pid, bool multipath, UT_array *rows)
+{
+    static const int families[] = {AF_INET, AF_INET6};
+    FOR_EACH(family, families, COUNT_OF(families)) {
+        if (dump_inet(diag, *family, IPPROTO_TCP, rows))
+            continue;
+        SCOPED_FREE char *text = read_net_file(pid, *family == AF_INET ? "tcp" : "tcp6");
+        tcp_rows_parse(text, rows);
+    }
+    sort_rows(rows);
+    FOR_EACH(family, families, multipath ? COUNT_OF(families) : 0)
+        dump_inet(diag, *family, PROTOCOL_MULTIPATH, rows);
+}
 
 struct unix_dump {
-    UT_array *rows, queued;
+    UT_array *rows;
+    struct arena *names;
 };
 
-static void take_name(struct socket_row *row, const char *name, size_t size)
-{
-    memcpy(row->local.name, name, MIN(size, sizeof row->local.name - 1));
-    if (size && !name[0])
-        row->local.name[0] = '@'; /* abstract */
-}
-
-static void take_attribute(const struct rtattr *attribute, struct socket_row *row, UT_array *queued)
+static void take_unix_attribute(const struct rtattr *attribute, struct socket_row *row,
+                                struct arena *names)
 {
     const uint32_t *numbers = RTA_DATA(attribute);
-    size_t count = RTA_PAYLOAD(attribute) / sizeof *numbers;
-    if (attribute->rta_type == UNIX_DIAG_NAME)
-        take_name(row, RTA_DATA(attribute), RTA_PAYLOAD(attribute));
+    const char *bytes = RTA_DATA(attribute);
+    int size = (int)RTA_PAYLOAD(attribute);
+    size_t count = size / sizeof *numbers;
+    if (attribute->rta_type == UNIX_DIAG_NAME && size) /* an abstract one begins with a zero */
+        row->local.name = arena_printf(names, "%c%.*s", bytes[0] ?: '@', size - 1, bytes + 1);
     if (attribute->rta_type == UNIX_DIAG_PEER && count)
         row->local.peer = numbers[0];
     if (attribute->rta_type == UNIX_DIAG_RQLEN && count)
         row->pending = numbers[0];
-    for (size_t i = 0; attribute->rta_type == UNIX_DIAG_ICONS && i < count; i++) {
-        struct queued_client client = {numbers[i], row->inode};
-        utarray_push_back(queued, &client);
+    if (attribute->rta_type == UNIX_DIAG_SHUTDOWN && size && row->open) {
+        enum { BOTH_WAYS = 3 };
+        row->peer_left = bytes[0] == BOTH_WAYS;
+        row->open = !row->peer_left;
+    }
+    if (attribute->rta_type == UNIX_DIAG_ICONS && count) {
+        row->local.queued = memcpy(ARENA_ARRAY(names, uint32_t, count), numbers, size);
+        row->local.queued_count = count;
     }
 }
 
@@ -236,48 +320,25 @@ static void take_unix_message(const struct nlmsghdr *message, void *context)
 {
     struct unix_dump *dump = context;
     const struct unix_diag_msg *socket = NLMSG_DATA(message);
-    struct socket_row row = {.inode = socket->udiag_ino, .family = AF_UNIX};
+    struct socket_row row = {.inode = socket->udiag_ino, .family = AF_UNIX, .local.name = ""};
     set_state(&row, socket->udiag_state);
     int size = (int)NLMSG_PAYLOAD(message, sizeof *socket);
     for (const struct rtattr *attribute = (const void *)(socket + 1); RTA_OK(attribute, size);
          attribute = RTA_NEXT(attribute, size))
-        take_attribute(attribute, &row, &dump->queued);
-    row.peer_left = row.open && !row.local.peer;
-    row.open &= !row.peer_left;
+        take_unix_attribute(attribute, &row, dump->names);
     utarray_push_back(dump->rows, &row);
 }
 
-static bool dump_unix(struct live *live, struct socket_diag *diag, const struct socket_query *query,
-                      UT_array *rows)
+void unix_rows_read(int diag, pid_t pid, struct arena *names, UT_array *rows)
 {
-    static const UT_icd queued_icd = {.sz = sizeof(struct queued_client)};
     struct unix_diag_req request = {.sdiag_family = AF_UNIX,
-                                    .udiag_states = states_of(query),
+                                    .udiag_states = wanted_states,
                                     .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER |
                                                   UDIAG_SHOW_ICONS | UDIAG_SHOW_RQLEN};
-    struct unix_dump dump = {.rows = rows};
-    utarray_init(&dump.queued, &queued_icd);
-    bool answered =
-        socket_diag_dump(live, diag, &request, sizeof request, take_unix_message, &dump);
-    socket_rows_sort(rows);
-    for (const struct queued_client *entry = NULL; (entry = utarray_next(&dump.queued, entry));) {
-        struct socket_row *client = socket_rows_find(rows, entry->client);
-        if (client)
-            client->local.queued_at = entry->listener;
+    struct unix_dump dump = {rows, names};
+    if (!socket_diag_dump(diag, &request, sizeof request, take_unix_message, &dump)) {
+        SCOPED_FREE char *text = read_net_file(pid, "unix");
+        unix_rows_parse(text, names, rows);
     }
-    utarray_done(&dump.queued);
-    return answered;
-}
-
-void socket_rows_read(struct live *live, struct socket_diag *diag, const struct socket_query *query,
-                      UT_array *rows)
-{
-    bool local = query->family == AF_UNIX;
-    if (!(local ? dump_unix : dump_tcp)(live, diag, query, rows)) {
-        const char *tcp_file = query->family == AF_INET ? "net/tcp" : "net/tcp6";
-        SCOPED_FD int fd = proc_open(live, local ? "net/unix" : tcp_file, O_RDONLY);
-        SCOPED_FREE char *text = read_whole(fd);
-        (local ? unix_rows_parse : tcp_rows_parse)(text, rows);
-    }
-    socket_rows_sort(rows);
+    sort_rows(rows);
 }

@@ -1,0 +1,31 @@
+/* What is at the other end of a process's sockets, pipes, locks and waits for children. To find a
+ * process that is no relative, these walk all of /proc, so they are for deep looks only. */
+#pragma once
+
+#include "capture/target/target.h"
+
+/* Each returns one of snapshot->links, which it adds if need be; or NULL if there is no such link.
+ */
+
+/* A connection, or a pipe or FIFO. */
+struct link *target_link_descriptor(struct target *target, struct snapshot *snapshot, int fd);
+/* The lock that others hold on an open file. */
+struct link *target_link_lock(struct target *target, struct snapshot *snapshot, int fd);
+/* A FIFO that blocks an open(), as nobody has its other end. */
+struct link *target_link_fifo(struct target *target, struct snapshot *snapshot, const char *path);
+/* One child, by the id that the process knows it under; or for 0 all of them. */
+struct link *target_link_children(struct target *target, struct snapshot *snapshot,
+                                  pid_t inner_pid);
+
+enum reach {
+    REACH_OTHER,   /* a timer, a signal, a terminal, or a pipe that it shares with others */
+    REACH_INWARD,  /* an eventfd, or a pipe or socket pair whose ends it alone holds */
+    REACH_OUTWARD, /* a connection, or a pipe whose other end it does not hold */
+};
+
+/* Who can make the descriptor ready. This looks no further than the process's relatives. */
+enum reach target_reach(struct target *target, int fd);
+
+/* Adds the connections on which the process has sent a request and had no answer, and sets the
+ * `servers` and `callers` of snapshot->clients. */
+void target_link_connections(struct target *target, struct snapshot *snapshot);
