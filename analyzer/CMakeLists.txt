@@ -1,5 +1,5 @@
 pkg_check_modules(ANALYZER_DEPS REQUIRED IMPORTED_TARGET libdw libelf jansson ncursesw libseccomp
-  zlib)
+  libbpf zlib)
 if(POOLWATCH_STATIC)
   set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
   set_target_properties(PkgConfig::ANALYZER_DEPS PROPERTIES
@@ -48,6 +48,7 @@ endif()
 
 # A program of its own, with no libc, which the analyzer carries inside it.
 add_subdirectory(capture/dryrun/stub)
+add_subdirectory(capture/runtimes/scripts)
 
 add_executable(poolwatch cli/main.c)
 target_link_libraries(poolwatch PRIVATE analyzer strict_warnings)

@@ -8,7 +8,7 @@
 #define GIVE_IN(call, served)                                                        \
     struct slot *slot =                                                              \
         wait_is_interrupted() ? NULL : wait_begin(EVENT_WRITE, (unsigned)fd, false); \
-    __auto_type result = call;                                                       \
+    __auto_type result = RESTARTABLE(call);                                          \
     wait_end(slot, OUTCOME_FAILED);                                                  \
     if (slot && (served))                                                            \
         count_write(slot, fd);                                                       \
@@ -16,7 +16,7 @@
 
 /* Eight bytes may be the count of an eventfd, by which some pools wake their workers. */
 #define TAKE_COUNT_IN(call, size, served)                                         \
-    WOKEN_WAIT_IN(call, EVENT_READ, (unsigned)fd,                                 \
+    WOKEN_WAIT_IN(RESTARTABLE(call), EVENT_READ, (unsigned)fd,                    \
                   (size) == sizeof(eventfd_t) ? DESCRIPTOR_OBJECT(fd) : 0, false, \
                   (served) ? OUTCOME_READ : OUTCOME_FAILED, false)
 

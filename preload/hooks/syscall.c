@@ -27,6 +27,13 @@ INLINE long pass_on(long number, long a, long b, long c, long d, long e, long f)
     return -1;
 }
 
+/* A function that is restartable makes no tail calls, and a vfork through syscall() needs one. */
+static __attribute__((noinline)) long wait_on_futex(long a, long b, long c, long d, long e, long f)
+{
+    struct slot *slot = self;
+    return RESTARTABLE(pass_on(SYS_futex, a, b, c, d, e, f));
+}
+
 INLINE bool is_wake(int operation)
 {
     return operation == FUTEX_WAKE || operation == FUTEX_WAKE_BITSET ||
@@ -56,7 +63,7 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
 {
     int operation = number == SYS_futex ? (int)b & FUTEX_CMD_MASK : -1;
     if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) {
-        WOKEN_WAIT_IN(pass_on(number, a, b, c, d, e, f), EVENT_FUTEX_WAIT, a, a, d != 0,
+        WOKEN_WAIT_IN(wait_on_futex(a, b, c, d, e, f), EVENT_FUTEX_WAIT, a, a, d != 0,
                       outcome_by_errno(result == 0 || errno == EAGAIN), (int)c == CONTENDED_LOCK);
     }
     if (is_wake(operation))

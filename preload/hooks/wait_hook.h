@@ -5,14 +5,29 @@
 
 #include <errno.h>
 
+/* Makes the call, and leaves in `slot` a point from which a copy of the thread can make it again.
+ * That is how the watcher learns the thread's registers without stopping it. `rewind` runs only in
+ * the copy, to undo what the call did before it began to wait. */
+#define RESTARTABLE_AFTER(rewind, call)              \
+    ({                                               \
+        void *restart[5];                            \
+        if (slot)                                    \
+            slot->wait.restart = (uintptr_t)restart; \
+        if (__builtin_setjmp(restart))               \
+            rewind;                                  \
+        call;                                        \
+    })
+#define RESTARTABLE(call) RESTARTABLE_AFTER(__asm__ volatile(""), call)
+
 /* The body of a hook around a call that may wait. `outcome` is an expression of `result`. */
 #define WAIT_IN(call, event, object, timed, outcome)                   \
     struct slot *slot = wait_begin(event, (uintptr_t)(object), timed); \
-    __auto_type result = call;                                         \
+    __auto_type result = RESTARTABLE(call);                            \
     wait_end(slot, outcome);                                           \
     return result
 
-/* The same, for a wait that another thread ends by waking `wake_object`, unless that is 0. */
+/* The same, for a wait that another thread ends by waking `wake_object`, unless that is 0. It is
+ * for the caller to make `call` restartable. */
 #define WOKEN_WAIT_IN(call, event, object, wake_object, timed, ending, like_lock)              \
     uintptr_t woken_by = (uintptr_t)(wake_object);                                             \
     struct slot *slot = wait_begin(event, (uintptr_t)(object), timed);                         \

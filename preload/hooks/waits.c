@@ -1,8 +1,20 @@
 /* Waits for other threads: condvars, semaphores, barriers and joins. */
 #include "hooks/wait_hook.h"
 
-#define WAIT_ON_CONDVAR(call, timed, expiry)                      \
-    WOKEN_WAIT_IN(call, EVENT_COND_WAIT, condvar, condvar, timed, \
+/* A waiter takes a ticket from the first word of glibc's condvar, and gives up the mutex. */
+INLINE void rewind_condvar_wait(void *condvar, uint64_t ticket, void *mutex)
+{
+    struct __pthread_mutex_s *lock = mutex;
+    *(uint64_t *)condvar = ticket;
+    lock->__owner = (int)SYSCALL(gettid);
+    lock->__lock = lock->__owner;
+    lock->__count = 1;
+}
+
+#define WAIT_ON_CONDVAR(call, timed, expiry)                                            \
+    uint64_t ticket = __atomic_load_n((uint64_t *)condvar, __ATOMIC_RELAXED);           \
+    WOKEN_WAIT_IN(RESTARTABLE_AFTER(rewind_condvar_wait(condvar, ticket, mutex), call), \
+                  EVENT_COND_WAIT, condvar, condvar, timed,                             \
                   (timed) && result == (expiry) ? OUTCOME_TIMED_OUT : OUTCOME_SERVED, false)
 
 EXPORT int pthread_cond_wait(pthread_cond_t *condvar, pthread_mutex_t *mutex)
@@ -33,8 +45,8 @@ EXPORT int cnd_timedwait(cnd_t *condvar, mtx_t *mutex, const struct timespec *de
     WAIT_ON_CONDVAR(REAL(cnd_timedwait)(condvar, mutex, deadline), true, thrd_timedout);
 }
 
-#define WAIT_ON_SEMAPHORE(call, timed)                               \
-    WOKEN_WAIT_IN(call, EVENT_SEM_WAIT, semaphore, semaphore, timed, \
+#define WAIT_ON_SEMAPHORE(call, timed)                                            \
+    WOKEN_WAIT_IN(RESTARTABLE(call), EVENT_SEM_WAIT, semaphore, semaphore, timed, \
                   outcome_by_errno(result == 0), false)
 
 EXPORT int sem_wait(sem_t *semaphore)

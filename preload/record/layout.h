@@ -11,7 +11,7 @@
 #define RECORD_MAGIC UINT64_C(0x6863746177706f6f)
 
 enum {
-    RECORD_VERSION = 2, /* changes with anything in this file or in protocol.h */
+    RECORD_VERSION = 3, /* changes with anything in this file or in protocol.h */
     RECORD_SLOTS = 16384,
     RECORD_POOLS = 1024,
     RECORD_TASKS = 32768,
@@ -61,7 +61,8 @@ struct hooked_wait {
     /* The hook's frame address. It holds the caller's frame pointer, with the return address above
      * it and the other callee-saved registers below. */
     uint64_t frame;
-    uint64_t caller; /* that return address */
+    uint64_t caller;  /* that return address */
+    uint64_t restart; /* what the header's `restart_wait` needs; it lies in the hook's frame */
     uint8_t event;
     uint8_t timed;
     uint8_t waiting; /* it has not returned; this stays set if longjmp() leaves it */
@@ -265,6 +266,8 @@ struct record_header {
     uint64_t magic;
     uint32_t version;
     uint64_t address; /* of the record in the host */
+    /* A function for a copy of a waiting thread, which makes the hooked call again. */
+    uint64_t restart_wait;
     char program[16];
     uint32_t latch_states[RECORD_LATCHES]; /* the analyzer's only writes free these */
     uint32_t slots_used, pools_made;

@@ -99,6 +99,12 @@ static void copy_maps(char *text)
     SYSCALL(close, fd);
 }
 
+/* The host never calls this. */
+static _Noreturn void restart_wait(void **restart)
+{
+    __builtin_longjmp(restart, 1);
+}
+
 int record_create(void)
 {
     part_count = affordable_parts();
@@ -118,6 +124,7 @@ int record_create(void)
         .magic = RECORD_MAGIC,
         .version = RECORD_VERSION,
         .address = (uintptr_t)fresh,
+        .restart_wait = (uintptr_t)restart_wait,
     };
     for (unsigned part = 0; part < part_count; part++)
         fresh->header.parts[part] = (uintptr_t)record_parts[part];

@@ -20,7 +20,8 @@ INLINE struct slot *wait_begin(enum event event, uintptr_t object, bool timed)
     if (UNLIKELY(!slot))
         return NULL;
     slot->calls.waits++;
-    slot->wait = (struct hooked_wait){object, FRAME(), CALLER(), event, timed, .waiting = true};
+    slot->wait = (struct hooked_wait){object,         FRAME(),        CALLER(),
+                                      .event = event, .timed = timed, .waiting = true};
     return slot;
 }
 

@@ -60,6 +60,16 @@ static uint64_t next_span(struct copier *copier, const struct mapping *mapping)
     return copier->copied_bytes < SANDBOX_BYTES / 4 ? *span : PAGE_BYTES;
 }
 
+/* The first thread's stack grows on demand, and may have to in a copy. */
+static bool is_room_of_first_stack(const struct memory_map *map, uint64_t address)
+{
+    enum { USUAL_STACK_LIMIT = 8 << 20 };
+    FOR_EACH(mapping, map->mappings, map->count)
+        if (mapping->start > address)
+            return mapping->is_first_stack && mapping->start - address <= USUAL_STACK_LIMIT;
+    return false;
+}
+
 /* What is mapped but cannot be read is left as zeroes. */
 static struct piece copy_piece(struct copier *copier, uint64_t address, bool may_grow,
                                uint8_t *bytes)
@@ -72,6 +82,11 @@ static struct piece copy_piece(struct copier *copier, uint64_t address, bool may
     if (mapping) {
         start = MAX(start, mapping->start);
         end = MIN(end, mapping->end);
+    }
+    if (!mapping && is_room_of_first_stack(target_memory_map(target, false), address)) {
+        memset(bytes, 0, PAGE_BYTES);
+        target_read_some(target, start, bytes, PAGE_BYTES); /* the map may be out of date */
+        return (struct piece){.start = start, .size = PAGE_BYTES};
     }
     bool is_readable = !mapping || !is_device(mapping);
     size_t got = is_readable ? target_read_some(target, start, bytes, end - start) : 0;

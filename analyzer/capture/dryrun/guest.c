@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "capture/threads/glibc.h"
 #include "capture/threads/memory.h"
+#include "capture/threads/recorded_waits.h"
 #include "capture/threads/syscalls.h"
 
 enum { LARGEST_FRAMES = 1 << 20, DEFAULT_CPU_MS = 40 };
@@ -57,6 +58,45 @@ static void recognise_fiber(struct dry_run *dry, struct guest *guest)
         guest->startup = guest->chain.depth - 1;
 }
 
+struct run_request request_call(struct guest_thread thread, uint64_t function,
+                                const uint64_t *arguments, size_t count)
+{
+    uint64_t slot = set_up_call(thread.registers, function, arguments, count);
+    return (struct run_request){thread, .stop_slot = slot, .cpu_ms = DEFAULT_CPU_MS,
+                                .is_call = true};
+}
+
+/* /proc tells a waiting thread's system call, but not what libc keeps in the other registers. A
+ * hook leaves a point from which its call can be made again, so a copy does that, and has them when
+ * it comes to the same system call. What it wrote on the way is thrown away. */
+static bool replay_hooked_call(struct dry_run *dry, const struct thread *thread,
+                               struct capture *capture)
+{
+    const struct record_cache *records = dry->threads->records;
+    const struct thread_record *recorded = record_cache_find(records, thread->inner_tid);
+    if (!recorded || !recorded->alive || !recorded->slot.wait.restart ||
+        recorded->slot.wait.frame - thread->kernel.sp > LARGEST_HOOKED_CALL)
+        return false;
+    struct guest_thread copy = {.registers[REGISTER_SP] = thread->kernel.sp,
+                                .thread_pointer = thread->thread_pointer,
+                                .tid = thread->inner_tid};
+    struct run_request request = request_call(copy, reader_header(records->reader)->restart_wait,
+                                              &recorded->slot.wait.restart, 1);
+    request.stop_pc = thread->kernel.pc;
+
+    struct sandbox *sandbox = &dry->replays;
+    sandbox->spent_us = dry->sandbox.spent_us;
+    sandbox->budget_us = dry->sandbox.budget_us;
+    sandbox_reset(sandbox);
+    const struct run_result *result = sandbox_run(sandbox, &request);
+    dry->sandbox.spent_us = sandbox->spent_us;
+
+    *capture = (struct capture){{.known = REGISTERS_ALL}, .thread_pointer = thread->thread_pointer};
+    memcpy(capture->registers.values, result->thread.registers, sizeof capture->registers.values);
+    return result->end == RUN_STOPPED_AT_SYSCALL &&
+           capture->registers.values[REGISTER_SP] == thread->kernel.sp;
+}
+
 /* The frames keep their numbers, or else the answer is of no use. */
 static void ask_for_registers(struct dry_run *dry, struct guest *guest)
 {
@@ -64,7 +104,8 @@ static void ask_for_registers(struct dry_run *dry, struct guest *guest)
     if (guest->was_asked)
         return;
     guest->was_asked = true;
-    if (!thread_table_capture(dry->threads, dry->look->target, guest->thread, &capture))
+    if (!replay_hooked_call(dry, guest->thread, &capture) &&
+        !thread_table_capture(dry->threads, dry->look->target, guest->thread, &capture))
         return;
     struct guest *exact = ARENA_NEW(&dry->look->snapshot->arena, struct guest);
     *exact = (struct guest){guest->thread, .thread_pointer = capture.thread_pointer,
@@ -75,6 +116,24 @@ static void ask_for_registers(struct dry_run *dry, struct guest *guest)
         *guest = *exact;
         recognise_fiber(dry, guest);
     }
+}
+
+/* glibc keeps a thread's list of robust mutexes in its descriptor, and tells the kernel where. */
+static uint64_t known_thread_pointer(struct target *target, const struct thread *thread)
+{
+    if (thread->thread_pointer)
+        return thread->thread_pointer;
+    uint64_t descriptor = target_robust_list(target, thread->tid) - GLIBC_ROBUST_LIST_OFFSET;
+    return memory_word(target, descriptor + GLIBC_SELF_OFFSET) == descriptor ? descriptor : 0;
+}
+
+uint64_t guest_thread_pointer(struct dry_run *dry, const struct thread *thread)
+{
+    struct capture capture;
+    uint64_t known = known_thread_pointer(dry->look->target, thread);
+    return !known && thread_table_capture(dry->threads, dry->look->target, thread, &capture)
+               ? capture.thread_pointer
+               : known;
 }
 
 static bool read_guest(struct dry_run *dry, struct guest *guest)
@@ -88,9 +147,9 @@ static bool read_guest(struct dry_run *dry, struct guest *guest)
         ask_for_registers(dry, guest);
         return guest->has_all_registers;
     }
-    pid_t tid = guest->thread->inner_tid;
-    guest->thread_pointer = guest->thread->thread_pointer
-                                ?: glibc_thread_above(dry->look->target, stack_end(guest), tid);
+    guest->thread_pointer =
+        known_thread_pointer(dry->look->target, guest->thread)
+            ?: glibc_thread_above(dry->look->target, stack_end(guest), guest->thread->inner_tid);
     if (!guest->thread_pointer && guest->thread->tid != target_pid(dry->look->target))
         ask_for_registers(dry, guest);
     recognise_fiber(dry, guest);
@@ -169,10 +228,16 @@ struct run_request guest_after_call(struct dry_run *dry, struct guest *guest, si
 
 bool guest_in_wait(struct dry_run *dry, struct guest *guest, struct run_request *request)
 {
-    ask_for_registers(dry, guest);
     long number = syscall_number(dry->look->target, guest->thread);
-    if (!guest->has_all_registers || number < 0)
+    if (number < 0)
         return false;
+    ask_for_registers(dry, guest);
+    if (!guest->has_all_registers) {
+        dry->lacked_registers |= guest->thread->activity == ACTIVITY_BLOCKED &&
+                                 dry_run_has_budget(dry) &&
+                                 !target_shows_registers(dry->look->target);
+        return false;
+    }
     struct registers registers = guest->chain.registers[0];
     registers.values[REGISTER_PC] = guest->thread->kernel.pc;
     rewind_to_syscall(&registers, number);

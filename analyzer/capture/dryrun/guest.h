@@ -22,6 +22,9 @@ struct guest {
 /* NULL if it cannot be unwound. It lasts for the look. */
 struct guest *guest_of(struct dry_run *dry, struct thread *thread);
 
+/* Of any thread, even one that cannot be unwound; 0 if unknown. */
+uint64_t guest_thread_pointer(struct dry_run *dry, const struct thread *thread);
+
 /* The outermost frame whose callee returns to that address; 0 if there is none. */
 size_t guest_find_frame(const struct guest *guest, uint64_t return_address);
 
@@ -35,6 +38,10 @@ struct run_request guest_after_call(struct dry_run *dry, struct guest *guest, si
                                     unsigned stack);
 /* A run that begins with the system call that it waits in. False if its registers cannot be had. */
 bool guest_in_wait(struct dry_run *dry, struct guest *guest, struct run_request *request);
+/* A run that calls a function with up to six arguments, on the stack below the thread's stack
+ * pointer. If it ends as RUN_RETURNED, the value is in REGISTER_RESULT. */
+struct run_request request_call(struct guest_thread thread, uint64_t function,
+                                const uint64_t *arguments, size_t count);
 /* Makes a run go on from where the result left it, and not stop at the same slot again. */
 void request_continue(struct run_request *request, const struct run_result *result);
 

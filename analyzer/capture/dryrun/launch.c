@@ -8,17 +8,23 @@
 #include <asm/prctl.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/capability.h>
+#include <linux/oom.h>
 #include <seccomp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 
-enum { CPU_LIMIT_S = 20, OWN_BYTES = 16 << 20, IMAGE_FD = SANDBOX_CHANNEL + 1 };
+enum { CPU_LIMIT_S = 20, OWN_BYTES = 16 << 20, IMAGE_FD = SANDBOX_CHANNEL + 1, NOBODY = 65534 };
+
+static char name[] = "poolwatch-dry";
 
 __asm__(".pushsection .rodata\n"
         "sandbox_image:\n.incbin \"" SANDBOX_STUB "\"\nsandbox_image_end:\n"
@@ -66,45 +72,93 @@ static void lower_limit(int resource, rlim_t value)
     }
 }
 
+/* Calls that a filter which we have inherited may kill on. */
+struct permissions {
+    bool to_renice, to_drop_capabilities;
+};
+
+/* It runs only when the host does not want to, and is the first to go when memory runs out. */
+static void give_way(struct permissions may)
+{
+    if (may.to_renice)
+        setpriority(PRIO_PROCESS, 0, PRIO_MAX - 1);
+    SCOPED_FD int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    dprintf(score, "%d", OOM_SCORE_ADJ_MAX);
+}
+
+/* A program that its user cannot read starts non-dumpable, so that no other process of that user
+ * can get hold of it. vm.memfd_noexec=1 wants a flag that Linux before 6.3 rejects. */
+static bool load_image(void)
+{
+    enum { EXECUTABLE_MEMFD = 0x10 };
+    ssize_t size = sandbox_image_end - sandbox_image;
+    int fd = memfd_create(name, MFD_CLOEXEC | EXECUTABLE_MEMFD);
+    if (fd < 0 && errno == EINVAL)
+        fd = memfd_create(name, MFD_CLOEXEC);
+    return fd == IMAGE_FD && write(fd, sandbox_image, size) == size &&
+           fchmod(fd, S_IXUSR | S_IXGRP | S_IXOTH) == 0;
+}
+
+/* /proc belongs to the machine's root. The root of a user namespace that shows another owner is an
+ * ordinary user, who may have no other id to change to. */
+static bool is_machine_root(void)
+{
+    struct stat proc;
+    return (getuid() == 0 || geteuid() == 0) && (stat("/proc", &proc) != 0 || proc.st_uid == 0);
+}
+
+/* The exec that follows leaves any user but root with no capabilities but the ambient ones. */
+static bool drop_privileges(struct permissions may)
+{
+    struct __user_cap_header_struct self = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    if (is_machine_root() && (setgroups(0, NULL) != 0 || setresgid(NOBODY, NOBODY, NOBODY) != 0 ||
+                              setresuid(NOBODY, NOBODY, NOBODY) != 0))
+        return false;
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+        return false;
+    if (may.to_drop_capabilities)
+        return syscall(SYS_capset, &self, none) == 0;
+    errno = EPERM;
+    return getuid() != 0 && geteuid() != 0 &&
+           prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) == 0;
+}
+
 /* Any step may be forbidden, and then it is only this child that ends. */
-static _Noreturn void become_sandbox(int channel, bool may_drop_capabilities)
+static _Noreturn void become_sandbox(int channel, struct permissions may)
 {
     lower_limit(RLIMIT_CORE, 0);
     if (dup2(channel, SANDBOX_CHANNEL) < 0 || fcntl(SANDBOX_CHANNEL, F_SETFD, 0) != 0)
         _exit(errno);
     closefrom(IMAGE_FD);
-    ssize_t size = sandbox_image_end - sandbox_image;
-    if (memfd_create("poolwatch-dry", MFD_CLOEXEC) != IMAGE_FD ||
-        write(IMAGE_FD, sandbox_image, size) != size || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
-        _exit(errno);
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (may_drop_capabilities)
-        syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0},
-                none);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    give_way(may);
     lower_limit(RLIMIT_CPU, CPU_LIMIT_S);
+    if (!load_image() || !drop_privileges(may))
+        _exit(errno);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     lower_limit(RLIMIT_AS, SANDBOX_BYTES + OWN_BYTES);
-    static char name[] = "poolwatch-dry";
     syscall(SYS_execveat, IMAGE_FD, "", (char *[]){name, NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
     _exit(errno);
 }
 
-bool sandbox_process_start(struct sandbox_process *process, struct error *error)
+bool sandbox_process_start(struct sandbox_process *process)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return fail(error, "socketpair: %m");
+        return false;
     SCOPED_FD int ours = ends[0], theirs = ends[1];
-    if (!send_filter(ours))
-        return fail(error, "its filter could not be built");
-    bool may_drop_capabilities = syscall_probe(SYS_capset, 0) == SYSCALL_ALLOWED;
-    pid_t pid = fork();
+    struct permissions may = {syscall_probe(SYS_setpriority, -1) == SYSCALL_ALLOWED,
+                              syscall_probe(SYS_capset, 0) == SYSCALL_ALLOWED};
+    pid_t pid = send_filter(ours) ? fork() : -1;
     if (pid == 0)
-        become_sandbox(theirs, may_drop_capabilities);
+        become_sandbox(theirs, may);
     if (pid < 0)
-        return fail(error, "fork: %m");
-    *process = (struct sandbox_process){pid, take_fd(&ours)};
-    return true;
+        return false;
+    *process = (struct sandbox_process){.pid = pid, .channel = take_fd(&ours)};
+    errno = clock_getcpuclockid(pid, &process->clock);
+    if (errno)
+        sandbox_process_end(process);
+    return process->pid;
 }
 
 int sandbox_process_end(struct sandbox_process *process)

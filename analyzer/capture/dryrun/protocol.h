@@ -29,6 +29,7 @@ enum {
      * protects nothing: the few calls that the filter lets through are harmless in anyone's hands.
      */
     OWN_CALL_MARK = 0x706f6f6c,
+    STOP_ADDRESS = 0x100, /* nothing can be mapped here, so a jump to it faults */
 
     GUEST_REGISTERS = 17, /* numbered as in DWARF, the last being the program counter */
     NO_REGISTER = 0xff,
@@ -72,6 +73,7 @@ struct run_request {
     struct call_instruction dispatch[MOST_DISPATCH_CALLS]; /* up to the first that starts at 0 */
     enum dispatch_mode mode;
     uint64_t stop_slot; /* the run ends with the return through this word of the stack */
+    uint64_t stop_pc;   /* or at the system call that returns to here */
     uint64_t watched_slots[WATCHED_SLOTS];
     uint32_t most_takes;
     /* A trap for each task is too slow for a long queue. After so many, tasks that are skipped are
@@ -80,8 +82,12 @@ struct run_request {
     uint32_t most_expiries; /* of timed waits, which otherwise end the run like any wait */
     int64_t horizon_ns;     /* nor do they expire once so much time has passed; 0 for no limit */
     uint32_t cpu_ms;
-    bool spurious_wake; /* of its first wait on a futex */
-    bool frozen_clock;  /* expiries take no time */
+    bool spurious_wake;   /* of its first wait on a futex */
+    bool skips_fruitless; /* tasks of a function whose last few have had no effect */
+    bool frozen_clock;    /* expiries take no time */
+    /* Of a function. It may compute for all of `cpu_ms`, and a system call that cannot be made up
+     * gives it an error. */
+    bool is_call;
     int32_t pid;
     int64_t monotonic_ns, realtime_ns;
 };
@@ -90,6 +96,7 @@ enum run_end {
     RUN_WAITS,    /* with its registers set to make the same system call again */
     RUN_RETURNED, /* through the stop slot */
     RUN_STOPPED_AT_TASK,
+    RUN_STOPPED_AT_SYSCALL,
     RUN_EXITED,
     RUN_CRASHED,
     RUN_UNSUPPORTED, /* it made a system call whose answer cannot be made up */
@@ -112,7 +119,7 @@ enum effect_kind {
     EFFECT_WROTE,   /* the pipe or eventfd with this descriptor */
     EFFECT_READ,    /* the pipe with this descriptor */
     EFFECT_SERVED,  /* read or wrote this socket, or accepted from it */
-    EFFECT_OPENED,  /* the path with this hash_text() */
+    EFFECT_OPENED,  /* a FIFO, perhaps: hash_text() of its path, then the access that it lets in */
     EFFECT_TOOK,    /* a task that starts at this address; only with DISPATCH_STEP */
     EFFECT_STEPPED, /* to this address */
 };
@@ -121,7 +128,7 @@ struct effect {
     uint64_t subject;
     enum effect_kind kind;
     bool in_task;
-    bool is_doubtful; /* the task had been given a made-up error */
+    bool is_doubtful; /* the task had been given a made-up answer */
 };
 
 /* Tasks whose dispatch led to one address. */
@@ -132,6 +139,8 @@ struct task_target {
 
 struct run_result {
     enum run_end end;
+    /* The look's budget or the sandbox gave out, so `end` says nothing of the host. */
+    bool is_cut_short;
     struct guest_thread thread;
     enum guest_wait wait;
     uint64_t wait_object;
@@ -154,11 +163,15 @@ struct run_result {
 enum command_kind {
     COMMAND_RESET, /* makes memory and descriptors as they were when they were copied */
     COMMAND_RUN,
+    COMMAND_WRITE, /* the next message holds the bytes */
+    COMMAND_READ,  /* the bytes come in place of the effects */
 };
 
 struct sandbox_command {
     enum command_kind kind;
     struct run_request run;
+    uint64_t address; /* of a write or a read */
+    uint32_t size;    /* at most PIECE_BYTES */
 };
 
 enum report_kind {

@@ -1,6 +1,5 @@
 #include "capture/dryrun/sandbox.h"
 
-#include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "capture/target/raw.h"
@@ -10,33 +9,61 @@
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
+#include <time.h>
 
 enum {
-    /* A run limits its own CPU time. This is for a guest that has got the better of the stub. */
+    /* The stub ends a run at the first tick past its allowance. One that takes this much more than
+     * the look has left has got the better of the stub, and is killed. */
+    OVERDRAFT_US = 20000,
+    METER_MS = 10,
+    /* For a sandbox that gets no CPU at all, as when it is stopped. */
     PATIENCE_MS = 10000,
-    MOST_QUESTIONS = 4 * MOST_WATCHES + 2 * SANDBOX_BYTES / PAGE_BYTES,
-    MESSAGE_COST_US = 100,
     HEADER_BYTES = offsetof(struct sandbox_report, result),
 };
 
+static int64_t now_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Charges the look with the CPU time that the sandbox has used, and that we have used for it. */
+static void meter(struct sandbox *sandbox)
+{
+    int64_t own_us = now_ns(CLOCK_THREAD_CPUTIME_ID) / 1000;
+    int64_t its_us = sandbox->process.pid ? now_ns(sandbox->process.clock) / 1000 : 0;
+    sandbox->spent_us += own_us - sandbox->own_us + MAX(its_us - sandbox->its_us, 0);
+    sandbox->own_us = own_us;
+    sandbox->its_us = its_us;
+}
+
 static bool send_message(struct sandbox *sandbox, const void *message, size_t size)
 {
-    sandbox->spent_us += MESSAGE_COST_US;
     return send(sandbox->process.channel, message, size, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
 }
 
-/* 0 if it has ended or is overdue. */
-static size_t receive_report(struct sandbox *sandbox, int64_t deadline_ms)
+/* 0 if it has ended, or must be ended. */
+static size_t receive_report(struct sandbox *sandbox)
 {
     struct pollfd channel = {sandbox->process.channel, POLLIN, 0};
-    if (TEMP_FAILURE_RETRY(poll(&channel, 1, (int)MAX(deadline_ms - monotonic_ms(), 0))) <= 0)
-        return 0;
-    ssize_t size = recv(channel.fd, sandbox->report, sizeof *sandbox->report, MSG_DONTWAIT);
-    return size < HEADER_BYTES ? 0 : size;
+    for (int waited_ms = 0; waited_ms < PATIENCE_MS; waited_ms += METER_MS) {
+        bool has_spoken = poll(&channel, 1, METER_MS) > 0;
+        meter(sandbox);
+        if (sandbox->spent_us > sandbox->budget_us + OVERDRAFT_US)
+            break;
+        if (has_spoken) {
+            ssize_t size = recv(channel.fd, sandbox->report, sizeof *sandbox->report, MSG_DONTWAIT);
+            return size < HEADER_BYTES ? 0 : size;
+        }
+    }
+    return 0;
 }
 
 static bool answer_memory(struct sandbox *sandbox, uint64_t address)
 {
+    if (sandbox->copier.copied_bytes > 2 * SANDBOX_BYTES) /* pieces overlap, but not by half */
+        return false;
     SCOPED_FREE struct pieces *pieces = XNEW(struct pieces);
     size_t size = copier_copy(&sandbox->copier, address, pieces);
     return send_message(sandbox, pieces, size);
@@ -103,32 +130,37 @@ static bool answer(struct sandbox *sandbox)
     }
 }
 
-static int64_t now_ns(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
-/* The stub exits with the number of the error that it met. */
-static void explain_end(struct sandbox *sandbox, bool was_ready)
+/* A shortage passes, and so does being killed for one. Anything else that keeps a sandbox from
+ * starting is the system's refusal. The stub exits with the number of the error that it met. */
+static void note_end(struct sandbox *sandbox, bool was_ready)
 {
     int status = sandbox_process_end(&sandbox->process);
-    if (WIFEXITED(status) &&
-        (!was_ready || WEXITSTATUS(status) == EPERM || WEXITSTATUS(status) == EACCES))
-        fail(&sandbox->refusal, "%s", strerror(WEXITSTATUS(status)));
-    else if (!was_ready)
-        fail(&sandbox->refusal, "%s", strsignal(WTERMSIG(status)));
+    int error = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+    bool is_shortage = error ? error == EAGAIN || error == ENOMEM || error == EMFILE ||
+                                   error == ENFILE || error == EPIPE
+                             : WTERMSIG(status) == SIGKILL;
+    if (error == EPERM || error == EACCES || (!was_ready && !is_shortage))
+        fail(&sandbox->refusal, "%s", error ? strerror(error) : strsignal(WTERMSIG(status)));
+    else if (is_shortage)
+        sandbox->was_cut_short = true;
 }
 
 static bool start(struct sandbox *sandbox)
 {
     if (sandbox->process.pid)
         return true;
-    if (*sandbox->refusal.message || !sandbox_process_start(&sandbox->process, &sandbox->refusal))
+    if (*sandbox->refusal.message)
         return false;
-    if (!receive_report(sandbox, monotonic_ms() + PATIENCE_MS)) {
-        explain_end(sandbox, false);
+    if (!sandbox_process_start(&sandbox->process)) {
+        if (errno == EPERM || errno == EACCES || errno == ENOSYS)
+            fail(&sandbox->refusal, "%m");
+        else
+            sandbox->was_cut_short = true;
+        return false;
+    }
+    sandbox->its_us = 0;
+    if (!receive_report(sandbox)) {
+        note_end(sandbox, false);
         return false;
     }
     target_memory_map(sandbox->copier.target, true);
@@ -145,6 +177,7 @@ void sandbox_close(struct sandbox *sandbox)
     free(sandbox->report);
     sandbox->report = NULL;
     sandbox->spent_us = 0;
+    sandbox->was_cut_short = false;
     copier_forget(&sandbox->copier);
 }
 
@@ -152,7 +185,7 @@ void sandbox_reset(struct sandbox *sandbox)
 {
     enum command_kind reset = COMMAND_RESET;
     if (sandbox->process.pid && !send_message(sandbox, &reset, sizeof reset))
-        explain_end(sandbox, true);
+        note_end(sandbox, true);
 }
 
 static bool is_sound(const struct run_result *result, size_t size)
@@ -164,35 +197,73 @@ static bool is_sound(const struct run_result *result, size_t size)
 
 static bool await_result(struct sandbox *sandbox)
 {
-    int64_t deadline_ms = monotonic_ms() + PATIENCE_MS;
-    for (int questions = 0; questions < MOST_QUESTIONS; questions++) {
-        size_t size = receive_report(sandbox, deadline_ms);
-        if (size && sandbox->report->kind == REPORT_DONE)
+    for (size_t size; (size = receive_report(sandbox));) {
+        if (sandbox->report->kind == REPORT_DONE)
             return is_sound(&sandbox->report->result, size);
-        if (!size || !answer(sandbox))
+        if (!answer(sandbox))
             break;
     }
     return false;
 }
 
-const struct run_result *sandbox_run(struct sandbox *sandbox, const struct run_request *request)
+static bool carry_out(struct sandbox *sandbox, struct sandbox_command *command, const void *bytes)
+{
+    if (sandbox->spent_us >= sandbox->budget_us) {
+        sandbox->was_cut_short = true;
+        return false;
+    }
+    if (!start(sandbox))
+        return false;
+    command->run.pid = target_inner_pid(sandbox->copier.target);
+    command->run.monotonic_ns = sandbox->monotonic_ns;
+    command->run.realtime_ns = sandbox->realtime_ns;
+    if (send_message(sandbox, command, sizeof *command) &&
+        (!bytes || send_message(sandbox, bytes, command->size)) && await_result(sandbox))
+        return true;
+    note_end(sandbox, true);
+    return false;
+}
+
+static struct run_result *order(struct sandbox *sandbox, struct sandbox_command *command,
+                                const void *bytes)
 {
     if (!sandbox->report)
         sandbox->report = XNEW(struct sandbox_report);
     struct run_result *result = &sandbox->report->result;
-    if (start(sandbox)) {
-        struct sandbox_command command = {COMMAND_RUN, *request};
-        command.run.pid = target_inner_pid(sandbox->copier.target);
-        command.run.monotonic_ns = sandbox->monotonic_ns;
-        command.run.realtime_ns = sandbox->realtime_ns;
-        if (send_message(sandbox, &command, sizeof command) && await_result(sandbox)) {
-            sandbox->spent_us += MIN(result->cpu_ms, request->cpu_ms) * INT64_C(1000);
-            return result;
-        }
-        sandbox->spent_us += request->cpu_ms * INT64_C(1000);
-        explain_end(sandbox, true);
+    sandbox->own_us = now_ns(CLOCK_THREAD_CPUTIME_ID) / 1000;
+    if (carry_out(sandbox, command, bytes)) {
+        result->is_cut_short = false;
+        return result;
     }
+    meter(sandbox);
     memset(result, 0, offsetof(struct run_result, effects));
     result->end = RUN_CRASHED;
+    result->is_cut_short = true;
     return result;
+}
+
+const struct run_result *sandbox_run(struct sandbox *sandbox, const struct run_request *request)
+{
+    struct sandbox_command command = {.kind = COMMAND_RUN, .run = *request};
+    command.run.cpu_ms = MIN(request->cpu_ms, (sandbox->budget_us - sandbox->spent_us) / 1000);
+    struct run_result *result = order(sandbox, &command, NULL);
+    if (command.run.cpu_ms < request->cpu_ms && result->cpu_ms > command.run.cpu_ms)
+        result->is_cut_short = sandbox->was_cut_short = true;
+    return result;
+}
+
+bool sandbox_write(struct sandbox *sandbox, uint64_t address, const void *bytes, size_t size)
+{
+    struct sandbox_command command = {COMMAND_WRITE, .address = address, .size = size};
+    return size && size <= PIECE_BYTES && order(sandbox, &command, bytes)->end == RUN_RETURNED;
+}
+
+bool sandbox_read(struct sandbox *sandbox, uint64_t address, void *bytes, size_t size)
+{
+    struct sandbox_command command = {COMMAND_READ, .address = address, .size = size};
+    const struct run_result *result = order(sandbox, &command, NULL);
+    if (result->end != RUN_RETURNED || size > result->effect_count * sizeof *result->effects)
+        return false;
+    memcpy(bytes, result->effects, size);
+    return true;
 }

@@ -229,6 +229,12 @@ struct code stacks_function_code(struct stacks *stacks, uint64_t address)
     return site && site->function.start ? site_code(site) : (struct code){0};
 }
 
+uint64_t stacks_find_export(struct stacks *stacks, const char *name)
+{
+    sites_update(&stacks->tracer.sites, false);
+    return layout_find_export(&stacks->tracer.sites.layout, name, false);
+}
+
 uint64_t stacks_find_symbol(struct stacks *stacks, const struct mapping *mapping, const char *name,
                             const char *source_file)
 {

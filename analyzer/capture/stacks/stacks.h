@@ -49,3 +49,5 @@ struct namer;
 struct namer *namer_open(const char *const *debug_dirs);
 void namer_close(struct namer *namer);
 const struct stack *namer_rename(struct namer *namer, const struct stack *saved);
+/* The address of a symbol that any loaded module exports, or 0. It loads no debug file. */
+uint64_t stacks_find_export(struct stacks *stacks, const char *name);

@@ -13,6 +13,8 @@ struct target_backend {
     bool (*capture_thread)(struct target *target, pid_t tid, struct capture *capture);
     bool (*capture_sleeper)(struct target *target, const struct thread *thread,
                             struct capture *capture);
+    bool (*shows_registers)(struct target *target); /* true if left out */
+    uint64_t (*robust_list)(struct target *target, pid_t tid);
     struct descriptor_state (*peek_fd)(struct target *target, int fd, void *buffer, size_t size);
     size_t (*epoll_watches)(struct target *target, int fd, struct epoll_watch *watches,
                             size_t capacity);

@@ -37,6 +37,7 @@ static bool parse_line(char *line, struct mapping *mapping)
     mapping->executable = permissions[2] == 'x';
     mapping->read_only = permissions[0] == 'r' && permissions[1] != 'w';
     mapping->shared = permissions[3] == 's';
+    mapping->is_first_stack = strcmp(path, "[stack]") == 0;
     mapping->file_offset = strtoull(offset, NULL, 16);
     mapping->inode = strtoull(inode, NULL, 10);
     mapping->path = *path == '/' || strcmp(path, VDSO_PATH) == 0 ? path : "";

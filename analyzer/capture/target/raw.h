@@ -44,14 +44,19 @@ struct capture {
     uint64_t stack_address;
     uint8_t *stack; /* for the caller to free */
     size_t stack_size;
+    bool was_stopped; /* for this, and so has woken */
 };
 
 /* Works in a core file. In a live process it needs the ptrace option, and disturbs the thread. */
 bool target_capture_thread(struct target *target, pid_t tid, struct capture *capture);
-/* Of an inspected thread that is still in the same wait. A live one is stopped for an instant, and
- * only in a call that the kernel then resumes unseen. */
+/* Of an inspected thread that is still in the same wait. A live one is read through BPF where
+ * that is allowed, and else needs the ptrace option. */
 bool target_capture_sleeper(struct target *target, const struct thread *thread,
                             struct capture *capture);
+/* Whether that can work at all. */
+bool target_shows_registers(struct target *target);
+/* The address that a thread gave to set_robust_list(2); 0 if unknown. */
+uint64_t target_robust_list(struct target *target, pid_t tid);
 
 /* How a descriptor behaves when it is read, and what a pipe holds. Nothing is consumed. */
 struct descriptor_state {

@@ -115,6 +115,16 @@ bool target_capture_sleeper(struct target *target, const struct thread *thread,
                : target_capture_thread(target, thread->tid, capture);
 }
 
+bool target_shows_registers(struct target *target)
+{
+    return !target->backend->shows_registers || target->backend->shows_registers(target);
+}
+
+uint64_t target_robust_list(struct target *target, pid_t tid)
+{
+    return target->backend->robust_list ? target->backend->robust_list(target, tid) : 0;
+}
+
 struct descriptor_state target_peek_fd(struct target *target, int fd, void *buffer, size_t size)
 {
     return target->backend->peek_fd ? target->backend->peek_fd(target, fd, buffer, size)

@@ -12,7 +12,7 @@ struct live_access {
      * host turns non-dumpable, and the target takes them over. With them, being refused the rest
      * of /proc is no error. */
     int mem_fd, maps_fd;
-    bool ptrace; /* stop each thread for a moment, for exact registers */
+    bool ptrace; /* a thread may be stopped for a moment, for its registers */
 };
 
 struct target *target_open_live(pid_t pid, struct live_access access, struct error *error);
@@ -32,7 +32,8 @@ bool target_read(struct target *target, uint64_t address, void *buffer, size_t s
 /* At most `size` - 1 bytes, always terminated. */
 bool target_read_text(struct target *target, uint64_t address, char *buffer, size_t size);
 
-/* Sets snapshot->threads: both tids, with `wait.fd` -1 and all else zero. */
+/* Sets snapshot->threads: both tids, with `wait.fd` -1 and all else zero. Where it is cheaper to
+ * inspect them all at once, they come inspected. */
 bool target_list_threads(struct target *target, struct snapshot *snapshot, struct error *error);
 /* Sets `kernel`, as far as permitted, and `name` if given an arena. False if the thread is gone. */
 bool target_inspect_thread(struct target *target, struct arena *arena, struct thread *thread);
@@ -50,9 +51,10 @@ void target_set_patience(struct target *target, int64_t patience_us);
 struct mapping {
     uint64_t start, end, file_offset;
     bool executable, read_only;
-    bool shared;      /* with other processes; a core does not say */
-    const char *path; /* "" if anonymous; without " (deleted)" */
-    uint64_t inode;   /* 0 if unknown */
+    bool shared;         /* with other processes; a core does not say */
+    bool is_first_stack; /* nor does it say this */
+    const char *path;    /* "" if anonymous; without " (deleted)" */
+    uint64_t inode;      /* 0 if unknown */
 };
 
 /* By ascending address; valid until the next target_refresh_mappings() that returns true. */

@@ -1,5 +1,7 @@
 #include "capture/target/x86_64.h"
 
+#include "base/macros.h"
+
 #include <errno.h>
 
 /* The kernel's own results for a call that it means to restart. */
@@ -52,7 +54,20 @@ void rewind_to_syscall(struct registers *registers, long number)
 {
     enum { SYSCALL_INSTRUCTION_BYTES = 2 };
     registers->values[REGISTER_PC] -= SYSCALL_INSTRUCTION_BYTES;
-    registers->values[UNW_X86_64_RAX] = number;
+    registers->values[REGISTER_RESULT] = number;
+}
+
+uint64_t set_up_call(uint64_t registers[static REGISTER_COUNT], uint64_t function,
+                     const uint64_t *arguments, size_t count)
+{
+    enum { STACK_ALIGNMENT = 16 };
+    static const int places[] = ARGUMENT_REGISTERS;
+    for (size_t i = 0; i < MIN(count, COUNT_OF(places)); i++)
+        registers[places[i]] = arguments[i];
+    uint64_t free_end = registers[REGISTER_SP] - RED_ZONE_BYTES;
+    registers[REGISTER_PC] = function;
+    registers[REGISTER_SP] = free_end - free_end % STACK_ALIGNMENT - WORD_BYTES;
+    return registers[REGISTER_SP];
 }
 
 void write_syscall_function(uint8_t code[static SYSCALL_FUNCTION_BYTES], long number)

@@ -13,6 +13,7 @@ enum { MACHINE_ELF = EM_X86_64, PAGE_BYTES = 4096, WORD_BYTES = 8, RED_ZONE_BYTE
 
 /* Numbered as in DWARF and libunwind. */
 enum {
+    REGISTER_RESULT = UNW_X86_64_RAX,
     REGISTER_FP = UNW_X86_64_RBP,
     REGISTER_SP = UNW_X86_64_RSP,
     REGISTER_PC = UNW_X86_64_RIP,
@@ -21,6 +22,13 @@ enum {
     REGISTERS_KEPT_BY_CALLS = 1 << UNW_X86_64_RBX | 1 << REGISTER_FP | 1 << REGISTER_SP |
                               0xf << UNW_X86_64_R12 | 1 << REGISTER_PC,
 };
+
+/* That hold the arguments of a function, in order. */
+#define ARGUMENT_REGISTERS                                                             \
+    {                                                                                  \
+        UNW_X86_64_RDI, UNW_X86_64_RSI, UNW_X86_64_RDX, UNW_X86_64_RCX, UNW_X86_64_R8, \
+            UNW_X86_64_R9                                                              \
+    }
 
 struct registers {
     uint64_t values[REGISTER_COUNT];
@@ -58,8 +66,18 @@ void rewind_to_syscall(struct registers *registers, long number);
 enum { SYSCALL_FUNCTION_BYTES = 8 };
 void write_syscall_function(uint8_t code[static SYSCALL_FUNCTION_BYTES], long number);
 
-/* Where glibc keeps a thread's pthread_t and its id, from the thread pointer on. */
-enum { GLIBC_SELF_OFFSET = 0x10, GLIBC_TID_OFFSET = 0x2d0 };
+/* Sets registers as if the thread had just called `function`, with up to six arguments. Returns
+ * where the return address belongs. */
+uint64_t set_up_call(uint64_t registers[static REGISTER_COUNT], uint64_t function,
+                     const uint64_t *arguments, size_t count);
+
+/* Where glibc keeps a thread's pthread_t, id and robust mutexes, from the thread pointer on. */
+enum { GLIBC_SELF_OFFSET = 0x10, GLIBC_TID_OFFSET = 0x2d0, GLIBC_ROBUST_LIST_OFFSET = 0x2e0 };
+
+/* The kernel saves so much of a user_regs_struct when a thread enters it, and has the thread
+ * pointer in this member of the thread's task_struct. */
+enum { KERNEL_SAVED_BYTES = offsetof(struct user_regs_struct, fs_base) };
+#define KERNEL_THREAD_POINTER "thread.fsbase"
 
 static inline uint64_t thread_pointer(const struct user_regs_struct *saved)
 {

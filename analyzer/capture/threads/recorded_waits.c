@@ -4,8 +4,6 @@
 
 #include <unistd.h>
 
-enum { LARGEST_HOOKED_CALL = 4096 };
-
 static const enum wait_kind WAITS[EVENTS] = {
     [EVENT_COND_WAIT] = WAIT_CONDVAR, [EVENT_SEM_WAIT] = WAIT_SEMAPHORE,
     [EVENT_FUTEX_WAIT] = WAIT_FUTEX,  [EVENT_BARRIER] = WAIT_BARRIER,

@@ -4,6 +4,9 @@
 #include "capture/threads/look_context.h"
 #include "capture/threads/record_cache.h"
 
+/* How much stack a hook and the real function use while they wait. */
+enum { LARGEST_HOOKED_CALL = 4096 };
+
 enum wait_kind event_wait_kind(enum event event);
 
 /* Changes whenever the thread gets on with its tasks. */

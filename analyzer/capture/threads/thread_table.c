@@ -77,7 +77,10 @@ static bool inspect(struct thread_entry *entry, struct look_context *look,
 {
     struct arena *arena = &look->snapshot->arena;
     bool needs_name = entry->looks < YOUNG_LOOKS || entry->looks % LOOKS_BETWEEN_NAMES == 0;
-    if (!(needs_name && entry->name_is_old) && is_known_unchanged(entry, look, recorded, thread)) {
+    if (thread->kernel.state != RUN_UNKNOWN) { /* it came inspected */
+        entry->name_is_old = false;
+    } else if (!(needs_name && entry->name_is_old) &&
+               is_known_unchanged(entry, look, recorded, thread)) {
         thread->kernel = entry->kernel;
     } else {
         if (!target_inspect_thread(look->target, needs_name ? arena : NULL, thread))
@@ -165,6 +168,7 @@ void thread_table_update(struct thread_table *table, struct look_context *look,
 {
     struct snapshot *snapshot = look->snapshot;
     size_t kept = 0;
+    table->records = records;
     table->now_ms += elapsed_ms;
     FOR_EACH(listed, snapshot->threads, snapshot->thread_count) {
         struct thread *thread = &snapshot->threads[kept];
@@ -194,7 +198,7 @@ bool thread_table_capture(struct thread_table *table, struct target *target,
     struct thread_entry *entry = id_table_find(&table->by_tid, thread->tid);
     if (!entry->was_asked && target_capture_sleeper(target, thread, capture)) {
         entry->capture = xmemdup(capture, sizeof *capture, sizeof *capture);
-        entry->was_stopped = true;
+        entry->was_stopped = capture->was_stopped;
     }
     entry->was_asked = true;
     if (entry->capture)

@@ -10,6 +10,7 @@
 
 struct thread_table {
     struct id_table by_tid;
+    const struct record_cache *records; /* of the latest update */
     int64_t now_ms; /* watched time: it stands still while the watcher or the host does */
 };
 
@@ -21,8 +22,8 @@ void thread_table_deinit(struct thread_table *table);
 void thread_table_update(struct thread_table *table, struct look_context *look,
                          const struct record_cache *records, int64_t elapsed_ms);
 
-/* All the registers of a waiting thread. It is stopped for them at most once in each wait, and that
- * does not count as its having run. The copy of its stack stays the table's. */
+/* All the registers of a waiting thread. If --ptrace has it stopped for them, that is at most once
+ * in each wait, and does not count as its having run. The copy of its stack stays the table's. */
 bool thread_table_capture(struct thread_table *table, struct target *target,
                           const struct thread *thread, struct capture *capture);
 

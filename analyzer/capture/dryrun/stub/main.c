@@ -52,6 +52,22 @@ size_t ask_analyzer(enum report_kind kind, uint64_t subject, void *answer, size_
     return receive(answer, capacity);
 }
 
+/* A fault on the way sends a result that has not returned. */
+static _Noreturn void transfer(const struct sandbox_command *command)
+{
+    _Static_assert(sizeof result->effects >= PIECE_BYTES, "they carry the bytes");
+    size_t size = MIN(command->size, PIECE_BYTES);
+    if (command->kind == COMMAND_WRITE) {
+        receive(result->effects, size);
+        copy_bytes((void *)command->address, result->effects, size);
+    } else {
+        copy_bytes(result->effects, (const void *)command->address, size);
+        result->effect_count = howmany(size, sizeof *result->effects);
+    }
+    result->end = RUN_RETURNED;
+    send_result();
+}
+
 static _Noreturn void serve(void)
 {
     struct sandbox_command command = {0};
@@ -63,6 +79,8 @@ static _Noreturn void serve(void)
     }
     request = command.run;
     fill_bytes(result, 0, offsetof(struct run_result, effects));
+    if (command.kind != COMMAND_RUN)
+        transfer(&command);
     run_begin();
 }
 

@@ -12,8 +12,6 @@ enum {
     TASK_EXPIRIES = 32,
     /* A loop may pause between tasks. One that goes on sleeping is idle. */
     LOOP_SLEEPS = 3,
-    /* Nothing can be mapped here, so a return to it faults. */
-    STOP_ADDRESS = 0x100,
 };
 
 static struct {
@@ -183,7 +181,7 @@ void run_wait(enum guest_wait wait, uint64_t object, int64_t timeout_ns)
 
 long run_refuse(int error)
 {
-    if (!run_is_in_task() && !request.most_expiries)
+    if (!run_is_in_task() && !request.most_expiries && !request.is_call)
         end_run(RUN_UNSUPPORTED);
     if (run.runs_freely) /* nothing would tell which effects are in doubt */
         end_run(RUN_LOST);
@@ -293,13 +291,15 @@ static void tick(void)
     bool spins = ++run.since_take.ticks > (run_is_in_task() ? TASK_TICKS : SPIN_TICKS);
     if (is_over_budget)
         end_run(run.runs_freely && spins ? RUN_LOST : RUN_OVER_BUDGET);
-    if (spins && !run.runs_freely)
+    if (spins && !run.runs_freely && !request.is_call)
         run_give_up(RUN_SPINS);
 }
 
 static void answer_syscall(long number)
 {
     uint64_t arguments[6];
+    if (*guest(GUEST_PC) == request.stop_pc)
+        end_run(RUN_STOPPED_AT_SYSCALL);
     if (run.runs_freely)
         clock_restart_pace();
     else if (++run.since_take.syscalls > SPIN_SYSCALLS)
@@ -311,7 +311,7 @@ static void answer_syscall(long number)
 
 static void fault(uint64_t address)
 {
-    if (run.stop_return && run.trapped && *guest(GUEST_PC) == STOP_ADDRESS) {
+    if ((run.stop_return || request.is_call) && run.trapped && *guest(GUEST_PC) == STOP_ADDRESS) {
         *guest(GUEST_PC) = run.stop_return;
         end_run(RUN_RETURNED);
     }

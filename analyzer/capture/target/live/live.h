@@ -59,11 +59,13 @@ bool kernel_state_parse(const char *text, struct kernel_state *kernel);
 int live_open_file(struct target *target, const char *path);
 int live_open_mapped(struct target *target, const struct mapping *mapping);
 
-/* ptrace.c */
+/* registers.c */
 
 bool live_capture_thread(struct target *target, pid_t tid, struct capture *capture);
 bool live_capture_sleeper(struct target *target, const struct thread *thread,
                           struct capture *capture);
+bool live_shows_registers(struct target *target);
+uint64_t live_robust_list(struct target *target, pid_t tid);
 
 /* descriptors.c */
 

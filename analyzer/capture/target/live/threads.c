@@ -1,11 +1,13 @@
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "capture/target/live/sockets.h"
+#include "capture/target/live/live.h"
+#include "capture/target/live/task_iterator.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/stat.h>
 
 /* Remembered, because a thread's id in another PID namespace is slow to ask for. */
 struct known_thread {
@@ -91,9 +93,9 @@ static void read_task_directory(struct live *live, DIR *tasks, UT_array *threads
     }
 }
 
-bool live_list_threads(struct target *target, struct snapshot *snapshot, struct error *error)
+static bool list_by_proc(struct live *live, struct snapshot *snapshot, struct error *error)
 {
-    struct live *live = live_of(target);
+    const struct target *target = &live->target;
     int fd = openat(live->tasks, ".", O_RDONLY | O_CLOEXEC);
     if (fd < 0 && errno != ENOENT && errno != ESRCH)
         return fail(error, "cannot list the threads of process %d: %m", target->pid);
@@ -116,11 +118,44 @@ bool live_list_threads(struct target *target, struct snapshot *snapshot, struct 
         thread->tid = known->tid;
         thread->inner_tid = known++->inner_tid;
     }
+    return true;
+}
+
+static bool list_by_iterator(struct live *live, struct snapshot *snapshot)
+{
+    SCOPED_FREE struct task_row *rows = NULL;
+    size_t count = task_iterator_read_process(live->target.pid, &rows);
+    struct thread *thread = threads_allocate(snapshot, count);
+    FOR_EACH(row, rows, count) {
+        thread->tid = row->tid;
+        thread->inner_tid = row->inner_tid;
+        thread->name = arena_printf(&snapshot->arena, "%.*s", (int)sizeof row->name, row->name);
+        thread++->kernel = task_row_state(row);
+    }
+    /* Unlike a pid, the directory never comes to mean a later process. */
+    struct task_stat stat;
+    return count && proc_read_stat(live, live->target.pid, &stat);
+}
+
+/* Loading the iterator costs about as much as reading /proc once for so many threads. */
+static bool iterator_pays(const struct live *live)
+{
+    enum { MANY_THREADS = 256 };
+    struct stat tasks; /* which has a link for each thread */
+    return fstat(live->tasks, &tasks) == 0 && tasks.st_nlink >= MANY_THREADS;
+}
+
+bool live_list_threads(struct target *target, struct snapshot *snapshot, struct error *error)
+{
+    struct live *live = live_of(target);
+    bool is_inspected = iterator_pays(live) && list_by_iterator(live, snapshot);
+    if (!is_inspected && !list_by_proc(live, snapshot, error))
+        return false;
     struct task_stat first;
-    live->stopped =
-        (proc_read_stat(live, listed->tid, &first) && is_stopped(&first)) || is_frozen(live);
-    sockets_free(live->sockets); /* a new look begins */
-    live->sockets = NULL;
+    live->stopped = (proc_read_stat(live, snapshot->threads->tid, &first) && is_stopped(&first)) ||
+                    is_frozen(live);
+    FOR_EACH(thread, snapshot->threads, is_inspected && live->stopped ? snapshot->thread_count : 0)
+        thread->kernel.state = RUN_STOPPED;
     return true;
 }
 
@@ -164,12 +199,15 @@ bool kernel_state_parse(const char *text, struct kernel_state *kernel)
     return true;
 }
 
-/* For a thread whose system call is hidden from us, or that is off the CPU outside of one. */
+/* For a thread that shows no system call of the program's. False if it is gone, or is one that the
+ * kernel runs for io_uring. */
 static bool ask_for_state(const struct live *live, struct thread *thread)
 {
     struct task_stat stat;
-    if (!proc_read_stat(live, thread->tid, &stat) || task_has_exited(&stat))
+    if (!proc_read_stat(live, thread->tid, &stat) || task_has_exited(&stat) || stat.of_kernel)
         return false;
+    if (thread->kernel.state == RUN_RUNNING && thread->kernel.syscall == SYSCALL_NONE)
+        return true;
     thread->kernel.state = stat.state == 'R' ? RUN_RUNNING : RUN_WAITING;
     if (is_stopped(&stat))
         thread->kernel.state = RUN_STOPPED;
@@ -191,8 +229,9 @@ bool live_inspect_thread(struct target *target, struct arena *arena, struct thre
         kernel->state = RUN_WAITING;
     else if (permitted)
         kernel->syscall = SYSCALL_NONE;
-    bool unclear = !permitted || (kernel->state == RUN_WAITING && kernel->syscall == SYSCALL_NONE);
-    if (unclear && !ask_for_state(live, thread))
+    if (kernel->state == RUN_WAITING && !kernel->pc) /* it has never run the program's code */
+        return false;
+    if (kernel->syscall < 0 && !ask_for_state(live, thread))
         return false;
     if (live->stopped)
         kernel->state = RUN_STOPPED;
