@@ -3,13 +3,12 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/target/machine.h"
 #include "cli/executable.h"
 #include "record/protocol.h"
-#include "watch/servers.h"
 
 #include <fcntl.h>
 #include <libiberty/libiberty.h>
-#include <sys/stat.h>
 
 /* A scan lists every process on the machine. Tests are short-lived, and services are not. */
 enum { FIRST_SCAN_MS = 100, CHECK_SCAN_PERIOD_MS = 200, SERVICE_SCAN_PERIOD_MS = 1000 };
@@ -66,6 +65,14 @@ static void tell_of_adoption(const struct adoption *adoption, const struct known
     tell(adoption, process->pid, process->stat.name, text, false);
 }
 
+static bool is_last_refusal(const struct adoption *adoption, struct known_process *process)
+{
+    /* There may be no next scan. */
+    if (!launches(adoption) && !pid_has_exited(process->pid, -1))
+        process->refusals = REFUSALS_TO_GIVE_UP - 1;
+    return ++process->refusals == REFUSALS_TO_GIVE_UP;
+}
+
 static void adopt(struct adoption *adoption, struct known_process *process)
 {
     struct error error;
@@ -73,7 +80,7 @@ static void adopt(struct adoption *adoption, struct known_process *process)
     if (watcher_adopt(adoption->watcher, process->pid, &error)) {
         process->refusals = 0;
         tell_of_adoption(adoption, process, is_command ? adoption->obstacle : NULL);
-    } else if (++process->refusals == REFUSALS_TO_GIVE_UP) {
+    } else if (is_last_refusal(adoption, process)) {
         tell(adoption, process->pid, process->stat.name, error.message, true);
     } else {
         return;
@@ -110,30 +117,17 @@ static bool is_under_another_check(const struct adoption *adoption,
     return false;
 }
 
-static bool stat_program(pid_t pid, struct stat *program)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/exe", pid);
-    return stat(path, program) == 0;
-}
-
-static bool run_one_program(pid_t first, pid_t second)
-{
-    struct stat a, b;
-    return stat_program(first, &a) && stat_program(second, &b) && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 static bool is_server(const struct known_process *process)
 {
     unsigned age = process->last_scan - process->first_scan;
-    return (age < SCANS_OF_YOUTH || age % SCANS_OF_YOUTH == 0) && process_is_server(process->pid);
+    return (age < SCANS_OF_YOUTH || age % SCANS_OF_YOUTH == 0) && machine_is_server(process->pid);
 }
 
 static bool is_wanted(const struct adoption *adoption, const struct known_process *process)
 {
     if (!launches(adoption))
-        return run_one_program(process->pid, adoption->descendants.root) && is_server(process);
+        return !is_watcher(process) && (adoption->descendants.scans == 1 ||
+                                        process->stat.threads > 1 || is_server(process));
     bool obstructed = process->pid == adoption->command && adoption->obstacle;
     return !is_watcher(process) && !is_under_another_check(adoption, process) &&
            (obstructed || process->stat.threads > 1 || is_server(process));

@@ -18,7 +18,7 @@ struct adoption {
     const char *obstacle; /* to its loading the library; NULL once that is accounted for */
 };
 
-/* Under `attach` and `top`, only servers that run the same program as `root` are adopted. */
+/* Under `attach` and `top`, the first scan adopts all the descendants. */
 void adoption_init(struct adoption *adoption, const struct options *options, pid_t root,
                    struct watcher *watcher, struct watch_listener listener);
 void adoption_deinit(struct adoption *adoption);

@@ -9,9 +9,10 @@
 struct command {
     enum command_id id;
     const char *name;
-    const char *operand; /* "PID"; NULL if it takes none */
-    const char *purpose; /* one line; NULL hides the command from --help */
-    const char *details; /* closes its --help */
+    const char *operand;  /* "PID"; NULL if it takes none */
+    const char *operands; /* in full, if it takes several */
+    const char *purpose;  /* one line; NULL hides the command from --help */
+    const char *details;  /* closes its --help */
     int (*main)(const struct options *options);
 };
 

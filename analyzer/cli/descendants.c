@@ -53,7 +53,8 @@ static struct known_process *add(struct descendants *descendants, pid_t pid)
         return NULL;
     }
     pid_t parent_pid = process->stat.parent;
-    bool is_near = pid == descendants->root || parent_pid == descendants->root;
+    bool is_near = pid == descendants->root || parent_pid == descendants->root ||
+                   id_table_find(&descendants->other_roots, pid);
     const struct known_process *parent =
         is_near || !parent_pid ? NULL : refresh(descendants, parent_pid);
     process->descends = pid != getpid() && (is_near || (parent && parent->descends));
@@ -144,8 +145,14 @@ void descendants_init(struct descendants *descendants, pid_t root)
         process->descends = false;
 }
 
+void descendants_add_root(struct descendants *descendants, pid_t root)
+{
+    id_table_get(&descendants->other_roots, root, 0);
+}
+
 void descendants_deinit(struct descendants *descendants)
 {
+    id_table_clear(&descendants->other_roots, NULL);
     while (descendants->known)
         forget(descendants, descendants->known);
 }

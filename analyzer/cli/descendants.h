@@ -2,6 +2,7 @@
  * new or descendants, so its cost does not depend on how many threads they have. */
 #pragma once
 
+#include "base/id_table.h"
 #include "base/task_stat.h"
 
 #include <uthash.h>
@@ -17,6 +18,7 @@ struct known_process {
 
 struct descendants {
     pid_t root;                  /* which counts as one of them, unless it is this process */
+    struct id_table other_roots; /* by pid */
     struct known_process *known; /* of the whole machine */
     unsigned scans;
 };
@@ -25,6 +27,9 @@ struct descendants {
  * "2> >(tee log)", are left out. */
 void descendants_init(struct descendants *descendants, pid_t root);
 void descendants_deinit(struct descendants *descendants);
+
+/* Before the first scan. */
+void descendants_add_root(struct descendants *descendants, pid_t root);
 
 void descendants_scan(struct descendants *descendants);
 

@@ -42,10 +42,11 @@ static bool take_operand(struct parse *parse, struct argp_state *state, char *wo
         state->next = state->argc;
         return true;
     }
-    if (options->operands || !parse->command->operand)
+    if (!parse->command->operand || (options->operands && !parse->command->operands))
         return fail(parse->error, "%s: unexpected argument \"%s\"", parse->command->name, word);
-    options->operands = ARENA_ARRAY(&options->arena, char *, 2);
-    options->operands[0] = word;
+    if (!options->operands)
+        options->operands = ARENA_ARRAY(&options->arena, char *, state->argc);
+    options->operands[countargv(options->operands)] = word;
     return true;
 }
 
@@ -127,7 +128,7 @@ bool flags_parse(struct options *options, const struct command *command, char **
     const struct argp argp = {
         .options = flags_of(arena, command),
         .parser = take_word,
-        .args_doc = takes_command_line(command) ? "[--] CMD [ARG...]" : command->operand,
+        .args_doc = takes_command_line(command) ? "[--] CMD [ARG...]" : command->operands ?: command->operand,
         .doc = arena_printf(arena, "%s\v%s", command->purpose ?: "", command->details),
     };
     struct parse parse = {.options = options, .command = command, .understood = 1, .error = error};

@@ -3,7 +3,6 @@
 #include "base/macros.h"
 #include "cli/console.h"
 #include "cli/crash_handler.h"
-#include "cli/draft.h"
 #include "cli/environment.h"
 #include "cli/inheritance.h"
 #include "cli/status.h"
@@ -11,14 +10,6 @@
 #include <sys/prctl.h>
 
 enum { TEND_PERIOD_MS = 250 };
-
-static const char *command_line(struct arena *arena, char **argv)
-{
-    DRAFT(line);
-    for (char **word = argv; *word; word++)
-        fprintf(line.out, "%s%s", word == argv ? "" : " ", *word);
-    return arena_strdup(arena, draft_text(&line));
-}
 
 bool launch_prepare_environment(const char *invitation, const struct options *options,
                                 struct squeeze *squeeze)
@@ -38,7 +29,7 @@ const char *launch_prepare_watcher(struct reporter *reporter, const struct optio
     if (!reporter_init(reporter, options))
         return NULL;
     reporter_watch(reporter);
-    reporter->summary.command = command_line(&reporter->arena, options->operands);
+    reporter->summary.command = options->operands[0]; /* its arguments may hold secrets */
     struct error error;
     const char *invitation =
         watcher_invite(reporter->watcher, options->command == COMMAND_CHECK, &error);

@@ -1,5 +1,6 @@
 #include "cli/output_file.h"
 
+#include "capture/target/files.h"
 #include "cli/draft.h"
 
 #include <errno.h>
@@ -24,14 +25,30 @@ static bool names_descriptor(const char *path)
            fnmatch("/dev/fd/*", path, 0) == 0 || fnmatch("/proc/*/fd/*", path, 0) == 0;
 }
 
+/* A write that a full disk cut short must not spoil the next line too. */
+static void end_torn_line(int fd)
+{
+    struct stat file;
+    if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || !file.st_size)
+        return;
+    SCOPED_FD int reader = reopen(fd, O_RDONLY);
+    char last;
+    if (pread(reader, &last, 1, file.st_size - 1) == 1 && last != '\n')
+        (void)!write(fd, "\n", 1);
+}
+
 static int open_output(const char *path, enum output_mode mode)
 {
     if (strcmp(path, "-") == 0)
         return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
     int truncate = mode == OUTPUT_REPLACE && !names_descriptor(path) ? O_TRUNC : 0;
     /* Without O_NONBLOCK, opening a FIFO would wait for a reader. */
-    return open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | truncate,
-                S_IRUSR | S_IWUSR);
+    int fd =
+        open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK | truncate,
+             S_IRUSR | S_IWUSR);
+    if (fd >= 0 && !names_descriptor(path))
+        end_torn_line(fd);
+    return fd;
 }
 
 static bool can_create(const char *pattern)
@@ -78,7 +95,7 @@ static void release(struct output_file *file, int patience_ms)
     scoped_close(&file->writer.fd);
 }
 
-static bool reopen(struct output_file *file, const char *path)
+static bool open_anew(struct output_file *file, const char *path)
 {
     int fd = open_output(path, OUTPUT_APPEND);
     if (fd < 0)
@@ -94,7 +111,7 @@ bool output_file_append(struct output_file *file, pid_t pid, const char *text)
         return false;
     SCOPED_FREE char *path = path_for_pid(file->pattern, pid);
     bool current = (file->writer.fd >= 0 && names_descriptor(path)) ||
-                   is_open_as(file->writer.fd, path) || reopen(file, path);
+                   is_open_as(file->writer.fd, path) || open_anew(file, path);
     return current && (writer_write(&file->writer, text) || errno == EAGAIN || note_trouble(file));
 }
 

@@ -15,15 +15,6 @@
 /* Beyond so many, further connections of one process tell nothing new. */
 enum { MOST_CONNECTIONS = 512 };
 
-#define SCOPED_PIDS(name)               \
-    SCOPED(release_pids) UT_array name; \
-    utarray_init(&(name), &ut_int_icd)
-
-static void release_pids(UT_array *pids)
-{
-    utarray_done(pids);
-}
-
 static int ascending(const void *left, const void *right)
 {
     return *(const pid_t *)left - *(const pid_t *)right;
@@ -248,7 +239,7 @@ struct link *target_link_children(struct target *target, struct snapshot *snapsh
     struct live *live = live_of(target);
     SCOPED_PIDS(children);
     SCOPED_PIDS(awaited);
-    children_of(target->pid, sockets_view(live).since_us, &children);
+    family_children(target->pid, sockets_view(live).since_us, &children);
     for (const pid_t *child = NULL; (child = utarray_next(&children, child));)
         if (inner_pid == (live->nested ? inner_pid_of(*child) : *child))
             utarray_push_back(&awaited, child);

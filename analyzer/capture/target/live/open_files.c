@@ -164,7 +164,7 @@ static void list_children(pid_t pid, UT_array *children)
     closedir(tasks);
 }
 
-void children_of(pid_t pid, int64_t since_us, UT_array *pids)
+void family_children(pid_t pid, int64_t since_us, UT_array *pids)
 {
     struct known_files *process = known_of(pid);
     if (!listing_serves(process->children_us, 0, since_us)) {
@@ -179,10 +179,10 @@ void family_of(pid_t pid, int64_t since_us, UT_array *pids)
     size_t next = utarray_len(pids);
     utarray_push_back(pids, &pid);
     for (; next < MIN(utarray_len(pids), MOST_RELATIVES); next++)
-        children_of(((const pid_t *)pids->d)[next], since_us, pids);
+        family_children(((const pid_t *)pids->d)[next], since_us, pids);
 }
 
-void all_processes(UT_array *pids)
+void machine_processes(UT_array *pids)
 {
     DIR *proc = opendir("/proc");
     if (!proc)
@@ -237,20 +237,18 @@ static pid_t parent_of(pid_t pid)
     return task_stat_read(pid, &stat) ? stat.parent : 0;
 }
 
-/* In the family of `head`, or with 0 on the whole machine. */
-static bool find_among(pid_t head, const struct sought_file *file, int64_t since_us, UT_array *pids)
+bool open_files_holders_among(pid_t head, const struct sought_file *file, int64_t since_us,
+                              UT_array *pids)
 {
-    UT_array candidates;
-    utarray_init(&candidates, &ut_int_icd);
+    SCOPED_PIDS(candidates);
     if (head)
         family_of(head, since_us, &candidates);
     else
-        all_processes(&candidates);
+        machine_processes(&candidates);
     size_t before = utarray_len(pids);
     for (const pid_t *pid = NULL; (pid = utarray_next(&candidates, pid));)
         if (process_holds(*pid, file, since_us))
             utarray_push_back(pids, pid);
-    utarray_done(&candidates);
     return utarray_len(pids) > before;
 }
 
@@ -263,7 +261,7 @@ void open_files_holders(const struct sought_file *file, pid_t near, int64_t sinc
          steps++)
         head = parent;
     /* The family of process 1 is the whole machine. */
-    if (!find_among(head, file, since_us, pids) &&
-        !(parent > 1 && find_among(parent, file, since_us, pids)))
-        find_among(0, file, since_us - MACHINE_GRACE_US, pids);
+    if (!open_files_holders_among(head, file, since_us, pids) &&
+        !(parent > 1 && open_files_holders_among(parent, file, since_us, pids)))
+        open_files_holders_among(0, file, since_us - MACHINE_GRACE_US, pids);
 }

@@ -5,10 +5,7 @@
  * returned stays valid for as long as no call is given a later time. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/types.h>
-#include <utarray.h>
+#include "capture/target/machine.h"
 
 enum file_type { FILE_SOCKET, FILE_PIPE, FILE_EPOLL, FILE_NAMED };
 
@@ -33,9 +30,8 @@ struct open_files open_files_of(pid_t pid, enum file_type type, int64_t since_us
 const struct open_file *open_files_find(struct open_files files, uint64_t inode);
 
 /* Each appends pids. A family is a process and its descendants. */
-void children_of(pid_t pid, int64_t since_us, UT_array *pids);
+void family_children(pid_t pid, int64_t since_us, UT_array *pids);
 void family_of(pid_t pid, int64_t since_us, UT_array *pids);
-void all_processes(UT_array *pids);
 
 struct sought_file {
     enum file_type type;
@@ -46,6 +42,9 @@ struct sought_file {
 };
 
 bool process_holds(pid_t pid, const struct sought_file *file, int64_t since_us);
+/* Appends those in the family of `head`, or for 0 on the whole machine. False if there is none. */
+bool open_files_holders_among(pid_t head, const struct sought_file *file, int64_t since_us,
+                              UT_array *pids);
 /* Appends the holders that are nearest to `near`: those in its family, or else in its parent's, or
  * else on the whole machine. Where an ancestor has handed the file down, its family counts too. */
 void open_files_holders(const struct sought_file *file, pid_t near, int64_t since_us,

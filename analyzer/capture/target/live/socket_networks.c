@@ -90,12 +90,10 @@ struct socket_table *network_table(struct network *network, int family, int64_t 
 struct network *networks_next(const struct network *network, int64_t since_us)
 {
     if (!network && (!listed_us || listed_us + LIST_GRACE_US < since_us)) {
-        UT_array pids;
-        utarray_init(&pids, &ut_int_icd);
-        all_processes(&pids);
+        SCOPED_PIDS(pids);
+        machine_processes(&pids);
         for (const pid_t *pid = NULL; (pid = utarray_next(&pids, pid));)
             network_of(*pid);
-        utarray_done(&pids);
         listed_us = monotonic_us();
     }
     return id_table_next(&networks, network);

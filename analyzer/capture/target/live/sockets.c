@@ -21,6 +21,14 @@ static void sweep(void)
     swept_us = monotonic_us();
 }
 
+int64_t sockets_recent_us(void)
+{
+    int64_t now = monotonic_us();
+    if (now - swept_us > SWEEP_PERIOD_US)
+        sweep();
+    return now - SHARED_US;
+}
+
 struct socket_view sockets_view(struct live *live)
 {
     static const UT_icd served_icd = {.sz = sizeof(struct served_socket)};
@@ -29,11 +37,9 @@ struct socket_view sockets_view(struct live *live)
         utarray_init(&live->sockets->served, &served_icd);
         users++;
     }
-    int64_t now = monotonic_us();
-    if (now - swept_us > SWEEP_PERIOD_US)
-        sweep();
-    return (struct socket_view){live->sockets, live->target.pid, live->delegate,
-                                MAX(live->sockets->since_us, now - SHARED_US),
+    int64_t recent_us = sockets_recent_us();
+    int64_t since_us = MAX(live->sockets->since_us, recent_us);
+    return (struct socket_view){live->sockets, live->target.pid, live->delegate, since_us,
                                 network_of(live->delegate)};
 }
 

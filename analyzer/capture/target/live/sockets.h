@@ -25,7 +25,8 @@ struct socket_view {
     struct network *network;
 };
 
-/* Ends the life of the rows and files that an earlier view has yielded. */
+/* These two end the life of the rows and files that were yielded before. */
+int64_t sockets_recent_us(void); /* a `since_us` for a question about no process in particular */
 struct socket_view sockets_view(struct live *live);
 void sockets_free(struct sockets *sockets);
 

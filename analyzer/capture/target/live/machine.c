@@ -1,0 +1,235 @@
+#include "capture/target/machine.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/macros.h"
+#include "base/scoped.h"
+#include "capture/target/files.h"
+#include "capture/target/live/identity.h"
+#include "capture/target/live/sockets.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libiberty/libiberty.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+enum {
+    /* A healthy service always has requests that have only just arrived. */
+    LEAST_WAIT_MS = 250,
+    /* Who holds a listener seldom changes, and to find out reads every descriptor there is. */
+    HOLDERS_LIFE_US = 30000000,
+};
+
+static const int families[] = {AF_INET, AF_UNIX};
+
+static bool find_holders(const struct socket_row *listener, int64_t since_us, UT_array *pids)
+{
+    return open_files_holders_among(0, &(struct sought_file){FILE_SOCKET, .inode = listener->inode},
+                                    since_us, pids);
+}
+
+static bool find_port(struct network *network, uint16_t port, int64_t since_us, UT_array *pids)
+{
+    const UT_array *listeners = &network_table(network, AF_INET, since_us)->listeners;
+    bool found = false;
+    for (const struct socket_row *at = NULL; (at = utarray_next(listeners, at));)
+        found |= at->tcp.local.port == port && find_holders(at, since_us, pids);
+    return found;
+}
+
+void machine_port_holders(uint16_t port, UT_array *pids)
+{
+    int64_t since_us = sockets_recent_us();
+    if (find_port(network_of(getpid()), port, since_us, pids))
+        return;
+    for (struct network *other = NULL; (other = networks_next(other, since_us));)
+        find_port(other, port, since_us, pids);
+}
+
+static char *read_file_of(pid_t pid, const char *name)
+{
+    char path[48];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read_whole(fd);
+}
+
+/* Each line is "NUMBER:CONTROLLERS:/PATH". */
+void machine_group_members(const char *group, UT_array *pids)
+{
+    SCOPED_FREE char *sought = xasprintf("%c%s", *group == '/' ? ':' : '/', group);
+    size_t length = strlen(sought);
+    length -= sought[length - 1] == '/';
+    sought[length] = '\0';
+    SCOPED_PIDS(all);
+    machine_processes(&all);
+    for (const pid_t *pid = NULL; (pid = utarray_next(&all, pid));) {
+        SCOPED_FREE char *text = read_file_of(*pid, "cgroup");
+        const char *at = text;
+        while (at && (at = strstr(at, sought)) && at[length] != '/' && at[length] != '\n')
+            at++;
+        if (at)
+            utarray_push_back(pids, pid);
+    }
+}
+
+/* A listener counts as having arrived at itself. */
+static bool holds_any_from(pid_t pid, const struct socket_table *table,
+                           const struct socket_row *listener, int64_t since_us)
+{
+    struct open_files held = open_files_of(pid, FILE_SOCKET, since_us);
+    FOR_EACH(file, held.files, held.count) {
+        const struct socket_row *row = socket_rows_find(&table->rows, file->inode);
+        if (row &&
+            (listener ? socket_arrived_at(listener, row) : !!table_listener_of(table, row, held)))
+            return true;
+    }
+    return false;
+}
+
+bool machine_is_server(pid_t pid)
+{
+    int64_t since_us = sockets_recent_us();
+    if (open_files_of(pid, FILE_EPOLL, since_us).count)
+        return true;
+    /* The stdout and stderr of a service are often sockets, and no reason to ask the kernel. */
+    struct open_files held = open_files_of(pid, FILE_SOCKET, since_us);
+    bool has_others = false;
+    FOR_EACH(file, held.files, held.count)
+        has_others |= file->fd != STDOUT_FILENO && file->fd != STDERR_FILENO;
+    FOR_EACH(family, families, has_others ? COUNT_OF(families) : 0)
+        if (holds_any_from(pid, network_table(network_of(pid), *family, since_us), NULL, since_us))
+            return true;
+    return false;
+}
+
+static bool may_wait(const struct socket_row *row, int64_t recent_ms)
+{
+    if (row->listening || !row->open)
+        return row->pending && (row->listening || !row->inode);
+    if (!row->timed)
+        return row->pending || recent_ms == INT64_MAX;
+    bool has_asked = row->spoke_last == SPOKE_PEER || row->spoke_last == SPOKE_EITHER;
+    return row->pending ||
+           (has_asked && row->heard_ms >= LEAST_WAIT_MS && row->heard_ms <= recent_ms);
+}
+
+/* Whoever is handed a connection descends from a holder of the listener, as a rule. */
+static bool find_servers(const struct socket_table *table, const struct socket_row *listener,
+                         int64_t since_us, UT_array *pids)
+{
+    SCOPED_PIDS(holders);
+    SCOPED_PIDS(family);
+    if (!find_holders(listener, since_us - HOLDERS_LIFE_US, &holders) &&
+        !find_holders(listener, since_us, &holders))
+        return false;
+    for (const pid_t *pid = NULL; (pid = utarray_next(&holders, pid));) {
+        utarray_push_back(pids, pid);
+        if (*pid != 1) /* which holds the sockets of the services that it starts */
+            family_children(*pid, since_us, &family);
+    }
+    for (const pid_t *pid = NULL; (pid = utarray_next(&family, pid));)
+        if (holds_any_from(*pid, table, listener, since_us))
+            utarray_push_back(pids, pid);
+    return true;
+}
+
+static int find_waited_for(const struct socket_table *table, int64_t recent_ms, int64_t since_us,
+                           UT_array *pids)
+{
+    struct id_table asked = {0};
+    int hidden = 0;
+    for (const struct socket_row *row = NULL; (row = utarray_next(&table->rows, row));) {
+        if (!may_wait(row, recent_ms))
+            continue;
+        for (const struct socket_row *at = NULL; (at = utarray_next(&table->listeners, at));) {
+            if (!socket_arrived_at(at, row) || id_table_find(&asked, at->inode))
+                continue;
+            id_table_get(&asked, at->inode, 0);
+            hidden += !find_servers(table, at, since_us, pids) && at->pending;
+        }
+    }
+    id_table_clear(&asked, NULL);
+    return hidden;
+}
+
+int machine_waited_for(int64_t recent_ms, UT_array *pids)
+{
+    int64_t since_us = sockets_recent_us();
+    int hidden = 0;
+    for (struct network *each = NULL; (each = networks_next(each, since_us));)
+        FOR_EACH(family, families, COUNT_OF(families))
+            hidden +=
+                find_waited_for(network_table(each, *family, since_us), recent_ms, since_us, pids);
+    return hidden;
+}
+
+uint64_t machine_cpu_ns(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec spent;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &spent) != 0)
+        return 0;
+    return spent.tv_sec * UINT64_C(1000000000) + spent.tv_nsec;
+}
+
+/* Code and the stacks of threads are placed by whole pages, so the low bits of an address in them
+ * are the same in each copy of a program. Those of the first thread's stack are not. */
+static uint64_t hash_of_wait(const char *text, bool is_first_thread)
+{
+    enum { SMALLEST_PAGE = 4096 };
+    struct kernel_state kernel = {0};
+    if (!kernel_state_parse(text, &kernel))
+        return HASH_SEED;
+    uint64_t hash = hash_number(hash_number(HASH_SEED, kernel.syscall), kernel.pc % SMALLEST_PAGE);
+    return hash_number(hash, is_first_thread ? 0 : kernel.sp % SMALLEST_PAGE);
+}
+
+/* What an interpreter runs is the program, as much as the interpreter is. */
+static uint64_t hash_of_program(pid_t pid)
+{
+    char path[32], program[PATH_MAX] = "", command[PATH_MAX] = "";
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    if (readlink(path, program, sizeof program - 1) < 0)
+        return errno == ENOENT ? HASH_SEED : SIGNATURE_REFUSED;
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t length = read(fd, command, sizeof command - 1);
+    SCOPED(arena_deinit) struct arena arena;
+    arena_init(&arena);
+    const char *script = identity_script(&arena, lbasename(program), command, MAX(length, 0));
+    return hash_text(hash_text(HASH_SEED, program), script ?: "");
+}
+
+uint64_t machine_wait_signature(pid_t pid)
+{
+    struct task_stat stat;
+    if (!task_stat_read(pid, &stat) || stat.threads < 2 || stat.state == 'T' || stat.state == 't')
+        return SIGNATURE_ONE_THREAD;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    uint64_t signature = hash_of_program(pid);
+    DIR *tasks = signature == SIGNATURE_REFUSED ? NULL : opendir(path);
+    if (!tasks)
+        return SIGNATURE_REFUSED;
+    struct id_table places = {0};
+    bool is_refused = false;
+    for (const struct dirent *entry; !is_refused && (entry = readdir(tasks));) {
+        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+        char text[256] = "";
+        snprintf(path, sizeof path, "%d/syscall", tid);
+        SCOPED_FD int fd = tid ? openat(dirfd(tasks), path, O_RDONLY | O_CLOEXEC) : -1;
+        if (fd < 0 || read(fd, text, sizeof text - 1) < 0) {
+            is_refused = tid && (errno == EPERM || errno == EACCES);
+            continue;
+        }
+        uint64_t place = hash_of_wait(text, tid == pid);
+        signature += id_table_find(&places, place) ? 0 : place; /* in any order */
+        id_table_get(&places, place, 0);
+    }
+    closedir(tasks);
+    id_table_clear(&places, NULL);
+    return is_refused ? SIGNATURE_REFUSED : MAX(signature, SIGNATURE_FIRST);
+}
