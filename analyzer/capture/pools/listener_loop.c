@@ -3,21 +3,23 @@
 #include "base/hash.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/target/clients.h"
 #include "capture/target/raw.h"
 #include "capture/threads/syscalls.h"
 
 #include <libiberty/libiberty.h>
 
-enum {
-    /* A server opens its listeners and its loop before its connections. */
-    MOST_DESCRIPTORS = 64,
-    MOST_WATCHES = 1 << 16,
-    LOOKS_BETWEEN_SEARCHES = 16,
+enum { MOST_SETS = 256, MOST_WATCHES = 1 << 16 };
+
+struct epoll_set {
+    bool is_read;
+    uint64_t listener; /* that it has been seen to hold, or 0 */
+    pid_t poller;      /* the thread that was last seen to wait on it, or 0 */
 };
 
 void listener_loop_deinit(struct listener_loop *loop)
 {
-    id_table_clear(&loop->pollers, NULL);
+    id_table_clear(&loop->sets, NULL);
 }
 
 static bool polls(const struct thread *thread, int epoll_fd)
@@ -26,67 +28,85 @@ static bool polls(const struct thread *thread, int epoll_fd)
            thread->wait.fd == epoll_fd;
 }
 
-/* The epoll set that has a listener in it, or -1. */
-static int find_epoll_set(struct target *target)
+static uint64_t listener_in(struct target *target, int epoll_fd)
 {
-    enum descriptor_kind kinds[MOST_DESCRIPTORS];
-    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
-        struct descriptor descriptor;
-        kinds[fd] =
-            target_describe_fd(target, fd, &descriptor) ? descriptor.kind : DESCRIPTOR_OTHER;
+    SCOPED_FREE struct epoll_watch *watches = XNEWVEC(struct epoll_watch, MOST_WATCHES);
+    size_t count = target_epoll_watches(target, epoll_fd, watches, MOST_WATCHES);
+    FOR_EACH(watch, watches, count) {
+        const struct served_socket *served = target_served_socket(target, watch->fd);
+        if (served && served->is_listener)
+            return served->clients->inode;
     }
-    SCOPED_FREE struct epoll_watch *watches = xcalloc(MOST_WATCHES, sizeof *watches);
-    for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
-        size_t count = kinds[fd] == DESCRIPTOR_EPOLL
-                           ? target_epoll_watches(target, fd, watches, MOST_WATCHES)
-                           : 0;
-        FOR_EACH(watch, watches, count)
-            if (watch->fd >= 0 && watch->fd < MOST_DESCRIPTORS &&
-                kinds[watch->fd] == DESCRIPTOR_LISTENER)
-                return fd;
-    }
-    return -1;
+    return 0;
 }
 
-static bool has_unread_clients(const struct snapshot *snapshot)
+static const struct waiting_clients *clients_at(const struct snapshot *snapshot, uint64_t listener)
 {
-    for (const struct waiting_clients *each = snapshot->clients; each; each = each->next)
-        if (each->unread)
-            return true;
-    return false;
+    const struct waiting_clients *each = snapshot->clients;
+    while (each && each->inode != listener)
+        each = each->next;
+    return each;
 }
 
-/* A loop that has been held up ever since we came has never been seen at its poll. It is inside a
- * handler, so its stack is deeper than that of a thread that is merely parked. */
-static pid_t guess_poller(struct look_context *look)
+/* A loop that has been held up ever since we came has never been seen at its poll. Then it is the
+ * one thread that computes, or the one that is left. Failing that it is the first, unless that only
+ * waits for the others: the loops that no other source finds are those of interpreters. */
+static struct thread *absent_poller(struct look_context *look)
 {
-    for (const struct pool *pool = look->snapshot->pools; pool; pool = pool->next)
-        if (!pool_count(pool, ACTIVITY_IDLE))
-            return 0; /* it may be one of those */
-    pid_t deepest = 0;
-    size_t most_frames = 0;
-    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
-        if (thread->pool)
+    struct snapshot *snapshot = look->snapshot;
+    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
+        if (!pool->tentative && !pool_count(pool, ACTIVITY_IDLE))
+            return NULL; /* it may be one of those, and their verdict will do */
+    struct thread *left = NULL, *busy = NULL;
+    int remaining = 0, computing = 0;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        if (thread->pool || thread->is_housekeeping)
             continue;
-        if (thread->wait.kind == WAIT_NONE)
-            return 0; /* its stack cannot be seen just now */
-        const struct stack *stack = look_stack(look, thread);
-        if (stack && stack->depth > most_frames) {
-            most_frames = stack->depth;
-            deepest = thread->inner_tid;
-        }
+        left = remaining++ ? left : thread;
+        computing += thread->computes;
+        busy = thread->computes ? thread : busy;
     }
-    return deepest;
+    if (computing == 1 || remaining == 1)
+        return busy ?: left;
+    bool is_first = !computing && left && left->tid == snapshot->pid;
+    if (is_first && look_stack(look, left) && left->wait.kind != WAIT_JOIN)
+        return left;
+    snapshot_add_doubt(snapshot, "no thread polls its listener, and which one should is unknown");
+    return NULL;
 }
 
-static void search(struct listener_loop *loop, struct look_context *look)
+static void add_loop(struct snapshot *snapshot, const struct waiting_clients *clients,
+                     struct thread *thread, int epoll_fd)
 {
-    if (loop->found || (!look->thorough && !has_unread_clients(look->snapshot)) ||
-        (loop->looks_to_skip && loop->looks_to_skip--))
-        return;
-    loop->epoll_fd = find_epoll_set(look->target);
-    loop->found = loop->epoll_fd >= 0;
-    loop->looks_to_skip = LOOKS_BETWEEN_SEARCHES;
+    uint64_t id = hash_number(hash_number(HASH_SEED, clients->inode), epoll_fd);
+    struct pool *pool = snapshot_add_pool(snapshot, id, clients->address);
+    pool->is_event_loop = true;
+    pool->max_workers = 1;
+    pool->queued = 0;
+    pool->progress = thread->progress + clients->answers;
+    if (polls(thread, epoll_fd)) {
+        pool_add_worker(pool, thread, ACTIVITY_IDLE);
+        thread->why = "it polls the listener";
+    } else if (thread->wait.kind == WAIT_NONE || thread->computes) {
+        pool_add_worker(pool, thread, ACTIVITY_RUNNING);
+        thread->why = "it runs";
+    } else {
+        pool_add_worker(pool, thread, ACTIVITY_BLOCKED);
+        thread->why = "it waits elsewhere while nobody polls the listener";
+    }
+}
+
+/* A set with thousands of members is dear to read, and one that has a listener keeps it. */
+static void update_set(struct epoll_set *set, struct look_context *look, int fd)
+{
+    if (set->listener && !clients_at(look->snapshot, set->listener))
+        *set = (struct epoll_set){0};
+    if (!set->listener && (!set->is_read || look->goes_deep))
+        set->listener = listener_in(look->target, fd);
+    set->is_read = true;
+    FOR_EACH(thread, look->snapshot->threads, set->listener ? look->snapshot->thread_count : 0)
+        if (polls(thread, fd))
+            set->poller = thread->inner_tid;
 }
 
 void listener_loop_add(struct listener_loop *loop, struct look_context *look)
@@ -94,29 +114,20 @@ void listener_loop_add(struct listener_loop *loop, struct look_context *look)
     struct snapshot *snapshot = look->snapshot;
     if (!snapshot->clients || snapshot->unread_runtime || snapshot->threads->managed)
         return;
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
-        if (thread->wait.fd >= 0 && polls(thread, thread->wait.fd))
-            *ID_TABLE_GET(&loop->pollers, thread->wait.fd, pid_t) = thread->inner_tid;
-    search(loop, look);
-    if (!loop->found)
-        return;
-    pid_t *poller = ID_TABLE_GET(&loop->pollers, loop->epoll_fd, pid_t);
-    if (!*poller && has_unread_clients(snapshot))
-        *poller = guess_poller(look);
-    struct thread *thread = snapshot_thread(snapshot, *poller);
-    if (!thread || thread->pool)
-        return;
-
-    struct pool *pool = snapshot_add_pool(
-        snapshot, hash_number(HASH_SEED, snapshot->clients->inode), snapshot->clients->address);
-    pool->is_event_loop = true;
-    pool->max_workers = 1;
-    pool->queued = 0;
-    /* Nothing tells its tasks apart, so any wakeup may be the end of one. */
-    pool->progress = thread->kernel.wakeups;
-    loop->was_a_pool = true;
-    pool_add_worker(pool, thread,
-                    polls(thread, loop->epoll_fd)    ? ACTIVITY_IDLE
-                    : thread->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING
-                                                     : ACTIVITY_BLOCKED);
+    int fds[MOST_SETS];
+    size_t count = target_epoll_sets(look->target, fds, MOST_SETS), pools = snapshot->pool_count;
+    FOR_EACH(fd, fds, count) {
+        struct epoll_set *set = ID_TABLE_GET(&loop->sets, *fd, struct epoll_set);
+        update_set(set, look, *fd);
+        const struct waiting_clients *clients = clients_at(snapshot, set->listener);
+        if (!clients)
+            continue;
+        struct thread *thread = set->poller       ? snapshot_thread(snapshot, set->poller)
+                                : clients->unread ? absent_poller(look)
+                                                  : NULL;
+        if (thread && !thread->pool)
+            add_loop(snapshot, clients, thread, *fd);
+    }
+    id_table_sweep(&loop->sets, NULL);
+    loop->was_a_pool |= snapshot->pool_count > pools;
 }

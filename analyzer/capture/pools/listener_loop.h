@@ -1,6 +1,7 @@
 /* The thread that polls a listening socket is an event loop, whatever it runs. This finds the loops
  * that no other source has, such as Node's, whose way back to the poll leads through generated
- * code. Their queue is the clients that nobody has read. */
+ * code, or one that is computing and so has no stack to show. Their queue is the clients that
+ * nobody has read. */
 #pragma once
 
 #include "base/id_table.h"
@@ -8,10 +9,8 @@
 
 /* All zeroes to begin with. */
 struct listener_loop {
-    struct id_table pollers; /* by epoll descriptor: the tid last seen to wait on it */
-    bool found, was_a_pool;
-    int epoll_fd;
-    unsigned looks_to_skip;
+    struct id_table sets; /* what is known of each epoll set, by its descriptor */
+    bool was_a_pool;
 };
 
 void listener_loop_deinit(struct listener_loop *loop);

@@ -206,7 +206,8 @@ static void count_socket(struct census *census, const struct socket_table *table
         row->listening ? row : table_listener_of(table, row, census->held);
     if (!listener)
         return;
-    struct served_socket served = {file->fd, entry_for(census, table, listener), .heard_ms = -1};
+    struct served_socket served = {file->fd, entry_for(census, table, listener), row->listening,
+                                   .heard_ms = -1};
     bool is_duplicate = file != census->held.files && file[-1].inode == file->inode;
     if (!is_duplicate && row->listening)
         count_listener(census, table, row, served.clients);
