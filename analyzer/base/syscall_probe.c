@@ -19,7 +19,8 @@ static _Noreturn void try_call(long number, long argument)
         syscall(SYS_exit_group, refused ? SYSCALL_REFUSED : SYSCALL_ALLOWED);
 }
 
-static enum syscall_fate ask_child(long number, long argument)
+/* False if there is no child to ask, which says nothing of the filter. */
+static bool ask_child(long number, long argument, enum syscall_fate *fate)
 {
     /* With no exit signal, no other wait() in this process can take its status. */
     pid_t child = (pid_t)syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
@@ -27,8 +28,9 @@ static enum syscall_fate ask_child(long number, long argument)
         try_call(number, argument);
     int status;
     if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, __WCLONE)) < 0)
-        return SYSCALL_KILLS;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : SYSCALL_KILLS;
+        return false;
+    *fate = WIFEXITED(status) ? WEXITSTATUS(status) : SYSCALL_KILLS;
+    return true;
 }
 
 enum syscall_fate syscall_probe(long number, long argument)
@@ -40,7 +42,8 @@ enum syscall_fate syscall_probe(long number, long argument)
         return *fate;
     if (prctl(PR_GET_SECCOMP) <= 0)
         return SYSCALL_ALLOWED;
-    fate = ID_TABLE_GET(&answers, id, enum syscall_fate);
-    *fate = ask_child(number, argument);
-    return *fate;
+    enum syscall_fate answer = SYSCALL_KILLS;
+    if (ask_child(number, argument, &answer))
+        *ID_TABLE_GET(&answers, id, enum syscall_fate) = answer;
+    return answer;
 }

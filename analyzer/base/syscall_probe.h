@@ -6,7 +6,7 @@
 enum syscall_fate {
     SYSCALL_ALLOWED, /* it reaches the kernel, which may still say no */
     SYSCALL_REFUSED, /* it fails with EPERM, EACCES or ENOSYS */
-    SYSCALL_KILLS,   /* or no child could be started to find out */
+    SYSCALL_KILLS,   /* or no child could be started to find out, which is not remembered */
 };
 
 /* The child passes `argument` first, since filters often test that, then -1 and zeroes: choose a

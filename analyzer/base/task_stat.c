@@ -6,8 +6,6 @@
 #include <poll.h>
 #include <string.h>
 
-enum { PF_KTHREAD = 0x00200000 };
-
 /* As proc_pid_stat(5) numbers the fields. */
 enum { PARENT = 4, FLAGS = 9, USER_TIME = 14, SYSTEM_TIME = 15, THREADS = 20, STARTED = 22 };
 
@@ -26,7 +24,7 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
     *stat = (struct task_stat){
         .state = closing[2],
         .parent = (pid_t)values[PARENT],
-        .of_kernel = values[FLAGS] & PF_KTHREAD,
+        .of_kernel = values[FLAGS] & TASK_FLAGS_OF_KERNEL,
         .cpu_ticks = values[USER_TIME] + values[SYSTEM_TIME],
         .threads = (int)values[THREADS],
         .started = values[STARTED],

@@ -5,6 +5,10 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* A task with one of these flags runs no program: it is a kernel thread, or does io_uring's work.
+ */
+enum { TASK_FLAGS_OF_KERNEL = 0x00200000 | 0x10 };
+
 struct task_stat {
     char name[64];
     char state;

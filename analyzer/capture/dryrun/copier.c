@@ -23,14 +23,6 @@ void copier_expect(struct copier *copier, uint64_t address)
         *ID_TABLE_GET(&copier->expected, page_of(address), uint64_t) = page_of(address);
 }
 
-/* Reading a device's memory may make it act. */
-static bool is_device(const struct mapping *mapping)
-{
-    const char *path = mapping->path;
-    return strncmp(path, "/dev/", strlen("/dev/")) == 0 && strcmp(path, "/dev/zero") != 0 &&
-           strncmp(path, "/dev/shm/", strlen("/dev/shm/")) != 0;
-}
-
 /* The vDSO reads the time from a page that cannot be copied, so its functions are replaced with
  * system calls. */
 static void replace_clocks(const struct copier *copier, const struct mapping *vdso,
@@ -70,12 +62,24 @@ static bool is_room_of_first_stack(const struct memory_map *map, uint64_t addres
     return false;
 }
 
-/* What is mapped but cannot be read is left as zeroes. */
+/* What cannot be read is left as zeroes. False if that is all of it. */
+static bool read_pages(struct target *target, uint64_t start, uint8_t *bytes, size_t size)
+{
+    bool has_any = false;
+    memset(bytes, 0, size);
+    for (size_t done = 0; done < size; done += PAGE_BYTES) {
+        size_t got = target_read_some(target, start + done, bytes + done, size - done);
+        has_any |= got > 0;
+        done += got;
+    }
+    return has_any;
+}
+
 static struct piece copy_piece(struct copier *copier, uint64_t address, bool may_grow,
                                uint8_t *bytes)
 {
-    struct target *target = copier->target;
-    const struct mapping *mapping = memory_map_find(target_memory_map(target, false), address);
+    const struct memory_map *map = target_memory_map(copier->target, false);
+    const struct mapping *mapping = memory_map_find(map, address);
     /* The map may be out of date. */
     uint64_t span = mapping && may_grow ? next_span(copier, mapping) : PAGE_BYTES;
     uint64_t start = address - address % span, end = start + span;
@@ -83,17 +87,11 @@ static struct piece copy_piece(struct copier *copier, uint64_t address, bool may
         start = MAX(start, mapping->start);
         end = MIN(end, mapping->end);
     }
-    if (!mapping && is_room_of_first_stack(target_memory_map(target, false), address)) {
-        memset(bytes, 0, PAGE_BYTES);
-        target_read_some(target, start, bytes, PAGE_BYTES); /* the map may be out of date */
-        return (struct piece){.start = start, .size = PAGE_BYTES};
-    }
-    bool is_readable = !mapping || !is_device(mapping);
-    size_t got = is_readable ? target_read_some(target, start, bytes, end - start) : 0;
-    struct piece piece = {start, mapping || got ? end - start : 0, mapping && mapping->executable,
+    bool exists = read_pages(copier->target, start, bytes, end - start) || mapping ||
+                  is_room_of_first_stack(map, address);
+    struct piece piece = {start, exists ? end - start : 0, mapping && mapping->executable,
                           mapping && mapping->read_only};
     copier->copied_bytes += piece.size;
-    memset(bytes + got, 0, end - start - got);
     if (mapping && strcmp(mapping->path, VDSO_PATH) == 0)
         replace_clocks(copier, &(struct mapping){.start = mapping->start}, &piece, bytes);
     return piece;

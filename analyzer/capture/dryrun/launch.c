@@ -4,6 +4,7 @@
 #include "base/scoped.h"
 #include "base/syscall_probe.h"
 #include "capture/dryrun/protocol.h"
+#include "capture/target/target.h"
 
 #include <asm/prctl.h>
 #include <errno.h>
@@ -22,7 +23,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
-enum { CPU_LIMIT_S = 20, OWN_BYTES = 16 << 20, IMAGE_FD = SANDBOX_CHANNEL + 1, NOBODY = 65534 };
+enum { CPU_LIMIT_S = 20, OWN_BYTES = 16 << 20, IMAGE_FD = SANDBOX_CHANNEL + 1 };
 
 static char name[] = "poolwatch-dry";
 
@@ -112,8 +113,9 @@ static bool drop_privileges(struct permissions may)
 {
     struct __user_cap_header_struct self = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (is_machine_root() && (setgroups(0, NULL) != 0 || setresgid(NOBODY, NOBODY, NOBODY) != 0 ||
-                              setresuid(NOBODY, NOBODY, NOBODY) != 0))
+    if (is_machine_root() &&
+        (setgroups(0, NULL) != 0 || setresgid(USER_NOBODY, USER_NOBODY, USER_NOBODY) != 0 ||
+         setresuid(USER_NOBODY, USER_NOBODY, USER_NOBODY) != 0))
         return false;
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
         return false;

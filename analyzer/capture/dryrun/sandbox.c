@@ -135,6 +135,7 @@ static bool answer(struct sandbox *sandbox)
 static void note_end(struct sandbox *sandbox, bool was_ready)
 {
     int status = sandbox_process_end(&sandbox->process);
+    copier_forget(&sandbox->copier);
     int error = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
     bool is_shortage = error ? error == EAGAIN || error == ENOMEM || error == EMFILE ||
                                    error == ENFILE || error == EPIPE
@@ -171,18 +172,26 @@ static bool start(struct sandbox *sandbox)
     return true;
 }
 
-void sandbox_close(struct sandbox *sandbox)
+void sandbox_renew(struct sandbox *sandbox)
 {
     sandbox_process_end(&sandbox->process);
+    copier_forget(&sandbox->copier);
+}
+
+void sandbox_close(struct sandbox *sandbox)
+{
+    sandbox_renew(sandbox);
     free(sandbox->report);
     sandbox->report = NULL;
     sandbox->spent_us = 0;
     sandbox->was_cut_short = false;
-    copier_forget(&sandbox->copier);
 }
 
 void sandbox_reset(struct sandbox *sandbox)
 {
+    /* Pieces are never unmapped, so after a run through a long queue no other would find room. */
+    if (sandbox->copier.copied_bytes > SANDBOX_BYTES / 3)
+        sandbox_renew(sandbox);
     enum command_kind reset = COMMAND_RESET;
     if (sandbox->process.pid && !send_message(sandbox, &reset, sizeof reset))
         note_end(sandbox, true);

@@ -20,6 +20,10 @@ struct sandbox {
 /* Ends the process. `refusal` stays. */
 void sandbox_close(struct sandbox *sandbox);
 
+/* Gives up the copy, so that the next run gets the host's memory as it is then. What has been spent
+ * stays spent. */
+void sandbox_renew(struct sandbox *sandbox);
+
 /* Undoes all that runs have changed. */
 void sandbox_reset(struct sandbox *sandbox);
 

@@ -45,8 +45,13 @@ bool layout_update(struct layout *layout)
 static void open_for_core(struct layout *layout, const struct mapping *start, struct binary *file)
 {
     struct binary head;
-    if (!binary_from_memory(&head, layout->search.target, start, PAGE_BYTES))
+    if (!binary_from_memory(&head, layout->search.target, start, PAGE_BYTES)) {
+        if (file->elf)
+            fail(&layout->trouble,
+                 "the core lacks the build id of %s; set bit 4 of coredump_filter", start->path);
+        binary_close(file);
         return;
+    }
     const char *fault = file->elf ? "has changed since the core was made" : "is missing";
     if (!file->elf || strcmp(file->build_id, head.build_id) != 0) {
         binary_close(file);
@@ -67,7 +72,7 @@ static void open_binary(struct layout *layout, const struct mapping *start, stru
     struct target *target = layout->search.target;
     int fd = target_open_mapped(target, start);
     binary_open(file, fd);
-    if (!target_is_live(target) && *start->path == '/')
+    if (target_is_core(target) && *start->path == '/')
         open_for_core(layout, start, file);
     else if (fd < 0)
         binary_from_memory(file, target, start, LARGEST_COPY);

@@ -5,6 +5,7 @@
 
 /* Only `close` is required. */
 struct target_backend {
+    /* It may stop early, and is then asked for the rest, until it gives nothing. */
     size_t (*read)(struct target *target, uint64_t address, void *buffer, size_t size);
     struct memory_map *(*read_map)(struct target *target);
     bool (*list_threads)(struct target *target, struct snapshot *snapshot, struct error *error);
@@ -14,6 +15,7 @@ struct target_backend {
     bool (*capture_sleeper)(struct target *target, const struct thread *thread,
                             struct capture *capture);
     bool (*shows_registers)(struct target *target); /* true if left out */
+    uid_t (*user)(struct target *target);
     uint64_t (*robust_list)(struct target *target, pid_t tid);
     struct descriptor_state (*peek_fd)(struct target *target, int fd, void *buffer, size_t size);
     size_t (*epoll_watches)(struct target *target, int fd, struct epoll_watch *watches,

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <libiberty/libiberty.h>
+#include <sys/stat.h>
 
 struct core {
     struct target target;
@@ -28,26 +29,29 @@ static size_t read_mapping(int fd, const struct mapping *mapping, uint64_t addre
     return MAX(got, 0);
 }
 
-/* A core keeps the first page of each ELF file. Stripping changes only the file header in it. */
+/* A core keeps the first page of each ELF file, which holds its build id. Stripping changes only
+ * the file header in it. Of any other file a core keeps nothing but a path, which may lead
+ * anywhere. */
 static bool is_same_file(struct core *core, const struct mapping *mapping, int fd)
 {
     const struct mapping *start = memory_map_file_start(core->target.newest, mapping);
     const struct mapping *kept = start ? memory_map_find(core->dumped, start->start) : NULL;
     char then[PAGE_BYTES], now[PAGE_BYTES];
     size_t skipped = sizeof(Elf64_Ehdr);
-    if (!kept || read_mapping(core->fd, kept, start->start, then, sizeof then) != sizeof then)
-        return true;
+    if (!kept || read_mapping(core->fd, kept, start->start, then, sizeof then) != sizeof then ||
+        memcmp(then, ELFMAG, SELFMAG) != 0)
+        return false;
     size_t size = read_mapping(fd, start, start->start, now, sizeof now);
     return size > skipped && memcmp(then + skipped, now + skipped, size - skipped) == 0;
 }
 
 /* A core leaves out the pages of files that the process never changed. */
-static size_t read_piece(struct core *core, uint64_t address, void *buffer, size_t size)
+static size_t core_read(struct target *target, uint64_t address, void *buffer, size_t size)
 {
+    struct core *core = core_of(target);
     const struct mapping *mapping = memory_map_find(core->dumped, address);
     if (mapping)
         return read_mapping(core->fd, mapping, address, buffer, size);
-    struct target *target = &core->target;
     mapping = memory_map_find(target->newest, address);
     if (!mapping)
         return 0;
@@ -56,14 +60,6 @@ static size_t read_piece(struct core *core, uint64_t address, void *buffer, size
         return read_mapping(fd, mapping, address, buffer, size);
     return target->read_file ? target->read_file(target->read_file_context, address, buffer, size)
                              : 0;
-}
-
-static size_t core_read(struct target *target, uint64_t address, void *buffer, size_t size)
-{
-    size_t done = 0;
-    for (size_t got = 1; got && done < size; done += got)
-        got = read_piece(core_of(target), address + done, (char *)buffer + done, size - done);
-    return done;
 }
 
 /* gcore, run outside a container, lists other ids than the locks inside it hold. */
@@ -115,6 +111,15 @@ static bool core_capture_thread(struct target *target, pid_t tid, struct capture
     return saved;
 }
 
+/* Whoever owns the file may have written anything in it. */
+static uid_t core_user(struct target *target)
+{
+    struct stat file;
+    if (fstat(core_of(target)->fd, &file) != 0)
+        return USER_NOBODY;
+    return file.st_uid ?: core_of(target)->notes.user;
+}
+
 static int core_open_file(struct target *target, const char *path)
 {
     (void)target;
@@ -142,6 +147,7 @@ static const struct target_backend core_backend = {
     .inspect_thread = core_inspect_thread,
     .time_thread = core_time_thread,
     .capture_thread = core_capture_thread,
+    .user = core_user,
     .open_file = core_open_file,
     .open_mapped = core_open_mapped,
     .close = core_close,

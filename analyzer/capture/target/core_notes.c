@@ -40,6 +40,7 @@ static void read_process(struct core_notes *notes, const char *bytes, size_t siz
         return;
     memcpy(&process, bytes, size);
     notes->pid = process.pr_pid;
+    notes->user = process.pr_uid;
     memcpy(notes->name, process.pr_fname, sizeof notes->name - 1);
 }
 

@@ -13,6 +13,7 @@ struct core_thread {
 
 struct core_notes {
     pid_t pid;
+    uid_t user;
     char name[THREAD_NAME_BYTES];
     uint64_t entry, vdso;     /* addresses; 0 if unknown */
     UT_array threads;         /* by tid */

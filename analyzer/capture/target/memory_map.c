@@ -4,6 +4,7 @@
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
+#include <sys/sysmacros.h>
 
 void drop_deleted_mark(char *path)
 {
@@ -29,7 +30,8 @@ static bool parse_line(char *line, struct mapping *mapping)
     mapping->end = strtoull(rest + 1, &rest, 16);
     char *permissions = next_field(rest);
     char *offset = next_field(permissions);
-    char *inode = next_field(next_field(offset));
+    char *device = next_field(offset);
+    char *inode = next_field(device);
     if (!*inode)
         return false;
     char *path = next_field(inode);
@@ -37,8 +39,11 @@ static bool parse_line(char *line, struct mapping *mapping)
     mapping->executable = permissions[2] == 'x';
     mapping->read_only = permissions[0] == 'r' && permissions[1] != 'w';
     mapping->shared = permissions[3] == 's';
+    mapping->is_reserved = permissions[0] != 'r';
     mapping->is_first_stack = strcmp(path, "[stack]") == 0;
     mapping->file_offset = strtoull(offset, NULL, 16);
+    unsigned major = strtoul(device, &rest, 16);
+    mapping->device = makedev(major, *rest == ':' ? strtoul(rest + 1, NULL, 16) : 0);
     mapping->inode = strtoull(inode, NULL, 10);
     mapping->path = *path == '/' || strcmp(path, VDSO_PATH) == 0 ? path : "";
     return true;

@@ -40,14 +40,27 @@ uint64_t target_entry(const struct target *target)
     return target->program_address;
 }
 
+uid_t target_user(struct target *target)
+{
+    return target->backend->user ? target->backend->user(target) : USER_NOBODY;
+}
+
 bool target_is_live(const struct target *target)
 {
     return target->live;
 }
 
+bool target_is_core(const struct target *target)
+{
+    return !target->live && target->backend->read;
+}
+
 size_t target_read_some(struct target *target, uint64_t address, void *buffer, size_t size)
 {
-    return target->backend->read ? target->backend->read(target, address, buffer, size) : 0;
+    size_t done = 0;
+    for (size_t got = 1; target->backend->read && got && done < size; done += got)
+        got = target->backend->read(target, address + done, (char *)buffer + done, size - done);
+    return done;
 }
 
 bool target_read(struct target *target, uint64_t address, void *buffer, size_t size)

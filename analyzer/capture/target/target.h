@@ -7,6 +7,8 @@
 
 struct target;
 
+enum { USER_NOBODY = 65534 };
+
 struct live_access {
     /* /proc/PID/mem and /proc/PID/maps as the host opened them, or -1. They keep working when the
      * host turns non-dumpable, and the target takes them over. With them, being refused the rest
@@ -25,7 +27,9 @@ pid_t target_pid(const struct target *target);
 pid_t target_inner_pid(const struct target *target); /* in its own PID namespace */
 const char *target_program(const struct target *target);
 uint64_t target_entry(const struct target *target); /* where its program starts; 0 if unknown */
+uid_t target_user(struct target *target); /* whose files it may read; USER_NOBODY if unknown */
 bool target_is_live(const struct target *target);
+bool target_is_core(const struct target *target);
 
 /* All of the bytes, or false. */
 bool target_read(struct target *target, uint64_t address, void *buffer, size_t size);
@@ -52,9 +56,11 @@ struct mapping {
     uint64_t start, end, file_offset;
     bool executable, read_only;
     bool shared;         /* with other processes; a core does not say */
-    bool is_first_stack; /* nor does it say this */
+    bool is_reserved;    /* it may not even be read; nor does a core say this */
+    bool is_first_stack; /* nor this */
     const char *path;    /* "" if anonymous; without " (deleted)" */
     uint64_t inode;      /* 0 if unknown */
+    dev_t device;
 };
 
 /* By ascending address; valid until the next target_refresh_mappings() that returns true. */

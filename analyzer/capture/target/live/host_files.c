@@ -41,6 +41,12 @@ static bool read_identity(const struct live *live, struct identity *identity)
     return true;
 }
 
+uid_t live_user(struct target *target)
+{
+    struct identity host;
+    return read_identity(live_of(target), &host) ? host.user : USER_NOBODY;
+}
+
 /* For this thread's file access only, hence the raw call. True if it took effect. */
 static bool assume(const struct identity *identity)
 {

@@ -11,12 +11,6 @@
 #include <limits.h>
 #include <signal.h>
 
-static size_t live_read(struct target *target, uint64_t address, void *buffer, size_t size)
-{
-    ssize_t got = pread(live_of(target)->mem_fd, buffer, size, (off_t)address);
-    return MAX(got, 0);
-}
-
 static void find_program(struct live *live)
 {
     Elf64_auxv_t entries[64];
@@ -52,6 +46,8 @@ static bool open_image(struct live *live)
         return false;
     scoped_close(&live->mem_fd);
     scoped_close(&live->maps_fd);
+    scoped_close(&live->pagemap_fd);
+    live->pagemap_fd = -1;
     live->mem_fd = take_fd(&mem_fd);
     live->maps_fd = take_fd(&maps_fd);
     return true;
@@ -98,6 +94,8 @@ static void live_close(struct target *target)
     scoped_close(&live->tasks);
     scoped_close(&live->mem_fd);
     scoped_close(&live->maps_fd);
+    scoped_close(&live->pagemap_fd);
+    id_table_clear(&live->remote_devices, NULL);
     utarray_done(&live->known_threads);
     sockets_free(live->sockets);
     free(live);
@@ -112,6 +110,7 @@ static const struct target_backend live_backend = {
     .capture_thread = live_capture_thread,
     .capture_sleeper = live_capture_sleeper,
     .shows_registers = live_shows_registers,
+    .user = live_user,
     .robust_list = live_robust_list,
     .peek_fd = live_peek_fd,
     .epoll_watches = live_epoll_watches,
@@ -180,6 +179,7 @@ struct target *target_open_live(pid_t pid, struct live_access access, struct err
     *live = (struct live){
         .target = {.backend = &live_backend, .live = true, .pid = pid},
         .tasks = -1,
+        .pagemap_fd = -1,
         .mem_fd = access.mem_fd,
         .maps_fd = access.maps_fd,
         .handed_over = access.mem_fd >= 0 && access.maps_fd >= 0,

@@ -1,6 +1,7 @@
-/* A running process, read through /proc. It holds three descriptors. */
+/* A running process, read through /proc. It holds up to four descriptors. */
 #pragma once
 
+#include "base/id_table.h"
 #include "base/task_stat.h"
 #include "capture/target/backend.h"
 
@@ -11,6 +12,8 @@ struct live {
     int tasks; /* /proc/PID/task, which never comes to mean a later process with that number */
     int mem_fd, maps_fd;
     bool handed_over; /* the host opened those two */
+    int pagemap_fd;   /* -1 until it is needed */
+    struct id_table remote_devices;
     bool ptrace;
     bool nested;    /* in a PID namespace below ours */
     bool stopped;   /* or frozen, when its threads were last listed */
@@ -45,6 +48,10 @@ bool proc_read_stat(const struct live *live, pid_t tid, struct task_stat *stat);
 /* Says why the memory of a process cannot be opened, and what would let us. Returns false. */
 bool explain_refusal(const struct live *live, struct error *error);
 
+/* memory.c */
+
+size_t live_read(struct target *target, uint64_t address, void *buffer, size_t size);
+
 /* threads.c */
 
 void live_threads_init(struct live *live);
@@ -56,6 +63,7 @@ bool kernel_state_parse(const char *text, struct kernel_state *kernel);
 
 /* host_files.c */
 
+uid_t live_user(struct target *target);
 int live_open_file(struct target *target, const char *path);
 int live_open_mapped(struct target *target, const struct mapping *mapping);
 

@@ -5,6 +5,7 @@
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "base/syscall_probe.h"
+#include "base/task_stat.h"
 
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
@@ -14,7 +15,7 @@
 #include <sys/syscall.h>
 
 /* The kernel's own, or newer than some systems' headers. */
-enum { TASK_WAKING = 0x200, PF_IO_WORKER = 0x10, PF_USER_WORKER = 0x4000, FUNC_TASK_PT_REGS = 175 };
+enum { TASK_WAKING = 0x200, FUNC_TASK_PT_REGS = 175 };
 
 struct task_selector {
     uint32_t tid, pid, unused[2];
@@ -246,7 +247,7 @@ size_t task_iterator_read_process(pid_t pid, struct task_row **rows)
             return 0;
     }
     FOR_EACH(row, *rows, size / sizeof **rows)
-        if (row->tid && !row->exit_state && !(row->flags & (PF_IO_WORKER | PF_USER_WORKER)))
+        if (row->tid && !row->exit_state && !(row->flags & TASK_FLAGS_OF_KERNEL))
             (*rows)[count++] = *row;
     return count;
 }
