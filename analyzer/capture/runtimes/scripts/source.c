@@ -1,25 +1,218 @@
+/* The frames, pools and waits of Node, Ruby and PHP.
+ *
+ * Nothing here knows how a runtime lays out its frames. The copy of a blocked thread calls the
+ * runtime's public functions in the sandbox, and so runs a script of ours that describes it. This
+ * file decides which threads to ask, and for how long an answer holds. */
 #include "capture/threads/source.h"
 #include "base/macros.h"
+#include "capture/runtimes/scripts/facts.h"
+#include "capture/runtimes/scripts/language.h"
 
-static struct script_runtime {
-    const char *file, *name;
-} RUNTIMES[] = {
-    {"libruby*.so*", "Ruby"}, {"ruby", "Ruby"},      {"libphp*.so*", "PHP"},
-    {"php", "PHP"},           {"php[0-9-]*", "PHP"}, {"beam.smp", "Erlang"},
+#include <libiberty/libiberty.h>
+#include <stdlib.h>
+
+/* The first whose symbol is exported counts. */
+static const struct language *const LANGUAGES[] = {
+    &node_language,
+    &ruby_language,
+    &php_language,
+    &(const struct language){"Ruby", .export = "rb_eval_string_protect"},
+    &(const struct language){"Erlang", .export = "enif_make_atom"},
 };
 
-static void *open_script(struct look_context *look)
+struct scripts {
+    const struct language *language;
+    struct id_table exports;
+    struct id_table threads; /* of script_thread, by tid */
+    uint64_t turns;
+};
+
+static void *open_scripts(struct look_context *look)
 {
-    FOR_EACH(runtime, RUNTIMES, COUNT_OF(RUNTIMES))
-        if (target_find_mapping(look->target, runtime->file))
-            return runtime;
+    FOR_EACH(language, LANGUAGES, COUNT_OF(LANGUAGES)) {
+        if (stacks_find_export(look->stacks, (*language)->export)) {
+            struct scripts *scripts = XCNEW(struct scripts);
+            scripts->language = *language;
+            return scripts;
+        }
+    }
     return NULL;
 }
 
-static void look_at_script(void *state, struct look_context *look)
+static void forget_answer(void *entry)
 {
-    const struct script_runtime *runtime = state;
-    look->snapshot->unread_runtime = runtime->name;
+    struct script_thread *kept = entry;
+    if (kept->said)
+        arena_deinit(&kept->arena);
 }
 
-const struct pool_source script_source = {open_script, .look = look_at_script};
+static void close_scripts(void *state)
+{
+    struct scripts *scripts = state;
+    id_table_clear(&scripts->threads, forget_answer);
+    id_table_clear(&scripts->exports, NULL);
+    free(scripts);
+}
+
+char *question_read_text(struct question *question, uint64_t address, uint64_t size)
+{
+    if (size >= LONGEST_ANSWER)
+        return NULL;
+    char *text = arena_alloc(question->arena, size + 1, 1);
+    caller_read(&question->caller, address, text, size);
+    return text;
+}
+
+static bool is_at_rest(const struct thread *thread)
+{
+    return thread->wait.kind != WAIT_NONE && thread->kernel.sp;
+}
+
+static bool has_not_run(const struct thread *thread, const struct kernel_state *since)
+{
+    return is_at_rest(thread) && thread->kernel.wakeups == since->wakeups;
+}
+
+/* Memory is copied as it is needed, so the frames are true only of a thread that stayed put. One
+ * that polls never does, but is soon back in the same call. */
+static bool has_stayed(struct look_context *look, const struct thread *thread)
+{
+    struct thread now = *thread;
+    return target_inspect_thread(look->target, NULL, &now) &&
+           (now.kernel.wakeups == thread->kernel.wakeups ||
+            (target_await_rest(look->target, &now, &thread->kernel) &&
+             kernel_is_in_same_call(&now.kernel, &thread->kernel)));
+}
+
+static void keep_answer(struct script_thread *kept, const struct question *question, char *text)
+{
+    struct script_waiter *said = answer_parse(question->arena, text), *before = kept->said;
+    kept->tasks += before && before->loop.task &&
+                   (said->loop.task != before->loop.task ||
+                    (said->queue.id && said->queue.length < before->queue.length));
+    forget_answer(kept);
+    kept->arena = *question->arena;
+    kept->said = said;
+    kept->serial = kept->turn;
+    kept->coroutines = question->coroutines;
+    kept->coroutine_count = question->coroutine_count;
+    kept->doubt = question->doubt;
+    kept->is_native = question->is_native;
+    kept->asked = kept->thread->kernel;
+    kept->asked_progress = kept->thread->progress;
+    kept->is_fresh = true;
+    kept->failures = 0;
+}
+
+static bool ask(struct scripts *scripts, struct look_context *look, struct script_thread *kept)
+{
+    struct arena arena;
+    arena_init(&arena);
+    struct question question = {caller_on(look->dry, &scripts->exports, kept->thread), kept->thread,
+                                &arena, .failures = kept->failures};
+    char *text = scripts->language->ask(&question);
+    kept->turn = ++scripts->turns;
+    if (!text || question.caller.has_failed) {
+        arena_deinit(&arena);
+        kept->failures++;
+        return false;
+    }
+    keep_answer(kept, &question, text);
+    kept->is_current = has_stayed(look, kept->thread);
+    return true;
+}
+
+/* Its stack stays as it is while it does not run, but its queue may grow. */
+static bool needs_asking(const struct scripts *scripts, const struct script_thread *kept)
+{
+    if (!is_at_rest(kept->thread))
+        return false;
+    if (!kept->is_current || !has_not_run(kept->thread, &kept->asked))
+        return true;
+    if (!kept->said->queue.id || kept->said->loop.is_idle)
+        return false;
+    ID_TABLE_FOR_EACH(struct script_thread, other, &scripts->threads)
+        if (other->is_fresh && other->said->queue.id == kept->said->queue.id)
+            return false;
+    return true;
+}
+
+/* The one that has waited longest for its turn, so that a small budget still gets round to all. */
+static struct script_thread *next_to_ask(const struct scripts *scripts, uint64_t first_turn)
+{
+    struct script_thread *next = NULL;
+    ID_TABLE_FOR_EACH(struct script_thread, kept, &scripts->threads)
+        if (kept->turn < first_turn && (!next || kept->turn < next->turn) &&
+            needs_asking(scripts, kept))
+            next = kept;
+    return next;
+}
+
+static void ask_threads(struct scripts *scripts, struct look_context *look)
+{
+    /* A copy fails if another thread was changing the interpreter's state. The next may not. */
+    enum { TRIES = 3 };
+    struct sandbox *sandbox = &look->dry->sandbox;
+    uint64_t first_turn = scripts->turns + 1;
+    struct script_thread *kept;
+    while (dry_run_has_budget(look->dry) && (kept = next_to_ask(scripts, first_turn))) {
+        for (int i = 0; i < TRIES && dry_run_has_budget(look->dry) && !ask(scripts, look, kept);
+             i++) {
+            int64_t spent_us = sandbox->spent_us;
+            sandbox_close(sandbox);
+            sandbox->spent_us = spent_us;
+        }
+    }
+    sandbox_close(sandbox); /* other experiments must not see what the scripts have done */
+}
+
+static void note_unknowns(const struct scripts *scripts, struct look_context *look)
+{
+    struct snapshot *snapshot = look->snapshot;
+    ID_TABLE_FOR_EACH(struct script_thread, kept, &scripts->threads) {
+        if (kept->is_native)
+            continue;
+        bool is_known = kept->is_current || kept->is_fresh;
+        snapshot->has_unread_coroutines |= scripts->language->has_coroutines &&
+                                           (!is_known || kept->doubt || kept->said->stack.depth);
+        if (is_known && kept->doubt)
+            snapshot_add_doubt(snapshot, kept->doubt);
+        else if (!is_known && look->goes_deep && is_at_rest(kept->thread))
+            snapshot_add_doubt(snapshot,
+                               arena_printf(&snapshot->arena, "%s gave no answer for a thread",
+                                            scripts->language->name));
+    }
+}
+
+static void recall(struct scripts *scripts, struct thread *thread)
+{
+    struct script_thread *kept = ID_TABLE_GET(&scripts->threads, thread->tid, struct script_thread);
+    bool only_polls =
+        is_at_rest(thread) && thread->wait.expires && thread->progress == kept->asked_progress &&
+        kernel_is_in_same_call(&thread->kernel, &kept->asked) && !scripts->language->has_coroutines;
+    kept->thread = thread;
+    kept->is_fresh = false;
+    kept->is_current &= has_not_run(thread, &kept->asked) || only_polls;
+}
+
+static void look_at_scripts(void *state, struct look_context *look)
+{
+    struct scripts *scripts = state;
+    const struct language *language = scripts->language;
+    if (!language->ask || dry_run_is_forbidden(look->dry)) {
+        if (!language->ask || language->hides_native_pools)
+            look->snapshot->unread_runtime = language->name;
+        return;
+    }
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count)
+        recall(scripts, thread);
+    id_table_sweep(&scripts->threads, forget_answer);
+    if (look->goes_deep)
+        ask_threads(scripts, look);
+    ID_TABLE_FOR_EACH(struct script_thread, kept, &scripts->threads)
+        kept->thread->managed |= language->hides_native_pools && !kept->is_native;
+    script_add_facts(look->snapshot, &scripts->threads);
+    note_unknowns(scripts, look);
+}
+
+const struct pool_source script_source = {open_scripts, look_at_scripts, close_scripts};

@@ -1,0 +1,89 @@
+#include "capture/dryrun/calls.h"
+
+#include "base/hash.h"
+#include "base/macros.h"
+#include "capture/dryrun/guest.h"
+
+enum {
+    CALL_CPU_MS = 1000, /* only ends a call that has gone astray, in memory that was changing */
+    ALIGNMENT = 16,
+};
+
+struct caller caller_on(struct dry_run *dry, struct id_table *exports, const struct thread *thread)
+{
+    struct caller caller = {dry, exports, .scratch = SANDBOX_STACKS};
+    caller.thread.tid = thread->inner_tid;
+    caller.thread.thread_pointer = guest_thread_pointer(dry, thread);
+    caller.thread.registers[REGISTER_SP] = thread->kernel.sp;
+    caller.has_failed = !thread->kernel.sp || !caller.thread.thread_pointer;
+    return caller;
+}
+
+static uint64_t find_export(struct caller *caller, const char *name)
+{
+    uint64_t *address = ID_TABLE_GET(caller->exports, hash_text(HASH_SEED, name), uint64_t);
+    return *address = *address ?: stacks_find_export(caller->dry->look->stacks, name);
+}
+
+uint64_t caller_call(struct caller *caller, const char *function,
+                     const uint64_t arguments[static MOST_ARGUMENTS])
+{
+    static const int places[MOST_ARGUMENTS] = ARGUMENT_REGISTERS;
+    uint64_t address = find_export(caller, function);
+    caller->has_failed |= !address;
+    if (caller->has_failed)
+        return 0;
+    struct run_request request = request_call(caller->thread, address, arguments, MOST_ARGUMENTS);
+    request.cpu_ms = CALL_CPU_MS;
+    const struct run_result *result = sandbox_run(&caller->dry->sandbox, &request);
+    const uint64_t *registers = result->thread.registers;
+    caller->has_failed = result->end != RUN_RETURNED;
+    if (caller->has_failed)
+        return 0;
+    if (registers[REGISTER_SP] >= request.thread.registers[REGISTER_SP])
+        return registers[REGISTER_RESULT];
+    caller->thread.registers[REGISTER_SP] = registers[REGISTER_SP];
+    return registers[places[0]];
+}
+
+uint64_t caller_reserve(struct caller *caller, size_t size)
+{
+    uint64_t address = caller->scratch;
+    caller->scratch += roundup(size, ALIGNMENT);
+    return address;
+}
+
+uint64_t caller_put(struct caller *caller, const void *bytes, size_t size)
+{
+    uint64_t address = caller_reserve(caller, size);
+    caller_write(caller, address, bytes, size);
+    return address;
+}
+
+uint64_t caller_put_text(struct caller *caller, const char *text)
+{
+    return caller_put(caller, text, strlen(text) + 1);
+}
+
+void caller_write(struct caller *caller, uint64_t address, const void *bytes, size_t size)
+{
+    for (size_t at = 0; at < size && !caller->has_failed; at += PIECE_BYTES)
+        caller->has_failed = !sandbox_write(&caller->dry->sandbox, address + at,
+                                            (const char *)bytes + at, MIN(size - at, PIECE_BYTES));
+}
+
+void caller_read(struct caller *caller, uint64_t address, void *bytes, size_t size)
+{
+    for (size_t at = 0; at < size && !caller->has_failed; at += PIECE_BYTES)
+        caller->has_failed = !sandbox_read(&caller->dry->sandbox, address + at, (char *)bytes + at,
+                                           MIN(size - at, PIECE_BYTES));
+    if (caller->has_failed)
+        memset(bytes, 0, size);
+}
+
+uint64_t caller_read_word(struct caller *caller, uint64_t address)
+{
+    uint64_t word;
+    caller_read(caller, address, &word, sizeof word);
+    return word;
+}

@@ -1,0 +1,36 @@
+<?php
+// A server of one process, and its clients. Usage: php server.php silent-backend|quick
+const CLIENTS = 30;
+
+class Stock
+{
+    public static function fetch($backend)
+    {
+        return fread($backend, 1); // the silent backend
+    }
+}
+
+if ($argv[1] === 'clients') {
+    $address = trim(fgets(STDIN));
+    for ($i = 0; $i < CLIENTS; $i++) {
+        fwrite($open[] = stream_socket_client("tcp://$address"), 'x');
+        usleep(50000);
+    }
+    exit(stream_get_contents(STDIN));
+}
+
+// They start first, so as not to inherit the listener.
+$clients = popen('exec ' . escapeshellarg(PHP_BINARY) . ' -n ' . escapeshellarg(__FILE__) . ' clients', 'w');
+$listener = stream_socket_server('tcp://127.0.0.1:0');
+fwrite($clients, stream_socket_get_name($listener, false) . "\n");
+[$backend, $far_end] = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);
+stream_set_timeout($backend, 1000);
+
+for ($served = 0; $served < CLIENTS; $served++) {
+    $client = stream_socket_accept($listener, -1);
+    fread($client, 1);
+    if ($argv[1] === 'quick')
+        fwrite($far_end, 'x');
+    fwrite($client, Stock::fetch($backend));
+    fclose($client);
+}
