@@ -15,12 +15,15 @@ struct holding {
 
 struct holdings {
     struct holding *list;
-    bool is_complete; /* every other thread that could hold the same things has been tried */
+    bool
+        is_complete; /* every thread that could hold the same things was tried, and no run failed */
 };
+
+enum acquiring { ACQUIRING_UNKNOWN, ACQUIRING_NO, ACQUIRING_PERHAPS };
 
 /* Whether pushing it past its wait wakes anything. If not, nor will that of any thread that waits
  * with the same stack: giving back a lock wakes its waiters, and the thread is one of them. */
-bool may_wait_to_acquire(struct dry_run *dry, struct thread *thread);
+enum acquiring waits_to_acquire(struct dry_run *dry, struct thread *thread);
 
 /* Of threads that may wait to acquire. The result is in the snapshot's arena. */
 struct holdings find_holdings(struct dry_run *dry, struct thread *const *waiters, size_t count);

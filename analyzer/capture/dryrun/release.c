@@ -6,6 +6,9 @@
 
 enum {
     QUEUE_CPU_MS = 150,
+    LONG_QUEUE_CPU_MS = 1000,
+    /* A lock that is held half of the time is then free in all but one look of 250. */
+    MOST_COPIES = 8,
     /* A thread outside the pool that would end the waits this soon is waited for instead. */
     TIMER_HORIZON_MS = 10000,
     MOST_TIMERS = 16,
@@ -36,39 +39,100 @@ static bool reach_queue(struct experiment *experiment, struct run_request *reque
     return false;
 }
 
-/* Tasks at the head of the queue often block in turn, so those are abandoned. NULL if the helper
- * does not get to the queue. */
-static const struct run_result *run_tasks(struct experiment *experiment, uint32_t trapped_takes)
+/* Tasks at the head of the queue often block in turn, so those are abandoned. Where that takes too
+ * long, the next way is tried. */
+enum queue_way {
+    WAY_QUICKLY,   /* with no trap for each task, once many in a row have returned */
+    WAY_SPARINGLY, /* dropping those of a function whose tasks wake nobody; that breaks promises */
+    WAY_ALL,
+    WAYS
+};
+
+/* NULL if the helper does not get to the queue. */
+static const struct run_result *run_tasks(struct experiment *experiment, enum queue_way way)
 {
+    struct dry_run *dry = experiment->dry;
     struct run_request request;
     if (!reach_queue(experiment, &request))
         return NULL;
     request.mode = DISPATCH_ABANDON;
-    request.trapped_takes = trapped_takes;
-    return sandbox_run(&experiment->dry->sandbox, &request);
+    request.skips_fruitless = way == WAY_SPARINGLY;
+    request.trapped_takes = way == WAY_QUICKLY ? TRAPPED_TAKES : MOST_TASKS;
+    /* A third of the look's time is kept back, for the waiters. */
+    int64_t left_ms = MAX(dry->look->budget_us - dry->sandbox.spent_us, 0) / 1000;
+    request.cpu_ms = MIN(left_ms * 2 / 3, way == WAY_QUICKLY ? QUEUE_CPU_MS : LONG_QUEUE_CPU_MS);
+    return sandbox_run(&dry->sandbox, &request);
 }
 
-/* If the tasks take too long, the rest are only dropped, which is enough to break their promises.
- */
-static void run_queue(struct experiment *experiment)
+static bool meets_lock(const struct run_result *result)
 {
-    struct run_request request;
-    struct release cause = {.queue = experiment->helper->thread->pool};
-    const struct run_result *result = run_tasks(experiment, TRAPPED_TAKES);
-    if (result && result->end == RUN_LOST)
-        result = run_tasks(experiment, MOST_TASKS);
-    if (!result)
-        return;
-    bool was_cut_short = result->end != RUN_WAITS || result->effect_count == MOST_EFFECTS;
-    if (result->end == RUN_OVER_BUDGET) {
-        waiters_note_effects(experiment, result, cause);
-        if (worker_request(experiment->dry, experiment->helper, 2, DISPATCH_SKIP, MOST_TASKS,
-                           &request))
-            result = sandbox_run(&experiment->dry->sandbox, &request);
+    return result && result->end == RUN_WAITS && result->wait_is_lock;
+}
+
+/* A lock that was held as memory was copied stays held in that copy. So another is made. */
+static const struct run_result *run_tasks_unlocked(struct experiment *experiment,
+                                                   enum queue_way way)
+{
+    struct sandbox *sandbox = &experiment->dry->sandbox;
+    const struct run_result *result = run_tasks(experiment, way);
+    while (meets_lock(result) && !result->takes && !sandbox->was_cut_short &&
+           ++experiment->copies < MOST_COPIES) {
+        int64_t spent_us = sandbox->spent_us;
+        sandbox_close(sandbox);
+        sandbox->spent_us = spent_us;
+        result = run_tasks(experiment, way);
     }
-    waiters_follow_run(experiment, result, cause);
-    if (was_cut_short)
-        waiters_extrapolate(experiment, cause);
+    return result;
+}
+
+/* NULL if the run got to the end of the queue. */
+static const char *why_unfinished(const struct run_result *result, const struct pool *pool)
+{
+    if (result->end == RUN_OVER_BUDGET || result->end == RUN_LOST ||
+        result->effect_count == MOST_EFFECTS)
+        return "the queue is too long to run through";
+    if (result->takes >= pool->queued || (result->end == RUN_WAITS && !meets_lock(result)))
+        return NULL;
+    return meets_lock(result) ? "the queue's lock was held" : "the queued tasks could not be run";
+}
+
+static bool needs_explaining(const struct waiter *waiter, const struct pool *pool)
+{
+    return waiter->thread->pool == pool && !waiter->is_explained &&
+           (waiter->polls || !waiter->thread->wait.expires);
+}
+
+static size_t count_unexplained(const struct experiment *experiment, const struct pool *pool)
+{
+    size_t count = 0;
+    FOR_EACH(waiter, experiment->waiters, experiment->count)
+        count += needs_explaining(waiter, pool);
+    return count;
+}
+
+/* Returns why some wait that the queue would end may have been passed over, or NULL. */
+static const char *run_queue(struct experiment *experiment, struct thread *worker)
+{
+    struct release cause = {.queue = worker->pool};
+    struct guest *helper = guest_of(experiment->dry, worker);
+    const char *doubt = "the queued tasks could not be run";
+    experiment->helper = helper ?: experiment->helper;
+    for (enum queue_way way = 0; helper && way < WAYS; way++) {
+        const struct run_result *result = run_tasks_unlocked(experiment, way);
+        if (!result)
+            break;
+        bool needs_another =
+            result->end == RUN_OVER_BUDGET || result->end == RUN_LOST || way == WAY_SPARINGLY;
+        if (way != WAY_SPARINGLY)
+            doubt = why_unfinished(result, cause.queue);
+        waiters_follow_run(experiment, result, cause);
+        if (doubt)
+            waiters_extrapolate(experiment, cause);
+        if (!needs_another || !count_unexplained(experiment, cause.queue) ||
+            !dry_run_has_budget(experiment->dry))
+            break;
+    }
+    return doubt;
 }
 
 /* A queued task may itself wait for one that it queues. So here tasks that block are kept, a copy
@@ -109,50 +173,31 @@ static void run_queue_with_spares(struct experiment *experiment)
     waiters_follow_run(experiment, ARENA_NEW(arena, struct run_result), cause);
 }
 
-static bool needs_explaining(const struct waiter *waiter, const struct pool *pool)
-{
-    return waiter->thread->pool == pool && !waiter->is_explained &&
-           (waiter->polls || !waiter->thread->wait.expires);
-}
-
-static size_t count_unexplained(const struct experiment *experiment, const struct pool *pool)
-{
-    size_t count = 0;
-    FOR_EACH(waiter, experiment->waiters, experiment->count)
-        count += needs_explaining(waiter, pool);
-    return count;
-}
-
-static void run_queue_by(struct experiment *experiment, struct thread *worker)
-{
-    struct guest *helper = guest_of(experiment->dry, worker);
-    if (helper) {
-        experiment->helper = helper;
-        run_queue(experiment);
-    }
-}
-
 /* A worker may have tasks that only it can take, and is a poor witness of a run that it made
  * itself. So others try too, for as long as that explains more. */
 static void try_pool(struct experiment *experiment, struct pool *pool)
 {
     size_t before = count_unexplained(experiment, pool), helpers = 1;
     experiment->helper = NULL;
-    run_queue_by(experiment, pool->workers);
+    const char *doubt = run_queue(experiment, pool->workers);
     for (size_t i = experiment->count; i-- && helpers < MOST_RESUMED;) {
         size_t left = count_unexplained(experiment, pool);
         struct waiter *waiter = &experiment->waiters[i];
-        if (!left || (left == before && helpers > 1))
+        if (!left || (left == before && helpers > 1) ||
+            (doubt && !dry_run_has_budget(experiment->dry)))
             break;
         bool is_last = waiter->thread == pool->workers->prev && helpers == 1;
         if (waiter->thread != pool->workers && (is_last || needs_explaining(waiter, pool))) {
             before = left;
             helpers++;
-            run_queue_by(experiment, waiter->thread);
+            if (!run_queue(experiment, waiter->thread))
+                doubt = NULL;
         }
     }
     if (experiment->helper && count_unexplained(experiment, pool))
         run_queue_with_spares(experiment);
+    if (count_unexplained(experiment, pool))
+        experiment_doubt(experiment, doubt);
 }
 
 /* A lock may wake only the first in its line. The others, at the same place, want the same lock. */
@@ -172,29 +217,43 @@ static void extend_to_lines(struct experiment *experiment)
     }
 }
 
-/* A thread that sleeps outside the pools may be about to end the waits, or to add a worker. */
+/* False if it cannot be told what the thread will do when its sleep ends. */
+static bool run_timer(struct experiment *experiment, struct thread *thread)
+{
+    struct run_request request;
+    struct guest *timer = guest_of(experiment->dry, thread);
+    if (!timer || !guest_in_wait(experiment->dry, timer, &request))
+        return false;
+    waiters_reset(experiment);
+    request.most_expiries = TIMER_EXPIRIES;
+    request.horizon_ns = TIMER_HORIZON_MS * INT64_C(1000000);
+    const struct run_result *result = sandbox_run(&experiment->dry->sandbox, &request);
+    if (result->end == RUN_CRASHED || result->is_cut_short)
+        return !result->is_cut_short;
+    if (result->was_refused) { /* what it does about an error is not what it will do */
+        FOR_EACH(waiter, experiment->waiters, experiment->count)
+            if (waiter->is_explained && run_woke(result, waiter->thread->wait.object))
+                return false;
+        return true;
+    }
+    experiment->found.may_grow |= result->started_thread;
+    waiters_follow_run(experiment, result, (struct release){.by = thread});
+    return true;
+}
+
+/* A thread that sleeps outside the pools may be about to end the waits, or to add a worker. While
+ * one cannot be run, nothing is proven. */
 static void run_timers(struct experiment *experiment)
 {
-    struct snapshot *snapshot = experiment->dry->look->snapshot;
+    struct look_context *look = experiment->dry->look;
     size_t tried = 0;
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
-        if (!thread->wait.expires || thread->managed || is_blocked_worker(thread) ||
-            syscall_timeout_ms(experiment->dry->look->target, thread) > TIMER_HORIZON_MS ||
-            tried++ >= MOST_TIMERS)
-            continue;
-        struct run_request request;
-        struct guest *timer = guest_of(experiment->dry, thread);
-        if (!timer || !guest_in_wait(experiment->dry, timer, &request))
-            continue;
-        waiters_reset(experiment);
-        request.most_expiries = TIMER_EXPIRIES;
-        request.horizon_ns = TIMER_HORIZON_MS * INT64_C(1000000);
-        const struct run_result *result = sandbox_run(&experiment->dry->sandbox, &request);
-        if (result->was_refused || result->end == RUN_CRASHED)
-            continue;
-        experiment->found.may_grow |= result->started_thread;
-        waiters_follow_run(experiment, result, (struct release){.by = thread});
-    }
+    bool all_ran = true;
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count)
+        if (thread->wait.expires && !thread->managed && !is_blocked_worker(thread) &&
+            syscall_timeout_ms(look->target, thread) <= TIMER_HORIZON_MS && tried++ < MOST_TIMERS)
+            all_ran &= run_timer(experiment, thread);
+    for (struct release *release = experiment->found.list; release; release = release->next)
+        release->is_proven &= all_ran;
 }
 
 struct releases find_releases(struct dry_run *dry, struct pool *const *pools, size_t count)
@@ -205,6 +264,7 @@ struct releases find_releases(struct dry_run *dry, struct pool *const *pools, si
         try_pool(&experiment, *pool);
     extend_to_lines(&experiment);
     waiters_find_pollers(&experiment);
+    waiters_confirm(&experiment);
     if (experiment.found.list)
         run_timers(&experiment);
     id_table_clear(&experiment.sites, NULL);

@@ -4,8 +4,10 @@ enum {
     NS_PER_MS = 1000000,
     /* A minute of tries a few milliseconds apart. */
     MOST_RETRIES = 20000,
-    RETRY_CPU_MS = 100,
+    RETRY_CPU_MS = 20,
 };
+
+#define ENDLESS_NS (ENDLESS_TIMEOUT_S * INT64_C(1000) * NS_PER_MS)
 
 bool resume_request(struct dry_run *dry, struct guest *guest, struct run_request *request)
 {
@@ -17,29 +19,48 @@ bool resume_request(struct dry_run *dry, struct guest *guest, struct run_request
     return true;
 }
 
-bool has_left_wait(const struct guest *guest, const struct run_request *request,
-                   const struct run_result *result, bool was_woken)
+enum departure departure_of(const struct guest *guest, const struct run_request *request,
+                            const struct run_result *result)
 {
+    const struct wait *wait = &guest->thread->wait;
     if (result->end == RUN_RETURNED || result->end == RUN_EXITED)
-        return true;
+        return DEPARTURE_LEAVES;
     if (result->end != RUN_WAITS)
-        return was_woken;
-    /* A condition variable's waiter needs its mutex even to find that it must wait again, and a
-     * loop may retry in several places. */
-    return !guest_waits_again(guest, request, result) && !result->wait_is_lock &&
-           !(guest->thread->wait.expires &&
-             (result->wait_expires || result->wait_object == guest->thread->wait.object));
+        return result->is_cut_short ? DEPARTURE_UNKNOWN : DEPARTURE_STRAYS;
+    /* A loop with timeouts may retry in several places. */
+    if (guest_waits_again(guest, request, result) ||
+        (wait->expires && (result->wait_expires || result->wait_object == wait->object)))
+        return DEPARTURE_STAYS;
+    /* A condition variable's waiter needs its mutex even to find that it must wait again. */
+    return result->wait_is_lock ? DEPARTURE_UNKNOWN : DEPARTURE_LEAVES;
 }
 
 static const struct run_result *expire(struct dry_run *dry, struct run_request *request,
                                        bool frozen_clock)
 {
     request->most_expiries = MOST_RETRIES;
-    request->horizon_ns = (int64_t)ENDLESS_TIMEOUT_S * 1000 * NS_PER_MS;
+    request->horizon_ns = ENDLESS_NS;
     request->cpu_ms = RETRY_CPU_MS;
     request->frozen_clock = frozen_clock;
     sandbox_reset(&dry->sandbox);
     return sandbox_run(&dry->sandbox, request);
+}
+
+/* A minute of tries a microsecond apart cannot be run through, so the clock is put forward. */
+static enum wait_outlook outlook_in_a_minute(struct dry_run *dry, const struct guest *guest,
+                                             struct run_request *request)
+{
+    struct sandbox *sandbox = &dry->sandbox;
+    request->most_expiries = FEW_EXPIRIES;
+    sandbox_reset(sandbox);
+    sandbox->monotonic_ns += ENDLESS_NS;
+    sandbox->realtime_ns += ENDLESS_NS;
+    const struct run_result *result = sandbox_run(sandbox, request);
+    sandbox->monotonic_ns -= ENDLESS_NS;
+    sandbox->realtime_ns -= ENDLESS_NS;
+    if (departure_of(guest, request, result) == DEPARTURE_LEAVES)
+        return OUTLOOK_ENDS;
+    return result->is_cut_short ? OUTLOOK_UNKNOWN : OUTLOOK_RETRIES;
 }
 
 enum wait_outlook wait_outlook(struct dry_run *dry, struct guest *guest)
@@ -54,13 +75,14 @@ enum wait_outlook wait_outlook(struct dry_run *dry, struct guest *guest)
     if (stays)
         return OUTLOOK_STAYS;
     if (goes_on && result->expiries > 1)
-        return OUTLOOK_RETRIES;
-    if (!has_left_wait(guest, &request, result, false))
+        return result->elapsed_ns < ENDLESS_NS ? outlook_in_a_minute(dry, guest, &request)
+                                               : OUTLOOK_RETRIES;
+    if (departure_of(guest, &request, result) != DEPARTURE_LEAVES)
         return OUTLOOK_UNKNOWN;
     if (result->elapsed_ns < dry->look->stall_ms * NS_PER_MS)
         return OUTLOOK_ENDS_SOON;
     if (guest->thread->wait.kind != WAIT_SLEEP || result->expiries < 2)
         return OUTLOOK_ENDS;
-    return has_left_wait(guest, &request, expire(dry, &request, true), false) ? OUTLOOK_STEPS
-                                                                              : OUTLOOK_ENDS;
+    result = expire(dry, &request, true);
+    return departure_of(guest, &request, result) == DEPARTURE_LEAVES ? OUTLOOK_STEPS : OUTLOOK_ENDS;
 }

@@ -3,6 +3,9 @@
 
 #include "capture/dryrun/queue.h"
 
+/* Enough to get out of a retry loop, and through a few sleeps to the end of the task. */
+enum { FEW_EXPIRIES = 8 };
+
 /* What a wait with a timeout comes to if nobody else does anything. */
 enum wait_outlook {
     OUTLOOK_UNKNOWN,
@@ -18,6 +21,13 @@ enum wait_outlook wait_outlook(struct dry_run *dry, struct guest *guest);
 /* The run that resumes a thread. A worker's ends when its task returns. */
 bool resume_request(struct dry_run *dry, struct guest *guest, struct run_request *request);
 
-/* Whether such a run got out of the wait. A thread that nothing woke must have done so cleanly. */
-bool has_left_wait(const struct guest *guest, const struct run_request *request,
-                   const struct run_result *result, bool was_woken);
+/* What became of the wait in such a run. */
+enum departure {
+    DEPARTURE_UNKNOWN, /* the sandbox failed, or the thread wants a lock that is held in the copy */
+    DEPARTURE_STAYS,
+    DEPARTURE_STRAYS, /* it crashed or went on computing, inside its wait or after it */
+    DEPARTURE_LEAVES,
+};
+
+enum departure departure_of(const struct guest *guest, const struct run_request *request,
+                            const struct run_result *result);

@@ -2,24 +2,18 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
-#include "capture/threads/syscalls.h"
 
-#include <limits.h>
 #include <utlist.h>
 
-enum {
-    /* Resuming a thread may mean stopping it. Once so many that wait in one place have all come out
-     * the same, the rest are taken to. */
-    SAMPLES_PER_SITE = 4,
-    /* Enough to get out of a retry loop, and through a few sleeps to the end of the task. */
-    FEW_EXPIRIES = 8,
-};
+/* Beyond MOST_RESUMED, so many that wait in one place must come out the same to speak for the rest.
+ */
+enum { SAMPLES_PER_SITE = 4 };
 
-/* What became of the threads that wait in one place. */
+/* What became of the threads of one pool that wait in one place. */
 struct site_tally {
     unsigned resumed, released, explained;
     enum wait_outlook outlook; /* of the last that was timed out */
-    bool outlooks_differ;
+    bool outlooks_differ, any_stayed;
 };
 
 static struct arena *arena_of(const struct experiment *experiment)
@@ -33,23 +27,7 @@ static struct site_tally *tally_of(struct experiment *experiment, const struct t
     return ID_TABLE_GET(&experiment->sites, site, struct site_tally);
 }
 
-static struct waiter describe_waiter(struct target *target, struct thread *thread)
-{
-    struct waiter waiter = {thread, .own_listener = -1};
-    struct descriptor descriptor;
-    char path[PATH_MAX];
-    if (syscall_path(thread) && target_read_text(target, syscall_path(thread), path, sizeof path))
-        waiter.path = hash_text(HASH_SEED, path);
-    if (target_describe_fd(target, thread->wait.fd, &descriptor)) {
-        waiter.inode = descriptor.kind == DESCRIPTOR_PIPE ? descriptor.inode : 0;
-        waiter.own_listener = descriptor.own_listener;
-        waiter.is_unread = descriptor.unanswered;
-    }
-    return waiter;
-}
-
-/* A wait that has only just begun is not worth stopping a thread for, unless a task would end it.
- */
+/* A wait that has only just begun is not worth a run, unless a task would end it. */
 static bool may_be_poller(const struct look_context *look, const struct waiter *waiter)
 {
     const struct thread *thread = waiter->thread;
@@ -92,7 +70,8 @@ void waiters_list(struct experiment *experiment)
     FOR_EACH(thread, look->snapshot->threads, threads)
         if (thread->wait.kind != WAIT_NONE && !thread->wait.need && !thread->managed &&
             !(thread->pool && thread->activity != ACTIVITY_BLOCKED))
-            experiment->waiters[experiment->count++] = describe_waiter(look->target, thread);
+            experiment->waiters[experiment->count++] =
+                (struct waiter){thread, .waited = waited_on_by(look->target, thread)};
     FOR_EACH(waiter, experiment->waiters, experiment->count)
         if (waiter->thread->wait.object)
             copier_expect(&experiment->dry->sandbox.copier, waiter->thread->wait.object);
@@ -109,31 +88,6 @@ void waiters_add_release(struct experiment *experiment, struct waiter *waiter, b
     DL_APPEND(experiment->found.list, release);
 }
 
-/* By an effect on a descriptor or a path. */
-static bool is_touched(const struct waiter *waiter, const struct effect *effect,
-                       const struct descriptor *used)
-{
-    const struct wait *wait = &waiter->thread->wait;
-    int fd = (int)effect->subject;
-    switch (effect->kind) {
-    case EFFECT_WROTE: /* one that polls several descriptors may have this among them */
-        if (wait->kind == WAIT_WRITE)
-            return false;
-        return wait->fd == fd || (waiter->inode && waiter->inode == used->inode) ||
-               (wait->kind == WAIT_POLL && wait->fd < 0 && is_blocked_worker(waiter->thread));
-    case EFFECT_READ:
-        return wait->kind == WAIT_WRITE && waiter->inode && waiter->inode == used->inode;
-    case EFFECT_SERVED:
-        return waiter->own_listener >= 0 &&
-               waiter->own_listener ==
-                   (used->kind == DESCRIPTOR_LISTENER ? fd : used->accepted_from);
-    case EFFECT_OPENED:
-        return waiter->path == effect->subject;
-    default:
-        return false;
-    }
-}
-
 /* On its way to its first task, the helper both ends its own task and takes from the queue. */
 static struct release cause_of(const struct effect *effect, const struct waiter *waiter,
                                struct release run)
@@ -144,12 +98,14 @@ static struct release cause_of(const struct effect *effect, const struct waiter 
     return by_ending ? (struct release){.by = run.by} : (struct release){.queue = run.queue};
 }
 
-static void wake(struct waiter *waiter, const struct effect *effect, struct release cause)
+static void wake(struct waiter *waiter, enum touch touch, const struct effect *effect,
+                 struct release cause)
 {
-    if (waiter->has_run || waiter->is_woken)
+    if (waiter->has_run || waiter->touch >= touch)
         return;
-    waiter->is_woken = true;
-    waiter->is_doubtful = effect->is_doubtful;
+    waiter->touch = touch;
+    waiter->is_doubtful =
+        effect->is_doubtful || (effect->kind != EFFECT_SERVED && waiter->waited.hears_outside);
     waiter->by_loop = !effect->in_task;
     waiter->cause = cause_of(effect, waiter, cause);
 }
@@ -168,15 +124,14 @@ void waiters_note_effects(struct experiment *experiment, const struct run_result
         if (effect->kind != EFFECT_OPENED)
             target_describe_fd(experiment->dry->look->target, (int)effect->subject, &used);
         FOR_EACH(waiter, experiment->waiters, experiment->count)
-            if (is_touched(waiter, effect, &used))
-                wake(waiter, effect, cause);
+            wake(waiter, touch_of(waiter->thread, &waiter->waited, effect, &used), effect, cause);
     }
     FOR_EACH(waiter, experiment->waiters, experiment->count) {
         const struct effect *effect = id_table_find(&first_wakes, waiter->thread->wait.object);
         if (!effect && waiter->latest.tid)
             effect = id_table_find(&first_wakes, waiter->latest_futex);
         if (effect)
-            wake(waiter, effect, cause);
+            wake(waiter, TOUCH_WAKES, effect, cause);
     }
     id_table_clear(&first_wakes, NULL);
 }
@@ -207,68 +162,98 @@ static void finish_task(struct experiment *experiment, struct thread *worker,
                          (struct release){.by = worker});
 }
 
-/* False if it is still in its wait. */
-static bool resume(struct experiment *experiment, struct waiter *waiter, struct guest *guest,
-                   struct run_request *request)
+static const struct run_result *run_waiter(struct experiment *experiment,
+                                           const struct waiter *waiter, struct run_request *request)
+{
+    request->spurious_wake = true;
+    request->most_expiries = !waiter->thread->wait.expires || waiter->polls ? FEW_EXPIRIES : 0;
+    return sandbox_run(&experiment->dry->sandbox, request);
+}
+
+static enum departure resume(struct experiment *experiment, struct waiter *waiter,
+                             struct guest *guest, struct run_request *request)
 {
     struct thread *thread = waiter->thread;
     if (waiter->latest.tid)
         request->thread = waiter->latest;
-    request->spurious_wake = waiter->is_woken;
-    request->most_expiries = !thread->wait.expires || waiter->polls ? FEW_EXPIRIES : 0;
-    const struct run_result *result = sandbox_run(&experiment->dry->sandbox, request);
-    bool has_left = has_left_wait(guest, request, result, waiter->is_woken);
-    /* The lock that it wants was given up, and another waiter was quicker. */
-    bool lost_race =
-        waiter->is_woken && guest_waits_again(guest, request, result) && result->wait_is_lock;
+    const struct run_result *result = run_waiter(experiment, waiter, request);
+    enum departure departure = departure_of(guest, request, result);
+    bool is_woken = waiter->touch == TOUCH_WAKES;
+    if (departure == DEPARTURE_STRAYS)
+        departure = is_woken ? DEPARTURE_LEAVES : DEPARTURE_UNKNOWN;
+    /* The lock or the room that it wants was given up, and another waiter was quicker. */
+    bool lost_race = is_woken && departure == DEPARTURE_STAYS &&
+                     (result->wait_is_lock || thread->wait.kind == WAIT_WRITE);
     waiter->latest = result->thread;
     waiter->latest_futex = result->wait_object;
-    waiter->has_run = has_left || result->end != RUN_WAITS;
+    waiter->has_run = departure == DEPARTURE_LEAVES || result->end != RUN_WAITS;
+    waiter->is_doubtful |= result->end == RUN_CRASHED;
     /* A program that crashes takes down all that it owns, which ends any wait. */
-    if (has_left && (thread->pool || result->end != RUN_CRASHED)) {
+    if (departure == DEPARTURE_LEAVES && (thread->pool || result->end != RUN_CRASHED)) {
         waiters_note_effects(experiment, result, (struct release){.by = thread});
         if (result->end == RUN_RETURNED)
             finish_task(experiment, thread, request, result);
     }
-    bool may_want_room = waiter->cause.queue && waiter->is_woken && waiter->by_loop;
+    bool may_want_room = waiter->cause.queue && is_woken && waiter->by_loop;
     waiter->cause.for_room = may_want_room && has_refilled_queue(experiment, guest);
-    return has_left || lost_race || waiter->cause.for_room;
+    return lost_race || waiter->cause.for_room ? DEPARTURE_LEAVES : departure;
+}
+
+/* Then a wake of that futex was meant for it, and was no broadcast. */
+static bool waits_alone(const struct experiment *experiment, const struct waiter *waiter)
+{
+    uint64_t object = futex_object(waiter->thread->wait.object);
+    FOR_EACH(other, experiment->waiters, experiment->count)
+        if (other != waiter && futex_object(other->thread->wait.object) == object)
+            return false;
+    return object;
 }
 
 static void try_waiter(struct experiment *experiment, struct waiter *waiter)
 {
-    if (waiter->is_woken && (waiter->path || waiter->own_listener >= 0)) {
-        waiters_add_release(experiment, waiter, waiter->path || waiter->is_unread);
+    const struct waited_on *waited = &waiter->waited;
+    bool is_woken = waiter->touch == TOUCH_WAKES;
+    /* The sandbox has no files and no network to resume these on. Any process may open a FIFO. */
+    if (is_woken && (waited->opening || waited->own_listener >= 0)) {
+        waiters_add_release(experiment, waiter, waited->is_unread);
         return;
     }
     struct site_tally *tally = tally_of(experiment, waiter->thread);
-    if (waiter->cause.queue && tally->released >= SAMPLES_PER_SITE &&
-        tally->released == tally->resumed) {
-        waiters_add_release(experiment, waiter, true);
+    bool is_sample = experiment->resumed < MOST_RESUMED || tally->resumed < SAMPLES_PER_SITE;
+    if (!is_sample && tally->released == tally->resumed) {
+        waiters_add_release(experiment, waiter, is_woken && waits_alone(experiment, waiter));
         return;
     }
     struct run_request request;
-    struct guest *guest =
-        experiment->resumed++ < MOST_RESUMED ? guest_of(experiment->dry, waiter->thread) : NULL;
+    bool may_try = is_sample && experiment->resumed++ < (size_t)2 * MOST_RESUMED;
+    struct guest *guest = may_try ? guest_of(experiment->dry, waiter->thread) : NULL;
     if (!guest || !resume_request(experiment->dry, guest, &request)) {
-        if (waiter->is_woken)
+        if (is_woken && !tally->any_stayed)
             waiters_add_release(experiment, waiter, false);
+        else
+            experiment_doubt(experiment, "a waiting thread could not be resumed");
         return;
     }
-    bool is_released = resume(experiment, waiter, guest, &request);
-    if (waiter->cause.queue) {
+    enum departure departure = resume(experiment, waiter, guest, &request);
+    if (departure == DEPARTURE_UNKNOWN)
+        experiment_doubt(experiment, "a waiting thread could not be followed out of its wait");
+    /* One that the helper stirs on its way to the queue may yet be released by a task. */
+    if (waiter->cause.queue || departure == DEPARTURE_LEAVES) {
         tally->resumed++;
-        tally->released += is_released;
+        tally->released += departure == DEPARTURE_LEAVES;
+        tally->any_stayed |= departure == DEPARTURE_STAYS;
     }
-    if (is_released)
+    if (departure == DEPARTURE_LEAVES) {
+        waiter->was_resumed = true;
         waiters_add_release(experiment, waiter, true);
+    }
 }
 
 static void try_pollers(struct experiment *experiment, struct release cause, bool was_refused)
 {
     unsigned tried = 0;
     FOR_EACH(waiter, experiment->waiters, experiment->count) {
-        if (!waiter->polls || waiter->has_run || waiter->is_woken || waiter->thread == cause.by ||
+        if (!waiter->polls || waiter->has_run || waiter->touch || waiter->thread == cause.by ||
             (cause.by && tried++ >= SAMPLES_PER_SITE))
             continue;
         waiter->cause = cause.by ? (struct release){.by = cause.by} : cause;
@@ -285,10 +270,10 @@ void waiters_follow_run(struct experiment *experiment, const struct run_result *
     for (bool any = true; any;) {
         any = false;
         FOR_EACH(waiter, experiment->waiters, experiment->count) {
-            if (!waiter->is_woken || waiter->has_run || (cause.by && waiter->cause.queue))
+            if (!waiter->touch || waiter->has_run || (cause.by && waiter->cause.queue))
                 continue;
             try_waiter(experiment, waiter);
-            waiter->is_woken = false;
+            waiter->touch = TOUCH_NONE;
             any = true;
         }
     }
@@ -296,20 +281,51 @@ void waiters_follow_run(struct experiment *experiment, const struct run_result *
 
 void waiters_extrapolate(struct experiment *experiment, struct release cause)
 {
-    size_t explained = 0;
+    FOR_EACH(waiter, experiment->waiters, experiment->count)
+        tally_of(experiment, waiter->thread)->explained +=
+            waiter->has_run && waiter->is_explained && waiter->cause.queue == cause.queue;
     FOR_EACH(waiter, experiment->waiters, experiment->count) {
-        if (waiter->has_run && waiter->is_explained && waiter->cause.queue == cause.queue) {
-            tally_of(experiment, waiter->thread)->explained++;
-            explained++;
+        const struct site_tally *tally = tally_of(experiment, waiter->thread);
+        if (!waiter->is_explained && tally->explained >= MOST_RESUMED && !tally->any_stayed) {
+            waiter->cause = cause;
+            waiters_add_release(experiment, waiter, false);
         }
     }
-    if (explained < MOST_RESUMED)
-        return;
-    FOR_EACH(waiter, experiment->waiters, experiment->count) {
-        if (waiter->is_explained || !tally_of(experiment, waiter->thread)->explained)
+}
+
+/* A thread may leave a futex whenever it is woken, and the kernel would have woken it. But if it
+ * leaves any other wait unasked, the sandbox has given it an answer that the kernel does not. */
+static void withdraw_releases(struct experiment *experiment, const struct waiter *waiter,
+                              bool may_be_inferred)
+{
+    struct release *release, *next;
+    DL_FOREACH_SAFE(experiment->found.list, release, next) {
+        if (release->waiter != waiter->thread)
             continue;
-        waiter->cause = cause;
-        waiters_add_release(experiment, waiter, false);
+        release->is_proven = false;
+        if (!may_be_inferred)
+            DL_DELETE(experiment->found.list, release);
+    }
+}
+
+void waiters_confirm(struct experiment *experiment)
+{
+    bool is_as_copied = false;
+    FOR_EACH(waiter, experiment->waiters, experiment->count) {
+        struct run_request request;
+        struct guest *guest =
+            waiter->was_resumed ? guest_of(experiment->dry, waiter->thread) : NULL;
+        if (!guest || !resume_request(experiment->dry, guest, &request))
+            continue;
+        if (!is_as_copied)
+            sandbox_reset(&experiment->dry->sandbox);
+        enum departure departure =
+            departure_of(guest, &request, run_waiter(experiment, waiter, &request));
+        is_as_copied = departure == DEPARTURE_STAYS;
+        if (!is_as_copied)
+            withdraw_releases(experiment, waiter,
+                              departure == DEPARTURE_UNKNOWN ||
+                                  (waiter->thread->wait.object && !waiter->polls));
     }
 }
 
@@ -318,7 +334,8 @@ void waiters_reset(struct experiment *experiment)
     sandbox_reset(&experiment->dry->sandbox);
     experiment->resumed = 0;
     FOR_EACH(waiter, experiment->waiters, experiment->count) {
-        waiter->has_run = waiter->is_woken = false;
+        waiter->has_run = false;
+        waiter->touch = TOUCH_NONE;
         waiter->latest.tid = 0;
     }
 }

@@ -3,21 +3,22 @@
 #pragma once
 
 #include "capture/dryrun/release.h"
+#include "capture/dryrun/touches.h"
 
-enum { MOST_TASKS = 1 << 17, MOST_RESUMED = 64 };
+enum { MOST_TASKS = 1 << 20, MOST_RESUMED = 64 };
 
 struct waiter {
     struct thread *thread;
-    uint64_t inode, path; /* of the pipe that it waits on, and the hash of what it opens; or 0 */
-    int own_listener;     /* that its socket is connected to; or -1 */
-    bool is_unread;       /* and nobody has read what it sent there */
-    bool polls;           /* so it may get out though nothing wakes it */
-    bool was_timed_out;   /* to see whether it does */
+    struct waited_on waited;
+    bool polls;         /* so it may get out though nothing wakes it */
+    bool was_timed_out; /* to see whether it does */
     bool is_explained;
+    bool was_resumed; /* and got out */
 
     /* Since memory was last reset. */
     bool has_run;
-    bool is_woken, is_doubtful, by_loop;
+    enum touch touch;
+    bool is_doubtful, by_loop;
     struct release cause;
     struct guest_thread latest; /* if it has been resumed and waits again; else its tid is 0 */
     uint64_t latest_futex;
@@ -27,6 +28,7 @@ struct experiment {
     struct dry_run *dry;
     struct waiter *waiters;
     size_t count, resumed;
+    unsigned copies; /* of the host's memory that were given up, as a lock was held in them */
     struct releases found;
     struct id_table sites;
     struct guest *helper; /* the worker that runs the queue; or NULL */
@@ -51,8 +53,18 @@ void waiters_note_effects(struct experiment *experiment, const struct run_result
 void waiters_follow_run(struct experiment *experiment, const struct run_result *result,
                         struct release cause);
 
-/* After a run that was cut short: where a great many were released, their neighbours would be. */
+/* After a run that was cut short: where a great many workers of one pool were released from one
+ * place and none stayed, infers that the others there would be. */
 void waiters_extrapolate(struct experiment *experiment, struct release cause);
+
+/* The control of the experiment: resumes those that got out once more, with no task run first. */
+void waiters_confirm(struct experiment *experiment);
+
+/* The first reason stays. */
+static inline void experiment_doubt(struct experiment *experiment, const char *reason)
+{
+    experiment->found.doubt = experiment->found.doubt ?: reason;
+}
 
 static inline bool is_blocked_worker(const struct thread *thread)
 {

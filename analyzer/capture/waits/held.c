@@ -8,10 +8,11 @@
 
 #include <utlist.h>
 
-enum { MOST_HOLDERS = 64, MOST_SITES = 4096, PAUSE_MS = 1000 };
+enum { MOST_HOLDERS = 64, MOST_SITES = 4096, PAUSE_MS = 1000, LONGEST_PAUSE_MS = 16000 };
 
 struct acquiring_site {
-    bool is_known, may_acquire;
+    enum acquiring acquiring;
+    struct retry retry; /* while that is unknown */
 };
 
 struct held_object {
@@ -44,15 +45,22 @@ static bool has_lasted(const struct look_context *look, const struct thread *thr
            (look->thorough || thread->still_ms >= look->stall_ms / 4);
 }
 
+static void put_off(struct retry *retry, int64_t now_ms)
+{
+    retry->pause_ms = MIN(MAX(2 * retry->pause_ms, PAUSE_MS), LONGEST_PAUSE_MS);
+    retry->due_ms = now_ms + retry->pause_ms;
+}
+
 static bool may_acquire(struct held_waits *waits, struct dry_run *dry, struct thread *thread)
 {
     struct acquiring_site *site =
         ID_TABLE_GET(&waits->sites, thread->wait_site, struct acquiring_site);
-    if (!site->is_known && dry_run_has_budget(dry)) {
-        site->may_acquire = may_wait_to_acquire(dry, thread);
-        site->is_known = true;
+    if (site->acquiring == ACQUIRING_UNKNOWN && dry->threads->now_ms >= site->retry.due_ms &&
+        dry_run_has_budget(dry)) {
+        site->acquiring = waits_to_acquire(dry, thread);
+        put_off(&site->retry, dry->threads->now_ms);
     }
-    return site->may_acquire;
+    return site->acquiring == ACQUIRING_PERHAPS;
 }
 
 static void remember(struct held_waits *waits, const struct holding *holding, bool is_complete)
@@ -88,16 +96,19 @@ static void update(struct held_waits *waits, struct dry_run *dry)
             waiters[count++] = waiters[i];
         }
     }
-    if (count < 2 || hash == waits->tried || dry->threads->now_ms < waits->due_ms ||
-        !dry_run_has_budget(dry))
+    if (count < 2 || (hash == waits->tried && waits->is_complete) ||
+        dry->threads->now_ms < waits->retry.due_ms || !dry_run_has_budget(dry))
         return;
     struct holdings holdings = find_holdings(dry, waiters, count);
-    id_table_clear(&waits->objects, NULL);
+    bool is_same = hash == waits->tried;
+    if (!is_same || holdings.list) /* a try that fails takes nothing away */
+        id_table_clear(&waits->objects, NULL);
     for (const struct holding *holding = holdings.list; holding; holding = holding->next)
         remember(waits, holding, holdings.is_complete);
-    /* A thread that was running may be asleep by the next try. */
-    waits->tried = holdings.list && !holdings.is_complete ? 0 : hash;
-    waits->due_ms = dry->threads->now_ms + PAUSE_MS;
+    waits->tried = hash;
+    waits->is_complete = holdings.is_complete;
+    waits->retry.pause_ms = is_same ? waits->retry.pause_ms : 0;
+    put_off(&waits->retry, dry->threads->now_ms);
 }
 
 /* NULL if one of them has got on, and so may have let go. */

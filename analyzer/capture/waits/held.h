@@ -4,11 +4,16 @@
 
 #include "capture/dryrun/dryrun.h"
 
+struct retry {
+    int64_t due_ms, pause_ms;
+};
+
 struct held_waits {
     struct id_table sites;   /* whether a wait there may be to acquire something */
     struct id_table objects; /* the holders of each */
     uint64_t tried;          /* a hash of the waits that were tried last */
-    int64_t due_ms;
+    bool is_complete;        /* else they are tried again */
+    struct retry retry;
 };
 
 void held_waits_deinit(struct held_waits *waits);

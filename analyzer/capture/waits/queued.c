@@ -31,9 +31,9 @@ struct explained_wait {
 struct stalled_pool {
     uint64_t dispatch; /* of one that its source has not given any */
     uint64_t progress;
-    int64_t tried_ms, pause_ms;
-    unsigned looks;
-    bool may_grow;
+    int64_t tried_ms, pause_ms, budget_us;
+    bool was_seen, may_grow;
+    const char *doubt; /* that the latest try left */
 };
 
 void queued_waits_deinit(struct queued_waits *waits)
@@ -51,7 +51,7 @@ static bool still_holds(const struct way_out *way, const struct snapshot *snapsh
 {
     if (way->pool) {
         const struct pool *pool = snapshot_pool(snapshot, way->pool);
-        return pool && pool->queued > 0;
+        return pool && pool->queued != 0;
     }
     const struct thread *by = snapshot_thread(snapshot, way->by);
     return by && (by->progress == way->progress || by->wait.expires);
@@ -96,18 +96,20 @@ static bool is_native_and_backed_up(const struct pool *pool)
 }
 
 struct proof_readiness {
-    bool is_steady, has_unexplained;
+    bool is_steady, has_unexplained, has_inferred;
 };
 
 static struct proof_readiness readiness_of(struct queued_waits *waits, const struct pool *pool)
 {
-    struct proof_readiness readiness = {true, false};
+    struct proof_readiness readiness = {.is_steady = true};
     for (const struct thread *worker = pool->workers; worker; worker = worker->next) {
         const struct explained_wait *known = known_wait_of(waits, worker);
         readiness.is_steady &= known->is_steady;
         readiness.has_unexplained |=
             !worker->wait.need &&
             (!known->count || (worker->wait.expires && known->outlook < OUTLOOK_RETRIES));
+        FOR_EACH(way, known->ways, known->count)
+            readiness.has_inferred |= !way->is_proven;
     }
     return readiness;
 }
@@ -125,11 +127,14 @@ static void find_dispatch(struct dry_run *dry, struct pool *pool, struct stalled
         worker->dispatch = stalled->dispatch;
 }
 
-static bool is_due(const struct stalled_pool *stalled, const struct pool *pool, int64_t now_ms)
+/* A look with a larger budget may succeed where the last try failed. */
+static bool is_due(const struct stalled_pool *stalled, const struct pool *pool,
+                   const struct dry_run *dry)
 {
     bool has_moved = stalled->progress != pool->progress;
-    return now_ms - stalled->tried_ms >=
-           MIN(stalled->pause_ms, has_moved ? LONGEST_MOVING_PAUSE_MS : LONGEST_PAUSE_MS);
+    return dry->look->budget_us > 2 * stalled->budget_us ||
+           dry->threads->now_ms - stalled->tried_ms >=
+               MIN(stalled->pause_ms, has_moved ? LONGEST_MOVING_PAUSE_MS : LONGEST_PAUSE_MS);
 }
 
 static void try_for_proof(struct queued_waits *waits, struct dry_run *dry, struct pool **pools,
@@ -148,7 +153,9 @@ static void try_for_proof(struct queued_waits *waits, struct dry_run *dry, struc
     FOR_EACH(pool, pools, count) {
         struct stalled_pool *stalled = id_table_find(&waits->by_pool, (*pool)->id);
         stalled->may_grow = releases.may_grow;
+        stalled->doubt = releases.doubt;
         stalled->progress = (*pool)->progress;
+        stalled->budget_us = dry->look->budget_us;
         stalled->tried_ms = dry->threads->now_ms;
         stalled->pause_ms = MIN(MAX(2 * stalled->pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
     }
@@ -169,9 +176,11 @@ static void update(struct queued_waits *waits, struct dry_run *dry)
         /* A single look has nothing to compare with. */
         if (readiness.is_steady || !dry->look->stall_ms) {
             pools[count++] = pool;
-            any_due |= readiness.has_unexplained && is_due(stalled, pool, dry->threads->now_ms);
+            any_due |=
+                (readiness.has_unexplained || readiness.has_inferred) && is_due(stalled, pool, dry);
         }
-        waits->is_pending |= !stalled->pause_ms && readiness.has_unexplained && !stalled->looks++;
+        waits->is_pending |= !stalled->was_seen && readiness.has_unexplained;
+        stalled->was_seen = true;
     }
     id_table_sweep(&waits->by_pool, NULL);
     if (any_due && dry_run_has_budget(dry))
@@ -179,6 +188,8 @@ static void update(struct queued_waits *waits, struct dry_run *dry)
     for (struct pool *pool = snapshot->pools; pool; pool = pool->next) {
         const struct stalled_pool *stalled = id_table_find(&waits->by_pool, pool->id);
         pool->can_grow |= stalled && stalled->may_grow;
+        if (stalled && stalled->doubt && readiness_of(waits, pool).has_unexplained)
+            snapshot_add_doubt(snapshot, stalled->doubt);
     }
 }
 

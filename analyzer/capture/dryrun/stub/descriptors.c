@@ -1,8 +1,10 @@
 /* Copies of the host's descriptors, as far as they can be queues: what a pipe holds, an eventfd's
- * count, and the connections that wait at a listener. Whatever else is written goes nowhere. */
+ * count, and the connections that wait at a listener. Whatever else is written goes nowhere. An
+ * answer that the kernel might not have given puts the task in doubt: see run_doubt(). */
 #include "base/hash.h"
 #include "capture/dryrun/stub/stub.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -23,6 +25,8 @@ static struct descriptor_copy {
     bool nonblocking, semaphore, is_new;
     uint64_t pending, pending_in_host;
     struct pipe_contents *pipe;
+    bool is_open; /* in the host */
+    uint32_t writes;
 } copies[MOST_COPIES];
 
 static size_t pipe_count, copy_count;
@@ -33,6 +37,7 @@ void descriptors_reset(void)
     size_t kept = 0;
     FOR_EACH(copy, copies, copy_count) {
         copy->pending = copy->pending_in_host;
+        copy->writes = 0;
         if (!copy->is_new)
             copies[kept++] = *copy;
     }
@@ -79,18 +84,19 @@ static struct descriptor_copy *copy_of(int fd)
     struct pipe_contents *pipe = answer.kind == GUEST_PIPE ? pipe_of(&answer) : NULL;
     return add_copy((struct descriptor_copy){
         fd, answer.kind == GUEST_PIPE && !pipe ? GUEST_OTHER : answer.kind, answer.nonblocking,
-        answer.semaphore, false, answer.pending, answer.pending, pipe});
+        answer.semaphore, false, answer.pending, answer.pending, pipe, .is_open = answer.inode});
 }
 
-/* The numbers stay below FD_SETSIZE, and are used again when they run out. */
+/* The numbers are used again when they run out, and stay below FD_SETSIZE unless the host's own
+ * have got that far. */
 static int make_descriptor(enum guest_descriptor_kind kind, bool nonblocking, uint64_t pending)
 {
     int fd = FIRST_NEW_FD + new_descriptors++ % (FD_SETSIZE - FIRST_NEW_FD);
-    struct descriptor_copy made = {fd, kind, nonblocking, .is_new = true, .pending = pending};
-    FOR_EACH(copy, copies, copy_count)
-        if (copy->fd == fd && copy->is_new)
-            return (*copy = made).fd;
-    return add_copy(made)->fd;
+    while (copy_of(fd)->is_open && fd < INT32_MAX / 2)
+        fd *= 2;
+    *copy_of(fd) =
+        (struct descriptor_copy){fd, kind, nonblocking, .is_new = true, .pending = pending};
+    return fd;
 }
 
 static long wait_for(const struct descriptor_copy *copy, enum guest_wait wait, bool may_block)
@@ -103,6 +109,12 @@ static long wait_for(const struct descriptor_copy *copy, enum guest_wait wait, b
 static uint32_t unread_bytes(const struct pipe_contents *pipe)
 {
     return pipe->written - pipe->read;
+}
+
+uint32_t descriptor_changes(int fd)
+{
+    const struct descriptor_copy *copy = copy_of(fd);
+    return copy->pipe ? copy->pipe->written : copy->writes;
 }
 
 unsigned descriptor_readiness(int fd, unsigned wanted)
@@ -125,6 +137,8 @@ static long read_into(int fd, void *buffer, size_t size, bool may_block)
         return run_refuse(EIO);
     if (copy->kind == GUEST_SOCKET && !copy->is_new)
         run_note(EFFECT_SERVED, fd);
+    if (!copy->pipe && copy->kind != GUEST_EVENTFD) /* the kernel may have had data */
+        run_doubt();
     if (copy->kind == GUEST_EVENTFD && copy->pending && size >= sizeof copy->pending) {
         copy->pending -= *(uint64_t *)buffer = copy->semaphore ? 1 : copy->pending;
         return sizeof copy->pending;
@@ -145,24 +159,30 @@ static long write_from(int fd, const void *buffer, size_t size)
     struct pipe_contents *pipe = copy->pipe;
     if (pipe && unread_bytes(pipe) >= PIECE_BYTES)
         return wait_for(copy, GUEST_STREAM, true);
-    if (pipe && size <= sizeof pipe->bytes - pipe->written) {
-        copy_bytes(pipe->bytes + pipe->written, buffer, size);
-        pipe->written += size;
-    }
-    if (copy->kind == GUEST_EVENTFD)
+    if (pipe) {
+        size_t kept = MIN(size, sizeof pipe->bytes - pipe->written);
+        copy_bytes(pipe->bytes + pipe->written, buffer, kept);
+        pipe->written += kept;
+    } else if (copy->kind == GUEST_EVENTFD) {
+        if (size < sizeof copy->pending)
+            return -EINVAL;
         copy->pending += *(const uint64_t *)buffer;
-    if (pipe || copy->kind == GUEST_EVENTFD)
-        run_note(EFFECT_WROTE, fd);
-    if (copy->kind == GUEST_SOCKET && !copy->is_new)
-        run_note(EFFECT_SERVED, fd);
+        copy->writes++;
+    }
+    if (!copy->is_new && (pipe || copy->kind == GUEST_EVENTFD || copy->kind == GUEST_SOCKET))
+        run_note(copy->kind == GUEST_SOCKET ? EFFECT_SERVED : EFFECT_WROTE, fd);
     return (long)size;
 }
 
 static long write_parts(int fd, const struct iovec *parts, size_t count)
 {
     long written = 0;
-    FOR_EACH(part, parts, MIN(count, UIO_MAXIOV))
-        written += MAX(write_from(fd, part->iov_base, part->iov_len), 0);
+    FOR_EACH(part, parts, MIN(count, UIO_MAXIOV)) {
+        long outcome = write_from(fd, part->iov_base, part->iov_len);
+        if (outcome < 0)
+            return written ?: outcome;
+        written += outcome;
+    }
     return written;
 }
 
@@ -210,23 +230,26 @@ long model_accept(const uint64_t *arguments)
 }
 
 /* Opening a FIFO releases whoever is opening its other end. */
-static long open_path(const char *path)
+static long open_path(const char *path, uint64_t flags)
 {
     size_t length = 0;
     while (path[length])
         length++;
-    run_note(EFFECT_OPENED, hash_bytes(HASH_SEED, path, length + 1));
+    uint64_t hash = hash_bytes(HASH_SEED, path, length + 1);
+    for (uint64_t other_end = O_RDONLY; other_end <= O_WRONLY; other_end++)
+        if ((flags & O_ACCMODE) != other_end && !(flags & (O_PATH | O_DIRECTORY | O_EXCL)))
+            run_note(EFFECT_OPENED, hash_number(hash, other_end));
     return run_refuse(ENOENT);
 }
 
 long model_open(const uint64_t *arguments)
 {
-    return open_path((const char *)arguments[0]);
+    return open_path((const char *)arguments[0], arguments[1]);
 }
 
 long model_openat(const uint64_t *arguments)
 {
-    return open_path((const char *)arguments[1]);
+    return open_path((const char *)arguments[1], arguments[2]);
 }
 
 long model_socket(const uint64_t *arguments)

@@ -11,7 +11,7 @@ static struct epoll_set {
     int fd;
     size_t count;
     struct guest_watch watches[MOST_WATCHES];
-    bool reported[MOST_WATCHES]; /* of those that fire once for each change */
+    uint32_t reported[MOST_WATCHES]; /* descriptor_changes() + 1 when each last fired; or 0 */
 } sets[MOST_SETS];
 
 static size_t sets_fetched;
@@ -27,6 +27,14 @@ static int64_t ms_to_ns(uint64_t timeout)
     return (int)timeout < 0 ? NO_TIMEOUT : (int64_t)(int)timeout * NS_PER_MS;
 }
 
+/* It returns only if the wait has expired, which in the host a peer might have forestalled. */
+static void wait_in_poll(bool has_descriptors, int first, int64_t timeout_ns)
+{
+    run_wait(has_descriptors ? GUEST_POLL : GUEST_SLEEP, has_descriptors ? first : 0, timeout_ns);
+    if (has_descriptors && timeout_ns > 0)
+        run_doubt();
+}
+
 static long poll_for(struct pollfd *fds, size_t count, int64_t timeout_ns)
 {
     long ready = 0;
@@ -36,7 +44,7 @@ static long poll_for(struct pollfd *fds, size_t count, int64_t timeout_ns)
         ready += entry->revents != 0;
     }
     if (!ready)
-        run_wait(count ? GUEST_POLL : GUEST_SLEEP, count ? fds->fd : 0, timeout_ns);
+        wait_in_poll(count, count ? fds->fd : 0, timeout_ns);
     return ready;
 }
 
@@ -69,7 +77,7 @@ static long select_for(const uint64_t *arguments, int64_t timeout_ns)
         }
     }
     if (!count)
-        run_wait(first < 0 ? GUEST_SLEEP : GUEST_POLL, MAX(first, 0), timeout_ns);
+        wait_in_poll(first >= 0, first, timeout_ns);
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (arguments[1 + i] && limit > 0)
             copy_bytes((void *)arguments[1 + i], &ready[i], howmany(limit, NBBY));
@@ -111,13 +119,17 @@ static long epoll_for(const uint64_t *arguments, int64_t timeout_ns)
     long count = 0;
     for (size_t i = 0; i < set->count && count < (int)arguments[2]; i++) {
         const struct guest_watch *watch = &set->watches[i];
-        if (set->reported[i] || !descriptor_readiness(watch->fd, watch->events & EPOLLIN))
+        uint32_t change = descriptor_changes(watch->fd) + 1;
+        bool is_spent = watch->events & EPOLLONESHOT
+                            ? set->reported[i]
+                            : watch->events & EPOLLET && set->reported[i] == change;
+        if (is_spent || !descriptor_readiness(watch->fd, watch->events & EPOLLIN))
             continue;
-        set->reported[i] = watch->events & EPOLLET;
+        set->reported[i] = change;
         events[count++] = (struct epoll_event){EPOLLIN, {.u64 = watch->data}};
     }
     if (!count)
-        run_wait(GUEST_POLL, set->fd, timeout_ns);
+        wait_in_poll(true, set->fd, timeout_ns);
     return count;
 }
 

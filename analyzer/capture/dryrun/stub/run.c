@@ -7,11 +7,14 @@ enum {
     /* Without taking a task. Pools spin for microseconds before they sleep. */
     SPIN_TICKS = 5,
     SPIN_SYSCALLS = 4096,
+    SPIN_LOOP_BYTES = 256,
     /* A task gets this far before it is taken to have blocked. */
     TASK_TICKS = 6,
     TASK_EXPIRIES = 32,
     /* A loop may pause between tasks. One that goes on sleeping is idle. */
     LOOP_SLEEPS = 3,
+    /* With `skips_fruitless`, so many tasks of a function in a row speak for the rest. */
+    FRUITLESS_TASKS = 2,
 };
 
 static struct {
@@ -26,6 +29,9 @@ static struct {
     uint64_t stop_return;           /* what the stop slot held */
     uint64_t loop[GUEST_REGISTERS]; /* as they are after the task in hand; sp is 0 for none */
     unsigned ticks, probe_ticks;
+    /* Of each of the result's targets, how many tasks in a row have had no effect. */
+    uint32_t fruitless[MOST_TARGETS];
+    uint32_t *in_hand; /* the one of those that the latest task counts in; or NULL */
     struct {
         unsigned ticks, syscalls, expiries, steps, refusals;
     } since_take;
@@ -142,6 +148,8 @@ void run_note(enum effect_kind kind, uint64_t subject)
     for (uint32_t i = count; kind < EFFECT_TOOK && i && count - i < RECENT; i--)
         if (result->effects[i - 1].kind == kind && result->effects[i - 1].subject == subject)
             return;
+    if (run.in_hand)
+        *run.in_hand = 0;
     if (count < MOST_EFFECTS)
         result->effects[result->effect_count++] =
             (struct effect){subject, kind, run_is_in_task(), run.since_take.refusals > 0};
@@ -190,6 +198,12 @@ long run_refuse(int error)
     return -error;
 }
 
+void run_doubt(void)
+{
+    if (run_is_in_task())
+        run_refuse(0);
+}
+
 static uint64_t target_of(const struct call_instruction *call)
 {
     uint64_t address = call->offset;
@@ -221,9 +235,11 @@ static void count_take(uint64_t target)
 {
     if (!result->takes++)
         result->first_task = hash_task(target);
+    run.in_hand = NULL;
     FOR_EACH(known, result->targets, MOST_TARGETS) {
         if (!known->count || known->address == target) {
             *known = (struct task_target){target, known->count + 1};
+            run.in_hand = &run.fruitless[known - result->targets];
             return;
         }
     }
@@ -251,7 +267,8 @@ static void take_task(const struct call_instruction *call)
         patch_dispatch(true);
         start_counter();
     }
-    if (request.mode == DISPATCH_SKIP)
+    if (request.mode == DISPATCH_SKIP ||
+        (request.skips_fruitless && run.in_hand && (*run.in_hand)++ >= FRUITLESS_TASKS))
         skip_task();
     fill_bytes(&run.since_take, 0, sizeof run.since_take);
     make_call(call, target);
@@ -289,6 +306,12 @@ static void tick(void)
 {
     bool is_over_budget = ++run.ticks * TICK_MS > request.cpu_ms;
     bool spins = ++run.since_take.ticks > (run_is_in_task() ? TASK_TICKS : SPIN_TICKS);
+    /* Tasks that spin as a rule do so in one place, and only the first gets its full time there. */
+    static uint64_t spin_pc;
+    if (run_is_in_task() && request.mode == DISPATCH_ABANDON) {
+        spin_pc = spins ? *guest(GUEST_PC) : spin_pc;
+        spins = *guest(GUEST_PC) - (spin_pc - SPIN_LOOP_BYTES) < 2UL * SPIN_LOOP_BYTES;
+    }
     if (is_over_budget)
         end_run(run.runs_freely && spins ? RUN_LOST : RUN_OVER_BUDGET);
     if (spins && !run.runs_freely && !request.is_call)

@@ -65,6 +65,9 @@ void run_wait(enum guest_wait wait, uint64_t object, int64_t timeout_ns);
 /* For a system call that cannot be made up. It returns an error to a task, and ends a loop's run.
  */
 long run_refuse(int error);
+/* For an answer that the kernel might not have given. What the task does from here proves nothing.
+ */
+void run_doubt(void);
 
 /* syscalls.c, clock.c, descriptors.c and polling.c */
 
@@ -86,6 +89,8 @@ syscall_model model_read, model_write, model_writev, model_receive, model_receiv
 void descriptors_reset(void);
 /* Which of POLLIN and POLLOUT hold. A socket's data cannot be had, so it is readable only once. */
 unsigned descriptor_readiness(int fd, unsigned wanted);
+/* Grows with each write that it could be read for. */
+uint32_t descriptor_changes(int fd);
 
 syscall_model model_poll, model_ppoll, model_select, model_pselect, model_epoll_wait,
     model_epoll_pwait2;

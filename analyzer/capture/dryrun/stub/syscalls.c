@@ -18,6 +18,7 @@ static long wait_on_futex(uint64_t address, uint32_t expected, int64_t timeout_n
     if (is_spurious)
         return 0;
     run_wait(GUEST_FUTEX, address, timeout_ns);
+    run_doubt(); /* no other thread runs here, and in the host one might have woken it */
     return -ETIMEDOUT;
 }
 
@@ -86,6 +87,14 @@ static long model_getcpu(const uint64_t *arguments)
     return 0;
 }
 
+/* Succeeds, but leaves out an answer or a step that the caller may depend on. */
+static long model_unchecked(const uint64_t *arguments)
+{
+    (void)arguments;
+    run_doubt();
+    return 0;
+}
+
 static const struct modelled_call {
     long number;
     syscall_model *model; /* NULL if it does nothing that the guest could notice, and returns 0 */
@@ -130,14 +139,14 @@ static const struct modelled_call {
     {SYS_membarrier, NULL},
     {SYS_close, NULL},
     {SYS_shutdown, NULL},
-    {SYS_connect, NULL},
-    {SYS_fcntl, NULL},
+    {SYS_connect, model_unchecked},
+    {SYS_fcntl, model_unchecked},
     {SYS_setsockopt, NULL},
-    {SYS_getsockopt, NULL},
-    {SYS_getsockname, NULL},
-    {SYS_getpeername, NULL},
+    {SYS_getsockopt, model_unchecked},
+    {SYS_getsockname, model_unchecked},
+    {SYS_getpeername, model_unchecked},
     {SYS_epoll_ctl, NULL},
-    {SYS_timerfd_settime, NULL},
+    {SYS_timerfd_settime, model_unchecked},
     {SYS_fsync, NULL},
     {SYS_fdatasync, NULL},
     {SYS_rt_sigprocmask, NULL},
