@@ -14,17 +14,24 @@
         count_write(slot, fd);                                                       \
     return result
 
-/* Eight bytes may be the count of an eventfd, by which some pools wake their workers. */
-#define TAKE_COUNT_IN(call, size, served)                                         \
-    WOKEN_WAIT_IN(RESTARTABLE(call), EVENT_READ, (unsigned)fd,                    \
-                  (size) == sizeof(eventfd_t) ? DESCRIPTOR_OBJECT(fd) : 0, false, \
-                  (served) ? OUTCOME_READ : OUTCOME_FAILED, false)
+/* Eight bytes may be the count of an eventfd, by which some pools wake their workers. An event loop
+ * may read its own with a larger buffer. */
+INLINE uintptr_t eventfd_object(int fd, size_t size)
+{
+    bool may_be_one = size == sizeof(eventfd_t) ||
+                      (UNLIKELY(following.is_active) && follow_is_result(DESCRIPTOR_OBJECT(fd)));
+    return may_be_one ? DESCRIPTOR_OBJECT(fd) : 0;
+}
+
+#define TAKE_COUNT_IN(call, size, served)                                                       \
+    WOKEN_WAIT_IN(RESTARTABLE(call), EVENT_READ, (unsigned)fd, eventfd_object(fd, size), false, \
+                  (served) ? OUTCOME_READ : OUTCOME_FAILED)
 
 INLINE void note_count_given(int fd, size_t size)
 {
     if (size == sizeof(eventfd_t) && self &&
         wake_is_followed(self, DESCRIPTOR_OBJECT(fd), WAKE_CALL()))
-        follow_wake(DESCRIPTOR_OBJECT(fd), EVENT_READ, FRAME());
+        follow_wake(DESCRIPTOR_OBJECT(fd), WAKE_EVENTFD, FRAME());
 }
 
 #define READ_IN(call) TAKE_IN(call, EVENT_READ, result > 0)

@@ -107,6 +107,8 @@ static bool may_call_watcher(void)
 
 __attribute__((destructor)) static void shut_down(void)
 {
+    if (!sandboxed && latches_unread() && may_call_watcher())
+        latches_await_idling();
     latches_publish_held();
     if (!sandboxed && (latches_unread() || launch_owns_watcher()) && may_call_watcher())
         enrol_announce_exit(latches_unread());

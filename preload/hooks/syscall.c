@@ -7,8 +7,7 @@
 #include <linux/futex.h>
 #include <linux/seccomp.h>
 
-/* The value that a contended futex lock holds, by the convention that GLib and Rust follow. */
-enum { CONTENDED_LOCK = 2, LAST_ERRNO = 4095 };
+enum { LAST_ERRNO = 4095 };
 
 /* Both take their arguments in registers as a variadic call leaves them. */
 EXPORT long syscall_hook(long number, long a, long b, long c, long d, long e,
@@ -64,12 +63,12 @@ long syscall_hook(long number, long a, long b, long c, long d, long e, long f)
     int operation = number == SYS_futex ? (int)b & FUTEX_CMD_MASK : -1;
     if (operation == FUTEX_WAIT || operation == FUTEX_WAIT_BITSET) {
         WOKEN_WAIT_IN(wait_on_futex(a, b, c, d, e, f), EVENT_FUTEX_WAIT, a, a, d != 0,
-                      outcome_by_errno(result == 0 || errno == EAGAIN), (int)c == CONTENDED_LOCK);
+                      outcome_by_errno(result == 0 || errno == EAGAIN));
     }
     if (is_wake(operation))
-        note_wake(EVENT_FUTEX_WAIT, a);
+        note_wake((int)c == 1 && operation != FUTEX_WAKE_OP ? WAKE_ONE : WAKE_SIGNAL, a);
     if (operation == FUTEX_WAKE_OP)
-        note_wake(EVENT_FUTEX_WAIT, e); /* it wakes a second futex too */
+        note_wake(WAKE_SIGNAL, e); /* it wakes a second futex too */
     if (UNLIKELY(number == SYS_seccomp))
         note_seccomp(a, b, c);
     if (UNLIKELY(number == SYS_prctl))

@@ -28,17 +28,16 @@
 
 /* The same, for a wait that another thread ends by waking `wake_object`, unless that is 0. It is
  * for the caller to make `call` restartable. */
-#define WOKEN_WAIT_IN(call, event, object, wake_object, timed, ending, like_lock)              \
-    uintptr_t woken_by = (uintptr_t)(wake_object);                                             \
-    struct slot *slot = wait_begin(event, (uintptr_t)(object), timed);                         \
-    if (slot && woken_by && wait_begin_is_followed(woken_by))                                  \
-        follow_wait_begin(woken_by, FRAME());                                                  \
-    __auto_type result = call;                                                                 \
-    enum wait_outcome ended = ending;                                                          \
-    wait_end(slot, ended);                                                                     \
-    if (slot && woken_by && wait_end_is_followed(woken_by))                                    \
-        follow_wait_end(woken_by, ended == OUTCOME_SERVED || ended == OUTCOME_READ, like_lock, \
-                        FRAME());                                                              \
+#define WOKEN_WAIT_IN(call, event, object, wake_object, timed, ending)                        \
+    uintptr_t woken_by = (uintptr_t)(wake_object);                                            \
+    struct slot *slot = wait_begin(event, (uintptr_t)(object), timed);                        \
+    if (slot && woken_by && wait_begin_is_followed(woken_by))                                 \
+        follow_wait_begin(woken_by, FRAME());                                                 \
+    __auto_type result = call;                                                                \
+    enum wait_outcome ended = ending;                                                         \
+    wait_end(slot, ended);                                                                    \
+    if (slot && woken_by && wait_end_is_followed(woken_by))                                   \
+        follow_wait_end(woken_by, ended == OUTCOME_SERVED || ended == OUTCOME_READ, FRAME()); \
     return result
 
 /* For calls that return -1 and set errno. */

@@ -15,7 +15,7 @@ INLINE void rewind_condvar_wait(void *condvar, uint64_t ticket, void *mutex)
     uint64_t ticket = __atomic_load_n((uint64_t *)condvar, __ATOMIC_RELAXED);           \
     WOKEN_WAIT_IN(RESTARTABLE_AFTER(rewind_condvar_wait(condvar, ticket, mutex), call), \
                   EVENT_COND_WAIT, condvar, condvar, timed,                             \
-                  (timed) && result == (expiry) ? OUTCOME_TIMED_OUT : OUTCOME_SERVED, false)
+                  (timed) && result == (expiry) ? OUTCOME_TIMED_OUT : OUTCOME_SERVED)
 
 EXPORT int pthread_cond_wait(pthread_cond_t *condvar, pthread_mutex_t *mutex)
 {
@@ -47,7 +47,7 @@ EXPORT int cnd_timedwait(cnd_t *condvar, mtx_t *mutex, const struct timespec *de
 
 #define WAIT_ON_SEMAPHORE(call, timed)                                            \
     WOKEN_WAIT_IN(RESTARTABLE(call), EVENT_SEM_WAIT, semaphore, semaphore, timed, \
-                  outcome_by_errno(result == 0), false)
+                  outcome_by_errno(result == 0))
 
 EXPORT int sem_wait(sem_t *semaphore)
 {

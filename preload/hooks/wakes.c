@@ -3,10 +3,10 @@
 #include "hooks/real.h"
 #include "record/waits.h"
 
-#define WAKE_HOOK(name, type, event)                                                   \
+#define WAKE_HOOK(name, type, kind)                                                    \
     static __attribute__((noinline)) int name##_slowly(type *object)                   \
     {                                                                                  \
-        note_wake(event, (uintptr_t)object);                                           \
+        note_wake(kind, (uintptr_t)object);                                            \
         return REAL(name)(object);                                                     \
     }                                                                                  \
     EXPORT int name(type *object)                                                      \
@@ -18,8 +18,8 @@
         return real_##name(object);                                                    \
     }
 
-WAKE_HOOK(pthread_cond_signal, pthread_cond_t, EVENT_COND_WAIT)
-WAKE_HOOK(pthread_cond_broadcast, pthread_cond_t, EVENT_COND_WAIT)
-WAKE_HOOK(cnd_signal, cnd_t, EVENT_COND_WAIT)
-WAKE_HOOK(cnd_broadcast, cnd_t, EVENT_COND_WAIT)
-WAKE_HOOK(sem_post, sem_t, EVENT_SEM_WAIT)
+WAKE_HOOK(pthread_cond_signal, pthread_cond_t, WAKE_SIGNAL)
+WAKE_HOOK(pthread_cond_broadcast, pthread_cond_t, WAKE_SIGNAL)
+WAKE_HOOK(cnd_signal, cnd_t, WAKE_SIGNAL)
+WAKE_HOOK(cnd_broadcast, cnd_t, WAKE_SIGNAL)
+WAKE_HOOK(sem_post, sem_t, WAKE_POST)

@@ -1,6 +1,7 @@
 #include "record/latch.h"
 
 #include <sys/param.h>
+#include <time.h>
 
 enum { PLACES = 1024, ALWAYS_LATCHED = 3 };
 
@@ -8,6 +9,9 @@ enum { PLACES = 1024, ALWAYS_LATCHED = 3 };
 enum { HELD = 1, INDEX_SHIFT = 1, SERIAL_SHIFT = 5, FIRST_TICKET = 1 << SERIAL_SHIFT };
 enum { COPYING = 1 }; /* in place of the ticket of a stack copy */
 _Static_assert(RECORD_LATCHES << INDEX_SHIFT <= FIRST_TICKET, "a ticket holds its latch's index");
+
+/* Not in the record, which is trusted with no pointer. */
+static const struct slot *waiters[RECORD_LATCHES];
 
 struct place_counts *place_counts(uint64_t place)
 {
@@ -70,6 +74,7 @@ uint32_t latch_open(void)
     struct latch *latch = &record->latches[index];
     const struct assignment *assignment = &self->assignment;
     raw_copy(latch, blank, sizeof blank);
+    waiters[index] = self;
     latch->ticket = ticket;
     latch->clock = LOAD(record->header.clock);
     latch->tid = self->tid;
@@ -85,6 +90,11 @@ struct latch *latch_of(uint32_t ticket)
     return ticket >= FIRST_TICKET && record && (LOAD(*state_of(ticket)) & ~HELD) == ticket
                ? &record->latches[index_of(ticket)]
                : NULL;
+}
+
+const struct slot *latch_waiter(uint32_t ticket)
+{
+    return waiters[index_of(ticket)] ?: self;
 }
 
 static void change_state(uint32_t ticket, uint32_t state)
@@ -146,6 +156,18 @@ bool latches_unread(void)
             return true;
     }
     return false;
+}
+
+void latches_await_idling(void)
+{
+    enum { STEP_NS = 1000000, MOST_STEPS = 200 }; /* a turn on a CPU that many others want */
+    for (int i = 0, steps = 0; record && i < RECORD_LATCHES; i++) {
+        const struct latch *latch = &record->latches[i];
+        while (is_held(LOAD(record->header.latch_states[i])) && waiters[i] != self &&
+               !latch->pool.key && !latch->is_library_submit && !latch->shares_queue &&
+               steps++ < MOST_STEPS)
+            SYSCALL(nanosleep, &(struct timespec){.tv_nsec = STEP_NS});
+    }
 }
 
 void latches_publish_held(void)

@@ -27,6 +27,8 @@ bool place_hit_is_due(uint64_t place);
 uint32_t latch_open(void);
 /* NULL if the ticket is 0, or its latch has been published, dropped or taken away. */
 struct latch *latch_of(uint32_t ticket);
+/* The thread that opened it. */
+const struct slot *latch_waiter(uint32_t ticket);
 /* From now on it is not taken away. */
 void latch_hold(uint32_t ticket);
 void latch_publish(uint32_t ticket);
@@ -40,5 +42,8 @@ void latch_await(uintptr_t frame, uintptr_t submitted_at);
 
 /* Whether any is held or waits for the analyzer. */
 bool latches_unread(void);
+/* At exit. The workers of a pool that has only just started may not have idled yet, and only that
+ * shows their loop. This gives them a moment to. */
+void latches_await_idling(void);
 /* At exit, when no more evidence will come. */
 void latches_publish_held(void);

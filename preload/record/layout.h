@@ -236,7 +236,7 @@ struct latch {
     uint64_t inherited[CALLEE_SAVED_REGISTERS]; /* by the spare, from its creator */
     uint8_t event;                              /* of the wait */
     uint8_t started_thread;                     /* the waiter did, as it submitted */
-    uint8_t like_lock;       /* it was on a futex that held what a contended lock does */
+    uint8_t woke_one;                           /* the result was a WAKE_ONE */
     uint8_t blocked_first;   /* it began before the spare woke, and nobody else tried to end it */
     uint8_t spare_was_alone; /* when it woke, no other worker was running */
     uint8_t shares_queue;    /* the waiter has idled where the spare does, on the same object */

@@ -144,21 +144,30 @@ static void take_offer_late(uint32_t ticket)
         spare.waiter_was_blocked &= (int32_t)(newcomer.result_waits - latch->wait_number) >= 0;
 }
 
+static bool waiter_polls(uint32_t ticket)
+{
+    const struct slot *slot = latch_waiter(ticket);
+    return slot->wait.waiting && slot->wait.event == EVENT_POLL;
+}
+
+/* The waiter may have woken workers of several pools, and the latch has the latest one's wait. A
+ * newcomer has had no wait yet, and puts its own there when it has. */
+static bool is_spare_of(const struct latch *latch)
+{
+    if (latch->is_library_submit)
+        return latch->library_pool == library_pool;
+    return !spare.idle.place || is_same_wait(spare.idle, latch->spare_idle);
+}
+
 /* The third step, if this wake is the result that the waiter waits for. */
-static bool deliver(const struct wake_object *known, uintptr_t object, enum event event,
+static bool deliver(const struct wake_object *known, uintptr_t object, enum wake_kind kind,
                     uintptr_t frame)
 {
     struct latch *latch = latch_of(spare.ticket);
-    if (!latch || latch->result_is_awaited || object == spare.idle.object)
+    if (!latch || latch->result_is_awaited || object == spare.idle.object || !is_spare_of(latch))
         return false;
-    /* The waiter may have woken workers of several pools, and the latch has the latest one's wait.
-     */
-    if (latch->is_library_submit ? latch->library_pool != library_pool
-                                 : !is_same_wait(spare.idle, latch->spare_idle))
-        return false;
-    /* A semaphore keeps a post for a waiter that comes later. */
     bool is_awaited = known->address == object && known->awaited == spare.ticket;
-    if (!is_awaited && event != EVENT_SEM_WAIT)
+    if (!is_awaited && kind != WAKE_POST && !(kind == WAKE_EVENTFD && waiter_polls(spare.ticket)))
         return false;
     bool blocked_first =
         is_awaited && spare.waiter_was_blocked && spare.waiter_served == latch->served;
@@ -168,6 +177,8 @@ static bool deliver(const struct wake_object *known, uintptr_t object, enum even
 
     latch_copy_stack(spare.ticket, MOMENT_RESULT, frame);
     latch->spare_tid = self->tid;
+    latch->spare_idle = spare.idle;
+    latch->woke_one = kind == WAKE_ONE;
     latch->blocked_first = blocked_first;
     latch->spare_was_alone = spare.was_alone;
     latch->result_is_awaited = is_awaited;
@@ -184,14 +195,32 @@ static void drop_if_borrowed(uintptr_t object)
         latch_drop(waiter.held);
 }
 
-void follow_wake(uintptr_t object, enum event event, uintptr_t frame)
+/* Likewise, a spare that wakes one thread where it has waited itself was waiting there for a lock.
+ * What woke it was an unlock, and no submit. */
+static void drop_if_unlocking(uintptr_t object, enum wake_kind kind)
+{
+    if (kind != WAKE_ONE || object != spare.idle.object)
+        return;
+    if (spare.has_delivered)
+        latch_drop(spare.ticket);
+    spare.ticket = 0;
+}
+
+bool follow_is_result(uintptr_t object)
+{
+    const struct latch *latch = latch_of(waiter.ticket);
+    return latch && LOAD(latch->result_object) == object;
+}
+
+void follow_wake(uintptr_t object, enum wake_kind kind, uintptr_t frame)
 {
     struct wake_object *known = wake_object_of(object);
     drop_if_borrowed(object);
+    drop_if_unlocking(object, kind);
     bool is_known = known->address == object;
     if (is_known && !is_described())
         take_offer_late(known->awaited);
-    bool may_submit = !deliver(known, object, event, frame) && self->routine && !is_described();
+    bool may_submit = !deliver(known, object, kind, frame) && self->routine && !is_described();
     bool has_takers = (is_known && known->routine == self->routine) || first_wakes_left;
     uint32_t offer = may_submit && has_takers ? make_offer(object, frame) : 0;
     /* Written only on a change, since the line is shared. */
@@ -279,7 +308,20 @@ void follow_wait_begin(uintptr_t object, uintptr_t frame)
     update_following();
 }
 
-static void waiter_has_result(struct latch *latch, bool like_lock, uintptr_t frame)
+/* In a recursion the waiter is the spare of the level above, whose latch shows where it idles. */
+static void recall_own_idling(struct latch *latch)
+{
+    const struct latch *above = latch_of(spare.ticket);
+    const struct stack_copy *idle = above ? &above->stacks[MOMENT_SPARE_IDLE] : NULL;
+    if (!idle || idle->ticket != spare.ticket || idle->tid != self->tid)
+        return;
+    raw_copy(&latch->stacks[MOMENT_WAITER_IDLE], idle,
+             offsetof(struct stack_copy, bytes) + MIN(idle->size, LATCH_STACK_BYTES));
+    latch->stacks[MOMENT_WAITER_IDLE].ticket = latch->ticket;
+    latch->waiter_idle = spare.idle;
+}
+
+static void waiter_has_result(struct latch *latch, uintptr_t frame)
 {
     uint32_t ticket = waiter.ticket;
     waiter.ticket = 0;
@@ -293,19 +335,16 @@ static void waiter_has_result(struct latch *latch, bool like_lock, uintptr_t fra
     latch_copy_stack(ticket, MOMENT_WAIT, frame);
     latch->clock = LOAD(record->header.clock);
     latch->event = self->wait.event;
-    latch->like_lock = like_lock;
     latch->result_is_awaited = true;
     /* The object alone might be the lock of another pool, for which a submit has had to wait. */
     latch->shares_queue = latch->spare_idle.object && has_waited_alike(latch->spare_idle);
-    if (latch->blocked_first && (latch->shares_queue || latch->pool.key)) {
-        latch_publish(ticket);
-    } else {
-        latch_publish(waiter.held);
-        waiter.held = ticket;
-    }
+    recall_own_idling(latch);
+    /* It is held until the waiter idles, since either thread may yet show that this was a lock. */
+    latch_publish(waiter.held);
+    waiter.held = ticket;
 }
 
-void follow_wait_end(uintptr_t object, bool served, bool like_lock, uintptr_t frame)
+void follow_wait_end(uintptr_t object, bool served, uintptr_t frame)
 {
     struct wake_object *known = wake_object_of(object);
     struct latch *own = latch_of(waiter.ticket);
@@ -313,14 +352,15 @@ void follow_wait_end(uintptr_t object, bool served, bool like_lock, uintptr_t fr
         STORE(own->wait.object, 0);
         CLAIM(known->awaited, waiter.ticket, 0);
         if (served && LOAD(own->result_object) == object)
-            waiter_has_result(own, like_lock, frame);
+            waiter_has_result(own, frame);
         else if (served && ++own->served > MOST_OTHER_WAITS)
             latch_drop(waiter.ticket);
     }
 
     uint32_t offer = known->offer;
     struct wait_place idle = {place_of(frame), object};
-    bool may_take = served && known->address == object && !is_described();
+    /* One whose wait has expired looks at the queue just the same. */
+    bool may_take = known->address == object && !is_described();
     struct latch *offered = may_take ? take_offer(offer, idle) : NULL;
     if (offered && !is_same_wait(offered->spare_idle, idle))
         note_spare_idle(offered, idle, frame);

@@ -8,12 +8,19 @@
  *     goes idle in turn
  *
  * Each copies its stack into one latch at each step. Locks, barriers and pipelines make the same
- * calls, so a latch is only a candidate, which analyzer/hazards/ judges by those stacks.
+ * calls, so a latch is only a candidate, which the analyzer judges by those stacks.
  *
  * The inline functions are the hot path, and only tell whether there is anything to follow. */
 #pragma once
 
 #include "record/wake_objects.h"
+
+enum wake_kind {
+    WAKE_SIGNAL,  /* of a condition variable, or of all that wait on a futex */
+    WAKE_ONE,     /* of one that waits on a futex, which is also how a lock is given up */
+    WAKE_POST,    /* of a semaphore, which keeps it for a waiter that comes later */
+    WAKE_EVENTFD, /* its waiter may be in a poll, and then reads it afterwards */
+};
 
 struct following {
     bool is_active;        /* the thread has a part in a latch, or has only just started */
@@ -58,10 +65,11 @@ INLINE bool wait_end_is_followed(uintptr_t object)
 }
 
 /* Only in a thread that has a slot. `frame` is FRAME() of the hook. */
-void follow_wake(uintptr_t object, enum event event, uintptr_t frame);
+void follow_wake(uintptr_t object, enum wake_kind kind, uintptr_t frame);
 void follow_wait_begin(uintptr_t object, uintptr_t frame);
-/* `like_lock`: the futex held what a contended lock does. */
-void follow_wait_end(uintptr_t object, bool served, bool like_lock, uintptr_t frame);
+void follow_wait_end(uintptr_t object, bool served, uintptr_t frame);
+/* Whether the worker that this thread has woken has since woken that object. */
+bool follow_is_result(uintptr_t object);
 
 /* Between the reserving of a slot and the creation. */
 void follow_thread_creation(uintptr_t routine, uintptr_t frame);

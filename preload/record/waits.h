@@ -55,13 +55,13 @@ INLINE void count_write(struct slot *slot, int fd)
     slot->calls.written_fd = fd;
 }
 
-/* Only for the body of a hook, like wait_begin(). `event` is that of the waits which it ends. */
-INLINE void note_wake(enum event event, uintptr_t object)
+/* Only for the body of a hook, like wait_begin(). */
+INLINE void note_wake(enum wake_kind kind, uintptr_t object)
 {
     struct slot *slot = self;
     if (!slot)
         return;
     slot->calls.wakes++;
     if (wake_is_followed(slot, object, WAKE_CALL()))
-        follow_wake(object, event, FRAME());
+        follow_wake(object, kind, FRAME());
 }

@@ -9,7 +9,8 @@
 
 enum { WORKERS = 3 };
 
-static const char *const DESIGNS[] = {"condvar", "broadcast", "semaphore", "eventfd", "parking"};
+static const char *const DESIGNS[] = {"condvar", "broadcast", "semaphore",
+                                      "eventfd", "parking",   "stealing"};
 
 static json_t *assert_hazard(const char *const *argv, const char *source, const char *marker)
 {
@@ -50,6 +51,13 @@ Test(hazards, the_waiter_may_do_other_work_first)
     FOR_EACH(design, DESIGNS, COUNT_OF(DESIGNS))
         assert_hazard(ARGS(pools(), *design, "nested_overlapped"), PROGRAMS "loads.cpp",
                       "waits after other work");
+}
+
+Test(hazards, a_shallow_recursion_is_found_on_every_design)
+{
+    FOR_EACH(design, DESIGNS, COUNT_OF(DESIGNS))
+        assert_hazard(ARGS(pools(), *design, "nested_recursion"), PROGRAMS "loads.cpp",
+                      "waits for the next level");
 }
 
 Test(hazards, all_waits_may_share_one_condvar)
@@ -101,6 +109,21 @@ Test(hazards, in_glib)
     assert_json_int(finding, "tasks_to_deadlock", WORKERS);
     assert_no_hazard(ARGS(glib, "other_pool"));
     assert_no_hazard(ARGS(glib, "lock"));
+}
+
+Test(hazards, an_unlock_is_no_submit)
+{
+    assert_no_hazard(ARGS(fixture("hazards_glib"), "meeting"));
+}
+
+Test(hazards, a_private_event_loop_may_need_its_own_pool)
+{
+    const char *libuv = fixture("hazards_libuv");
+    assert_hazard(ARGS(libuv, "1"), PROGRAMS "libuv.c", "runs a private loop");
+    struct process *host = START(.via = VIA_CHECK, .argv = ARGS(libuv, textf("%d", WORKERS)));
+    json_t *finding = await_finding(host, "deadlock");
+    assert_culprit_at(finding, PROGRAMS "libuv.c", "runs a private loop");
+    assert_json_int(finding, "pool.workers", WORKERS);
 }
 
 static void check_qt(const char *program)

@@ -68,11 +68,11 @@ static bool spare_was_a_peer(const struct latch_paths *paths)
            call_paths_shared(paths->submit, paths->wait);
 }
 
-/* An interpreter's own locks pass between its threads in much the same way, and a library's tasks
- * are nothing that the user could mend. */
+/* The loop must have called the user's code. An interpreter's own locks pass between its threads in
+ * much the same way, as does a lock between threads that each call a library's barrier. */
 static bool is_users_task(const struct latch_paths *paths, size_t loop)
 {
-    for (size_t i = loop; i < paths->wait.length; i++)
+    for (size_t i = loop + 1; i < paths->wait.length; i++)
         if (paths->wait.calls[i].has_user_code)
             return true;
     return false;
@@ -113,11 +113,12 @@ static bool waits_plainly(const struct latch_paths *paths, size_t loop, enum eve
     return task->has_user_code;
 }
 
-/* Contention for a lock comes now and then; a task that waits for its child does so as a rule. */
-static bool may_be_a_lock(const struct hazard_candidate *candidate)
+/* Contention for a lock comes now and then; a task that waits for its child does so as a rule. The
+ * library has dropped a latch whose waiter gave back what it got. But some locks put each thread
+ * to sleep on a futex of its own, and that looks just like the wait for a result. */
+static bool may_be_a_lock(const struct latch *latch)
 {
-    const struct latch *latch = candidate->latch;
-    return latch->like_lock || candidate->wait == WAIT_LOCK || !latch->is_usual;
+    return !latch->is_usual || (latch->woke_one && !latch->pool.key && !latch->is_library_submit);
 }
 
 const struct short_wait *recent_wait_at(const struct thread_record *recorded,
@@ -189,7 +190,7 @@ bool candidate_waited_for_task(const struct hazard_candidate *candidate)
 {
     struct latch_paths paths = paths_of(candidate);
     return !spare_was_a_peer(&paths) &&
-           (candidate->latch->blocked_first || !may_be_a_lock(candidate));
+           (candidate->latch->blocked_first || !may_be_a_lock(candidate->latch));
 }
 
 const struct frame *candidate_waited_for_own_pool(const struct hazard_candidate *candidate)
@@ -207,6 +208,8 @@ const struct frame *candidate_waited_for_own_pool(const struct hazard_candidate 
     /* Where workers steal, one that was awake may have taken the task before the spare woke. */
     bool was_left_queued = latch->blocked_first && !latch->started_thread &&
                            (latch->spare_was_alone || candidate_shares_queue(candidate));
-    bool is_plain = waits_plainly(&paths, loop, latch->event) && !may_be_a_lock(candidate);
+    /* An event loop reads its eventfd in the same way, whichever library it is from. */
+    bool is_plain = (latch->event == EVENT_READ || waits_plainly(&paths, loop, latch->event)) &&
+                    !may_be_a_lock(latch);
     return was_left_queued || is_plain ? paths.wait.calls[loop].frame : NULL;
 }

@@ -5,8 +5,10 @@
 
 #include <string.h>
 
-/* One leftover may match by chance. */
-enum { FEWEST_MATCHES = 2 };
+enum {
+    FEWEST_MATCHES = 2, /* one leftover may match by chance */
+    OBJECT_BYTES = 512, /* a call may be given only a member of an object */
+};
 
 static const char *file_at(struct target *target, uint64_t address)
 {
@@ -69,12 +71,15 @@ static bool is_inherited(const struct latch *latch, uint64_t word)
     return false;
 }
 
-/* A call may be given only a member of the object. */
-static bool points_near(struct stack_words in, uint64_t address)
+static bool is_near(uint64_t word, uint64_t address, uint64_t reach)
 {
-    enum { OBJECT_BYTES = 512 };
+    return word - (address - reach) <= 2 * reach;
+}
+
+static bool points_near(struct stack_words in, uint64_t address, uint64_t reach)
+{
     FOR_EACH(word, in.words, in.count)
-        if (*word - (address - OBJECT_BYTES) < 2UL * OBJECT_BYTES)
+        if (is_near(*word, address, reach))
             return true;
     return false;
 }
@@ -89,11 +94,17 @@ bool idle_calls_share_object(struct target *target, const struct latch *latch,
     bool was_submitted_to = false;
     for (size_t i = 0; spare.count == waiter.count && i < spare.count; i++) {
         uint64_t word = spare.words[i];
-        if (word != waiter.words[i] || !points_to_object(target, word) ||
-            !is_mostly_matched(word, spare, waiter) || is_inherited(latch, word))
+        if (!points_to_object(target, word) || is_inherited(latch, word))
             continue;
-        matches++;
-        was_submitted_to |= points_near(submit, word);
+        if (is_mostly_matched(word, spare, waiter)) {
+            matches += word == waiter.words[i];
+            was_submitted_to |= points_near(submit, word, OBJECT_BYTES);
+        } else if (points_near(submit, word, 0) && !points_near(waiter, word, 0) &&
+                   !is_near(word, latch->spare_idle.object, OBJECT_BYTES)) {
+            /* The submit went to something that the spare serves and the waiter does not. What
+             * they have in common is then only shared by their pools, like a logger. */
+            return false;
+        }
     }
     return was_submitted_to && matches >= FEWEST_MATCHES;
 }

@@ -64,15 +64,16 @@ class Pool
     }
     OWN_FRAME void submit(Task task)
     {
-        queue.push(std::move(task));
+        queue_for(0).push(std::move(task));
         wake();
         STAY();
     }
     bool run_one()
     {
         Task task;
-        if (!queue.pop(task))
-            return false;
+        for (int i = 0; !queue_for(i).pop(task);)
+            if (++i == WORKERS)
+                return false;
         task();
         return true;
     }
@@ -85,6 +86,10 @@ class Pool
     }
     virtual void wake() = 0;
     virtual void await_wake() = 0;
+    virtual Queue &queue_for(int)
+    {
+        return queue;
+    }
     Queue queue;
 };
 
@@ -181,12 +186,36 @@ class ParkingPool : public Pool
     int pending = 0;
 };
 
+// Each thread has a queue, and robs the others when that is empty. Idle workers look now and then.
+class StealingPool : public Pool
+{
+    Queue &queue_for(int attempt) override
+    {
+        static std::atomic<int> threads;
+        static thread_local int own = threads++;
+        return queues[(own + attempt) % WORKERS];
+    }
+    void wake() override
+    {
+        has_work.notify_one();
+    }
+    void await_wake() override
+    {
+        std::unique_lock hold(lock);
+        has_work.wait_for(hold, std::chrono::microseconds(STEP_US));
+    }
+    Queue queues[WORKERS];
+    std::mutex lock;
+    std::condition_variable has_work;
+};
+
 inline Pool &start_pool(const std::string &design, int workers)
 {
-    Pool *pool = design == "semaphore" ? static_cast<Pool *>(new SemaphorePool)
-                 : design == "eventfd" ? static_cast<Pool *>(new EventfdPool)
-                 : design == "parking" ? static_cast<Pool *>(new ParkingPool)
-                                       : new CondvarPool(design == "broadcast");
+    Pool *pool = design == "semaphore"  ? static_cast<Pool *>(new SemaphorePool)
+                 : design == "eventfd"  ? static_cast<Pool *>(new EventfdPool)
+                 : design == "stealing" ? static_cast<Pool *>(new StealingPool)
+                 : design == "parking"  ? static_cast<Pool *>(new ParkingPool)
+                                        : new CondvarPool(design == "broadcast");
     pool->start(workers);
     return *pool;
 }

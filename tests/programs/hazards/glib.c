@@ -1,4 +1,4 @@
-/* hazards_glib nested|other_pool|lock */
+/* hazards_glib nested|other_pool|lock|meeting */
 #include "rounds.h"
 
 #include <glib.h>
@@ -43,6 +43,37 @@ static void forget_then_lock(void)
     sem_post(&finished);
 }
 
+static OWN_FRAME void await_others(GCond *all_here, const int *missing)
+{
+    while (*missing)
+        g_cond_wait(all_here, &lock);
+    STAY();
+}
+
+/* The wait unlocks, which wakes the next thread, and the last of them ends the wait. */
+static void *meet(void *missing)
+{
+    static GCond all_here;
+    g_mutex_lock(&lock);
+    g_usleep(STEP_US);
+    if (!--*(int *)missing)
+        g_cond_broadcast(&all_here);
+    await_others(&all_here, missing);
+    g_mutex_unlock(&lock);
+    return NULL;
+}
+
+static void hold_meeting(void)
+{
+    int missing = WORKERS;
+    GThread *threads[WORKERS];
+    for (int i = 0; i < WORKERS; i++)
+        threads[i] = g_thread_new("meets", meet, &missing);
+    for (int i = 0; i < WORKERS; i++)
+        g_thread_join(threads[i]);
+    sem_post(&finished);
+}
+
 int main(int argc, char **argv)
 {
     const char *load = argc == 2 ? argv[1] : "";
@@ -51,8 +82,11 @@ int main(int argc, char **argv)
     children = pool = g_thread_pool_new(run_task, NULL, WORKERS, TRUE, NULL);
     if (g_str_equal(load, "other_pool"))
         children = g_thread_pool_new(run_task, NULL, WORKERS, TRUE, NULL);
+    void (*task)(void) = g_str_equal(load, "lock")      ? forget_then_lock
+                         : g_str_equal(load, "meeting") ? hold_meeting
+                                                        : await_child;
     for (; next_round(g_str_equal(load, "nested")); sem_wait(&finished))
-        g_thread_pool_push(pool, g_str_equal(load, "lock") ? forget_then_lock : await_child, NULL);
+        g_thread_pool_push(pool, task, NULL);
     puts("done");
     return 0;
 }

@@ -36,6 +36,16 @@ static OWN_FRAME void overlap_with_child()
     STAY();
 }
 
+static OWN_FRAME void recurse(int levels)
+{
+    auto next = std::make_shared<std::packaged_task<void()>>(
+        [levels] { levels > 1 ? recurse(levels - 1) : (void)usleep(STEP_US); });
+    auto result = next->get_future();
+    pool->submit([next] { (*next)(); });
+    result.get(); // waits for the next level
+    STAY();
+}
+
 // One condvar serves the waits for all tasks.
 static OWN_FRAME void await_on_shared_condvar()
 {
@@ -155,6 +165,7 @@ static void ask_and_answer()
 static const std::map<std::string, void (*)()> LOADS = {
     {"nested", [] { await_child(pool); }},
     {"nested_overlapped", overlap_with_child},
+    {"nested_recursion", [] { recurse(WORKERS - 1); }},
     {"nested_shared_condvar", await_on_shared_condvar},
     {"other_pool", [] { await_child(other); }},
     {"follow_up_and_other_pool", forget_then_await_other_pool},
