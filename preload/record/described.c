@@ -33,9 +33,6 @@ static THREAD_LOCAL struct {
         found;                                                          \
     })
 
-/* Claimed before it is read, which fetches its cache line once and not twice. */
-#define HAS_OR_TAKES(wanted) (CLAIM(probed->key, 0, wanted) || probed->key == (wanted))
-
 static struct pool_entry *pools(void)
 {
     return record ? record->pools : NULL;
@@ -63,6 +60,17 @@ static uint16_t pool_number(const struct pool_entry *entry)
     return entry ? entry - record->pools + 1 : 0;
 }
 
+INLINE void count_task(struct pool_entry *pool, enum task_count which)
+{
+    uintptr_t slot = (uintptr_t)self;
+    struct pool_counter *counter = &pool->counters[slot / sizeof *self % POOL_COUNTERS];
+    if (LIKELY(slot &&
+               (counter->owner == slot || (!counter->owner && CLAIM(counter->owner, 0, slot)))))
+        counter->by_owner[which]++;
+    else
+        INCREMENT(counter->by_others[which]);
+}
+
 static const uint64_t *keys_of(const struct await *await)
 {
     return await->count == 1 ? &await->tasks : (const uint64_t *)await->tasks;
@@ -87,7 +95,7 @@ void note_submit(uintptr_t pool, uintptr_t frame)
 void note_pool_created(uintptr_t pool, struct pool_facts facts)
 {
     note_pool_destroyed(pool);
-    struct pool_entry *entry = PROBE(pools(), RECORD_POOLS, pool, HAS_OR_TAKES(pool));
+    struct pool_entry *entry = PROBE(pools(), RECORD_POOLS, pool, CLAIM(probed->key, 0, pool));
     if (!entry) {
         if (record)
             INCREMENT(record->header.pools_refused);
@@ -119,7 +127,7 @@ void note_pool_emptied(uintptr_t pool)
 {
     struct pool_entry *entry = find_pool(pool);
     if (entry)
-        entry->dropped = entry->queued - pool_entry_started(entry);
+        entry->dropped = pool_entry_count(entry, COUNT_QUEUED) - pool_entry_started(entry);
 }
 
 void note_pool_destroyed(uintptr_t pool)
@@ -146,8 +154,9 @@ bool pool_has_backlog(uintptr_t pool)
 void note_task_created(uintptr_t task, const struct task_facts *facts)
 {
     uint16_t pool = pool_number(find_pool(facts->pool));
+    /* Taken with no atomic step. If two threads take one entry at once, one task goes unknown. */
     struct task_entry *entry = mine.task =
-        PROBE(record_tasks(), RECORD_TASKS, task, HAS_OR_TAKES(task));
+        PROBE(record_tasks(), RECORD_TASKS, task, !probed->key || probed->key == task);
     if (entry) {
         *entry = (struct task_entry){
             .key = task,
@@ -173,7 +182,7 @@ void note_task_queued(uintptr_t pool, uintptr_t task)
     struct pool_entry *queue = find_pool(pool);
     struct task_entry *entry = find_task(task);
     if (queue)
-        INCREMENT(queue->queued);
+        count_task(queue, COUNT_QUEUED);
     if (entry) {
         entry->pool = pool_number(queue);
         entry->state = TASK_QUEUED;
@@ -193,7 +202,7 @@ void note_task_started(uintptr_t pool, uintptr_t task)
     struct slot *slot = self;
     struct pool_entry *queue = find_pool(pool);
     if (queue)
-        INCREMENT(queue->starts[(slot ? (unsigned)slot->tid : 0) % START_COUNTERS].count);
+        count_task(queue, COUNT_STARTED);
     struct task_entry *entry = find_task(task);
     if (entry) {
         entry->runner = slot ? slot->tid : 0;

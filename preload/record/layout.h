@@ -22,7 +22,7 @@ enum {
     SLOT_RECENT_WAITS = 6,
     LATCH_STACK_BYTES = 24 * 1024,
     POOL_NAME_BYTES = 48,
-    START_COUNTERS = 4,
+    POOL_COUNTERS = 8,
     CALLEE_SAVED_REGISTERS = 6,
     TASK_NEEDS = 3,
     TABLE_PROBES = 16, /* a pool or task is within so many entries of where its key hashes to */
@@ -139,8 +139,16 @@ enum pool_library { LIBRARY_OWN, LIBRARY_REFPOOL, LIBRARY_GLIB, POOL_LIBRARIES }
 
 enum { WORKERS_UNKNOWN = 0, WORKERS_UNLIMITED = -1, MANY_PLACES = 1 };
 
-/* A pool that an adapter or the program itself describes. Submitters have a cache line to count in,
- * and workers several, so that they seldom share one. */
+enum task_count { COUNT_QUEUED, COUNT_STARTED, TASK_COUNTS };
+
+/* The threads of a pool are spread over several of these. The first to come to one owns it, and is
+ * spared an atomic addition, which costs more than all else that is noted of a task. */
+struct pool_counter {
+    uint64_t owner; /* the address of its slot, or 0 */
+    uint64_t by_owner[TASK_COUNTS], by_others[TASK_COUNTS];
+} __attribute__((aligned(64)));
+
+/* A pool that an adapter or the program itself describes. */
 struct pool_entry {
     uint64_t key; /* 0 if free */
     uint64_t born;
@@ -150,25 +158,28 @@ struct pool_entry {
     int32_t max_workers;
     uint32_t offer; /* see nested_waits.h */
     char name[POOL_NAME_BYTES];
-    uint64_t queued __attribute__((aligned(64)));
     uint64_t submitted_at; /* the one place outside the pool that submits to it, or MANY_PLACES */
     uint64_t dropped;
-    struct {
-        uint64_t count __attribute__((aligned(64)));
-    } starts[START_COUNTERS];
+    struct pool_counter counters[POOL_COUNTERS];
 };
+
+static inline uint64_t pool_entry_count(const struct pool_entry *entry, enum task_count which)
+{
+    uint64_t count = 0;
+    for (int i = 0; i < POOL_COUNTERS; i++)
+        count += entry->counters[i].by_owner[which] + entry->counters[i].by_others[which];
+    return count;
+}
 
 static inline uint64_t pool_entry_started(const struct pool_entry *entry)
 {
-    uint64_t started = 0;
-    for (int i = 0; i < START_COUNTERS; i++)
-        started += entry->starts[i].count;
-    return started;
+    return pool_entry_count(entry, COUNT_STARTED);
 }
 
 static inline int64_t pool_entry_backlog(const struct pool_entry *entry)
 {
-    int64_t backlog = (int64_t)(entry->queued - pool_entry_started(entry) - entry->dropped);
+    uint64_t queued = pool_entry_count(entry, COUNT_QUEUED);
+    int64_t backlog = (int64_t)(queued - pool_entry_started(entry) - entry->dropped);
     return backlog > 0 ? backlog : 0;
 }
 
