@@ -16,6 +16,9 @@
 #include <sys/prctl.h>
 
 enum { TEND_PERIOD_MS = 250 };
+/* The command of a Type=forking service ends before its daemon has registered. Where the service
+ * itself has ended, systemd stops the watcher sooner. */
+enum { DAEMON_PATIENCE_MS = 10000 };
 
 static const char *const pid_variables[] = {"LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID"};
 
@@ -39,8 +42,10 @@ bool service_is_main_process(void)
     FOR_EACH(variable, pid_variables, COUNT_OF(pid_variables))
         if (names(*variable, getpid()))
             return true;
-    /* Before version 248, systemd does not say whom it has started. */
-    return !getenv("SYSTEMD_EXEC_PID") && getenv("NOTIFY_SOCKET");
+    /* Before version 248, systemd does not say whom it has started. But it gives that process a
+     * session of its own. */
+    return !getenv("SYSTEMD_EXEC_PID") &&
+           (getenv("NOTIFY_SOCKET") || (getenv("INVOCATION_ID") && getsid(0) == getpid()));
 }
 
 void service_pass_on_role(pid_t parent)
@@ -57,12 +62,14 @@ static void watch_until_all_ended(struct reporter *reporter, pid_t command)
     adoption_init(&adoption, reporter->options, command, reporter->watcher,
                   reporter_listener(reporter));
     adoption_set_command(&adoption, command);
+    int64_t patience_ms = getenv("INVOCATION_ID") ? DAEMON_PATIENCE_MS : 0, alive_ms = 0;
     do {
         int64_t until_scan_ms = adoption_tend(&adoption);
         watcher_step(reporter->watcher, -1, MIN(until_scan_ms, TEND_PERIOD_MS));
         reporter_tend(reporter);
-    } while (!interrupted() &&
-             (watcher_process_count(reporter->watcher) || !pid_has_exited(command, -1)));
+        if (watcher_process_count(reporter->watcher) || !pid_has_exited(command, -1))
+            alive_ms = reporter->clock_ms;
+    } while (!interrupted() && reporter->clock_ms - alive_ms <= patience_ms);
     watcher_drain(reporter->watcher);
 }
 

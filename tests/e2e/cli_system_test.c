@@ -131,6 +131,19 @@ Test(service_manager, finds_the_command_in_the_process_that_it_started)
     }
 }
 
+Test(service_manager, keeps_the_daemon_of_a_forking_service_without_being_told_its_pid)
+{
+    struct process *service =
+        START(.argv = SHELL("exec setsid --wait %s --json=found.json sh -c 'exec 3<&0; "
+                            "(read go <&3; exec %s deadlock) &'",
+                            prefix("run"), fixture("cli_pool")),
+              .env = ARGS("SYSTEMD_EXEC_PID", "NOTIFY_SOCKET", "INVOCATION_ID=1"));
+    service->json_path = scratch("found.json");
+    assert_status(service, 0);
+    process_send(service, "\n");
+    assert_culprit(await_finding(service, "deadlock"), "wait_for_child");
+}
+
 Test(service_manager, sees_a_bad_start_fail)
 {
     const char *run = textf("LISTEN_PID=$$ exec %s", prefix("run"));
