@@ -46,17 +46,27 @@ void *id_table_next(const struct id_table *table, const void *entry)
     return next ? next->contents : NULL;
 }
 
+static void drop(struct id_table *table, struct id_entry *entry, void (*release)(void *entry))
+{
+    HASH_DEL(table->entries, entry);
+    if (release)
+        release(entry->contents);
+    free(entry);
+}
+
+void id_table_remove(struct id_table *table, uint64_t id, void (*release)(void *entry))
+{
+    struct id_entry *entry = find(table, id);
+    if (entry)
+        drop(table, entry, release);
+}
+
 void id_table_sweep(struct id_table *table, void (*release)(void *entry))
 {
     struct id_entry *entry, *next;
-    HASH_ITER(hh, table->entries, entry, next) {
-        if (entry->round == table->round)
-            continue;
-        HASH_DEL(table->entries, entry);
-        if (release)
-            release(entry->contents);
-        free(entry);
-    }
+    HASH_ITER(hh, table->entries, entry, next)
+        if (entry->round != table->round)
+            drop(table, entry, release);
     table->round++;
 }
 

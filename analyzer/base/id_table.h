@@ -16,6 +16,9 @@ void *id_table_find(const struct id_table *table, uint64_t id);
 void *id_table_get(struct id_table *table, uint64_t id, size_t size);
 #define ID_TABLE_GET(table, id, type) ((type *)id_table_get(table, id, sizeof(type)))
 
+/* If it is there. `release` is as for id_table_sweep(). */
+void id_table_remove(struct id_table *table, uint64_t id, void (*release)(void *entry));
+
 size_t id_table_count(const struct id_table *table);
 
 /* In the order in which they were added: the first for NULL, and NULL after the last. */

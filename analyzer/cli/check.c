@@ -15,6 +15,7 @@ enum {
     TERMINATE_MS = 500,
     KILL_MS = 5000,
     RESCAN_MS = 10,
+    STANDSTILL_PERIOD_MS = 500,
     MOST_NAMED = 10,
 };
 
@@ -45,10 +46,30 @@ static int64_t until_stall_is_hang(const struct reporter *reporter)
     return finding_log_until_stalled(&reporter->found, options->max_stall_ms, reporter->clock_ms);
 }
 
+/* One process at a standstill may be waiting to be ended by another that is still at work. */
+static bool has_stopped_for_good(struct launch *launch, int64_t *stuck_since_ms, int64_t *asked_ms)
+{
+    struct reporter *reporter = &launch->reporter;
+    int64_t now_ms = reporter->clock_ms;
+    if (!watcher_sees_standstill(reporter->watcher)) {
+        *stuck_since_ms = -1;
+    } else if (now_ms - *asked_ms >= STANDSTILL_PERIOD_MS) {
+        *asked_ms = now_ms;
+        adoption_take_all(&launch->adoption);
+        if (!watcher_finds_all_stuck(reporter->watcher))
+            *stuck_since_ms = -1;
+        else if (*stuck_since_ms < 0)
+            *stuck_since_ms = now_ms;
+    }
+    return *stuck_since_ms >= 0 && *asked_ms - *stuck_since_ms >= reporter->options->confirm_ms &&
+           reporter->found.episodes;
+}
+
 static void watch_to_the_end(struct launch *launch, const struct options *options)
 {
     struct reporter *reporter = &launch->reporter;
     int64_t deadline_ms = options->timeout_ms ? monotonic_ms() + options->timeout_ms : INT64_MAX;
+    int64_t stuck_since_ms = -1, asked_ms = 0;
     while (!launch->child.ended) {
         int64_t until_certain_ms = reporter_until_certain(reporter);
         int64_t until_hang_ms = until_stall_is_hang(reporter);
@@ -58,6 +79,11 @@ static void watch_to_the_end(struct launch *launch, const struct options *option
         if (until_hang_ms == 0) {
             complain("ending the run, since starvation has lasted longer than --max-stall");
             fail_if_starved(reporter);
+            return;
+        }
+        if (has_stopped_for_good(launch, &stuck_since_ms, &asked_ms)) {
+            complain("ending the run, since no thread of any of its processes can go on");
+            reporter->summary.fail_on = FINDING_SUSPECT;
             return;
         }
         if (until_timeout_ms <= 0) {

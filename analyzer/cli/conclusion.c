@@ -25,7 +25,9 @@ static enum outcome outcome_of(const struct reporter *reporter)
         return OUTCOME_PASSED;
     if (summary->findings[FINDING_SUSPECT] && reporter->options->command != COMMAND_CHECK)
         return OUTCOME_SUSPECT;
-    return reporter->is_blind ? OUTCOME_BLIND : OUTCOME_PASSED;
+    if (reporter->is_blind)
+        return OUTCOME_BLIND;
+    return summary->unsure ? OUTCOME_SUSPECT : OUTCOME_PASSED;
 }
 
 static int status_of(const struct reporter *reporter)
@@ -160,6 +162,9 @@ static void add_totals(struct reporter *reporter)
     summary->pools = totals.pools;
     summary->tasks = totals.tasks;
     summary->elapsed_ms = monotonic_ms() - reporter->began_ms;
+    struct watch_settings settings = watch_settings_of(reporter->options);
+    if (settings.asked && !settings.stays && !reporter->found.bugs)
+        summary->unsure = arena_strdup(&reporter->arena, watcher_unsure(reporter->watcher));
 }
 
 int conclude(struct reporter *reporter, pid_t pid)

@@ -58,6 +58,7 @@ static void take_summary(struct reporter *reporter, const struct summary *saved)
     if (gravity_of(saved->outcome) >= gravity_of(summary->outcome)) {
         summary->outcome = saved->outcome;
         summary->fail_on = saved->fail_on;
+        summary->unsure = saved->unsure;
     }
     reporter->is_blind |= saved->outcome == OUTCOME_BLIND;
     for (const struct caveat *caveat = saved->unwatched; caveat; caveat = caveat->next)
@@ -110,11 +111,11 @@ static bool read_saved(struct reporter *reporter, FILE *in, const char *path, bo
     if (!lines)
         return *whole && complain("%s holds no report", path);
     replay(reporter, lines);
-    /* What came before the damage is still worth showing, but not as the whole truth. */
+    /* What is not damaged is still worth showing, but not as the whole truth. */
     if (*whole)
         repeat_outcome(reporter, lines);
     else
-        reporter_note_blindness(reporter, "the rest of the file, which is damaged");
+        reporter_note_blindness(reporter, "part of the file, which is damaged");
     return true;
 }
 

@@ -250,7 +250,10 @@ struct watch_settings watch_settings_of(const struct options *options)
         .stall_ms = options->stall_ms,
         .debug_dirs = options->debug_dirs,
         .ptrace = options->ptrace,
-        .asked = options->command & (COMMAND_ATTACH | COMMAND_REPORT | COMMAND_TOP),
+        .asked = !(options->command & (COMMAND_RUN | COMMAND_CHECK | COMMAND_WATCH)),
+        .stays = options->command & (COMMAND_RUN | COMMAND_WATCH) || options->follow,
+        .keeps_to_tree = options->command == COMMAND_CHECK,
+        .recording = secure_getenv("POOLWATCH_RECORDING"),
     };
 }
 

@@ -6,7 +6,7 @@
 
 void snapshot_init(struct snapshot *snapshot, pid_t pid, const char *program)
 {
-    *snapshot = (struct snapshot){.pid = pid, .unserved_ms = -1};
+    *snapshot = (struct snapshot){.pid = pid};
     arena_init(&snapshot->arena);
     snapshot->program = arena_strdup(&snapshot->arena, program);
 }
@@ -53,7 +53,7 @@ struct pool *snapshot_add_pool(struct snapshot *snapshot, uint64_t id, const cha
     pool->id = id;
     pool->index = snapshot->pool_count++;
     pool->name = arena_strdup(&snapshot->arena, name);
-    pool->queued = pool->timing.backlog = QUEUE_UNKNOWN;
+    pool->queued = QUEUE_UNKNOWN;
     DL_APPEND(snapshot->pools, pool);
     return pool;
 }
@@ -108,11 +108,6 @@ void resource_add_holder(struct snapshot *snapshot, struct resource *resource,
 bool thread_is_blocked(const struct thread *thread)
 {
     return thread->pool ? thread->activity == ACTIVITY_BLOCKED : thread->wait.kind != WAIT_NONE;
-}
-
-bool resource_has_leaked(const struct resource *resource)
-{
-    return resource->size > 0 && resource->all_holders_known && !resource->holder_count;
 }
 
 bool resource_is_held_by(const struct resource *resource, const struct thread *thread)
@@ -174,16 +169,4 @@ bool snapshot_is_blind(const struct snapshot *snapshot)
     const struct caveat *caveat;
     DL_SEARCH_SCALAR(snapshot->caveats, caveat, blind, true);
     return caveat != NULL;
-}
-
-int64_t snapshot_standstill_ms(const struct snapshot *snapshot)
-{
-    int64_t least_ms = -1;
-    for (size_t i = 0; i < snapshot->thread_count; i++) {
-        const struct thread *thread = &snapshot->threads[i];
-        if (!wait_needs_a_thread(&thread->wait))
-            return -1;
-        least_ms = i == 0 || thread->still_ms < least_ms ? thread->still_ms : least_ms;
-    }
-    return least_ms;
 }

@@ -96,40 +96,6 @@ struct origin {
     struct origin *prev, *next;
 };
 
-/* How well a pool or a resource has kept up over the last few seconds. -1 where unknown. */
-struct load {
-    int64_t delay_ms; /* that the waiting work must wait for its turn */
-    double arrivals_per_s, served_per_s;
-    double blocked_share; /* of the workers' time, from 0 to 1 */
-    bool estimated;       /* tasks are not counted: the rates may be lower, and the delay longer */
-};
-
-#define LOAD_UNKNOWN ((struct load){-1, -1, -1, -1, false})
-
-/* What successive looks have shown of a pool or a resource. The clocks set it, not the sources.
- * The workers of a resource are its holders, and its backlog is the threads that wait for one. */
-struct timing {
-    int64_t backlog; /* `queued`, or waiting clients in its place; or QUEUE_UNKNOWN */
-    bool backlog_is_clients;
-    bool stalled;            /* every worker is blocked, with no progress */
-    int64_t stalled_ms;      /* for so long */
-    int64_t starved_ms;      /* and with a backlog */
-    int64_t steady_ms;       /* since it last added a worker */
-    bool grows_when_stalled; /* it has been seen to add a worker during a stall */
-    int64_t behind_ms;       /* with a backlog, whether tasks end or not */
-    bool backlog_persists;   /* work arrives as fast as it is done */
-    bool backlog_drains;     /* none has been seen to arrive, nor any client to wait */
-    struct load load;
-};
-
-/* Where a pool's workers spend their blocked time. */
-struct blocked_site {
-    const struct stack *stack;
-    enum wait_kind wait;
-    double share; /* of all the blocked time, from 0 to 1 */
-    struct blocked_site *prev, *next;
-};
-
 struct pool {
     uint64_t id;         /* the same in every look at this process */
     size_t index;        /* among the pools of this snapshot */
@@ -155,7 +121,6 @@ struct pool {
     uint64_t progress;
     uint64_t tasks_started; /* or ended, so far; 0 if unknown */
 
-    struct timing timing;
     struct pool *prev, *next;
 };
 
@@ -172,7 +137,6 @@ struct resource {
     size_t holder_count;
     bool all_holders_known;    /* so that nothing else can give one back */
     const char *inferred_from; /* NULL if the holders are proven */
-    struct timing timing;
     struct resource *prev, *next;
 };
 
@@ -202,6 +166,8 @@ struct snapshot {
     pid_t pid;
     const char *program;
     struct process_identity identity;
+    bool is_witness; /* nobody asked about it: it is looked at because a wait leads to it */
+    bool is_paused;  /* it is stopped or gone, so that it stands still says nothing */
     /* Set before the sources look. A report is about to be made, so every thread that is not idle
      * needs a fresh stack and its wait followed, even if that means pausing a runtime. */
     bool for_report;
@@ -216,7 +182,6 @@ struct snapshot {
     struct resource *resources;
     struct waiting_clients *clients; /* one for each listener */
     struct link *links;              /* read only in a look that goes deep */
-    int64_t unserved_ms; /* set by the clocks: for how long clients have gone unserved; or -1 */
     const char *unread_runtime; /* "Go": it schedules tasks of its own, which nothing here reads */
     struct hazard *hazards;     /* new since the last look */
     struct caveat *caveats;
@@ -246,8 +211,6 @@ void resource_add_holder(struct snapshot *snapshot, struct resource *resource,
 
 /* Whether it is a blocked worker, or another thread that waits. */
 bool thread_is_blocked(const struct thread *thread);
-/* Whether all that it has is lent out, and no thread holds any. */
-bool resource_has_leaked(const struct resource *resource);
 bool resource_is_held_by(const struct resource *resource, const struct thread *thread);
 
 struct need *need_pool(struct snapshot *snapshot, struct pool *pool, const char *inferred_from);
@@ -263,6 +226,3 @@ void snapshot_add_doubt(struct snapshot *snapshot, const char *text);
 /* Says that something cannot be seen in this process at all. */
 void snapshot_add_caveat(struct snapshot *snapshot, const char *text, bool blind);
 bool snapshot_is_blind(const struct snapshot *snapshot);
-
-/* For how long every thread has been in a wait that only another can end; -1 if some is not. */
-int64_t snapshot_standstill_ms(const struct snapshot *snapshot);

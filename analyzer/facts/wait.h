@@ -79,10 +79,3 @@ struct wait {
     const char *detail; /* for people: "open /run/jobs.fifo", "socket to 127.0.0.1:8080" */
     const char *advice; /* the fix in the runtime's own words, to follow "at FILE:LINE, " */
 };
-
-/* Whether, to judge by its kind, nothing but another thread of the process will end it. */
-static inline bool wait_needs_a_thread(const struct wait *wait)
-{
-    return wait->kind != WAIT_NONE && wait->kind != WAIT_SLEEP && !wait_is_io(wait->kind) &&
-           !wait->expires;
-}

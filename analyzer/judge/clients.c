@@ -1,119 +1,182 @@
-/* A request that nobody has read waits for a worker. One that was read and is not yet answered may
- * be a long poll or a slow asynchronous call, so it counts only beside other evidence. */
 #include "judge/clients.h"
 
 #include "base/macros.h"
-#include "judge/diagnosis.h"
+#include "judge/services.h"
 
-/* One unread request may be a paused upload, or be pipelined behind a long poll. */
-enum { LEAST_UNREAD_ALONE = 2 };
+enum {
+    /* One unread request may be a paused upload, or be pipelined behind a long poll. One more
+     * waiting client, or one that leaves, is as little a trend. */
+    LEAST_CLIENTS = 2,
+    SAMPLES_A_STALL = CLIENT_SAMPLES / 2,
+};
 
-struct waiting_clients clients_total(const struct snapshot *snapshot)
+struct waiting_clients clients_of(const struct queue *queue)
 {
-    struct waiting_clients total = {.longest_unread_ms = -1, .longest_unanswered_ms = -1};
-    for (const struct waiting_clients *each = snapshot->clients; each; each = each->next) {
-        total.unread += each->unread;
-        total.unanswered += each->unanswered;
-        if (each->unread)
-            total.longest_unread_ms = MAX(total.longest_unread_ms, each->longest_unread_ms);
-        if (each->unanswered)
-            total.longest_unanswered_ms =
-                MAX(total.longest_unanswered_ms, each->longest_unanswered_ms);
-    }
-    return total;
+    const struct service *service = queue->host->service;
+    struct waiting_clients own = NO_CLIENTS;
+    if (!service)
+        return own;
+    if (queue->kind != QUEUE_POOL || !service->front)
+        return service->total;
+    /* A connection that is not accepted yet waits for any of the processes, not for this one. */
+    for (const struct waiting_clients *each = queue->host->facts->clients; each; each = each->next)
+        clients_add(&own, each);
+    own.unread -= own.unaccepted;
+    own.unaccepted = 0;
+    return own;
 }
 
 /* Where the kernel keeps no times, the clocks must show that the wait lasts. */
-static bool are_unread_for(const struct waiting_clients *total, int64_t least_ms)
+static bool are_unread_for(const struct waiting_clients *clients, int64_t least_ms)
 {
-    return total->unread && (total->longest_unread_ms < 0 || total->longest_unread_ms >= least_ms);
+    return clients->unread &&
+           (clients->longest_unread_ms < 0 || clients->longest_unread_ms >= least_ms);
 }
 
-static bool computes_outside(const struct snapshot *snapshot, const struct pool *pool)
+static bool computes_outside(const struct host *host, const struct queue *queue)
 {
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
-        if (thread->computes && (!pool || thread->pool != pool))
+    FOR_EACH(waiter, host->waiters, host->facts->thread_count)
+        if (waiter->thread->computes && (!queue || waiter->pool != queue))
             return true;
     return false;
 }
 
-/* One with work in its queue, or a larger one whose queue cannot be seen either. The smaller is
- * apt to be a few housekeeping threads that sleep alike. */
-static bool has_likelier_pool(const struct snapshot *snapshot, const struct pool *pool)
+/* One with work in its queue, a busy event loop, or a larger pool whose queue cannot be seen
+ * either. The smaller is apt to be a few housekeeping threads that sleep alike. */
+static bool has_likelier_pool(const struct queue *queue)
 {
-    for (const struct pool *other = snapshot->pools; other; other = other->next) {
-        bool larger = other->queued == QUEUE_UNKNOWN && other->worker_count > pool->worker_count;
-        if ((other->queued > 0 || larger) && !pool_count(other, ACTIVITY_IDLE))
+    const struct host *host = queue->host;
+    FOR_EACH(each, host->pools, host->facts->pool_count) {
+        const struct queue *other = *each;
+        bool larger = other->pool->queued == QUEUE_UNKNOWN && other->count > queue->count;
+        if (other != queue && other->count && !queue_has_idle(other) &&
+            (other->pool->queued > 0 || other->pool->is_event_loop || larger))
             return true;
     }
     return false;
 }
 
-/* Whether the pool is the likeliest reason for clients to wait. */
-static bool holds_up_clients(const struct snapshot *snapshot, const struct pool *pool)
+bool holds_up_clients(const struct queue *queue)
 {
+    const struct pool *pool = queue->pool;
+    if (!pool || !queue->count || !queue->host->service || queue_has_idle(queue))
+        return false;
     /* These read from the sockets themselves, so the kernel holds their queue. */
-    if (pool->is_event_loop || pool->of_processes)
+    if (pool->is_event_loop || queue->kind == QUEUE_FRONT || pool->queued > 0)
         return true;
-    if (pool->queued != QUEUE_UNKNOWN)
-        return pool->queued > 0;
+    /* An empty queue is no excuse where a client is accepted only once a worker is free. */
+    bool has_a_client_each = queue->count > 1 && clients_of(queue).unanswered >= (int)queue->count;
+    if (pool->queued == 0 && !has_a_client_each)
+        return false;
     /* The threads of an interpreter all look alike, whatever they are for. */
-    return !snapshot->unread_runtime && !has_likelier_pool(snapshot, pool) &&
-           !computes_outside(snapshot, pool);
+    return (has_a_client_each || !queue->host->facts->unread_runtime) &&
+           !has_likelier_pool(queue) && !computes_outside(queue->host, queue);
 }
 
-bool clients_wait_for(const struct snapshot *snapshot, const struct pool *pool, int64_t stall_ms)
+bool clients_wait_for(const struct queue *queue, int64_t stall_ms)
 {
-    struct waiting_clients total = clients_total(snapshot);
-    return are_unread_for(&total, clients_notable_ms(stall_ms)) &&
-           !pool_count(pool, ACTIVITY_IDLE) && holds_up_clients(snapshot, pool);
+    struct waiting_clients clients = clients_of(queue);
+    return are_unread_for(&clients, clients_notable_ms(stall_ms)) && holds_up_clients(queue);
 }
 
 /* More requests have been read than the pool has workers for, and none of those is free. */
-static int64_t unanswered_beyond(const struct waiting_clients *total, const struct pool *pool,
-                                 int64_t least_ms)
+static int64_t unanswered_beyond(const struct queue *queue, int64_t least_ms)
 {
-    if (pool->queued != QUEUE_UNKNOWN || pool_count(pool, ACTIVITY_IDLE) ||
-        total->longest_unanswered_ms < least_ms)
+    struct waiting_clients clients = clients_of(queue);
+    if (queue->pool->queued != QUEUE_UNKNOWN || queue_has_idle(queue) ||
+        clients.longest_unanswered_ms < least_ms)
         return 0;
-    return MAX(total->unanswered - pool->worker_count, 0);
+    return MAX(clients.unanswered - (int64_t)queue->count, 0);
 }
 
-int64_t clients_as_backlog(const struct snapshot *snapshot, const struct pool *pool,
-                           int64_t stall_ms)
+int64_t clients_as_backlog(const struct queue *queue, int64_t stall_ms)
 {
+    const struct pool *pool = queue->pool;
     if (pool->queued > 0 && !pool->more_queued)
         return 0;
-    struct waiting_clients total = clients_total(snapshot);
-    int64_t backlog = clients_wait_for(snapshot, pool, stall_ms) ? total.unread : 0;
-    bool full = pool->max_workers > 1 && pool_is_full(pool);
-    if (full && !pool->of_processes && holds_up_clients(snapshot, pool))
-        backlog += unanswered_beyond(&total, pool, clients_notable_ms(stall_ms));
+    int64_t backlog = clients_wait_for(queue, stall_ms) ? clients_of(queue).unread : 0;
+    if (pool->max_workers > 1 && queue_is_full(queue) && holds_up_clients(queue))
+        backlog += unanswered_beyond(queue, clients_notable_ms(stall_ms));
     return backlog;
 }
 
-bool clients_are_explained(const struct snapshot *snapshot, int64_t stall_ms)
+/* The newest sample that is at least so old, or else the oldest. */
+static const struct client_sample *sample_before(const struct client_history *history,
+                                                 int64_t at_ms)
 {
-    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next) {
-        const struct timing *timing = &pool->timing;
-        /* If they keep coming and its verdict is still silent, it explains nothing. */
-        bool overdue = timing->backlog_persists && timing->behind_ms >= TREND_STALLS * stall_ms;
-        if (!pool->tentative && timing->behind_ms > 0 && !overdue &&
-            (timing->backlog_is_clients || clients_wait_for(snapshot, pool, stall_ms)))
+    size_t oldest = history->count - MIN(history->count, CLIENT_SAMPLES), i = history->count - 1;
+    while (i > oldest && history->ring[i % CLIENT_SAMPLES].at_ms > at_ms)
+        i--;
+    return &history->ring[i % CLIENT_SAMPLES];
+}
+
+/* The totals are over the processes of the moment, and fall when one of those ends. */
+static int64_t rise(uint64_t from, uint64_t to)
+{
+    return to > from ? (int64_t)(to - from) : 0;
+}
+
+/* A service that answers more requests than it fails is busy, or keeps some long polls. */
+static enum complaint trend_between(const struct client_sample *from,
+                                    const struct client_sample *to)
+{
+    int64_t least = MAX(LEAST_CLIENTS, rise(from->answers, to->answers) + 1);
+    if (rise(from->turned_away, to->turned_away) >= least)
+        return COMPLAINT_TURNED_AWAY;
+    if (rise(from->gave_up, to->gave_up) >= least)
+        return COMPLAINT_GIVING_UP;
+    return to->unanswered - from->unanswered >= least ? COMPLAINT_GROWING : COMPLAINT_NONE;
+}
+
+/* A server that computes and answers is overloaded, which more threads would not mend. */
+static bool is_merely_busy(const struct service *service, bool answers)
+{
+    FOR_EACH(host, service->hosts, service->count)
+        if (answers && computes_outside(*host, NULL))
             return true;
-    }
     return false;
 }
 
-bool clients_go_unserved(const struct snapshot *snapshot, int64_t least_ms)
+static bool waits_behind_workers(const struct scene *scene, const struct service *service)
 {
-    struct waiting_clients total = clients_total(snapshot);
-    if (snapshot_is_blind(snapshot))
-        return are_unread_for(&total, least_ms) || total.longest_unanswered_ms >= least_ms;
-    for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
-        if (pool->worker_count > 1 && !pool->tentative && pool_is_all_blocked(pool) &&
-            unanswered_beyond(&total, pool, least_ms))
+    for (const struct queue *queue = scene->queues; queue; queue = queue->next)
+        if (queue->kind == QUEUE_POOL && queue->host->service == service && queue->count > 1 &&
+            !queue->pool->tentative && queue_is_all_held(queue) &&
+            unanswered_beyond(queue, clients_notable_ms(scene->stall_ms)))
             return true;
-    return total.unread >= LEAST_UNREAD_ALONE && are_unread_for(&total, least_ms) &&
-           !computes_outside(snapshot, NULL);
+    return false;
+}
+
+enum complaint clients_complain(struct client_history *history, const struct scene *scene,
+                                const struct service *service, int64_t *held_ms)
+{
+    const struct waiting_clients *total = &service->total;
+    int64_t stall_ms = scene->stall_ms;
+    struct client_sample now = {scene->round->now_ms, total->unanswered, total->answers,
+                                total->gave_up, total->turned_away};
+    if (!history->count ||
+        now.at_ms - sample_before(history, now.at_ms)->at_ms >= stall_ms / SAMPLES_A_STALL)
+        history->ring[history->count++ % CLIENT_SAMPLES] = now;
+    const struct client_sample *first = sample_before(history, now.at_ms - stall_ms),
+                               *middle = sample_before(history, (first->at_ms + now.at_ms) / 2);
+    *held_ms = 0;
+    bool answers = now.answers != first->answers;
+    if (is_merely_busy(service, answers))
+        return COMPLAINT_NONE;
+    /* A short queue that moves keeps nobody waiting for long, though it is never empty. */
+    if (total->unread >= LEAST_CLIENTS &&
+        are_unread_for(total, answers ? stall_ms : clients_notable_ms(stall_ms))) {
+        *held_ms = MIN(total->longest_unread_ms, stall_ms) / 2;
+        return COMPLAINT_UNREAD;
+    }
+    if (waits_behind_workers(scene, service))
+        return COMPLAINT_BEHIND_WORKERS;
+
+    /* In both halves of the time, since clients also come, and leave, in bursts. */
+    enum complaint trend = trend_between(first, middle) ? trend_between(middle, &now) : 0;
+    if (trend == COMPLAINT_GROWING && total->longest_unanswered_ms >= 0 &&
+        total->longest_unanswered_ms < stall_ms / 2)
+        return COMPLAINT_NONE;
+    *held_ms = trend ? MIN(now.at_ms - first->at_ms, stall_ms / 2) : 0;
+    return trend;
 }

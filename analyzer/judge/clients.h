@@ -1,26 +1,41 @@
-/* What the clients that wait on a process's listening sockets say about it. */
+/* What do the clients that wait for a service say about it, and about which of its pools?
+ *
+ * A request that nobody has read waits for a worker. One that was read and is not yet answered may
+ * be a long poll or a slow asynchronous call, so it counts only beside other evidence. */
 #pragma once
 
-#include "facts/snapshot.h"
-
-/* Of all its listeners together. */
-struct waiting_clients clients_total(const struct snapshot *snapshot);
-
-/* Whether the requests that nobody has read can be taken to wait for this pool. */
-bool clients_wait_for(const struct snapshot *snapshot, const struct pool *pool, int64_t stall_ms);
-
-/* The clients that stand in for a queue that cannot be read; 0 if none do. */
-int64_t clients_as_backlog(const struct snapshot *snapshot, const struct pool *pool,
-                           int64_t stall_ms);
-
-/* Whether they are the backlog of a pool, whose verdict then covers them. */
-bool clients_are_explained(const struct snapshot *snapshot, int64_t stall_ms);
-
-/* Whether some have waited for `least_ms` in a way that a healthy service does not explain. */
-bool clients_go_unserved(const struct snapshot *snapshot, int64_t least_ms);
+#include "judge/scene.h"
 
 /* A busy service always has a few clients that have only just arrived. */
 static inline int64_t clients_notable_ms(int64_t stall_ms)
 {
     return stall_ms / 8;
 }
+
+/* Those that the queue could be keeping waiting. */
+struct waiting_clients clients_of(const struct queue *queue);
+
+/* Whether it has no worker to spare, and is the likeliest reason for clients to wait. */
+bool holds_up_clients(const struct queue *queue);
+
+/* Whether the requests that nobody has read can be taken to wait for it. */
+bool clients_wait_for(const struct queue *queue, int64_t stall_ms);
+
+/* The clients that stand in for a queue that cannot be read; 0 if none do. */
+int64_t clients_as_backlog(const struct queue *queue, int64_t stall_ms);
+
+/* A service's clients over the last stall time. All zeroes to begin with. */
+enum { CLIENT_SAMPLES = 16 };
+struct client_history {
+    struct client_sample {
+        int64_t at_ms;
+        int unanswered;
+        uint64_t answers, gave_up, turned_away;
+    } ring[CLIENT_SAMPLES];
+    size_t count;
+};
+
+/* Takes in the present counts, and says for how long the complaint has been seen to hold, if that
+ * is known from the history alone. */
+enum complaint clients_complain(struct client_history *history, const struct scene *scene,
+                                const struct service *service, int64_t *held_ms);

@@ -1,22 +1,17 @@
 #include "judge/diagnosis.h"
 
 #include "base/macros.h"
+#include "judge/graph.h"
 
 /* Of the workers' time. The rest allows for the instants between two tasks and two waits. */
 static const double SATURATED_SHARE = 0.9;
 /* A pool below this spends more of its time working or idle than blocked. */
 static const double STRAINED_SHARE = 0.5;
 
-void graphs_solve(struct graphs *graphs, struct snapshot *snapshot, struct criteria criteria)
-{
-    struct trust proof = {.quiet_ms = MIN(criteria.stall_ms, PROOF_QUIET_MS)};
-    /* Half, because the members of a cycle do not all block at the same moment. */
-    struct trust inference = {.inference = true, .quiet_ms = criteria.stall_ms / 2};
-    graph_solve(&graphs->proven, snapshot, proof);
-    graph_solve(&graphs->inferred, snapshot, inference);
-}
+static const char SATURATION_EVIDENCE[] =
+    "the workers are blocked nearly all the time, and the backlog is not draining";
 
-/* What the waits of a pool's workers, or of a resource's holders, lead to. */
+/* What the waits of a queue's members lead to. */
 struct trail {
     bool itself, other_pool, other_thread, anyone;
     bool lock, socket;
@@ -24,28 +19,46 @@ struct trail {
     const char *inferred_from;
 };
 
-static struct trail follow(struct graph *graph, struct node *start, enum walk how)
+static bool holds_what_it_wants(const struct waiter *waiter)
 {
-    struct trail trail = {.inferred_from = start->resource ? start->resource->inferred_from : NULL};
-    const struct pool *pool = start->pool;
-    for (struct node *node = graph_walk(graph, start, how); node; node = node->next) {
-        const struct thread *thread = node->thread;
-        trail.itself |= node == start;
-        trail.anyone |= node == &graph->anyone;
-        trail.other_pool |=
-            (node->pool && node != start) || (thread && thread->pool && thread->pool != pool);
-        trail.other_thread |= thread && !thread->pool;
-        if (thread && thread->wait.need) {
-            enum wait_kind kind = thread->wait.kind;
-            trail.lock |= kind == WAIT_LOCK;
-            trail.socket |= thread->wait.fd >= 0 && thread->wait.peer_is_self;
-        }
-        if (thread && thread->wait.resource)
-            trail.holder_wants_more |= resource_is_held_by(thread->wait.resource, thread);
-        if (node->resource && !trail.inferred_from)
-            trail.inferred_from = node->resource->inferred_from;
-        if (node->need && !trail.inferred_from)
-            trail.inferred_from = node->need->inferred_from;
+    for (const struct edge *edge = waiter->node.needed_by; edge; edge = edge->next)
+        if (waiter->resource && edge->node == &waiter->resource->node)
+            return true;
+    return false;
+}
+
+static bool is_member(const struct waiter *waiter, const struct queue *queue)
+{
+    for (const struct edge *edge = waiter->node.needed_by; edge; edge = edge->next)
+        if (edge->node == &queue->node)
+            return true;
+    return false;
+}
+
+static void note_waiter(struct trail *trail, const struct waiter *waiter, const struct queue *start)
+{
+    bool is_own = start->pool && is_member(waiter, start);
+    trail->other_pool |= waiter->pool && !is_own;
+    trail->other_thread |= !waiter->pool && !is_own;
+    trail->lock |= want_of(waiter) && waiter->thread->wait.kind == WAIT_LOCK;
+    trail->holder_wants_more |= holds_what_it_wants(waiter);
+}
+
+static struct trail follow(struct scene *scene, struct queue *start, struct walk how)
+{
+    struct trail trail = {.inferred_from = start->inferred_from};
+    for (struct node *node = graph_walk(scene, &start->node, how); node; node = node->next) {
+        const struct queue *queue = as_queue(node);
+        const struct want *want = as_want(node);
+        trail.itself |= queue == start;
+        trail.anyone |= as_host(node) != NULL;
+        trail.other_pool |= queue && queue->pool && queue != start;
+        if (as_waiter(node))
+            note_waiter(&trail, as_waiter(node), start);
+        const struct wait *wait = as_waiter(node) ? &as_waiter(node)->thread->wait : NULL;
+        trail.socket |= wait && wait->link && wait->link->listener && want_of(as_waiter(node));
+        if (!trail.inferred_from && (queue || want))
+            trail.inferred_from = queue ? queue->inferred_from : want->inferred_from;
     }
     return trail;
 }
@@ -72,63 +85,66 @@ static enum cause cause_of_deadlock(struct trail trail)
     return trail.anyone ? CAUSE_THREAD : cause_of_cycle(trail);
 }
 
-static bool all_await_results(const struct pool *pool)
+static bool has_work_waiting(const struct queue *queue)
 {
-    for (const struct thread *worker = pool->workers; worker; worker = worker->next) {
-        enum wait_kind kind = worker->wait.kind;
+    if (queue->timing.backlog != QUEUE_UNKNOWN)
+        return queue->timing.backlog > 0;
+    FOR_EACH(worker, queue->members, queue->count) {
+        enum wait_kind kind = (*worker)->thread->wait.kind;
         if (kind != WAIT_RESULT && kind != WAIT_ALL && kind != WAIT_ANY)
             return false;
     }
     return true;
 }
 
-static bool has_work_waiting(const struct node *queue)
+/* Why it can be no more than a suspect; NULL if it can. */
+static const char *doubt_about(const struct queue *queue, enum trust trust)
 {
+    if (queue->resource)
+        return NULL;
     const struct pool *pool = queue->pool;
-    if (!pool)
-        return queue->resource->timing.backlog > 0;
-    return pool->timing.backlog > 0 ||
-           (pool->timing.backlog == QUEUE_UNKNOWN && all_await_results(pool));
+    if (pool->tentative)
+        return pool->doubt ?: "these threads may be no pool";
+    FOR_EACH(worker, queue->members, queue->count) {
+        if ((*worker)->activity == ACTIVITY_UNKNOWN)
+            return "it is not known whether all of these threads are inside a task";
+        if ((*worker)->thread->wait.may_pace && !(*worker)->thread->wait.need)
+            return "these threads may be getting on";
+    }
+    /* What is proven of the waits holds whether or not the queue could be counted this time. */
+    return trust == TRUST_INFERENCE && pool->queued == QUEUE_UNKNOWN ? pool->doubt : NULL;
 }
 
-static bool is_doubtful(const struct pool *pool)
+static struct diagnosis deadlock_of(struct scene *scene, struct queue *queue, enum trust trust)
 {
-    for (const struct thread *worker = pool->workers; worker; worker = worker->next)
-        if (worker->wait.may_pace && !worker->wait.need)
-            return true;
-    return pool->tentative;
-}
-
-static bool is_deadlocked(struct graph *graph, size_t index, struct diagnosis *result)
-{
-    struct node *queue = &graph->queues[index];
-    if (!is_stuck(queue) || (queue->pool && is_doubtful(queue->pool)))
-        return false;
-    struct trail trail = follow(graph, queue, WALK_STUCK);
+    if (!is_stuck(&queue->node, trust) || doubt_about(queue, trust))
+        return (struct diagnosis){0};
+    struct trail trail = follow(scene, queue, (struct walk){.only_stuck = true, .trust = trust});
     if (!trail.itself && !has_work_waiting(queue))
-        return false;
-
-    *result = (struct diagnosis){graph, FINDING_DEADLOCK, cause_of_deadlock(trail), trail.itself,
-                                 trail.inferred_from};
-    if (graph->trust.inference && !trail.inferred_from)
-        result->inferred_from = trail.anyone ? "no thread of the process can go on to end the waits"
-                                             : "the pool has stopped adding workers";
-    return true;
+        return (struct diagnosis){0};
+    if (trust == TRUST_INFERENCE && !trail.inferred_from)
+        trail.inferred_from = trail.anyone ? "no thread of the process can go on to end the waits"
+                                           : "the pool has stopped adding workers";
+    return (struct diagnosis){
+        true, trust, FINDING_DEADLOCK, cause_of_deadlock(trail), trail.itself, trail.inferred_from};
 }
 
 /* A finding that is weaker than a deadlock. */
-static struct diagnosis held_up(struct graphs *graphs, size_t index, enum finding_kind kind,
+static struct diagnosis held_up(struct scene *scene, struct queue *queue, enum finding_kind kind,
                                 const char *inferred_from)
 {
-    struct graph *graph = &graphs->inferred;
-    struct node *queue = &graph->queues[index];
-    struct trail trail = follow(graph, queue, 0);
-    enum cause cause =
-        trail.itself || trail.holder_wants_more ? cause_of_cycle(trail) : CAUSE_BLOCKED;
-    if (queue->pool && queue->pool->timing.steady_ms < queue->pool->timing.stalled_ms &&
+    struct trail trail = follow(scene, queue, (struct walk){0});
+    enum cause cause = queue->kind == QUEUE_CROWD ? CAUSE_PILE_UP : CAUSE_BLOCKED;
+    if (trail.itself || trail.holder_wants_more)
+        cause = cause_of_cycle(trail);
+    if (queue->pool && queue->timing.steady_ms < queue->timing.stalled_ms &&
         !trail.holder_wants_more)
         cause = CAUSE_GROWTH;
-    return (struct diagnosis){graph, kind, cause, trail.itself, inferred_from};
+    const char *doubt = kind == FINDING_SUSPECT ? NULL : doubt_about(queue, TRUST_INFERENCE);
+    if (doubt)
+        inferred_from = arena_printf(scene->arena, "work seems to back up, but %s", doubt);
+    return (struct diagnosis){true,  TRUST_INFERENCE, doubt ? FINDING_SUSPECT : kind,
+                              cause, trail.itself,    inferred_from};
 }
 
 bool is_strained(const struct timing *timing, int64_t stall_ms)
@@ -136,9 +152,6 @@ bool is_strained(const struct timing *timing, int64_t stall_ms)
     return timing->behind_ms > 0 && timing->load.blocked_share >= STRAINED_SHARE &&
            timing->load.delay_ms >= MIN(stall_ms / 2, timing->behind_ms);
 }
-
-static const char SATURATION_EVIDENCE[] =
-    "the workers are blocked nearly all the time, and the backlog is not draining";
 
 static bool is_saturated(const struct timing *timing, int64_t stall_ms)
 {
@@ -150,108 +163,93 @@ static bool is_saturated(const struct timing *timing, int64_t stall_ms)
 
 /* As in `program | less`, where work backs up all through the program and is meant to. A service
  * has no such reader, and a worker that sleeps or waits for other I/O is not held by one. */
-static bool is_paced_by_reader(struct graph *graph, size_t index)
+static bool is_paced_by_reader(struct scene *scene, struct queue *queue)
 {
-    const struct snapshot *snapshot = graph->snapshot;
+    const struct host *host = queue->host;
     bool any_writer = false;
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
-        any_writer |= writes_to_stdout(thread);
-    if (!any_writer || snapshot->clients)
+    FOR_EACH(waiter, host->waiters, host->count)
+        any_writer |= writes_to_stdout(waiter);
+    if (!any_writer || host->service)
         return false;
-    for (const struct node *node = graph_walk(graph, &graph->queues[index], 0); node;
-         node = node->next) {
-        const struct thread *thread = node->thread;
-        if (thread && writes_to_stdout(thread))
+    for (const struct node *node =
+             graph_walk(scene, &queue->node, (struct walk){.stays_home = true});
+         node; node = node->next) {
+        const struct waiter *waiter = as_waiter(node);
+        if (waiter && writes_to_stdout(waiter))
             return true;
-        if (!thread || thread->wait.need || thread->wait.resource)
+        if (!waiter || waiter->thread->wait.need || waiter->resource)
             continue;
-        enum wait_kind kind = thread->wait.kind;
-        bool held_elsewhere = wait_is_io(kind) || (kind == WAIT_SLEEP && !thread->wait.repeats);
-        if (!held_elsewhere)
+        const struct wait *wait = &waiter->thread->wait;
+        if (!wait_is_io(wait->kind) && (wait->kind != WAIT_SLEEP || wait->repeats))
             return true;
     }
     return false;
 }
 
-static bool has_settled(const struct pool *pool, int64_t stall_ms)
+static bool has_settled(const struct queue *queue, int64_t stall_ms)
 {
-    return pool_is_full(pool) || pool->timing.steady_ms >= stall_ms;
+    return queue->resource || queue_is_full(queue) || queue->timing.steady_ms >= stall_ms;
 }
 
-bool is_settling(const struct pool *pool, int64_t stall_ms)
+bool is_settling(const struct queue *queue, int64_t stall_ms)
 {
-    return !has_settled(pool, stall_ms) &&
-           pool->timing.stalled_ms - pool->timing.steady_ms < stall_ms / 4;
+    return !has_settled(queue, stall_ms) &&
+           queue->timing.stalled_ms - queue->timing.steady_ms < stall_ms / 4;
 }
 
-/* Every worker has been blocked, with no progress, for the stall time. */
-static struct diagnosis diagnose_stall(struct graphs *graphs, const struct pool *pool,
-                                       int64_t stall_ms)
+static const char *starvation_evidence(const struct queue *queue)
 {
-    const struct timing *timing = &pool->timing;
+    if (queue->resource)
+        return queue_has_leaked(queue)
+                   ? "all are lent out, and no thread holds one to give back"
+                   : "threads wait for one, and those that hold one are all blocked";
+    if (queue->kind == QUEUE_CROWD)
+        return "each of these serves a client, and all stay in the same wait";
+    return queue->timing.backlog_is_clients
+               ? "clients are waiting, and no task has ended or moved data"
+               : "work is queued, and no task has ended or moved data";
+}
+
+/* No member has been free, and none has made progress, for the stall time. */
+static struct diagnosis diagnose_stall(struct scene *scene, struct queue *queue)
+{
+    const struct timing *timing = &queue->timing;
+    int64_t stall_ms = scene->stall_ms;
+    bool is_starved = timing->backlog > 0 && timing->starved_ms >= stall_ms;
     struct diagnosis result = {0};
-    if (is_settling(pool, stall_ms))
+    if (is_settling(queue, stall_ms) || (queue->resource && !is_starved))
         return result;
-    if (has_settled(pool, stall_ms) && is_deadlocked(&graphs->inferred, pool->index, &result))
+    if (has_settled(queue, stall_ms))
+        result = deadlock_of(scene, queue, TRUST_INFERENCE);
+    if (result.is_sick)
         return result;
-
-    bool starved = timing->backlog > 0 && timing->starved_ms >= stall_ms;
-    bool doubtful = is_doubtful(pool);
-    if (!doubtful && starved)
-        return held_up(graphs, pool->index, FINDING_STARVATION,
-                       timing->backlog_is_clients
-                           ? "clients are waiting, and no task has ended or moved data"
-                           : "work is queued, and no task has ended or moved data");
-    if (starved)
-        return held_up(
-            graphs, pool->index, FINDING_SUSPECT,
-            "work seems to be queued, but these threads may be getting on or be no pool");
+    if (is_starved)
+        return held_up(scene, queue, FINDING_STARVATION, starvation_evidence(queue));
     /* An idle runtime parks its threads too, and only its clients can tell the difference. */
-    if (timing->backlog == QUEUE_UNKNOWN && !graphs->inferred.snapshot->unread_runtime)
-        return held_up(graphs, pool->index, FINDING_SUSPECT,
-                       "these threads are all blocked, and their queue cannot be seen");
-    return result;
-}
-
-static struct diagnosis diagnose_pool(struct graphs *graphs, const struct pool *pool,
-                                      int64_t stall_ms)
-{
-    if (pool_is_all_blocked(pool) && pool->timing.stalled_ms >= stall_ms)
-        return diagnose_stall(graphs, pool, stall_ms);
-    if (!is_saturated(&pool->timing, stall_ms))
-        return (struct diagnosis){0};
-    if (pool->tentative)
-        return held_up(graphs, pool->index, FINDING_SUSPECT,
-                       "work seems to back up, but these threads may be no pool");
-    return held_up(graphs, pool->index, FINDING_SATURATION, SATURATION_EVIDENCE);
-}
-
-static struct diagnosis diagnose_resource(struct graphs *graphs, size_t index, int64_t stall_ms)
-{
-    const struct resource *resource = graphs->inferred.queues[index].resource;
-    const struct timing *timing = &resource->timing;
-    struct diagnosis result = {0};
-    if (is_saturated(timing, stall_ms))
-        return held_up(graphs, index, FINDING_SATURATION, SATURATION_EVIDENCE);
-    if (!timing->stalled || timing->backlog <= 0 || timing->starved_ms < stall_ms ||
-        is_deadlocked(&graphs->inferred, index, &result))
+    if (timing->backlog != QUEUE_UNKNOWN || queue->host->facts->unread_runtime)
         return result;
-    return held_up(graphs, index, FINDING_STARVATION,
-                   resource_has_leaked(resource)
-                       ? "all are lent out, and no thread holds one to give back"
-                       : "threads wait for one, and those that hold one are all blocked");
+    const char *doubt = queue->pool->doubt;
+    return held_up(scene, queue, FINDING_SUSPECT,
+                   arena_printf(scene->arena,
+                                "these threads are all blocked, and their queue cannot be seen%s%s",
+                                doubt ? ": " : "", doubt ?: ""));
 }
 
-struct diagnosis diagnose(struct graphs *graphs, size_t queue, struct criteria criteria)
+struct diagnosis diagnose(struct scene *scene, struct queue *queue)
 {
+    const struct timing *timing = &queue->timing;
     struct diagnosis result = {0};
-    if (is_deadlocked(&graphs->proven, queue, &result))
+    if (queue->kind == QUEUE_RELAY || (queue->kind == QUEUE_CROWD && !timing->stalled))
         return result;
-    const struct pool *pool = graphs->inferred.queues[queue].pool;
-    result = pool ? diagnose_pool(graphs, pool, criteria.stall_ms)
-                  : diagnose_resource(graphs, queue, criteria.stall_ms);
-    if (result.graph && result.kind != FINDING_DEADLOCK &&
-        is_paced_by_reader(result.graph, queue)) {
+    result = deadlock_of(scene, queue, TRUST_PROOF);
+    if (result.is_sick)
+        return result;
+    bool all_wait = queue->resource || queue_is_all_held(queue);
+    if (all_wait && timing->stalled && timing->stalled_ms >= scene->stall_ms)
+        result = diagnose_stall(scene, queue);
+    else if (is_saturated(timing, scene->stall_ms))
+        result = held_up(scene, queue, FINDING_SATURATION, SATURATION_EVIDENCE);
+    if (result.is_sick && result.kind != FINDING_DEADLOCK && is_paced_by_reader(scene, queue)) {
         result.kind = FINDING_SUSPECT;
         result.inferred_from = "work has backed up, but perhaps only because nobody reads stdout";
     }

@@ -1,178 +1,154 @@
 #include "judge/graph.h"
 
 #include "base/macros.h"
+#include "judge/standstill.h"
 
 #include <utlist.h>
 
-struct node *graph_thread(const struct graph *graph, const struct thread *thread)
-{
-    return &graph->threads[thread - graph->snapshot->threads];
-}
+struct solver {
+    enum trust trust;
+    int64_t quiet_ms; /* whatever has moved more recently than this is taken to be going */
+    struct node *marked;
+};
 
-struct node *graph_pool(const struct graph *graph, const struct pool *pool)
+void graph_add_edge(struct scene *scene, struct node *from, struct node *to)
 {
-    return &graph->queues[pool->index];
-}
-
-struct node *graph_resource(const struct graph *graph, const struct resource *resource)
-{
-    struct node *node = &graph->queues[graph->snapshot->pool_count];
-    for (const struct resource *each = graph->snapshot->resources; each != resource;
-         each = each->next)
-        node++;
-    return node;
-}
-
-static void add_edge(struct graph *graph, struct node *from, struct node *to)
-{
-    struct edge *pair = ARENA_ARRAY(&graph->snapshot->arena, struct edge, 2);
+    struct edge *pair = ARENA_ARRAY(scene->arena, struct edge, 2);
     pair[0] = (struct edge){to, from->needs};
     pair[1] = (struct edge){from, to->needed_by};
     from->needs = &pair[0];
     to->needed_by = &pair[1];
 }
 
-static void require(struct graph *graph, struct node *node, size_t needs)
+static void require(struct solver *solver, struct node *node, unsigned needs)
 {
-    node->unmet = needs;
+    node->unmet[solver->trust] = needs;
     if (!needs)
-        LL_PREPEND(graph->marked, node);
+        LL_PREPEND(solver->marked, node);
 }
 
-static struct node *add_need(struct graph *graph, const struct need *need)
+static bool believes(const struct solver *solver, const char *inferred_from)
 {
-    struct node *node = ARENA_NEW(&graph->snapshot->arena, struct node);
-    node->need = need;
-    size_t edges = 0;
-    if (need->kind == NEED_POOL) {
-        /* With nothing queued, a guess that the thread waits for the queue is wrong. */
-        bool refuted = need->inferred_from && need->pool->timing.backlog == 0;
-        add_edge(graph, node, refuted ? &graph->anyone : graph_pool(graph, need->pool));
-        edges++;
-    } else if (need->kind == NEED_THREAD) {
-        add_edge(graph, node, graph_thread(graph, need->thread));
-        edges++;
+    return !inferred_from || solver->trust == TRUST_INFERENCE;
+}
+
+static void require_wants(struct solver *solver, const struct node *parent)
+{
+    for (const struct edge *edge = parent->needs; edge; edge = edge->next) {
+        struct want *want = as_want(edge->node);
+        if (!want)
+            continue;
+        unsigned needs = 0;
+        for (const struct edge *part = want->node.needs; part; part = part->next)
+            needs = want->needs_all ? needs + 1 : 1;
+        bool binds = !want->may_be_met && believes(solver, want->inferred_from);
+        require(solver, &want->node, binds ? needs : 0);
+        require_wants(solver, &want->node);
     }
-    for (const struct need *part = need->parts; part; part = part->next, edges++)
-        add_edge(graph, node, add_need(graph, part));
-
-    bool believed = !need->inferred_from || graph->trust.inference;
-    require(graph, node, !believed ? 0 : need->kind == NEED_ALL ? edges : MIN(edges, 1));
-    return node;
 }
 
-static bool may_go_on(const struct thread *thread, struct trust trust)
+static bool may_go_on(const struct solver *solver, const struct waiter *waiter)
 {
-    const struct wait *wait = &thread->wait;
-    bool followed = wait->need || wait->resource;
-    bool retries = followed && wait->repeats;
-    bool blocked = thread->pool && thread->activity == ACTIVITY_BLOCKED;
-    if (wait->kind == WAIT_NONE || (thread->pool && thread->activity == ACTIVITY_RUNNING))
+    const struct wait *wait = &waiter->thread->wait;
+    const struct want *want = want_of(waiter);
+    bool is_followed = want || waiter->resource;
+    if (wait->kind == WAIT_NONE || waiter->activity == ACTIVITY_RUNNING ||
+        waiter->activity == ACTIVITY_UNKNOWN)
+        return true;
+    if (wait->expires && !(is_followed && wait->repeats))
         return true;
     /* Whatever else would end the wait, so would whoever reads the output. */
-    if ((wait->expires && !retries) || writes_to_stdout(thread))
+    if (writes_to_stdout(waiter) && !(want && want->link))
         return true;
     /* One look is not atomic: only a wait that has lasted is sure to overlap the others. */
-    int64_t quiet_ms =
-        blocked ? MAX(thread->still_ms, thread->pool->timing.stalled_ms) : thread->still_ms;
-    if (quiet_ms < trust.quiet_ms)
+    bool works = waiter->pool && waiter->activity == ACTIVITY_BLOCKED;
+    if (MAX(waiter->still_ms, works ? waiter->pool->timing.stalled_ms : 0) < solver->quiet_ms)
         return true;
-    return !followed && (!trust.inference || wait->kind == WAIT_SLEEP || wait_is_io(wait->kind));
-}
-
-static void add_thread(struct graph *graph, struct thread *thread)
-{
-    struct node *node = graph_thread(graph, thread);
-    node->thread = thread;
-    if (thread->wait.need)
-        add_edge(graph, node, add_need(graph, thread->wait.need));
-    else if (thread->wait.resource)
-        add_edge(graph, node, graph_resource(graph, thread->wait.resource));
-    else if (!may_go_on(thread, graph->trust))
-        add_edge(graph, node, &graph->anyone);
-    add_edge(graph, &graph->anyone, node);
-    require(graph, node, !may_go_on(thread, graph->trust));
-}
-
-static bool may_grow(const struct pool *pool, struct trust trust)
-{
-    if (pool_is_full(pool))
+    if (is_followed)
         return false;
-    if (pool->can_grow)
+    /* A question that is still open may be the one that shows how this wait ends. */
+    return solver->trust == TRUST_PROOF || waiter->host->facts->doubt || wait->kind == WAIT_SLEEP ||
+           wakes_by_itself(waiter);
+}
+
+static bool may_grow(const struct solver *solver, const struct queue *queue)
+{
+    if (queue_is_full(queue))
+        return false;
+    if (queue->pool->can_grow)
         return true;
-    if (trust.inference)
-        return pool->timing.steady_ms < trust.quiet_ms;
+    if (solver->trust == TRUST_INFERENCE)
+        return queue->timing.steady_ms < solver->quiet_ms;
     /* Most pools whose limit is unknown have a fixed size, so a proof waits for a sign of more. */
-    return pool->max_workers || pool->timing.grows_when_stalled;
+    return queue->pool->max_workers || queue->timing.grows_when_stalled;
 }
 
-static void add_pool(struct graph *graph, struct pool *pool)
+/* Whether it can go on only when one of its members does. */
+static bool is_exhausted(const struct solver *solver, const struct queue *queue)
 {
-    struct node *node = graph_pool(graph, pool);
-    node->pool = pool;
-    for (struct thread *worker = pool->workers; worker; worker = worker->next)
-        add_edge(graph, node, graph_thread(graph, worker));
-    bool stalled = pool_is_all_blocked(pool) && pool->timing.stalled_ms >= graph->trust.quiet_ms;
-    require(graph, node, stalled && !may_grow(pool, graph->trust));
+    if (queue->kind == QUEUE_RELAY)
+        return queue->all_members_known && solver->trust == TRUST_INFERENCE;
+    if (queue->resource)
+        return believes(solver, queue->inferred_from) && queue->all_members_known && queue->count;
+    return queue_is_all_held(queue) && queue->timing.stalled_ms >= solver->quiet_ms &&
+           !may_grow(solver, queue);
 }
 
-/* Any one holder that goes on may give one back. */
-static void add_resource(struct graph *graph, struct resource *resource)
+static void solve(struct scene *scene, struct solver solver)
 {
-    struct node *node = graph_resource(graph, resource);
-    node->resource = resource;
-    FOR_EACH(holder, resource->holders, resource->holder_count)
-        add_edge(graph, node, graph_thread(graph, *holder));
-    bool believed = !resource->inferred_from || graph->trust.inference;
-    require(graph, node, believed && resource->all_holders_known && resource->holder_count);
-}
-
-static void spread_marks(struct graph *graph)
-{
-    while (graph->marked) {
-        struct node *node = graph->marked;
-        graph->marked = node->next;
+    FOR_EACH(host, scene->hosts, scene->host_count) {
+        const struct snapshot *facts = host->facts;
+        require(&solver, &host->node,
+                host->count && !facts->has_unread_coroutines && !facts->unread_runtime);
+        FOR_EACH(waiter, host->waiters, host->count) {
+            require(&solver, &waiter->node, !may_go_on(&solver, waiter));
+            require_wants(&solver, &waiter->node);
+        }
+    }
+    for (struct queue *queue = scene->queues; queue; queue = queue->next) {
+        require(&solver, &queue->node, is_exhausted(&solver, queue));
+        require_wants(&solver, &queue->node);
+    }
+    while (solver.marked) {
+        struct node *node = solver.marked;
+        solver.marked = node->next;
         for (struct edge *edge = node->needed_by; edge; edge = edge->next)
-            if (is_stuck(edge->node))
-                require(graph, edge->node, edge->node->unmet - 1);
+            if (is_stuck(edge->node, solver.trust))
+                require(&solver, edge->node, edge->node->unmet[solver.trust] - 1);
     }
 }
 
-void graph_solve(struct graph *graph, struct snapshot *snapshot, struct trust trust)
+void graph_solve(struct scene *scene)
 {
-    size_t queues = snapshot->pool_count;
-    for (const struct resource *each = snapshot->resources; each; each = each->next)
-        queues++;
-    *graph = (struct graph){
-        .snapshot = snapshot,
-        .trust = trust,
-        .threads = ARENA_ARRAY(&snapshot->arena, struct node, snapshot->thread_count),
-        .queues = ARENA_ARRAY(&snapshot->arena, struct node, queues),
-        .queue_count = queues,
-    };
-    require(graph, &graph->anyone, 1);
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
-        add_thread(graph, thread);
-    for (struct pool *pool = snapshot->pools; pool; pool = pool->next)
-        add_pool(graph, pool);
-    for (struct resource *resource = snapshot->resources; resource; resource = resource->next)
-        add_resource(graph, resource);
-    spread_marks(graph);
+    FOR_EACH_WAITER(waiter, scene) {
+        if (!waiter->node.needs)
+            graph_add_edge(scene, &waiter->node,
+                           waiter->resource ? &waiter->resource->node : &waiter->host->node);
+        if (!waiter->thread->is_housekeeping)
+            graph_add_edge(scene, &waiter->host->node, &waiter->node);
+    }
+    for (struct queue *queue = scene->queues; queue; queue = queue->next)
+        FOR_EACH(member, queue->members, queue->count)
+            graph_add_edge(scene, &queue->node, &(*member)->node);
+    solve(scene, (struct solver){TRUST_PROOF, .quiet_ms = MIN(scene->stall_ms, PROOF_QUIET_MS)});
+    /* Half, because the members of a cycle do not all block at the same moment. */
+    solve(scene, (struct solver){TRUST_INFERENCE, .quiet_ms = scene->stall_ms / 2});
 }
 
-struct node *graph_walk(struct graph *graph, struct node *start, enum walk how)
+struct node *graph_walk(struct scene *scene, struct node *start, struct walk how)
 {
     struct node *first = NULL, **tail = &first;
-    graph->visits++;
+    scene->visits++;
     struct node **cursor = &first;
     for (struct node *node = start; node; node = *cursor, cursor = node ? &node->next : NULL) {
-        if (node == &graph->anyone)
+        if (as_host(node) || (how.stays_home && as_want(node) && as_want(node)->link))
             continue;
-        for (struct edge *edge = how & WALK_BACKWARD ? node->needed_by : node->needs; edge;
+        for (struct edge *edge = how.backward ? node->needed_by : node->needs; edge;
              edge = edge->next) {
-            if (was_reached(graph, edge->node) || (how & WALK_STUCK && !is_stuck(edge->node)))
+            if (was_reached(scene, edge->node) ||
+                (how.only_stuck && !is_stuck(edge->node, how.trust)))
                 continue;
-            edge->node->visit = graph->visits;
+            edge->node->visit = scene->visits;
             edge->node->next = NULL;
             *tail = edge->node;
             tail = &edge->node->next;

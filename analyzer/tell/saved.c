@@ -4,8 +4,10 @@
 #include "tell/json/copy.h"
 #include "tell/json/read.h"
 #include "tell/lines.h"
+#include "tell/words/escape.h"
 #include "tell/words/names.h"
 
+#include <limits.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -15,6 +17,8 @@ enum { LONGEST_LINE = 256 << 20 };
 struct saved_reading {
     struct arena *arena;
     struct saved_line **lines;
+    size_t damaged_line; /* the first; or 0 */
+    struct error damage;
 };
 
 static bool read_kind(struct arena *arena, const json_t *json, const char *kind,
@@ -34,8 +38,7 @@ static bool read_kind(struct arena *arena, const json_t *json, const char *kind,
 
 static bool read_line(void *context, char *text, size_t number, struct error *error)
 {
-    const struct saved_reading *reading = context;
-    (void)number;
+    struct saved_reading *reading = context;
     if (*text != '{')
         return fail(error, "not a poolwatch report, which has one JSON object on each line");
     if (strcmp(text, "{") == 0)
@@ -43,8 +46,13 @@ static bool read_line(void *context, char *text, size_t number, struct error *er
 
     json_error_t fault;
     json_auto_t *json = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
+    /* A full disk may have cut one write short, and later runs have been appended all the same. */
+    if (!json && !reading->damaged_line) {
+        reading->damaged_line = number;
+        fail(&reading->damage, "the line is damaged or cut off: %s", fault.text);
+    }
     if (!json)
-        return fail(error, "the line is damaged or cut off: %s", fault.text);
+        return true;
     json_int_t schema = json_integer_value(json_object_get(json, "schema"));
     const char *kind = json_string_value(json_object_get(json, "kind"));
     if (schema > JSON_SCHEMA)
@@ -65,8 +73,12 @@ bool saved_read(struct arena *arena, FILE *in, const char *path, struct saved_li
                 struct error *error)
 {
     *lines = NULL;
-    return read_lines(in, path, LONGEST_LINE, read_line, &(struct saved_reading){arena, lines},
-                      error);
+    struct saved_reading reading = {arena, .lines = lines};
+    bool is_read = read_lines(in, path, LONGEST_LINE, read_line, &reading, error);
+    if (!reading.damaged_line)
+        return is_read;
+    return fail(error, "%s:%zu: %s", clipped(arena, path, NAME_MAX), reading.damaged_line,
+                printable(arena, reading.damage.message));
 }
 
 struct finding *keep_finding(struct arena *arena, const struct finding *finding)
@@ -126,4 +138,7 @@ void saved_rename(struct saved_line *line, stack_renamer *rename, void *context)
     struct party *party;
     DL_FOREACH(parties_of(line), party)
         rename_party((struct renamer){rename, context}, party);
+    for (struct step *step = line->finding ? line->finding->chain : NULL; step; step = step->next)
+        if (step->waiters)
+            rename_stack((struct renamer){rename, context}, &step->waiters->stack);
 }

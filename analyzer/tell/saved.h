@@ -16,7 +16,8 @@ struct saved_line {
 };
 
 /* Reads to the end of `in`, which messages call `path`. After a failure, `lines` still holds all
- * that came before the fault. A file with no lines is no failure. */
+ * that came before the fault, and what follows a line that was merely cut off. A file with no lines
+ * is no failure. */
 bool saved_read(struct arena *arena, FILE *in, const char *path, struct saved_line **lines,
                 struct error *error);
 

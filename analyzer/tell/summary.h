@@ -26,5 +26,6 @@ struct summary {
     uint64_t suppressed;
     enum finding_kind fail_on;   /* the weakest kind that fails the run */
     const struct finding *worst; /* to name in the verdict; may be NULL */
+    const char *unsure;          /* why the watch ended undecided; or NULL */
     struct caveat *unwatched;    /* one line each, which names the process and the reason */
 };

@@ -3,56 +3,27 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "judge/diagnosis.h"
-#include "watch/look.h"
+#include "base/syscall_probe.h"
 
 #include <libiberty/libiberty.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <utlist.h>
 
-enum {
-    GLANCE_MS = 50,
-    SLOWEST_GLANCE_MS = 400,
-    STALL_LOOK_MS = 200,   /* while a stall clock runs */
-    ROUTINE_LOOK_MS = 250, /* for pools that only a look can show */
-    LAZY_LOOK_MS = 1000,
-    SLOWEST_SOURCES_MS = 8000,
-    FIRST_LOOKS = 2,  /* it takes two to see that a thread stands still, or that it computes */
-    MOST_RETAKES = 4, /* of a look that was inconclusive */
-    /* Work is followed by a pause so many times as long, to keep the watcher's CPU use down. */
-    CALM_LOOK_PAUSE = 200,
-    CALM_PAUSE = 100,
-    ROUTINE_PAUSE = 20,
-    URGENT_PAUSE = 3,
-    /* A glance later than this was held up by a stop or a suspend, which must not count. */
-    LATENESS_MS = 250,
-};
-#define NEVER INT64_MAX
+enum { MOST_CAVEATS = 32 };
 
-static uint64_t recorded_progress(const void *context, pid_t inner_tid)
+int open_pidfd(pid_t pid)
 {
-    const struct process *process = context;
-    return evidence_headway(process->evidence, inner_tid);
+    bool usable = syscall_probe(SYS_pidfd_open, -1) == SYSCALL_ALLOWED;
+    return usable ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
 }
 
 static struct process *create(pid_t pid, int pidfd, const struct watch_settings *settings,
                               const struct watch_listener *listener)
 {
     struct process *process = xmalloc(sizeof *process);
-    int64_t now = monotonic_ms();
-    *process = (struct process){
-        .pid = pid,
-        .pidfd = pidfd,
-        .settings = settings,
-        .listener = listener,
-        .access = {.mem_fd = -1, .maps_fd = -1},
-        .clocks = {.stall_ms = settings->stall_ms},
-        .episodes = {listener, recorded_progress, process},
-        .watched_since_ms = now,
-        .due_ms = now,
-        .glanced_ms = now,
-        .sources_due_ms = now,
-        .sources_pause_ms = ROUTINE_LOOK_MS,
-        .outlook = {.youngest_stall_ms = -1},
-    };
+    *process =
+        (struct process){pid, pidfd, settings, listener, .access = {.mem_fd = -1, .maps_fd = -1}};
     arena_init(&process->memory);
     return process;
 }
@@ -72,9 +43,7 @@ struct process *process_register(pid_t pid, int pidfd, struct reader *reader,
     process->reader = reader;
     process->access = access;
     process->evidence = evidence_create(reader);
-    /* Most processes are over before this, and cost no more than their registration. */
-    process->due_ms += GLANCE_MS;
-    process->sources_due_ms += ROUTINE_LOOK_MS;
+    pace_init(&process->pace, true, true);
     return process;
 }
 
@@ -86,28 +55,27 @@ struct process *process_adopt(struct target *target, int pidfd,
     set_target(process, target);
     process->reader = reader_find(target);
     process->evidence = evidence_create(process->reader);
+    pace_init(&process->pace, false, process->reader != NULL);
     return process;
 }
 
-static void close_target(struct process *process)
+struct process *process_open(pid_t pid, const struct watch_settings *settings,
+                             const struct watch_listener *listener, struct error *error)
 {
-    if (process->target) {
-        stacks_close(process->stacks);
-        target_close(process->target);
-    }
-    process->target = NULL;
+    struct live_access access = {.mem_fd = -1, .maps_fd = -1, .ptrace = settings->ptrace};
+    struct target *target = target_open_live(pid, access, error);
+    return target ? process_adopt(target, open_pidfd(target_pid(target)), settings, listener)
+                  : NULL;
 }
 
 void process_destroy(struct process *process)
 {
-    episodes_deinit(&process->episodes);
-    clocks_deinit(&process->clocks);
-    listener_loop_deinit(&process->listener_loop);
-    acceptor_deinit(&process->acceptor);
-    id_table_clear(&process->childless, NULL);
     evidence_destroy(process->evidence);
     reader_close(process->reader);
-    close_target(process);
+    if (process->target) {
+        stacks_close(process->stacks);
+        target_close(process->target);
+    }
     scoped_close(&process->access.mem_fd);
     scoped_close(&process->access.maps_fd);
     scoped_close(&process->pidfd);
@@ -115,20 +83,65 @@ void process_destroy(struct process *process)
     free(process);
 }
 
-static bool open_target(struct process *process)
+static bool has_exited(const struct process *process)
 {
-    if (process->target || process->gone)
-        return !process->gone;
-    struct live_access access = {take_fd(&process->access.mem_fd),
-                                 take_fd(&process->access.maps_fd), process->settings->ptrace};
+    bool is_core = process->target && !target_is_live(process->target);
+    return !is_core && pid_has_exited(process->pid, process->pidfd);
+}
+
+static const char *program_of(const struct process *process)
+{
+    if (process->reader && !(process->target && target_is_live(process->target)))
+        return reader_header(process->reader)->program;
+    return target_program(process->target);
+}
+
+/* Passes on a caveat, unless it has been before. */
+static void tell(struct process *process, struct caveat caveat)
+{
+    int count = 0;
+    struct caveat *told;
+    DL_FOREACH(process->told, told)
+        if (strcmp(told->text, caveat.text) == 0 || ++count == MOST_CAVEATS)
+            return;
+    if (process->is_witness)
+        return;
+    told = ARENA_NEW(&process->memory, struct caveat);
+    *told = caveat;
+    told->text = arena_strdup(&process->memory, caveat.text);
+    DL_APPEND(process->told, told);
+    if (process->listener->caveat)
+        process->listener->caveat(process->listener->context, process->pid, program_of(process),
+                                  told);
+}
+
+static void tell_blindness(struct process *process, const char *text)
+{
+    tell(process, (struct caveat){.text = text, .blind = true});
+}
+
+struct glance process_glance(struct process *process)
+{
+    struct glance glance = evidence_glance(process->evidence, monotonic_ms());
+    if (glance.damaged && process->registered)
+        tell_blindness(process, "its record is damaged");
+    if (glance.overflow)
+        tell_blindness(process, glance.overflow);
+    return glance;
+}
+
+static void open_target(struct process *process)
+{
+    struct live_access access = {.mem_fd = take_fd(&process->access.mem_fd),
+                                 .maps_fd = take_fd(&process->access.maps_fd),
+                                 .ptrace = process->settings->ptrace};
     struct error error;
     struct target *target = target_open_live(process->pid, access, &error);
     if (target)
         set_target(process, target);
-    else if (!process_has_exited(process))
-        tell_caveat(process, error.message, true);
+    else if (!has_exited(process))
+        tell_blindness(process, error.message);
     process->gone = !target;
-    return target != NULL;
 }
 
 /* The new program registers by itself if it makes a thread. */
@@ -142,147 +155,48 @@ static bool has_executed(struct process *process)
     return was_mapped && !process->record_mapped;
 }
 
-static void seek_sources(struct process *process, bool new_threads, int64_t now)
+/* Most processes end before they are worth opening. */
+static bool is_there(struct process *process)
 {
-    /* A new thread is the first sign of a pool library that was loaded late. */
-    if (new_threads) {
-        process->sources_pause_ms = ROUTINE_LOOK_MS;
-        process->sources_due_ms = MIN(process->sources_due_ms, now + LAZY_LOOK_MS);
-    }
-    if (now < process->sources_due_ms)
-        return;
-    look_for_sources(process);
-    process->sources_due_ms = now + process->sources_pause_ms;
-    process->sources_pause_ms = MIN(2 * process->sources_pause_ms, SLOWEST_SOURCES_MS);
+    if (!process->target && !process->gone)
+        open_target(process);
+    process->gone = process->gone || has_executed(process);
+    return !process->gone;
 }
 
-static int64_t look_interval_ms(const struct process *process, struct glance glance)
+static struct look_context context_of(struct process *process, struct snapshot *snapshot,
+                                      struct look_plan plan)
 {
-    const struct watch_settings *settings = process->settings;
-    const struct outlook *outlook = &process->outlook;
-    int64_t urgent = MAX(URGENT_PAUSE * process->look_cost_ms, GLANCE_MS);
-    int64_t routine = MIN(ROUTINE_PAUSE * process->look_cost_ms, 4 * LAZY_LOOK_MS);
-    int64_t stalled_ms = outlook->youngest_stall_ms;
-    bool settled = stalled_ms > 2 * settings->stall_ms + LAZY_LOOK_MS;
-
-    /* The cost of the first looks is that of loading symbols, and is no reason to pause. */
-    if (settings->asked && process->looks < FIRST_LOOKS)
-        return PROOF_QUIET_MS;
-    if (process->depth.wants_report || process->acceptor.wants_report ||
-        process->depth.expects_proof || (glance.worth_a_look && !outlook->strained) ||
-        (glance.provable && !process->episodes.open && stalled_ms < LAZY_LOOK_MS))
-        return urgent;
-    if (stalled_ms >= 0 && stalled_ms < settings->stall_ms && !process->episodes.open)
-        return MAX(urgent, MIN(STALL_LOOK_MS, settings->stall_ms - stalled_ms));
-    /* Looks at a costly process are seconds apart, and two of them must not make a recovery. */
-    if (episodes_may_be_ending(&process->episodes))
-        return MAX(urgent, STALL_LOOK_MS);
-    if (glance.hazards || settings->asked || outlook->undecided || process->acceptor.undecided ||
-        (!settled && !process->episodes.open && (glance.stalling || stalled_ms >= 0)))
-        return MAX(urgent, MIN(STALL_LOOK_MS, MAX(settings->stall_ms / 4, GLANCE_MS)));
-    if (process->has_sources || !process->registered || process->episodes.open)
-        return MAX(routine, ROUTINE_LOOK_MS);
-    if (glance.stalling || stalled_ms >= 0 || outlook->strained || process->listener->overview)
-        return MAX(routine, LAZY_LOOK_MS);
-    /* A lock cycle, a slow pool and waiting clients leave no sign in the record. */
-    if (process->glanced_ms - process->watched_since_ms < LAZY_LOOK_MS)
-        return NEVER;
-    return MAX(CALM_LOOK_PAUSE * process->look_cost_ms, LAZY_LOOK_MS);
-}
-
-static struct glance take_glance(struct process *process, int64_t now)
-{
-    int64_t expected_ms = MAX(process->due_ms, process->glanced_ms);
-    process->unseen_ms += MIN(now, expected_ms + LATENESS_MS) - process->glanced_ms;
-    process->glanced_ms = now;
-    struct glance glance = evidence_glance(process->evidence, now);
-    if (glance.damaged && process->registered)
-        tell_caveat(process, "its record is damaged", true);
-    if (glance.overflow)
-        tell_caveat(process, glance.overflow, true);
-    return glance;
-}
-
-static enum news take_one_look(struct process *process, struct look_request request)
-{
-    int64_t start = monotonic_ms();
-    request.elapsed_ms = process->unseen_ms;
-    enum news news = look_at(process, request);
-    process->unseen_ms = 0;
-    process->looks++;
-    process->looked_ms = start;
-    /* The first looks load symbols, which says nothing about the next. */
-    int64_t cost = monotonic_ms() - start;
-    process->look_cost_ms = MIN(cost, 2 * process->look_cost_ms + 1);
-    return news;
-}
-
-/* What a look finds without stacks is looked at again with them, at once. */
-static void take_look(struct process *process, struct look_request request)
-{
-    struct depth *depth = &process->depth;
-    request.for_report |= depth->wants_report || process->acceptor.wants_report;
-    enum news news = take_one_look(process, request);
-    /* A look that is asked for a report may be the last. */
-    for (int again = 0;
-         request.for_report && process->outlook.is_inconclusive && again < MOST_RETAKES; again++) {
-        take_glance(process, monotonic_ms());
-        news = take_one_look(process, request);
-    }
-    if (news == NEWS_NEEDS_STACKS && depth_allows_report(depth, process->clocks.now_ms)) {
-        take_glance(process, monotonic_ms());
-        request.for_report = depth->wants_report = true;
-        news = take_one_look(process, request);
-    }
-    depth_note_news(depth, news, process->clocks.now_ms);
-}
-
-static struct look_request request_of(const struct process *process, bool asked)
-{
-    return (struct look_request){
-        .thorough = asked,
-        .suspects = asked,
-        .for_report = asked && !process->settings->stall_ms,
+    return (struct look_context){
+        .target = process->target,
+        .stacks = process->stacks,
+        .snapshot = snapshot,
+        .thorough = plan.is_thorough,
+        .goes_deep = plan.goes_deep,
+        .budget_us = plan.budget_us,
+        .stall_ms = process->settings->stall_ms,
     };
 }
 
-void process_tend(struct process *process)
+static void tell_caveats(struct process *process, const struct snapshot *snapshot)
 {
-    int64_t start_us = monotonic_us(), now = start_us / 1000;
-    struct glance glance = take_glance(process, now);
-    int64_t pause_ms = CALM_PAUSE * (monotonic_us() - start_us) / 1000;
-    if (!open_target(process))
-        return;
-    bool look = now + GLANCE_MS / 2 - process->looked_ms >= look_interval_ms(process, glance) ||
-                (!process->looks && !process->registered);
-    if ((look || now >= process->sources_due_ms) && has_executed(process)) {
-        process->gone = true;
-        return;
-    }
-    /* A runtime must have claimed its threads before anything is inferred from their calls. */
-    if (look && !process->looks)
-        process->sources_due_ms = now;
-    seek_sources(process, glance.new_threads, now);
-    if (look)
-        take_look(process, request_of(process, process->settings->asked));
-    process->due_ms = MAX(now + MIN(MAX(pause_ms, GLANCE_MS), SLOWEST_GLANCE_MS), monotonic_ms());
+    for (const struct caveat *caveat = snapshot->caveats; caveat; caveat = caveat->next)
+        tell(process, *caveat);
+    if (stacks_trouble(process->stacks))
+        tell_blindness(process, stacks_trouble(process->stacks));
 }
 
-void process_look_now(struct process *process, bool asked)
+void process_seek_sources(struct process *process)
 {
-    take_glance(process, monotonic_ms());
-    if (!open_target(process))
+    if (!is_there(process))
         return;
-    look_for_sources(process);
-    struct look_request request = request_of(process, asked);
-    request.for_report = asked;
-    take_look(process, request);
-}
-
-bool process_is_undecided(const struct process *process)
-{
-    return process->looks < FIRST_LOOKS || process->outlook.undecided ||
-           process->depth.wants_report || process->acceptor.undecided;
+    struct snapshot snapshot;
+    snapshot_init(&snapshot, process->pid, program_of(process));
+    struct look_context look =
+        context_of(process, &snapshot, (struct look_plan){.is_thorough = process->settings->asked});
+    process->pace.has_sources = evidence_open_sources(process->evidence, &look);
+    tell_caveats(process, &snapshot);
+    snapshot_deinit(&snapshot);
 }
 
 static void open_remains(struct process *process)
@@ -294,14 +208,27 @@ static void open_remains(struct process *process)
         set_target(process, remains);
 }
 
-void process_conclude(struct process *process)
+void process_look(struct process *process, struct snapshot *snapshot, struct look_plan plan,
+                  int64_t elapsed_ms)
 {
-    process->gone = true;
-    struct glance glance =
-        process->registered ? take_glance(process, monotonic_ms()) : (struct glance){0};
-    episodes_conclude(&process->episodes, process->clocks.now_ms + process->unseen_ms);
-    if (glance.hazards && !process->target)
+    bool is_alive = is_there(process);
+    if (!process->target && process->registered)
         open_remains(process);
-    if (glance.hazards && process->target)
-        look_at(process, (struct look_request){0});
+    snapshot_init(snapshot, process->pid, program_of(process));
+    snapshot->is_witness = process->is_witness;
+    snapshot->is_paused = true; /* until its threads are seen */
+    if (!process->target)
+        return;
+    stacks_trim(process->stacks);
+    plan.is_thorough &= is_alive;
+    struct look_context look = context_of(process, snapshot, plan);
+    struct error error;
+    snapshot->for_report = plan.is_for_report && is_alive;
+    if (!is_alive)
+        evidence_look_at_remains(process->evidence, &look);
+    else if (target_list_threads(process->target, snapshot, &error))
+        evidence_look(process->evidence, &look, elapsed_ms);
+    else if (!has_exited(process))
+        snapshot_add_caveat(snapshot, error.message, true);
+    tell_caveats(process, snapshot);
 }

@@ -1,7 +1,38 @@
-/* The life of a watched process, and the pace at which it is looked at: as seldom as will do. */
+/* All that is kept about one watched process, and the taking of one look at it. */
 #pragma once
 
-#include "watch/process_state.h"
+#include "base/task_stat.h"
+#include "capture/evidence.h"
+#include "record/protocol.h"
+#include "watch/schedule.h"
+
+struct process {
+    pid_t pid;
+    int pidfd; /* -1 for a core file, and where the system has none */
+    const struct watch_settings *settings;
+    const struct watch_listener *listener;
+
+    struct live_access access; /* until the target is opened */
+    struct target *target;
+    struct stacks *stacks;
+    struct reader *reader; /* or NULL */
+    struct evidence *evidence;
+    bool registered;    /* by itself, rather than adopted */
+    bool record_mapped; /* as seen in its memory; an exec ends that */
+    bool gone;
+    bool had_front; /* it has spoken for a pool of processes */
+    struct file_id stderr_file;
+    struct arena memory;
+    struct caveat *told; /* in `memory` */
+
+    bool is_witness;          /* nobody asked about it: a wait has led to it */
+    int64_t tied_ms;          /* when one last did */
+    uint64_t circle;          /* the same in all the processes that are looked at together */
+    struct round_task *round; /* in which it is being looked at; or NULL */
+    struct pace pace;
+
+    struct process *prev, *next;
+};
 
 /* Each takes over the descriptors, the reader or the target that it is given. */
 struct process *process_register(pid_t pid, int pidfd, struct reader *reader,
@@ -10,13 +41,20 @@ struct process *process_register(pid_t pid, int pidfd, struct reader *reader,
 struct process *process_adopt(struct target *target, int pidfd,
                               const struct watch_settings *settings,
                               const struct watch_listener *listener);
+/* NULL if it may not be read. */
+struct process *process_open(pid_t pid, const struct watch_settings *settings,
+                             const struct watch_listener *listener, struct error *error);
 void process_destroy(struct process *process);
 
-/* Glances, looks if that is called for, and sets `due_ms`. */
-void process_tend(struct process *process);
-/* If somebody `asked` why it hangs, the look is thorough and suspects are reported. */
-void process_look_now(struct process *process, bool asked);
-/* Whether a few more looks may turn what it shows into a finding. */
-bool process_is_undecided(const struct process *process);
-/* Reports what is left in the record of a process that has ended. */
-void process_conclude(struct process *process);
+/* -1 where the kernel or a seccomp filter has none to give. */
+int open_pidfd(pid_t pid);
+
+/* Reads its record, if it has one. */
+struct glance process_glance(struct process *process);
+/* Lets the sources see the process as it is now, and sets `pace.has_sources`. */
+void process_seek_sources(struct process *process);
+
+/* Captures the facts. Their stacks last until the next look. `elapsed_ms` is the watched time since
+ * the last. Of a process that is gone, only the hazards in its record are left. */
+void process_look(struct process *process, struct snapshot *snapshot, struct look_plan plan,
+                  int64_t elapsed_ms);

@@ -1,112 +1,79 @@
 #include "watch/watcher.h"
 
 #include "base/clock.h"
-#include "base/fiber.h"
-#include "base/id_table.h"
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "base/syscall_probe.h"
-#include "base/task_stat.h"
 #include "watch/host_stderr.h"
-#include "watch/process.h"
-#include "watch/process_pools.h"
 #include "watch/registration.h"
+#include "watch/rounds.h"
 
 #include <fcntl.h>
 #include <libiberty/libiberty.h>
 #include <poll.h>
-#include <sys/syscall.h>
 #include <utlist.h>
 
-/* What the watcher keeps of a process, beside what a look needs. */
-struct process_notes {
-    struct fiber *look; /* set aside while it waits for a runtime; or NULL */
-    struct file_id stderr_file;
-};
+/* For which a witness is kept when no wait leads to it, in case one does again. */
+enum { WITNESS_KEPT_MS = 5000 };
 
 struct watcher {
     struct watch_settings settings;
     struct watch_listener listener;
     struct host_listener hosts;
-    struct process *processes;
-    size_t process_count;
-    struct id_table notes; /* by pid */
-    struct process_pools process_pools;
+    struct rounds rounds;
+    size_t process_count; /* without the witnesses */
     struct watch_totals departed;
     const struct host_message *exiting; /* while its host waits for the report */
 };
+
+#define FOR_EACH_WATCHED(process, watcher)                                                        \
+    for (struct process *process = (watcher)->rounds.processes; process; process = process->next) \
+        if (!process->is_witness)
 
 struct watcher *watcher_create(const struct watch_settings *settings,
                                const struct watch_listener *listener)
 {
     struct watcher *watcher = xmalloc(sizeof *watcher);
     *watcher = (struct watcher){*settings, *listener, .hosts = {.socket = -1, .file_socket = -1}};
+    rounds_init(&watcher->rounds, &watcher->settings, &watcher->listener);
     return watcher;
 }
 
 static struct process *find(const struct watcher *watcher, pid_t pid)
 {
-    struct process *process;
-    DL_SEARCH_SCALAR(watcher->processes, process, pid, pid);
-    return process;
-}
-
-static struct process_notes *notes_of(struct watcher *watcher, const struct process *process)
-{
-    return ID_TABLE_GET(&watcher->notes, process->pid, struct process_notes);
-}
-
-static void finish_look(struct watcher *watcher, const struct process *process)
-{
-    struct process_notes *notes = notes_of(watcher, process);
-    fiber_finish(notes->look);
-    notes->look = NULL;
+    struct process *process = rounds_find(&watcher->rounds, pid);
+    return process && !process->is_witness ? process : NULL;
 }
 
 void watcher_finish_looks(struct watcher *watcher)
 {
-    for (const struct process *process = watcher->processes; process; process = process->next)
-        finish_look(watcher, process);
-}
-
-/* -1 where the kernel or a seccomp filter has none to give. */
-static int open_pidfd(pid_t pid)
-{
-    bool usable = syscall_probe(SYS_pidfd_open, -1) == SYSCALL_ALLOWED;
-    return usable ? (int)syscall(SYS_pidfd_open, pid, 0) : -1;
+    for (struct process *process = watcher->rounds.processes; process; process = process->next)
+        round_finish(process);
 }
 
 static void add_totals(struct watch_totals *totals, const struct process *process)
 {
     struct evidence_totals own = evidence_totals(process->evidence);
     totals->processes++;
-    totals->pools += own.pools + process->listener_loop.was_a_pool;
+    totals->pools += own.pools + process->had_front;
     totals->tasks += own.tasks;
 }
 
 static void admit(struct watcher *watcher, struct process *process)
 {
-    DL_APPEND(watcher->processes, process);
+    rounds_admit(&watcher->rounds, process);
     watcher->process_count++;
-    *notes_of(watcher, process) = (struct process_notes){0};
-}
-
-static void drop(struct watcher *watcher, struct process *process)
-{
-    DL_DELETE(watcher->processes, process);
-    watcher->process_count--;
-    process_destroy(process);
 }
 
 static void conclude(struct watcher *watcher, struct process *process)
 {
-    pid_t pid = process->pid;
-    finish_look(watcher, process);
-    process_conclude(process);
-    add_totals(&watcher->departed, process);
-    drop(watcher, process);
-    if (watcher->listener.departure)
-        watcher->listener.departure(watcher->listener.context, pid);
+    rounds_drop(&watcher->rounds, process);
+    if (!process->is_witness) {
+        add_totals(&watcher->departed, process);
+        watcher->process_count--;
+        if (watcher->listener.departure)
+            watcher->listener.departure(watcher->listener.context, process->pid);
+    }
+    process_destroy(process);
 }
 
 void watcher_destroy(struct watcher *watcher)
@@ -116,11 +83,7 @@ void watcher_destroy(struct watcher *watcher)
     /* A look may have things to put back, but comes too late to be reported. */
     watcher->listener = (struct watch_listener){0};
     watcher_finish_looks(watcher);
-    struct process *process, *next;
-    DL_FOREACH_SAFE(watcher->processes, process, next)
-        process_destroy(process);
-    id_table_clear(&watcher->notes, NULL);
-    process_pools_deinit(&watcher->process_pools);
+    rounds_deinit(&watcher->rounds);
     listener_deinit(&watcher->hosts);
     free(watcher);
 }
@@ -134,9 +97,9 @@ static void refuse(struct watcher *watcher, pid_t pid, const char *reason)
 
 static void note_facts(struct watcher *watcher, const struct host_message *received)
 {
-    const struct process *process = find(watcher, received->pid);
+    struct process *process = find(watcher, received->pid);
     if (process)
-        notes_of(watcher, process)->stderr_file = received->facts.stderr_file;
+        process->stderr_file = received->facts.stderr_file;
     if (watcher->listener.host_facts)
         watcher->listener.host_facts(watcher->listener.context, received->pid,
                                      received->facts.squeezed);
@@ -150,10 +113,10 @@ static void register_host(struct watcher *watcher, struct host_message *received
         refuse(watcher, received->pid, error.message);
         return;
     }
-    struct process *earlier = find(watcher, received->pid);
+    struct process *earlier = rounds_find(&watcher->rounds, received->pid);
     if (earlier) {
+        watcher->departed.processes -= !earlier->is_witness; /* it is the same process */
         conclude(watcher, earlier);
-        watcher->departed.processes--; /* it is the same process */
     }
     struct live_access access = {.maps_fd = take_fd(&received->fds[1]),
                                  .mem_fd = take_fd(&received->fds[2])};
@@ -172,9 +135,9 @@ static void report_before_exit(struct watcher *watcher, const struct host_messag
     if (!process)
         return;
     watcher->exiting = received;
-    finish_look(watcher, process);
+    round_finish(process);
     if (received->kind == MESSAGE_EXITING)
-        process_look_now(process, false);
+        round_take(&watcher->rounds, process, (struct look_plan){0});
     if (received->facts.owns_watcher)
         conclude(watcher, process);
     watcher->exiting = NULL;
@@ -229,16 +192,32 @@ bool watcher_retire(struct watcher *watcher)
 
 bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error)
 {
-    if (find(watcher, pid))
+    struct process *process = rounds_find(&watcher->rounds, pid);
+    if (process) {
+        watcher->process_count += process->is_witness;
+        process->is_witness = false;
         return true;
-    struct live_access access = {-1, -1, watcher->settings.ptrace};
-    struct target *target = target_open_live(pid, access, error);
-    if (!target)
+    }
+    process = process_open(pid, &watcher->settings, &watcher->listener, error);
+    if (!process)
         return false;
-    int pidfd = open_pidfd(target_pid(target));
-    admit(watcher, process_adopt(target, pidfd, &watcher->settings, &watcher->listener));
+    /* The id may have been that of one of its threads. */
+    if (rounds_find(&watcher->rounds, process->pid))
+        process_destroy(process);
+    else
+        admit(watcher, process);
     return true;
 }
+
+void watcher_release(struct watcher *watcher, pid_t pid)
+{
+    struct process *process = find(watcher, pid);
+    if (process)
+        conclude(watcher, process);
+}
+
+static const struct look_plan ASKED = {
+    .is_thorough = true, .goes_deep = true, .is_for_report = true};
 
 bool watcher_examine_core(struct watcher *watcher, const char *path, struct error *error)
 {
@@ -247,94 +226,130 @@ bool watcher_examine_core(struct watcher *watcher, const char *path, struct erro
         return false;
     struct watch_settings settings = watcher->settings;
     settings.stall_ms = 0;
+    SCOPED(rounds_deinit) struct rounds rounds;
+    rounds_init(&rounds, &settings, &watcher->listener);
     struct process *process = process_adopt(target, -1, &settings, &watcher->listener);
-    process_look_now(process, true);
+    rounds_admit(&rounds, process);
+    round_take(&rounds, process, ASKED);
     add_totals(&watcher->departed, process);
-    process_destroy(process);
     return true;
+}
+
+static bool is_done_with(const struct watcher *watcher, const struct process *process)
+{
+    int64_t untied_ms = watcher->rounds.schedule.watched_ms - process->tied_ms;
+    return !process->round &&
+           (process->gone || (process->is_witness && untied_ms > WITNESS_KEPT_MS));
 }
 
 static void conclude_the_gone(struct watcher *watcher)
 {
     struct process *process, *next;
-    DL_FOREACH_SAFE(watcher->processes, process, next)
-        if (!notes_of(watcher, process)->look &&
-            (process->gone || pid_has_exited(process->pid, process->pidfd)))
+    DL_FOREACH_SAFE(watcher->rounds.processes, process, next)
+        if (is_done_with(watcher, process))
             conclude(watcher, process);
+}
+
+/* Sleeps, and then notes which processes have ended. True if a host may have something to say. */
+static bool sleep_for(struct watcher *watcher, int wake_fd, int64_t milliseconds)
+{
+    const struct host_listener *hosts = &watcher->hosts;
+    size_t count = 0, own = 3 + hosts->silent_count;
+    SCOPED_FREE struct pollfd *fds =
+        xcalloc(own + id_table_count(&watcher->rounds.by_pid), sizeof *fds);
+    fds[count++].fd = wake_fd;
+    fds[count++].fd = hosts->socket;
+    fds[count++].fd = hosts->file_socket;
+    FOR_EACH(connection, hosts->silent, hosts->silent_count)
+        fds[count++].fd = *connection;
+    for (const struct process *each = watcher->rounds.processes; each; each = each->next)
+        fds[count++].fd = each->round ? round_awaited_fd(each) : each->pidfd;
+    FOR_EACH(fd, fds, count)
+        fd->events = POLLIN;
+    schedule_tick(&watcher->rounds.schedule);
+    schedule_expect(&watcher->rounds.schedule, monotonic_ms() + milliseconds);
+    poll(fds, count, (int)MIN(milliseconds, INT32_MAX));
+    schedule_tick(&watcher->rounds.schedule);
+
+    const struct pollfd *fd = fds + own;
+    for (struct process *each = watcher->rounds.processes; each; each = each->next, fd++)
+        if (!each->round)
+            each->gone |= each->pidfd < 0 ? pid_has_exited(each->pid, -1) : fd->revents != 0;
+    FOR_EACH(host, fds + 1, own - 1)
+        if (host->revents)
+            return true;
+    return false;
 }
 
 void watcher_drain(struct watcher *watcher)
 {
     take_registrations(watcher);
+    sleep_for(watcher, -1, 0);
     conclude_the_gone(watcher);
 }
 
-/* True if something that concerns the watcher ended the sleep. */
-static bool sleep_for(struct watcher *watcher, int wake_fd, int64_t milliseconds)
+static void glance_at(struct watcher *watcher, struct process *process)
 {
-    size_t count = 0;
-    SCOPED_FREE struct pollfd *fds =
-        xcalloc(watcher->hosts.silent_count + watcher->process_count + 3, sizeof *fds);
-    fds[count++].fd = wake_fd;
-    fds[count++].fd = watcher->hosts.socket;
-    fds[count++].fd = watcher->hosts.file_socket;
-    FOR_EACH(connection, watcher->hosts.silent, watcher->hosts.silent_count)
-        fds[count++].fd = *connection;
-    for (const struct process *process = watcher->processes; process; process = process->next) {
-        const struct fiber *look = notes_of(watcher, process)->look;
-        fds[count++].fd = look ? fiber_awaited_fd(look) : process->pidfd;
-    }
-    FOR_EACH(fd, fds, count)
-        fd->events = POLLIN;
-    return poll(fds, count, (int)MIN(milliseconds, INT32_MAX)) > (fds[0].revents != 0);
-}
-
-static void tend(void *argument)
-{
-    struct process *process = argument;
-    if (process->pidfd < 0 && pid_has_exited(process->pid, -1))
-        process->gone = true;
-    else
-        process_tend(process);
+    int64_t began_us = monotonic_us();
+    struct glance glance = process_glance(process);
+    pace_note_glance(&watcher->rounds.schedule, &process->pace, glance, monotonic_us() - began_us);
+    process->pace.has_fresh_glance = true;
+    if (pace_take_source_search(&process->pace, false))
+        process_seek_sources(process);
 }
 
 /* Returns when it must be called again. */
-static int64_t tend_if_due(struct watcher *watcher, struct process *process)
+static int64_t tend(struct watcher *watcher, struct process *process, int64_t now_ms)
 {
-    struct process_notes *notes = notes_of(watcher, process);
-    if (notes->look)
-        notes->look = fiber_resume(notes->look);
-    else if (process->due_ms <= monotonic_ms())
-        notes->look = fiber_start(tend, process);
-    return notes->look ? fiber_due_ms(notes->look) : process->due_ms;
+    struct schedule *schedule = &watcher->rounds.schedule;
+    struct pace *pace = &process->pace;
+    if (process->round)
+        round_resume(process);
+    if (process->round || process->is_witness || process->gone)
+        return process->round ? round_due_ms(process) : INT64_MAX;
+    if (pace->glance_due_ms <= now_ms)
+        glance_at(watcher, process);
+    if (!process->gone && pace->looked_ms < now_ms && pace_is_due(schedule, pace, now_ms))
+        round_start(&watcher->rounds, process);
+    pace->has_fresh_glance = false;
+    return process->round ? round_due_ms(process) : pace_next_ms(schedule, pace);
 }
 
 void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms)
 {
-    int64_t until = monotonic_ms() + (limit_ms < 0 ? INT32_MAX : MIN(limit_ms, INT32_MAX));
-    bool tended = false, any_gone = false;
-    for (struct process *process = watcher->processes; process; process = process->next) {
-        int64_t looked_ms = process->looked_ms;
-        int64_t due_ms = tend_if_due(watcher, process);
-        tended |= process->looked_ms != looked_ms;
-        any_gone |= process->gone;
-        until = MIN(until, due_ms);
+    int64_t now_ms = monotonic_ms();
+    int64_t until_ms = now_ms + (limit_ms < 0 ? INT32_MAX : MIN(limit_ms, INT32_MAX));
+    for (struct process *process = watcher->rounds.processes; process; process = process->next) {
+        unsigned looks = process->pace.looks;
+        int64_t due_ms = tend(watcher, process, now_ms);
+        /* After a look, the caller may have something to act on. */
+        until_ms = process->pace.looks != looks || process->gone ? now_ms : MIN(until_ms, due_ms);
     }
-    id_table_sweep(&watcher->notes, NULL);
-    process_pools_tend(&watcher->process_pools, watcher->processes, false);
-    /* After a look, the caller may have something to act on. */
-    int64_t pause_ms = tended || any_gone ? 0 : MAX(until - monotonic_ms(), 0);
-    if (sleep_for(watcher, wake_fd, pause_ms) || any_gone)
-        watcher_drain(watcher);
+    if (sleep_for(watcher, wake_fd, MAX(until_ms - monotonic_ms(), 0)))
+        take_registrations(watcher);
+    conclude_the_gone(watcher);
+}
+
+static struct outlook look_at_all(struct watcher *watcher, struct look_plan plan)
+{
+    watcher_finish_looks(watcher);
+    watcher_drain(watcher);
+    struct process *first = NULL;
+    FOR_EACH_WATCHED(process, watcher) {
+        first = first ?: process;
+        process->circle = first->circle;
+    }
+    return first ? round_take(&watcher->rounds, first, plan) : CALM_OUTLOOK;
 }
 
 void watcher_ask(struct watcher *watcher)
 {
-    watcher_finish_looks(watcher);
-    watcher_drain(watcher);
-    for (struct process *process = watcher->processes; process; process = process->next)
-        process_look_now(process, true);
-    process_pools_tend(&watcher->process_pools, watcher->processes, true);
+    look_at_all(watcher, ASKED);
+}
+
+bool watcher_finds_all_stuck(struct watcher *watcher)
+{
+    return look_at_all(watcher, (struct look_plan){.goes_deep = true}).nothing_can_move;
 }
 
 size_t watcher_process_count(const struct watcher *watcher)
@@ -349,8 +364,32 @@ bool watcher_watches(const struct watcher *watcher, pid_t pid)
 
 bool watcher_undecided(const struct watcher *watcher)
 {
-    for (const struct process *process = watcher->processes; process; process = process->next)
-        if (process_is_undecided(process))
+    FOR_EACH_WATCHED(process, watcher)
+        if (pace_is_undecided(&process->pace))
+            return true;
+    return false;
+}
+
+const char *watcher_unsure(const struct watcher *watcher)
+{
+    FOR_EACH_WATCHED(process, watcher)
+        if (*process->pace.unsure)
+            return process->pace.unsure;
+    return NULL;
+}
+
+bool watcher_is_calm(const struct watcher *watcher, pid_t pid)
+{
+    const struct process *process = find(watcher, pid);
+    const struct pace *pace = process ? &process->pace : NULL;
+    return pace && !process->round && !pace_is_undecided(pace) && !pace->outlook.is_troubled &&
+           !pace->episodes.any;
+}
+
+bool watcher_sees_standstill(const struct watcher *watcher)
+{
+    FOR_EACH_WATCHED(process, watcher)
+        if (process->pace.outlook.has_standstill && process->pace.episodes.any)
             return true;
     return false;
 }
@@ -360,15 +399,13 @@ int watcher_borrow_stderr(const struct watcher *watcher, pid_t pid)
     if (watcher->exiting && watcher->exiting->pid == pid)
         return fcntl(watcher->exiting->fds[0], F_DUPFD_CLOEXEC, 0);
     const struct process *process = find(watcher, pid);
-    const struct process_notes *notes = id_table_find(&watcher->notes, pid);
-    return process && notes ? borrow_stderr(pid, process->pidfd, notes->stderr_file) : -1;
+    return process ? borrow_stderr(pid, process->pidfd, process->stderr_file) : -1;
 }
 
 struct watch_totals watcher_totals(const struct watcher *watcher)
 {
     struct watch_totals totals = watcher->departed;
-    totals.pools += watcher->process_pools.seen;
-    for (const struct process *process = watcher->processes; process; process = process->next)
+    FOR_EACH_WATCHED(process, watcher)
         add_totals(&totals, process);
     return totals;
 }

@@ -1,37 +1,11 @@
-/* When should each process be looked at, and what is news? The watcher holds the processes that
- * have registered or been adopted, looks at each as seldom as will do, and tells a listener of each
- * finding once. It has one thread: a look that waits for a runtime is set aside in a fiber. */
+/* The watcher holds the processes that have registered or been adopted, has each looked at when the
+ * scheduler says so, and tells a listener of each finding once. It has one thread: a look that
+ * waits for a runtime is set aside in a fiber. Where waits lead to other processes, it looks at
+ * those too for as long as they do, but never counts them as watched. */
 #pragma once
 
-#include "capture/target/target.h"
-#include "judge/finding.h"
-
-struct watch_settings {
-    int64_t stall_ms;
-    const char *const *debug_dirs;
-    bool ptrace;
-    bool asked; /* look in depth every time and report suspects, as attach and top do */
-};
-
-/* Arguments are valid during the call only. Any member may be NULL. */
-struct watch_listener {
-    void *context;
-    /* Once per episode, and again if it turns into a stronger kind. */
-    void (*finding)(void *context, const struct finding *finding);
-    void (*recovery)(void *context, const struct recovery *recovery);
-    /* After each look while an episode is open: what it amounts to at present, and for how long
-     * nothing has moved. `finding` is the last one reported. */
-    void (*episode_lasts)(void *context, const struct finding *finding, enum finding_kind now,
-                          int64_t stalled_ms);
-    /* Each caveat once per process. */
-    void (*caveat)(void *context, pid_t pid, const char *program, const struct caveat *caveat);
-    /* After each look. Stacks and names of sites are there only if `asked`. */
-    void (*overview)(void *context, const struct overview *overview);
-    /* When a process registers, and again when --squeeze has lowered a count for it. */
-    void (*host_facts)(void *context, pid_t pid, bool was_squeezed);
-    /* The process has ended, or is no longer watched. */
-    void (*departure)(void *context, pid_t pid);
-};
+#include "base/error.h"
+#include "watch/settings.h"
 
 struct watcher;
 
@@ -49,6 +23,8 @@ bool watcher_retire(struct watcher *watcher);
 
 /* Watches a process from outside, with its record if it has one. */
 bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error);
+/* Stops watching it, as if it had ended. */
+void watcher_release(struct watcher *watcher, pid_t pid);
 /* One look at a core file, in which whatever is blocked counts as stalled. */
 bool watcher_examine_core(struct watcher *watcher, const char *path, struct error *error);
 
@@ -59,13 +35,21 @@ void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms);
 void watcher_finish_looks(struct watcher *watcher);
 /* Looks in depth at every process now, as if `asked`. */
 void watcher_ask(struct watcher *watcher);
+/* Looks at all processes together. True if no thread of any can go on. */
+bool watcher_finds_all_stuck(struct watcher *watcher);
 /* Takes in waiting registrations and the last words of processes that have ended. */
 void watcher_drain(struct watcher *watcher);
 
 size_t watcher_process_count(const struct watcher *watcher);
 bool watcher_watches(const struct watcher *watcher, pid_t pid);
-/* True while some pool is all blocked but has not been so for the stall time yet. */
+/* True while a few more looks may turn what some process shows into a finding. */
 bool watcher_undecided(const struct watcher *watcher);
+/* Why "no finding" would not mean healthy if the watch ended now; or NULL. */
+const char *watcher_unsure(const struct watcher *watcher);
+/* It has been looked at enough, and shows no sign of trouble. */
+bool watcher_is_calm(const struct watcher *watcher, pid_t pid);
+/* Whether all the threads of some process have waited for one another for the stall time. */
+bool watcher_sees_standstill(const struct watcher *watcher);
 /* A new descriptor for the process's own stderr, to close at once; or -1. */
 int watcher_borrow_stderr(const struct watcher *watcher, pid_t pid);
 

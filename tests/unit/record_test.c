@@ -1,6 +1,6 @@
 /* The analyzer on records that no library would write. They describe this very process. */
 #include "base/macros.h"
-#include "capture/capture.h"
+#include "capture/evidence.h"
 #include "judge/verdict.h"
 #include "support/harness.h"
 

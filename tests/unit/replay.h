@@ -1,7 +1,8 @@
-/* Plays looks through the clocks, the verdict and the episodes, with no live process. */
+/* Plays rounds through the judge and the episodes, with no live process. */
 #pragma once
 
-#include "watch/episodes.h"
+#include "judge/clocks.h"
+#include "tell/episodes.h"
 
 enum { REPLAY_STALL_MS = 2000 };
 
@@ -12,15 +13,23 @@ struct replay {
     struct arena arena;
     const char *story;          /* a word for each report, as "saturation starvation recovery" */
     const struct finding *last; /* to be reported */
-    int64_t hung_ms;            /* the longest that an episode has been said to stand still */
+    enum finding_kind strongest;
+    int64_t hung_ms; /* the longest that an episode has been said to stand still */
     bool saw_pool;
+    bool is_unsure; /* after the last round */
+    /* Changes the facts of a recording before they are judged. May be NULL. */
+    void (*alter)(struct snapshot *snapshot);
 };
 
 void replay_init(struct replay *replay);
 void replay_deinit(struct replay *replay);
 
-/* Judges the snapshot as of `at_ms`, with suspects, and frees it. */
-void replay_look(struct replay *replay, struct snapshot *snapshot, int64_t at_ms);
+/* Judges the snapshots together as of `at_ms`, for somebody who has asked, and frees them. */
+void replay_looks(struct replay *replay, struct snapshot *snapshots, size_t count, int64_t at_ms);
+static inline void replay_look(struct replay *replay, struct snapshot *snapshot, int64_t at_ms)
+{
+    replay_looks(replay, snapshot, 1, at_ms);
+}
 
-/* Plays tests/unit/data/looks/NAME.jsonl, which tests/programs/replay/record_looks.c wrote. */
+/* Plays tests/unit/data/rounds/NAME.jsonl. docs/development.md says how to record one. */
 void replay_recording(struct replay *replay, const char *name);

@@ -86,7 +86,7 @@ Test(github, host_bytes_cannot_start_a_command)
 
 static struct overview overview_of(const struct finding *finding)
 {
-    return (struct overview){finding->pid, finding->program, 73, finding->parties,
+    return (struct overview){finding->pid, finding->program, .thread_count = 73, finding->parties,
                              .clients = finding->clients};
 }
 

@@ -342,7 +342,8 @@ Test(text, overview_puts_the_users_threads_before_a_runtimes)
 Test(text, host_bytes_stay_text)
 {
     const struct finding *finding = example_finding_with(HOSTILE);
-    const struct overview overview = {1, HOSTILE, 72, finding->parties, .caveats = NULL};
+    const struct overview overview = {1, HOSTILE, .thread_count = 72, finding->parties,
+                                      .caveats = NULL};
     const struct summary summary = {.worst = finding, .unwatched = finding->caveats};
     const char *text =
         WRITTEN((text_finding(out, finding, everything),

@@ -1,5 +1,7 @@
 #include "base/macros.h"
-#include "judge/verdict.h"
+#include "judge/holders.h"
+#include "judge/judge.h"
+#include "judge/services.h"
 #include "support/harness.h"
 
 #include <utlist.h>
@@ -7,6 +9,11 @@
 enum { THREADS = 24, STALL_MS = 2000, LONG_MS = 5000, BRIEF_MS = 50, SEEDS = 3000 };
 
 static struct snapshot snapshot;
+static struct scene scene;
+/* These stand in for the clocks. A resource's id is RESOURCE, and a pool's is its number. */
+enum { RESOURCE = THREADS };
+static struct timing timings[RESOURCE + 1];
+#define TIMING(queue) timings[(queue)->id]
 
 static void set_up(void)
 {
@@ -16,6 +23,7 @@ static void set_up(void)
 
 static void tear_down(void)
 {
+    scene_deinit(&scene);
     snapshot_deinit(&snapshot);
 }
 
@@ -38,7 +46,7 @@ static struct pool *add_pool(int workers, enum wait_kind kind, int64_t stalled_m
         pool_add_worker(pool, add_thread(kind), ACTIVITY_BLOCKED);
     pool->max_workers = workers;
     pool->queued = 1;
-    pool->timing = (struct timing){.backlog = 1,
+    TIMING(pool) = (struct timing){.backlog = 1,
                                    .stalled = true,
                                    .stalled_ms = stalled_ms,
                                    .starved_ms = stalled_ms,
@@ -52,14 +60,30 @@ static void await_pool(struct pool *waiters, struct pool *awaited, const char *i
         worker->wait.need = need_pool(&snapshot, awaited, inferred_from);
 }
 
-static struct finding *judge(bool suspects)
+static struct finding *judge(bool is_asked)
 {
-    return verdict_findings(&snapshot, (struct criteria){STALL_MS, suspects});
+    static const struct snapshot *snapshots[] = {&snapshot};
+    static struct round round;
+    round = (struct round){.stall_ms = STALL_MS, .is_asked = is_asked, .snapshots = snapshots, 1};
+    scene_deinit(&scene);
+    scene_init(&scene, &snapshot.arena, &round);
+    services_resolve(&scene);
+    holders_infer(&scene);
+    for (struct queue *queue = scene.queues; queue; queue = queue->next)
+        if (queue->kind == QUEUE_POOL || queue->resource)
+            queue->timing = queue->resource ? TIMING(queue->resource) : TIMING(queue->pool);
+    judge_scene(&scene);
+    return scene.findings;
 }
 
-static struct finding *assert_only(enum finding_kind kind, enum cause cause, bool suspects)
+static const struct pool *pool_of(const struct party *party)
 {
-    struct finding *finding = judge(suspects);
+    return scene_queue(&scene, party->id)->pool;
+}
+
+static struct finding *assert_only(enum finding_kind kind, enum cause cause, bool is_asked)
+{
+    struct finding *finding = judge(is_asked);
     cr_assert(finding && !finding->next);
     cr_assert_eq(finding->kind, kind);
     cr_assert_eq(finding->cause, cause);
@@ -80,7 +104,7 @@ Test(verdict, an_inference_does)
     struct pool *pool = add_pool(4, WAIT_CONDVAR, BRIEF_MS);
     await_pool(pool, pool, "a guess");
     cr_assert_null(judge(false));
-    pool->timing.stalled_ms = STALL_MS;
+    TIMING(pool).stalled_ms = STALL_MS;
     cr_assert_str_eq(assert_only(FINDING_DEADLOCK, CAUSE_SELF, false)->inferred_from, "a guess");
 }
 
@@ -106,9 +130,9 @@ Test(verdict, a_cycle_of_pools_is_told_from_its_victim)
     await_pool(one, other, NULL);
     await_pool(other, one, NULL);
     const struct party *party = assert_only(FINDING_DEADLOCK, CAUSE_POOL_CYCLE, false)->parties;
-    cr_assert(party->id == one->id && party->role == ROLE_CAUSE);
-    cr_assert(party->next->id == other->id && party->next->role == ROLE_PARTNER);
-    cr_assert(party->next->next->id == victim->id && party->next->next->role == ROLE_VICTIM);
+    cr_assert(pool_of(party) == one && party->role == ROLE_CAUSE);
+    cr_assert(pool_of(party->next) == other && party->next->role == ROLE_PARTNER);
+    cr_assert(pool_of(party->next->next) == victim && party->next->next->role == ROLE_VICTIM);
 }
 
 Test(verdict, a_lock_deadlocks_a_pool_only_if_its_owner_waits_for_the_pool)
@@ -128,16 +152,16 @@ Test(verdict, a_pool_that_grows_starves_but_does_not_deadlock)
     await_pool(pool, pool, NULL);
     pool->max_workers = 64;
     pool->can_grow = true;
-    pool->timing.steady_ms = BRIEF_MS;
+    TIMING(pool).steady_ms = BRIEF_MS;
     assert_only(FINDING_STARVATION, CAUSE_GROWTH, false);
 }
 
 Test(verdict, with_no_queue_to_see_there_is_a_suspect_only_for_whoever_asks)
 {
     struct pool *pool = add_pool(4, WAIT_SLEEP, LONG_MS);
-    pool->timing.backlog = 0;
+    TIMING(pool).backlog = 0;
     cr_assert_null(judge(true));
-    pool->timing.backlog = QUEUE_UNKNOWN;
+    TIMING(pool).backlog = QUEUE_UNKNOWN;
     cr_assert_null(judge(false));
     assert_only(FINDING_SUSPECT, CAUSE_BLOCKED, true);
 }
@@ -167,9 +191,10 @@ Test(verdict, a_writer_to_stdout_does_not_excuse_a_pool_that_is_held_elsewhere)
 
 Test(verdict, a_service_whose_log_pipe_is_stuck_starves)
 {
+    static struct waiting_clients clients = {.address = "port 80"};
     add_pool(4, WAIT_LOCK, LONG_MS);
     add_thread(WAIT_WRITE)->wait.fd = 1;
-    snapshot.clients = ARENA_NEW(&snapshot.arena, struct waiting_clients);
+    DL_APPEND(snapshot.clients, &clients);
     assert_only(FINDING_STARVATION, CAUSE_BLOCKED, false);
 }
 
@@ -179,7 +204,7 @@ Test(verdict, an_unknown_limit_stands_in_the_way_of_a_proof_only_once_the_pool_h
     await_pool(pool, pool, NULL);
     pool->max_workers = 0;
     cr_assert_null(assert_only(FINDING_DEADLOCK, CAUSE_SELF, false)->inferred_from);
-    pool->timing.grows_when_stalled = true;
+    TIMING(pool).grows_when_stalled = true;
     cr_assert_null(judge(false));
 }
 
@@ -208,12 +233,13 @@ static struct resource *add_resource(struct pool *pool, size_t held, size_t othe
     static const struct stack stacks[] = {{&first, 1}, {&second, 1}, {&query, 1}};
     struct resource *resource = ARENA_NEW(&snapshot.arena, struct resource);
     *resource = (struct resource){
-        .id = 100,
+        .id = RESOURCE,
         .name = "connections",
         .holders = ARENA_ARRAY(&snapshot.arena, struct thread *, THREADS),
         .all_holders_known = true,
-        .timing = {.stalled = true, .stalled_ms = LONG_MS, .starved_ms = LONG_MS},
     };
+    TIMING(resource) =
+        (struct timing){.stalled = true, .stalled_ms = LONG_MS, .starved_ms = LONG_MS};
     DL_APPEND(snapshot.resources, resource);
     FOR_EACH(thread, snapshot.threads, snapshot.thread_count) {
         if (thread->pool != pool)
@@ -223,7 +249,7 @@ static struct resource *add_resource(struct pool *pool, size_t held, size_t othe
         thread->stack = &stacks[queries ? 2 : rank < held];
         thread->wait.kind = queries ? WAIT_READ : WAIT_SEMAPHORE;
         thread->wait.resource = queries ? NULL : resource;
-        resource->timing.backlog += !queries;
+        TIMING(resource).backlog += !queries;
         if (rank < held + others)
             resource->holders[resource->holder_count++] = thread;
     }
@@ -242,11 +268,11 @@ Test(verdict, holders_that_all_want_another_are_a_deadlock_with_threads_to_spare
     struct pool *pool = add_pool(12, WAIT_SEMAPHORE, 0);
     add_resource(pool, 4, 0);
     pool_add_worker(pool, add_thread(WAIT_CONDVAR), ACTIVITY_IDLE);
-    pool->timing = (struct timing){0};
+    TIMING(pool) = (struct timing){0};
     struct finding *finding = assert_only(FINDING_DEADLOCK, CAUSE_RESOURCE, false);
     cr_assert(finding->parties->is_resource && !finding->inferred_from);
     assert_blamed(finding, "wants_a_second", 4);
-    cr_assert(finding->parties->next->id == pool->id &&
+    cr_assert(pool_of(finding->parties->next) == pool &&
               finding->parties->next->role == ROLE_VICTIM);
 }
 
@@ -255,7 +281,7 @@ Test(verdict, with_none_to_spare_it_is_the_pool_that_is_deadlocked)
     struct pool *pool = add_pool(12, WAIT_SEMAPHORE, BRIEF_MS);
     add_resource(pool, 4, 0);
     struct finding *finding = assert_only(FINDING_DEADLOCK, CAUSE_RESOURCE, false);
-    cr_assert(finding->parties->id == pool->id && finding->parties->next->is_resource);
+    cr_assert(pool_of(finding->parties) == pool && finding->parties->next->is_resource);
     assert_blamed(finding, "wants_a_second", 4);
 }
 
@@ -387,7 +413,7 @@ Test(verdict, there_is_a_deadlock_exactly_when_playing_the_waits_out_leaves_a_po
             const struct party *cause = finding->parties;
             cr_assert(finding->kind == FINDING_DEADLOCK && !finding->inferred_from);
             if (cause->is_pool)
-                cr_assert(!pool_goes(snapshot_pool(&snapshot, cause->id), goes), "seed %lu", seed);
+                cr_assert(!pool_goes(pool_of(cause), goes), "seed %lu", seed);
             else
                 cr_assert(!goes[cause->waiters->tids[0] - 1], "seed %lu", seed);
         }

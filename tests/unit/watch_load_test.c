@@ -13,7 +13,7 @@ enum view {
     VIEWS
 };
 
-struct service {
+struct simulation {
     struct random random;
     enum view view;
     int workers, task_ms, steps; /* a task blocks `steps` times */
@@ -32,7 +32,7 @@ struct service {
 };
 
 static struct replay replay;
-static struct service service;
+static struct simulation service;
 
 static void set_up(void)
 {
@@ -117,6 +117,7 @@ static void look(void)
         add_clients(&snapshot,
                     (struct waiting_clients){
                         .unread = (int)queued(),
+                        .answers = service.started,
                         .longest_unread_ms =
                             service.now_ms - service.arrived_ms[service.started % MOST_QUEUED],
                     });
@@ -147,8 +148,7 @@ static void drain(void)
 
 Test(watch_load, overload_is_one_saturation_and_one_recovery)
 {
-    FOR_EACH_SEED
-    {
+    FOR_EACH_SEED {
         service.load = between(20, 40) / 10.0;
         run_for(RUN_MS);
         assert_story("saturation");
@@ -179,8 +179,7 @@ Test(watch_load, the_rates_are_those_of_the_service)
 
 Test(watch_load, a_long_queue_that_is_always_full_is_saturation)
 {
-    FOR_EACH_SEED
-    {
+    FOR_EACH_SEED {
         service.view = seed % 2 ? VIEW_COUNTED : VIEW_CLIENTS;
         service.load = 4;
         service.room = 4 * REPLAY_STALL_MS * service.workers / service.task_ms;
@@ -192,8 +191,7 @@ Test(watch_load, a_long_queue_that_is_always_full_is_saturation)
 
 Test(watch_load, a_short_one_is_not)
 {
-    FOR_EACH_SEED
-    {
+    FOR_EACH_SEED {
         service.load = 4;
         service.room = service.workers;
         run_for(RUN_MS);
@@ -203,8 +201,7 @@ Test(watch_load, a_short_one_is_not)
 
 Test(watch_load, a_batch_that_drains_is_no_finding_even_if_it_is_too_long_to_count)
 {
-    FOR_EACH_SEED
-    {
+    FOR_EACH_SEED {
         int size = 2 * RUN_MS * service.workers / service.task_ms;
         service.count_cap = seed % 2 ? size / 4 : 0;
         arrive(size / 2);
@@ -218,8 +215,7 @@ Test(watch_load, a_batch_that_drains_is_no_finding_even_if_it_is_too_long_to_cou
 
 Test(watch_load, nor_is_a_service_that_keeps_up)
 {
-    FOR_EACH_SEED
-    {
+    FOR_EACH_SEED {
         service.workers = MAX(service.workers, 4);
         service.load = 0.6;
         run_for(RUN_MS);
@@ -229,8 +225,7 @@ Test(watch_load, nor_is_a_service_that_keeps_up)
 
 Test(watch_load, nor_an_overloaded_one_that_computes)
 {
-    FOR_EACH_SEED
-    {
+    FOR_EACH_SEED {
         service.computes = true;
         service.load = 3;
         run_for(RUN_MS);
@@ -240,8 +235,7 @@ Test(watch_load, nor_an_overloaded_one_that_computes)
 
 Test(watch_load, tasks_longer_than_the_stall_time_are_one_episode_and_no_hang)
 {
-    FOR_EACH_SEED
-    {
+    FOR_EACH_SEED {
         service.task_ms = between(3500, 5000);
         service.load = 3;
         arrive(4 * service.workers);
@@ -255,8 +249,7 @@ Test(watch_load, tasks_longer_than_the_stall_time_are_one_episode_and_no_hang)
 
 Test(watch_load, a_slow_service_that_stops_is_reported_again_in_the_same_episode)
 {
-    FOR_EACH_SEED
-    {
+    FOR_EACH_SEED {
         service.load = 3;
         run_for(RUN_MS);
         uint64_t episode = replay.last->episode;

@@ -38,8 +38,7 @@ static struct pool *add_blocked_pool(struct snapshot *snapshot, int workers, int
 
 Test(watch, a_timer_that_runs_on_each_new_worker_does_not_hide_a_stall)
 {
-    FOR_EACH_LOOK(snapshot, at_ms)
-    {
+    FOR_EACH_LOOK(snapshot, at_ms) {
         int ticks = (int)(at_ms / 1000);
         struct pool *pool = add_blocked_pool(&snapshot, 4 + ticks, 100 - ticks);
         pool->can_grow = true;
@@ -52,22 +51,21 @@ Test(watch, a_timer_that_runs_on_each_new_worker_does_not_hide_a_stall)
 Test(watch, nor_does_a_queue_that_is_empty_for_an_instant)
 {
     FOR_EACH_LOOK(snapshot, at_ms)
-    add_blocked_pool(&snapshot, 4, at_ms % 1000 ? 3 : 0);
+        add_blocked_pool(&snapshot, 4, at_ms % 1000 ? 3 : 0);
     cr_assert_str_eq(replay.story, "starvation");
 }
 
 Test(watch, nor_a_look_that_misses_the_pool)
 {
     FOR_EACH_LOOK(snapshot, at_ms)
-    if (at_ms % 1000)
-        add_blocked_pool(&snapshot, 4, 3);
+        if (at_ms % 1000)
+            add_blocked_pool(&snapshot, 4, 3);
     cr_assert_str_eq(replay.story, "starvation");
 }
 
 Test(watch, a_lock_cycle_holds_through_looks_that_do_not_follow_waits)
 {
-    FOR_EACH_LOOK(snapshot, at_ms)
-    {
+    FOR_EACH_LOOK(snapshot, at_ms) {
         struct thread *one = add_thread(&snapshot, WAIT_LOCK, 1);
         struct thread *other = add_thread(&snapshot, WAIT_LOCK, 1);
         one->still_ms = other->still_ms = at_ms;
@@ -86,8 +84,7 @@ static struct waiting_clients unanswered_since_start(int64_t at_ms)
 
 Test(watch, long_polls_are_no_finding)
 {
-    FOR_EACH_LOOK(snapshot, at_ms)
-    {
+    FOR_EACH_LOOK(snapshot, at_ms) {
         add_clients(&snapshot, unanswered_since_start(at_ms));
         add_blocked_pool(&snapshot, 1, 0);
         add_blocked_pool(&snapshot, 4, QUEUE_UNKNOWN)->workers->activity = ACTIVITY_IDLE;
@@ -95,23 +92,9 @@ Test(watch, long_polls_are_no_finding)
     cr_assert_str_eq(replay.story, "");
 }
 
-Test(watch, but_are_a_suspect_in_a_runtime_that_is_not_read_whose_parked_threads_are_not)
-{
-    FOR_EACH_LOOK(snapshot, at_ms)
-    {
-        add_clients(&snapshot, unanswered_since_start(at_ms));
-        snapshot.unread_runtime = "Go";
-        snapshot_add_caveat(&snapshot, "Go is not read", true);
-        add_blocked_pool(&snapshot, 4, QUEUE_UNKNOWN)->tentative = true;
-    }
-    cr_assert_str_eq(replay.story, "suspect");
-    cr_assert(replay.last->cause == CAUSE_CLIENTS && !replay.last->parties->waiters);
-}
-
 Test(watch, unread_clients_are_not_laid_on_housekeeping_threads)
 {
-    FOR_EACH_LOOK(snapshot, at_ms)
-    {
+    FOR_EACH_LOOK(snapshot, at_ms) {
         add_clients(&snapshot, (struct waiting_clients){.unread = 5, .longest_unread_ms = at_ms});
         add_blocked_pool(&snapshot, 2, QUEUE_UNKNOWN)->tentative = true;
         add_blocked_pool(&snapshot, 2, QUEUE_UNKNOWN);
@@ -123,8 +106,7 @@ Test(watch, unread_clients_are_not_laid_on_housekeeping_threads)
 
 Test(watch, one_blocked_event_loop_with_unread_clients_starves_beside_idle_ones)
 {
-    FOR_EACH_LOOK(snapshot, at_ms)
-    {
+    FOR_EACH_LOOK(snapshot, at_ms) {
         add_clients(&snapshot, (struct waiting_clients){.unread = 5, .longest_unread_ms = at_ms});
         for (int i = 0; i < 4; i++) {
             struct pool *loop = add_blocked_pool(&snapshot, 1, 0);
@@ -133,15 +115,14 @@ Test(watch, one_blocked_event_loop_with_unread_clients_starves_beside_idle_ones)
         }
     }
     cr_assert_str_eq(replay.story, "starvation");
-    cr_assert(replay.last->parties->id == 3 && replay.last->parties->queued == 5);
+    cr_assert(replay.last->parties->waiters->tids[0] == 3 && replay.last->parties->queued == 5);
 }
 
 Test(watch, a_resource_that_has_leaked_starves_those_that_wait_for_it)
 {
     static const struct frame frame = {.function = "borrow"};
     static const struct stack stack = {&frame, 1};
-    FOR_EACH_LOOK(snapshot, at_ms)
-    {
+    FOR_EACH_LOOK(snapshot, at_ms) {
         struct resource resource = {.id = 100, .size = 4, .all_holders_known = true};
         snapshot.resources =
             memcpy(ARENA_NEW(&snapshot.arena, struct resource), &resource, sizeof resource);
@@ -165,6 +146,7 @@ static void add_busy_resource(struct snapshot *snapshot, int64_t at_ms, int wait
     struct pool *pool = snapshot_add_pool(snapshot, 1, "pool");
     FOR_EACH(holder, resource->holders, resource->holder_count) {
         *holder = add_thread(snapshot, WAIT_READ, 1 + at_ms / 1000);
+        (*holder)->progress = at_ms / 1000;
         pool_add_worker(pool, *holder, ACTIVITY_BLOCKED);
     }
     while (waiters--) {
@@ -178,8 +160,7 @@ static void add_busy_resource(struct snapshot *snapshot, int64_t at_ms, int wait
 Test(watch, a_saturated_resource_and_the_pool_that_it_fills_are_one_episode)
 {
     enum { ROOM = 24 };
-    FOR_EACH_LOOK(snapshot, at_ms)
-    {
+    FOR_EACH_LOOK(snapshot, at_ms) {
         int backlog = (int)(at_ms / LOOK_MS);
         add_busy_resource(&snapshot, at_ms, MIN(backlog, ROOM));
         snapshot.pools->queued = MAX(backlog - ROOM, 0);
@@ -190,8 +171,7 @@ Test(watch, a_saturated_resource_and_the_pool_that_it_fills_are_one_episode)
 
 Test(watch, a_batch_that_drains_through_a_resource_is_no_finding)
 {
-    FOR_EACH_LOOK(snapshot, at_ms)
-    {
+    FOR_EACH_LOOK(snapshot, at_ms) {
         add_busy_resource(&snapshot, at_ms, 12);
         snapshot.pools->queued = 1000 - (int64_t)snapshot.pools->tasks_started;
     }

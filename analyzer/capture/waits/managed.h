@@ -1,5 +1,5 @@
 /* What is a blocked thread of .NET, the JVM or CPython waiting for? Its reader follows the objects.
- * What they leave open is inferred here, in the same way for every runtime. */
+ * What they leave open is for the judge to infer. */
 #pragma once
 
 #include "capture/pools/managed/managed.h"

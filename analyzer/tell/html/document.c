@@ -95,6 +95,7 @@ static void emit_finding(FILE *out, const struct finding *finding, int number)
          say_headline(arena, finding));
     emit_diagnosis(sheet, finding);
     emit_shares(sheet, finding);
+    html_chain(sheet, finding);
     html_graph(sheet, folded);
     html_timeline(sheet, folded);
     html_stacks(sheet, folded);
@@ -122,13 +123,13 @@ static void emit_overview(const struct sheet *sheet, const struct overview *over
 {
     emit(sheet, "<section class=card><h3>%s</h3><div class=scroll><table class=overview><tr>",
          say_table_title(sheet->arena, overview));
-    for (int column = 0; column < COLUMNS; column++)
+    for (int column = 0; column <= COLUMN_WHERE; column++)
         emit(sheet, "<th>%s", table_heading.cells[column]);
     struct overview_table table = table_of(sheet->arena, overview);
     size_t shown = MIN(table.count, MOST_TABLE_ROWS);
     FOR_EACH(row, table.rows, shown) {
         emit(sheet, "\n<tr>");
-        for (int column = 0; column < COLUMNS; column++)
+        for (int column = 0; column <= COLUMN_WHERE; column++)
             emit(sheet, "<td>%s", row->cells[column]);
     }
     emit(sheet, "</table></div><dl>");

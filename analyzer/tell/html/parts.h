@@ -16,6 +16,8 @@ extern const char html_style[];
  * writes through this, so no text can turn into markup. */
 void emit(const struct sheet *sheet, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+void html_chain(const struct sheet *sheet, const struct finding *finding);
+
 /* These take a finding whose waiters are folded. */
 void html_graph(const struct sheet *sheet, const struct finding *finding);
 void html_timeline(const struct sheet *sheet, const struct finding *finding);

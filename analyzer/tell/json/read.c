@@ -152,10 +152,15 @@ static bool read_value(struct json_reader *reader, const struct shape *shape, co
     }
 }
 
+bool read_shape_into(struct arena *arena, const struct shape *shape, const json_t *json,
+                     void *value, struct error *error)
+{
+    return read_value(&(struct json_reader){arena, error, "the line"}, shape, json, value);
+}
+
 void *read_shape(struct arena *arena, const struct shape *shape, const json_t *json,
                  struct error *error)
 {
     void *value = arena_alloc(arena, 1, shape->size);
-    return read_value(&(struct json_reader){arena, error, "the line"}, shape, json, value) ? value
-                                                                                           : NULL;
+    return read_shape_into(arena, shape, json, value, error) ? value : NULL;
 }

@@ -1,40 +1,8 @@
 /* Saved reports must open in every later release: add keys, but never change or require one. */
 #include "tell/json/schema.h"
 
+#include "tell/json/shapes.h"
 #include "tell/words/names.h"
-
-#define SHAPE(...) (&(const struct shape){__VA_ARGS__})
-#define TEXT SHAPE(.type = SHAPE_TEXT)
-#define FLAG SHAPE(.type = SHAPE_FLAG)
-#define INT SHAPE(.type = SHAPE_INT, .size = sizeof(int))
-#define LONG SHAPE(.type = SHAPE_LONG)
-#define MEASURE SHAPE(.type = SHAPE_MEASURE)
-#define REAL SHAPE(.type = SHAPE_REAL)
-#define HEX SHAPE(.type = SHAPE_HEX)
-#define STACK (&stack_link_shape)
-#define ENUM(list) SHAPE(.type = SHAPE_ENUM, .names = (list))
-#define OF(kind, shape) SHAPE(.type = SHAPE_##kind, .item = &(shape))
-
-/* These speak of the struct that OWNER names where they are used. */
-#define FIELD(key, member, shape, presence)           \
-    {                                                 \
-        key, offsetof(OWNER, member), shape, presence \
-    }
-#define ALWAYS(member, shape) FIELD(#member, member, shape, PRESENT)
-#define IF_SET(member, shape) FIELD(#member, member, shape, PRESENT_IF_SET)
-#define NEEDED(member, shape) FIELD(#member, member, shape, REQUIRED)
-#define ARRAY(member, count, shape)             \
-    SHAPE(.type = SHAPE_ARRAY, .item = (shape), \
-          .count_at = (ptrdiff_t)offsetof(OWNER, count) - (ptrdiff_t)offsetof(OWNER, member))
-#define OBJECT(...)                                                                    \
-    .type = SHAPE_OBJECT, .size = sizeof(OWNER), .fields = (const struct json_field[]) \
-    {                                                                                  \
-        __VA_ARGS__,                                                                   \
-        {                                                                              \
-            0                                                                          \
-        }                                                                              \
-    }
-#define LISTED .prev_at = offsetof(OWNER, prev), .next_at = offsetof(OWNER, next)
 
 // clang-format off
 #define OWNER struct frame
@@ -70,7 +38,9 @@ static const struct shape task_shape = {LISTED, OBJECT(
 static const struct shape waiters_shape = {LISTED, OBJECT(
     ALWAYS(tids, ARRAY(tids, count, INT)),
     IF_SET(name, TEXT),
+    FIELD("sort", thread_kind, ENUM(thread_kind_names), PRESENT_IF_SET),
     ALWAYS(activity, ENUM(activity_names)),
+    IF_SET(why, TEXT),
     ALWAYS(wait, ENUM(wait_names)),
     IF_SET(repeats, FLAG),
     IF_SET(expires, FLAG),
@@ -86,7 +56,7 @@ static const struct shape waiters_shape = {LISTED, OBJECT(
 #undef OWNER
 
 #define OWNER struct origin
-static const struct shape origin_shape = {LISTED, OBJECT(
+const struct shape origin_shape = {LISTED, OBJECT(
     ALWAYS(count, LONG),
     IF_SET(function, TEXT),
     IF_SET(site, STACK))};
@@ -114,7 +84,10 @@ static const struct shape clients_shape = {LISTED, OBJECT(
     ALWAYS(unread, INT),
     ALWAYS(unanswered, INT),
     ALWAYS(longest_unread_ms, MEASURE),
-    ALWAYS(longest_unanswered_ms, MEASURE))};
+    ALWAYS(longest_unanswered_ms, MEASURE),
+    IF_SET(unaccepted, INT),
+    IF_SET(gave_up, LONG),
+    IF_SET(turned_away, LONG))};
 #undef OWNER
 
 #define OWNER struct party
@@ -122,17 +95,23 @@ static const struct shape party_shape = {LISTED, OBJECT(
     ALWAYS(id, HEX),
     ALWAYS(name, TEXT),
     ALWAYS(role, ENUM(role_names)),
+    IF_SET(pid, INT),
+    IF_SET(program, TEXT),
     ALWAYS(is_pool, FLAG),
     IF_SET(is_resource, FLAG),
     IF_SET(is_event_loop, FLAG),
+    IF_SET(is_lock, FLAG),
     IF_SET(of_processes, FLAG),
     IF_SET(library, TEXT),
     NEEDED(workers, INT),
     IF_SET(max_workers, INT),
     ALWAYS(blocked, INT),
     ALWAYS(idle, INT),
+    IF_SET(unknown, INT),
     ALWAYS(self_waiting, INT),
     ALWAYS(queued, MEASURE),
+    IF_SET(queued_at_least, FLAG),
+    IF_SET(doubt, TEXT),
     IF_SET(queued_are_clients, FLAG),
     IF_SET(load, &load_shape),
     IF_SET(tasks_started, LONG),
@@ -145,6 +124,29 @@ static const struct shape party_shape = {LISTED, OBJECT(
     ALWAYS(waiters, OF(LIST, waiters_shape)))};
 #undef OWNER
 
+#define OWNER struct process_identity
+static const struct shape identity_shape = {OBJECT(
+    IF_SET(script, TEXT),
+    IF_SET(title, TEXT),
+    IF_SET(unit, TEXT),
+    IF_SET(container, TEXT))};
+#undef OWNER
+
+#define OWNER struct step
+static const struct shape step_shape = {LISTED, OBJECT(
+    NEEDED(pid, INT),
+    ALWAYS(program, TEXT),
+    IF_SET(identity, &identity_shape),
+    IF_SET(pool, TEXT),
+    IF_SET(clients, INT),
+    IF_SET(waiters, OF(LIST, waiters_shape)),
+    IF_SET(links, INT),
+    ALWAYS(link, ENUM(link_names)),
+    IF_SET(address, TEXT),
+    IF_SET(from, TEXT),
+    ALWAYS(end, ENUM(end_names)))};
+#undef OWNER
+
 #define OWNER struct moment
 static const struct shape moment_shape = {OBJECT(
     ALWAYS(ago_ms, LONG),
@@ -154,7 +156,7 @@ static const struct shape moment_shape = {OBJECT(
 #undef OWNER
 
 #define OWNER struct caveat
-static const struct shape caveat_shape = {LISTED, OBJECT(
+const struct shape caveat_shape = {LISTED, OBJECT(
     NEEDED(text, TEXT),
     ALWAYS(blind, FLAG))};
 #undef OWNER
@@ -164,6 +166,7 @@ const struct shape finding_shape = {OBJECT(
     NEEDED(kind, ENUM(kind_names)),
     NEEDED(pid, INT),
     ALWAYS(program, TEXT),
+    IF_SET(identity, &identity_shape),
     IF_SET(unix_ms, LONG),
     ALWAYS(cause, ENUM(cause_names)),
     IF_SET(inferred_from, TEXT),
@@ -171,6 +174,9 @@ const struct shape finding_shape = {OBJECT(
     FIELD("pool", parties, OF(HEAD, party_shape), REQUIRED),
     FIELD("others", parties, OF(TAIL, party_shape), PRESENT),
     IF_SET(clients, OF(LIST, clients_shape)),
+    IF_SET(chain, OF(LIST, step_shape)),
+    IF_SET(chain_is_cycle, FLAG),
+    IF_SET(neighbours, OF(LIST, step_shape)),
     IF_SET(timeline, ARRAY(timeline, moments, &moment_shape)),
     IF_SET(caveats, OF(LIST, caveat_shape)))};
 #undef OWNER
@@ -188,6 +194,7 @@ const struct shape recovery_shape = {OBJECT(
 const struct shape overview_shape = {OBJECT(
     NEEDED(pid, INT),
     ALWAYS(program, TEXT),
+    IF_SET(identity, &identity_shape),
     FIELD("threads", thread_count, LONG, PRESENT),
     ALWAYS(parties, OF(LIST, party_shape)),
     IF_SET(clients, OF(LIST, clients_shape)),
@@ -211,6 +218,7 @@ const struct shape summary_shape = {OBJECT(
     ALWAYS(suppressed, LONG),
     ALWAYS(fail_on, ENUM(kind_names)),
     ALWAYS(unwatched, OF(LIST, caveat_shape)),
+    IF_SET(unsure, TEXT),
     IF_SET(worst, FINDING))};
 #undef OWNER
 // clang-format on

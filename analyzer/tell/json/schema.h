@@ -47,7 +47,8 @@ struct json_field {
     enum presence presence;
 };
 
-extern const struct shape finding_shape, recovery_shape, overview_shape, summary_shape, frame_shape;
+extern const struct shape finding_shape, recovery_shape, overview_shape, summary_shape, frame_shape,
+    origin_shape, caveat_shape;
 /* A `const struct stack *` */
 extern const struct shape stack_link_shape;
 

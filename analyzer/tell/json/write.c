@@ -1,3 +1,5 @@
+#include "tell/json/write.h"
+
 #include "base/macros.h"
 #include "tell/fingerprint.h"
 #include "tell/json.h"
@@ -31,6 +33,7 @@ static bool is_unset(const struct shape *shape, const void *value)
     case SHAPE_FLAG:
         return !*(const bool *)value;
     case SHAPE_INT:
+    case SHAPE_ENUM:
         return !*(const int *)value;
     case SHAPE_LONG:
     case SHAPE_HEX:
@@ -118,6 +121,11 @@ static json_t *write_value(struct arena *arena, const struct shape *shape, const
     default:
         return write_pointer(arena, shape, value);
     }
+}
+
+json_t *write_shape(struct arena *arena, const struct shape *shape, const void *value)
+{
+    return write_value(arena, shape, value);
 }
 
 /* `opening` has what scripts look for first. It follows from the rest, so no reader needs it. */

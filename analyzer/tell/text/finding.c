@@ -4,6 +4,7 @@
 #include "tell/scratch.h"
 #include "tell/text/page.h"
 #include "tell/words/blame.h"
+#include "tell/words/chain.h"
 #include "tell/words/fix.h"
 #include "tell/words/fold.h"
 #include "tell/words/load.h"
@@ -21,6 +22,7 @@ enum {
     MOST_IN_FULL = 2,
     MOST_IN_A_LINE = 4,
     MOST_ORIGINS = 3,
+    MOST_NEIGHBOURS = 4,
 };
 
 static const struct detail details[] = {
@@ -69,7 +71,10 @@ static void print_cause(const struct text_page *page, const struct finding *find
 {
     const struct party *cause = finding->parties;
     bool past = finding->kind == FINDING_HAZARD;
-    print_party(page, cause, inked(page, INK_BOLD, say_name(page->arena, cause->name)), past);
+    const char *name =
+        cause->pid ? say_party(page->arena, cause) : say_name(page->arena, cause->name);
+    print_party(page, cause, inked(page, INK_BOLD, name), past);
+    print_labelled(page, "limited by", say_setting(finding));
     print_labelled(page, "load", say_load(page->arena, finding));
     print_labelled(page, "clients", say_clients(page->arena, finding->clients));
     print_shares(page, finding);
@@ -79,6 +84,35 @@ static void print_cause(const struct text_page *page, const struct finding *find
     if (!past)
         print_labelled(page, "queued",
                        say_origins(page->arena, cause, page->style.all ? SIZE_MAX : MOST_ORIGINS));
+}
+
+static const char *say_process_and_step(struct arena *arena, const struct step *step)
+{
+    return say_both(arena, say_identity(arena, step->program, step->pid, &step->identity), ": ",
+                    say_step(arena, step));
+}
+
+static void print_chain(const struct text_page *page, const struct finding *finding)
+{
+    struct arena *arena = page->arena;
+    if (!finding->chain)
+        return;
+    fprintf(page->out, "\n  %s:\n", inked(page, INK_BOLD, "where the waits lead"));
+    const struct step *step;
+    size_t count = 0;
+    DL_FOREACH(finding->chain, step)
+        print_marked(page,
+                     arena_printf(arena, "%zu. %s", ++count, say_process_and_step(arena, step)),
+                     step == guilty_step(finding), INK_PLAIN);
+    if (*say_beyond(finding))
+        print_marked(page, say_beyond(finding), false, INK_DIM);
+    count = 0;
+    DL_FOREACH(finding->neighbours, step)
+        if (page->style.all || count++ < MOST_NEIGHBOURS)
+            print_labelled(page, "also there", say_process_and_step(arena, step));
+    if (count > MOST_NEIGHBOURS)
+        print_labelled(page, "also there",
+                       arena_printf(arena, "%zu more (--all shows them)", count - MOST_NEIGHBOURS));
 }
 
 static void print_partner(const struct text_page *page, const struct party *party, bool standstill)
@@ -106,7 +140,9 @@ static void print_parties(const struct text_page *page, const struct finding *fi
     size_t count = 0, other_threads = 0, limit = page->detail.parties;
     const struct party *party;
     DL_FOREACH(finding->parties->next, party) {
-        if (party->role != role)
+        /* The chain has told of the other processes. */
+        if (party->role != role ||
+            (finding->chain && party->pid != finding->parties->pid && !page->style.all))
             continue;
         if (role == ROLE_VICTIM && count == 0)
             fputc('\n', page->out);
@@ -151,8 +187,12 @@ static void print_in_full(const struct text_page *page, const struct shown_findi
 {
     const struct finding *finding = entry->finding;
     fprintf(page->out, "poolwatch: %s in %s: %s\n", say_kind_loudly(page, finding->kind),
-            say_process(page->arena, finding->program, finding->pid),
+            say_identity(page->arena, finding->program, finding->pid,
+                         &(struct process_identity){.script = finding->identity.script,
+                                                    .unit = finding->identity.unit,
+                                                    .container = finding->identity.container}),
             inked(page, INK_BOLD, say_headline(page->arena, finding)));
+    print_chain(page, finding);
     print_cause(page, entry->folded);
     print_parties(page, entry->folded, ROLE_PARTNER);
     print_parties(page, entry->folded, ROLE_VICTIM);

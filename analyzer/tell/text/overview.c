@@ -20,6 +20,8 @@ static void print_row(const struct text_page *page, const struct table_row *row,
         text = arena_printf(page->arena, "%s %7s", text, row->cells[column]);
     text = say_both(page->arena, text, "  ", row->cells[COLUMN_WHERE]);
     fprintf(page->out, "  %s\n", inked(page, ink, text));
+    if (page->style.all && row != &table_heading && *row->cells[COLUMN_WHY])
+        fprintf(page->out, "    %s\n", inked(page, INK_DIM, row->cells[COLUMN_WHY]));
 }
 
 static void print_table(const struct text_page *page, struct overview_table table)

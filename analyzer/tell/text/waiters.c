@@ -4,6 +4,7 @@
 #include "tell/words/blame.h"
 #include "tell/words/escape.h"
 #include "tell/words/fold.h"
+#include "tell/words/names.h"
 #include "tell/words/sentences.h"
 #include "tell/words/tasks.h"
 #include "tell/words/terms.h"
@@ -94,6 +95,9 @@ static void print_group(const struct text_page *page, const struct party *party,
     struct arena *arena = page->arena;
     fprintf(page->out, "  %s (%s) %s\n", say_members(arena, party, waiters->count),
             say_tids(arena, waiters->tids, waiters->count), say_wait(arena, party, waiters, past));
+    if (page->style.all && waiters->why)
+        print_aside(page, arena_printf(arena, "%s, since %s", activity_names[waiters->activity],
+                                       say_prose(arena, waiters->why)));
     print_stack(page, waiters->stack);
     struct task_lines tasks = say_tasks(arena, waiters, page->detail.tasks, past);
     FOR_EACH(line, tasks.lines, tasks.count)

@@ -168,10 +168,34 @@ const struct waiters *guilty_waiters(const struct finding *finding)
     return first ?: borrowers(finding);
 }
 
+const struct step *guilty_step(const struct finding *finding)
+{
+    const struct step *step, *guilty = NULL;
+    DL_FOREACH(finding->chain, step) {
+        const struct frame *frame = step->waiters ? blamed_frame(step->waiters->stack) : NULL;
+        /* Every line of a cycle is as guilty as the next, so there the first is taken. */
+        if (frame && !frame->library && frame->function && !(guilty && finding->chain_is_cycle))
+            guilty = step;
+    }
+    return guilty;
+}
+
 const struct frame *finding_culprit(const struct finding *finding)
 {
+    const struct step *step = guilty_step(finding);
     const struct waiters *guilty = guilty_waiters(finding);
     const struct frame *frame = guilty ? blamed_frame(guilty->stack) : NULL;
+    if (step && (step != finding->chain || !frame || frame->library || finding->parties->pid))
+        return blamed_frame(step->waiters->stack);
+    if (!frame || !frame->library)
+        return frame;
     /* The threads of a runtime that is not read say nothing of its requests. */
-    return frame && frame->library && finding->cause == CAUSE_CLIENTS ? NULL : frame;
+    if (finding->cause == CAUSE_CLIENTS)
+        return NULL;
+    /* An address in a program that somebody else has built tells an operator nothing. */
+    for (const struct frame *outer = frame; outer < guilty->stack->frames + guilty->stack->depth;
+         outer++)
+        if (outer->function && outer->module == frame->module)
+            return outer;
+    return frame;
 }

@@ -18,5 +18,8 @@ bool owns_awaited_lock(const struct finding *finding, const struct waiters *wait
 
 /* The threads whose code must change; NULL if none is known. */
 const struct waiters *guilty_waiters(const struct finding *finding);
-/* Their blamed frame; NULL if there is no line or function to blame. */
+/* The last step of the chain that waits in the user's own code, or NULL. */
+const struct step *guilty_step(const struct finding *finding);
+/* The blamed frame of that step, or else of those threads; NULL if there is no line or function to
+ * blame. */
 const struct frame *finding_culprit(const struct finding *finding);

@@ -50,6 +50,8 @@ const char *say_verdict(struct arena *arena, const struct summary *summary)
     const char *text = say_counts(arena, summary);
     if (summary->outcome == OUTCOME_BLIND)
         text = say_both(arena, text, "; ", "this is no sign of health");
+    if (summary->outcome == OUTCOME_SUSPECT && summary->unsure)
+        text = say_both(arena, text, ", but ", say_prose(arena, summary->unsure));
     if (summary->worst) {
         const char *gist = say_gist(arena, summary->worst);
         bool alone = strcmp(text, say_count(arena, 1, kind_names[summary->worst->kind])) == 0;

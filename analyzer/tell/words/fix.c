@@ -3,8 +3,10 @@
 #include "tell/words/fix.h"
 
 #include "tell/words/blame.h"
+#include "tell/words/chain.h"
 #include "tell/words/load.h"
 #include "tell/words/sentences.h"
+#include "tell/words/servers.h"
 #include "tell/words/terms.h"
 
 #include <math.h>
@@ -62,6 +64,8 @@ static const char *advice_for_blocking(const struct waiters *waiters)
 static const char *advice_for_wait(const struct finding *finding, const struct waiters *waiters)
 {
     const struct party *cause = finding->parties;
+    if (finding->cause == CAUSE_STANDSTILL)
+        return "see which thread was to end this wait, and what keeps it from doing so";
     if (is_standstill(finding))
         return "if this waits for a task, continue in a callback or run the task inline; if for "
                "another thread, keep that one from waiting for the pool";
@@ -116,7 +120,7 @@ static const char *advice_for_cause(const struct finding *finding, const struct 
     default:
         break;
     }
-    if (holds_a_lock(finding, guilty))
+    if (holds_a_lock(finding, guilty) || finding->parties->is_lock)
         return "release the lock before this slow call, since the workers queue for it";
     if (guilty->awaits == AWAITS_RESOURCE)
         return "close or give back what is borrowed on every path, errors included; check the "
@@ -161,11 +165,32 @@ static const struct frame *frame_to_change(const struct waiters *guilty)
     return reentering_frame(guilty) ?: frame;
 }
 
+/* Of clients that wait for nothing that could be seen. NULL if some threads are at fault. */
+static const char *advise_on_clients(struct arena *arena, const struct finding *finding,
+                                     const struct waiters *guilty)
+{
+    const char *limit = connections_setting(finding->program, finding->identity.script);
+    if (accepts_no_more(finding))
+        return arena_printf(arena,
+                            "it seems to be at its limit of connections: look for clients "
+                            "that keep theirs open, or raise %s",
+                            *limit ? limit : "that limit");
+    if (guilty && guilty->activity == ACTIVITY_RUNNING)
+        return "find the request that computes for so long, and end it or move it off this thread";
+    return guilty ? NULL
+                  : "take a stack dump with the runtime's own tools, to see what the requests wait "
+                    "for";
+}
+
 const char *say_fix(struct arena *arena, const struct finding *finding)
 {
-    if (finding->cause == CAUSE_CLIENTS)
-        return "take a stack dump with the runtime's own tools, to see what the requests wait for";
+    const char *for_operator = say_chain_fix(arena, finding);
     const struct waiters *guilty = guilty_waiters(finding);
+    if (*for_operator)
+        return for_operator;
+    if (finding->cause == CAUSE_CLIENTS &&
+        (for_operator = advise_on_clients(arena, finding, guilty)))
+        return for_operator;
     if (!guilty)
         return finding->parties->is_resource
                    ? "no thread is seen to hold one: look for code that borrows one and keeps it"
@@ -174,7 +199,7 @@ const char *say_fix(struct arena *arena, const struct finding *finding)
     const struct frame *culprit = frame_to_change(guilty);
     if (culprit && !culprit->library)
         text = arena_printf(arena, "at %s, %s", say_place(arena, culprit), text);
-    if (finding->kind == FINDING_SUSPECT)
+    if (finding->kind == FINDING_SUSPECT && finding->cause != CAUSE_STANDSTILL)
         return arena_printf(arena, "if work is waiting, %s", text);
     return text;
 }
@@ -194,13 +219,15 @@ static const struct party *what_is_short(const struct finding *finding)
 {
     const struct party *resource = exhausted_resource(finding), *cause = finding->parties;
     const struct waiters *guilty = guilty_waiters(finding);
-    if (!guilty || guilty->wait == WAIT_LOCK || reentering_frame(guilty) ||
-        holds_a_lock(finding, guilty) || (peer_is_mute(finding, guilty) && !guilty->expires))
+    if (!guilty || chain_ends_in_lock(finding) || cause->is_lock || guilty->wait == WAIT_LOCK ||
+        reentering_frame(guilty) || holds_a_lock(finding, guilty) ||
+        (peer_is_mute(finding, guilty) && !guilty->expires))
         return NULL;
     if (guilty->holds || cause->is_resource || guilty->awaits == AWAITS_RESOURCE)
         return resource && resource->workers ? resource : NULL; /* with no holders, it leaks */
     bool in_vain = finding->cause == CAUSE_THREAD || finding->cause == CAUSE_CLIENTS ||
-                   cause->is_event_loop || cause->max_workers == 1;
+                   finding->cause == CAUSE_STANDSTILL || cause->is_event_loop ||
+                   cause->max_workers == 1;
     return in_vain ? NULL : cause;
 }
 
@@ -226,12 +253,36 @@ static const char *say_how_much(struct arena *arena, const struct finding *findi
                         load->estimated ? "at least" : "about", say_rate(arena, needed));
 }
 
+const char *say_setting(const struct finding *finding)
+{
+    const struct party *cause = finding->parties;
+    bool serves = cause->is_pool && finding->clients && finding->cause != CAUSE_PILE_UP;
+    if (!serves || (cause->is_event_loop && !cause->of_processes))
+        return "";
+    return cause->pid ? workers_setting(cause->program, NULL)
+                      : workers_setting(finding->program, finding->identity.script);
+}
+
+/* A proxy that has passed on few of its requests keeps the rest waiting by a limit of its own. */
+static const char *say_proxy_limit(struct arena *arena, const struct finding *finding)
+{
+    const struct step *first = finding->chain;
+    bool holds_back = first && !first->waiters && first->clients > 2 * first->links;
+    const char *limit =
+        holds_back ? connections_setting(first->program, first->identity.script) : "";
+    return *limit && !chain_ends_in_lock(finding)
+               ? arena_printf(arena, "raise %s, if what it calls can take more at once", limit)
+               : "";
+}
+
 const char *say_stopgap(struct arena *arena, const struct finding *finding)
 {
     const struct party *scarce = what_is_short(finding);
     if (!scarce)
-        return "";
+        return say_proxy_limit(arena, finding);
     const char *how = say_prose(arena, scarce->stopgap);
+    if (scarce == finding->parties && *say_setting(finding))
+        how = say_both(arena, "raise", " ", say_setting(finding));
     if (!*how && scarce->is_resource)
         how = arena_printf(arena, "make %s larger", say_party(arena, scarce));
     if (!*how && finding->kind >= FINDING_SATURATION && finding->cause == CAUSE_BLOCKED)

@@ -7,3 +7,5 @@
 const char *say_fix(struct arena *arena, const struct finding *finding);
 /* What buys time until then. */
 const char *say_stopgap(struct arena *arena, const struct finding *finding);
+/* The setting that limits the cause's workers, if it is the pool of a common server. */
+const char *say_setting(const struct finding *finding);

@@ -159,3 +159,17 @@ const char *say_call_chain(struct arena *arena, const struct stack *stack, size_
         }
     return text;
 }
+
+const char *say_named_site(struct arena *arena, const struct stack *stack)
+{
+    enum { MOST_NAMES = 2 };
+    const struct frame *culprit = blamed_frame(stack);
+    if (!culprit || (!culprit->library && culprit->function))
+        return culprit ? say_site(arena, stack) : "";
+    const char *text = "";
+    size_t names = 0;
+    FOR_EACH(frame, stack->frames, stack->depth)
+        if (frame->function && !is_plumbing(frame) && names++ < MOST_NAMES)
+            text = say_both(arena, text, " < ", say_function(arena, frame));
+    return text;
+}

@@ -30,5 +30,7 @@ const struct finding *fold_finding(struct arena *arena, const struct finding *fi
 
 /* "lock_table (db.c:9) < lookup < handle": the culprit and its callers, in one line. */
 const char *say_call_chain(struct arena *arena, const struct stack *stack, size_t callers);
+/* The culprit, or in code that is not the user's the nearest frames that have names; or "". */
+const char *say_named_site(struct arena *arena, const struct stack *stack);
 /* "... 3 library frames"; "" if the row has nothing left out after it. */
 const char *say_left_out(struct arena *arena, const struct row *row);

@@ -115,6 +115,13 @@ const char *say_clients(struct arena *arena, const struct waiting_clients *list)
             text = say_both(arena, text, "; ", say_listener(arena, clients, count));
         else
             others += count;
+        if (clients->gave_up)
+            text = say_both(arena, text, "; ",
+                            say_both(arena, say_number(arena, clients->gave_up), " ", "gave up"));
+        if (clients->turned_away)
+            text = say_both(
+                arena, text, "; ",
+                say_both(arena, say_number(arena, clients->turned_away), " ", "turned away"));
     }
     return others ? arena_printf(arena, "%s; %s elsewhere", text, say_number(arena, others)) : text;
 }

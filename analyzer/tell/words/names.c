@@ -9,11 +9,18 @@ const char *const kind_names[FINDING_KINDS + 1] = {
 };
 
 const char *const cause_names[CAUSES + 1] = {
-    [CAUSE_BLOCKED] = "blocked",   [CAUSE_GROWTH] = "growth",
-    [CAUSE_SELF] = "self",         [CAUSE_POOL_CYCLE] = "pool_cycle",
-    [CAUSE_LOCK] = "lock",         [CAUSE_SOCKET] = "socket",
-    [CAUSE_THREAD] = "thread",     [CAUSE_LOCK_CYCLE] = "lock_cycle",
-    [CAUSE_RESOURCE] = "resource", [CAUSE_CLIENTS] = "clients",
+    [CAUSE_BLOCKED] = "blocked",
+    [CAUSE_GROWTH] = "growth",
+    [CAUSE_SELF] = "self",
+    [CAUSE_POOL_CYCLE] = "pool_cycle",
+    [CAUSE_LOCK] = "lock",
+    [CAUSE_SOCKET] = "socket",
+    [CAUSE_THREAD] = "thread",
+    [CAUSE_LOCK_CYCLE] = "lock_cycle",
+    [CAUSE_RESOURCE] = "resource",
+    [CAUSE_CLIENTS] = "clients",
+    [CAUSE_STANDSTILL] = "standstill",
+    [CAUSE_PILE_UP] = "pile_up",
 };
 
 const char *const awaits_names[AWAITS_KINDS + 1] = {
@@ -44,6 +51,27 @@ const char *const wait_names[WAIT_KINDS + 1] = {
     [WAIT_JOIN] = "join",   [WAIT_ROOM] = "room",       [WAIT_SLEEP] = "sleep",
     [WAIT_READ] = "read",   [WAIT_WRITE] = "write",     [WAIT_ACCEPT] = "accept",
     [WAIT_POLL] = "poll",   [WAIT_SYSTEM] = "system",
+};
+
+const char *const thread_kind_names[THREAD_KINDS + 1] = {
+    [THREAD_OF_KERNEL] = "thread",
+    [THREAD_GOROUTINE] = "goroutine",
+    [THREAD_VIRTUAL] = "virtual thread",
+    [THREAD_ASYNC_TASK] = "async task",
+};
+
+const char *const link_names[LINK_KINDS + 1] = {
+    [LINK_SOCKET] = "socket",
+    [LINK_PIPE] = "pipe",
+    [LINK_FILE_LOCK] = "file_lock",
+    [LINK_CHILD] = "child",
+};
+
+const char *const end_names[LINK_ENDS + 1] = {
+    [END_UNKNOWN] = "unknown",
+    [END_LOCAL] = "local",
+    [END_REMOTE] = "remote",
+    [END_NOBODY] = "nobody",
 };
 
 const char *const outcome_names[OUTCOMES + 1] = {

@@ -4,10 +4,16 @@
 #include "tell/summary.h"
 
 /* Each ends with NULL. */
-extern const char *const kind_names[],
-    *const cause_names[], *const awaits_names[],
-                              *const role_names[], *const activity_names[],
-                                                       *const wait_names[], *const outcome_names[];
+extern const char *const kind_names[];
+extern const char *const cause_names[];
+extern const char *const awaits_names[];
+extern const char *const role_names[];
+extern const char *const activity_names[];
+extern const char *const wait_names[];
+extern const char *const thread_kind_names[];
+extern const char *const link_names[];
+extern const char *const end_names[];
+extern const char *const outcome_names[];
 
 /* In any letter case; -1 if it is none of them. */
 int name_index(const char *const names[], const char *name);

@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "tell/words/blame.h"
+#include "tell/words/chain.h"
 #include "tell/words/names.h"
 #include "tell/words/terms.h"
 
@@ -46,6 +47,8 @@ static const char *say_plight(const struct finding *finding)
 {
     const struct party *cause = finding->parties;
     bool slow = finding->kind == FINDING_SATURATION;
+    if (cause->is_lock)
+        return slow ? "is always held, and others queue for it" : "is held, and is not let go";
     if (cause->is_resource && !cause->workers)
         return "has run out, though no thread is seen to hold one";
     if (cause->is_resource)
@@ -57,9 +60,31 @@ static const char *say_plight(const struct finding *finding)
                 : "has no worker left for its queue";
 }
 
+bool accepts_no_more(const struct finding *finding)
+{
+    const struct waiting_clients *clients = finding->clients;
+    return finding->cause == CAUSE_CLIENTS && !finding->parties->workers && clients &&
+           clients->unaccepted && clients->unaccepted == clients->unread;
+}
+
+static const char *say_why_unanswered(const struct finding *finding)
+{
+    const struct waiters *waiters = finding->parties->waiters;
+    if (accepts_no_more(finding))
+        return "new connections are not accepted, though no thread is seen to be busy";
+    if (waiters && waiters->activity == ACTIVITY_RUNNING)
+        return "clients go unanswered while the thread that should read them is computing";
+    if (waiters)
+        return "clients go unanswered, and their requests seem to wait at one place";
+    return "clients go unanswered, and poolwatch cannot see why";
+}
+
 const char *say_headline(struct arena *arena, const struct finding *finding)
 {
     const char *cause = say_party(arena, finding->parties);
+    const char *of_chain = say_chain_headline(arena, finding);
+    if (*of_chain)
+        return of_chain;
     if (finding->kind == FINDING_HAZARD)
         return arena_printf(arena, "%s waited on itself, and a spare worker saved it", cause);
     if (is_standstill(finding))
@@ -76,7 +101,11 @@ const char *say_headline(struct arena *arena, const struct finding *finding)
         return arena_printf(arena, "%s has run out, and threads that hold one wait for another",
                             cause);
     case CAUSE_CLIENTS:
-        return "clients go unanswered, and poolwatch cannot see why";
+        return say_why_unanswered(finding);
+    case CAUSE_STANDSTILL:
+        return "every thread is waiting for another";
+    case CAUSE_PILE_UP:
+        return "requests pile up in one wait";
     case CAUSE_POOL_CYCLE:
     case CAUSE_THREAD:
         return arena_printf(
@@ -151,18 +180,22 @@ const char *say_members(struct arena *arena, const struct party *party, size_t c
 {
     if (party->of_processes)
         return say_count(arena, count, "worker process");
-    return say_count(arena, count, party->is_pool && !party->is_event_loop ? "worker" : "thread");
+    if (party->is_pool && !party->is_event_loop)
+        return say_count(arena, count, "worker");
+    return say_count(arena, count, thread_noun(party));
 }
 
 const char *say_backlog(struct arena *arena, const struct party *party)
 {
     if (party->queued < 0)
-        return "queue not visible";
+        return say_both(arena, "queue not visible", ": ", say_prose(arena, party->doubt));
     if (party->is_resource)
-        return say_both(arena, say_count(arena, party->queued, "thread"), " ", "waiting for one");
+        return say_both(arena, say_count(arena, party->queued, thread_noun(party)), " ",
+                        party->is_lock ? "waiting for it" : "waiting for one");
     if (party->queued_are_clients)
         return say_both(arena, say_count(arena, party->queued, "client"), " ", "waiting");
-    return say_both(arena, say_count(arena, party->queued, "task"), " ", "queued");
+    return arena_printf(arena, "%s%s queued", party->queued_at_least ? "at least " : "",
+                        say_count(arena, party->queued, "task"));
 }
 
 static const char *say_holding(struct arena *arena, const struct party *party)
@@ -170,7 +203,7 @@ static const char *say_holding(struct arena *arena, const struct party *party)
     const char *text =
         party->workers ? say_both(arena, "held by", " ", say_members(arena, party, party->workers))
                        : "no holder seen";
-    if (party->max_workers)
+    if (party->max_workers && !party->is_lock)
         text = arena_printf(arena, "%s in all, %s", say_number(arena, party->max_workers), text);
     return text;
 }
@@ -186,6 +219,8 @@ const char *say_state(struct arena *arena, const struct party *party)
     bool is_behind = party->sites; /* and not at a stop */
     if (party->stalled_ms > 0 && !is_behind)
         text = say_both(arena, text, " for ", say_duration(arena, party->stalled_ms));
+    if (party->unknown)
+        text = arena_printf(arena, "%s, %s unknown", text, say_number(arena, party->unknown));
     if (party->max_workers > party->workers)
         text = arena_printf(arena, "%s (it may grow to %s)", text,
                             say_number(arena, party->max_workers));
@@ -268,7 +303,8 @@ static struct action action_on_pool(struct arena *arena, const struct waiters *w
 
 static struct action action_on_thread(struct arena *arena, const struct waiters *waiters)
 {
-    const char *thread = arena_printf(arena, "thread %d", waiters->awaited_tid);
+    const char *thread =
+        arena_printf(arena, "%s %d", thread_kind_names[waiters->thread_kind], waiters->awaited_tid);
     if (waiters->awaited_name)
         thread = arena_printf(arena, "%s \"%s\"", thread, say_name(arena, waiters->awaited_name));
     if (waiters->wait == WAIT_LOCK)
@@ -307,6 +343,9 @@ static struct action action_of(struct arena *arena, const struct waiters *waiter
             arena_printf(arena, "pool \"%s\"", say_name(arena, waiters->awaited_name)));
     if (waiters->awaits == AWAITS_THREAD)
         return action_on_thread(arena, waiters);
+    if (waiters->awaits == AWAITS_RESOURCE && waiters->wait == WAIT_LOCK)
+        return (struct action){"wait", arena_printf(arena, "for the lock \"%s\"",
+                                                    say_name(arena, waiters->awaited_name))};
     if (waiters->awaits == AWAITS_RESOURCE)
         return (struct action){"wait", waiters->holds
                                            ? "for another"
@@ -324,6 +363,8 @@ static struct action action_of(struct arena *arena, const struct waiters *waiter
 static const char *say_held(struct arena *arena, const struct party *party,
                             const struct waiters *holders)
 {
+    if (party->is_lock)
+        return "it";
     if (party->is_resource || holders->awaits == AWAITS_RESOURCE)
         return "one";
     const struct waiters *others;

@@ -10,6 +10,9 @@ bool is_standstill(const struct finding *finding);
 /* A lock cycle of one thread. */
 bool is_relock(const struct finding *finding);
 
+/* Connections wait to be accepted, and nothing else is wrong. */
+bool accepts_no_more(const struct finding *finding);
+
 /* "pool \"render\" is waiting on itself" */
 const char *say_headline(struct arena *arena, const struct finding *finding);
 /* What a finding is about: "pool \"render\"", "the server on port 80" */

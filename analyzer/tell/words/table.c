@@ -5,6 +5,8 @@
 #include "tell/words/escape.h"
 #include "tell/words/fold.h"
 #include "tell/words/load.h"
+#include "tell/words/names.h"
+#include "tell/words/sentences.h"
 #include "tell/words/terms.h"
 
 #include <stdlib.h>
@@ -15,11 +17,11 @@ enum { LONGEST_NAME = 32, CALLERS = 1 };
 
 const struct table_row table_heading = {.cells = {"pool or threads", "threads", "running",
                                                   "blocked", "idle", "queued", "delay", "tasks/s",
-                                                  "mostly in"}};
+                                                  "mostly in", "why"}};
 
 int party_running(const struct party *party)
 {
-    return (int)MAX((int64_t)party->workers - party->blocked - party->idle, 0);
+    return (int)MAX((int64_t)party->workers - party->blocked - party->idle - party->unknown, 0);
 }
 
 /* The largest group that is blocked, or else the largest that is not idle. */
@@ -36,12 +38,34 @@ static const struct waiters *most_telling(const struct party *party)
     return best;
 }
 
+/* "idle, since it waits for work; blocked, since it waits inside a task", by each one's largest
+ * group. */
+static const char *say_why(struct arena *arena, const struct party *party)
+{
+    const char *text = "";
+    const int counts[] = {[ACTIVITY_IDLE] = party->idle,
+                          [ACTIVITY_BLOCKED] = party->blocked,
+                          [ACTIVITY_UNKNOWN] = party->unknown};
+    for (enum activity activity = ACTIVITY_IDLE; activity <= ACTIVITY_UNKNOWN; activity++) {
+        const struct waiters *waiters, *largest = NULL;
+        DL_FOREACH(counts[activity] ? party->waiters : NULL, waiters)
+            if (waiters->activity == activity && (!largest || waiters->count > largest->count))
+                largest = waiters;
+        if (largest && largest->why)
+            text = say_both(arena, text, "; ",
+                            arena_printf(arena, "%s, since %s", activity_names[activity],
+                                         say_prose(arena, largest->why)));
+    }
+    return say_both(arena, text, "; ", party->doubt ? say_backlog(arena, party) : "");
+}
+
 /* One party, or several groups of threads added up. */
 struct row_totals {
-    const char *name, *where;
+    const char *name, *where, *why;
     bool is_pool;
     bool is_own; /* it is in the user's code */
     uint64_t threads, running, blocked, idle;
+    bool has_unknown; /* threads, which may be idle */
     int64_t queued;
     struct load load;
     size_t order;
@@ -55,12 +79,14 @@ static struct row_totals totals_of(struct arena *arena, const struct party *part
     return (struct row_totals){
         .name = party_has_queue(party) ? say_party(arena, &short_named) : short_named.name,
         .where = waiters ? say_call_chain(arena, waiters->stack, CALLERS) : "",
+        .why = say_why(arena, party),
         .is_pool = party_has_queue(party),
         .is_own = waiters && !blamed_frame(waiters->stack)->library,
         .threads = party->workers,
         .running = party_running(party),
         .blocked = party->blocked,
         .idle = party->idle,
+        .has_unknown = party->unknown > 0,
         .queued = party->queued,
         .load = party->load,
         .order = order,
@@ -112,6 +138,7 @@ static size_t add_up_alike(struct row_totals *all, size_t count)
 static struct table_row row_of(struct arena *arena, const struct row_totals *totals)
 {
     const char *queued = totals->queued < 0 ? "?" : say_number(arena, totals->queued);
+    const char *idle = totals->is_pool || totals->idle ? say_number(arena, totals->idle) : "-";
     return (struct table_row){
         .cells =
             {
@@ -119,13 +146,13 @@ static struct table_row row_of(struct arena *arena, const struct row_totals *tot
                 [COLUMN_THREADS] = say_number(arena, totals->threads),
                 [COLUMN_RUNNING] = say_number(arena, totals->running),
                 [COLUMN_BLOCKED] = say_number(arena, totals->blocked),
-                [COLUMN_IDLE] =
-                    totals->is_pool || totals->idle ? say_number(arena, totals->idle) : "-",
+                [COLUMN_IDLE] = totals->has_unknown ? "?" : idle,
                 [COLUMN_QUEUED] = totals->is_pool ? queued : "-",
                 [COLUMN_DELAY] = totals->is_pool ? say_delay(arena, totals->load.delay_ms) : "-",
                 [COLUMN_THROUGHPUT] =
                     totals->is_pool ? say_rate(arena, totals->load.served_per_s) : "-",
                 [COLUMN_WHERE] = totals->where,
+                [COLUMN_WHY] = totals->why,
             },
         .threads = totals->threads,
     };

@@ -13,6 +13,7 @@ enum column {
     COLUMN_DELAY,
     COLUMN_THROUGHPUT,
     COLUMN_WHERE,
+    COLUMN_WHY, /* its threads are called idle, blocked or unknown */
     COLUMNS
 };
 

@@ -2,6 +2,7 @@
 
 #include "tell/words/blame.h"
 #include "tell/words/escape.h"
+#include "tell/words/names.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -110,20 +111,29 @@ bool party_has_queue(const struct party *party)
     return party->is_pool || party->is_resource;
 }
 
-static const char *noun_of(const struct party *party)
+const char *thread_noun(const struct party *party)
+{
+    return thread_kind_names[party->waiters ? party->waiters->thread_kind : THREAD_OF_KERNEL];
+}
+
+static const char *noun_of(struct arena *arena, const struct party *party)
 {
     if (party->is_resource)
-        return "resource";
+        return party->is_lock ? "lock" : "resource";
     if (party->is_pool)
         return party->is_event_loop ? "event loop" : "pool";
-    return party->workers > 1 ? "threads" : "thread";
+    return say_both(arena, thread_noun(party), "", party->workers > 1 ? "s" : "");
 }
 
 const char *say_party(struct arena *arena, const struct party *party)
 {
-    if (party->name && strcmp(party->name, noun_of(party)) == 0)
-        return say_both(arena, "the", " ", noun_of(party));
-    return arena_printf(arena, "%s \"%s\"", noun_of(party), say_name(arena, party->name));
+    const char *noun = noun_of(arena, party);
+    const char *text = party->name && strcmp(party->name, noun) == 0
+                           ? say_both(arena, "the", " ", noun)
+                           : arena_printf(arena, "%s \"%s\"", noun, say_name(arena, party->name));
+    return party->pid
+               ? say_both(arena, text, " of ", say_process(arena, party->program, party->pid))
+               : text;
 }
 
 /* Not the bracket of "operator<", nor that of C#'s "<Main>b__0" or Rust's "<T as U>::f". */

@@ -26,6 +26,8 @@ const char *say_prose(struct arena *arena, const char *text);
 const char *say_process(struct arena *arena, const char *program, pid_t pid);
 /* A pool or a resource, and not mere threads. */
 bool party_has_queue(const struct party *party);
+/* "thread", "goroutine" */
+const char *thread_noun(const struct party *party);
 /* "pool \"render\"", "thread \"main\"" */
 const char *say_party(struct arena *arena, const struct party *party);
 

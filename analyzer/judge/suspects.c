@@ -1,0 +1,172 @@
+#include "judge/suspects.h"
+
+#include "base/macros.h"
+#include "judge/chain.h"
+#include "judge/clients.h"
+#include "judge/diagnosis.h"
+#include "judge/graph.h"
+#include "judge/parties.h"
+#include "judge/standstill.h"
+
+#include <utlist.h>
+
+/* Of the host, or of another that serves the same clients; or NULL. */
+static const struct finding *finding_near(const struct host *host)
+{
+    const struct service *service = host->service;
+    FOR_EACH(sibling, service ? service->hosts : NULL, service ? service->count : 0)
+        if ((*sibling)->finding)
+            return (*sibling)->finding;
+    return host->finding;
+}
+
+/* Whether its clock runs, so that it may yet explain why clients wait. */
+static bool may_become_finding(const struct queue *queue, int64_t stall_ms)
+{
+    const struct timing *timing = &queue->timing;
+    return timing->backlog > 0 && !queue->diagnosis.is_sick &&
+           (timing->stalled || is_strained(timing, stall_ms));
+}
+
+/* With work queued, a stronger finding is on its way. */
+static bool has_work_queued(const struct scene *scene, const struct host *host)
+{
+    for (const struct queue *queue = scene->queues; queue; queue = queue->next)
+        if (queue->host == host && may_become_finding(queue, scene->stall_ms))
+            return true;
+    return false;
+}
+
+/* Threads that are merely all blocked are often housekeeping, or a batch that is meant to be slow.
+ * Unless somebody asks, it takes clients or a standstill to make them a sign of trouble. */
+bool suspect_is_worth_telling(const struct scene *scene, const struct queue *queue)
+{
+    const struct host *host = queue->host;
+    const struct service *service = host->service;
+    const struct finding *shown = finding_near(host);
+    if ((shown && (shown->kind > FINDING_SUSPECT || shown->cause == CAUSE_CLIENTS)) ||
+        (queue->timing.backlog == QUEUE_UNKNOWN && has_work_queued(scene, host)))
+        return false;
+    return scene->round->is_asked || queue->timing.backlog_is_clients ||
+           (service && service->complaint) ||
+           (standstill_is_a_hang(host) && !host->standstill.but_for_outsiders);
+}
+
+static bool is_explained_soon(struct scene *scene, const struct service *service)
+{
+    int64_t stall_ms = scene->stall_ms;
+    bool is_overdue = service->complaint_ms >= TREND_STALLS * stall_ms + stall_ms / 2;
+    graph_walk(scene, &service->relay->node, (struct walk){0});
+    for (const struct queue *queue = scene->queues; queue; queue = queue->next) {
+        if (queue->host->service != service && !was_reached(scene, &queue->node))
+            continue;
+        /* Clients that came all at once, and are being worked off, are a batch. */
+        bool is_batch = queue->pool && !queue->pool->tentative && queue->timing.behind_ms &&
+                        !queue->timing.backlog_persists && queue->timing.stalled_ms < stall_ms &&
+                        (queue->timing.backlog_is_clients || clients_wait_for(queue, stall_ms));
+        if (is_batch || (may_become_finding(queue, stall_ms) && !is_overdue))
+            return true;
+    }
+    return false;
+}
+
+/* With requests unread, it is the thread that should read them: one that computes, or an event loop
+ * that is busy. Otherwise it is the crowd. Housekeeping threads are neither. */
+static struct party *party_at_fault(struct scene *scene, const struct service *service)
+{
+    size_t count = 0, room = 0;
+    FOR_EACH(host, service->hosts, service->count)
+        room += (*host)->count;
+    struct waiter **waiters = ARENA_ARRAY(scene->arena, struct waiter *, room);
+    FOR_EACH(host, service->hosts, service->complaint == COMPLAINT_UNREAD ? service->count : 0)
+        FOR_EACH(waiter, (*host)->waiters, (*host)->count) {
+            const struct thread *thread = waiter->thread;
+            bool holds_up = waiter->pool && holds_up_clients(waiter->pool);
+            if (!thread->is_housekeeping && (thread->computes || holds_up))
+                waiters[count++] = waiter;
+        }
+    const struct queue *crowd = count ? NULL : service->crowd;
+    return party_of_waiters(scene, crowd ? crowd->members : waiters, crowd ? crowd->count : count,
+                            ROLE_CAUSE);
+}
+
+static const char *evidence_of(const struct service *service)
+{
+    static const char *const texts[] = {
+        [COMPLAINT_UNREAD] = "requests have gone unread for the stall time",
+        [COMPLAINT_BEHIND_WORKERS] =
+            "more clients wait than there are workers, which are all blocked",
+        [COMPLAINT_GROWING] = "more and more clients wait for an answer",
+        [COMPLAINT_GIVING_UP] = "clients give up before they are answered",
+        [COMPLAINT_TURNED_AWAY] = "the listener's queue is full, and new clients are turned away",
+    };
+    const struct waiting_clients *total = &service->total;
+    if (service->complaint == COMPLAINT_UNREAD && total->unread == total->unaccepted)
+        return "new connections have not been accepted for the stall time";
+    return texts[service->complaint];
+}
+
+static struct host *subject_in(const struct service *service)
+{
+    FOR_EACH(host, service->hosts, service->count)
+        if (!(*host)->facts->is_witness)
+            return *host;
+    return NULL;
+}
+
+static void suspect_service(struct scene *scene, struct service *service, struct host *subject)
+{
+    struct finding *finding =
+        finding_begin(scene, subject,
+                      (struct diagnosis){.kind = FINDING_SUSPECT,
+                                         .cause = CAUSE_CLIENTS,
+                                         .inferred_from = evidence_of(service)});
+    struct party *party = party_at_fault(scene, service);
+    party->id = service->relay->id;
+    party->name = subject->facts->program;
+    party->stalled_ms = service->complaint_ms;
+    DL_APPEND(finding->parties, party);
+    struct queue *start = service->relay->node.needs ? service->relay : service->crowd;
+    if (start)
+        chain_describe(scene, &start->node, finding);
+    /* The servers along the way are part of this incident. */
+    for (const struct step *step = finding->chain; step; step = step->next)
+        host_note_finding(scene_host(scene, step->pid), finding);
+}
+
+void suspect_unserved_clients(struct scene *scene)
+{
+    for (struct service *service = scene->services; service; service = service->next) {
+        struct host *subject = subject_in(service);
+        if (subject && service->complaint && service->complaint_ms >= scene->stall_ms &&
+            !finding_near(subject) && !is_explained_soon(scene, service))
+            suspect_service(scene, service, subject);
+    }
+}
+
+void suspect_standstills(struct scene *scene)
+{
+    FOR_EACH(host, scene->hosts, scene->host_count) {
+        if (host->facts->is_witness || finding_near(host) || !standstill_is_a_hang(host) ||
+            host->standstill.ms < scene->stall_ms || has_work_queued(scene, host) ||
+            (host->standstill.but_for_outsiders && !scene->round->is_asked))
+            continue;
+        struct waiter **waiters = ARENA_ARRAY(scene->arena, struct waiter *, host->count);
+        size_t count = 0;
+        FOR_EACH(waiter, host->waiters, host->count)
+            if (is_held(waiter) && !waiter->thread->is_housekeeping)
+                waiters[count++] = waiter;
+        struct finding *finding = finding_begin(
+            scene, host,
+            (struct diagnosis){.kind = FINDING_SUSPECT,
+                               .cause = CAUSE_STANDSTILL,
+                               .inferred_from = "every thread waits for another, with no timeout"});
+        struct party *party = party_of_waiters(scene, waiters, count, ROLE_CAUSE);
+        party->stalled_ms = host->standstill.ms;
+        DL_APPEND(finding->parties, party);
+        FOR_EACH(waiter, waiters, count) {
+            (*waiter)->finding = finding;
+            (*waiter)->is_cause = true;
+        }
+    }
+}

@@ -1,0 +1,166 @@
+#include "tell/words/chain.h"
+
+#include "tell/words/blame.h"
+#include "tell/words/fold.h"
+#include "tell/words/names.h"
+#include "tell/words/sentences.h"
+#include "tell/words/servers.h"
+#include "tell/words/terms.h"
+
+#include <string.h>
+
+static const char *say_program(struct arena *arena, const char *program, const char *script)
+{
+    bool is_news = script && (!program || strcmp(program, script) != 0);
+    return say_both(arena, say_name(arena, program), " ", is_news ? say_name(arena, script) : "");
+}
+
+const char *say_identity(struct arena *arena, const char *program, pid_t pid,
+                         const struct process_identity *identity)
+{
+    const char *where = arena_printf(arena, "pid %d", pid);
+    if (identity->container)
+        where =
+            arena_printf(arena, "%s, container %s", where, say_name(arena, identity->container));
+    else if (identity->unit)
+        where = arena_printf(arena, "%s, unit %s", where, say_name(arena, identity->unit));
+    const char *text =
+        arena_printf(arena, "%s (%s)", say_program(arena, program, identity->script), where);
+    return identity->title
+               ? arena_printf(arena, "%s \"%s\"", text, say_prose(arena, identity->title))
+               : text;
+}
+
+static const char *say_owner(struct arena *arena, const struct step *step)
+{
+    return arena_printf(arena, "%s (pid %d)",
+                        say_program(arena, step->program, step->identity.script), step->pid);
+}
+
+static const char *say_link(struct arena *arena, const struct step *step)
+{
+    const char *address = say_name(arena, step->address);
+    switch (step->link) {
+    case LINK_FILE_LOCK:
+        return arena_printf(arena, "for the lock on %s", address);
+    case LINK_CHILD:
+        return "for a child process";
+    case LINK_PIPE:
+        return arena_printf(arena, "to %s %s",
+                            step->waiters && step->waiters->wait == WAIT_WRITE ? "write to"
+                                                                               : "read",
+                            step->address ? address : "a pipe");
+    default:
+        return arena_printf(arena, "for %s", step->address ? address : "a socket");
+    }
+}
+
+const char *say_step(struct arena *arena, const struct step *step)
+{
+    const struct waiters *waiters = step->waiters;
+    if (!waiters && step->links)
+        return arena_printf(arena, "%s passed on, which wait%s %s",
+                            say_count(arena, step->links, "request"), step->links == 1 ? "s" : "",
+                            say_link(arena, step));
+    if (!waiters)
+        return step->clients ? "no thread is seen to work on a request" : "";
+    const char *noun =
+        waiters->thread_kind || !step->pool ? thread_kind_names[waiters->thread_kind] : "worker";
+    struct party party = {0};
+    struct waiters plain = *waiters;
+    plain.holds = false;
+    const char *what = step->links
+                           ? arena_printf(arena, "wait%s %s", waiters->count == 1 ? "s" : "",
+                                          say_link(arena, step))
+                           : say_wait(arena, &party, &plain, false);
+    const char *text = say_both(arena, say_count(arena, waiters->count, noun), " ", what);
+    return say_both(arena, text, " in ", say_named_site(arena, waiters->stack));
+}
+
+const struct step *last_step(const struct finding *finding)
+{
+    return finding->chain ? finding->chain->prev : NULL;
+}
+
+const char *say_beyond(const struct finding *finding)
+{
+    static const char *const ends[LINK_ENDS] = {
+        [END_UNKNOWN] = "that is in a process which could not be found or may not be read",
+        [END_LOCAL] = "that is in a process which this watch may not read",
+        [END_REMOTE] = "that is on another machine",
+        [END_NOBODY] = "no process has the other end",
+    };
+    const struct step *last = last_step(finding);
+    if (finding->chain_is_cycle)
+        return "that leads back to a process above, and closes a cycle";
+    return last && last->links ? ends[last->end] : "";
+}
+
+const char *say_chain_headline(struct arena *arena, const struct finding *finding)
+{
+    const struct step *first = finding->chain, *last = last_step(finding);
+    if (first == last)
+        return "";
+    if (finding->chain_is_cycle)
+        return arena_printf(arena, "%s and %s are waiting on each other",
+                            say_owner(arena, last->prev), say_owner(arena, last));
+    const char *plight = finding->kind == FINDING_SATURATION ? "cannot keep up" : "is held up";
+    return arena_printf(arena, "%s %s, and the waits lead to %s",
+                        say_program(arena, first->program, first->identity.script), plight,
+                        say_owner(arena, last));
+}
+
+bool chain_ends_in_lock(const struct finding *finding)
+{
+    const struct step *last = last_step(finding);
+    const struct step *way_in = last && !last->links && last != finding->chain ? last->prev : last;
+    return last && (finding->neighbours || finding->cause == CAUSE_PILE_UP ||
+                    (way_in->links && (way_in->link == LINK_FILE_LOCK ||
+                                       (way_in->link == LINK_PIPE && way_in->waiters &&
+                                        way_in->waiters->wait == WAIT_WRITE))));
+}
+
+static const char *advise_on_peer(struct arena *arena, const struct finding *finding)
+{
+    const struct step *last = last_step(finding), *before = last->prev;
+    const char *peer = say_owner(arena, last), *address = say_name(arena, before->address);
+    if (before->link == LINK_FILE_LOCK)
+        return arena_printf(arena, "%s holds the lock on %s: end it, or have it let go sooner",
+                            peer, address);
+    if (before->link == LINK_PIPE && before->waiters && before->waiters->wait == WAIT_WRITE)
+        return arena_printf(arena, "%s does not read %s: restart it, or write elsewhere", peer,
+                            before->address ? address : "its pipe");
+    return arena_printf(arena, "make %s answer sooner, and give the calls to it a timeout", peer);
+}
+
+const char *say_chain_fix(struct arena *arena, const struct finding *finding)
+{
+    const struct step *last = last_step(finding), *guilty = guilty_step(finding);
+    if (!last)
+        return "";
+    const char *place =
+        guilty
+            ? arena_printf(arena, "at %s, ", say_place(arena, blamed_frame(guilty->waiters->stack)))
+            : "";
+    if (finding->chain_is_cycle)
+        return arena_printf(arena,
+                            "%sdo not wait for a process that may be waiting for this one: "
+                            "pass it what it needs, or serve its call on another pool",
+                            place);
+    if (finding->neighbours || (finding->cause == CAUSE_PILE_UP && !last->links))
+        return say_both(arena,
+                        finding->neighbours ? "see to the others at that server, one of which may "
+                                              "hold what these wait for"
+                                            : "find what holds the lock that these wait for, such "
+                                              "as an open transaction, and end it",
+                        "; ", say_lock_timeout(arena, last->program));
+    if (guilty && guilty == finding->chain)
+        return "";
+    if (guilty == last && !last->links)
+        return arena_printf(arena, "%smake this faster, since all before it wait for it", place);
+    if (last->links)
+        return arena_printf(arena,
+                            "%slook at what serves %s next, and give the calls to it a timeout",
+                            place, last->address ? say_name(arena, last->address) : "these");
+    return last == finding->chain ? "" : advise_on_peer(arena, finding);
+}
