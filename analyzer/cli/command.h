@@ -16,5 +16,5 @@ struct command {
     int (*main)(const struct options *options);
 };
 
-extern const struct command run_command, check_command, attach_command, report_command, top_command,
-    watch_command;
+extern const struct command run_command, check_command, attach_command, scan_command,
+    report_command, top_command, watch_command;

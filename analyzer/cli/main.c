@@ -13,7 +13,8 @@
 #include <sys/mman.h>
 
 static const struct command *const commands[] = {
-    &run_command, &check_command, &attach_command, &report_command, &top_command, &watch_command,
+    &run_command,    &check_command, &attach_command, &scan_command,
+    &report_command, &top_command,   &watch_command,
 };
 
 /* libunwind tries this call as it starts, for the sake of unwinding its own process, which ours
@@ -32,7 +33,8 @@ static void print_usage(FILE *out)
           out);
     FOR_EACH(each, commands, COUNT_OF(commands))
         if ((*each)->purpose)
-            fprintf(out, "  %-6s %-5s %s\n", (*each)->name, (*each)->operand, (*each)->purpose);
+            fprintf(out, "  %-6s %-5s %s\n", (*each)->name, (*each)->operand ?: "",
+                    (*each)->purpose);
     fputs("\n  poolwatch COMMAND --help   lists a command's options\n"
           "  poolwatch --version        prints the version\n\n"
           "LD_PRELOAD=libpoolwatch.so CMD watches a program without this command.\n"
@@ -65,11 +67,11 @@ static bool read_environment(struct options *options)
         if (!option_string_next(options, &cursor, &error))
             sound = complain("%s", error.message);
 
-    bool looks_once = options->command == COMMAND_ATTACH && !options->follow;
+    bool looks_once = options->command & COMMANDS_ATTACHING && !options->follow;
     if (options->stall_ms == 0 && !looks_once) {
         const struct option_spec *stall = option_find("stall");
         option_set(options, stall, stall->fallback, NULL);
-        sound = complain("a stall time of 0 is only for a single look by attach");
+        sound = complain("a stall time of 0 is only for a single look by attach or scan");
     }
     return sound;
 }

@@ -6,9 +6,9 @@
 
 enum {
     LAUNCHING = COMMAND_RUN | COMMAND_CHECK,
-    WATCHING = LAUNCHING | COMMAND_ATTACH | COMMAND_WATCH,
+    WATCHING = LAUNCHING | COMMANDS_ATTACHING | COMMAND_WATCH,
     REPORTING = WATCHING | COMMAND_REPORT,
-    CONCLUDING = COMMAND_CHECK | COMMAND_ATTACH | COMMAND_REPORT,
+    CONCLUDING = COMMAND_CHECK | COMMANDS_ATTACHING | COMMAND_REPORT,
 };
 
 #define FIELD(name) offsetof(struct options, name)
@@ -28,9 +28,9 @@ const struct option_spec option_table[] = {
      "Fail by SIGABRT, for a test runner that ignores or inverts the exit status"},
     {"squeeze", &count_type, FIELD(squeeze), LAUNCHING, NULL,
      "Cap pools at N workers, so that a hazard becomes a deadlock"},
-    {"follow", &switch_type, FIELD(follow), COMMAND_ATTACH, NULL,
-     "Keep watching until interrupted or the process ends"},
-    {"ptrace", &switch_type, FIELD(ptrace), COMMAND_ATTACH | COMMAND_TOP, NULL,
+    {"follow", &switch_type, FIELD(follow), COMMANDS_ATTACHING, NULL,
+     "Keep watching until interrupted, or until attach's processes end"},
+    {"ptrace", &switch_type, FIELD(ptrace), COMMANDS_ATTACHING | COMMAND_TOP, NULL,
      "Stop each thread for a moment, for exact stacks; a call may then fail with EINTR"},
     {"debug-dir", &directories_type, FIELD(debug_dirs), REPORTING | COMMAND_TOP, NULL,
      "Look here too for debug files; may be repeated"},

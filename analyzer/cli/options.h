@@ -11,6 +11,8 @@ enum command_id {
     COMMAND_REPORT = 1 << 3,
     COMMAND_TOP = 1 << 4,
     COMMAND_WATCH = 1 << 5, /* the side process of bare LD_PRELOAD */
+    COMMAND_SCAN = 1 << 6,
+    COMMANDS_ATTACHING = COMMAND_ATTACH | COMMAND_SCAN, /* which take the same options */
 };
 
 enum colour { COLOUR_AUTO, COLOUR_ALWAYS, COLOUR_NEVER };

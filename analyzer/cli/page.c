@@ -8,14 +8,14 @@
 
 enum { HOST_PATIENCE_MS = 1000 };
 
-/* The report is all that `attach` and `report` print, unless a file of theirs is "-". */
+/* The report is all that `attach`, `scan` and `report` print, unless a file of theirs is "-". */
 static bool uses_stdout(const struct options *options)
 {
     const char *files[] = {options->json, options->html, options->junit};
     FOR_EACH(file, files, COUNT_OF(files))
         if (*file && strcmp(*file, "-") == 0)
             return false;
-    return options->command & (COMMAND_ATTACH | COMMAND_REPORT);
+    return options->command & (COMMANDS_ATTACHING | COMMAND_REPORT);
 }
 
 static int borrow_stderr(const struct page *page)
@@ -41,8 +41,8 @@ void page_init(struct page *page, struct reporter *reporter, pid_t pid, enum pag
     page->style = (struct text_style){
         .colour = wants_colour(options->colour, fd),
         .all = options->all,
-        .dated =
-            reporter->outputs.log.pattern || options->command & (COMMAND_ATTACH | COMMAND_REPORT),
+        .dated = reporter->outputs.log.pattern ||
+                 options->command & (COMMANDS_ATTACHING | COMMAND_REPORT),
     };
 }
 

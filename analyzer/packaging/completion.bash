@@ -33,12 +33,12 @@ _poolwatch() {
     local program=${1/#\~/$HOME} command=${COMP_WORDS[1]} current=${COMP_WORDS[COMP_CWORD]#=}
     local commands help operand i
     COMPREPLY=()
-    commands=$("$program" --help 2>/dev/null | sed -nE 's/^  ([a-z]+) +([A-Z]+)  .*/\1 \2/p')
+    commands=$("$program" --help 2>/dev/null | sed -nE 's/^  ([a-z]+) +([A-Z]*)  +[A-Z].*/\1 \2/p')
     if ((COMP_CWORD == 1)); then
         _poolwatch_offer -W "${commands//[[:upper:]]/} --help --version"
         return
     fi
-    [[ $commands =~ (^|$'\n')"$command "([A-Z]+) ]] || return
+    [[ $commands =~ (^|$'\n')"$command "([A-Z]*) ]] || return
     operand=${BASH_REMATCH[2]}
     help=$(ARGP_HELP_FMT=rmargin=9999 "$program" "$command" --help)
 
@@ -56,7 +56,7 @@ _poolwatch() {
         fi
     done
 
-    if [[ $current == -* ]]; then
+    if [[ $current == -* || ! $operand ]]; then
         _poolwatch_offer -W "$(sed -nE 's/^ +(-h, )?(--[a-z-]+).*/\2/p' <<<"$help")"
     else
         _poolwatch_value "$operand"

@@ -12,7 +12,7 @@ function(read_help)
 endfunction()
 
 read_help()
-string(REGEX MATCHALL "\n  [a-z]+ +[A-Z]+  " commands "${help}")
+string(REGEX MATCHALL "\n  [a-z]+ +[A-Z]*  +[A-Z]" commands "${help}")
 list(TRANSFORM commands REPLACE "\n  ([a-z]+).*" "\\1")
 
 foreach(command IN LISTS commands)

@@ -152,7 +152,7 @@ Test(top, prints_lines_to_a_pipe_until_its_reader_leaves)
 Test(usage, names_the_commands_and_the_version)
 {
     assert_contains(process_stdout(POOLWATCH("--version")), POOLWATCH_VERSION);
-    const char *const commands[] = {"run", "check", "attach", "report", "top"};
+    const char *const commands[] = {"run", "check", "attach", "scan", "report", "top"};
     const char *usage = process_stdout(POOLWATCH("--help"));
     FOR_EACH(command, commands, COUNT_OF(commands)) {
         assert_contains(usage, textf("\n  %s ", *command));

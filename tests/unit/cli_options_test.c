@@ -210,8 +210,9 @@ Test(options, damaged_text_yields_sound_values_or_a_message)
 
 static const char *row_of(const struct option_spec *spec)
 {
-    const struct command *const commands[] = {&run_command,    &check_command, &attach_command,
-                                              &report_command, &top_command,   &watch_command};
+    const struct command *const commands[] = {&run_command,  &check_command,  &attach_command,
+                                              &scan_command, &report_command, &top_command,
+                                              &watch_command};
     const char *takers = "";
     FOR_EACH(each, commands, COUNT_OF(commands))
         if (spec->commands & (*each)->id)

@@ -80,6 +80,8 @@ static void find_peers(const struct socket_view *view, struct far_end end, UT_ar
 static uint64_t listener_id(const struct socket_view *view, struct far_end end, pid_t peer)
 {
     const struct socket_row *called = end.row ?: end.listener;
+    if (!called)
+        return 0;
     const struct socket_table *table =
         network_table(network_of(peer), called->family, view->since_us);
     struct open_files held = open_files_of(peer, FILE_SOCKET, view->since_us);
@@ -244,13 +246,13 @@ struct link *target_link_children(struct target *target, struct snapshot *snapsh
         if (inner_pid == (live->nested ? inner_pid_of(*child) : *child))
             utarray_push_back(&awaited, child);
     UT_array *peers = utarray_len(&awaited) ? &awaited : &children;
-    if (!utarray_len(peers))
+    const pid_t *first = utarray_front(peers);
+    if (!first)
         return NULL;
-    pid_t first = *(const pid_t *)peers->d;
-    struct link *link = find_link(snapshot, LINK_CHILD, first);
+    struct link *link = find_link(snapshot, LINK_CHILD, *first);
     return link && link->peer_count == utarray_len(peers)
                ? link
-               : add_link(snapshot, LINK_CHILD, first, -1, peers);
+               : add_link(snapshot, LINK_CHILD, *first, -1, peers);
 }
 
 static enum reach reach_of_far_end(const struct socket_view *view, const struct sought_file *end)

@@ -136,7 +136,9 @@ struct open_files open_files_of(pid_t pid, enum file_type type, int64_t since_us
 
 static struct open_files with_inode(struct open_files files, uint64_t inode)
 {
-    enum file_type type = files.count ? files.files->type : 0;
+    if (!files.files)
+        return (struct open_files){0};
+    enum file_type type = files.files->type;
     return slice(files, (struct open_file){type, .inode = inode},
                  (struct open_file){type, .inode = inode + 1});
 }

@@ -1,0 +1,245 @@
+#include "watch/survey.h"
+
+#include "base/clock.h"
+#include "base/macros.h"
+#include "base/task_stat.h"
+#include "capture/target/machine.h"
+#include "watch/schedule.h"
+
+enum {
+    PASS_PERIOD_MS = 1000,
+    /* So many new looks are under way at a time, which bounds the memory. A machine with no more
+     * candidates than this has each of them looked at. */
+    BATCH = 16,
+    /* A calm process is known for one within this time. */
+    FIRST_VERDICT_MS = 1000,
+    /* A coroutine can hang with no thread changing its place, so in time each gets a real look. */
+    LOOK_LIFE_MS = 300000,
+    MOST_SIGNATURES = 1 << 16,
+    /* poolwatch as a whole earns 0.4% of a core, and can save up a minute's worth. The watcher may
+     * spend more on an incident, which the survey need not pay back. */
+    CREDIT_US_PER_S = 4000,
+    MOST_CREDIT_US = 60 * CREDIT_US_PER_S,
+};
+
+struct surveyed {
+    pid_t pid;
+    uint64_t cpu_ns, signed_cpu_ns;
+    uint64_t usual_ns; /* between two passes, of late */
+    uint64_t drop_ns;  /* by which its use has dropped since it was signed */
+    uint64_t signature;
+    int64_t signed_ms, adopted_ms, awaited_ms; /* the last is when a client was seen to wait */
+    bool is_pending, is_held, is_refused;
+};
+
+struct signature {
+    int64_t tried_ms; /* when the first process that had it was adopted */
+    bool is_calm;
+};
+
+void survey_deinit(struct survey *survey)
+{
+    id_table_clear(&survey->processes, NULL);
+    id_table_clear(&survey->signatures, NULL);
+}
+
+static int64_t credit_us(struct survey *survey)
+{
+    int64_t spent_us = spent_cpu_us();
+    survey->credit_us = MAX(survey->credit_us - (spent_us - survey->spent_us), 0);
+    survey->spent_us = spent_us;
+    return survey->credit_us;
+}
+
+static void note_pace(struct surveyed *process)
+{
+    enum { DROP_FACTOR = 4 }; /* more than a timer's or a steady load's unevenness */
+    uint64_t cpu_ns = machine_cpu_ns(process->pid);
+    if (cpu_ns < process->cpu_ns && !process->is_held) /* it has ended, or is another by now */
+        *process = (struct surveyed){.pid = process->pid};
+    uint64_t used_ns = cpu_ns - MIN(process->cpu_ns, cpu_ns);
+    bool dropped = used_ns < process->usual_ns / DROP_FACTOR;
+    if (dropped)
+        process->drop_ns = MAX(process->drop_ns, process->usual_ns);
+    process->usual_ns = dropped ? used_ns : MAX(used_ns, process->usual_ns / 2);
+    process->cpu_ns = cpu_ns;
+}
+
+static void list_processes(struct survey *survey)
+{
+    SCOPED_PIDS(pids);
+    machine_processes(&pids);
+    pid_t own = getpid();
+    for (const pid_t *pid = NULL; (pid = utarray_next(&pids, pid));) {
+        if (*pid == own)
+            continue;
+        struct surveyed *process = ID_TABLE_GET(&survey->processes, *pid, struct surveyed);
+        process->pid = *pid;
+        note_pace(process);
+    }
+    id_table_sweep(&survey->processes, NULL);
+}
+
+static void sign(struct surveyed *process, int64_t now_ms)
+{
+    process->signature = machine_wait_signature(process->pid);
+    process->signed_cpu_ns = process->cpu_ns;
+    process->signed_ms = now_ms;
+    process->drop_ns = 0;
+    process->is_refused |= process->signature == SIGNATURE_REFUSED;
+    process->is_pending = process->signature >= SIGNATURE_FIRST && !process->is_refused;
+}
+
+/* The steepest drop, or else the one that has run and has gone unsigned for longest. */
+static struct surveyed *next_to_sign(const struct survey *survey, int64_t now_ms)
+{
+    struct surveyed *best = NULL;
+    ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes) {
+        if (each->is_held || each->is_refused || each->signed_ms == now_ms ||
+            each->signed_cpu_ns == each->cpu_ns)
+            continue;
+        if (!best || each->drop_ns > best->drop_ns ||
+            (each->drop_ns == best->drop_ns && each->signed_ms < best->signed_ms))
+            best = each;
+    }
+    return best;
+}
+
+/* Half of the credit is kept for drops, and the steepest is seen to even with none. */
+static void sign_some(struct survey *survey, int64_t now_ms)
+{
+    struct surveyed *process;
+    for (int count = 0; count < BATCH && (process = next_to_sign(survey, now_ms)); count++) {
+        int64_t credit = credit_us(survey);
+        if (process->drop_ns ? count && !credit : credit < MOST_CREDIT_US / 2)
+            break;
+        sign(process, now_ms);
+    }
+}
+
+static bool adopt(struct survey *survey, struct surveyed *process, int64_t now_ms)
+{
+    struct error error;
+    struct task_stat stat;
+    process->is_pending = false;
+    if (process->is_held || process->is_refused)
+        return false;
+    process->is_held = watcher_adopt(survey->watcher, process->pid, &error);
+    if (process->is_held) {
+        survey->looked_at += !process->adopted_ms;
+        process->adopted_ms = now_ms;
+    } else if (task_stat_read(process->pid, &stat) && !task_stat_process_ended(&stat)) {
+        process->is_refused = true;
+        if (process->awaited_ms)
+            survey->listener.caveat(survey->listener.context, process->pid, stat.name,
+                                    &(struct caveat){.text = error.message, .blind = true});
+    }
+    return process->is_held;
+}
+
+/* A request that has long been unanswered has had its look, as a long poll has. */
+static bool adopt_the_awaited(struct survey *survey, int64_t now_ms)
+{
+    SCOPED_PIDS(pids);
+    int64_t recent_ms = survey->passed_ms ? now_ms - survey->passed_ms + PASS_PERIOD_MS : INT64_MAX;
+    survey->hidden_listeners = machine_waited_for(recent_ms, &pids);
+    bool any = false;
+    for (const pid_t *pid = NULL; (pid = utarray_next(&pids, pid));) {
+        struct surveyed *process = id_table_find(&survey->processes, *pid);
+        if (process) {
+            process->awaited_ms = now_ms;
+            any |= adopt(survey, process, now_ms);
+        }
+    }
+    return any;
+}
+
+static bool make_pass(struct survey *survey, int64_t now_ms)
+{
+    list_processes(survey);
+    bool any = adopt_the_awaited(survey, now_ms);
+    if (survey->passed_ms) {
+        int64_t earned_us = (now_ms - survey->passed_ms) * CREDIT_US_PER_S / 1000;
+        survey->credit_us = MIN(credit_us(survey) + earned_us, MOST_CREDIT_US);
+        sign_some(survey, now_ms);
+    } else {
+        ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes)
+            if (!each->is_held)
+                sign(each, now_ms);
+    }
+    if (id_table_count(&survey->signatures) > MOST_SIGNATURES)
+        id_table_clear(&survey->signatures, NULL);
+    survey->passed_ms = now_ms;
+    return any;
+}
+
+static struct signature *signature_of(struct survey *survey, const struct surveyed *process)
+{
+    return ID_TABLE_GET(&survey->signatures, process->signature, struct signature);
+}
+
+/* Returns how many still await their first verdict. */
+static int release_the_calm(struct survey *survey, int64_t now_ms)
+{
+    int undecided = 0;
+    ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes) {
+        each->is_held = each->is_held && watcher_watches(survey->watcher, each->pid);
+        if (!each->is_held || each->awaited_ms == survey->passed_ms)
+            continue;
+        if (watcher_is_calm(survey->watcher, each->pid)) {
+            if (each->signed_ms > each->awaited_ms)
+                signature_of(survey, each)->is_calm = true;
+            watcher_release(survey->watcher, each->pid);
+            each->is_held = false;
+        }
+        undecided += each->is_held && now_ms - each->adopted_ms < FIRST_VERDICT_MS;
+    }
+    return undecided;
+}
+
+static bool adopt_the_unfamiliar(struct survey *survey, int room, int64_t now_ms)
+{
+    bool any = false;
+    ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes) {
+        if (!each->is_pending || room <= 0)
+            continue;
+        struct signature *signature = signature_of(survey, each);
+        bool is_due = survey->looked_at < BATCH && !each->adopted_ms;
+        is_due |= now_ms - (each->adopted_ms ?: signature->tried_ms) > LOOK_LIFE_MS &&
+                  credit_us(survey) > MOST_CREDIT_US / 2;
+        if (!is_due && signature->is_calm)
+            each->is_pending = false;
+        /* Until the first that had this signature has its verdict, the others wait. */
+        if (!each->is_pending ||
+            (!is_due && signature->tried_ms && now_ms - signature->tried_ms < FIRST_VERDICT_MS) ||
+            !adopt(survey, each, now_ms))
+            continue;
+        signature->tried_ms = signature->tried_ms ?: now_ms;
+        any = true;
+        room--;
+    }
+    return any;
+}
+
+bool survey_tend(struct survey *survey)
+{
+    int64_t now_ms = monotonic_ms();
+    bool is_due =
+        !survey->passed_ms || (survey->repeats && now_ms - survey->passed_ms >= PASS_PERIOD_MS);
+    bool any = is_due && make_pass(survey, now_ms);
+    now_ms = monotonic_ms();
+    return adopt_the_unfamiliar(survey, BATCH - release_the_calm(survey, now_ms), now_ms) || any;
+}
+
+struct survey_totals survey_totals(const struct survey *survey)
+{
+    struct survey_totals totals = {0};
+    ID_TABLE_FOR_EACH(const struct surveyed, each, &survey->processes) {
+        if (each->adopted_ms || watcher_watches(survey->watcher, each->pid))
+            continue;
+        totals.pending += each->is_pending;
+        totals.refused += each->is_refused;
+        totals.skipped += !each->is_pending && !each->is_refused;
+    }
+    return totals;
+}

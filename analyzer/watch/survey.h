@@ -1,0 +1,39 @@
+/* Which processes of a whole machine are worth a look? A look takes milliseconds, and a machine has
+ * hundreds of processes. The survey hands the watcher two kinds, and takes them back once they are
+ * calm:
+ *
+ * - those at whose sockets a client waits, which the kernel's tables tell for all at once;
+ * - those whose threads wait in places in which no calm copy of the program has been seen.
+ *
+ * To see where threads wait takes a read for each. So after the first pass it is done for a process
+ * whose use of the CPU has just dropped, as when it hangs, and for the others in turn. */
+#pragma once
+
+#include "base/id_table.h"
+#include "watch/watcher.h"
+
+/* Set the first three, and zero the rest. */
+struct survey {
+    struct watcher *watcher;
+    struct watch_listener listener; /* is told of a server that has clients and cannot be read */
+    bool repeats;
+
+    struct id_table processes, signatures;
+    size_t looked_at;
+    int hidden_listeners; /* that have a queue, and no process that may be read */
+    int64_t passed_ms;    /* when the last pass was made; 0 before the first */
+    int64_t spent_us, credit_us;
+};
+
+void survey_deinit(struct survey *survey);
+
+/* Call it before each step of the watcher. True if it has given that a new process. */
+bool survey_tend(struct survey *survey);
+
+struct survey_totals {
+    size_t pending; /* that are yet to be looked at */
+    size_t skipped; /* as they showed no sign of trouble */
+    size_t refused; /* that may not be read */
+};
+
+struct survey_totals survey_totals(const struct survey *survey);
