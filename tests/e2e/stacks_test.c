@@ -130,6 +130,23 @@ static void kill_while_tracing(struct process *host)
     cr_assert_not(is_traced(attach, host));
 }
 
+static bool is_let_go(struct process *attach, void *host)
+{
+    return !is_traced(attach, host);
+}
+
+Test(stacks, ptrace_leaves_nothing_stopped_when_it_is_stopped_itself)
+{
+    struct process *host = START(.argv = ARGS(fixture("stacks_oddities"), "vfork"));
+    await_output(host, "ready");
+    struct process *attach = start_attach(host->pid, ARGS("ptrace", "follow"));
+    await_condition(attach, is_traced, host, "a thread to be traced");
+    kill(-attach->pid, SIGSTOP);
+    await_condition(attach, is_let_go, host, "the thread to be let go");
+    process_send(host, "\n");
+    await_output(host, "resumed");
+}
+
 /* The order to stop is still pending then, since a thread in vfork cannot obey it. */
 Test(stacks, ptrace_leaves_nothing_stopped_when_it_is_killed)
 {
