@@ -1,9 +1,7 @@
 /* nested WORKERS PARENTS: a pool in which each parent task waits for a child. With a spare worker
  * the program ends at once; without, it prints "ready" and hangs. */
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -17,7 +15,7 @@ static struct task {
     void (*run)(sem_t *done);
     sem_t *done;
 } tasks[MAX_TASKS];
-static int taken, given, idle;
+static int taken, given;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t has_task = PTHREAD_COND_INITIALIZER;
 static pthread_barrier_t all_started;
@@ -34,24 +32,13 @@ FRAME static void *work(void *unused)
 {
     for (;;) {
         pthread_mutex_lock(&lock);
-        for (idle++; taken == given;)
+        while (taken == given)
             pthread_cond_wait(&has_task, &lock);
-        idle--;
         struct task task = tasks[taken++];
         pthread_mutex_unlock(&lock);
         task.run(task.done);
     }
     return unused;
-}
-
-/* A hazard shows in the wake of a sibling, so the siblings must be waiting by then. */
-static void await_idle(long workers)
-{
-    for (bool all_idle = false; !all_idle; sched_yield()) {
-        pthread_mutex_lock(&lock);
-        all_idle = idle == workers;
-        pthread_mutex_unlock(&lock);
-    }
 }
 
 static void child(sem_t *done)
@@ -97,7 +84,6 @@ int main(int argc, char **argv)
     for (long i = 0; i < workers; i++)
         if (pthread_create(&thread, &attributes, work, NULL) != 0)
             return 1;
-    await_idle(workers);
     static sem_t finished;
     sem_init(&finished, 0, 0);
     for (long i = 0; i < parents; i++)
