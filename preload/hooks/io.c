@@ -1,8 +1,9 @@
 /* I/O: data that moves is progress. */
+#include "hooks/process.h"
 #include "hooks/wait_hook.h"
 
-#define TAKE_IN(call, event, served) \
-    WAIT_IN(call, event, (unsigned)fd, false, (served) ? OUTCOME_READ : OUTCOME_FAILED)
+#define READ_IN(call) \
+    WAIT_IN(call, EVENT_READ, (unsigned)fd, false, result > 0 ? OUTCOME_READ : OUTCOME_FAILED)
 
 /* Signal handlers write, and the wait that they have interrupted goes on afterwards. */
 #define GIVE_IN(call, served)                                                        \
@@ -34,8 +35,14 @@ INLINE void note_count_given(int fd, size_t size)
         follow_wake(DESCRIPTOR_OBJECT(fd), WAKE_EVENTFD, FRAME());
 }
 
-#define READ_IN(call) TAKE_IN(call, EVENT_READ, result > 0)
-#define ACCEPT_IN(call) TAKE_IN(call, EVENT_ACCEPT, result >= 0)
+#define ACCEPT_IN(call)                                                \
+    struct slot *slot = wait_begin(EVENT_ACCEPT, (unsigned)fd, false); \
+    int connection = RESTARTABLE(call);                                \
+    wait_end(slot, connection >= 0 ? OUTCOME_READ : OUTCOME_FAILED);   \
+    if (connection >= 0)                                               \
+        after_accepting();                                             \
+    return connection
+
 #define WRITE_IN(call) GIVE_IN(call, result > 0)
 
 /* With no descriptor to watch, these calls are sleeps. */

@@ -176,6 +176,14 @@ bool begin_watching(void)
     return LOAD(phase) == PHASE_WATCHED;
 }
 
+/* A server may never make a thread. Under a seccomp filter it may then never fork either, and even
+ * the child that tries the filter could be its death. */
+void after_accepting(void)
+{
+    if (LOAD(phase) == PHASE_ALONE && !tree_began_filtered() && may_call_kernel())
+        begin_watching();
+}
+
 static bool must_enrol_now(void)
 {
     return LOAD(phase) == PHASE_ALONE && may_call_kernel() && modules_make_threads();

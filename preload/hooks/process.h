@@ -14,3 +14,5 @@ void before_sandbox(void);
 /* These let the watcher know, if it is safe to. */
 void after_redirecting_stderr(void);
 void after_squeezing(void);
+/* The host has accepted a connection. */
+void after_accepting(void);

@@ -82,6 +82,14 @@ Test(family, a_program_without_threads_gets_no_watcher)
     assert_lacks(read_file(textf("/proc/%d/maps", host->pid), NULL), "poolwatch-record");
 }
 
+Test(family, a_server_without_threads_gets_one_at_its_first_client)
+{
+    assert_unnoticed(HOST("accept_alone"));
+    struct process *host = START(.via = VIA_PRELOAD, .argv = HOST("accept_alone", "stay"));
+    await_output(host, "wait(NULL)");
+    cr_assert_gt(watcher_pid(host->pid), 0);
+}
+
 WATCHED(confinement, drop_root_first)
 WATCHED(confinement, drop_root_later)
 WATCHED(confinement, drop_root_then_fork)

@@ -74,7 +74,8 @@ static void invent(struct random *random)
     }
     struct task_entry *task = &record->tasks[table_index(BASE, 0, RECORD_TASKS)];
     *task = (struct task_entry){BASE, .needs = {BASE, BASE}, 2, 1, 1, random_below(random, 4)};
-    record->pools[0] = (struct pool_entry){BASE, 1, .max_workers = 1, .counters[0].by_owner[COUNT_QUEUED] = 1};
+    record->pools[0] =
+        (struct pool_entry){BASE, 1, .max_workers = 1, .counters[0].by_owner[COUNT_QUEUED] = 1};
     mutate(random, &record->pools[0].created_at, offsetof(struct pool_entry, dropped) - 16);
 
     struct latch *latch = &record->latches[0];

@@ -21,7 +21,8 @@ static void open_sandbox(void)
     struct error error;
     struct target *target = target_open_live(getpid(), (struct live_access){-1, -1, false}, &error);
     cr_assert_not_null(target, "%s", error.message);
-    sandbox = (struct sandbox){{target, .stacks = stacks_open(target, NULL)}, .budget_us = AMPLE_US};
+    sandbox =
+        (struct sandbox){{target, .stacks = stacks_open(target, NULL)}, .budget_us = AMPLE_US};
 }
 
 static void close_sandbox(void)

@@ -7,6 +7,8 @@
 #include <spawn.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 enum { SERVERS = 4, FORKS = 50 };
@@ -22,6 +24,25 @@ static void use_threads_and_vanish(void)
 {
     use_threads();
     _exit(0);
+}
+
+/* It makes no thread. With a further argument, it stays until stdin ends. */
+CASE(accept_alone)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    socklen_t length = sizeof address;
+    int listener = socket(AF_UNIX, SOCK_STREAM, 0), client = socket(AF_UNIX, SOCK_STREAM, 0);
+    NOTE(bind(listener, (struct sockaddr *)&address, sizeof address.sun_family));
+    NOTE(listen(listener, 1));
+    NOTE(getsockname(listener, (struct sockaddr *)&address, &length));
+    NOTE(connect(client, (struct sockaddr *)&address, length));
+    errno = EDOM;
+    NOTE(accept(listener, NULL, NULL) >= 0 && errno == EDOM);
+    NOTE(dup(listener));
+    NOTE(wait(NULL));
+    (void)fflush(stdout);
+    while (arguments[2] && getchar() != EOF) {
+    }
 }
 
 CASE(fork)
