@@ -8,14 +8,14 @@
 /* Makes the call, and leaves in `slot` a point from which a copy of the thread can make it again.
  * That is how the watcher learns the thread's registers without stopping it. `rewind` runs only in
  * the copy, to undo what the call did before it began to wait. */
-#define RESTARTABLE_AFTER(rewind, call)              \
-    ({                                               \
-        void *restart[5];                            \
-        if (slot)                                    \
-            slot->wait.restart = (uintptr_t)restart; \
-        if (__builtin_setjmp(restart))               \
-            rewind;                                  \
-        call;                                        \
+#define RESTARTABLE_AFTER(rewind, call)                                       \
+    ({                                                                        \
+        void *restart[5];                                                     \
+        if (slot)                                                             \
+            slot->wait.restart_depth = slot->wait.frame - (uintptr_t)restart; \
+        if (__builtin_setjmp(restart))                                        \
+            rewind;                                                           \
+        call;                                                                 \
     })
 #define RESTARTABLE(call) RESTARTABLE_AFTER(__asm__ volatile(""), call)
 

@@ -61,8 +61,8 @@ struct hooked_wait {
     /* The hook's frame address. It holds the caller's frame pointer, with the return address above
      * it and the other callee-saved registers below. */
     uint64_t frame;
-    uint64_t caller;  /* that return address */
-    uint64_t restart; /* what the header's `restart_wait` needs; it lies in the hook's frame */
+    uint64_t caller;        /* that return address */
+    uint16_t restart_depth; /* what the header's `restart_wait` needs lies so far below `frame` */
     uint8_t event;
     uint8_t timed;
     uint8_t waiting; /* it has not returned; this stays set if longjmp() leaves it */

@@ -74,14 +74,15 @@ static bool replay_hooked_call(struct dry_run *dry, const struct thread *thread,
 {
     const struct record_cache *records = dry->threads->records;
     const struct thread_record *recorded = record_cache_find(records, thread->inner_tid);
-    if (!recorded || !recorded->alive || !recorded->slot.wait.restart ||
+    if (!recorded || !recorded->alive || !recorded->slot.wait.restart_depth ||
         recorded->slot.wait.frame - thread->kernel.sp > LARGEST_HOOKED_CALL)
         return false;
     struct guest_thread copy = {.registers[REGISTER_SP] = thread->kernel.sp,
                                 .thread_pointer = thread->thread_pointer,
                                 .tid = thread->inner_tid};
-    struct run_request request = request_call(copy, reader_header(records->reader)->restart_wait,
-                                              &recorded->slot.wait.restart, 1);
+    uint64_t restart = recorded->slot.wait.frame - recorded->slot.wait.restart_depth;
+    struct run_request request =
+        request_call(copy, reader_header(records->reader)->restart_wait, &restart, 1);
     request.stop_pc = thread->kernel.pc;
 
     struct sandbox *sandbox = &dry->replays;

@@ -43,8 +43,11 @@ static bool read_identity(const struct live *live, struct identity *identity)
 
 uid_t live_user(struct target *target)
 {
+    struct live *live = live_of(target);
     struct identity host;
-    return read_identity(live_of(target), &host) ? host.user : USER_NOBODY;
+    if (read_identity(live, &host))
+        live->user = host.user;
+    return live->user;
 }
 
 /* For this thread's file access only, hence the raw call. True if it took effect. */

@@ -180,6 +180,7 @@ struct target *target_open_live(pid_t pid, struct live_access access, struct err
         .target = {.backend = &live_backend, .live = true, .pid = pid},
         .tasks = -1,
         .pagemap_fd = -1,
+        .user = USER_NOBODY,
         .mem_fd = access.mem_fd,
         .maps_fd = access.maps_fd,
         .handed_over = access.mem_fd >= 0 && access.maps_fd >= 0,

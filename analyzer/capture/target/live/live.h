@@ -14,6 +14,7 @@ struct live {
     bool handed_over; /* the host opened those two */
     int pagemap_fd;   /* -1 until it is needed */
     struct id_table remote_devices;
+    uid_t user; /* the last that it was seen to have */
     bool ptrace;
     bool nested;    /* in a PID namespace below ours */
     bool stopped;   /* or frozen, when its threads were last listed */
