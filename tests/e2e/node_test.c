@@ -40,3 +40,54 @@ Test(node, name_lookups_starve_on_their_half_of_the_pool)
                                      .workers = 3,
                                      .fix = "dns.resolve()"});
 }
+
+#define PROMISES "tests/programs/node/promises.js"
+
+static const char *const *promises_on(const char *node, const char *name)
+{
+    return keep_args(ARGS(program(node), SOURCE_DIR "/" PROMISES, name, "3"));
+}
+
+static void assert_starves(const char *node, const char *name, const char *marker)
+{
+    assert_diagnosed(&(struct shape){.argv = promises_on(node, name),
+                                     .via = VIA_RUN,
+                                     .kind = "starvation",
+                                     .source = PROMISES,
+                                     .marker = marker});
+}
+
+static void assert_is_silent(const char *node, const char *name)
+{
+    struct process *host = START(.argv = promises_on(node, name));
+    await_output(host, "ready");
+    assert_no_finding(start_attach(host->pid, ARGS(STALL, "follow")));
+}
+
+#define VERSION(name, command)                                           \
+    Test(node, name##_shows_the_line_that_blocks_its_loop)               \
+    {                                                                    \
+        assert_starves(command, "blocked-loop", "blocks the loop");      \
+    }                                                                    \
+    Test(node, name##_shows_who_holds_a_pool_of_promises)                \
+    {                                                                    \
+        assert_starves(command, "silent-backend", "the silent backend"); \
+    }                                                                    \
+    Test(node, name##_may_work_off_a_queue_of_promises)                  \
+    {                                                                    \
+        assert_is_silent(command, "draining");                           \
+    }
+
+VERSION(the_oldest, "node12")
+VERSION(the_installed, "node")
+VERSION(the_newest, "node26")
+
+Test(node, a_full_pool_that_nobody_waits_for_is_healthy)
+{
+    assert_is_silent("node", "none-waits");
+}
+
+Test(node, slow_steps_of_one_function_are_no_pool)
+{
+    assert_is_silent("node", "no-pool");
+}

@@ -60,3 +60,4 @@ const healthy = {
 const shape = process.argv[2];
 (faulty[shape] || healthy[shape])();
 if (healthy[shape]) setTimeout(process.exit, HOLD_MS);
+console.log('ready');

@@ -131,6 +131,7 @@ static void add_coroutines(struct snapshot *snapshot, struct party **parties,
                 continue;
             struct thread *coroutine = snapshot_add_coroutine(
                 snapshot, THREAD_ASYNC_TASK, kept->coroutines[*number], (pid_t)*number + 1);
+            coroutine->name = "async functions";
             coroutine->progress = place;
             add_party(snapshot, parties, coroutine, said, stack);
         }
@@ -149,13 +150,13 @@ static void follow_wait(struct snapshot *snapshot, const struct party *party, st
 {
     struct wait *wait = &party->thread->wait;
     bool is_shared = wait->kind == WAIT_CONDVAR && party->thread->activity == ACTIVITY_BLOCKED &&
-                     object->blocked_workers > 1;
+                     (object->blocked_workers > 1 || object->holder);
     if (wait->kind == WAIT_SEMAPHORE || is_shared) {
         if (!object->resource)
             object->resource = snapshot_add_resource(snapshot, party->said->object,
                                                      party->said->object_name ?: "permits");
         wait->resource = object->resource;
-    } else if (object->holder) {
+    } else if (object->holder && wait->kind != WAIT_CONDVAR) {
         wait->need = need_thread(snapshot, object->holder, NULL);
     }
 }
@@ -172,13 +173,16 @@ static void follow_waits(struct snapshot *snapshot, const struct party *parties)
             ID_TABLE_GET(&objects, held->id, struct object)->holder = party->thread;
     }
     LL_FOREACH(parties, party)
-        if (party->said->object && party->thread->kind == THREAD_OF_KERNEL)
+        if (party->said->object)
             follow_wait(snapshot, party, id_table_find(&objects, party->said->object));
     LL_FOREACH(parties, party) {
         LL_FOREACH(party->said->held, held) {
             struct resource *resource = ID_TABLE_GET(&objects, held->id, struct object)->resource;
-            if (resource && !resource_is_held_by(resource, party->thread))
-                resource_add_holder(snapshot, resource, party->thread);
+            if (!resource || resource_is_held_by(resource, party->thread))
+                continue;
+            resource_add_holder(snapshot, resource, party->thread);
+            if (party->thread->kind == THREAD_OF_KERNEL)
+                resource->inferred_from = "the holders run a block for the object that lends it";
         }
     }
     id_table_clear(&objects, NULL);

@@ -16,7 +16,7 @@ struct script_thread {
     struct script_waiter *said;
     const uint64_t *coroutines;
     size_t coroutine_count;
-    const char *doubt;
+    const char *caveat;
     bool is_native;
     uint64_t serial;           /* the number of its question */
     struct kernel_state asked; /* as it was then */

@@ -11,7 +11,7 @@ struct question {
     unsigned failures; /* in a row, of earlier questions to this thread */
 
     /* A language may set these. */
-    const char *doubt;    /* what the answer leaves out, and why */
+    const char *caveat;   /* what the answer leaves out, and why */
     uint64_t *coroutines; /* the ids of those that the answer gives by number */
     size_t coroutine_count;
     bool is_native; /* the runtime does not know this thread */

@@ -76,9 +76,9 @@ static void find_coroutines(const struct node *node)
     uint64_t awaited = evaluate(node, "globalThis.poolwatch = new Promise(() => {})");
     uint64_t result = evaluate(node, "(async () => { await poolwatch })()");
     if (promises_learn(node->caller, awaited, result, &layout))
-        question->doubt = promises_find(question, &layout);
+        question->caveat = promises_find(question, &layout);
     else
-        question->doubt = "the async functions of this version of Node cannot be found";
+        question->caveat = "the async functions of this version of Node cannot be found";
 }
 
 static char *describe_coroutines(struct node *node)

@@ -91,12 +91,10 @@ static void search_page(struct search *search, uint64_t start, uint64_t end)
             consider(search, &search->page[i], start + i * WORD_BYTES);
 }
 
-/* V8 also reserves gigabytes that cannot be read. */
-static bool may_be_heap(struct target *target, const struct mapping *mapping)
+static bool may_be_heap(const struct mapping *mapping)
 {
     return *mapping->path != '/' && !mapping->executable && !mapping->read_only &&
-           mapping->start % HEAP_PAGE_BYTES == 0 &&
-           target_read(target, mapping->start, &(char){0}, 1);
+           !mapping->is_reserved && mapping->start % HEAP_PAGE_BYTES == 0;
 }
 
 const char *promises_find(struct question *question, const struct promise_layout *layout)
@@ -105,7 +103,7 @@ const char *promises_find(struct question *question, const struct promise_layout
     const struct memory_map *map = target_memory_map(target, true);
     uint64_t size = 0;
     FOR_EACH(mapping, map->mappings, map->count)
-        size += may_be_heap(target, mapping) ? mapping->end - mapping->start : 0;
+        size += may_be_heap(mapping) ? mapping->end - mapping->start : 0;
     if (size > LARGEST_HEAP)
         return "Node's heap is too large to search for async functions";
 
@@ -113,7 +111,7 @@ const char *promises_find(struct question *question, const struct promise_layout
     search->target = target;
     search->layout = layout;
     FOR_EACH(mapping, map->mappings, map->count)
-        if (may_be_heap(target, mapping))
+        if (may_be_heap(mapping))
             for (uint64_t at = mapping->start; at < mapping->end; at += HEAP_PAGE_BYTES)
                 search_page(search, at, mapping->end);
     size_t count = search->count < MOST_AWAITS ? search->count : 0;

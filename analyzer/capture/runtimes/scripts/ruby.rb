@@ -18,8 +18,7 @@ module ::Poolwatch
       end
       wait = wait_of(frames)
       lines << ["waits", *wait] if wait
-      frames.each { |frame| lines << ["holds", id(frame.receiver)] if holds?(frame.receiver) }
-      lines << ["holds", id(::Thread.current)]
+      lines.concat(held_by(frames).map { |held| ["holds", held] })
       lines.concat(loop_of(frames, wait)) unless ::Thread.current == ::Thread.main
       lines.map { |fields| fields.map { |field| field.to_s.b.tr("\t\n\0", " ") }.join("\t") }.join("\n")
     end
@@ -27,6 +26,7 @@ module ::Poolwatch
     # An object of the host's may have redefined any method, or have none.
     def ask(object, method, *arguments) = ::Kernel.instance_method(method).bind_call(object, *arguments)
     def id(object) = ask(object, :to_s)[/0x\h+(?=>\z)/]
+    def parts_of(object) = ask(object, :instance_variables).map { |name| ask(object, :instance_variable_get, name) }
     def monitor?(object) = defined?(::Monitor) && ::Monitor === object
     def holds?(object) = ::Mutex === object ? object.owned? : monitor?(object) && object.mon_owned?
     def core?(frame) = !frame.code || frame.code.path.start_with?("<internal:") || frame.code.path.end_with?("/monitor.rb")
@@ -42,8 +42,20 @@ module ::Poolwatch
       kind, call = calls.map { |frame| [kind_of(frame, frame.equal?(calls[0])), frame] }.select(&:first).last
       return unless kind
       return [kind] if kind == "sleep"
-      owner = frames[calls.size]&.receiver if kind == "condition" && !(::Queue === call.receiver)
-      [kind, id(call.receiver), ask(owner || call.receiver, :class)]
+      user = frames[calls.size]
+      return [kind, id(call.receiver), ask(call.receiver, :class)] unless kind == "condition" && user && library?(user)
+      [kind, "in #{id(user.receiver)}", ask(user.receiver, :class)]
+    end
+
+    # A library object that the user's code has called, and that has called back, may have lent it
+    # something. Others then wait in that object, or in a part of it.
+    def held_by(frames)
+      lenders = frames.drop_while { |frame| library?(frame) }.each_cons(2).filter_map do |called, user|
+        called.receiver if library?(called) && !core?(called) && !library?(user)
+      end
+      locks = frames.map(&:receiver).select { |object| holds?(object) }
+      [::Thread.current, *locks].map { |object| id(object) } +
+        lenders.flat_map { |lender| [lender] + parts_of(lender) }.map { |object| "in #{id(object)}" }
     end
 
     def kind_of(frame, is_innermost)
@@ -63,13 +75,13 @@ module ::Poolwatch
       frame, queue, item = outer.lazy.filter_map { |each| queue_of(each) }.first
       # A thread that was started for one connection ends with it, and serves no queue.
       return [] if !frame && values_of(start).any?(::IO)
-      owner = ask((frame || start).receiver, :class)
       name = ::Thread.current.name&.sub(/\W*\d+\z/, "") || (frame || start).place.base_label
       is_idle = frame ? takes_work?(frames, wait, frame, queue) : frames.all? { |each| library?(each) }
+      employer, queue = frame && ::Queue === queue && employer_of(frame) || [nil, queue]
       task = outer.flat_map { |each| values_of(each, item) }.map { |value| id(value) }.join
       lines = [["loop", [start.code.path, start.code.first_lineno, ask(start.receiver, :class)], name,
-                library?(frame || start) ? owner : "", is_idle ? 1 : 0, task]]
-      lines << ["queue", id(queue), ::IO === queue ? -1 : queue.size, ::Queue === queue ? 1 : 0] if frame
+                library?(frame || start) ? ask(employer || (frame || start).receiver, :class) : "", is_idle ? 1 : 0, task]]
+      lines << ["queue", id(employer || queue), ::IO === queue ? -1 : queue.size, employer || ::Queue === queue ? 1 : 0] if frame
       lines
     end
 
@@ -95,12 +107,29 @@ module ::Poolwatch
       nil
     end
 
-    # A plain list cannot be waited on, so its loop waits on a condition instead.
+    # A worker may take only what it is handed, by an object that lists its workers and keeps the
+    # real queue. If so: that object, and the list that its methods take from.
+    def employer_of(frame)
+      lists = ->(object) { parts_of(object).grep(::Array) }
+      is_worker = ->(entry) { ask(frame.receiver, :class) === entry }
+      employer = (values_of(frame) + parts_of(frame.receiver)).find { |object| lists[object].any? { |list| list.any?(is_worker) } }
+      return if !employer || ask(frame.receiver, :class) == ::Object
+      type = ask(employer, :class)
+      methods = (type.instance_methods + type.private_instance_methods) - (::Object.instance_methods + ::Object.private_instance_methods)
+      listing = methods.filter_map { |name| ::RubyVM::InstructionSequence.of(type.instance_method(name))&.disasm }.join
+      queues = listing.scan(TAKE).filter_map { |_, name| name && ask(employer, :instance_variable_get, "@#{name}") }
+      # Its list of idle workers is empty too when all are busy, but then it is never the longer.
+      queue = queues.grep(::Array).reject { |list| list.flatten(1).any?(is_worker) }.max_by(&:size)
+      [employer, queue] if queue
+    end
+
+    # A plain list cannot be waited on, so its loop waits on a condition instead. A library's loop
+    # may wait for events as well as for its queue.
     def takes_work?(frames, wait, loop, queue)
-      return frames[0].receiver.equal?(queue) unless ::Array === queue
+      return true if frames[0].receiver.equal?(queue)
       place = frames.find { |frame| !core?(frame) }.place
-      wait && wait[0] != "lock" && place.path == loop.place.path &&
-        place.base_label == loop.place.base_label && (wait[0] == "condition" || queue.empty?)
+      return false unless place.path == loop.place.path && place.base_label == loop.place.base_label
+      library?(loop) && !wait || ::Array === queue && wait&.first == "condition"
     end
   end
   self

@@ -96,7 +96,7 @@ static void keep_answer(struct script_thread *kept, const struct question *quest
     kept->serial = kept->turn;
     kept->coroutines = question->coroutines;
     kept->coroutine_count = question->coroutine_count;
-    kept->doubt = question->doubt;
+    kept->caveat = question->caveat;
     kept->is_native = question->is_native;
     kept->asked = kept->thread->kernel;
     kept->asked_progress = kept->thread->progress;
@@ -174,10 +174,10 @@ static void note_unknowns(const struct scripts *scripts, struct look_context *lo
             continue;
         bool is_known = kept->is_current || kept->is_fresh;
         snapshot->has_unread_coroutines |= scripts->language->has_coroutines &&
-                                           (!is_known || kept->doubt || kept->said->stack.depth);
-        if (is_known && kept->doubt)
-            snapshot_add_doubt(snapshot, kept->doubt);
-        else if (!is_known && look->goes_deep && is_at_rest(kept->thread))
+                                           (!is_known || kept->caveat || kept->said->stack.depth);
+        if (is_known && kept->caveat)
+            snapshot_add_caveat(snapshot, kept->caveat, false);
+        else if (!is_known && look->goes_deep && kept->thread->still_ms)
             snapshot_add_doubt(snapshot,
                                arena_printf(&snapshot->arena, "%s gave no answer for a thread",
                                             scripts->language->name));

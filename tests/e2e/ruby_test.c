@@ -1,0 +1,47 @@
+/* Ruby's threads, their loops and their locks. */
+#include "runtimes_support.h"
+
+#define SHAPES "tests/programs/ruby/shapes.rb"
+
+static const char *const *command_with(const char *ruby, const char *name, int workers)
+{
+    return keep_args(
+        ARGS(program(ruby), SOURCE_DIR "/" SHAPES, shape_name(name), textf("%d", workers)));
+}
+
+static const char *const *command_for(const char *name, int workers, bool healthy)
+{
+    (void)healthy;
+    return command_with("ruby", name, workers);
+}
+
+FAULT(ruby, silent_backend, starvation, 3, .source = SHAPES, .marker = "the silent backend")
+FAULT(ruby, list_of_jobs, starvation, 4, .culprit = "call_backend", .via = VIA_RUN)
+FAULT(ruby, crossed_locks, deadlock, 2, .source = SHAPES, .marker = "the second lock")
+FAULT(ruby, one_connection, starvation, 0, .culprit = "call_backend")
+
+HEALTHY(ruby, idle, 2)
+HEALTHY(ruby, steady, 4)
+HEALTHY(ruby, draining, 3)
+HEALTHY(ruby, one_free, 3)
+HEALTHY(ruby, producers, 3)
+
+Test(ruby, the_queue_is_counted)
+{
+    struct process *host = START(.argv = command_for("silent_backend", 2, false));
+    json_t *finding = await_finding(follow_until(host, "starvation"), "starvation");
+    assert_json_int(finding, "pool.queued", 5);
+}
+
+Test(ruby, the_newest_is_diagnosed)
+{
+    assert_diagnosed(&(struct shape){.argv = command_with("ruby4.0", "crossed_locks", 2),
+                                     .kind = "deadlock",
+                                     .source = SHAPES,
+                                     .marker = "the second lock"});
+}
+
+Test(ruby, the_newest_is_left_alone)
+{
+    assert_left_alone(&(struct shape){.argv = command_with("ruby4.0", "producers", 3)});
+}
