@@ -87,6 +87,7 @@ Test(hazards, a_wait_for_another_pool_of_the_same_class_is_none)
 Test(hazards, a_wait_that_would_have_run_the_task_is_none)
 {
     assert_no_hazard_on_any_design("helping");
+    assert_no_hazard_on_any_design("helping_in_place");
 }
 
 Test(hazards, a_wait_for_a_connection_that_a_follow_up_holds_is_none)

@@ -10,6 +10,7 @@
 #include "capture/hazards/candidate.h"
 
 #include "base/macros.h"
+#include "capture/hazards/helping.h"
 #include "capture/hazards/stack_words.h"
 #include "capture/threads/memory.h"
 
@@ -211,5 +212,7 @@ const struct frame *candidate_waited_for_own_pool(const struct hazard_candidate 
     /* An event loop reads its eventfd in the same way, whichever library it is from. */
     bool is_plain = (latch->event == EVENT_READ || waits_plainly(&paths, loop, latch->event)) &&
                     !may_be_a_lock(latch);
-    return was_left_queued || is_plain ? paths.wait.calls[loop].frame : NULL;
+    return was_left_queued || (is_plain && !waiter_may_help(candidate))
+               ? paths.wait.calls[loop].frame
+               : NULL;
 }

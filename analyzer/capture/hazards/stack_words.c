@@ -42,6 +42,13 @@ static struct stack_words words_below(struct target *target, const struct stack_
     return (struct stack_words){all.words, 0};
 }
 
+uint64_t return_address_of(struct target *target, const struct stack_copy *copy,
+                           const struct frame *frame)
+{
+    struct stack_words below = words_below(target, copy, frame);
+    return below.count ? below.words[below.count] : 0;
+}
+
 /* Not into a module, whose code and globals the workers of all pools refer to. Heaps and stacks lie
  * high in the address space, where few plain numbers reach. */
 static bool points_to_object(struct target *target, uint64_t word)

@@ -79,6 +79,16 @@ static void run_child_unless_taken()
     STAY();
 }
 
+static OWN_FRAME void help_in_place()
+{
+    auto child = submit_child(pool, 4 * STEP_US);
+    usleep(STEP_US);
+    while (pool->run_one()) {
+    }
+    child.get();
+    STAY();
+}
+
 // The follow-up gets the only connection first, and the task has to wait for it.
 template <class Borrow, class GiveBack>
 static void share_connection(Borrow borrow, GiveBack give_back)
@@ -170,6 +180,7 @@ static const std::map<std::string, void (*)()> LOADS = {
     {"other_pool", [] { await_child(other); }},
     {"follow_up_and_other_pool", forget_then_await_other_pool},
     {"helping", run_child_unless_taken},
+    {"helping_in_place", help_in_place},
     {"connection_condvar", share_by_condvar},
     {"connection_semaphore", share_by_semaphore},
     {"thread_per_task", [] { spawn_and_wait(2); }},
