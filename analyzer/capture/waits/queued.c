@@ -91,8 +91,7 @@ static void remember(struct queued_waits *waits, const struct release *release)
 
 static bool is_native_and_backed_up(const struct pool *pool)
 {
-    return pool->queued > 0 && pool_is_all_blocked(pool) && !pool->workers->managed &&
-           !pool->of_processes;
+    return pool->queued > 0 && pool_is_all_blocked(pool) && !pool->workers->managed;
 }
 
 struct proof_readiness {

@@ -143,7 +143,8 @@ void stir()
 int main(int argc, char **argv)
 {
     select_mode(argc, argv);
-    mkfifo("fifo", S_IRUSR | S_IWUSR);
+    if (mode_is("fifo") || mode_is("readers"))
+        mkfifo("fifo", S_IRUSR | S_IWUSR);
     if (pipe(silent))
         return 1;
     static std::latch started(WORKERS + 1);

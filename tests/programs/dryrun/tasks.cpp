@@ -81,7 +81,7 @@ int pipe_ends[2];
 void expose()
 {
     exposed.file = open("kept", O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
-    if (write(exposed.file, "0", 1) != 1 || socketpair(AF_UNIX, SOCK_STREAM, 0, exposed.ends))
+    if (write(exposed.file, "0", 1) != 1)
         abort();
     exposed.shared = (char *)mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED, exposed.file, 0);
 }
@@ -211,9 +211,9 @@ void run_task(int which)
 int main(int argc, char **argv)
 {
     select_mode(argc, argv);
-    if (!mode_is("wild"))
+    if (mode_is("effects"))
         expose();
-    if (pipe(pipe_ends))
+    if (pipe(pipe_ends) || socketpair(AF_UNIX, SOCK_STREAM, 0, exposed.ends))
         abort();
     int sharing = mode_is("shared") ? MAP_SHARED : MAP_PRIVATE;
     semaphore = (sem_t *)mmap(nullptr, sizeof *semaphore, PROT_READ | PROT_WRITE,
