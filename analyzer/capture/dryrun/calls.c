@@ -19,6 +19,14 @@ struct caller caller_on(struct dry_run *dry, struct id_table *exports, const str
     return caller;
 }
 
+void caller_copy_afresh(struct caller *caller)
+{
+    struct sandbox *sandbox = &caller->dry->sandbox;
+    int64_t spent_us = sandbox->spent_us;
+    sandbox_close(sandbox);
+    sandbox->spent_us = spent_us;
+}
+
 static uint64_t find_export(struct caller *caller, const char *name)
 {
     uint64_t *address = ID_TABLE_GET(caller->exports, hash_text(HASH_SEED, name), uint64_t);

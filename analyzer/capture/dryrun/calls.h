@@ -20,6 +20,9 @@ struct caller {
 /* Of a thread that waits in a system call. */
 struct caller caller_on(struct dry_run *dry, struct id_table *exports, const struct thread *thread);
 
+/* Throws the copy away. The next call sees the host as it is by then. */
+void caller_copy_afresh(struct caller *caller);
+
 /* Calls an exported function with integers and pointers, and returns its result. */
 uint64_t caller_call(struct caller *caller, const char *function,
                      const uint64_t arguments[static MOST_ARGUMENTS]);

@@ -87,9 +87,9 @@ static char *describe_coroutines(struct node *node)
     find_coroutines(node);
     if (!question->coroutine_count)
         return arena_strdup(question->arena, "");
-    /* Any allocation may move the promises. So start afresh, and at once give each one a handle,
-     * which the collector keeps up to date. */
-    sandbox_reset(&node->caller->dry->sandbox);
+    /* Some may be newer than the copy. Any allocation may move them, so the first thing in the
+     * next is to give each one a handle, which the collector keeps up to date. */
+    caller_copy_afresh(node->caller);
     enter(node);
     uint64_t *handles = ARENA_ARRAY(question->arena, uint64_t, question->coroutine_count);
     for (size_t i = 0; i < question->coroutine_count; i++) {

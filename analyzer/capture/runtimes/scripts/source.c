@@ -114,6 +114,7 @@ static bool ask(struct scripts *scripts, struct look_context *look, struct scrip
     kept->turn = ++scripts->turns;
     if (!text || question.caller.has_failed) {
         arena_deinit(&arena);
+        caller_copy_afresh(&question.caller);
         kept->failures++;
         return false;
     }
@@ -152,18 +153,16 @@ static void ask_threads(struct scripts *scripts, struct look_context *look)
 {
     /* A copy fails if another thread was changing the interpreter's state. The next may not. */
     enum { TRIES = 3 };
-    struct sandbox *sandbox = &look->dry->sandbox;
     uint64_t first_turn = scripts->turns + 1;
-    struct script_thread *kept;
-    while (dry_run_has_budget(look->dry) && (kept = next_to_ask(scripts, first_turn))) {
-        for (int i = 0; i < TRIES && dry_run_has_budget(look->dry) && !ask(scripts, look, kept);
-             i++) {
-            int64_t spent_us = sandbox->spent_us;
-            sandbox_close(sandbox);
-            sandbox->spent_us = spent_us;
-        }
+    for (struct script_thread *kept; (kept = next_to_ask(scripts, first_turn));) {
+        int tries = 0;
+        while (dry_run_has_budget(look->dry) && tries++ < TRIES && !ask(scripts, look, kept))
+            continue;
+        if (!dry_run_has_budget(look->dry))
+            break;
     }
-    sandbox_close(sandbox); /* other experiments must not see what the scripts have done */
+    /* Other experiments must not see what the scripts have done. */
+    sandbox_close(&look->dry->sandbox);
 }
 
 static void note_unknowns(const struct scripts *scripts, struct look_context *look)
