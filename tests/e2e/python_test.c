@@ -178,6 +178,16 @@ Test(python, attach_finds_running_tasks_that_wait_for_each_other)
     assert_culprit(json_at(findings(follow_until(host, "deadlock")), "0"), "wait_for_neighbour");
 }
 
+Test(python, an_interpreter_is_found_under_any_name)
+{
+    const char *renamed = scratch("billing");
+    assert_status(RUN(.argv = ARGS("cp", interpreter("python3"), renamed)), 0);
+    struct process *host =
+        START(.argv = ARGS(renamed, textf("%s/%s", SOURCE_DIR, SHAPES), "result"));
+    assert_culprit_at(await_finding(follow_until(host, "deadlock"), "deadlock"), SHAPES,
+                      "awaits a result");
+}
+
 Test(python, a_core_shows_the_guilty_line)
 {
     struct process *host =

@@ -1,6 +1,8 @@
 #include "capture/runtimes/python/layout.h"
 
 #include "base/macros.h"
+#include "base/scoped.h"
+#include "capture/stacks/binary.h"
 
 #include <string.h>
 
@@ -104,15 +106,20 @@ static bool read_table(struct target *target, struct table_positions at, struct 
     return true;
 }
 
-/* Programs that embed a static interpreter give themselves away by the modules that they load. */
+/* The interpreter keeps its state in a section of its own, so that debuggers can find it in a file
+ * of any name. Versions that have none are known by name, only to say that they cannot be read. */
 static const struct mapping *find_interpreter(struct target *target)
 {
-    const struct mapping *mapping = target_find_mapping(target, "libpython[23].*.so*");
-    if (!mapping)
-        mapping = target_find_mapping(target, "python[23]*");
-    if (!mapping && target_find_mapping(target, "*.cpython-3*.so"))
-        mapping = target_find_mapping(target, "?*");
-    return mapping;
+    size_t count;
+    const struct mapping *mappings = target_mappings(target, &count);
+    FOR_EACH(mapping, mappings, count) {
+        SCOPED(binary_close) struct binary file = {0};
+        if (mapping->executable && binary_open(&file, target_open_mapped(target, mapping)) &&
+            binary_section(&file, ".PyRuntime"))
+            return mapping;
+    }
+    return target_find_mapping(target, "libpython[23].*.so*")
+               ?: target_find_mapping(target, "python[23]*");
 }
 
 /* Py_Version is PY_VERSION_HEX. Layouts change until a version's first release candidate. */

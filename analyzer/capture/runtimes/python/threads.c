@@ -6,8 +6,7 @@ enum {
     THREAD_NEXT = 8,
     THREADS_LIMIT = 1 << 20,
     GIL_SIZE = 216,
-    /* A thread that wants the GIL wakes every 5 ms to ask for it. */
-    LONGER_THAN_A_GIL_TURN_MS = 50,
+    GIL_TURNS_AT_REST = 10, /* a thread that wants the GIL wakes at every turn to ask for it */
 };
 
 static void adopt_state(struct py_process *process, uint64_t state)
@@ -60,10 +59,18 @@ static void find_states(struct py_process *process)
     id_table_sweep(&process->threads, NULL);
 }
 
-bool py_is_waiting(const struct py_process *process, const struct thread *thread)
+/* sys.getswitchinterval(). A free-threaded build keeps a flag before it. */
+static int64_t gil_turn_us(struct py_process *process)
+{
+    struct py_heap *heap = &process->reader.heap;
+    return (uint32_t)py_word(heap, *process->gils + heap->layout.free_threaded * sizeof(uint64_t));
+}
+
+bool py_is_waiting(struct py_process *process, const struct thread *thread)
 {
     if (thread->kernel.syscall == SYSCALL_UNKNOWN)
-        return thread->kernel.state == RUN_WAITING && thread->still_ms >= LONGER_THAN_A_GIL_TURN_MS;
+        return thread->kernel.state == RUN_WAITING &&
+               thread->still_ms * 1000 >= GIL_TURNS_AT_REST * gil_turn_us(process);
     FOR_EACH(gil, process->gils, process->gil_count)
         if (*gil && thread->wait.object - *gil < GIL_SIZE)
             return false;

@@ -35,6 +35,6 @@ void py_read_threads(struct py_process *process, struct runtime_view *view);
 /* The innermost, or NULL. */
 const struct py_frame *py_thread_frames(struct py_process *process, struct py_thread *thread);
 /* False if it runs, or would but for the GIL. */
-bool py_is_waiting(const struct py_process *process, const struct thread *thread);
+bool py_is_waiting(struct py_process *process, const struct thread *thread);
 /* By what threading.get_ident() gives; NULL if there is none. */
 struct py_thread *py_thread_with_ident(const struct py_process *process, uint64_t ident);
