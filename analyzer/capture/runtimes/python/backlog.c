@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/macros.h"
+#include "capture/runtimes/python/reach.h"
 
 enum {
     FUTURES_SEARCHED = 100000, /* the newest items, for their futures */
@@ -11,82 +12,45 @@ enum {
     REST_FACTOR = 30, /* reading a queue takes at most one part in so many of the time */
 };
 
-/* What an item leads to, nearest first. */
-struct arguments {
-    py_ref objects[ARGUMENTS_PER_ITEM];
-    size_t count;
-};
-
-static void add_argument(struct py_heap *heap, struct arguments *all, py_ref object)
-{
-    if (object && all->count < COUNT_OF(all->objects))
-        all->objects[all->count++] = py_unwrap_cell(heap, object);
-}
-
 static bool is_signal(struct py_heap *heap, py_ref object)
 {
-    static const char *const types[] = {"Event",     "Queue",       "_queue.SimpleQueue",
-                                        "Semaphore", "Condition",   "Barrier",
-                                        "Future",    "_thread.lock"};
+    static const char *const types[] = {"Event",     "Queue",        "_queue.SimpleQueue",
+                                        "Semaphore", "Condition",    "Barrier",
+                                        "Future",    "_thread.lock", "_asyncio.Future"};
     FOR_EACH(type, types, COUNT_OF(types))
         if (py_is_instance(heap, object, *type))
             return true;
     return false;
 }
 
-static void add_contents(struct py_heap *heap, struct arguments *all, py_ref object)
+static void find_arguments(struct py_heap *heap, py_ref item, struct py_reach *all)
 {
-    add_argument(heap, all, py_bound_to(heap, object));
-    if (py_is(heap, object, "functools.partial")) {
-        add_argument(heap, all, py_attribute(heap, object, "func"));
-        add_argument(heap, all, py_attribute(heap, object, "args"));
-    } else if (py_is(heap, object, "Handle")) {
-        add_argument(heap, all, py_attribute(heap, object, "_callback"));
-        add_argument(heap, all, py_attribute(heap, object, "_args"));
-    }
-    struct py_items parts[] = {py_dict_values(heap, object), py_items(heap, object),
-                               py_closure(heap, object), py_attributes(heap, object).values};
-    FOR_EACH(items, parts, COUNT_OF(parts))
-        for (size_t i = 0; i < MIN(items->count, ARGUMENTS_PER_ITEM); i++)
-            add_argument(heap, all, py_item(heap, *items, i));
-}
-
-static void find_arguments(struct py_heap *heap, py_ref item, struct arguments *all)
-{
-    *all = (struct arguments){.objects = {item}, .count = 1};
-    for (size_t depth = 0, next = 0; depth < ARGUMENT_DEPTH; depth++)
-        for (size_t end = all->count; next < end; next++)
-            if (!is_signal(heap, all->objects[next]))
-                add_contents(heap, all, all->objects[next]);
+    py_reach_init(all, heap, ARGUMENTS_PER_ITEM);
+    py_reach_add(all, item, NULL);
+    PY_FOR_EACH_REACHED(at, all)
+    if (at->depth < ARGUMENT_DEPTH && !is_signal(heap, at->object))
+        py_reach_expand(all, at);
 }
 
 bool py_item_was_given(struct py_heap *heap, py_ref item, py_ref object)
 {
-    struct arguments all;
+    struct py_reach all;
     find_arguments(heap, item, &all);
-    FOR_EACH(argument, all.objects, all.count)
-        if (*argument == object)
-            return true;
-    return false;
-}
-
-static bool is_socket(struct py_heap *heap, py_ref object)
-{
-    return py_is_instance(heap, object, "_socket.socket");
+    return py_reach_find(&all, object);
 }
 
 bool py_item_has_connection(struct py_heap *heap, py_ref item, int listener)
 {
-    enum { SOCKET_FD = 16 };
-    struct arguments all;
+    struct py_reach all;
     struct descriptor socket;
     find_arguments(heap, item, &all);
-    FOR_EACH(argument, all.objects, all.count)
-        if (is_socket(heap, *argument) &&
-            target_describe_fd(heap->target, (int32_t)py_field(heap, *argument, SOCKET_FD),
-                               &socket) &&
+    PY_FOR_EACH_REACHED(at, &all)
+    {
+        int fd = py_socket_fd(heap, at->object);
+        if (fd >= 0 && target_describe_fd(heap->target, fd, &socket) &&
             socket.accepted_from == listener)
             return true;
+    }
     return false;
 }
 
@@ -120,12 +84,13 @@ static void index_arguments(struct py_backlog *backlog, struct py_heap *heap, py
 {
     if (!py_is_task(heap, item))
         return;
-    struct arguments all;
+    struct py_reach all;
     find_arguments(heap, item, &all);
-    FOR_EACH(argument, all.objects, all.count) {
-        if (is_signal(heap, *argument))
-            *ID_TABLE_GET(&backlog->by_argument, *argument, py_ref) = item;
-        else if (is_socket(heap, *argument))
+    PY_FOR_EACH_REACHED(at, &all)
+    {
+        if (is_signal(heap, at->object))
+            *ID_TABLE_GET(&backlog->by_argument, at->object, py_ref) = item;
+        else if (py_socket_fd(heap, at->object) >= 0)
             backlog->with_socket = item;
     }
 }

@@ -107,32 +107,41 @@ static py_ref evaluate(const struct bytecode_reader *code, long end, int attribu
                                local_at(code, end - 1));
 }
 
-static bool is_one_of(struct py_heap *heap, py_ref name, const char *const *methods)
+static bool names_a_call(struct py_heap *heap, py_ref name, struct queue_call *call)
 {
-    while (name && *methods)
-        if (py_string_is(heap, name, *methods++))
+    static const struct {
+        const char *name;
+        int kind;
+    } METHODS[] = {{"get", QUEUE_TAKE},     {"get_nowait", QUEUE_TAKE},   {"popleft", QUEUE_TAKE},
+                   {"put", QUEUE_GIVE},     {"put_nowait", QUEUE_GIVE},   {"append", QUEUE_GIVE},
+                   {"release", QUEUE_GIVE}, {"task_done", QUEUE_END_TASK}};
+    FOR_EACH(method, METHODS, name ? COUNT_OF(METHODS) : 0) {
+        call->kind = method->kind;
+        if (py_string_is(heap, name, method->name))
             return true;
+    }
     return false;
 }
 
-static py_ref receiver_at(const struct bytecode_reader *code, long at, const char *const *methods)
+static py_ref receiver_at(const struct bytecode_reader *code, long at, struct queue_call *call)
 {
     struct py_heap *heap = code->heap;
     long local = local_at(code, at);
-    if (is_one_of(heap, py_item(heap, code->local_names, local), methods))
+    if (names_a_call(heap, py_item(heap, code->local_names, local), call))
         return py_slot_subject(heap, py_slots(heap, code->frame, PY_LOCALS), local);
     long index =
         MAX(index_at(code, at, code->set->attribute), index_at(code, at, code->set->method));
     py_ref name = py_item(heap, code->names, index);
-    if (!is_one_of(heap, name, methods))
+    if (!names_a_call(heap, name, call))
         return 0;
     py_ref object = evaluate(code, at, ATTRIBUTES_LIMIT);
     return py_bound_to(heap, py_attribute_named(heap, object, name)) ?: object;
 }
 
-struct py_receivers py_receivers_in_loop(struct py_heap *heap, const struct py_frame *frame,
-                                         const char *const *methods)
+size_t py_queue_calls(struct py_heap *heap, const struct py_frame *frame, enum py_code_part part,
+                      struct queue_call calls[PY_CALLS_LIMIT])
 {
+    bool in_loop = part == PY_ENCLOSING_LOOP;
     py_ref object = frame->code->address;
     uint64_t count = py_field(heap, object, PY_SIZE_FIELD);
     struct bytecode_reader code = {
@@ -143,14 +152,14 @@ struct py_receivers py_receivers_in_loop(struct py_heap *heap, const struct py_f
         .local_names = py_items(heap, py_field(heap, object, PY_CODE_LOCAL_NAMES)),
         .count = (long)MIN(count, UNITS_LIMIT),
     };
-    struct py_receivers receivers = {0};
     if (frame->position >= (uint64_t)code.count ||
         !py_read(heap, py_field_address(heap, object, heap->layout.code_bytecode), code.units,
                  code.count * sizeof *code.units))
-        return receivers;
+        return 0;
 
-    long position = (long)frame->position, first = code.count, last = 0;
-    for (long at = position; at < code.count; at++) {
+    long position = (long)frame->position, first = in_loop ? code.count : position,
+         last = in_loop ? 0 : code.count;
+    for (long at = position; in_loop && at < code.count; at++) {
         long distance = index_at(&code, at, code.set->jump_back);
         long target = at + code.set->jump_back.size - distance;
         if (distance > 0 && target >= 0 && target <= position) {
@@ -158,10 +167,10 @@ struct py_receivers py_receivers_in_loop(struct py_heap *heap, const struct py_f
             last = at;
         }
     }
-    for (long at = first; at < last && receivers.count < PY_RECEIVERS_LIMIT; at++) {
-        py_ref receiver = receiver_at(&code, at, methods);
-        if (receiver)
-            receivers.objects[receivers.count++] = receiver;
+    size_t found = 0;
+    for (long at = first; at < last && found < PY_CALLS_LIMIT; at++) {
+        calls[found].queue = receiver_at(&code, at, &calls[found]);
+        found += calls[found].queue != 0;
     }
-    return receivers;
+    return found;
 }

@@ -2,16 +2,13 @@
 #pragma once
 
 #include "capture/runtimes/python/frames.h"
+#include "capture/runtimes/runtime.h"
 
-enum { PY_RECEIVERS_LIMIT = 8 };
+enum { PY_CALLS_LIMIT = 24 };
+enum py_code_part { PY_ENCLOSING_LOOP, PY_REST_OF_CODE };
 
-struct py_receivers {
-    py_ref objects[PY_RECEIVERS_LIMIT];
-    size_t count;
-};
-
-/* The objects whose methods of these names are called in the `while` or `for` loop that the frame
- * is in: for `self.inbox.get()`, the inbox. `methods` ends with NULL. A variable or attribute of
- * that name which holds a bound method counts as well. Empty outside a loop. */
-struct py_receivers py_receivers_in_loop(struct py_heap *heap, const struct py_frame *frame,
-                                         const char *const *methods);
+/* The calls of methods that take from an object or give to it, with that object: for
+ * `self.inbox.get()`, the inbox. A variable or attribute of such a name which holds a bound method
+ * counts as well. Returns how many. */
+size_t py_queue_calls(struct py_heap *heap, const struct py_frame *frame, enum py_code_part part,
+                      struct queue_call calls[PY_CALLS_LIMIT]);

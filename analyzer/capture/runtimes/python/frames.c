@@ -12,6 +12,7 @@ enum {
     KEPT_CODE_BYTES = 8 << 20,
     FRAME_COST = 16, /* in reads: bounds the memory that frames can take */
     FRAME_INSTRUCTION = 56,
+    FRAME_STACK_TOP = 64,
     FIRST_SHIM_OWNER = 3, /* frames that only mark an entry from C */
     INSTRUCTION_SIZE = 2,
     COROUTINE_FLAGS = 0x80 | 0x200, /* CO_COROUTINE, CO_ASYNC_GENERATOR */
@@ -54,7 +55,7 @@ static const struct py_code *read_code(struct py_reader *reader, py_ref address)
     const py_ref parts[] = {py_field(heap, address, PY_CODE_QUALNAME),
                             py_field(heap, address, PY_CODE_FILE),
                             py_field(heap, address, PY_CODE_LINES)};
-    uint64_t identity = hash_bytes(HASH_SEED, parts, sizeof parts);
+    uint64_t identity = (parts[0] * HASH_SEED + parts[1]) * HASH_SEED + parts[2];
     struct py_code *code = id_table_find(&reader->codes, address);
     if (code && code->identity == identity)
         return code;
@@ -156,9 +157,18 @@ struct py_frame *py_read_frames(struct py_reader *reader, uint64_t thread_state)
 struct py_frame *py_coroutine_frame(struct py_reader *reader, py_ref coroutine)
 {
     struct py_heap *heap = &reader->heap;
-    return py_is(heap, coroutine, "coroutine")
-               ? read_frame(reader, py_field_address(heap, coroutine, heap->layout.coroutine_frame))
-               : NULL;
+    enum { WRAPPED = 16, WRAPPERS_LIMIT = 3 };
+    for (int i = 0; i < WRAPPERS_LIMIT; i++, coroutine = py_field(heap, coroutine, WRAPPED)) {
+        const char *type = py_type_name(heap, py_type(heap, coroutine));
+        if (!strcmp(type, "coroutine") || !strcmp(type, "generator") ||
+            !strcmp(type, "async_generator"))
+            return read_frame(reader,
+                              py_field_address(heap, coroutine, heap->layout.coroutine_frame));
+        if (strcmp(type, "coroutine_wrapper") != 0 && strcmp(type, "anext_awaitable") != 0 &&
+            !strstr(type, "async_generator_a"))
+            break;
+    }
+    return NULL;
 }
 
 static int line_of(struct py_heap *heap, const struct py_frame *frame)
@@ -208,6 +218,11 @@ py_ref py_local(struct py_heap *heap, const struct py_frame *frame, const char *
                         py_find_string(heap, py_items(heap, names), name));
 }
 
+py_ref py_self(struct py_heap *heap, const struct py_frame *frame)
+{
+    return py_local(heap, frame, "self");
+}
+
 py_ref py_globals(struct py_heap *heap, const struct py_frame *frame)
 {
     return py_word(heap, frame->address + heap->layout.frame_globals);
@@ -222,7 +237,14 @@ static size_t slot_count(struct py_heap *heap, const struct py_frame *frame, uin
 struct py_items py_slots(struct py_heap *heap, const struct py_frame *frame, enum py_slot_kind kind)
 {
     size_t first = 0, count = slot_count(heap, frame, heap->layout.code_local_count);
-    if (kind != PY_LOCALS) {
+    uint64_t slots = frame->address + heap->layout.frame_locals;
+    if (kind == PY_LIVE_VALUES) {
+        uint64_t top = py_word(heap, frame->address + FRAME_STACK_TOP);
+        first = count;
+        count = (heap->layout.has_stack_pointer ? (top - slots) / sizeof(py_ref) : (uint32_t)top) -
+                first;
+        count = count < SLOTS_LIMIT ? count : 0;
+    } else if (kind != PY_LOCALS) {
         size_t room = slot_count(heap, frame, heap->layout.code_stack_size);
         size_t kept =
             kind == PY_VALUE_STACK ? 0 : py_kept_depth_at(frame->code->handlers, frame->position);
@@ -230,7 +252,6 @@ struct py_items py_slots(struct py_heap *heap, const struct py_frame *frame, enu
         first = kind == PY_OPEN_BLOCKS ? count : count + kept;
         count = kind == PY_OPEN_BLOCKS ? kept : room - kept;
     }
-    uint64_t slots = frame->address + heap->layout.frame_locals;
     return (struct py_items){slots + first * sizeof(py_ref), count, sizeof(py_ref)};
 }
 

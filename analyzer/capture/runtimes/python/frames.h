@@ -37,7 +37,7 @@ void py_reader_refresh(struct py_reader *reader, struct arena *arena);
 uint64_t py_current_frame(struct py_heap *heap, uint64_t thread_state);
 /* The innermost of a thread's, or NULL. */
 struct py_frame *py_read_frames(struct py_reader *reader, uint64_t thread_state);
-/* The one frame of a suspended coroutine, or NULL. */
+/* The one frame of a coroutine or a generator, or of what stands for one in an await; or NULL. */
 struct py_frame *py_coroutine_frame(struct py_reader *reader, py_ref coroutine);
 const struct stack *py_stack(struct py_reader *reader, const struct py_frame *frames);
 
@@ -45,6 +45,8 @@ const struct stack *py_stack(struct py_reader *reader, const struct py_frame *fr
 bool py_frame_runs(const struct py_frame *frame, const char *file, const char *name);
 
 py_ref py_local(struct py_heap *heap, const struct py_frame *frame, const char *name);
+/* The object whose method it runs, or 0. */
+py_ref py_self(struct py_heap *heap, const struct py_frame *frame);
 /* The dict of its module's variables. */
 py_ref py_globals(struct py_heap *heap, const struct py_frame *frame);
 
@@ -53,6 +55,7 @@ enum py_slot_kind {
     PY_OPEN_BLOCKS, /* what the enclosing `with` and `for` statements keep */
     PY_OPERANDS,    /* of the call in progress, followed by whatever earlier calls left behind */
     PY_VALUE_STACK, /* the last two together */
+    PY_LIVE_VALUES, /* the part of that which a suspended frame uses; empty while it runs */
 };
 
 struct py_items py_slots(struct py_heap *heap, const struct py_frame *frame,

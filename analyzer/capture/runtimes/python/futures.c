@@ -1,14 +1,12 @@
 #include "capture/runtimes/python/futures.h"
 
-#include "capture/runtimes/python/coroutines.h"
+#include "capture/runtimes/python/tasks.h"
 
 #include <utlist.h>
 
 enum {
     CHAIN_LIMIT = 32,
     NEED_COST = 32, /* in reads: bounds the memory that needs can take */
-    ASYNC_LOOP = 16,
-    ASYNC_MORE_CALLBACKS = 40,
 };
 
 static struct need *need_of(struct py_search *search, const struct py_thread *waiter, py_ref future,
@@ -106,10 +104,9 @@ static struct need *need_runner(struct py_search *search, py_ref future)
                   : NULL;
 }
 
-/* A future of asyncio's completes only on its event loop, which another call may be holding up. */
-static struct need *need_blocked_loop(struct py_search *search, py_ref future)
+struct need *py_blocked_loop_need(struct py_search *search, py_ref future)
 {
-    py_ref loop = py_field(search->heap, future, ASYNC_LOOP);
+    py_ref loop = py_future_loop(search->heap, future);
     ID_TABLE_FOR_EACH(struct py_thread, thread, &search->process->threads) {
         const struct thread *native = thread->facts->thread;
         if (thread->loop.kind == PY_EVENT_LOOP && loop && thread->loop.owner == loop &&
@@ -122,8 +119,9 @@ static struct need *need_blocked_loop(struct py_search *search, py_ref future)
 /* asyncio ties two futures together with a callback on the second that can cancel the first. */
 static py_ref chained_source(struct py_heap *heap, py_ref callback)
 {
-    py_ref name = py_field(heap, py_function_code(heap, callback), PY_CODE_QUALNAME);
-    return py_string_is(heap, name, "_chain_future.<locals>._call_check_cancel")
+    if (py_function_is(heap, callback, "shield.<locals>._outer_done_callback"))
+        return py_closure_variable(heap, callback, "inner");
+    return py_function_is(heap, callback, "_chain_future.<locals>._call_check_cancel")
                ? py_closure_variable(heap, callback, "source")
                : 0;
 }
@@ -131,7 +129,7 @@ static py_ref chained_source(struct py_heap *heap, py_ref callback)
 /* Whether asyncio.timeout() or wait_for() will cancel it, or the loop's timers cannot be read. */
 static bool may_time_out(struct py_heap *heap, py_ref task)
 {
-    py_ref scheduled = py_attribute(heap, py_field(heap, task, ASYNC_LOOP), "_scheduled");
+    py_ref scheduled = py_attribute(heap, py_future_loop(heap, task), "_scheduled");
     struct py_items timers = py_items(heap, scheduled);
     for (size_t i = 0; i < timers.count && heap->reads_left > 0; i++) {
         py_ref callback = py_attribute(heap, py_item(heap, timers, i), "_callback");
@@ -141,7 +139,7 @@ static bool may_time_out(struct py_heap *heap, py_ref task)
     return !scheduled;
 }
 
-/* Any child can end a gather, by raising. One that is done has given up its callbacks. */
+/* Any child can end a gather, by raising. */
 static struct need *need_of_gather(struct py_search *search, const struct py_thread *waiter,
                                    struct py_items children, int depth)
 {
@@ -149,8 +147,7 @@ static struct need *need_of_gather(struct py_search *search, const struct py_thr
     struct need *any = need_new(search->snapshot, NEED_ANY);
     for (size_t i = 0; i < children.count && heap->reads_left > 0; i++) {
         py_ref child = py_item(heap, children, i);
-        if (!py_first_callback(heap, child) &&
-            !py_items(heap, py_field(heap, child, ASYNC_MORE_CALLBACKS)).count)
+        if (!py_is_pending(heap, child))
             continue;
         struct need *part = need_of(search, waiter, child, depth);
         if (!part)
@@ -160,14 +157,29 @@ static struct need *need_of_gather(struct py_search *search, const struct py_thr
     return any->parts ? any : NULL;
 }
 
+static struct need *need_task(struct py_search *search, py_ref address)
+{
+    const struct py_task *task = py_find_task(search->process, address);
+    if (!task)
+        return NULL;
+    struct need *need = need_thread(search->snapshot, task->coroutine, NULL);
+    struct task *named = ARENA_NEW(&search->snapshot->arena, struct task);
+    const struct stack *stack = task->coroutine->stack;
+    *named = (struct task){.id = address, .function = stack->frames[stack->depth - 1].function};
+    need->task = named;
+    return need;
+}
+
 static struct need *need_of_async(struct py_search *search, const struct py_thread *waiter,
                                   py_ref future, int depth)
 {
     struct py_heap *heap = search->heap;
     if (py_is_instance(heap, future, "_asyncio.Task")) {
         py_ref awaited = py_field(heap, future, heap->layout.task_awaited);
-        struct need *need = need_of(search, waiter, awaited, depth);
-        return need && !may_time_out(heap, future) ? need : NULL;
+        /* A thread's wait is followed through the task, so that any look finds the pool at its end.
+         */
+        struct need *need = waiter->facts ? need_of(search, waiter, awaited, depth) : NULL;
+        return need && !may_time_out(heap, future) ? need : need_task(search, future);
     }
     if (py_is(heap, future, "_GatheringFuture"))
         return need_of_gather(search, waiter,
@@ -186,7 +198,7 @@ static struct need *need_of_pending(struct py_search *search, const struct py_th
     struct py_items callbacks = py_items(heap, py_attribute(heap, future, "_done_callbacks"));
     py_ref source = chained_source(heap, py_item(heap, callbacks, 0));
     if (source)
-        return need_blocked_loop(search, source) ?: need_of(search, waiter, source, depth);
+        return py_blocked_loop_need(search, source) ?: need_of(search, waiter, source, depth);
     return py_item_was_given(heap, waiter->loop.item, future) ? NULL : find_given(search, future);
 }
 
@@ -206,6 +218,14 @@ static struct need *need_of(struct py_search *search, const struct py_thread *wa
 struct need *py_future_need(struct py_search *search, const struct py_thread *waiter, py_ref future)
 {
     return need_of(search, waiter, future, 0);
+}
+
+struct need *py_task_need(struct py_search *search, py_ref awaited)
+{
+    static const struct py_thread no_thread;
+    struct py_items tasks = py_items(search->heap, awaited);
+    return tasks.first ? need_of_gather(search, &no_thread, tasks, 0)
+                       : need_of(search, &no_thread, awaited, 0);
 }
 
 static void await_one(struct py_search *search, struct py_awaited *awaited, py_ref future)

@@ -22,6 +22,10 @@ struct need *py_awaited_need(struct py_search *search, const struct py_awaited *
 /* For one future, of asyncio or of concurrent.futures. */
 struct need *py_future_need(struct py_search *search, const struct py_thread *waiter,
                             py_ref future);
+/* For the future that an asyncio task awaits, or for a collection of tasks. */
+struct need *py_task_need(struct py_search *search, py_ref awaited);
+/* A future of asyncio's completes only on its event loop, which another call may be holding up. */
+struct need *py_blocked_loop_need(struct py_search *search, py_ref future);
 /* For a result of multiprocessing.pool, whose workers may be threads or processes. */
 struct need *py_job_need(struct py_search *search, py_ref result);
 /* For an event, a queue or the like that the waiter's task made and gave to a queued one. */

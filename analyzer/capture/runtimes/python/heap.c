@@ -8,7 +8,6 @@
 
 enum {
     READS_PER_LOOK = 20 * 1000 * 1000,
-    NAME_LIMIT = 64,
     BYTES_LIMIT = 1 << 20,
     DIGIT_BITS = 30,
 
@@ -24,6 +23,7 @@ enum {
 void py_heap_refresh(struct py_heap *heap)
 {
     memset(heap->line_addresses, 0, sizeof heap->line_addresses);
+    memset(heap->named_types, 0, sizeof heap->named_types);
     heap->reads_left = READS_PER_LOOK;
 }
 
@@ -60,7 +60,10 @@ bool py_read(struct py_heap *heap, uint64_t address, void *buffer, size_t size)
 uint64_t py_word(struct py_heap *heap, uint64_t address)
 {
     uint64_t value;
-    return py_read(heap, address, &value, sizeof value) ? value : 0;
+    const uint8_t *line = address % sizeof value ? NULL : load_line(heap, address & -PY_LINE_SIZE);
+    if (line)
+        return *(const uint64_t *)memcpy(&value, line + address % PY_LINE_SIZE, sizeof value);
+    return address % sizeof value && py_read(heap, address, &value, sizeof value) ? value : 0;
 }
 
 int32_t py_int32(struct py_heap *heap, uint64_t address)
@@ -77,7 +80,7 @@ uint8_t py_byte(struct py_heap *heap, uint64_t address)
 
 bool py_c_string_is(struct py_heap *heap, uint64_t address, const char *text)
 {
-    char found[NAME_LIMIT];
+    char found[PY_NAME_LIMIT];
     size_t size = strlen(text) + 1;
     return size <= sizeof found && py_read(heap, address, found, size) &&
            memcmp(found, text, size) == 0;
@@ -104,16 +107,31 @@ py_ref py_base_type(struct py_heap *heap, py_ref type)
     return py_field(heap, type, TYPE_BASE);
 }
 
+const char *py_type_name(struct py_heap *heap, py_ref type)
+{
+    struct py_named_type *known = &heap->named_types[type % PY_NAMED_TYPES];
+    if (!type)
+        return "";
+    if (known->type != type) {
+        *known = (struct py_named_type){type, ""};
+        uint64_t name = py_field(heap, type, TYPE_NAME);
+        for (size_t i = 0;
+             i < PY_NAME_LIMIT - 1 && (known->name[i] = (char)py_byte(heap, name + i));)
+            i++;
+    }
+    return known->name;
+}
+
 bool py_is(struct py_heap *heap, py_ref object, const char *type_name)
 {
-    return py_c_string_is(heap, py_field(heap, py_type(heap, object), TYPE_NAME), type_name);
+    return strcmp(py_type_name(heap, py_type(heap, object)), type_name) == 0;
 }
 
 bool py_is_instance(struct py_heap *heap, py_ref object, const char *type_name)
 {
     py_ref type = py_type(heap, object);
     for (int i = 0; type && i < PY_BASES_LIMIT; i++, type = py_base_type(heap, type))
-        if (py_c_string_is(heap, py_field(heap, type, TYPE_NAME), type_name))
+        if (strcmp(py_type_name(heap, type), type_name) == 0)
             return true;
     return false;
 }
@@ -146,7 +164,7 @@ const char *py_string(struct py_heap *heap, struct arena *arena, py_ref string)
         int size = u8_uctomb(end, character, WIDEST);
         end += MAX(size, 0);
     }
-    return arena_printf(arena, "%.*s", (int)(end - text), text);
+    return obstack_copy0(&arena->blocks, text, end - text);
 }
 
 bool py_number(struct py_heap *heap, py_ref object, double *number)

@@ -8,7 +8,13 @@
 /* The address of an object, or 0. */
 typedef uint64_t py_ref;
 
-enum { PY_LINE_SIZE = 1024, PY_LINES = 256, PY_TEXT_LIMIT = 1024 };
+enum {
+    PY_LINE_SIZE = 4096,
+    PY_LINES = 256,
+    PY_NAMED_TYPES = 61,
+    PY_NAME_LIMIT = 64,
+    PY_TEXT_LIMIT = 1024
+};
 
 struct py_heap {
     struct target *target;
@@ -16,6 +22,10 @@ struct py_heap {
     int64_t reads_left; /* in this look: the bound on every walk, however tangled the objects */
     uint64_t line_addresses[PY_LINES];
     uint8_t lines[PY_LINES][PY_LINE_SIZE];
+    struct py_named_type {
+        py_ref type;
+        char name[PY_NAME_LIMIT];
+    } named_types[PY_NAMED_TYPES];
 };
 
 /* Begins a look: nothing read so far is trusted any more. */
@@ -32,6 +42,8 @@ uint64_t py_field_address(const struct py_heap *heap, py_ref object, uint32_t of
 uint64_t py_field(struct py_heap *heap, py_ref object, uint32_t offset);
 
 py_ref py_type(struct py_heap *heap, py_ref object);
+/* Its tp_name, or "". Valid until the next call here. */
+const char *py_type_name(struct py_heap *heap, py_ref type);
 /* By tp_name, as in "list" or "_thread.lock". */
 bool py_is(struct py_heap *heap, py_ref object, const char *type_name);
 bool py_is_instance(struct py_heap *heap, py_ref object, const char *type_name);
@@ -55,4 +67,4 @@ struct py_bytes {
 
 struct py_bytes py_bytes(struct py_heap *heap, struct arena *arena, py_ref bytes);
 
-enum { PY_SIZE_FIELD = 16, PY_BASES_LIMIT = 16 };
+enum { PY_SIZE_FIELD = 16, PY_WEAKREF_TARGET = 16, PY_BASES_LIMIT = 16 };

@@ -17,7 +17,7 @@ enum {
 };
 
 struct table_positions {
-    int gil, frame, ident, tid, owner, code_copy, bytecode;
+    int modules, gil, frame, ident, tid, owner, code_copy, bytecode;
 };
 
 struct version {
@@ -30,13 +30,17 @@ struct version {
     .ascii_text = 40, .compact_text = 56, .frame_globals = 24, .coroutine_name = 32,           \
     .coroutine_frame = 72
 #define SINCE_3_13 SINCE_3_12, .attributes = PY_VALUES_INLINE, .ring_queue = true
-#define SINCE_3_14 SINCE_3_13, .frame_locals = 80, .tuple_items = 32, .task_awaited = 120
+#define SINCE_3_14                                                                               \
+    SINCE_3_13, .frame_locals = 80, .tuple_items = 32, .task_awaited = 120, .future_state = 104, \
+                .has_stack_pointer = true, .lists_tasks_by_thread = true
 
 static const struct version versions[] = {
     {.layout = {.minor = 11,
                 .runtime_interpreters = 40,
                 .runtime_gil = 360,
                 .interpreter_threads = 16,
+                .interpreter_modules = 888,
+                .future_state = 88,
                 .thread_frame = 56,
                 .thread_ident = 152,
                 .thread_tid = 160,
@@ -60,15 +64,16 @@ static const struct version versions[] = {
                 .coroutine_frame = 80,
                 .attributes = PY_VALUES_BEFORE_OBJECT}},
     {.layout = {SINCE_3_12, .minor = 12, .type_shared_keys = 880, .runtime_interpreters = 40,
-                .interpreter_threads = 72, .interpreter_gil = 384, .thread_frame = 56,
-                .thread_ident = 136, .thread_tid = 144, .has_cframe = true, .frame_owner = 70,
-                .frame_locals = 72, .code_bytecode = 192, .tuple_items = 24, .task_awaited = 128,
-                .attributes = PY_VALUES_TAGGED}},
+                .interpreter_threads = 72, .interpreter_gil = 384, .interpreter_modules = 944,
+                .future_state = 88, .thread_frame = 56, .thread_ident = 136, .thread_tid = 144,
+                .has_cframe = true, .frame_owner = 70, .frame_locals = 72, .code_bytecode = 192,
+                .tuple_items = 24, .task_awaited = 128, .attributes = PY_VALUES_TAGGED}},
     {{SINCE_3_13, .minor = 13, .type_shared_keys = 880, .frame_locals = 72, .tuple_items = 24,
-      .task_awaited = 112},
-     {.gil = 14, .frame = 23, .ident = 24, .tid = 25, .owner = 33, .bytecode = 43}},
+      .task_awaited = 112, .future_state = 96},
+     {.modules = 11, .gil = 14, .frame = 23, .ident = 24, .tid = 25, .owner = 33, .bytecode = 43}},
     {{SINCE_3_14, .minor = 14, .type_shared_keys = 880},
-     {.gil = 15,
+     {.modules = 12,
+      .gil = 15,
       .frame = 26,
       .ident = 27,
       .tid = 28,
@@ -76,7 +81,8 @@ static const struct version versions[] = {
       .code_copy = 38,
       .bytecode = 48}},
     {{SINCE_3_14, .minor = 15, .type_shared_keys = 888},
-     {.gil = 15,
+     {.modules = 12,
+      .gil = 15,
       .frame = 26,
       .ident = 30,
       .tid = 31,
@@ -96,6 +102,7 @@ static bool read_table(struct target *target, struct table_positions at, struct 
     layout->interpreter_next = table[TABLE_NEXT_INTERPRETER];
     layout->interpreter_threads = table[TABLE_THREADS];
     layout->interpreter_gil = table[at.gil];
+    layout->interpreter_modules = table[at.modules];
     layout->thread_frame = table[at.frame];
     layout->thread_ident = table[at.ident];
     layout->thread_tid = table[at.tid];
@@ -104,6 +111,12 @@ static bool read_table(struct target *target, struct table_positions at, struct 
     layout->code_bytecode =
         table[at.bytecode] - (layout->free_threaded ? PY_FREE_THREADED_HEADER_GROWTH : 0);
     return true;
+}
+
+const struct mapping *py_interpreter_by_name(struct target *target)
+{
+    return target_find_mapping(target, "libpython[23].*.so*")
+               ?: target_find_mapping(target, "python[23]*");
 }
 
 /* The interpreter keeps its state in a section of its own, so that debuggers can find it in a file
@@ -118,8 +131,7 @@ static const struct mapping *find_interpreter(struct target *target)
             binary_section(&file, ".PyRuntime"))
             return mapping;
     }
-    return target_find_mapping(target, "libpython[23].*.so*")
-               ?: target_find_mapping(target, "python[23]*");
+    return py_interpreter_by_name(target);
 }
 
 /* Py_Version is PY_VERSION_HEX. Layouts change until a version's first release candidate. */

@@ -17,7 +17,7 @@ struct py_layout {
 
     uint32_t runtime_interpreters;
     uint32_t runtime_gil; /* 0 where each interpreter points to its own */
-    uint32_t interpreter_next, interpreter_threads, interpreter_gil;
+    uint32_t interpreter_next, interpreter_threads, interpreter_gil, interpreter_modules;
     uint32_t thread_frame, thread_ident, thread_tid;
     bool has_cframe; /* `thread_frame` leads to a struct that holds the frame */
     uint32_t cframe_frame;
@@ -26,9 +26,11 @@ struct py_layout {
 
     uint32_t code_stack_size, code_first_line, code_local_count, code_bytecode;
     uint32_t tuple_items, ascii_text, compact_text, type_shared_keys;
-    uint32_t task_awaited, coroutine_name, coroutine_frame;
+    uint32_t future_state, task_awaited, coroutine_name, coroutine_frame;
     uint32_t string_kind_bit;
     enum py_attribute_store attributes;
+    bool has_stack_pointer; /* a frame has that in place of the number of its slots in use */
+    bool lists_tasks_by_thread;
     bool ring_queue; /* SimpleQueue is a ring buffer, not a list */
 };
 
@@ -39,3 +41,4 @@ enum py_presence { PY_ABSENT, PY_UNREADABLE, PY_READABLE };
 
 /* For PY_UNREADABLE, only `minor` is set, or 0 if the version is too old to tell. */
 enum py_presence py_find_layout(struct look_context *look, struct py_layout *layout);
+const struct mapping *py_interpreter_by_name(struct target *target);

@@ -13,12 +13,11 @@ enum { OUTER_FRAMES_SEARCHED = 6 };
 
 static struct py_loop executor_loop(struct py_heap *heap, const struct py_frame *frame)
 {
-    enum { WEAKREF_TARGET = 16 };
     py_ref item = py_local(heap, frame, "work_item"), future = py_attribute(heap, item, "future");
     return (struct py_loop){
         .kind = PY_EXECUTOR,
         .queue = py_local(heap, frame, "work_queue"),
-        .owner = py_field(heap, py_local(heap, frame, "executor_reference"), WEAKREF_TARGET),
+        .owner = py_field(heap, py_local(heap, frame, "executor_reference"), PY_WEAKREF_TARGET),
         /* A function written in C has no frame, but _WorkItem.run has, and so has an initializer.
          */
         .in_task = frame->inner,
@@ -50,14 +49,6 @@ static struct py_loop coroutine_loop(const struct py_frame *frame)
         .kind = PY_EVENT_LOOP, .in_task = true, .task_mark = frame->inner->address};
 }
 
-static bool has(struct py_receivers receivers, py_ref object)
-{
-    FOR_EACH(receiver, receivers.objects, receivers.count)
-        if (*receiver == object)
-            return true;
-    return false;
-}
-
 /* `for item in iter(queue.get, None)` keeps the method in its iterator. */
 static py_ref iterated_queue(struct py_heap *heap, const struct py_frame *frame)
 {
@@ -69,21 +60,18 @@ static py_ref iterated_queue(struct py_heap *heap, const struct py_frame *frame)
                : 0;
 }
 
-static py_ref consumed_queue(struct py_heap *heap, const struct py_frame *frame)
+py_ref py_consumed_queue(struct py_heap *heap, const struct py_frame *frame)
 {
-    static const char *const TAKES[] = {"get", "get_nowait", "popleft", NULL};
-    static const char *const GIVES[] = {"put", "put_nowait", "append", NULL};
-    static const char *const ENDS[] = {"task_done", NULL};
-    struct py_receivers taken = py_receivers_in_loop(heap, frame, TAKES);
-    FOR_EACH(queue, taken.objects, taken.count) {
-        if (!py_is_queue(heap, *queue) && !py_is(heap, *queue, "collections.deque"))
-            continue;
-        /* What is taken and then put back is a spare connection or the like, and no waiting work.
-         */
-        if (!has(py_receivers_in_loop(heap, frame, GIVES), *queue) ||
-            has(py_receivers_in_loop(heap, frame, ENDS), *queue))
-            return *queue;
-    }
+    struct queue_call calls[PY_CALLS_LIMIT];
+    size_t count = py_queue_calls(heap, frame, PY_ENCLOSING_LOOP, calls), kept = 0;
+    FOR_EACH(call, calls, count)
+        if (frame->code->is_coroutine
+                ? py_is_async_queue(heap, call->queue)
+                : py_is_queue(heap, call->queue) || py_is(heap, call->queue, "collections.deque"))
+            calls[kept++] = *call;
+    const struct queue_call *take = loop_take_of_work(calls, kept);
+    if (take)
+        return take->queue;
     py_ref iterated = iterated_queue(heap, frame);
     return py_is_queue(heap, iterated) ? iterated : 0;
 }
@@ -112,7 +100,7 @@ static py_ref local_instance(struct py_heap *heap, const struct py_frame *frame,
 
 static struct py_loop consumer_loop(struct py_heap *heap, const struct py_frame *frame)
 {
-    py_ref queue = consumed_queue(heap, frame);
+    py_ref queue = py_consumed_queue(heap, frame);
     if (!queue)
         return (struct py_loop){0};
     struct py_loop loop = {

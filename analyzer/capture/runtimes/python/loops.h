@@ -26,5 +26,8 @@ struct py_loop {
     uint64_t task_mark;
 };
 
+/* The queue that the loop which a frame is in takes its work from, or 0. */
+py_ref py_consumed_queue(struct py_heap *heap, const struct py_frame *frame);
+
 /* `sleeps` says that the thread is in a call such as time.sleep(), which has no frame. */
 struct py_loop py_find_loop(struct py_heap *heap, const struct py_frame *innermost, bool sleeps);

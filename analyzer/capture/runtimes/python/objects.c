@@ -1,6 +1,7 @@
 #include "capture/runtimes/python/objects.h"
 
 #include "base/macros.h"
+#include "capture/runtimes/pattern.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -14,6 +15,8 @@ enum {
     TYPE_DICT_OFFSET = 288,
     HAS_INLINE_VALUES = 1 << 2,
     HAS_MANAGED_DICT = 1 << 4,
+    IS_COLLECTED = 1 << 14,
+    IS_CLASS_BIT = 31,
 
     LIST_ITEMS = 24,
     SET_MASK = 32,
@@ -21,7 +24,8 @@ enum {
     DICT_KEYS = 32,
     DICT_VALUES = 40,
     CELL_CONTENT = 16,
-    BUILTIN_SELF = 24,
+    METHOD_FUNCTION = 16,
+    METHOD_SELF = 24, /* of a built-in one too */
     FUNCTION_CODE = 48,
     FUNCTION_CLOSURE = 72,
 };
@@ -142,16 +146,24 @@ struct py_attributes py_attributes(struct py_heap *heap, py_ref object)
     return (struct py_attributes){names, split_values(heap, store.values, names.count)};
 }
 
+/* Moves on to the next of a class's __slots__, or of the members that it has in C. */
+static bool next_member(struct py_heap *heap, uint64_t *at, struct member_definition *member)
+{
+    enum { OBJECT = 6, OBJECT_OR_UNSET = 16 };
+    while (py_read(heap, *at, member, sizeof *member) && member->name) {
+        *at += sizeof *member;
+        if ((uint32_t)member->type == OBJECT || (uint32_t)member->type == OBJECT_OR_UNSET)
+            return true;
+    }
+    return false;
+}
+
 static py_ref from_slots(struct py_heap *heap, py_ref object, py_ref type, const char *name)
 {
-    uint64_t members = py_field(heap, type, TYPE_MEMBERS);
     struct member_definition member;
-    for (size_t i = 0; members && i < NAMES_LIMIT; i++) {
-        if (!py_read(heap, members + i * sizeof member, &member, sizeof member) || !member.name)
-            break;
+    for (uint64_t at = py_field(heap, type, TYPE_MEMBERS); next_member(heap, &at, &member);)
         if (py_c_string_is(heap, member.name, name))
             return py_word(heap, object + member.offset);
-    }
     return 0;
 }
 
@@ -184,6 +196,38 @@ py_ref py_dict_value_named(struct py_heap *heap, py_ref dict, py_ref name)
         heap, (struct py_attributes){py_items(heap, dict), py_dict_values(heap, dict)}, name);
 }
 
+py_ref py_dict_value(struct py_heap *heap, py_ref dict, const char *key)
+{
+    return py_item(heap, py_dict_values(heap, dict),
+                   py_find_string(heap, py_items(heap, dict), key));
+}
+
+const char *py_attribute_name(struct py_heap *heap, struct arena *arena, py_ref object,
+                              py_ref value, const char *pattern)
+{
+    struct py_attributes all = py_attributes(heap, object);
+    for (size_t i = 0; i < MIN(all.names.count, NAMES_LIMIT); i++) {
+        py_ref name = py_item(heap, all.values, i) == value ? py_item(heap, all.names, i) : 0;
+        if (matches(py_string(heap, arena, name), pattern))
+            return py_string(heap, arena, name);
+    }
+    struct member_definition member;
+    char name[PY_NAME_LIMIT];
+    for (uint64_t at = py_field(heap, py_type(heap, object), TYPE_MEMBERS);
+         next_member(heap, &at, &member);)
+        if (py_word(heap, object + member.offset) == value &&
+            target_read_text(heap->target, member.name, name, sizeof name) &&
+            matches(name, pattern))
+            return arena_strdup(arena, name);
+    return NULL;
+}
+
+bool py_has_parts(struct py_heap *heap, py_ref object)
+{
+    uint64_t flags = py_field(heap, py_type(heap, object), TYPE_FLAGS);
+    return flags & IS_COLLECTED && !(flags >> IS_CLASS_BIT & 1);
+}
+
 py_ref py_unwrap_cell(struct py_heap *heap, py_ref object)
 {
     return py_is(heap, object, "cell") ? py_field(heap, object, CELL_CONTENT) : object;
@@ -191,11 +235,9 @@ py_ref py_unwrap_cell(struct py_heap *heap, py_ref object)
 
 py_ref py_bound_to(struct py_heap *heap, py_ref callable)
 {
-    if (py_is(heap, callable, "method"))
-        return py_attribute(heap, callable, "__self__");
-    if (py_is_instance(heap, callable, "builtin_function_or_method"))
-        return py_field(heap, callable, BUILTIN_SELF);
-    return 0;
+    bool is_bound = py_is(heap, callable, "method") ||
+                    py_is_instance(heap, callable, "builtin_function_or_method");
+    return is_bound ? py_field(heap, callable, METHOD_SELF) : 0;
 }
 
 py_ref py_function_code(struct py_heap *heap, py_ref function)
@@ -203,10 +245,41 @@ py_ref py_function_code(struct py_heap *heap, py_ref function)
     return py_is(heap, function, "function") ? py_field(heap, function, FUNCTION_CODE) : 0;
 }
 
-struct py_items py_closure(struct py_heap *heap, py_ref function)
+bool py_function_is(struct py_heap *heap, py_ref function, const char *qualified_name)
+{
+    py_ref name = py_field(heap, py_function_code(heap, function), PY_CODE_QUALNAME);
+    return py_string_is(heap, name, qualified_name);
+}
+
+static struct py_items py_closure(struct py_heap *heap, py_ref function)
 {
     bool is_function = py_function_code(heap, function);
     return py_items(heap, is_function ? py_field(heap, function, FUNCTION_CLOSURE) : 0);
+}
+
+size_t py_parts(struct py_heap *heap, py_ref object, py_ref *parts, size_t limit)
+{
+    if (py_is(heap, object, "module") || py_is_instance(heap, object, "AbstractEventLoop") ||
+        py_is_instance(heap, object, "_asyncio.Future"))
+        return 0; /* these lead to the whole program */
+    size_t count = 0;
+    const struct py_items runs[] = {py_dict_values(heap, object), py_items(heap, object),
+                                    py_closure(heap, object), py_attributes(heap, object).values};
+    FOR_EACH(run, runs, COUNT_OF(runs))
+        for (size_t i = 0; i < MIN(run->count, limit) && count < limit; i++)
+            if ((parts[count] = py_item(heap, *run, i)))
+                count++;
+    if (count < limit && (parts[count] = py_bound_to(heap, object)))
+        count++;
+    /* A function's members lead to all of its module. */
+    py_ref type = py_function_code(heap, object) ? 0 : py_type(heap, object);
+    struct member_definition member;
+    for (int i = 0; type && i < PY_BASES_LIMIT; i++, type = py_base_type(heap, type))
+        for (uint64_t at = py_field(heap, type, TYPE_MEMBERS);
+             count < limit && next_member(heap, &at, &member);)
+            if ((parts[count] = py_word(heap, object + member.offset)))
+                count++;
+    return count;
 }
 
 py_ref py_closure_variable(struct py_heap *heap, py_ref function, const char *name)
@@ -224,7 +297,7 @@ py_ref py_closure_variable(struct py_heap *heap, py_ref function, const char *na
 static py_ref unwrap_call(struct py_heap *heap, py_ref callable)
 {
     if (py_is(heap, callable, "method"))
-        return py_attribute(heap, callable, "__func__");
+        return py_field(heap, callable, METHOD_FUNCTION);
     if (!py_is(heap, callable, "functools.partial"))
         return 0;
     py_ref inner = py_attribute(heap, callable, "func");

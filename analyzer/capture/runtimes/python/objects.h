@@ -29,13 +29,24 @@ py_ref py_attribute(struct py_heap *heap, py_ref object, const char *name);
 py_ref py_attribute_named(struct py_heap *heap, py_ref object, py_ref name);
 py_ref py_dict_value_named(struct py_heap *heap, py_ref dict, py_ref name);
 
+py_ref py_dict_value(struct py_heap *heap, py_ref dict, const char *key);
+
+/* False for a number, a text and the like, and for a class. */
+bool py_has_parts(struct py_heap *heap, py_ref object);
+/* The first of its attributes and items, or what it is bound to or closes over. Returns how many.
+ */
+size_t py_parts(struct py_heap *heap, py_ref object, py_ref *parts, size_t limit);
+/* The name of an attribute that has this value, and matches the pattern; or NULL. */
+const char *py_attribute_name(struct py_heap *heap, struct arena *arena, py_ref object,
+                              py_ref value, const char *pattern);
+
 /* What a cell holds; any other object is itself. */
 py_ref py_unwrap_cell(struct py_heap *heap, py_ref object);
 /* The object that a method is bound to, or 0. */
 py_ref py_bound_to(struct py_heap *heap, py_ref callable);
 
 py_ref py_function_code(struct py_heap *heap, py_ref function);
-struct py_items py_closure(struct py_heap *heap, py_ref function);
+bool py_function_is(struct py_heap *heap, py_ref function, const char *qualified_name);
 /* A variable that a nested function shares with the one around it. */
 py_ref py_closure_variable(struct py_heap *heap, py_ref function, const char *name);
 /* The function that a method, a partial or asyncio.to_thread() stands for; else the callable. */

@@ -24,6 +24,16 @@ bool py_is_queue(struct py_heap *heap, py_ref object)
            (py_is_instance(heap, object, "Queue") && py_attribute(heap, object, "all_tasks_done"));
 }
 
+bool py_is_async_queue(struct py_heap *heap, py_ref object)
+{
+    return py_is_instance(heap, object, "Queue") && py_attribute(heap, object, "_getters");
+}
+
+static py_ref items_of(struct py_heap *heap, py_ref queue)
+{
+    return py_attribute(heap, queue, "queue") ?: py_attribute(heap, queue, "_queue");
+}
+
 static struct py_queue simple_queue(struct py_heap *heap, py_ref object)
 {
     if (heap->layout.ring_queue)
@@ -46,7 +56,7 @@ static struct py_items block_at(struct py_heap *heap, uint64_t link)
 struct py_queue py_queue(struct py_heap *heap, py_ref object)
 {
     if (py_is_instance(heap, object, "Queue"))
-        object = py_attribute(heap, object, "queue");
+        object = items_of(heap, object);
     struct py_queue queue = {.slots = py_items(heap, object)};
     queue.length = queue.slots.count;
     if (py_is_instance(heap, object, "_queue.SimpleQueue"))
@@ -84,7 +94,7 @@ uint64_t py_queue_position(struct py_heap *heap, py_ref object)
 {
     struct py_queue queue = py_queue(heap, object);
     /* A priority queue or a stack is a list, which only gets shorter. */
-    bool is_list = py_is(heap, py_attribute(heap, object, "queue"), "list");
+    bool is_list = py_is(heap, items_of(heap, object), "list");
     uint64_t hash = hash_number(HASH_SEED, is_list ? queue.length : queue.first);
     return hash_number(hash, py_queue_next(heap, &queue));
 }

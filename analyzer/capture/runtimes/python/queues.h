@@ -3,7 +3,7 @@
 
 #include "capture/runtimes/python/objects.h"
 
-/* A cursor over a SimpleQueue, a queue.Queue, a deque or a list, from its head. */
+/* A cursor over a SimpleQueue, a Queue, a deque or a list, from its head. */
 struct py_queue {
     size_t length; /* that is left */
     struct py_items slots;
@@ -13,6 +13,7 @@ struct py_queue {
 
 /* Whether it is a SimpleQueue or a queue.Queue. */
 bool py_is_queue(struct py_heap *heap, py_ref object);
+bool py_is_async_queue(struct py_heap *heap, py_ref object);
 /* Empty for any other object. */
 struct py_queue py_queue(struct py_heap *heap, py_ref object);
 py_ref py_queue_next(struct py_heap *heap, struct py_queue *queue);

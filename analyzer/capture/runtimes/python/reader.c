@@ -1,10 +1,11 @@
 /* CPython, read from the interpreter's memory while it runs on. */
-#include "capture/runtimes/python/backlog.h"
+#include "capture/runtimes/python/tasks.h"
 #include "capture/runtimes/python/waits.h"
 #include "capture/runtimes/python/work.h"
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
+#include <utlist.h>
 
 struct python {
     bool readable;
@@ -39,6 +40,7 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
     struct py_process *process = &python->process;
     int minor = process->reader.heap.layout.minor;
     if (!python->readable) {
+        view->code = py_interpreter_by_name(view->look->target);
         if (minor)
             fail(error, "this build of Python 3.%d cannot be read", minor);
         else
@@ -49,6 +51,7 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
     if (!id_table_next(&process->threads, NULL))
         return READING_LATER; /* the interpreter has yet to start, or has ended */
     py_describe_work(process);
+    view->look->snapshot->has_unread_coroutines |= py_has_tasks(process) && !view->look->goes_deep;
     ID_TABLE_FOR_EACH(struct py_thread, thread, &process->threads) {
         struct runtime_thread *facts = thread->facts;
         facts->name = *thread->name ? arena_strdup(process->reader.arena, thread->name) : NULL;
@@ -97,11 +100,36 @@ static size_t read_tasks(void *state, struct runtime_view *view, const struct wo
     return py_list_work(&((struct python *)state)->process, queue, tasks, limit, is_shown);
 }
 
+static void search_with(struct python *python, void (*read)(struct py_search *))
+{
+    struct py_process *process = &python->process;
+    struct py_search search = {.process = process,
+                               .heap = &process->reader.heap,
+                               .snapshot = process->view->look->snapshot,
+                               .backlogs = &python->backlogs};
+    const struct work_queue *queue;
+    LL_FOREACH(process->view->queues, queue)
+        if (queue->pool && queue->length > 0)
+            py_backlog_refresh(ID_TABLE_GET(search.backlogs, queue->address, struct py_backlog),
+                               search.heap, queue->address);
+    id_table_sweep(search.backlogs, py_backlog_deinit);
+    read(&search);
+    id_table_clear(&search.runners, NULL);
+    id_table_clear(&search.blocks, NULL);
+    id_table_clear(&search.borrowed, NULL);
+}
+
 static void read_waits(void *state, struct runtime_view *view)
 {
     (void)view;
-    struct python *python = state;
-    py_read_waits(&python->process, &python->backlogs);
+    search_with(state, py_read_waits);
+}
+
+static void read_coroutines(void *state, struct runtime_view *view)
+{
+    (void)view;
+    if (((struct python *)state)->process.asyncio)
+        search_with(state, py_read_tasks);
 }
 
 /* A frame's variables tell more than its name, and many calls have no frame. So none is listed. */
@@ -117,4 +145,5 @@ const struct runtime_reader python_reader = {
     .read_loop = read_loop,
     .read_tasks = read_tasks,
     .read_waits = read_waits,
+    .read_coroutines = read_coroutines,
 };

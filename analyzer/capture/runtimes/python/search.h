@@ -11,8 +11,8 @@ struct py_search {
     struct id_table *backlogs; /* of py_backlog, by queue; for each that has a pool and tasks */
 
     /* Each is filled on first use. */
-    struct id_table runners;        /* of `struct py_thread *`, by future */
-    struct id_table blocks;         /* of py_block, by the object that a `with` block is on */
-    struct id_table lent_to_queues; /* of bool, by a pool of connections and a queue */
+    struct id_table runners;  /* of `struct py_thread *`, by future */
+    struct id_table blocks;   /* of py_block, by the object that a `with` block is on */
+    struct id_table borrowed; /* by the object that threads wait to borrow from */
     bool runners_found, blocks_found;
 };

@@ -40,6 +40,7 @@ static void find_states(struct py_process *process)
     uint64_t interpreter = py_word(heap, layout->runtime + layout->runtime_interpreters);
     size_t states = 0;
     for (process->gil_count = 0; interpreter && process->gil_count < COUNT_OF(process->gils);) {
+        process->interpreter = interpreter;
         process->gils[process->gil_count++] =
             layout->runtime_gil ? layout->runtime + layout->runtime_gil
                                 : py_word(heap, interpreter + layout->interpreter_gil);
@@ -128,6 +129,7 @@ static void read_loop(struct py_process *process, struct py_thread *thread)
 void py_read_threads(struct py_process *process, struct runtime_view *view)
 {
     process->view = view;
+    process->task_count = 0;
     py_reader_refresh(&process->reader, &view->look->snapshot->arena);
     find_states(process);
     ID_TABLE_FOR_EACH(struct py_thread, thread, &process->threads)

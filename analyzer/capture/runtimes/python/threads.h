@@ -26,7 +26,14 @@ struct py_process {
     struct id_table threads; /* by inner tid */
     uint64_t gils[PY_INTERPRETERS_LIMIT];
     size_t gil_count;
-    struct runtime_view *view; /* of this look */
+    uint64_t interpreter;  /* the main one */
+    py_ref asyncio;        /* its module of tasks, or 0 */
+    uint64_t module_count; /* when that was last looked for */
+
+    /* Of this look. */
+    struct runtime_view *view;
+    struct py_task *tasks; /* by ascending address; none unless it goes deep */
+    size_t task_count;
 };
 
 /* Begins a look. */

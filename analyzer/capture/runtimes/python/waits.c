@@ -5,8 +5,6 @@
 #include "capture/runtimes/python/locks.h"
 #include "capture/runtimes/python/resources.h"
 
-#include <utlist.h>
-
 #define FUTURES "concurrent/futures/_base.py"
 #define THREADING "/threading.py"
 #define RESULT_ADVICE \
@@ -336,35 +334,19 @@ static void explain(struct python_waiter *waiter)
         wait->advice = "await an asynchronous client, or make the call in asyncio.to_thread()";
 }
 
-static void refresh_backlogs(struct py_process *process, struct id_table *backlogs)
+void py_read_waits(struct py_search *search)
 {
-    const struct work_queue *queue;
-    LL_FOREACH(process->view->queues, queue)
-        if (queue->pool && queue->length > 0)
-            py_backlog_refresh(ID_TABLE_GET(backlogs, queue->address, struct py_backlog),
-                               &process->reader.heap, queue->address);
-    id_table_sweep(backlogs, py_backlog_deinit);
-}
-
-void py_read_waits(struct py_process *process, struct id_table *backlogs)
-{
-    struct py_heap *heap = &process->reader.heap;
-    struct py_search search = {.process = process,
-                               .heap = heap,
-                               .snapshot = process->view->look->snapshot,
-                               .backlogs = backlogs};
-    refresh_backlogs(process, backlogs);
+    struct py_heap *heap = search->heap;
+    struct py_process *process = search->process;
     ID_TABLE_FOR_EACH(struct py_thread, thread, &process->threads) {
         if (!thread->facts->wants_wait || !py_thread_frames(process, thread))
             continue;
-        struct python_waiter waiter = {&search, heap, thread, &thread->facts->thread->wait, 0};
+        struct python_waiter waiter = {search, heap, thread, &thread->facts->thread->wait, 0};
         explain(&waiter);
         /* Tasks that are all alike differ only in their place in the queue. */
         if (waiter.attempt)
             thread->facts->attempt =
                 hash_number(waiter.attempt, py_queue_position(heap, thread->loop.queue));
     }
-    id_table_clear(&search.runners, NULL);
-    id_table_clear(&search.blocks, NULL);
-    id_table_clear(&search.lent_to_queues, NULL);
+    py_find_borrowers(search);
 }

@@ -62,8 +62,8 @@ static void describe_event_loop(struct py_reader *reader, const struct py_thread
 static py_ref find_in_task(struct py_reader *reader, py_ref task,
                            py_ref (*find)(struct py_heap *, const struct py_frame *))
 {
-    py_ref found = 0;
-    for (const struct py_frame *frame = py_task_frames(reader, task); frame && !found;
+    py_ref found = 0, awaited;
+    for (const struct py_frame *frame = py_task_frames(reader, task, &awaited); frame && !found;
          frame = frame->outer)
         found = find(&reader->heap, frame);
     return found;
@@ -123,11 +123,15 @@ static void describe_helpers(struct py_process *process, py_ref event_loop,
     queue->is_exhausted = queue->length > 0;
 }
 
-static const char *module_name(struct py_reader *reader, py_ref globals)
+struct pool *py_pool_behind_limiter(struct py_process *process, py_ref limiter)
 {
-    struct py_heap *heap = &reader->heap;
-    int index = py_find_string(heap, py_items(heap, globals), "__name__");
-    return py_string(heap, reader->arena, py_item(heap, py_dict_values(heap, globals), index));
+    if (!py_attribute(&process->reader.heap, limiter, "_wait_queue"))
+        return NULL;
+    ID_TABLE_FOR_EACH(struct py_thread, thread, &process->threads)
+        if (thread->loop.kind == PY_HELPER &&
+            limiter_of(&process->reader, &thread->loop) == limiter)
+            return thread->queue->pool;
+    return NULL;
 }
 
 static uint64_t queue_address(const struct py_thread *thread)
@@ -148,7 +152,8 @@ void py_describe_work(struct py_process *process)
         thread->queue = queue;
         if (!is_new)
             continue;
-        queue->library = module_name(&process->reader, loop->globals);
+        queue->library =
+            py_string(heap, process->reader.arena, py_dict_value(heap, loop->globals, "__name__"));
         if (loop->kind == PY_EVENT_LOOP)
             describe_event_loop(&process->reader, thread, queue);
         else if (loop->kind == PY_HELPER)

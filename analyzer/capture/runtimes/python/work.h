@@ -9,3 +9,6 @@ void py_describe_work(struct py_process *process);
 /* As `read_tasks` of a runtime_reader. Names take a hundred times as long to read. */
 size_t py_list_work(struct py_process *process, const struct work_queue *queue,
                     struct queued_task *tasks, size_t limit, bool named);
+
+/* The threads whose number an AnyIO limiter bounds, or NULL. */
+struct pool *py_pool_behind_limiter(struct py_process *process, py_ref limiter);
