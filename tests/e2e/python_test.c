@@ -1,5 +1,5 @@
 /* Python's pools, event loops, locks and resources. */
-#include "runtimes_support.h"
+#include "python_support.h"
 
 #include "base/macros.h"
 
@@ -8,17 +8,6 @@
 
 #define SHAPES "tests/programs/python/shapes.py"
 #define LIBRARIES "tests/programs/python/libraries.py"
-
-/* A version manager puts scripts on PATH, even for the versions that it will not run.
- * tomllib came with 3.11. */
-static const char *interpreter(const char *name)
-{
-    struct process *asked = RUN(.argv = ARGS(program(name), "-c",
-                                             "import sys, tomllib; print(sys.executable, end='')"));
-    if (asked->status != 0)
-        cr_skip_test("%s does not run, or is older than 3.11", name);
-    return process_stdout(asked);
-}
 
 static const char *const *command_with(const char *python, const char *name, int workers)
 {
@@ -128,13 +117,9 @@ Test(python, a_child_that_the_interpreter_does_not_know_of_has_its_frames)
     assert_contains(process_stdout(attach), "forked_unawares");
 }
 
-/* Debian's packages are for its own interpreter. */
 static const char *const *command_on(const char *library, const char *name)
 {
-    const char *python = "/usr/bin/python3";
-    if (access(python, X_OK) != 0 ||
-        RUN(.argv = ARGS(python, "-c", textf("import tomllib, %s", library)))->status != 0)
-        cr_skip_test("%s has no %s, or is older than 3.11", python, library);
+    const char *python = interpreter_with(library);
     return keep_args(ARGS(python, textf("%s/%s", SOURCE_DIR, LIBRARIES), name, scratch("")));
 }
 

@@ -92,7 +92,6 @@ Test(dotnet, calls_are_found_among_operands_that_look_like_them)
     struct il_call call = {0};
     cr_assert(il_next_call(&metadata, il, &call));
     cr_assert_eq(call.method, token_of(TABLE_MEMBER_REF, 3));
-    cr_assert_eq(call.field, token_of(TABLE_FIELD, 2));
     cr_assert(il_is_in_loop(il, call.offset));
     cr_assert_not(il_is_in_loop(il, 0));
     cr_assert_not(il_next_call(&metadata, il, &call));
@@ -103,6 +102,7 @@ Test(dotnet, calls_are_found_among_operands_that_look_like_them)
         for (call = (struct il_call){0}; il_next_call(&metadata, cursor_of(copy, size), &call);) {
             cr_assert(call.offset < call.end && call.end <= size);
             il_is_in_loop(cursor_of(copy, size), call.offset);
+            cr_assert_eq(il_receiver(&arena, &metadata, cursor_of(copy, size), call), 0);
         }
     }
 }

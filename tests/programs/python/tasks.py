@@ -84,7 +84,7 @@ async def gather():
 
 async def task_group():
     async def fan_out(child):
-        async with asyncio.TaskGroup() as group:
+        async with asyncio.TaskGroup() as group:  # awaits its group
             group.create_task(child())
             group.create_task(child())
 
@@ -100,7 +100,7 @@ async def wait():
 
 async def shield():
     async def fan_out(child):
-        await asyncio.wait_for(asyncio.shield(child()), 3600)
+        await asyncio.wait_for(asyncio.shield(child()), 3600)  # awaits a shielded child
 
     await with_children(fan_out)
 
@@ -115,7 +115,7 @@ async def wait_for():
 async def timeout():
     async def fan_out(child):
         async with asyncio.timeout(50):
-            await asyncio.create_task(child())
+            await asyncio.create_task(child())  # awaits a child in time
 
     await with_children(fan_out)
 
@@ -130,7 +130,7 @@ class Spares:
 
     @contextlib.asynccontextmanager
     async def borrow(self):
-        spare = await self.idle.get()
+        spare = await self.idle.get()  # takes a spare
         try:
             yield spare
         finally:

@@ -5,6 +5,7 @@
 #include "capture/runtimes/dotnet/manifest.h"
 #include "capture/runtimes/pattern.h"
 #include "capture/stacks/ownership.h"
+#include "capture/target/raw.h"
 
 #include <libiberty/libiberty.h>
 #include <sys/stat.h>
@@ -18,7 +19,7 @@ enum {
 
 struct pe_headers {
     struct cursor sections;
-    uint32_t cli_header; /* a relative address */
+    uint32_t cli_header, debug_directory; /* relative addresses */
 };
 
 static struct pe_headers read_headers(const struct assembly *assembly, uint8_t buffer[HEADER_BYTES])
@@ -31,6 +32,7 @@ static struct pe_headers read_headers(const struct assembly *assembly, uint8_t b
         SECTION_BYTES = 40,
         /* The CLI header's is the last directory but one, in the PE32 and PE32+ forms alike. */
         CLI_DIRECTORY_FROM_END = 16,
+        DEBUG_DIRECTORY_FROM_END = 80,
     };
     if (!target_read(assembly->target, assembly->base, buffer, HEADER_BYTES))
         return (struct pe_headers){0};
@@ -42,6 +44,7 @@ static struct pe_headers read_headers(const struct assembly *assembly, uint8_t b
     return (struct pe_headers){
         cursor_take(&rest, count * SECTION_BYTES),
         cursor_number_at(pe, end - CLI_DIRECTORY_FROM_END, sizeof(uint32_t)),
+        cursor_number_at(pe, end - DEBUG_DIRECTORY_FROM_END, sizeof(uint32_t)),
     };
 }
 
@@ -118,6 +121,24 @@ void assembly_read_files(struct assembly *assembly, const char *path, struct cur
     });
     if (!assembly->is_library)
         read_pdb(assembly, pdb_id);
+}
+
+/* The first entry of the debug directory leads to a signature, and then the PDB's id. */
+void assembly_find_files(struct assembly *assembly)
+{
+    enum { ENTRY_DATA_AT = 20, SIGNATURE_BYTES = 4 };
+    const struct mapping *mapping =
+        memory_map_find(target_memory_map(assembly->target, false), assembly->base);
+    if (assembly->path || !mapping || !*mapping->path)
+        return;
+    uint8_t buffer[HEADER_BYTES], id[GUID_BYTES] = {0};
+    struct pe_headers headers = read_headers(assembly, buffer);
+    uint64_t entry = address_of(assembly, headers.sections, headers.debug_directory);
+    uint32_t data;
+    if (target_read(assembly->target, entry + ENTRY_DATA_AT, &data, sizeof data))
+        target_read(assembly->target,
+                    address_of(assembly, headers.sections, data) + SIGNATURE_BYTES, id, sizeof id);
+    assembly_read_files(assembly, mapping->path, cursor_of(id, sizeof id));
 }
 
 void assembly_deinit(void *state)

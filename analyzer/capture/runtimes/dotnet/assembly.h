@@ -13,7 +13,7 @@ struct assembly {
     bool is_flat;    /* mapped as the file is, and not section by section */
     struct metadata metadata;
 
-    /* Known once the runtime has been asked for stacks. */
+    /* Known once a frame has needed them. */
     char *path;
     bool is_library, has_pdb;
     struct metadata pdb;
@@ -25,6 +25,8 @@ struct assembly {
 void assembly_read_image(struct assembly *assembly, struct target *target, uint64_t base);
 /* Sets the path, and reads the PDB beside it if that has this id. */
 void assembly_read_files(struct assembly *assembly, const char *path, struct cursor pdb_id);
+/* The same where the runtime has not been asked, by the file that the image is mapped from. */
+void assembly_find_files(struct assembly *assembly);
 void assembly_deinit(void *assembly);
 
 /* The instructions of a method, in `arena`. Empty if it has none, as an abstract one. */

@@ -56,13 +56,38 @@ static void walk_list(struct queue_walk *walk, struct object list)
     walk->count += MAX(count, 0);
 }
 
+/* Each segment is a ring, whose two indices have padding before, between and after them. */
+static void walk_single_reader_queue(struct queue_walk *walk, struct object segment)
+{
+    enum {
+        BASE_SIZE_AT = 4,
+        OTHER_BYTES = 4 * WORD + 5 * sizeof(int32_t),
+        PADDINGS = 3,
+        LAST_AT = 12
+    };
+    struct heap *heap = segment.heap;
+    for (int i = 0; segment.type && i < MAX_SEGMENTS; i++, segment = object_get(segment, "_next")) {
+        uint64_t size = heap_number(heap, segment.type->address + BASE_SIZE_AT, sizeof(uint32_t));
+        uint64_t padding = (size - OTHER_BYTES) / PADDINGS,
+                 at = object_field_address(segment, "_state") + padding;
+        uint32_t first = heap_number(heap, at, sizeof first);
+        uint32_t last = heap_number(heap, at + padding + LAST_AT, sizeof last);
+        struct object array = object_get(segment, "_array");
+        walk_ring(walk, array, first,
+                  (last - first) &
+                      (heap_number(heap, array.address + heap->length_at, sizeof last) - 1));
+    }
+}
+
 void walk_collection(struct queue_walk *walk, struct object collection)
 {
     if (object_is(collection, "BlockingCollection`1"))
         collection = object_get(collection, "_collection");
     if (object_is(collection, "LinkedList`1")) {
         walk_list(walk, collection);
-    } else if (object_is(collection, "Queue`1")) {
+    } else if (object_is(collection, "SingleProducerSingleConsumerQueue`1")) {
+        walk_single_reader_queue(walk, object_get(collection, "_head"));
+    } else if (object_is(collection, "@(Queue|Deque)`1")) {
         walk_ring(walk, object_get(collection, "_array"), object_number(collection, "_head"),
                   object_number(collection, "_size"));
     } else {

@@ -2,6 +2,8 @@
 
 #include "base/macros.h"
 
+#include <string.h>
+
 enum {
     CALL = 0x28,
     FIRST_SHORT_BRANCH = 0x2b,
@@ -57,19 +59,44 @@ static bool next_instruction(struct cursor il, struct instruction *instruction)
 
 bool il_next_call(const struct metadata *metadata, struct cursor il, struct il_call *call)
 {
-    uint32_t field = 0;
     for (struct instruction at = {.end = call->end}; next_instruction(il, &at);) {
-        if (at.opcode == LOAD_FIELD || at.opcode == LOAD_STATIC_FIELD)
-            field = at.operand;
         if (at.opcode != CALL && at.opcode != CALL_VIRTUAL)
             continue;
         uint32_t method = token_table(at.operand) == TABLE_METHOD_SPEC
                               ? metadata_cell(metadata, at.operand, METHOD_SPEC_METHOD)
                               : at.operand;
-        *call = (struct il_call){at.offset, at.end, method, field};
+        *call = (struct il_call){at.offset, at.end, method};
         return true;
     }
     return false;
+}
+
+static bool is_method_of(const char *method, const char *type)
+{
+    size_t length = strlen(type);
+    return length && strncmp(method, type, length) == 0 && method[length] == '.';
+}
+
+uint32_t il_receiver(struct arena *arena, const struct metadata *metadata, struct cursor il,
+                     struct il_call call)
+{
+    enum { NEARBY_BYTES = 256 }; /* of the code of its arguments */
+    const char *method = method_name(arena, metadata, call.method), *type = "";
+    uint32_t field = 0;
+    for (struct instruction at = {0}; next_instruction(il, &at) && at.offset < call.offset;) {
+        if (at.offset + NEARBY_BYTES < call.offset)
+            continue;
+        bool loads = at.opcode == LOAD_FIELD || at.opcode == LOAD_STATIC_FIELD;
+        const char *loaded = loads ? field_class_name(arena, metadata, at.operand) : "";
+        if (is_method_of(method, loaded)) {
+            field = at.operand;
+            type = loaded;
+        } else if (at.opcode == CALL_VIRTUAL &&
+                   is_method_of(method_name(arena, metadata, at.operand), type)) {
+            field = 0;
+        }
+    }
+    return field;
 }
 
 bool il_is_in_loop(struct cursor il, uint32_t offset)

@@ -10,24 +10,26 @@
 #define TAKES COLLECTIONS "@(BlockingCollection.*Take|*Queue.*Dequeue|LinkedList.RemoveFirst)"
 #define GIVES COLLECTIONS "@(BlockingCollection.*Add|*Queue.Enqueue)"
 
+enum { MAX_QUEUE_CALLS = 16 };
+
 static bool find_take(struct arena *arena, struct definition method, uint32_t *field)
 {
     const struct metadata *metadata = &method.assembly->metadata;
     struct cursor il = assembly_il(method.assembly, arena, method.token);
-    bool takes = false;
-    for (struct il_call call = {0}; il_next_call(metadata, il, &call);) {
+    struct queue_call calls[MAX_QUEUE_CALLS];
+    size_t count = 0;
+    for (struct il_call call = {0}; count < MAX_QUEUE_CALLS && il_next_call(metadata, il, &call);) {
         const char *name = method_name(arena, metadata, call.method);
-        /* What is taken and then put back is a spare connection or the like, and no waiting work.
-         */
-        if (takes && matches(name, GIVES) && call.field == *field)
-            return false;
-        if (!takes &&
-            (matches(name, ITERATES) || (matches(name, TAKES) && il_is_in_loop(il, call.offset)))) {
-            *field = call.field;
-            takes = true;
-        }
+        if (matches(name, ITERATES) || (matches(name, TAKES) && il_is_in_loop(il, call.offset)))
+            calls[count++] =
+                (struct queue_call){QUEUE_TAKE, il_receiver(arena, metadata, il, call)};
+        else if (count && matches(name, GIVES))
+            calls[count++] =
+                (struct queue_call){QUEUE_GIVE, il_receiver(arena, metadata, il, call)};
     }
-    return takes;
+    const struct queue_call *take = loop_take_of_work(calls, count);
+    *field = take ? take->queue : 0;
+    return take;
 }
 
 void dotnet_find_loop(struct arena *arena, const struct sampled_stack *stack,
@@ -97,12 +99,4 @@ struct object dotnet_find_collection(struct clr *clr, struct dotnet_thread *thre
         loop->searched_wakeups = native->kernel.wakeups;
     }
     return collection_behind(heap, loop->slot, field);
-}
-
-bool dotnet_loop_paces_itself(const struct dotnet_thread *thread)
-{
-    const struct runtime_thread *facts = thread->facts;
-    const struct frame *caller = stack_culprit(facts->thread->stack);
-    return facts->call && facts->call->kind == WAIT_CONDVAR && facts->thread->wait.expires &&
-           caller && strcmp(caller->function, thread->loop.function) == 0;
 }

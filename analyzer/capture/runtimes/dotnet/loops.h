@@ -11,6 +11,3 @@ void dotnet_find_loop(struct arena *arena, const struct sampled_stack *stack,
 
 /* The collection that the thread's loop takes from, or null. */
 struct object dotnet_find_collection(struct clr *clr, struct dotnet_thread *thread);
-
-/* Whether the loop itself is in a timed wait, as one is that gathers a batch. */
-bool dotnet_loop_paces_itself(const struct dotnet_thread *thread);

@@ -24,7 +24,8 @@ enum metadata_column {
     TYPE_NAMESPACE = 2,
     TYPE_DEF_FIRST_FIELD = 4,
     TYPE_DEF_FIRST_METHOD = 5,
-    FIELD_NAME = 1,
+    FIELD_NAME = 1, /* in Field and MemberRef alike */
+    FIELD_SIGNATURE = 2,
     METHOD_DEF_ADDRESS = 0,
     METHOD_DEF_NAME = 3,
     MEMBER_REF_PARENT = 0,

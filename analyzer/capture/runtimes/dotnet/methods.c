@@ -65,17 +65,25 @@ static struct definition method_of_delegate(struct clr *clr, struct object deleg
     return method;
 }
 
-/* The box of an async method has the method's state machine as its second type argument. */
-static const char *name_async_method(struct clr *clr, struct arena *arena, struct object box)
+/* The box has it as its second type argument. It is a class in a Debug build. */
+struct object methods_state_machine(struct clr *clr, struct object box)
 {
     enum { DICTIONARY_COUNT_BEFORE = 4 };
     struct heap *heap = &clr->heap;
+    const struct field *field = type_field(box.type, "StateMachine");
+    if (!field || field->is_reference)
+        return object_get(box, "StateMachine");
     uint64_t dictionaries = heap_pointer(heap, box.type->address + clr->contract.table_arguments);
     uint64_t count = heap_number(heap, dictionaries - DICTIONARY_COUNT_BEFORE, sizeof(uint16_t));
     uint64_t arguments = heap_pointer(heap, dictionaries + (count - 1) * WORD);
-    struct object machine = object_get(box, "StateMachine"); /* a class, in a Debug build */
-    struct definition type = clr_type_definition(
-        clr, machine.type ? machine.type->address : heap_pointer(heap, arguments + WORD));
+    return (struct object){heap, box.address + field->offset - WORD,
+                           heap_type(heap, heap_pointer(heap, arguments + WORD))};
+}
+
+static const char *name_async_method(struct clr *clr, struct arena *arena, struct object box)
+{
+    const struct type *machine = methods_state_machine(clr, box).type;
+    struct definition type = clr_type_definition(clr, machine ? machine->address : 0);
     return type.token ? source_name(arena, type_name(arena, &type.assembly->metadata, type.token),
                                     "MoveNext")
                       : NULL;

@@ -60,16 +60,22 @@ const char *source_name(struct arena *arena, const char *type, const char *metho
     return arena_strdup(arena, name.text);
 }
 
+static uint32_t type_in_signature(struct cursor *signature)
+{
+    enum { TAG_BITS = 2, IS_REFERENCE = 1 };
+    uint32_t coded = metadata_unsigned(signature);
+    return token_of(coded & IS_REFERENCE ? TABLE_TYPE_REF : TABLE_TYPE_DEF, coded >> TAG_BITS);
+}
+
 /* A generic type with its arguments is a signature: two marks, and then the type itself. */
 static uint32_t without_arguments(const struct metadata *metadata, uint32_t token)
 {
-    enum { MARK_BYTES = 2, TAG_BITS = 2, IS_REFERENCE = 1 };
+    enum { MARK_BYTES = 2 };
     if (token_table(token) != TABLE_TYPE_SPEC)
         return token;
     struct cursor signature = cursor_from(
         metadata_blob(metadata, metadata_cell(metadata, token, TYPE_SPEC_SIGNATURE)), MARK_BYTES);
-    uint32_t coded = metadata_unsigned(&signature);
-    return token_of(coded & IS_REFERENCE ? TABLE_TYPE_REF : TABLE_TYPE_DEF, coded >> TAG_BITS);
+    return type_in_signature(&signature);
 }
 
 const char *type_name(struct arena *arena, const struct metadata *metadata, uint32_t token)
@@ -95,4 +101,15 @@ const char *method_name(struct arena *arena, const struct metadata *metadata, ui
                          : metadata_cell(metadata, token, MEMBER_REF_PARENT);
     return source_name(arena, type_name(arena, metadata, owner),
                        metadata_text(metadata, token, defined ? METHOD_DEF_NAME : MEMBER_REF_NAME));
+}
+
+const char *field_class_name(struct arena *arena, const struct metadata *metadata, uint32_t token)
+{
+    enum { CLASS = 0x12, GENERIC = 0x15 };
+    struct cursor signature =
+        cursor_from(metadata_blob(metadata, metadata_cell(metadata, token, FIELD_SIGNATURE)), 1);
+    uint64_t mark = cursor_number(&signature, 1);
+    if ((mark == GENERIC ? cursor_number(&signature, 1) : mark) != CLASS)
+        return "";
+    return source_name(arena, type_name(arena, metadata, type_in_signature(&signature)), "");
 }

@@ -11,3 +11,5 @@ const char *source_name(struct arena *arena, const char *type, const char *metho
 const char *type_name(struct arena *arena, const struct metadata *metadata, uint32_t token);
 /* The source_name() of a MethodDef or a MemberRef. */
 const char *method_name(struct arena *arena, const struct metadata *metadata, uint32_t token);
+/* The source_name() of the class that a field is declared with; "" for a value type. */
+const char *field_class_name(struct arena *arena, const struct metadata *metadata, uint32_t token);

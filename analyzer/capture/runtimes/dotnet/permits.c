@@ -16,6 +16,14 @@ bool permits_hold(const struct permits *permits, uint64_t field)
     return false;
 }
 
+bool permits_overlap(const struct permits *permits, const struct permits *others)
+{
+    FOR_EACH(held, others->held, MAX_HELD_PERMITS)
+        if (permits_hold(permits, *held))
+            return true;
+    return false;
+}
+
 static void replace_first(struct permits *permits, uint64_t old, uint64_t new)
 {
     FOR_EACH(held, permits->held, MAX_HELD_PERMITS) {
@@ -35,11 +43,14 @@ struct permits permits_at(struct arena *arena, struct definition method, struct 
         const char *name = method_name(arena, metadata, call.method);
         bool waits = matches(name, SEMAPHORE "Wait*"),
              releases = matches(name, SEMAPHORE "Release");
+        if (!waits && !releases)
+            continue;
         /* One that is in a variable is known only within its method. */
-        uint64_t field = hash_number(method.assembly->module, call.field ?: method.token);
+        uint64_t field = hash_number(method.assembly->module,
+                                     il_receiver(arena, metadata, il, call) ?: method.token);
+        permits.gives_back |= releases && field == permits.wanted;
         if (call.offset < statement.first) {
-            if (waits || releases)
-                replace_first(&taken, waits ? 0 : field, waits ? field : 0);
+            replace_first(&taken, waits ? 0 : field, waits ? field : 0);
         } else if (waits && call.offset < statement.end) {
             permits.wanted = field;
         } else if (releases && permits_hold(&taken, field) && !permits_hold(&permits, field)) {
@@ -51,6 +62,7 @@ struct permits permits_at(struct arena *arena, struct definition method, struct 
 
 void permits_add(struct permits *all, struct permits outer)
 {
+    all->gives_back = all->wanted ? all->gives_back : outer.gives_back;
     all->wanted = all->wanted ?: outer.wanted;
     FOR_EACH(held, outer.held, MAX_HELD_PERMITS)
         replace_first(all, 0, *held);

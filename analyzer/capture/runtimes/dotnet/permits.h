@@ -10,6 +10,7 @@ enum { MAX_HELD_PERMITS = 4 };
 /* Each is a hash of a field, or 0. */
 struct permits {
     uint64_t wanted;
+    bool gives_back; /* the method that wants it releases it later */
     uint64_t held[MAX_HELD_PERMITS];
 };
 
@@ -17,4 +18,5 @@ struct permits {
 struct permits permits_at(struct arena *arena, struct definition method, struct il_range statement);
 /* Adds those of a frame that is further out. */
 void permits_add(struct permits *all, struct permits outer);
+bool permits_overlap(const struct permits *permits, const struct permits *others);
 bool permits_hold(const struct permits *permits, uint64_t field);

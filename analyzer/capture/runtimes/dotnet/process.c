@@ -17,6 +17,17 @@ int64_t dotnet_walk_queue(struct dotnet_process *process, const struct work_queu
     return walk.count;
 }
 
+int64_t dotnet_collection_length(struct dotnet_process *process, struct object collection)
+{
+    return dotnet_walk_queue(process, &(struct work_queue){.address = collection.address}, NULL,
+                             NULL, 0);
+}
+
+bool dotnet_has_other_way(struct object promise)
+{
+    return object_is(promise, "@(*WhenAny*|CompleteOnInvokePromise*|CancellationPromise*)");
+}
+
 void dotnet_scan_stack(struct heap *heap, const struct thread *thread,
                        bool (*visit)(void *context, uint64_t slot, uint64_t word), void *context)
 {

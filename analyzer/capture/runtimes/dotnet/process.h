@@ -19,7 +19,7 @@ struct traced_wait {
     pid_t queue_worker;          /* any worker of the queue that the task is in; or 0 */
     char task[128];              /* empty if unknown */
     bool is_lock;
-    uint64_t semaphore;
+    uint64_t semaphore, event;
 };
 
 enum { SAMPLED_VARIABLE_BYTES = 1024 };
@@ -42,16 +42,23 @@ struct dotnet_process {
     uint64_t head_at, tail_at, monitor_owner_at; /* offsets, found on first use */
     struct id_table threads;                     /* by inner tid */
     int64_t trace_due_us;
+    uint64_t anchor; /* a static that refers to an object in the heap */
 
     /* Of this look. */
     struct runtime_view *view;
     struct work_queue *pool_queue; /* NULL while the thread pool has no workers */
+    struct id_table events;        /* the coroutine that will set each, by its address */
 };
 
 /* Calls `visit` for the objects in the first `limit` items of a queue. Returns how many it has. */
 int64_t dotnet_walk_queue(struct dotnet_process *process, const struct work_queue *queue,
                           void (*visit)(void *context, struct object object), void *context,
                           int64_t limit);
+
+int64_t dotnet_collection_length(struct dotnet_process *process, struct object collection);
+
+/* Whether it is a race between tasks, so that what continues it needs no particular one. */
+bool dotnet_has_other_way(struct object promise);
 
 /* Calls `visit` for each word near the top of a thread's stack that may be an object's address,
  * from the innermost on, until it returns false. */

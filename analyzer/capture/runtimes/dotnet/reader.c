@@ -1,6 +1,7 @@
 /* .NET: its objects from memory, and its stacks from its diagnostics socket. */
 #include "base/clock.h"
 #include "base/scoped.h"
+#include "capture/runtimes/dotnet/async.h"
 #include "capture/runtimes/dotnet/calls.h"
 #include "capture/runtimes/dotnet/eventpipe.h"
 #include "capture/runtimes/dotnet/loops.h"
@@ -46,6 +47,7 @@ static void close_dotnet(void *state)
 {
     struct dotnet *dotnet = state;
     id_table_clear(&dotnet->process.threads, release_thread);
+    id_table_clear(&dotnet->process.events, NULL);
     clr_deinit(&dotnet->process.clr);
     free(dotnet);
 }
@@ -114,7 +116,10 @@ static void add_thread(struct dotnet *dotnet, struct clr_thread managed, bool is
     struct dotnet_process *process = &dotnet->process;
     const struct thread *native = managed.thread;
     struct runtime_thread *facts = view_thread(process->view, native->inner_tid);
-    if (!facts || is_service(native->name))
+    if (!facts)
+        return;
+    facts->role = ROLE_SERVICE;
+    if (is_service(native->name))
         return;
     struct dotnet_thread *thread =
         ID_TABLE_GET(&process->threads, native->inner_tid, struct dotnet_thread);
@@ -136,12 +141,16 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
     struct snapshot *snapshot = view->look->snapshot;
     process->view = view;
     process->pool_queue = NULL;
+    id_table_clear(&process->events, NULL);
+    /* A single-file app has the runtime in its executable. */
+    view->code = target_find_mapping(view->look->target, "libcoreclr.so")
+                     ?: target_find_mapping(view->look->target, "?*");
+    heap_refresh(&process->clr.heap);
     enum reading reading = learn_layout(dotnet, view->look);
     if (reading == READING_LATER)
         return reading;
     heap_trim(&process->clr.heap);
-    FOR_EACH_RUNTIME_THREAD(facts, view)
-        facts->role = ROLE_SERVICE;
+    snapshot->has_unread_coroutines |= reading == READING_FAILED || !view->look->goes_deep;
 
     size_t count = 0;
     const struct clr_thread *threads =
@@ -173,6 +182,7 @@ static bool sample(struct dotnet_process *process, int duration_ms, int64_t dead
     if (!trace_parse(&trace, stream))
         return fail(error, "the runtime's trace is of an unknown format");
 
+    heap_refresh(&process->clr.heap); /* the session took a while */
     SCOPED(frame_maker_deinit) struct frame_maker maker;
     frame_maker_init(&maker, &process->clr, &trace, arena);
     for (const struct trace_sample *taken = trace.samples; taken; taken = taken->hh.next) {
@@ -223,8 +233,6 @@ static bool read_loop(void *state, struct runtime_view *view, struct runtime_thr
         queue->length = dotnet_walk_queue(process, queue, NULL, NULL, 0);
         queue->is_exhausted = queue->length > 0;
     }
-    if (dotnet_loop_paces_itself(thread))
-        facts->task_state = TASK_NONE;
     *loop = (struct work_loop){
         .function = arena_strdup(&view->look->snapshot->arena, thread->loop.function),
         .queue = queue,
@@ -269,6 +277,14 @@ static void read_waits(void *state, struct runtime_view *view)
         dotnet_read_waits(&dotnet->process);
 }
 
+static void read_coroutines(void *state, struct runtime_view *view)
+{
+    (void)view;
+    struct dotnet *dotnet = state;
+    if (dotnet->learned)
+        dotnet_read_async(&dotnet->process);
+}
+
 const struct runtime_reader dotnet_reader = {
     .name = ".NET",
     .calls = DOTNET_CALLS,
@@ -281,4 +297,5 @@ const struct runtime_reader dotnet_reader = {
     .read_loop = read_loop,
     .read_tasks = read_tasks,
     .read_waits = read_waits,
+    .read_coroutines = read_coroutines,
 };

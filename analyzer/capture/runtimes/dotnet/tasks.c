@@ -38,12 +38,6 @@ static const char *const CONTINUATIONS[] = {"m_continuationObject", "_items", "m
                                             /* Of timers, such as that of a Task.Delay. */
                                             "_shortTimers", "_longTimers", "_next", "_state", NULL};
 
-/* What lies beyond a race with another task does not need this one. */
-static bool has_other_way(struct object object)
-{
-    return object_is(object, "@(*WhenAny*|CompleteOnInvokePromise*|CancellationPromise*)");
-}
-
 static int kind_of_word(struct object object)
 {
     if (object_is(object, "SetOn@(Invoke|Countdown)Mres"))
@@ -95,8 +89,10 @@ static bool note_word(void *context, uint64_t slot, uint64_t value)
 
     /* Of locks and semaphores, the innermost is the one that it waits on. */
     struct traced_wait *traced = &thread->traced;
-    if (word->kind == WORD_SEMAPHORE && !traced->semaphore &&
-        waits_in(thread, WAIT_SEMAPHORE, "SemaphoreSlim.")) {
+    if (word->kind == WORD_EVENT && !traced->event) {
+        traced->event = value;
+    } else if (word->kind == WORD_SEMAPHORE && !traced->semaphore &&
+               waits_in(thread, WAIT_SEMAPHORE, "SemaphoreSlim.")) {
         traced->semaphore = value;
     } else if (word->kind == WORD_LOCK && !traced->is_lock &&
                waits_in(thread, WAIT_LOCK, "ReaderWriterLockSlim.")) {
@@ -152,7 +148,7 @@ static void release_waiters(struct task_search *search, pid_t runner, pid_t queu
 static void trace_running(struct task_search *search, const struct held_task *held)
 {
     SCOPED(reach_deinit) struct reach reach;
-    reach_init(search->reach = &reach, CONTINUATIONS, has_other_way);
+    reach_init(search->reach = &reach, CONTINUATIONS, dotnet_has_other_way);
     add_root(search, held->task);
     bool is_awaited = false;
     for (const struct reached *reached = reach.objects; reached; reached = reached->hh.next)
@@ -166,7 +162,7 @@ static void trace_queued(struct task_search *search, const struct work_queue *qu
 {
     struct dotnet_process *process = search->process;
     SCOPED(reach_deinit) struct reach reach;
-    reach_init(search->reach = &reach, CONTINUATIONS, has_other_way);
+    reach_init(search->reach = &reach, CONTINUATIONS, dotnet_has_other_way);
     if (queue == process->pool_queue) {
         dotnet_walk_queue(process, queue, add_root, search, MAX_FOLLOWED_TASKS);
         /* A timer that is not yet due will need the pool when it is. */

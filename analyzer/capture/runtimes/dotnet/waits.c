@@ -78,6 +78,10 @@ static struct need *traced_need(struct dotnet_process *process, const struct dot
                          traced->is_lock
                              ? NULL
                              : "the awaited tasks are queued, or on the stacks of blocked workers");
+    struct thread **coroutine = id_table_find(&process->events, traced->event);
+    if (!need && coroutine && traced->event && thread->facts->thread->wait.kind != WAIT_ANY)
+        return need_thread(snapshot, *coroutine,
+                           "the awaited task's event is on the thread's stack");
     if (need && !traced->is_lock) {
         struct task *task = ARENA_NEW(&snapshot->arena, struct task);
         task->function = *traced->task ? arena_strdup(&snapshot->arena, traced->task) : NULL;
@@ -94,17 +98,15 @@ static bool is_shared(const struct dotnet_process *process, const struct dotnet_
     return false;
 }
 
-/* One with no limit that a single thread waits on is a signal, and no store of permits. One
- * that is also awaited goes to async methods, which hold it with no thread to show for it. */
-static struct resource *semaphore_resource(struct dotnet_process *process,
-                                           const struct dotnet_thread *waiter)
+static int maximum_of(struct object semaphore)
 {
-    uint64_t address = waiter->traced.semaphore;
-    struct object semaphore = object_at(&process->clr.heap, address);
-    int64_t size = object_number(semaphore, "m_maxCount");
-    size = size > 0 && size < INT32_MAX ? size : 0;
-    if ((!size && !is_shared(process, waiter)) || object_get(semaphore, "m_asyncHead").type)
-        return NULL;
+    int64_t maximum = object_number(semaphore, "m_maxCount");
+    return maximum > 0 && maximum < INT32_MAX ? (int)maximum : 0;
+}
+
+struct resource *dotnet_semaphore(struct dotnet_process *process, uint64_t address,
+                                  const struct permits *known_as)
+{
     bool is_new;
     struct resource *resource =
         view_resource(process->view, hash_number(HASH_SEED, address), &is_new);
@@ -113,13 +115,27 @@ static struct resource *semaphore_resource(struct dotnet_process *process,
     resource->name = "semaphore";
     resource->library = "SemaphoreSlim";
     resource->stopgap = "give the semaphore more permits";
-    resource->size = (int)size;
+    resource->size = maximum_of(object_at(&process->clr.heap, address));
     ID_TABLE_FOR_EACH(struct dotnet_thread, thread, &process->threads)
-        if (thread->facts->thread->stack && permits_hold(&thread->permits, waiter->permits.wanted))
+        if (thread->facts->thread->stack && permits_overlap(&thread->permits, known_as))
             view_add_holder(process->view, resource, thread->facts->thread);
-    resource->all_holders_known = size && resource->holder_count >= (size_t)size;
+    resource->all_holders_known =
+        resource->size && resource->holder_count >= (size_t)resource->size;
     resource->inferred_from = "the holders are between a Wait and a Release of the same field";
     return resource;
+}
+
+/* One with no limit that a single thread waits on is a signal, and no store of permits. One that is
+ * also awaited goes to async methods first, whose turn may need a worker. */
+static struct resource *semaphore_resource(struct dotnet_process *process,
+                                           const struct dotnet_thread *waiter)
+{
+    struct object semaphore = object_at(&process->clr.heap, waiter->traced.semaphore);
+    if ((!maximum_of(semaphore) && !is_shared(process, waiter)) ||
+        object_get(semaphore, "m_asyncHead").type)
+        return NULL;
+    return dotnet_semaphore(process, semaphore.address,
+                            &(struct permits){.held = {waiter->permits.wanted}});
 }
 
 static void read_wait(struct dotnet_process *process, struct dotnet_thread *thread)

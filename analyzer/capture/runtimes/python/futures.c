@@ -69,7 +69,6 @@ struct need *py_socket_need(struct py_search *search, const struct py_thread *wa
     if (!item || !target_describe_fd(search->heap->target, wait->fd, &socket) ||
         socket.own_listener < 0 || !py_item_has_connection(search->heap, item, socket.own_listener))
         return NULL;
-    wait->peer_is_self = true;
     return need_queued(search, queue, item,
                        "the socket is connected to this process, whose connections are queued");
 }
