@@ -1,4 +1,3 @@
-#include "base/clock.h"
 #include "cli/attaching.h"
 #include "cli/command.h"
 #include "cli/conclusion.h"
@@ -19,7 +18,8 @@ static void watch_the_machine(struct reporter *reporter, struct survey *survey)
         else if (!survey->repeats && !survey_totals(survey).pending &&
                  !attaching_is_in_doubt(reporter, adopted_ms))
             break;
-        watcher_step(reporter->watcher, -1, has_news ? 0 : TEND_PERIOD_MS);
+        int64_t limit_ms = survey->repeats ? survey_due_in_ms(survey) : TEND_PERIOD_MS;
+        watcher_step(reporter->watcher, -1, has_news ? 0 : limit_ms);
     }
     watcher_finish_looks(reporter->watcher);
 }

@@ -29,6 +29,7 @@ struct surveyed {
     uint64_t drop_ns;  /* by which its use has dropped since it was signed */
     uint64_t signature;
     int64_t signed_ms, adopted_ms, awaited_ms; /* the last is when a client was seen to wait */
+    struct watch_totals counted;               /* when it was last released */
     bool is_pending, is_held, is_refused;
 };
 
@@ -59,8 +60,9 @@ static void note_pace(struct surveyed *process)
         *process = (struct surveyed){.pid = process->pid};
     uint64_t used_ns = cpu_ns - MIN(process->cpu_ns, cpu_ns);
     bool dropped = used_ns < process->usual_ns / DROP_FACTOR;
-    if (dropped)
-        process->drop_ns = MAX(process->drop_ns, process->usual_ns);
+    /* One that was at rest may have run and stopped again since. */
+    if (dropped || (process->cpu_ns && !process->usual_ns))
+        process->drop_ns = MAX(process->drop_ns, MAX(process->usual_ns, used_ns));
     process->usual_ns = dropped ? used_ns : MAX(used_ns, process->usual_ns / 2);
     process->cpu_ns = cpu_ns;
 }
@@ -75,7 +77,9 @@ static void list_processes(struct survey *survey)
             continue;
         struct surveyed *process = ID_TABLE_GET(&survey->processes, *pid, struct surveyed);
         process->pid = *pid;
-        note_pace(process);
+        /* The kernel adds up all its threads, so one that is at rest is asked every other time. */
+        if (process->usual_ns || !process->cpu_ns || (*pid + survey->passes) % 2)
+            note_pace(process);
     }
     id_table_sweep(&survey->processes, NULL);
 }
@@ -128,6 +132,8 @@ static bool adopt(struct survey *survey, struct surveyed *process, int64_t now_m
     if (process->is_held) {
         survey->looked_at += !process->adopted_ms;
         process->adopted_ms = now_ms;
+        watcher_discount(survey->watcher, process->counted);
+        process->counted = (struct watch_totals){0};
     } else if (task_stat_read(process->pid, &stat) && !task_stat_process_ended(&stat)) {
         process->is_refused = true;
         if (process->awaited_ms)
@@ -170,6 +176,7 @@ static bool make_pass(struct survey *survey, int64_t now_ms)
     if (id_table_count(&survey->signatures) > MOST_SIGNATURES)
         id_table_clear(&survey->signatures, NULL);
     survey->passed_ms = now_ms;
+    survey->passes++;
     return any;
 }
 
@@ -189,7 +196,7 @@ static int release_the_calm(struct survey *survey, int64_t now_ms)
         if (watcher_is_calm(survey->watcher, each->pid)) {
             if (each->signed_ms > each->awaited_ms)
                 signature_of(survey, each)->is_calm = true;
-            watcher_release(survey->watcher, each->pid);
+            each->counted = watcher_release(survey->watcher, each->pid);
             each->is_held = false;
         }
         undecided += each->is_held && now_ms - each->adopted_ms < FIRST_VERDICT_MS;
@@ -221,11 +228,15 @@ static bool adopt_the_unfamiliar(struct survey *survey, int room, int64_t now_ms
     return any;
 }
 
+int64_t survey_due_in_ms(const struct survey *survey)
+{
+    return MAX(survey->passed_ms + PASS_PERIOD_MS - monotonic_ms(), 0);
+}
+
 bool survey_tend(struct survey *survey)
 {
     int64_t now_ms = monotonic_ms();
-    bool is_due =
-        !survey->passed_ms || (survey->repeats && now_ms - survey->passed_ms >= PASS_PERIOD_MS);
+    bool is_due = !survey->passed_ms || (survey->repeats && !survey_due_in_ms(survey));
     bool any = is_due && make_pass(survey, now_ms);
     now_ms = monotonic_ms();
     return adopt_the_unfamiliar(survey, BATCH - release_the_calm(survey, now_ms), now_ms) || any;

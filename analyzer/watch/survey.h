@@ -19,7 +19,7 @@ struct survey {
     bool repeats;
 
     struct id_table processes, signatures;
-    size_t looked_at;
+    size_t passes, looked_at;
     int hidden_listeners; /* that have a queue, and no process that may be read */
     int64_t passed_ms;    /* when the last pass was made; 0 before the first */
     int64_t spent_us, credit_us;
@@ -29,6 +29,8 @@ void survey_deinit(struct survey *survey);
 
 /* Call it before each step of the watcher. True if it has given that a new process. */
 bool survey_tend(struct survey *survey);
+
+int64_t survey_due_in_ms(const struct survey *survey);
 
 struct survey_totals {
     size_t pending; /* that are yet to be looked at */

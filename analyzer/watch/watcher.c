@@ -209,11 +209,22 @@ bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error)
     return true;
 }
 
-void watcher_release(struct watcher *watcher, pid_t pid)
+struct watch_totals watcher_release(struct watcher *watcher, pid_t pid)
 {
+    struct watch_totals part = {0};
     struct process *process = find(watcher, pid);
-    if (process)
+    if (process) {
+        add_totals(&part, process);
         conclude(watcher, process);
+    }
+    return part;
+}
+
+void watcher_discount(struct watcher *watcher, struct watch_totals part)
+{
+    watcher->departed.processes -= part.processes;
+    watcher->departed.pools -= part.pools;
+    watcher->departed.tasks -= part.tasks;
 }
 
 static const struct look_plan ASKED = {
@@ -357,6 +368,13 @@ size_t watcher_process_count(const struct watcher *watcher)
     return watcher->process_count;
 }
 
+void watcher_list_hosts(const struct watcher *watcher, UT_array *pids)
+{
+    FOR_EACH_WATCHED(process, watcher)
+        if (process->registered)
+            utarray_push_back(pids, &process->pid);
+}
+
 bool watcher_watches(const struct watcher *watcher, pid_t pid)
 {
     return find(watcher, pid) != NULL;
@@ -381,9 +399,14 @@ const char *watcher_unsure(const struct watcher *watcher)
 bool watcher_is_calm(const struct watcher *watcher, pid_t pid)
 {
     const struct process *process = find(watcher, pid);
-    const struct pace *pace = process ? &process->pace : NULL;
-    return pace && !process->round && !pace_is_undecided(pace) && !pace->outlook.is_troubled &&
-           !pace->episodes.any;
+    if (!process || process->round || !process->pace.looks)
+        return false;
+    const struct pace *pace = &process->pace;
+    const struct outlook *outlook = &pace->outlook;
+    /* A second look is for telling what stands still, and adds nothing where nothing may. */
+    bool is_plain = !outlook->is_undecided && !outlook->has_doubt && !outlook->is_curious &&
+                    outlook->youngest_stall_ms < 0 && !pace->wants_report && !pace->lacks_company;
+    return (is_plain || !pace_is_undecided(pace)) && !outlook->is_troubled && !pace->episodes.any;
 }
 
 bool watcher_sees_standstill(const struct watcher *watcher)

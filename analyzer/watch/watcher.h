@@ -7,7 +7,13 @@
 #include "base/error.h"
 #include "watch/settings.h"
 
+#include <utarray.h>
+
 struct watcher;
+
+struct watch_totals {
+    uint64_t processes, pools, tasks;
+};
 
 struct watcher *watcher_create(const struct watch_settings *settings,
                                const struct watch_listener *listener);
@@ -23,8 +29,10 @@ bool watcher_retire(struct watcher *watcher);
 
 /* Watches a process from outside, with its record if it has one. */
 bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error);
-/* Stops watching it, as if it had ended. */
-void watcher_release(struct watcher *watcher, pid_t pid);
+/* Stops watching it, as if it had ended. Returns its part of the totals. */
+struct watch_totals watcher_release(struct watcher *watcher, pid_t pid);
+/* Takes that part out again, for a process that has been adopted anew and would count twice. */
+void watcher_discount(struct watcher *watcher, struct watch_totals part);
 /* One look at a core file, in which whatever is blocked counts as stalled. */
 bool watcher_examine_core(struct watcher *watcher, const char *path, struct error *error);
 
@@ -41,6 +49,8 @@ bool watcher_finds_all_stuck(struct watcher *watcher);
 void watcher_drain(struct watcher *watcher);
 
 size_t watcher_process_count(const struct watcher *watcher);
+/* Appends those that have registered to an array of ints. */
+void watcher_list_hosts(const struct watcher *watcher, UT_array *pids);
 bool watcher_watches(const struct watcher *watcher, pid_t pid);
 /* True while a few more looks may turn what some process shows into a finding. */
 bool watcher_undecided(const struct watcher *watcher);
@@ -52,9 +62,5 @@ bool watcher_is_calm(const struct watcher *watcher, pid_t pid);
 bool watcher_sees_standstill(const struct watcher *watcher);
 /* A new descriptor for the process's own stderr, to close at once; or -1. */
 int watcher_borrow_stderr(const struct watcher *watcher, pid_t pid);
-
-struct watch_totals {
-    uint64_t processes, pools, tasks;
-};
 
 struct watch_totals watcher_totals(const struct watcher *watcher);

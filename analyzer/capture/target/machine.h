@@ -17,6 +17,7 @@ static inline void pids_deinit(UT_array *pids)
 #define SCOPED_PIDS(name) SCOPED(pids_deinit) UT_array name = {.icd = ut_int_icd}
 
 void machine_processes(UT_array *pids);
+void machine_children(pid_t pid, UT_array *pids);
 /* Those that listen on a TCP port: in our network namespace, or if none does, in any other. */
 void machine_port_holders(uint16_t port, UT_array *pids);
 /* Those in a cgroup or below it. It is given by its path, or by its last name, as a unit is. */

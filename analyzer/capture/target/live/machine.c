@@ -24,6 +24,11 @@ enum {
 
 static const int families[] = {AF_INET, AF_UNIX};
 
+void machine_children(pid_t pid, UT_array *pids)
+{
+    family_children(pid, sockets_recent_us(), pids);
+}
+
 static bool find_holders(const struct socket_row *listener, int64_t since_us, UT_array *pids)
 {
     return open_files_holders_among(0, &(struct sought_file){FILE_SOCKET, .inode = listener->inode},
