@@ -8,6 +8,7 @@
 
 enum {
     PASS_PERIOD_MS = 1000,
+    PASSES_PER_LISTING = 30,
     /* So many new looks are under way at a time, which bounds the memory. A machine with no more
      * candidates than this has each of them looked at. */
     BATCH = 16,
@@ -52,36 +53,41 @@ static int64_t credit_us(struct survey *survey)
     return survey->credit_us;
 }
 
-static void note_pace(struct surveyed *process)
+/* False if it has ended, or its id is another's by now. */
+static bool note_pace(struct surveyed *process)
 {
     enum { DROP_FACTOR = 4 }; /* more than a timer's or a steady load's unevenness */
     uint64_t cpu_ns = machine_cpu_ns(process->pid);
-    if (cpu_ns < process->cpu_ns && !process->is_held) /* it has ended, or is another by now */
-        *process = (struct surveyed){.pid = process->pid};
-    uint64_t used_ns = cpu_ns - MIN(process->cpu_ns, cpu_ns);
+    if (!cpu_ns || cpu_ns < process->cpu_ns)
+        return false;
+    uint64_t used_ns = cpu_ns - process->cpu_ns;
     bool dropped = used_ns < process->usual_ns / DROP_FACTOR;
     /* One that was at rest may have run and stopped again since. */
     if (dropped || (process->cpu_ns && !process->usual_ns))
         process->drop_ns = MAX(process->drop_ns, MAX(process->usual_ns, used_ns));
     process->usual_ns = dropped ? used_ns : MAX(used_ns, process->usual_ns / 2);
     process->cpu_ns = cpu_ns;
+    return true;
 }
 
 static void list_processes(struct survey *survey)
 {
     SCOPED_PIDS(pids);
-    machine_processes(&pids);
+    /* The short way misses a process that was just being made. */
+    if (!machine_new_processes(&survey->last_id, &pids) || survey->passes % PASSES_PER_LISTING == 0)
+        machine_processes(&pids);
     pid_t own = getpid();
-    for (const pid_t *pid = NULL; (pid = utarray_next(&pids, pid));) {
-        if (*pid == own)
-            continue;
-        struct surveyed *process = ID_TABLE_GET(&survey->processes, *pid, struct surveyed);
-        process->pid = *pid;
+    for (const pid_t *pid = NULL; (pid = utarray_next(&pids, pid));)
+        if (*pid != own)
+            ID_TABLE_GET(&survey->processes, *pid, struct surveyed)->pid = *pid;
+    for (struct surveyed *each = id_table_next(&survey->processes, NULL), *next; each;
+         each = next) {
+        next = id_table_next(&survey->processes, each);
         /* The kernel adds up all its threads, so one that is at rest is asked every other time. */
-        if (process->usual_ns || !process->cpu_ns || (*pid + survey->passes) % 2)
-            note_pace(process);
+        bool is_skipped = each->cpu_ns && !each->usual_ns && (each->pid + survey->passes) % 2;
+        if (!is_skipped && !note_pace(each))
+            id_table_remove(&survey->processes, each->pid, NULL);
     }
-    id_table_sweep(&survey->processes, NULL);
 }
 
 static void sign(struct surveyed *process, int64_t now_ms)

@@ -19,6 +19,7 @@ struct survey {
     bool repeats;
 
     struct id_table processes, signatures;
+    pid_t last_id;
     size_t passes, looked_at;
     int hidden_listeners; /* that have a queue, and no process that may be read */
     int64_t passed_ms;    /* when the last pass was made; 0 before the first */

@@ -18,7 +18,7 @@ struct link *target_link_children(struct target *target, struct snapshot *snapsh
                                   pid_t inner_pid);
 
 enum reach {
-    REACH_OTHER,   /* a timer, a signal, a terminal, or a pipe that it shares with others */
+    REACH_OTHER,   /* a timer, a signal, or a pipe that is shared or leads to its parent */
     REACH_INWARD,  /* an eventfd, or a pipe or socket pair whose ends it alone holds */
     REACH_OUTWARD, /* a connection, or a pipe whose other end it does not hold */
 };

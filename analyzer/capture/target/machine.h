@@ -17,6 +17,9 @@ static inline void pids_deinit(UT_array *pids)
 #define SCOPED_PIDS(name) SCOPED(pids_deinit) UT_array name = {.icd = ut_int_icd}
 
 void machine_processes(UT_array *pids);
+/* Those that have started since `*last_id` was the newest id, which it updates. That is far cheaper
+ * than to list all, for which the kernel walks every thread. False if it cannot tell. */
+bool machine_new_processes(pid_t *last_id, UT_array *pids);
 void machine_children(pid_t pid, UT_array *pids);
 /* Those that listen on a TCP port: in our network namespace, or if none does, in any other. */
 void machine_port_holders(uint16_t port, UT_array *pids);

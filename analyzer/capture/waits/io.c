@@ -84,19 +84,33 @@ static bool have_same_end(const struct link *a, const struct link *b)
                           : strcmp(a->label, b->label) == 0);
 }
 
+/* `last` may be NULL. */
+static void drop_links_after(struct snapshot *snapshot, struct link *last)
+{
+    if (last) {
+        last->next = NULL;
+        snapshot->links->prev = last;
+    } else {
+        snapshot->links = NULL;
+    }
+}
+
 /* A poll is about one peer if all else that it watches only serves to wake it, as with an HTTP
  * client's socket, or the pipes from one child. */
 static struct link *link_poll(struct look_context *look, const struct thread *thread)
 {
     int fds[MOST_POLLED];
     size_t count = polled_descriptors(look->target, thread, fds);
-    struct link *first = NULL;
+    struct link *first = NULL,
+                *last_before = look->snapshot->links ? look->snapshot->links->prev : NULL;
     FOR_EACH(fd, fds, count) {
         struct link *link = target_reach(look->target, *fd) == REACH_OUTWARD
                                 ? target_link_descriptor(look->target, look->snapshot, *fd)
                                 : NULL;
-        if (first && link && !have_same_end(first, link))
+        if (first && link && !have_same_end(first, link)) {
+            drop_links_after(look->snapshot, last_before);
             return NULL;
+        }
         first = first ?: link;
     }
     return first;

@@ -257,8 +257,12 @@ struct link *target_link_children(struct target *target, struct snapshot *snapsh
 
 static enum reach reach_of_far_end(const struct socket_view *view, const struct sought_file *end)
 {
+    struct task_stat stat;
+    /* A worker process polls a pipe from its parent beside all else, to learn of its death. */
     if (!process_holds(view->task, end, view->since_us))
-        return REACH_OUTWARD;
+        return task_stat_read(view->pid, &stat) && process_holds(stat.parent, end, view->since_us)
+                   ? REACH_OTHER
+                   : REACH_OUTWARD;
     SCOPED_PIDS(holders);
     if (end->type != FILE_NAMED) /* anyone may open a FIFO later */
         open_files_holders(end, view->task, view->since_us, &holders);

@@ -18,11 +18,30 @@
 enum {
     /* A healthy service always has requests that have only just arrived. */
     LEAST_WAIT_MS = 250,
-    /* Who holds a listener seldom changes, and to find out reads every descriptor there is. */
-    HOLDERS_LIFE_US = 30000000,
+    /* What namespaces there are and who holds a listener seldom change, and take a walk to tell. */
+    LIST_LIFE_US = 30000000,
 };
 
 static const int families[] = {AF_INET, AF_UNIX};
+
+bool machine_new_processes(pid_t *last_id, UT_array *pids)
+{
+    enum { MOST_IDS = 2000 };
+    SCOPED_FD int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    char text[128] = "";
+    const char *field = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ' ') : NULL;
+    pid_t before = *last_id;
+    *last_id = field ? (pid_t)strtol(field, NULL, 10) : 0;
+    if (!before || *last_id < before || *last_id - before > MOST_IDS)
+        return false;
+    for (pid_t id = before + 1; id <= *last_id; id++) {
+        if (!machine_cpu_ns(id)) /* which only a process has, not its other threads */
+            continue;
+        utarray_push_back(pids, &id);
+        network_of(id); /* it may be the first in a new container */
+    }
+    return true;
+}
 
 void machine_children(pid_t pid, UT_array *pids)
 {
@@ -127,7 +146,7 @@ static bool find_servers(const struct socket_table *table, const struct socket_r
 {
     SCOPED_PIDS(holders);
     SCOPED_PIDS(family);
-    if (!find_holders(listener, since_us - HOLDERS_LIFE_US, &holders) &&
+    if (!find_holders(listener, since_us - LIST_LIFE_US, &holders) &&
         !find_holders(listener, since_us, &holders))
         return false;
     for (const pid_t *pid = NULL; (pid = utarray_next(&holders, pid));) {
@@ -164,7 +183,7 @@ int machine_waited_for(int64_t recent_ms, UT_array *pids)
 {
     int64_t since_us = sockets_recent_us();
     int hidden = 0;
-    for (struct network *each = NULL; (each = networks_next(each, since_us));)
+    for (struct network *each = NULL; (each = networks_next(each, since_us - LIST_LIFE_US));)
         FOR_EACH(family, families, COUNT_OF(families))
             hidden +=
                 find_waited_for(network_table(each, *family, since_us), recent_ms, since_us, pids);

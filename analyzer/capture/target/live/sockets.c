@@ -9,7 +9,7 @@
 
 /* The processes that are looked at within this time share one reading of the kernel's tables. */
 enum { SHARED_US = 100000 };
-enum { SWEEP_PERIOD_US = 10000000 };
+enum { SWEEP_PERIOD_US = 30000000 };
 
 static size_t users;
 static int64_t swept_us;
