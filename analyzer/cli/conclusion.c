@@ -128,7 +128,9 @@ static void print_overviews(struct page *page)
     for (const struct kept_overview *kept = page->reporter->overviews; kept; kept = kept->hh.next) {
         if (!page->style.all && says_nothing_new(page->reporter, kept->overview))
             continue;
-        if (page->style.all || shown++ < MOST_OVERVIEWS)
+        const struct party *parties = kept->overview->parties;
+        bool is_worth_a_table = !shown || (parties && parties->is_pool);
+        if (page->style.all || (is_worth_a_table && shown++ < MOST_OVERVIEWS))
             text_overview(page->out, kept->overview, page->style);
         else
             left++;

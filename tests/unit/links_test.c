@@ -6,8 +6,11 @@
 #include "stacks_probe.h"
 
 #include <arpa/inet.h>
+#include <linux/aio_abi.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -306,6 +309,23 @@ Test(links, a_private_loop_leads_to_the_child_that_it_polls)
     cr_assert(link && link->peer_count == 1 && link->peers[0] == child);
 }
 
+Test(links, a_poll_is_not_about_the_pipe_from_its_parent)
+{
+    int lifeline[2];
+    cr_assert_eq(pipe(lifeline), 0);
+    pid_t worker = ACTOR(FD(lifeline[0]), await_any((int[]){lifeline[0], eventfd(0, 0)}, 2));
+    const struct snapshot *seen = once_in(watch_of(worker), WAIT_POLL);
+    cr_assert(!seen->links && !seen->threads->wait.is_inward);
+}
+
+Test(links, a_poll_that_only_the_process_itself_can_end)
+{
+    int wake[2];
+    pid_t pid =
+        ACTOR(0, must(pipe(wake) == 0, "pipe"), await_any((int[]){wake[0], eventfd(0, 0)}, 2));
+    cr_assert(once_in(watch_of(pid), WAIT_POLL)->threads->wait.is_inward);
+}
+
 TestSuite(clients, .timeout = 60);
 
 Test(clients, a_process_that_holds_only_a_connection_has_a_client)
@@ -392,4 +412,27 @@ Test(clients, a_few_bytes_after_an_answer_are_no_request_but_more_are)
     hear(heard[0]);
     clients = once_in(watch, WAIT_POLL)->clients;
     cr_assert(clients->unanswered == 1 && clients->unsure == 0);
+}
+
+static void *await_file_io(void *unused)
+{
+    aio_context_t context = 0;
+    must(syscall(SYS_io_setup, 1, &context) == 0, "io_setup");
+    syscall(SYS_io_getevents, context, 1, 1, &(struct io_event){0}, NULL);
+    return unused;
+}
+
+Test(clients, a_thread_that_awaits_file_io_does_not_hear_them)
+{
+    struct server server = unix_server();
+    ask(&server);
+    struct watch *watch =
+        watch_of(ACTOR(FD(server.fd), take_request(&server),
+                       pthread_create(&(pthread_t){0}, NULL, await_file_io, NULL)));
+    const struct snapshot *seen;
+    do
+        seen = look_again(watch);
+    while (seen->thread_count < 2 || seen->threads[1].wait.kind != WAIT_POLL);
+    seen = look_again(watch);
+    cr_assert(!seen->threads[1].wait.hears_clients && seen->clients->unanswered == 1);
 }

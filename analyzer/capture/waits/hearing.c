@@ -9,6 +9,7 @@
 
 #include <libiberty/libiberty.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 
 enum {
     /* With more connections than this, the sets are too dear to read at every look. Whatever polls
@@ -68,13 +69,6 @@ static bool attend(struct hearing *hearing, int fd, enum attention attention)
     return false;
 }
 
-static bool polls_a_ring(struct target *target, const struct thread *thread)
-{
-    struct descriptor polled;
-    return syscall_is_epoll(thread) && target_describe_fd(target, thread->wait.fd, &polled) &&
-           polled.kind != DESCRIPTOR_EPOLL;
-}
-
 static bool hears(struct hearing *hearing, const struct thread *thread)
 {
     const struct wait *wait = &thread->wait;
@@ -85,11 +79,23 @@ static bool hears(struct hearing *hearing, const struct thread *thread)
     bool any = wait->kind == WAIT_ACCEPT;
     FOR_EACH(fd, fds, count)
         any |= attend(hearing, *fd, AWAITED);
-    /* Many descriptors, or io_uring, make an event loop. */
-    if (!any && wait->kind == WAIT_POLL && thread->kind == THREAD_OF_KERNEL &&
-        thread->kernel.state == RUN_WAITING && (!count || polls_a_ring(hearing->target, thread)))
+    /* So many descriptors that they are not listed make an event loop. */
+    if (!count && wait->kind == WAIT_POLL && thread->kernel.state == RUN_WAITING &&
+        syscall_number(hearing->target, thread) != SYS_io_getevents)
         any = hearing->all_awaited = true;
     return any;
+}
+
+/* What an io_uring waits for cannot be seen. A database has one for its files, so it is taken to be
+ * the server's loop only if no other thread hears the clients. */
+static void hear_by_rings(struct hearing *hearing, struct snapshot *snapshot)
+{
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (thread->wait.hears_clients)
+            return;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (thread->wait.kind == WAIT_POLL && thread->kernel.syscall == SYS_io_uring_enter)
+            thread->wait.hears_clients = hearing->all_awaited = true;
 }
 
 /* A server that does not listen for more on a connection is at work on its last request. But it may
@@ -137,5 +143,6 @@ void links_note_listeners(struct look_context *look)
         thread->wait.hears_clients = hears(&hearing, thread);
     for (struct thread *each = snapshot->coroutines; each; each = each->next_coroutine)
         each->wait.hears_clients |= hears(&hearing, each);
+    hear_by_rings(&hearing, snapshot);
     settle_unsure(&hearing, snapshot);
 }
