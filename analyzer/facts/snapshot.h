@@ -166,6 +166,7 @@ struct snapshot {
     pid_t pid;
     const char *program;
     struct process_identity identity;
+    uid_t user;      /* whose files the process may read */
     bool is_witness; /* nobody asked about it: it is looked at because a wait leads to it */
     bool is_paused;  /* it is stopped or gone, so that it stands still says nothing */
     /* Set before the sources look. A report is about to be made, so every thread that is not idle

@@ -155,6 +155,7 @@ struct finding {
     pid_t pid;
     const char *program;
     struct process_identity identity;
+    uid_t uid;                       /* a page quotes only the source that this user may read */
     uint64_t episode;                /* the same in every report of one incident; not saved */
     struct waiting_clients *clients; /* of the listeners that have any */
     struct party *parties;           /* the cause first, then partners, then victims */

@@ -1,5 +1,6 @@
 #include "judge/parties.h"
 
+#include "base/as_user.h"
 #include "base/hash.h"
 #include "base/macros.h"
 #include "judge/graph.h"
@@ -357,6 +358,17 @@ static struct waiting_clients *copy_waiting_clients(struct scene *scene, const s
     return list;
 }
 
+/* A finding may show the frames of any process in the scene. Root may read what another user may.
+ */
+static uid_t least_user(const struct scene *scene)
+{
+    uid_t least = 0;
+    FOR_EACH(facts, scene->round->snapshots, scene->round->count)
+        if ((*facts)->user && (*facts)->user != least)
+            least = least ? USER_NOBODY : (*facts)->user;
+    return least;
+}
+
 struct finding *finding_begin(struct scene *scene, struct host *host, struct diagnosis diagnosis)
 {
     const struct snapshot *facts = host->facts;
@@ -369,6 +381,7 @@ struct finding *finding_begin(struct scene *scene, struct host *host, struct dia
         .pid = facts->pid,
         .program = facts->program,
         .identity = facts->identity,
+        .uid = least_user(scene),
         .clients = diagnosis.kind == FINDING_HAZARD ? NULL : copy_waiting_clients(scene, host),
         .caveats = facts->caveats,
     };

@@ -1,5 +1,6 @@
 #include "tell/saved.h"
 
+#include "base/as_user.h"
 #include "tell/json.h"
 #include "tell/json/copy.h"
 #include "tell/json/read.h"
@@ -9,6 +10,7 @@
 
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <utlist.h>
 
 /* 10,000 threads, each with a stack of its own 64 frames deep, take half of this. */
@@ -17,6 +19,7 @@ enum { LONGEST_LINE = 256 << 20 };
 struct saved_reading {
     struct arena *arena;
     struct saved_line **lines;
+    uid_t owner;         /* of the file */
     size_t damaged_line; /* the first; or 0 */
     struct error damage;
 };
@@ -65,6 +68,9 @@ static bool read_line(void *context, char *text, size_t number, struct error *er
     struct error cause;
     if (!read_kind(reading->arena, json, kind, line, &cause))
         return fail(error, "the line is damaged: %s", cause.message);
+    /* Whoever owns the file may have written any user into it. Before 0.3.0 there was none. */
+    if (line->finding && (reading->owner || !json_object_get(json, "uid")))
+        line->finding->uid = reading->owner ?: USER_NOBODY;
     DL_APPEND(*reading->lines, line);
     return true;
 }
@@ -73,7 +79,9 @@ bool saved_read(struct arena *arena, FILE *in, const char *path, struct saved_li
                 struct error *error)
 {
     *lines = NULL;
-    struct saved_reading reading = {arena, .lines = lines};
+    struct stat file = {0};
+    fstat(fileno(in), &file);
+    struct saved_reading reading = {arena, .lines = lines, .owner = file.st_uid};
     bool is_read = read_lines(in, path, LONGEST_LINE, read_line, &reading, error);
     if (!reading.damaged_line)
         return is_read;

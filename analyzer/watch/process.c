@@ -219,6 +219,7 @@ void process_look(struct process *process, struct snapshot *snapshot, struct loo
     snapshot->is_paused = true; /* until its threads are seen */
     if (!process->target)
         return;
+    snapshot->user = target_user(process->target);
     stacks_trim(process->stacks);
     plan.is_thorough &= is_alive;
     struct look_context look = context_of(process, snapshot, plan);

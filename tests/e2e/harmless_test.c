@@ -171,3 +171,24 @@ Test(sandbox, runs_where_memfds_are_not_executable_by_default)
     assert_status(check, FINDING);
     assert_proven(json);
 }
+
+static const char *page_for(const char *user, const char *built)
+{
+    struct process *host = start_asleep(ARGS(program("setpriv"), "--reuid", user, built, "futex"));
+    const char *page = scratch("page.html"), *later = scratch("later.html");
+    struct process *attach = start_attach(host->pid, ARGS("stall=0", textf("html=%s", page)));
+    assert_status(attach, FINDING);
+    assert_status(POOLWATCH("report", "--html", later, attach->json_path), FINDING);
+    return textf("%s%s", read_file(page, NULL), read_file(later, NULL));
+}
+
+Test(page, quotes_only_source_that_the_hosts_user_may_read)
+{
+    need_root();
+    const char *script = "cp \"$0\"/tests/programs/harmless/*.[ch] . && chmod 600 *.[ch] && "
+                         "cc -g -D_GNU_SOURCE -I\"$0\"/analyzer -pthread -o built host.c waits.c "
+                         "bystanders.c mappings.c -lseccomp && chmod 755 . built";
+    assert_status(RUN(.argv = ARGS("sh", "-c", script, SOURCE_DIR)), 0);
+    assert_lacks(page_for("65534", "./built"), "<figure class=source>");
+    assert_contains(page_for("0", "./built"), "<figure class=source>");
+}

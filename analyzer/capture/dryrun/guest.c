@@ -24,7 +24,8 @@ static bool unwind(struct dry_run *dry, struct guest *guest, struct registers in
                    struct code copy)
 {
     innermost.values[REGISTER_PC] -= guest->thread->kernel.syscall >= 0;
-    if (!stacks_unwind_registers(dry->look->stacks, innermost, copy, &guest->chain) ||
+    if (!stacks_unwind_registers(dry->look->stacks, innermost, copy, &dry->look->snapshot->arena,
+                                 &guest->chain) ||
         guest->chain.depth <= STARTUP_FRAMES)
         return false;
     /* Since glibc 2.34, the first thread has one more. */
@@ -108,13 +109,12 @@ static void ask_for_registers(struct dry_run *dry, struct guest *guest)
     if (!replay_hooked_call(dry, guest->thread, &capture) &&
         !thread_table_capture(dry->threads, dry->look->target, guest->thread, &capture))
         return;
-    struct guest *exact = ARENA_NEW(&dry->look->snapshot->arena, struct guest);
-    *exact = (struct guest){guest->thread, .thread_pointer = capture.thread_pointer,
-                            .was_asked = true, .has_all_registers = true};
+    struct guest exact = {guest->thread, .thread_pointer = capture.thread_pointer,
+                          .was_asked = true, .has_all_registers = true};
     struct code copy = {capture.stack, capture.stack_size, capture.stack_address};
-    if (unwind(dry, exact, capture.registers, copy) &&
-        (!guest->chain.depth || exact->chain.hash == guest->chain.hash)) {
-        *guest = *exact;
+    if (unwind(dry, &exact, capture.registers, copy) &&
+        (!guest->chain.depth || exact.chain.hash == guest->chain.hash)) {
+        *guest = exact;
         recognise_fiber(dry, guest);
     }
 }
@@ -203,11 +203,11 @@ static struct run_request request_with(struct guest *guest, const struct registe
 struct run_request guest_after_call(struct dry_run *dry, struct guest *guest, size_t frame,
                                     unsigned stack)
 {
-    const struct registers *registers = &guest->chain.registers[frame];
-    if ((registers->known & REGISTERS_KEPT_BY_CALLS) != REGISTERS_KEPT_BY_CALLS ||
+    if ((guest->chain.registers[frame].known & REGISTERS_KEPT_BY_CALLS) !=
+            REGISTERS_KEPT_BY_CALLS ||
         !guest->thread_pointer)
         ask_for_registers(dry, guest);
-    struct run_request request = request_with(guest, registers);
+    struct run_request request = request_with(guest, &guest->chain.registers[frame]);
     request.thread.registers[REGISTER_PC] = guest->chain.calls[frame].return_address;
     uint64_t start = sp_of(guest, frame), end = stack_end(guest);
     if (end - start > LARGEST_FRAMES) /* as when they are on two stacks */

@@ -1,10 +1,10 @@
 #include "capture/dryrun/launch.h"
 
+#include "base/as_user.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "base/syscall_probe.h"
 #include "capture/dryrun/protocol.h"
-#include "capture/target/target.h"
 
 #include <asm/prctl.h>
 #include <errno.h>

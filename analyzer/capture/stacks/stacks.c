@@ -1,6 +1,7 @@
 #include "capture/stacks/stacks.h"
 
 #include "base/hash.h"
+#include "base/macros.h"
 #include "capture/stacks/call_chain.h"
 #include "capture/stacks/frames.h"
 #include "capture/stacks/tracer.h"
@@ -208,16 +209,18 @@ bool stacks_call_chain(struct stacks *stacks, const struct thread *thread, struc
 {
     bool traced = target_is_live(stacks->target) ? tracer_peek(&stacks->tracer, thread)
                                                  : tracer_capture(&stacks->tracer, thread);
+    chain->registers = NULL;
     return traced && chain_of_trace(&stacks->tracer.trace, chain);
 }
 
 bool stacks_unwind_registers(struct stacks *stacks, struct registers innermost, struct code copy,
-                             struct call_chain *chain)
+                             struct arena *arena, struct call_chain *chain)
 {
     struct registers by_slot[CHAIN_FRAMES];
     struct trace *trace = &stacks->tracer.trace;
     trace->registers = by_slot;
     tracer_unwind(&stacks->tracer, innermost, copy);
+    chain->registers = ARENA_ARRAY(arena, struct registers, MIN(trace->depth + 1, CHAIN_FRAMES));
     bool sound = chain_of_trace(trace, chain);
     trace->registers = NULL;
     return sound;

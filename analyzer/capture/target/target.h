@@ -2,12 +2,11 @@
  * changes it, and all that it yields is untrusted. */
 #pragma once
 
+#include "base/as_user.h"
 #include "base/error.h"
 #include "facts/snapshot.h"
 
 struct target;
-
-enum { USER_NOBODY = 65534 };
 
 struct live_access {
     /* /proc/PID/mem and /proc/PID/maps as the host opened them, or -1. They keep working when the

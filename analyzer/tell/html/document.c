@@ -1,6 +1,7 @@
 /* The page from top to bottom. It has no script, and its policy forbids every request. */
 #include "tell/html.h"
 
+#include "base/as_user.h"
 #include "base/macros.h"
 #include "tell/fingerprint.h"
 #include "tell/html/parts.h"
@@ -85,7 +86,7 @@ static void emit_shares(const struct sheet *sheet, const struct finding *finding
 static void emit_finding(FILE *out, const struct finding *finding, int number)
 {
     SCRATCH(arena);
-    const struct sheet *sheet = &(struct sheet){out, arena};
+    const struct sheet *sheet = &(struct sheet){out, arena, finding->uid};
     const struct finding *folded = fold_finding(arena, finding);
     emit(sheet,
          "<article class=%s id=finding-%d><header><p><span class=badge>%s</span> in %s "
@@ -153,7 +154,7 @@ void html_write(FILE *out, const struct finding *findings, const struct overview
                 const struct summary *summary)
 {
     SCRATCH(arena);
-    const struct sheet *sheet = &(struct sheet){out, arena};
+    const struct sheet *sheet = &(struct sheet){out, arena, USER_NOBODY};
     const char *verdict = summary ? say_verdict(arena, summary) : "no findings";
     emit_head(sheet, findings ? say_gist(arena, findings) : verdict);
     emit(sheet, "<h1>poolwatch</h1>\n");

@@ -8,6 +8,7 @@
 struct sheet {
     FILE *out;
     struct arena *arena;
+    uid_t uid; /* of the finding that is being written */
 };
 
 extern const char html_style[];

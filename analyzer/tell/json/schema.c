@@ -167,6 +167,7 @@ const struct shape finding_shape = {OBJECT(
     NEEDED(pid, INT),
     ALWAYS(program, TEXT),
     IF_SET(identity, &identity_shape),
+    ALWAYS(uid, INT),
     IF_SET(unix_ms, LONG),
     ALWAYS(cause, ENUM(cause_names)),
     IF_SET(inferred_from, TEXT),

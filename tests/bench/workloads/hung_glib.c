@@ -4,6 +4,7 @@
 
 #include <glib.h>
 #include <pthread.h>
+#include <unistd.h>
 
 static GThreadPool *pool;
 static pthread_barrier_t all_taken, all_queued;
@@ -34,6 +35,5 @@ int main(int argc, char **argv)
         g_thread_pool_push(pool, &is_page, NULL);
     pthread_barrier_wait(&all_queued);
     announce("ready");
-    while (await_driver()) {
-    }
+    return pause();
 }

@@ -1,2 +1,3 @@
-add_fixture(harmless_host host.c waits.c bystanders.c mappings.c OPTIONS -O2 PACKAGES libseccomp)
+add_fixture(harmless_host host.c waits.c bystanders.c mappings.c PACKAGES libseccomp
+  OPTIONS -O2 -I${PROJECT_SOURCE_DIR}/analyzer)
 add_fixture(harmless_deny deny.c PACKAGES libseccomp)

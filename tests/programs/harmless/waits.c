@@ -1,6 +1,6 @@
 #include "host.h"
 
-#include "../../../analyzer/base/macros.h"
+#include "base/macros.h"
 
 #include <linux/futex.h>
 #include <poll.h>

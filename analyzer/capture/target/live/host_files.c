@@ -6,17 +6,6 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/fsuid.h>
-#include <sys/syscall.h>
-
-enum { MOST_GROUPS = 256 };
-
-struct identity {
-    uid_t user;
-    gid_t group;
-    int group_count;
-    gid_t groups[MOST_GROUPS];
-};
 
 /* The last of the real, effective, saved and file system ids. */
 static unsigned file_system_id(const char *ids)
@@ -27,50 +16,47 @@ static unsigned file_system_id(const char *ids)
     return *rest == '\t' ? strtoul(rest, NULL, 10) : -1U;
 }
 
-static bool read_identity(const struct live *live, struct identity *identity)
+static bool read_credentials(const struct live *live, struct credentials *host)
 {
     char status[STATUS_BYTES];
     if (!proc_read(live, live->delegate, "status", status, sizeof status))
         return false;
-    identity->user = file_system_id(status_field(status, "Uid"));
-    identity->group = file_system_id(status_field(status, "Gid"));
-    identity->group_count = 0;
+    host->user = file_system_id(status_field(status, "Uid"));
+    host->group = file_system_id(status_field(status, "Gid"));
+    host->group_count = 0;
     char *rest = (char *)status_field(status, "Groups");
-    while (identity->group_count < MOST_GROUPS && *rest && rest[1] >= '0' && rest[1] <= '9')
-        identity->groups[identity->group_count++] = strtoul(rest + 1, &rest, 10);
+    while (host->group_count < MOST_GROUPS && *rest && rest[1] >= '0' && rest[1] <= '9')
+        host->groups[host->group_count++] = strtoul(rest + 1, &rest, 10);
     return true;
 }
 
 uid_t live_user(struct target *target)
 {
     struct live *live = live_of(target);
-    struct identity host;
-    if (read_identity(live, &host))
+    struct credentials host;
+    if (read_credentials(live, &host))
         live->user = host.user;
     return live->user;
 }
 
-/* For this thread's file access only, hence the raw call. True if it took effect. */
-static bool assume(const struct identity *identity)
+struct wanted_file {
+    int root;
+    const char *path;
+    uint64_t inode;
+};
+
+static int open_wanted(const void *wanted_file)
 {
-    bool grouped = syscall(SYS_setgroups, identity->group_count, identity->groups) == 0;
-    setfsgid(identity->group);
-    setfsuid(identity->user);
-    return grouped && (gid_t)setfsgid(-1) == identity->group &&
-           (uid_t)setfsuid(-1) == identity->user;
+    const struct wanted_file *wanted = wanted_file;
+    return open_located(locate_in_root(wanted->root, wanted->path), wanted->inode);
 }
 
 static int open_as_host(const struct live *live, int root, const char *path, uint64_t inode)
 {
-    struct identity host, own = {.user = geteuid(), .group = getegid()};
-    if (own.user == 0 && !read_identity(live, &host))
+    struct credentials host;
+    if (geteuid() != 0 || !read_credentials(live, &host))
         return open_for_unknown_user(locate_in_root(root, path), inode);
-    if (own.user != 0 || host.user == 0)
-        return open_located(locate_in_root(root, path), inode);
-    own.group_count = MAX(getgroups(MOST_GROUPS, own.groups), 0);
-    int fd = assume(&host) ? open_located(locate_in_root(root, path), inode) : -1;
-    assume(&own);
-    return fd;
+    return open_as_user(&host, open_wanted, &(struct wanted_file){root, path, inode});
 }
 
 static int open_own_root(void)

@@ -11,7 +11,10 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <libiberty/libiberty.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 /* The kernel's own, or newer than some systems' headers. */
@@ -191,6 +194,22 @@ static int load(const struct program *program, int iterator_id)
     return (int)syscall(SYS_bpf, BPF_PROG_LOAD, &request, sizeof request);
 }
 
+/* From Linux 6.16 on the file can be mapped, which saves one copy of its megabytes. */
+static struct btf *read_kernel_btf(void)
+{
+    static const char path[] = "/sys/kernel/btf/vmlinux";
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) != 0)
+        return NULL;
+    void *bytes = mmap(NULL, file.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (bytes == MAP_FAILED)
+        return btf__parse_raw(path);
+    struct btf *btf = btf__new(bytes, file.st_size);
+    munmap(bytes, file.st_size);
+    return btf;
+}
+
 /* An empty program shows whether we have the privilege, before megabytes of BTF are read. */
 static int assemble_and_load(void)
 {
@@ -198,7 +217,7 @@ static int assemble_and_load(void)
     emit_exit(&program);
     if (syscall_probe(SYS_bpf, -1) != SYSCALL_ALLOWED || (load(&program, 0) < 0 && errno != EINVAL))
         return -1;
-    struct btf *btf = btf__parse_raw("/sys/kernel/btf/vmlinux");
+    struct btf *btf = read_kernel_btf();
     if (!btf || libbpf_get_error(btf))
         return -1;
     program = (struct program){.btf = btf};
