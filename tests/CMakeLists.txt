@@ -1,5 +1,9 @@
 add_subdirectory(bench)
 
+add_executable(replay tools/replay.c)
+target_link_libraries(replay PRIVATE analyzer strict_warnings)
+set_target_properties(replay PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 include(CheckLanguage)
 check_language(CXX)
 pkg_check_modules(CRITERION IMPORTED_TARGET criterion)

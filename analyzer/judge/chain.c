@@ -187,7 +187,8 @@ static const struct service *meeting_place(const struct way *way)
     if (way->is_cycle || last->link || !queue)
         return NULL;
     bool is_pile = queue->kind == QUEUE_CROWD && queue->timing.stalled;
-    return is_pile || (queue->kind == QUEUE_RELAY && way->count > 1) ? queue->host->service : NULL;
+    bool is_called = way->count > 1 && (queue->kind == QUEUE_RELAY || queue->is_kept_waiting);
+    return is_pile || is_called ? queue->host->service : NULL;
 }
 
 /* Of the server's processes, those that have clients but are not among the waiting. */

@@ -91,30 +91,35 @@ static void time_pile(struct queue *crowd, const struct service *service)
     };
 }
 
+/* A pool with work waiting is judged by that. */
+static bool has_backlog(const struct queue *pool)
+{
+    return pool && pool->timing.backlog > 0 && !pool->pool->tentative;
+}
+
 static void add_crowd(struct scene *scene, struct service *service, struct gathering gathering)
 {
     struct queue *crowd = service->crowd =
         scene_add_queue(scene, *service->hosts, QUEUE_CROWD, gathering.place, gathering.count);
-    bool is_pile = gathering.count >= LEAST_PILE, of_processes = service->count > 1;
+    bool is_pile = !has_backlog(service->front), of_processes = service->count > 1;
     FOR_EACH(host, service->hosts, service->count)
         FOR_EACH(waiter, (*host)->waiters, unanswered_by(*host) ? (*host)->count : 0) {
             if (place_of(waiter) != gathering.place)
                 continue;
             crowd->members[crowd->count++] = waiter;
             of_processes &= (*host)->count == 1;
-            /* A pool with work waiting is judged by that. */
-            const struct queue *pool = waiter->pool;
-            is_pile &= is_kept_waiting(waiter, service) &&
-                       !(pool && pool->timing.backlog > 0 && !pool->pool->tentative);
+            is_pile &= is_kept_waiting(waiter, service) && !has_backlog(waiter->pool);
         }
     struct pool *figures = ARENA_NEW(scene->arena, struct pool);
     *figures = (struct pool){
         .name = arena_printf(scene->arena, "requests on %s", service->clients->address),
         .of_processes = of_processes,
-        .can_grow = true,
+        /* With a member for every client, a new one would serve none of these. */
+        .can_grow = crowd->count < (size_t)(service->total.unanswered + service->total.unread),
     };
     crowd->pool = figures;
-    if (is_pile)
+    crowd->is_kept_waiting = is_pile;
+    if (is_pile && crowd->count >= LEAST_PILE)
         time_pile(crowd, service);
     else
         crowd->timing.backlog = 0;

@@ -108,7 +108,8 @@ static const char *doubt_about(const struct queue *queue, enum trust trust)
     FOR_EACH(worker, queue->members, queue->count) {
         if ((*worker)->activity == ACTIVITY_UNKNOWN)
             return "it is not known whether all of these threads are inside a task";
-        if ((*worker)->thread->wait.may_pace && !(*worker)->thread->wait.need)
+        const struct wait *wait = &(*worker)->thread->wait;
+        if (wait->may_pace && !wait->need && !queue->timing.backlog_is_clients)
             return "these threads may be getting on";
     }
     /* What is proven of the waits holds whether or not the queue could be counted this time. */

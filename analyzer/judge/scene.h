@@ -92,6 +92,7 @@ struct queue {
     size_t count;
     const char *inferred_from; /* how a resource's holders are known; NULL if they are proven */
     bool all_members_known;
+    bool is_kept_waiting; /* of a crowd: its waits are not by choice */
 
     struct timing timing;
     struct diagnosis diagnosis;

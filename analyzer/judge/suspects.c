@@ -127,6 +127,8 @@ static void suspect_service(struct scene *scene, struct service *service, struct
     party->stalled_ms = service->complaint_ms;
     DL_APPEND(finding->parties, party);
     struct queue *start = service->relay->node.needs ? service->relay : service->crowd;
+    if (service->front && !queue_has_idle(service->front))
+        start = service->front;
     if (start)
         chain_describe(scene, &start->node, finding);
     /* The servers along the way are part of this incident. */

@@ -38,16 +38,26 @@ static void add_need(struct scene *scene, struct host *host, struct node *parent
         add_need(scene, host, &want->node, part);
 }
 
-/* Its workers have a client each, and more clients wait than that. A slow administrative port,
- * whose few requests some other thread serves, does not show this. */
+static bool calls_itself(const struct service *service, uint64_t listener)
+{
+    FOR_EACH(host, service->hosts, service->count)
+        for (const struct link *link = (*host)->facts->links; link; link = link->next)
+            if (link->listener == listener)
+                return true;
+    return false;
+}
+
+/* Its workers have a client each. If they call their own process, more clients must wait than that:
+ * it may be a slow administrative port, whose requests some other thread serves. */
 static bool is_queued_behind(const struct queue *queue, const struct waiting_clients *clients)
 {
     if (!holds_up_clients(queue))
         return false;
     if (queue->pool->is_event_loop || queue->pool->of_processes)
         return clients->unread > 0;
+    bool has_more = clients->unanswered + clients->unread > (int)queue->count;
     return clients->unanswered >= (int)queue->count &&
-           clients->unanswered + clients->unread > (int)queue->count;
+           (has_more || (queue->count > 1 && !calls_itself(queue->host->service, clients->inode)));
 }
 
 static struct queue *server_of(const struct service *service, uint64_t listener)
@@ -146,13 +156,18 @@ static void want_queued_work(struct scene *scene, struct waiter *worker)
     }
 }
 
-/* A process that holds both ends of a pipe may have given one to any other. */
+/* A process that holds both ends of a pipe may have given one to any other. And a worker process
+ * polls a pipe from its master only to learn of the master's end. */
 static bool leads_out(const struct waiter *waiter)
 {
     const struct wait *wait = &waiter->thread->wait;
     const struct link *link = wait->link;
     if (!link || wait->hears_clients)
         return false;
+    FOR_EACH(pid, link->peers,
+             link->kind == LINK_PIPE && wait->kind == WAIT_POLL ? link->peer_count : 0)
+        if (*pid == waiter->host->facts->identity.parent && waiter->host->service)
+            return false;
     return link->listener || link->peer_count != 1 || *link->peers != waiter->host->facts->pid;
 }
 

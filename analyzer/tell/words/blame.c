@@ -168,15 +168,21 @@ const struct waiters *guilty_waiters(const struct finding *finding)
     return first ?: borrowers(finding);
 }
 
+/* 2 for code whose source is known, which is likelier the user's than a packaged server's. */
+static int rank_of(const struct step *step)
+{
+    const struct frame *frame = step && step->waiters ? blamed_frame(step->waiters->stack) : NULL;
+    return frame && !frame->library && frame->function ? 1 + (frame->line > 0) : 0;
+}
+
 const struct step *guilty_step(const struct finding *finding)
 {
     const struct step *step, *guilty = NULL;
-    DL_FOREACH(finding->chain, step) {
-        const struct frame *frame = step->waiters ? blamed_frame(step->waiters->stack) : NULL;
-        /* Every line of a cycle is as guilty as the next, so there the first is taken. */
-        if (frame && !frame->library && frame->function && !(guilty && finding->chain_is_cycle))
+    /* The last is guilty. But every line of a cycle is as guilty as the next, so there the first.
+     */
+    DL_FOREACH(finding->chain, step)
+        if (rank_of(step) && rank_of(step) >= rank_of(guilty) + finding->chain_is_cycle)
             guilty = step;
-    }
     return guilty;
 }
 

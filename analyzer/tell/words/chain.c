@@ -82,6 +82,19 @@ const struct step *last_step(const struct finding *finding)
     return finding->chain ? finding->chain->prev : NULL;
 }
 
+/* The step that has the lock, or should read the pipe, that the one before waits for; or NULL. What
+ * it does meanwhile matters less than that it is in the way. */
+static const struct step *step_in_the_way(const struct finding *finding)
+{
+    const struct step *holder = NULL;
+    for (const struct step *step = finding->chain; step && step->next; step = step->next) {
+        bool writes = step->waiters && step->waiters->wait == WAIT_WRITE;
+        if (step->link == LINK_FILE_LOCK || (step->link == LINK_PIPE && writes))
+            holder = step->next;
+    }
+    return holder;
+}
+
 const char *say_beyond(const struct finding *finding)
 {
     static const char *const ends[LINK_ENDS] = {
@@ -107,30 +120,36 @@ const char *say_chain_headline(struct arena *arena, const struct finding *findin
     const char *plight = finding->kind == FINDING_SATURATION ? "cannot keep up" : "is held up";
     return arena_printf(arena, "%s %s, and the waits lead to %s",
                         say_program(arena, first->program, first->identity.script), plight,
-                        say_owner(arena, last));
+                        say_owner(arena, step_in_the_way(finding) ?: last));
 }
 
 bool chain_ends_in_lock(const struct finding *finding)
 {
-    const struct step *last = last_step(finding);
-    const struct step *way_in = last && !last->links && last != finding->chain ? last->prev : last;
-    return last && (finding->neighbours || finding->cause == CAUSE_PILE_UP ||
-                    (way_in->links && (way_in->link == LINK_FILE_LOCK ||
-                                       (way_in->link == LINK_PIPE && way_in->waiters &&
-                                        way_in->waiters->wait == WAIT_WRITE))));
+    return finding->neighbours || step_in_the_way(finding) ||
+           (finding->chain && finding->cause == CAUSE_PILE_UP);
 }
 
-static const char *advise_on_peer(struct arena *arena, const struct finding *finding)
+static const char *advise_on_holder(struct arena *arena, const struct step *holder)
 {
-    const struct step *last = last_step(finding), *before = last->prev;
-    const char *peer = say_owner(arena, last), *address = say_name(arena, before->address);
+    const struct step *before = holder->prev;
+    const char *peer = say_owner(arena, holder), *address = say_name(arena, before->address);
     if (before->link == LINK_FILE_LOCK)
         return arena_printf(arena, "%s holds the lock on %s: end it, or have it let go sooner",
                             peer, address);
-    if (before->link == LINK_PIPE && before->waiters && before->waiters->wait == WAIT_WRITE)
-        return arena_printf(arena, "%s does not read %s: restart it, or write elsewhere", peer,
-                            before->address ? address : "its pipe");
-    return arena_printf(arena, "make %s answer sooner, and give the calls to it a timeout", peer);
+    return arena_printf(arena, "%s does not read %s: restart it, or write elsewhere", peer,
+                        before->address ? address : "its pipe");
+}
+
+static const char *advise_on_neighbours(struct arena *arena, const struct step *neighbours)
+{
+    if (!neighbours)
+        return "find what holds the lock that these wait for, such as an open transaction, and "
+               "end it";
+    const struct step *likeliest = neighbours;
+    for (const struct step *each = neighbours; each; each = each->next)
+        likeliest = each->waiters && !likeliest->waiters ? each : likeliest;
+    return arena_printf(arena, "look at %s, which may hold what these wait for",
+                        say_owner(arena, likeliest));
 }
 
 const char *say_chain_fix(struct arena *arena, const struct finding *finding)
@@ -147,13 +166,12 @@ const char *say_chain_fix(struct arena *arena, const struct finding *finding)
                             "%sdo not wait for a process that may be waiting for this one: "
                             "pass it what it needs, or serve its call on another pool",
                             place);
-    if (finding->neighbours || (finding->cause == CAUSE_PILE_UP && !last->links))
-        return say_both(arena,
-                        finding->neighbours ? "see to the others at that server, one of which may "
-                                              "hold what these wait for"
-                                            : "find what holds the lock that these wait for, such "
-                                              "as an open transaction, and end it",
-                        "; ", say_lock_timeout(arena, last->program));
+    if (step_in_the_way(finding))
+        return advise_on_holder(arena, step_in_the_way(finding));
+    if (finding->neighbours ||
+        (finding->cause == CAUSE_PILE_UP && last == finding->chain && !last->links))
+        return say_both(arena, advise_on_neighbours(arena, finding->neighbours), "; ",
+                        say_lock_timeout(arena, last->program));
     if (guilty && guilty == finding->chain)
         return "";
     if (guilty == last && !last->links)
@@ -162,5 +180,8 @@ const char *say_chain_fix(struct arena *arena, const struct finding *finding)
         return arena_printf(arena,
                             "%slook at what serves %s next, and give the calls to it a timeout",
                             place, last->address ? say_name(arena, last->address) : "these");
-    return last == finding->chain ? "" : advise_on_peer(arena, finding);
+    if (last == finding->chain)
+        return "";
+    return arena_printf(arena, "make %s answer sooner, and give the calls to it a timeout",
+                        say_owner(arena, last));
 }
