@@ -89,6 +89,8 @@ static struct piece copy_piece(struct copier *copier, uint64_t address, bool may
     }
     bool exists = read_pages(copier->target, start, bytes, end - start) || mapping ||
                   is_room_of_first_stack(map, address);
+    if (copier->instant && mapping && !mapping->read_only)
+        instant_overlay(copier->instant, start, bytes, end - start);
     struct piece piece = {start, exists ? end - start : 0, mapping && mapping->executable,
                           mapping && mapping->read_only};
     copier->copied_bytes += piece.size;

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "base/id_table.h"
+#include "capture/dryrun/instant.h"
 #include "capture/dryrun/protocol.h"
 #include "capture/stacks/stacks.h"
 
 struct copier {
     struct target *target;
     struct stacks *stacks;
+    struct instant *instant; /* if set, writable memory comes from there where it can */
     size_t copied_bytes;
     struct id_table spans;    /* of the last piece of each mapping */
     struct id_table expected; /* by page */
