@@ -23,6 +23,7 @@ static const char *const *command_for(const char *name, int workers, bool health
 FAULT(jvm, get, deadlock, 4, .source = SHAPES, .marker = "holds the worker", .proven = true,
       .fix = "CompletableFuture", .via = VIA_PRELOAD, HEARTBEAT)
 FAULT(jvm, named, deadlock, 24, .culprit = "getOwn", .via = VIA_RUN)
+FAULT(jvm, named_as_jvm, deadlock, 2, .culprit = "getOwn")
 FAULT(jvm, single, deadlock, 1, .culprit = "getOwn")
 FAULT(jvm, bounded, deadlock, 3, .culprit = "getOwn")
 FAULT(jvm, chain, deadlock, 5, .culprit = "descend", HEARTBEAT)
@@ -47,6 +48,7 @@ FAULT(jvm, event_loop, deadlock, 1, .culprit = "joinOnLoop", HEARTBEAT)
 FAULT(jvm, through_loop, deadlock, 1, .culprit = "Shapes.get", HEARTBEAT)
 
 FAULT(jvm, own_sleepers, starvation, 3, .source = SHAPES, .marker = "sleeps on the worker")
+FAULT(jvm, timer, starvation, 1, .culprit = "Shapes.nap")
 FAULT(jvm, timeouts, starvation, 2, .culprit = "giveUp")
 FAULT(jvm, sleep, starvation, 4, .source = SHAPES, .marker = "sleeps on the worker",
       .fix = "ScheduledExecutorService")
@@ -70,6 +72,7 @@ HEALTHY(jvm, cached, 3)
 HEALTHY(jvm, download, 2)
 HEALTHY(jvm, not_due, 2)
 HEALTHY(jvm, steps, 2)
+HEALTHY(jvm, spares, 2)
 HEALTHY(jvm, own_naps, 3)
 HEALTHY(jvm, own_queue, 2)
 HEALTHY(jvm, producers, 2)
@@ -147,14 +150,6 @@ Test(jvm, other_layouts_of_the_heap_are_read)
 {
     cr_assert(json_is_true(json_at(diagnose_unharmed("-XX:-UseCompressedOops"), "proven")));
     cr_assert(json_is_true(json_at(diagnose_unharmed("-XX:+UseSerialGC"), "proven")));
-}
-
-Test(jvm, a_heap_that_cannot_be_read_leaves_the_stacks)
-{
-    if (RUN(.argv = ARGS(program("java"), "-XX:+UseZGC", "-version"))->status != 0)
-        cr_skip_test("this JVM has no ZGC");
-    json_t *finding = diagnose_unharmed("-XX:+UseZGC");
-    assert_contains(json_describe(json_at(finding, "caveats")), "ZGC");
 }
 
 Test(jvm, attach_finds_a_lock_cycle_outside_any_pool)

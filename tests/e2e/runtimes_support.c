@@ -93,20 +93,14 @@ static bool saw_a_pool(const char *output)
     return summary && strstr(summary, " pool") && !strstr(summary, " 0 pools");
 }
 
-/* On a crowded machine, a pool may not come to rest in the whole of so short a life. And a watcher
- * that attaches before the runtime is loaded may not look again. */
 void assert_left_alone(const struct shape *shape)
 {
-    enum { LIVES = 5 };
-    for (int life = 1;; life++) {
-        struct process *plain = START(.argv = shape->argv, .env = shape->env);
-        struct process *attach = start_attach(plain->pid, ARGS(STALL, "follow"));
-        struct process *watched = start_with_library(shape);
-        assert_status(plain, 0);
-        assert_no_finding(attach);
-        assert_healthy(watched);
-        if (saw_a_pool(process_stdout(attach)) || saw_a_pool(process_stderr(watched)))
-            return;
-        cr_assert_lt(life, LIVES, "%s", process_describe(attach));
-    }
+    struct process *plain = START(.argv = shape->argv, .env = shape->env);
+    struct process *attach = start_attach(plain->pid, ARGS(STALL, "follow"));
+    struct process *watched = start_with_library(shape);
+    assert_status(plain, 0);
+    assert_no_finding(attach);
+    assert_healthy(watched);
+    cr_assert(saw_a_pool(process_stdout(attach)) || saw_a_pool(process_stderr(watched)), "%s",
+              process_describe(attach));
 }

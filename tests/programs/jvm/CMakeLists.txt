@@ -9,8 +9,8 @@ endif()
 file(REMOVE ${FIXTURE_DIR}/jvm_shapes.skipped)
 add_custom_command(OUTPUT ${FIXTURE_DIR}/jvm_shapes/Shapes.class
   COMMAND ${JAVAC} -g --release 8 -Xlint:-options -d ${FIXTURE_DIR}/jvm_shapes
-    ${CMAKE_CURRENT_SOURCE_DIR}/Shapes.java
-  DEPENDS Shapes.java
+    ${CMAKE_CURRENT_SOURCE_DIR}/Shapes.java ${CMAKE_CURRENT_SOURCE_DIR}/Virtual.java
+  DEPENDS Shapes.java Virtual.java
   VERBATIM)
 add_custom_target(jvm_shapes ALL DEPENDS ${FIXTURE_DIR}/jvm_shapes/Shapes.class)
 

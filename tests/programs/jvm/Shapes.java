@@ -10,6 +10,8 @@ import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import java.util.Queue;
+import java.util.Timer;
+import java.util.TimerTask;
 import java.util.concurrent.*;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
@@ -359,6 +361,39 @@ public class Shapes {
         results.take();
     }
 
+    // What a loop takes and puts back is not waiting work, however many are left in the queue.
+    static final BlockingQueue<Object> SPARES = new LinkedBlockingQueue<>(Collections.nCopies(9, 1));
+
+    static void borrowSpares() throws Exception {
+        while (timeIsLeft()) {
+            Object spare = SPARES.take();
+            nap();
+            SPARES.put(spare);
+        }
+    }
+
+    static void schedule(Timer timer, Job job) {
+        timer.schedule(new TimerTask() {
+            public void run() {
+                new FutureTask<>(task(job)).run();
+            }
+        }, 0);
+    }
+
+    static void overfillTimer() {
+        Timer timer = new Timer();
+        for (int i = 0; i < 3; i++) schedule(timer, Shapes::nap);
+    }
+
+    // Each collection moves objects that only waiting threads refer to.
+    static void collect() throws Exception {
+        for (int i = 0; i < 2; i++) {
+            Thread.sleep(100);
+            System.gc();
+        }
+        System.out.println("collected");
+    }
+
     static ExecutorService executor(String shape) throws Exception {
         switch (shape) {
             case "own-workers": case "own-sleepers": case "own-naps":
@@ -366,6 +401,7 @@ public class Shapes {
             case "hosted-workers": return new OwnWorkers(Executors.newCachedThreadPool());
             case "event-loop": case "idle-loop": return new EventLoop();
             case "named": return Executors.newFixedThreadPool(workers, named("order-pricing-worker-"));
+            case "named-as-jvm": return Executors.newFixedThreadPool(workers, named("GC Thread#"));
             case "single": return Executors.newSingleThreadExecutor();
             case "bounded":
                 return new ThreadPoolExecutor(workers, 2 * workers, 1, TimeUnit.MINUTES,
@@ -382,7 +418,7 @@ public class Shapes {
         switch (shape) {
             // Deadlocks.
             case "get": case "named": case "single": case "bounded": case "own-workers":
-            case "hosted-workers":
+            case "hosted-workers": case "named-as-jvm":
                 fill(Shapes::getOwn); break;
             case "compiled": fill(Shapes::getWhenHot); break;
             case "deep": fill(() -> getBelow(3000)); break;
@@ -404,6 +440,7 @@ public class Shapes {
             case "standstill": fill(Shapes::awaitGate); break;
             case "crossed-locks": crossLocks(); break;
             // Starvation.
+            case "timer": overfillTimer(); nap(); break;
             case "timeouts": start(1000, Shapes::giveUp); break;
             case "sleep": case "own-sleepers": overfill(Shapes::nap); break;
             case "fork-sleep": start(workers + 1, () -> { if (timeIsLeft()) nap(); }); break;
@@ -416,6 +453,10 @@ public class Shapes {
             // A hazard.
             case "spare": start(1, () -> { while (timeIsLeft()) getSlowly(); }); break;
             // Healthy.
+            case "spares":
+                for (int i = 0; i < workers; i++) new Thread(new FutureTask<>(task(Shapes::borrowSpares))).start();
+                start(1, Shapes::nap);
+                break;
             case "steps": overfill(Shapes::step); break;
             case "own-queue": idleInOwnQueue(); break;
             case "producers": produce(); break;
@@ -453,6 +494,7 @@ public class Shapes {
         pool = executor(args[0]);
         other = Executors.newCachedThreadPool();
         run(args[0]);
+        if (System.getenv("COLLECT") != null) collect();
         // A thread that keeps waking up must not hide a deadlock.
         while (System.getenv("HEARTBEAT") != null) Thread.sleep(100);
         for (Future<?> task : started) task.get();

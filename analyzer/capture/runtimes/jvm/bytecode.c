@@ -1,29 +1,33 @@
-/* Instructions are not decoded one after another, which would take a table of the JVM's private
- * ones for each version. Every byte is tried as an opcode instead. An operand that looks like one
- * would also have to name just the method that is looked for. */
 #include "capture/runtimes/jvm/bytecode.h"
 
 #include "base/hash.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/runtimes/runtime.h"
+
+#include <endian.h>
 
 enum {
     ALOAD = 0x19,
     ALOAD_0 = 0x2a,
-    ALOAD_3 = 0x2d,
+    ASTORE = 0x3a,
+    ASTORE_0 = 0x4b,
     IFEQ = 0x99, /* the first branch */
     GOTO = 0xa7, /* the last */
     GETSTATIC = 0xb2,
     GETFIELD = 0xb4,
     INVOKEVIRTUAL = 0xb6,   /* the first call */
     INVOKEINTERFACE = 0xb9, /* the last */
+    CHECKCAST = 0xc0,
     IFNULL = 0xc6,
     IFNONNULL = 0xc7,
     FAST_AGETFIELD = 0xcb, /* HotSpot's own */
     INSTRUCTION_BYTES = 3,
+    INVOKEINTERFACE_BYTES = 5,
+    SHORT_FORMS = 4, /* of loads and stores, with the variable in the opcode */
 };
 
-enum { MAX_HELPERS = 64, MAX_METHODS = 4096 };
+enum { MAX_HELPERS = 64, MAX_METHODS = 4096, MAX_QUEUE_CALLS = 16 };
 
 /* A field or a method, as an instruction names it. */
 struct member_reference {
@@ -34,11 +38,50 @@ struct scan {
     struct hotspot *vm;
     struct arena arena;
     int helpers_left;
+    struct queue_call calls[MAX_QUEUE_CALLS]; /* of the loop itself, not of its helpers */
+    size_t call_count;
 };
 
 static uint8_t byte_at(struct hotspot *vm, const struct java_method *method, int index)
 {
     return index < 0 ? 0 : heap_number(&vm->heap, method->code + index, 1);
+}
+
+static int32_t int_at(struct hotspot *vm, const struct java_method *method, int index)
+{
+    return (int32_t)be32toh(heap_number(&vm->heap, method->code + index, sizeof(uint32_t)));
+}
+
+/* Where the instruction after the one at `at` starts. From 203 on, the opcodes are HotSpot's own
+ * quick forms. One that stands for two instructions leaves the second in place. */
+static int next_instruction(struct hotspot *vm, const struct java_method *method, int at)
+{
+    enum {
+        IINC = 132,
+        TABLE = 170,
+        LOOKUP = 171,
+        WIDE = 196,
+        FAST_LINEAR = 228,
+        FAST_BINARY = 229
+    };
+    static const uint8_t OPERAND_BYTES[UINT8_MAX + 1] = {
+        [16] = 1,          [17] = 2,          [18] = 1,          [19 ... 20] = 2,
+        [21 ... 25] = 1,   [54 ... 58] = 1,   [IINC] = 2,        [153 ... 168] = 2,
+        [169] = 1,         [178 ... 184] = 2, [185 ... 186] = 4, [187] = 2,
+        [188] = 1,         [189] = 2,         [192 ... 193] = 2, [WIDE... 197] = 3,
+        [198 ... 199] = 2, [200 ... 201] = 4, [203 ... 219] = 2, [224 ... 226] = 1,
+        [227] = 2,         [230] = 1,         [231] = 2,         [233 ... 235] = 2,
+        [237] = 1};
+    uint8_t opcode = byte_at(vm, method, at);
+    int table = (at + 4) & -4; /* of a switch: its default, then its bounds or its count */
+    int64_t next = at + 1 + OPERAND_BYTES[opcode];
+    if (opcode == TABLE)
+        next = table + 4 * (4ll + int_at(vm, method, table + 8) - int_at(vm, method, table + 4));
+    else if (opcode == LOOKUP || opcode == FAST_LINEAR || opcode == FAST_BINARY)
+        next = table + 8 * (1ll + int_at(vm, method, table + 4));
+    else if (opcode == WIDE && byte_at(vm, method, at + 1) == IINC)
+        next += 2;
+    return next > at && next < method->code_size ? (int)next : method->code_size;
 }
 
 /* The JVM has rewritten the operand, to an index into a cache of what it has resolved. */
@@ -112,6 +155,26 @@ static bool is_select(const struct member_reference *call)
            matches(call->name, "epollWait*");
 }
 
+/* The variable that the instruction before `*at` loads, with `*at` moved back to that; or -1. */
+static int variable_loaded(struct hotspot *vm, const struct java_method *method, int *at)
+{
+    uint8_t last = byte_at(vm, method, --*at);
+    if (last >= ALOAD_0 && last < ALOAD_0 + SHORT_FORMS)
+        return last - ALOAD_0;
+    return byte_at(vm, method, --*at) == ALOAD ? last : -1;
+}
+
+/* The variable that gets the result of the call at `at`, or -1. */
+static int variable_stored(struct hotspot *vm, const struct java_method *method, int at)
+{
+    at += byte_at(vm, method, at) == INVOKEINTERFACE ? INVOKEINTERFACE_BYTES : INSTRUCTION_BYTES;
+    at += byte_at(vm, method, at) == CHECKCAST ? INSTRUCTION_BYTES : 0;
+    uint8_t opcode = byte_at(vm, method, at);
+    if (opcode >= ASTORE_0 && opcode < ASTORE_0 + SHORT_FORMS)
+        return opcode - ASTORE_0;
+    return opcode == ASTORE ? byte_at(vm, method, at + 1) : -1;
+}
+
 static void find_queue_operand(struct scan *scan, const struct java_method *method, int call_at,
                                struct loop_site *site)
 {
@@ -127,11 +190,27 @@ static void find_queue_operand(struct scan *scan, const struct java_method *meth
             return;
         }
     }
-    uint8_t last = byte_at(vm, method, call_at - 1);
-    if (byte_at(vm, method, call_at - 2) == ALOAD)
-        site->queue_variable = last;
-    else if (last >= ALOAD_0 && last <= ALOAD_3)
-        site->queue_variable = last - ALOAD_0;
+    site->queue_variable = variable_loaded(vm, method, &call_at);
+}
+
+/* Java's queues mark no task as done. So to tell a loop that adds new work from one that gives back
+ * what it took, the variable that holds the item counts as a part of the queue. */
+static void note_queue_call(struct scan *scan, const struct java_method *method, int at,
+                            const struct member_reference *call)
+{
+    bool takes = is_blocking_take(call);
+    if (scan->call_count == MAX_QUEUE_CALLS ||
+        !(takes ||
+          (matches(call->class, "*@(Queue|Deque)") && matches(call->name, "@(put|add|offer)*"))))
+        return;
+    int item =
+        takes ? variable_stored(scan->vm, method, at) : variable_loaded(scan->vm, method, &at);
+    struct loop_site site = {.queue_variable = -1};
+    find_queue_operand(scan, method, at, &site);
+    uint64_t queue = hash_number(hash_text(HASH_SEED, site.queue_field), site.queue_variable);
+    if (takes || item >= 0)
+        scan->calls[scan->call_count++] =
+            (struct queue_call){takes ? QUEUE_TAKE : QUEUE_GIVE, hash_number(queue, item)};
 }
 
 static const struct java_method *method_number(struct hotspot *vm, const struct type *type,
@@ -159,12 +238,15 @@ static void scan_calls(struct scan *scan, const struct java_method *method, int 
                        int depth, struct loop_site *site)
 {
     const struct type *type = method->holder->type;
-    for (int at = start; at + INSTRUCTION_BYTES <= end; at++) {
+    for (int at = start; at + INSTRUCTION_BYTES <= end;
+         at = next_instruction(scan->vm, method, at)) {
         struct member_reference call;
         if (!read_call(scan, method, at, &call))
             continue;
         site->selects |= is_select(&call);
         site->retries |= matches(call.name, "@(isDone|tryLock)");
+        if (!depth)
+            note_queue_call(scan, method, at, &call);
         if (is_blocking_take(&call) && !site->takes) {
             site->takes = true;
             find_queue_operand(scan, method, at, site);
@@ -181,7 +263,7 @@ static void scan_calls(struct scan *scan, const struct java_method *method, int 
 static bool find_loop(struct hotspot *vm, const struct java_method *method, int *start, int *end)
 {
     bool found = false;
-    for (int at = *start; at + INSTRUCTION_BYTES <= method->code_size; at++) {
+    for (int at = *start; at < method->code_size; at = next_instruction(vm, method, at)) {
         uint8_t opcode = byte_at(vm, method, at);
         bool branches =
             (opcode >= IFEQ && opcode <= GOTO) || opcode == IFNULL || opcode == IFNONNULL;
@@ -217,6 +299,9 @@ const struct loop_site *bytecode_loop_at(struct hotspot *vm, const struct java_m
     int start = MAX(index, 0), end = start;
     site->in_loop = find_loop(vm, method, &start, &end);
     scan_calls(&scan, method, start, end, 0, site);
+    FOR_EACH(call, scan.calls, scan.call_count)
+        if (call->kind == QUEUE_TAKE && !method->is_library)
+            site->takes = loop_take_of_work(scan.calls, scan.call_count) != NULL;
 
     struct loop_site whole = {0};
     if (method->is_library && !method->holder->is_of_jdk)
@@ -232,7 +317,7 @@ static const char *lambda_target(struct hotspot *vm, const struct type *type)
     const struct java_method *method;
     for (uint32_t i = 0; (method = method_number(vm, type, i)); i++) {
         struct member_reference call;
-        for (int at = 0; at + INSTRUCTION_BYTES <= method->code_size; at++)
+        for (int at = 0; at < method->code_size; at = next_instruction(vm, method, at))
             if (read_call(&scan, method, at, &call) &&
                 !matches(call.name, "@(<init>|valueOf|*Value)"))
                 return java_dotted(&vm->heap.arena,

@@ -8,6 +8,7 @@ const struct blocking_call JAVA_CALLS[] = {
     {CONCURRENT "ForkJoinPool.awaitWork", WAIT_CONDVAR, NULL, true},
     {"@(sun.nio.ch.SelectorImpl.select|*.epollWait*)", WAIT_POLL, NULL, true},
     {"@(java.net.ServerSocket|sun.nio.ch.ServerSocketChannelImpl).accept", WAIT_ACCEPT, NULL, true},
+    {"sun.nio.ch.Poller.poll", WAIT_READ, NULL, false}, /* a virtual thread's socket */
     {CONCURRENT "CompletableFuture.@(join|get)", WAIT_RESULT,
      "chain with thenCompose or thenApply instead of waiting, or give the subtask another "
      "executor",

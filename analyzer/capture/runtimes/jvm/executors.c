@@ -55,10 +55,12 @@ static void describe_thread_pool(struct work_queue *queue, struct object executo
         !queue->max_workers && object_is(object_get(executor, "workQueue"), "*/SynchronousQueue");
 }
 
-static void describe_fork_join_pool(struct work_queue *queue)
+static void describe_fork_join_pool(struct work_queue *queue, bool carries)
 {
     queue->library = "ForkJoinPool";
-    queue->stopgap = "raise the pool's parallelism, or block through ForkJoinPool.managedBlock";
+    queue->stopgap =
+        carries ? "raise jdk.virtualThreadScheduler.parallelism and maxPoolSize"
+                : "raise the pool's parallelism, or block through ForkJoinPool.managedBlock";
     queue->waits_are_safe = true;
 }
 
@@ -66,6 +68,7 @@ struct executor {
     struct object object;
     struct work_queue *queue;
     int workers;
+    bool carries; /* virtual threads */
 };
 
 static void add_worker(struct runtime_view *view, struct id_table *executors,
@@ -84,12 +87,15 @@ static void add_worker(struct runtime_view *view, struct id_table *executors,
     if (is_new)
         queue_measure(tasks, thread->queue);
     struct executor *executor = ID_TABLE_GET(executors, owner.address, struct executor);
-    *executor = (struct executor){owner, thread->queue, executor->workers + 1};
+    *executor = (struct executor){owner, thread->queue, executor->workers + 1,
+                                  forks && object_is(object, "*/CarrierThread")};
 
     /* A ThreadPoolExecutor's worker is a lock, which it holds while it runs a task. */
     bool in_task = forks ? object_get(object, "parkBlocker").address != owner.address
                          : object_number(worker, "state") > 0;
     thread->task_state = in_task ? TASK_RUNNING : TASK_NONE;
+    thread->why = in_task ? "its executor has it inside a task"
+                          : "it waits where its executor hands out work";
     if (!forks) {
         thread->task_mark = object_number(worker, "completedTasks") + 1ull;
         thread->queue->taken += thread->task_mark - !in_task;
@@ -97,15 +103,32 @@ static void add_worker(struct runtime_view *view, struct id_table *executors,
     }
 }
 
+/* A java.util.Timer has one thread, which idles in wait() on its queue. */
+static void add_timer(struct jvm *jvm, struct runtime_view *view, const struct java_thread *java)
+{
+    struct object tasks = object_get(java->object, "queue");
+    bool is_new;
+    struct work_queue *queue = java->facts->queue = view_queue(view, tasks.address, &is_new);
+    queue_measure(tasks, queue);
+    queue->library = "Timer";
+    queue->stopgap = "use a ScheduledThreadPoolExecutor with more threads";
+    queue->max_workers = 1;
+    java->facts->task_state =
+        thread_awaited_monitor(jvm, java).address == tasks.address ? TASK_NONE : TASK_RUNNING;
+}
+
 void executors_read(struct jvm *jvm, struct runtime_view *view)
 {
     struct id_table executors = {0};
-    FOR_EACH_RUNTIME_THREAD(thread, view)
-        if (thread->role == ROLE_PROGRAM)
-            add_worker(view, &executors, thread, java_thread_of(jvm, thread));
+    ID_TABLE_FOR_EACH(struct java_thread, java, &jvm->threads) {
+        if (object_is(java->object, "java/util/TimerThread"))
+            add_timer(jvm, view, java);
+        else if (java->facts->role == ROLE_PROGRAM)
+            add_worker(view, &executors, java->facts, java);
+    }
     ID_TABLE_FOR_EACH(struct executor, executor, &executors) {
         if (executor->object.address == executor->queue->address)
-            describe_fork_join_pool(executor->queue);
+            describe_fork_join_pool(executor->queue, executor->carries);
         else
             describe_thread_pool(executor->queue, executor->object, executor->workers);
     }

@@ -5,7 +5,7 @@
 
 #include <libiberty/libiberty.h>
 
-enum { WORD = sizeof(uint64_t), MAX_FRAMES = 1 << 20 };
+enum { WORD = sizeof(uint64_t), MAX_FRAMES = 1 << 20, MAX_CHUNKS = 1024 };
 
 /* In words from the frame pointer. JDK 8 has no slot for the mirror, so its last two are one up. */
 enum {
@@ -19,6 +19,7 @@ enum {
 
 struct java_registers {
     uint64_t sp, fp, pc;
+    bool is_saved; /* in the heap, where frames refer to one another by distances in words */
 };
 
 static uint64_t word_at(struct hotspot *vm, uint64_t base, int64_t index)
@@ -36,7 +37,13 @@ static struct java_registers read_anchor(struct hotspot *vm, uint64_t address)
     struct cursor anchor = cursor_of(words, sizeof words);
     return (struct java_registers){cursor_number_at(anchor, structs->anchor_sp, WORD),
                                    cursor_number_at(anchor, structs->anchor_fp, WORD),
-                                   cursor_number_at(anchor, structs->anchor_pc, WORD)};
+                                   cursor_number_at(anchor, structs->anchor_pc, WORD), false};
+}
+
+static uint64_t link_at(struct hotspot *vm, uint64_t address, bool is_saved)
+{
+    uint64_t link = heap_pointer(&vm->heap, address);
+    return is_saved ? address + link * WORD : link;
 }
 
 static void add_frame(struct java_frames *frames, struct java_frame frame)
@@ -56,38 +63,44 @@ static bool is_interpreted(struct hotspot *vm, uint64_t pc)
            heap_number(heap, stubs + vm->structs.stubs_size, sizeof(uint32_t));
 }
 
-static struct java_registers step_interpreted(struct hotspot *vm, uint64_t fp,
+static struct java_registers step_interpreted(struct hotspot *vm, struct java_registers at,
                                               struct java_frames *frames)
 {
+    uint64_t fp = at.fp;
     const struct java_method *method = java_method_at(vm, word_at(vm, fp, METHOD));
     if (!method)
         return (struct java_registers){0};
     int shift = vm->version == OLDEST_JDK;
-    uint64_t index = word_at(vm, fp, BYTECODE_POINTER + shift) - method->code;
+    uint64_t place = word_at(vm, fp, BYTECODE_POINTER + shift), index = place - method->code;
     /* From JDK 21 it is a distance, so that a virtual thread's frames can be moved. */
     uint64_t locals = word_at(vm, fp, LOCALS + shift);
     uint64_t end = (locals < fp ? fp + locals * WORD : locals) + WORD;
     add_frame(frames, (struct java_frame){method, index < method->code_size ? (int)index : 0,
-                                          end - (uint64_t)method->local_count * WORD, end, true});
-    return (struct java_registers){word_at(vm, fp, CALLER_SP), word_at(vm, fp, 0),
-                                   word_at(vm, fp, RETURN_ADDRESS)};
+                                          end - (uint64_t)method->local_count * WORD, end, place,
+                                          at.is_saved, true});
+    uint64_t caller_sp = word_at(vm, fp, CALLER_SP);
+    return (struct java_registers){at.is_saved ? fp + caller_sp * WORD : caller_sp,
+                                   link_at(vm, fp, at.is_saved), word_at(vm, fp, RETURN_ADDRESS),
+                                   at.is_saved};
 }
 
 static struct java_registers step_compiled(struct hotspot *vm, struct java_registers at,
                                            struct java_frames *frames)
 {
     const struct call_site *site = call_site_at(vm, at.pc);
-    if (site && site->original_pc_at >= 0)
-        site = call_site_at(vm, heap_pointer(&vm->heap, at.sp + site->original_pc_at));
+    if (site && site->original_pc_at >= 0) {
+        at.pc = heap_pointer(&vm->heap, at.sp + site->original_pc_at);
+        site = call_site_at(vm, at.pc);
+    }
     if (!site)
         return (struct java_registers){0};
     uint64_t caller_sp = at.sp + site->frame_bytes;
     /* A value that is kept in rbp has been saved by the callee, just below the return address. */
     FOR_EACH(scope, site->scopes, site->scope_count)
         add_frame(frames, (struct java_frame){scope->method, scope->index, at.sp - 2ull * WORD,
-                                              caller_sp - 2ull * WORD, false});
-    return (struct java_registers){caller_sp, word_at(vm, caller_sp, -2),
-                                   word_at(vm, caller_sp, -1)};
+                                              caller_sp - 2ull * WORD, at.pc, at.is_saved, false});
+    return (struct java_registers){caller_sp, link_at(vm, caller_sp - 2ull * WORD, at.is_saved),
+                                   word_at(vm, caller_sp, -1), at.is_saved};
 }
 
 static struct java_registers step(struct hotspot *vm, struct java_registers at,
@@ -97,7 +110,7 @@ static struct java_registers step(struct hotspot *vm, struct java_registers at,
         at.pc = word_at(vm, at.sp, -1);
     if (at.pc == heap_pointer(&vm->heap, vm->structs.call_stub_return))
         return read_anchor(vm, word_at(vm, at.fp, CALL_WRAPPER) + vm->structs.wrapper_anchor);
-    return is_interpreted(vm, at.pc) ? step_interpreted(vm, at.fp, frames)
+    return is_interpreted(vm, at.pc) ? step_interpreted(vm, at, frames)
                                      : step_compiled(vm, at, frames);
 }
 
@@ -115,6 +128,82 @@ bool frames_walk(struct hotspot *vm, uint64_t thread, struct java_frames *frames
     free(frames->frames);
     *frames = found;
     return true;
+}
+
+/* A part of a virtual thread's stack, in an object of the heap. */
+struct chunk {
+    struct object object; /* null after the last */
+    uint64_t start, sp, end;
+};
+
+static struct chunk chunk_of(struct hotspot *vm, struct object object)
+{
+    if (!object.type)
+        return (struct chunk){.object = object};
+    uint64_t start = object.address + hotspot_instance_size(vm, object.type);
+    int64_t end = object_number(object, "bottom")
+                      ?: object_number(object, "size") - object_number(object, "argsize");
+    return (struct chunk){object, start, start + object_number(object, "sp") * WORD,
+                          start + end * WORD};
+}
+
+static struct chunk first_chunk(struct hotspot *vm, struct object thread)
+{
+    return chunk_of(vm, object_get(object_get(thread, "cont"), "tail"));
+}
+
+static struct chunk next_chunk(struct hotspot *vm, struct chunk chunk)
+{
+    return chunk_of(vm, object_get(chunk.object, "parent"));
+}
+
+void frames_add_saved(struct hotspot *vm, struct object thread, struct java_frames *frames)
+{
+    struct chunk chunk = first_chunk(vm, thread);
+    for (int i = 0; chunk.object.type && i < MAX_CHUNKS; i++, chunk = next_chunk(vm, chunk)) {
+        struct java_registers at = {chunk.sp, link_at(vm, chunk.sp - 2ull * WORD, true), 0, true};
+        for (uint64_t below = 0; at.sp > below && at.sp < chunk.end && frames->count < MAX_FRAMES;
+             at = step(vm, at, frames))
+            below = at.sp;
+    }
+}
+
+size_t frames_copy_saved(struct hotspot *vm, struct object thread, uint64_t *words, size_t limit)
+{
+    size_t count = 0;
+    struct chunk chunk = first_chunk(vm, thread);
+    for (int i = 0; chunk.object.type && i < MAX_CHUNKS; i++, chunk = next_chunk(vm, chunk)) {
+        /* With the return address just below, but not the last one, which leads to a carrier. */
+        size_t size = chunk.sp < chunk.end ? MIN((chunk.end - chunk.sp) / WORD, limit - count) : 0;
+        heap_read(&vm->heap, chunk.sp - WORD, words + count, size * WORD);
+        count += size;
+    }
+    return count;
+}
+
+struct java_frame frames_saved_locks(struct hotspot *vm, struct object thread)
+{
+    struct chunk chunk = first_chunk(vm, thread);
+    uint64_t count =
+        heap_number(&vm->heap, object_field_address(chunk.object, LAST_HIDDEN_FIELD), 1);
+    return (struct java_frame){
+        .start = chunk.start, .end = chunk.start + count * WORD, .is_saved = true};
+}
+
+size_t frames_borrowing_depth(const struct java_frames *frames)
+{
+    enum { MAX_BORROWING_FRAMES = 16 };
+    size_t depth = 0;
+    for (size_t i = 0; frames && i < MIN(frames->count, MAX_BORROWING_FRAMES); i++) {
+        const struct java_method *method = frames->frames[i].method;
+        if (!method->holder->is_of_jdk &&
+            matches(method->name,
+                    "@(get@(Connection|Resource|PoolEntry)|borrow|lease|acquire|check[Oo]ut)*"))
+            depth = i + 1;
+        if (depth && !method->is_library)
+            break;
+    }
+    return depth;
 }
 
 const struct stack *frames_stack(struct hotspot *vm, struct arena *arena,
@@ -142,13 +231,14 @@ void frame_each_object(struct hotspot *vm, const struct java_frame *frame,
                        void (*visit)(void *context, struct object object), void *context)
 {
     struct heap *heap = &vm->heap;
-    bool may_be_narrow = !frame->is_interpreted && heap->reference_size < WORD;
+    bool is_narrow = heap->reference_size < WORD, is_compiled = !frame->is_interpreted;
     for (uint64_t at = frame->start; at < frame->end; at += WORD) {
-        uint64_t word = heap_pointer(heap, at);
+        uint64_t word = heap_pointer(heap, at), reference = is_narrow ? (uint32_t)word : word;
         const struct object candidates[] = {
-            object_at(heap, word),
-            object_of_reference(heap, may_be_narrow ? (uint32_t)word : 0),
-            object_of_reference(heap, may_be_narrow ? word >> (WORD / 2 * NBBY) : 0),
+            hotspot_variable(vm, word),
+            object_of_reference(heap,
+                                frame->is_saved || (is_narrow && is_compiled) ? reference : 0),
+            object_of_reference(heap, is_narrow && is_compiled ? word >> (WORD / 2 * NBBY) : 0),
         };
         FOR_EACH(object, candidates, COUNT_OF(candidates))
             if (object->type)
@@ -159,7 +249,7 @@ void frame_each_object(struct hotspot *vm, const struct java_frame *frame,
 struct object frame_variable(struct hotspot *vm, const struct java_frame *frame, unsigned slot)
 {
     bool exists = frame->is_interpreted && slot < frame->method->local_count;
-    return object_at(&vm->heap, exists ? word_at(vm, frame->end, -1 - (int64_t)slot) : 0);
+    return hotspot_variable(vm, exists ? word_at(vm, frame->end, -1 - (int64_t)slot) : 0);
 }
 
 struct receiver_search {

@@ -10,6 +10,8 @@ struct java_frame {
     /* Its variables lie within these words. A compiled frame shares them with those inlined in it.
      */
     uint64_t start, end;
+    uint64_t place;      /* the word in it that says where it is in its code */
+    bool is_saved;       /* in the heap, where a collector may have compressed its references */
     bool is_interpreted; /* then the first variable is the last of the words, and so on down */
 };
 
@@ -20,6 +22,17 @@ struct java_frames {
 
 /* `thread` is a JavaThread. False, with `frames` as they were, if it is running Java code. */
 bool frames_walk(struct hotspot *vm, uint64_t thread, struct java_frames *frames);
+
+/* Adds the frames that a virtual thread keeps in the heap: all of them while it has no carrier, and
+ * else those that it has not yet returned to. */
+void frames_add_saved(struct hotspot *vm, struct object thread, struct java_frames *frames);
+/* Copies the words of those frames, and returns how many. */
+size_t frames_copy_saved(struct hotspot *vm, struct object thread, uint64_t *words, size_t limit);
+/* A frame with no method, whose variables are the objects that it has locked. From JDK 24. */
+struct java_frame frames_saved_locks(struct hotspot *vm, struct object thread);
+
+/* How many of the innermost frames lie within a call that borrows a connection. */
+size_t frames_borrowing_depth(const struct java_frames *frames);
 
 /* Without the frames that a stack trace hides. */
 const struct stack *frames_stack(struct hotspot *vm, struct arena *arena,

@@ -1,5 +1,6 @@
 #include "capture/runtimes/jvm/hotspot.h"
 
+#include "base/hash.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "capture/runtimes/managed/cursor.h"
@@ -15,21 +16,28 @@ enum {
     MAX_FIELD_TABLE_BYTES = 64 * 1024,
     MAX_TEXT_BYTES = 512,
     ACCESS_STATIC = 0x8,
-    FIRST_GENERATIONAL_ZGC = 21,
 };
 
-/* Generational ZGC keeps a colour in a reference's low bits, and the address above its highest. */
-static uint64_t uncolour(uint64_t reference)
+static uint64_t follow_coloured(struct heap *heap, uint64_t reference)
 {
-    enum { REMAPPED_BITS = 0xf000 };
-    return reference & REMAPPED_BITS ? reference >> (__builtin_ctzll(reference & REMAPPED_BITS) + 1)
-                                     : 0;
+    return zgc_follow(&((struct hotspot *)heap)->zgc, heap, reference);
+}
+
+/* Under generational ZGC, the word may be older than the last collection, or point to a new object
+ * in a page that this emptied. A moved object has left its class behind, or else garbage. */
+struct object hotspot_variable(struct hotspot *vm, uint64_t word)
+{
+    struct object there = object_at(&vm->heap, word);
+    if (!vm->zgc.structs)
+        return there;
+    struct object moved = object_at(&vm->heap, zgc_follow_variable(&vm->zgc, &vm->heap, word));
+    return there.type && there.type != moved.type && vm->zgc.structs->good_mask ? there : moved;
 }
 
 uint64_t hotspot_handle(struct hotspot *vm, uint64_t handle)
 {
     uint64_t reference = heap_pointer(&vm->heap, handle);
-    return vm->heap.decode ? vm->heap.decode(reference) : reference;
+    return vm->heap.decode ? vm->heap.decode(&vm->heap, reference) : reference;
 }
 
 static uint64_t mirror_address(struct hotspot *vm, uint64_t class)
@@ -170,12 +178,16 @@ static void read_fields(struct hotspot *vm, struct type *type)
     uint64_t count =
         streamed ? next_unsigned5(&cursor)
                  : heap_number(heap, type->address + structs->class_field_count, sizeof(uint16_t));
-    if (streamed)
-        next_unsigned5(&cursor); /* the JVM's own fields, which follow */
+    uint64_t hidden = streamed ? next_unsigned5(&cursor) : 0; /* the JVM's own, which follow */
     count = MIN(count, MAX_FIELDS);
-    type->fields = ARENA_ARRAY(&heap->arena, struct field, count);
+    type->fields = ARENA_ARRAY(&heap->arena, struct field, count + 1);
     for (uint64_t i = 0; i < count && !cursor.failed; i++)
         add_field(vm, type, streamed ? next_in_stream(&cursor) : next_in_array(&cursor));
+    if (!hidden || !matches(type->name, "@(java/lang/VirtualThread|jdk/internal/vm/StackChunk)"))
+        return;
+    struct field *last = &type->fields[type->field_count++];
+    for (uint64_t i = 0; i < MIN(hidden, MAX_FIELDS); i++)
+        *last = (struct field){.name = LAST_HIDDEN_FIELD, .offset = next_in_stream(&cursor).offset};
 }
 
 /* Negative for an array, and then its third byte is the size of the header. */
@@ -183,6 +195,11 @@ static int32_t layout_of(struct hotspot *vm, const struct type *type)
 {
     return (int32_t)heap_number(&vm->heap, type->address + vm->structs.class_layout,
                                 sizeof(int32_t));
+}
+
+uint32_t hotspot_instance_size(struct hotspot *vm, const struct type *type)
+{
+    return layout_of(vm, type) & -MARK_BYTES;
 }
 
 static uint8_t array_header_size(int32_t layout)
@@ -221,18 +238,22 @@ static bool is_layout_known(const struct hotspot *vm)
            vm->flags[VM_COMPRESSED_REFERENCES] != FLAG_MISSING;
 }
 
-static void learn_heap_range(struct hotspot *vm)
+static bool learn_collector(struct hotspot *vm)
 {
     struct heap *heap = &vm->heap;
-    uint64_t range = heap_pointer(heap, vm->structs.java_heap) + vm->structs.java_heap_range;
-    bool is_zgc = vm->flags[VM_ZGC] == FLAG_ON;
-    /* ZGC's heap is anywhere. */
-    vm->heap_start = is_zgc ? MARK_BYTES : heap_pointer(heap, range);
-    vm->heap_size =
-        is_zgc ? INT64_MAX : heap_pointer(heap, range + sizeof(uint64_t)) * sizeof(uint64_t);
-    if (is_zgc && vm->version >= FIRST_GENERATIONAL_ZGC &&
-        vm->flags[VM_GENERATIONAL_ZGC] != FLAG_OFF)
-        heap->decode = uncolour;
+    const struct vm_structs *structs = &vm->structs;
+    uint64_t collector = heap_pointer(heap, structs->java_heap);
+    uint64_t range = collector + structs->java_heap_range;
+    vm->heap_start = heap_pointer(heap, range);
+    vm->heap_size = heap_pointer(heap, range + sizeof(uint64_t)) * sizeof(uint64_t);
+    if (vm->flags[VM_ZGC] != FLAG_ON)
+        return true;
+    bool is_old = vm->flags[VM_GENERATIONAL_ZGC] == FLAG_OFF;
+    heap->decode = follow_coloured;
+    bool is_known =
+        zgc_learn(&vm->zgc, heap, is_old ? &structs->old_zgc : &structs->zgc, collector);
+    vm->heap_start = vm->heap_size = vm->zgc.base;
+    return is_known;
 }
 
 bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *error)
@@ -250,7 +271,8 @@ bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *erro
     vm->version = structs->only_code_heap
                       ? OLDEST_JDK
                       : (int)heap_number(heap, structs->major_version, sizeof(int));
-    learn_heap_range(vm);
+    if (!learn_collector(vm))
+        return fail(error, "the layout of this JVM's ZGC is unknown");
     heap->type_address = class_address;
     heap->describe = describe_class;
     if (vm->flags[VM_COMPRESSED_REFERENCES] == FLAG_ON) {
@@ -267,10 +289,34 @@ bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *erro
     return true;
 }
 
-uint64_t hotspot_collections(struct hotspot *vm)
+uint64_t hotspot_epoch(struct hotspot *vm)
 {
     uint64_t java_heap = heap_pointer(&vm->heap, vm->structs.java_heap);
-    return heap_number(&vm->heap, java_heap + vm->structs.collections, sizeof(uint32_t));
+    return hash_number(
+        heap_number(&vm->heap, java_heap + vm->structs.collections, sizeof(uint32_t)),
+        heap_pointer(&vm->heap, vm->zgc.colours_at));
+}
+
+const struct type *hotspot_boot_class(struct hotspot *vm, const char *name)
+{
+    enum { MAX_CLASSES = 100000 };
+    struct heap *heap = &vm->heap;
+    const struct vm_structs *structs = &vm->structs;
+    struct search {
+        uint64_t found, newest; /* that has been searched; the list starts with the newest */
+    } *search = ID_TABLE_GET(&vm->boot_classes, hash_text(HASH_SEED, name), struct search);
+    uint64_t loader =
+        heap_pointer(heap, heap_pointer(heap, structs->thread_class) + structs->class_loader);
+    uint64_t first = heap_pointer(heap, loader + structs->loader_classes), class = first;
+    for (int i = 0; !search->found && class && class != search->newest && i < MAX_CLASSES; i++) {
+        uint64_t symbol = heap_pointer(heap, class + structs->class_name);
+        if (heap_number(heap, symbol + structs->symbol_length, sizeof(uint16_t)) == strlen(name) &&
+            matches(hotspot_symbol(vm, &heap->arena, symbol), name))
+            search->found = class;
+        class = heap_pointer(heap, class + structs->class_next_loaded);
+    }
+    search->newest = first;
+    return heap_type(heap, search->found);
 }
 
 struct object hotspot_mirror(struct hotspot *vm, const struct type *type)

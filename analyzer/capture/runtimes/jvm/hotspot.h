@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/id_table.h"
-#include "capture/runtimes/jvm/structs.h"
+#include "capture/runtimes/jvm/zgc.h"
 #include "capture/runtimes/managed/cursor.h"
 
 enum { OLDEST_JDK = 8 };
@@ -18,23 +18,23 @@ struct hotspot {
     int version;
     uint64_t class_base, heap_start, heap_size;
     uint8_t class_shift;
+    struct zgc zgc;
 
     /* What is known of its code. It points into the heap's arena, and is dropped with that. */
-    struct id_table classes, methods, call_sites, loop_sites, main_classes;
+    struct id_table classes, methods, call_sites, loop_sites, main_classes, boot_classes;
 };
+
+/* The name given to the last of the fields that the JVM adds to a virtual thread or its stack. */
+#define LAST_HIDDEN_FIELD "(hidden)"
 
 /* For a JVM that has finished starting; `heap` is initialised. */
 bool hotspot_learn(struct hotspot *vm, struct stacks *stacks, struct error *error);
 
-/* ZGC mends a reference only when the program next loads it, and until then it may lead to an old
- * copy. That does for what never changes, such as a name, but not for the state of a queue. */
-static inline bool hotspot_has_stale_objects(const struct hotspot *vm)
-{
-    return vm->flags[VM_ZGC] == FLAG_ON;
-}
+/* Changes when objects may have moved. */
+uint64_t hotspot_epoch(struct hotspot *vm);
 
-uint64_t hotspot_collections(struct hotspot *vm);
-
+/* The object that a word of a stack points to, if it does. */
+struct object hotspot_variable(struct hotspot *vm, uint64_t word);
 /* The address of the object that one of the JVM's handles holds. */
 uint64_t hotspot_handle(struct hotspot *vm, uint64_t handle);
 /* An item of one of its arrays of pointers; 0 past the last. */
@@ -46,6 +46,10 @@ const char *hotspot_symbol(struct hotspot *vm, struct arena *arena, uint64_t sym
 /* From one of its compressed streams. From JDK 20 they hold no zero byte. */
 uint32_t hotspot_next_number(struct cursor *stream, bool avoids_zero);
 
+/* One of the JDK's own classes, or NULL if it is not loaded. The first call searches them all. */
+const struct type *hotspot_boot_class(struct hotspot *vm, const char *name);
+/* The size of an instance, without what a stack chunk holds. */
+uint32_t hotspot_instance_size(struct hotspot *vm, const struct type *type);
 /* Its java.lang.Class. */
 struct object hotspot_mirror(struct hotspot *vm, const struct type *type);
 struct object hotspot_static(struct hotspot *vm, const struct type *type, const char *name);

@@ -12,9 +12,9 @@ static const struct {
 };
 
 /* How many frames lie above the loop of an executor that is read from the heap. */
-static size_t task_depth(const struct hotspot *vm, const struct java_frames *frames)
+static size_t task_depth(const struct java_frames *frames)
 {
-    for (size_t i = frames->count; !hotspot_has_stale_objects(vm) && i-- > 0;) {
+    for (size_t i = frames->count; i-- > 0;) {
         const struct java_method *method = frames->frames[i].method;
         if (strcmp(method->name, "runWorker") == 0 &&
             matches(method->function, "*.ThreadPoolExecutor.*"))
@@ -30,7 +30,7 @@ find_loop_frame(struct hotspot *vm, const struct java_frames *frames, struct loo
 {
     const struct java_frame *looping = NULL;
     bool under_program = false;
-    for (size_t i = task_depth(vm, frames); i-- > 0;) {
+    for (size_t i = task_depth(frames); i-- > 0;) {
         const struct java_frame *frame = &frames->frames[i];
         const struct java_method *method = frame->method;
         /* A library that the program has called loops until it has its answer. */
@@ -162,7 +162,7 @@ static bool is_in_own_queue(const struct java_frames *frames, const struct java_
 void java_loops_release_hosts(struct jvm *jvm, struct runtime_view *view)
 {
     FOR_EACH_RUNTIME_THREAD(thread, view) {
-        const struct java_thread *java = java_thread_of(jvm, thread);
+        const struct java_thread *java = java_thread_of(jvm, thread->thread);
         if (!thread->queue || thread->queue->length != 0 || !java->task ||
             java->walked_in_task != java->task)
             continue;
@@ -172,6 +172,7 @@ void java_loops_release_hosts(struct jvm *jvm, struct runtime_view *view)
             find_queue(&jvm->vm, frame, &site, java->object).type) {
             thread->queue = NULL;
             thread->task_state = TASK_UNKNOWN;
+            thread->why = NULL;
             thread->task_mark = 0;
         }
     }
@@ -181,23 +182,25 @@ bool java_loop_read(struct jvm *jvm, struct runtime_view *view, struct runtime_t
                     struct work_loop *loop)
 {
     struct hotspot *vm = &jvm->vm;
-    const struct java_thread *java = java_thread_of(jvm, thread);
+    const struct java_thread *java = java_thread_of(jvm, thread->thread);
     struct loop_site site;
     const struct java_frame *frame = java ? find_loop_frame(vm, &java->frames, &site) : NULL;
     if (!frame)
         return false;
-    if (thread->thread->stack && is_in_own_queue(&java->frames, frame))
+    if (thread->thread->stack && is_in_own_queue(&java->frames, frame)) {
         thread->task_state = TASK_NONE;
+        thread->why = "it waits in the program's own queue";
+    }
     *loop = (struct work_loop){.function = frame->method->function,
                                .polls = site.selects,
                                .is_certain = site.takes || site.selects};
-    if (!loop->is_certain)
+    struct object tasks =
+        loop->is_certain ? find_queue(vm, frame, &site, java->object) : (struct object){0};
+    if (!tasks.type) {
+        struct object owner = loop_owner(vm, frame, java->object);
+        loop->owner = object_get(owner, "this$0").address ?: owner.address;
         return true;
-    struct object tasks = hotspot_has_stale_objects(vm)
-                              ? object_at(&vm->heap, 0)
-                              : find_queue(vm, frame, &site, java->object);
-    if (!tasks.type)
-        return true;
+    }
     bool is_new;
     loop->queue = view_queue(view, tasks.address, &is_new);
     if (!is_new)

@@ -36,10 +36,9 @@ static void find_origin(struct hotspot *vm, struct java_class *class)
     struct arena *arena = &vm->heap.arena;
     struct object mirror = hotspot_mirror(vm, class->type);
     struct object url = object_get(object_get(protection_domain(mirror), "codesource"), "location");
-    class->is_of_jdk =
-        matches(class->name, "@(java|jdk|sun).*") ||
-        matches(hotspot_text(vm, arena, object_get(url, "protocol")), "jrt") ||
-        (mirror.type && !object_get(mirror, "classLoader").type && !hotspot_has_stale_objects(vm));
+    class->is_of_jdk = matches(class->name, "@(java|jdk|sun).*") ||
+                       matches(hotspot_text(vm, arena, object_get(url, "protocol")), "jrt") ||
+                       (mirror.type && !object_get(mirror, "classLoader").type);
     class->origin = hotspot_text(vm, arena,
                                  class->is_of_jdk ? object_get(object_get(mirror, "module"), "name")
                                                   : object_get(url, "path"));

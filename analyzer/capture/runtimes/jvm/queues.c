@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "capture/runtimes/managed/reach.h"
 
+#include <time.h>
+
 enum {
     MAX_FORK_JOIN_QUEUES = 1 << 16,
     MAX_SCANNED_SLOTS = 1 << 14,
@@ -58,6 +60,24 @@ static void measure_delayed(struct object object, struct work_queue *queue)
     queue->length = queue->has_later_tasks ? QUEUE_UNKNOWN : 0;
     if (!queue->has_later_tasks)
         count_due(object_get(object, "queue"), 0, size, monotonic_us() * NS_PER_US, queue);
+}
+
+/* A periodic task is queued again before it runs, so the first that is due may be the running one.
+ */
+static void measure_timer(struct object object, struct work_queue *queue)
+{
+    enum { SCHEDULED = 1, MS_PER_S = 1000 };
+    struct object tasks = object_get(object, "queue");
+    int64_t size = object_number(object, "size"), now_s = time(NULL), periodic = 0;
+    for (int64_t i = 1; i <= MIN(size, MAX_SCANNED_SLOTS); i++) {
+        struct object task = object_element(tasks, i);
+        int64_t due_s = object_number(task, "nextExecutionTime") / MS_PER_S;
+        queue->has_later_tasks |= due_s < now_s + ENDLESS_TIMEOUT_S;
+        if (due_s < now_s && object_number(task, "state") == SCHEDULED)
+            queue->length += !object_number(task, "period") || periodic++;
+    }
+    if (size && !target_is_live(object.heap->target))
+        queue->length = QUEUE_UNKNOWN;
 }
 
 /* A number, or an AtomicInteger or AtomicLong. QUEUE_UNKNOWN if there is no such field. */
@@ -131,6 +151,8 @@ void queue_measure(struct object object, struct work_queue *queue)
             queue->length += fork_join_length(object_element(queues, i));
     } else if (object_is(object, "*$DelayedWorkQueue")) {
         measure_delayed(object, queue);
+    } else if (object_is(object, "java/util/TaskQueue")) {
+        measure_timer(object, queue);
     } else if (object_is(object, "java/util/concurrent/DelayQueue")) {
         /* Only the program's own code can tell which of its items are due. */
         queue->has_later_tasks = object_number(object_get(object, "q"), "size") > 0;

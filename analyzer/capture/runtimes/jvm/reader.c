@@ -1,13 +1,14 @@
 #include "capture/runtimes/jvm/bytecode.h"
 #include "capture/runtimes/jvm/calls.h"
 #include "capture/runtimes/jvm/executors.h"
-#include "capture/runtimes/jvm/holders.h"
 #include "capture/runtimes/jvm/loops.h"
 #include "capture/runtimes/jvm/queues.h"
 #include "capture/runtimes/jvm/resources.h"
+#include "capture/runtimes/jvm/virtual.h"
 #include "capture/runtimes/jvm/waits.h"
 
 #include <libiberty/libiberty.h>
+#include <utlist.h>
 
 static void *open_jvm(struct look_context *look)
 {
@@ -22,8 +23,8 @@ static void *open_jvm(struct look_context *look)
 static void forget_code(struct jvm *jvm)
 {
     struct hotspot *vm = &jvm->vm;
-    struct id_table *const tables[] = {&vm->classes, &vm->methods, &vm->call_sites, &vm->loop_sites,
-                                       &vm->main_classes};
+    struct id_table *const tables[] = {&vm->classes,    &vm->methods,      &vm->call_sites,
+                                       &vm->loop_sites, &vm->main_classes, &vm->boot_classes};
     FOR_EACH(table, tables, COUNT_OF(tables))
         id_table_clear(*table, NULL);
     java_threads_forget(jvm);
@@ -33,29 +34,32 @@ static void close_jvm(void *state)
 {
     struct jvm *jvm = state;
     forget_code(jvm);
-    id_table_clear(&jvm->resources, holders_release);
+    id_table_clear(&jvm->resources, java_resource_release);
     heap_deinit(&jvm->vm.heap);
     free(jvm);
 }
 
-/* HotSpot starts this thread after it has set up its heap and its interpreter. */
-static bool has_started(struct look_context *look)
+/* What is not HotSpot counts as started, so that the report says that it cannot be read. */
+static bool has_started(struct hotspot *vm, struct look_context *look)
 {
-    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count)
-        if (matches(thread->name, "Service Thread"))
-            return true;
-    return !target_is_live(look->target) || target_find_mapping(look->target, "libj9vm*.so");
+    const struct mapping *library = target_find_mapping(look->target, "libjvm.so");
+    bool is_hotspot = vm->structs.thread_os ||
+                      (library && vm_structs_read(&vm->structs, &vm->heap, look->stacks, library));
+    bool lists_threads = vm->structs.thread_list || vm->structs.first_thread;
+    return !is_hotspot || (vm->structs.thread_os && !lists_threads) ||
+           java_threads_have_started(vm);
 }
 
 static enum reading read_threads(void *state, struct runtime_view *view, struct error *error)
 {
     struct jvm *jvm = state;
     struct look_context *look = view->look;
-    FOR_EACH_RUNTIME_THREAD(thread, view)
-        thread->thread->managed = true;
-    if (!jvm->started && !has_started(look))
-        return READING_LATER;
+    /* OpenJ9's libjvm.so only passes calls on. */
+    view->code = target_find_mapping(look->target, "libj9thr*.so")
+                     ?: target_find_mapping(look->target, "libjvm.so");
     heap_refresh(&jvm->vm.heap);
+    if (!jvm->started && !has_started(&jvm->vm, look))
+        return READING_LATER;
     if (!jvm->started)
         jvm->readable = hotspot_learn(&jvm->vm, look->stacks, &jvm->why_unreadable);
     jvm->started = true;
@@ -65,7 +69,7 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
 
     if (heap_trim(&jvm->vm.heap))
         forget_code(jvm);
-    view->heap_epoch = hotspot_collections(&jvm->vm);
+    view->heap_epoch = hotspot_epoch(&jvm->vm);
     if (!java_threads_read(jvm, view)) {
         fail(error, "the JVM's threads cannot be read");
         return jvm->had_threads ? READING_LATER : READING_FAILED; /* it is ending */
@@ -77,10 +81,7 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
         launcher->role = ROLE_SERVICE;
         launcher->thread->wait.need = need_new(look->snapshot, NEED_OUTSIDE);
     }
-    if (hotspot_has_stale_objects(&jvm->vm)) {
-        fail(error, "under ZGC, references cannot be followed from outside");
-        return READING_FAILED;
-    }
+    look->snapshot->has_unread_coroutines |= virtual_threads_exist(jvm);
     executors_read(jvm, view);
     java_loops_release_hosts(jvm, view);
     return READING_DONE;
@@ -91,8 +92,8 @@ static enum reading read_stacks(void *state, struct runtime_view *view, struct e
     (void)error;
     struct jvm *jvm = state;
     FOR_EACH_RUNTIME_THREAD(thread, view) {
-        const struct java_frames *frames =
-            thread->wants_stack ? java_thread_frames(jvm, thread) : NULL;
+        struct java_thread *java = thread->wants_stack ? java_thread_of(jvm, thread->thread) : NULL;
+        const struct java_frames *frames = java ? java_thread_frames(jvm, java) : NULL;
         if (frames)
             thread->stack = frames_stack(&jvm->vm, &view->look->snapshot->arena, frames);
     }
@@ -118,11 +119,22 @@ static size_t read_tasks(void *state, struct runtime_view *view, const struct wo
     return count;
 }
 
+static void read_coroutines(void *state, struct runtime_view *view)
+{
+    struct jvm *jvm = state;
+    if (jvm->readable && virtual_threads_exist(jvm))
+        virtual_threads_read(jvm, view);
+}
+
 static void read_waits(void *state, struct runtime_view *view)
 {
     struct jvm *jvm = state;
-    if (!hotspot_has_stale_objects(&jvm->vm))
-        java_resources_read(jvm, view);
+    for (size_t i = view->look->snapshot->thread_count; i-- > 0;) {
+        struct java_thread *java = java_thread_of(jvm, view->threads[i].thread);
+        if (java && java->facts->wants_wait)
+            LL_PREPEND2(jvm->waiters, java, next_waiter);
+    }
+    java_resources_read(jvm, view);
     java_waits_read(jvm, view);
 }
 
@@ -138,4 +150,5 @@ const struct runtime_reader jvm_reader = {
     .read_loop = read_loop,
     .read_tasks = read_tasks,
     .read_waits = read_waits,
+    .read_coroutines = read_coroutines,
 };

@@ -1,10 +1,14 @@
 /* A pool of connections is known by its shape. A thread waits inside a call that borrows,
  * and the object which it waits in keeps a collection of things that can be closed. No such pool
- * records who has borrowed what, so holders.c looks for that. */
+ * records who has borrowed what, so the threads' variables are searched. */
 #include "capture/runtimes/jvm/resources.h"
 
 #include "base/hash.h"
-#include "capture/runtimes/jvm/holders.h"
+#include "capture/runtimes/jvm/virtual.h"
+#include "capture/runtimes/managed/holders.h"
+
+#include <libiberty/libiberty.h>
+#include <utlist.h>
 
 /* Only for advice and names. */
 static const struct {
@@ -12,6 +16,7 @@ static const struct {
 } LIBRARIES[] = {
     {"com.zaxxer.hikari.*", "HikariCP", "raise maximumPoolSize"},
     {"org.apache.*.pool2.*", "Commons Pool", "raise maxTotal"},
+    {"com.mchange.*", "c3p0", "raise maxPoolSize"},
     {"org.apache.tomcat.jdbc.*", "Tomcat JDBC", "raise maxActive"},
     {"org.apache.@(http|hc).*", "HttpClient",
      "raise the connection manager's limits, per route and in total"},
@@ -25,6 +30,11 @@ struct item_search {
     struct id_table closeables; /* of struct closeable, by address */
     struct object entry;
     int objects_left;
+};
+
+struct lent_item {
+    uint64_t address; /* of the connection */
+    uint64_t entry;   /* the pool's own record of it, which may be the same object */
 };
 
 struct closeable {
@@ -92,23 +102,6 @@ static size_t find_items(struct hotspot *vm, struct object pool,
     return count;
 }
 
-/* How many of the innermost frames lie within a call that borrows. */
-static size_t borrowing_depth(const struct java_frames *frames)
-{
-    enum { MAX_BORROWING_FRAMES = 16 };
-    size_t depth = 0;
-    for (size_t i = 0; frames && i < MIN(frames->count, MAX_BORROWING_FRAMES); i++) {
-        const struct java_method *method = frames->frames[i].method;
-        if (!method->holder->is_of_jdk &&
-            matches(method->name,
-                    "@(get@(Connection|Resource|PoolEntry)|borrow|lease|acquire|check[Oo]ut)*"))
-            depth = i + 1;
-        if (depth && !method->is_library)
-            break;
-    }
-    return depth;
-}
-
 /* What an object has turned out to be, in this look. */
 struct java_lender {
     struct resource *resource; /* NULL if it lends nothing */
@@ -124,12 +117,16 @@ struct resource_search {
 };
 
 /* The collector moves objects, so an id comes from a name. */
-static struct resource *add_resource(struct runtime_view *view, const char *name,
-                                     const char *library)
+struct resource *java_resource_add(struct runtime_view *view, const char *name, const char *library)
 {
+    enum { MAX_RESOURCES = 256 }; /* a program may make a semaphore for each request */
+    struct resource *resource;
+    int count;
+    DL_COUNT(view->look->snapshot->resources, resource, count);
+    if (count >= MAX_RESOURCES)
+        return NULL;
     uint64_t id = hash_text(hash_text(HASH_SEED, name), library);
     bool is_new = false;
-    struct resource *resource = NULL;
     while (!is_new)
         resource = view_resource(view, id++, &is_new);
     resource->name = name;
@@ -162,7 +159,9 @@ static void describe_pool(struct resource_search *search, struct java_lender *le
             stopgap = known->stopgap;
         }
     }
-    lender->resource = add_resource(search->view, pool_name(search, frames, depth), library);
+    lender->resource = java_resource_add(search->view, pool_name(search, frames, depth), library);
+    if (!lender->resource)
+        return;
     lender->resource->stopgap = stopgap;
     lender->resource->size = (int)lender->item_count;
 }
@@ -171,7 +170,7 @@ static struct resource *find_connection_pool(struct resource_search *search,
                                              const struct java_frames *frames)
 {
     struct hotspot *vm = &search->jvm->vm;
-    size_t depth = borrowing_depth(frames);
+    size_t depth = frames_borrowing_depth(frames);
     for (size_t i = 0; i < depth; i++) {
         const struct java_frame *frame = &frames->frames[i];
         struct object object =
@@ -195,49 +194,180 @@ static struct resource *find_connection_pool(struct resource_search *search,
 }
 
 static struct resource *find_semaphore(struct resource_search *search,
-                                       const struct runtime_thread *thread, struct object blocker)
+                                       const struct java_thread *java)
 {
-    const struct frame *site = stack_culprit(thread->thread->stack);
-    if (!site || site->library || !object_is(blocker, "java/util/concurrent/Semaphore$Sync"))
+    struct object blocker = object_get(java->current, "parkBlocker");
+    const struct frame *site = object_is(blocker, "java/util/concurrent/Semaphore$Sync")
+                                   ? stack_culprit(java->thread->stack)
+                                   : NULL;
+    if (!site || site->library)
         return NULL;
     struct java_lender *lender =
         ID_TABLE_GET(&search->lenders, blocker.address, struct java_lender);
-    if (!lender->resource) {
-        lender->resource =
-            add_resource(search->view, arena_printf(search->arena, "permits in %s", site->function),
-                         "Semaphore");
+    if (!lender->resource)
+        lender->resource = java_resource_add(
+            search->view, arena_printf(search->arena, "permits in %s", site->function),
+            "Semaphore");
+    if (lender->resource)
         lender->resource->stopgap = "give the semaphore more permits";
-    }
     return lender->resource;
 }
 
-static void find_resource(struct resource_search *search, struct runtime_thread *thread)
+static void find_resource(struct resource_search *search, struct java_thread *java)
 {
-    struct wait *wait = &thread->thread->wait;
-    struct runtime_thread *owner;
-    struct object blocker = object_get(java_thread_of(search->jvm, thread)->current, "parkBlocker");
+    struct wait *wait = &java->thread->wait;
     if (wait_is_io(wait->kind) || wait->kind == WAIT_LOCK ||
-        thread_enters_monitor(search->jvm, search->view, thread, &owner))
+        thread_entered_monitor(search->jvm, java))
         return;
-    wait->resource = find_connection_pool(search, java_thread_frames(search->jvm, thread));
+    if (java->facts || java->borrows)
+        wait->resource = find_connection_pool(search, java_thread_frames(search->jvm, java));
     if (wait->resource) {
         wait->kind = WAIT_SEMAPHORE;
         wait->advice = "give the connection back before waiting for anything else, and before "
                        "borrowing another";
-    } else {
-        wait->resource = find_semaphore(search, thread, blocker);
+    } else if (wait->kind == WAIT_SEMAPHORE) {
+        wait->resource = find_semaphore(search, java);
+    }
+}
+
+/* A search for the holders of one pool's connections. */
+struct loans {
+    struct jvm *jvm;
+    struct id_table items; /* the address of each connection, by that and by its entry's */
+    struct holder_search *search;
+    struct object referrer; /* null for a variable */
+    int closeables;
+};
+
+static void count_closeable(void *context, struct object object)
+{
+    struct loans *loans = context;
+    loans->closeables += hotspot_implements(&loans->jvm->vm, object, "java/lang/AutoCloseable");
+}
+
+/* Some pools lend a wrapper that reaches the connection only by way of its entry. Any other way to
+ * an entry says nothing: a wrapper that has been closed, or a thread's cache of what it used last.
+ */
+static bool is_in_wrapper(struct loans *loans)
+{
+    loans->closeables = 0;
+    hotspot_each_reference(loans->referrer, count_closeable, loans);
+    return !loans->closeables &&
+           hotspot_implements(&loans->jvm->vm, loans->referrer, "java/lang/AutoCloseable");
+}
+
+static void visit_object(void *context, struct object object)
+{
+    struct loans *loans = context;
+    const uint64_t *item = id_table_find(&loans->items, object.address);
+    if (item && (*item == object.address || is_in_wrapper(loans)))
+        holders_visit(loans->search, *item);
+    else if (!item && object.type &&
+             !object_is(object,
+                        "java/lang/@(String|Class|Thread?(*Group)|ClassLoader|ref/Reference)"))
+        holders_visit(loans->search, object.address);
+}
+
+static bool each_variable(void *context, const struct thread *thread, struct holder_search *search)
+{
+    enum { MAX_THREAD_LOCALS = 4096 };
+    struct loans *loans = context;
+    struct java_thread *java = java_thread_of(loans->jvm, thread);
+    const struct java_frames *frames = java_thread_frames(loans->jvm, java);
+    loans->search = search;
+    loans->referrer = (struct object){0};
+    for (size_t i = 0; frames && i < frames->count; i++)
+        if (!i || frames->frames[i].start != frames->frames[i - 1].start)
+            frame_each_object(&loans->jvm->vm, &frames->frames[i], visit_object, loans);
+    struct object locals = object_get(object_get(java->current, "threadLocals"), "table");
+    for (uint32_t i = 0, length = object_length(locals); i < MIN(length, MAX_THREAD_LOCALS); i++)
+        visit_object(loans, object_get(object_element(locals, i), "value"));
+    return frames != NULL;
+}
+
+static void each_reference(void *context, uint64_t object, struct holder_search *search)
+{
+    struct loans *loans = context;
+    loans->search = search;
+    loans->referrer = object_at(&loans->jvm->vm.heap, object);
+    hotspot_each_reference(loans->referrer, visit_object, loans);
+}
+
+static bool is_loan(void *context, uint64_t object)
+{
+    return id_table_find(&((struct loans *)context)->items, object) != NULL;
+}
+
+/* The last answer of a search, which holds for as long as none of the threads runs. */
+struct known_holders {
+    uint64_t threads_hash;
+    pid_t *tids; /* inner */
+    size_t count;
+    bool are_all;
+};
+
+void java_resource_release(void *entry)
+{
+    free(((struct known_holders *)entry)->tids);
+}
+
+static void search_holders(struct jvm *jvm, struct runtime_view *view,
+                           const struct java_lender *lender, struct known_holders *known)
+{
+    struct resource *resource = lender->resource;
+    struct loans loans = {.jvm = jvm};
+    FOR_EACH(item, lender->items, lender->item_count) {
+        *ID_TABLE_GET(&loans.items, item->entry, uint64_t) = item->address;
+        *ID_TABLE_GET(&loans.items, item->address, uint64_t) = item->address;
+    }
+    holders_search(view, resource,
+                   &(struct object_graph){&loans, each_variable, each_reference, is_loan});
+    id_table_clear(&loans.items, NULL);
+    known->count = resource->holder_count;
+    known->are_all = resource->all_holders_known;
+    known->tids = xrealloc(known->tids, known->count * sizeof *known->tids);
+    for (size_t i = 0; i < known->count; i++)
+        known->tids[i] = resource->holders[i]->inner_tid;
+}
+
+static void find_holders(struct jvm *jvm, struct runtime_view *view,
+                         const struct java_lender *lender)
+{
+    const struct snapshot *snapshot = view->look->snapshot;
+    struct resource *resource = lender->resource;
+    uint64_t hash = HASH_SEED;
+    bool is_asked = snapshot->for_report || snapshot->coroutines;
+    bool has_waited = is_asked || view->look->thorough;
+    FOR_EACH_RUNTIME_THREAD(facts, view) {
+        const struct thread *thread = facts->thread;
+        if (facts->role == ROLE_PROGRAM && thread->activity != ACTIVITY_IDLE &&
+            (facts->queue || thread->wait.resource || thread->wait.kind == WAIT_NONE))
+            hash = hash_number(hash_number(hash, thread->tid), thread->kernel.wakeups);
+        has_waited |= thread->wait.resource && thread->still_ms;
+    }
+    struct known_holders *known = ID_TABLE_GET(&jvm->resources, resource->id, struct known_holders);
+    resource->inferred_from = HOLDERS_BY_VARIABLES;
+    if (has_waited && (is_asked || known->threads_hash != hash)) {
+        search_holders(jvm, view, lender, known);
+        known->threads_hash = snapshot->coroutines ? 0 : hash;
+    } else if (has_waited) {
+        FOR_EACH(tid, known->tids, known->count)
+            if (view_thread(view, *tid))
+                view_add_holder(view, resource, view_thread(view, *tid)->thread);
+        resource->all_holders_known = known->are_all;
     }
 }
 
 void java_resources_read(struct jvm *jvm, struct runtime_view *view)
 {
     struct resource_search search = {jvm, view, &view->look->snapshot->arena, {0}};
-    FOR_EACH_RUNTIME_THREAD(thread, view)
-        if (thread->wants_wait && thread->handle)
-            find_resource(&search, thread);
+    struct java_thread *java;
+    LL_FOREACH2(jvm->waiters, java, next_waiter)
+        find_resource(&search, java);
+    virtual_threads_share_waits(jvm, view->look->snapshot);
     ID_TABLE_FOR_EACH(struct java_lender, lender, &search.lenders)
-        if (lender->item_count)
-            holders_find(jvm, view, lender->resource, lender->items, lender->item_count);
+        if (lender->resource && lender->item_count)
+            find_holders(jvm, view, lender);
     id_table_clear(&search.lenders, NULL);
-    id_table_sweep(&jvm->resources, holders_release);
+    id_table_sweep(&jvm->resources, java_resource_release);
 }

@@ -8,7 +8,7 @@ enum { MAX_ENTRIES = 5000, NAME_BYTES = 64 };
 
 /* Each has one row for every place where some JDK has kept it. */
 static const struct wanted_field {
-    const char *type, *member; /* no member: the size of the type */
+    const char *type, *member; /* no member: the size of the type, or a constant of that name */
     size_t into;
 } WANTED[] = {
 #define INTO(name) offsetof(struct vm_structs, name)
@@ -138,6 +138,30 @@ static const struct wanted_field {
     {"CollectedHeap", "_total_collections", INTO(collections)},
     {"Abstract_VM_Version", "_vm_major_version", INTO(major_version)},
     {"Arguments", "_java_command", INTO(command)},
+    {"ClassLoaderData", "_klasses", INTO(loader_classes)},
+    {"vmClasses", "_klasses[static_cast<int>(vmClassID::Thread_klass_knum)]", INTO(thread_class)},
+    {"_thread_in_native", NULL, INTO(state_in_native)},
+    {"_thread_blocked", NULL, INTO(state_blocked)},
+    {"InstanceKlass::being_initialized", NULL, INTO(class_being_initialised)},
+#define ZGC(Z, zgc)                                                                          \
+    {Z "GlobalsForVMStructs", "_instance_p", INTO(zgc.globals)},                             \
+        {Z "GlobalsForVMStructs", "_" Z "AddressOffsetMask", INTO(zgc.offset_mask)},         \
+        {Z "GlobalsForVMStructs", "_" Z "PointerLoadGoodMask", INTO(zgc.good_mask)},         \
+        {Z "GlobalsForVMStructs", "_" Z "AddressWeakBadMask", INTO(zgc.stale_mask)},         \
+        {Z "CollectedHeap", "_heap", INTO(zgc.heap)}, {Z "Heap", NULL, INTO(zgc.heap_size)}, \
+        {Z "Heap", "_page_allocator", INTO(zgc.allocator)},                                  \
+        {Z "Heap", "_page_table", INTO(zgc.page_table)},                                     \
+        {Z "Heap", "_forwarding_table", INTO(zgc.table)},                                    \
+        {Z "GranuleMapForForwarding", "_map", INTO(zgc.map)},                                \
+        {Z "Forwarding", NULL, INTO(zgc.forwarding_size)},                                   \
+        {Z "Forwarding", "_virtual", INTO(zgc.page_range)},                                  \
+        {Z "Forwarding", "_object_alignment_shift", INTO(zgc.alignment_shift)},              \
+    {                                                                                        \
+        Z "Forwarding", "_entries", INTO(zgc.entry_count)                                    \
+    }
+    ZGC("Z", zgc),
+    ZGC("X", old_zgc),
+#undef ZGC
 #undef INTO
 };
 
@@ -147,10 +171,10 @@ struct library {
     const struct mapping *mapping;
 };
 
-static uint64_t exported(const struct library *library, const char *suffix)
+static uint64_t exported(const struct library *library, const char *table, const char *part)
 {
     char name[NAME_BYTES];
-    snprintf(name, sizeof name, "gHotSpotVM%s", suffix);
+    snprintf(name, sizeof name, "gHotSpotVM%s%s", table, part);
     return heap_pointer(library->heap,
                         stacks_find_symbol(library->stacks, library->mapping, name, NULL));
 }
@@ -173,12 +197,12 @@ static uint64_t *place_for(struct vm_structs *structs, const char *type, const c
 static void read_members(struct vm_structs *structs, const struct library *library, uint64_t entry)
 {
     struct heap *heap = library->heap;
-    uint64_t stride = exported(library, "StructEntryArrayStride");
-    uint64_t type_at = exported(library, "StructEntryTypeNameOffset");
-    uint64_t member_at = exported(library, "StructEntryFieldNameOffset");
-    uint64_t declared_at = exported(library, "StructEntryTypeStringOffset");
-    uint64_t offset_at = exported(library, "StructEntryOffsetOffset");
-    uint64_t address_at = exported(library, "StructEntryAddressOffset");
+    uint64_t stride = exported(library, "Struct", "EntryArrayStride");
+    uint64_t type_at = exported(library, "Struct", "EntryTypeNameOffset");
+    uint64_t member_at = exported(library, "Struct", "EntryFieldNameOffset");
+    uint64_t declared_at = exported(library, "Struct", "EntryTypeStringOffset");
+    uint64_t offset_at = exported(library, "Struct", "EntryOffsetOffset");
+    uint64_t address_at = exported(library, "Struct", "EntryAddressOffset");
     char type[NAME_BYTES], member[NAME_BYTES], declared[NAME_BYTES];
     for (int i = 0; i < MAX_ENTRIES && read_name(heap, entry + type_at, type);
          i++, entry += stride) {
@@ -197,17 +221,19 @@ static void read_members(struct vm_structs *structs, const struct library *libra
     }
 }
 
-static void read_sizes(struct vm_structs *structs, const struct library *library)
+/* From the table of types, or that of constants. */
+static void read_numbers(struct vm_structs *structs, const struct library *library,
+                         const char *table, const char *name, const char *number)
 {
-    uint64_t entry = exported(library, "Types"), stride = exported(library, "TypeEntryArrayStride");
-    uint64_t type_at = exported(library, "TypeEntryTypeNameOffset");
-    uint64_t size_at = exported(library, "TypeEntrySizeOffset");
-    char type[NAME_BYTES];
-    for (int i = 0; i < MAX_ENTRIES && read_name(library->heap, entry + type_at, type);
+    uint64_t entry = exported(library, table, "s"),
+             stride = exported(library, table, "EntryArrayStride");
+    uint64_t name_at = exported(library, table, name), number_at = exported(library, table, number);
+    char text[NAME_BYTES];
+    for (int i = 0; i < MAX_ENTRIES && read_name(library->heap, entry + name_at, text);
          i++, entry += stride) {
-        uint64_t *place = place_for(structs, type, NULL);
+        uint64_t *place = place_for(structs, text, NULL);
         if (place)
-            *place = heap_pointer(library->heap, entry + size_at);
+            *place = heap_number(library->heap, entry + number_at, sizeof(uint32_t));
     }
 }
 
@@ -216,11 +242,12 @@ bool vm_structs_read(struct vm_structs *structs, struct heap *heap, struct stack
 {
     const struct library library = {heap, stacks, mapping};
     *structs = (struct vm_structs){0};
-    uint64_t members = exported(&library, "Structs");
-    if (!members)
-        return false;
+    uint64_t members = exported(&library, "Struct", "s");
+    if (!members) /* as yet, if the library is still being loaded */
+        return stacks_find_symbol(stacks, mapping, "gHotSpotVMStructs", NULL) != 0;
     read_members(structs, &library, members);
-    read_sizes(structs, &library);
+    read_numbers(structs, &library, "Type", "EntryTypeNameOffset", "EntrySizeOffset");
+    read_numbers(structs, &library, "IntConstant", "EntryNameOffset", "EntryValueOffset");
     return true;
 }
 

@@ -4,8 +4,15 @@
 #include "capture/runtimes/managed/heap.h"
 #include "capture/stacks/stacks.h"
 
-/* Offsets of members, addresses of static members and sizes of types. 0 where this JVM has no such
- * thing, so no member that may come first in its type is tested for that. */
+struct zgc_structs {
+    uint64_t globals, offset_mask, heap, heap_size, allocator, page_table, map;
+    uint64_t good_mask;         /* with generations */
+    uint64_t stale_mask, table; /* without */
+    uint64_t forwarding_size, page_range, alignment_shift, entry_count;
+};
+
+/* Offsets of members, addresses of static members, sizes of types and constants. 0 where this JVM
+ * has no such thing, so no member that may come first in its type is tested for that. */
 struct vm_structs {
     uint64_t thread_list, thread_list_length, thread_list_items;
     uint64_t first_thread, thread_next; /* instead, up to JDK 11 */
@@ -43,6 +50,10 @@ struct vm_structs {
     uint64_t java_heap, java_heap_range, collections, major_version, command;
     uint64_t reference_base, reference_shift, class_base, class_shift;
     uint64_t flags, flag_count, flag_size, flag_name, flag_value;
+    uint64_t loader_classes, thread_class;
+
+    uint64_t state_in_native, state_blocked, class_being_initialised;
+    struct zgc_structs zgc, old_zgc; /* JDK 21 to 23 have both */
 };
 
 /* False if the library is not HotSpot. Its tables are filled in by the time it has threads. */

@@ -1,18 +1,11 @@
 #include "capture/runtimes/jvm/threads.h"
 
-enum { STATE_IN_NATIVE = 4, STATE_BLOCKED = 10 };              /* of a JavaThread */
-enum { STATUS_RUNNABLE = 0x4, STATUS_ENTERS_MONITOR = 0x400 }; /* of a java.lang.Thread */
+#include "base/hash.h"
 
-/* The kernel's names are cut at the end or, from JDK 26, in the middle. Only the JVM's native
- * threads are known by those. */
-static bool is_service(const char *name)
-{
-    return matches(name,
-                   "@(VM *|GC *|G1 *|C[12] Comp*|JVMCI*|Z[A-Z]*|X[A-Z]*|Shenand*|StrDedup*|"
-                   "StringD*|Sweeper thread|Service Thread|Monitor Deflati*|Signal Dispatch*|"
-                   "Attach Listener|Notification Th*|Reference Handl*|Finalizer|Common-Cleaner|"
-                   "Cleaner-*|JFR *|Runtime*[0-9]|Archive*|DestroyJavaVM|VirtualThread-unblocker)");
-}
+/* Of a java.lang.Thread, as JVMTI specifies them. */
+enum { STATUS_RUNNABLE = 0x4, STATUS_ENTERS_MONITOR = 0x400 };
+
+enum { ANONYMOUS_OWNER = 1 }; /* of a monitor */
 
 static struct runtime_thread *thread_at(struct hotspot *vm, struct runtime_view *view,
                                         uint64_t address)
@@ -22,7 +15,8 @@ static struct runtime_thread *thread_at(struct hotspot *vm, struct runtime_view 
         view, (pid_t)heap_number(&vm->heap, os_thread + vm->structs.os_thread_id, sizeof(pid_t)));
 }
 
-struct object thread_fields(struct object thread)
+/* JDK 19 moved a platform thread's fields into an object of their own. */
+static struct object thread_fields(struct object thread)
 {
     struct object holder = object_get(thread, "holder");
     return object_is(holder, "java/lang/Thread$FieldHolder") ? holder : thread;
@@ -34,33 +28,55 @@ struct object thread_task(struct object thread)
     return object_get(fields, fields.address == thread.address ? "target" : "task");
 }
 
-struct runtime_thread *thread_of_object(struct jvm *jvm, struct runtime_view *view,
-                                        struct object thread)
+static struct thread *virtual_thread(struct jvm *jvm, uint64_t id)
 {
-    if (object_is(thread, "java/lang/VirtualThread"))
-        thread = object_get(thread, "carrierThread");
-    return thread_at(&jvm->vm, view, object_number(thread, "eetop"));
+    const struct java_thread *java = id_table_find(&jvm->virtual_threads, id);
+    return java ? java->thread : NULL;
 }
 
-struct java_thread *java_thread_of(struct jvm *jvm, const struct runtime_thread *thread)
+struct thread *thread_of_object(struct jvm *jvm, struct runtime_view *view, struct object thread)
 {
-    return thread->handle ? id_table_find(&jvm->threads, thread->thread->tid) : NULL;
+    if (object_is(thread, "java/lang/VirtualThread")) {
+        struct object carrier = object_get(thread, "carrierThread");
+        if (!carrier.type)
+            return virtual_thread(jvm, object_number(thread, "tid"));
+        thread = carrier;
+    }
+    const struct runtime_thread *facts = thread_at(&jvm->vm, view, object_number(thread, "eetop"));
+    return facts ? facts->thread : NULL;
 }
 
-const struct java_frames *java_thread_frames(struct jvm *jvm, const struct runtime_thread *thread)
+struct java_thread *java_thread_of(struct jvm *jvm, const struct thread *thread)
 {
-    struct java_thread *java = java_thread_of(jvm, thread);
-    const struct kernel_state *kernel = &thread->thread->kernel;
-    if (!java)
-        return NULL;
-    if (java->frames.count && java->walked_at_wakeups == kernel->wakeups &&
-        kernel->state == RUN_WAITING)
+    return thread->kind == THREAD_VIRTUAL ? id_table_find(&jvm->virtual_threads, thread->id)
+                                          : id_table_find(&jvm->threads, thread->tid);
+}
+
+const struct java_frames *java_thread_frames(struct jvm *jvm, struct java_thread *java)
+{
+    const struct kernel_state *kernel = &java->thread->kernel;
+    if (java->frames.count && (!java->facts || (java->walked_at_wakeups == kernel->wakeups &&
+                                                kernel->state == RUN_WAITING)))
         return &java->frames;
-    if (!frames_walk(&jvm->vm, thread->handle, &java->frames))
+    if (java->facts && !frames_walk(&jvm->vm, java->facts->handle, &java->frames))
         return NULL;
+    if (object_field_address(java->current, "carrierThread"))
+        frames_add_saved(&jvm->vm, java->current, &java->frames);
     java->walked_in_task = java->task;
     java->walked_at_wakeups = kernel->state == RUN_WAITING ? kernel->wakeups : 0;
-    return &java->frames;
+    return java->frames.count ? &java->frames : NULL;
+}
+
+static uint64_t state_of(struct hotspot *vm, const struct java_thread *java)
+{
+    return heap_number(&vm->heap, java->facts->handle + vm->structs.thread_state, sizeof(int));
+}
+
+/* Of its last Java frame; 0 if it has none, or is running Java code. */
+static uint64_t last_sp_of(struct hotspot *vm, const struct java_thread *java)
+{
+    return heap_pointer(&vm->heap,
+                        java->facts->handle + vm->structs.thread_anchor + vm->structs.anchor_sp);
 }
 
 static int64_t status_of(const struct java_thread *java)
@@ -70,46 +86,59 @@ static int64_t status_of(const struct java_thread *java)
 
 /* The JVM keeps no note of it, but the class is in the frames of the JVM's own code. */
 const struct type *thread_awaited_class(struct jvm *jvm, struct runtime_view *view,
-                                        const struct runtime_thread *thread,
-                                        struct runtime_thread **initialiser)
+                                        const struct java_thread *java, struct thread **initialiser)
 {
-    enum { BEING_INITIALISED = 3, MAX_SCANNED_BYTES = 16 * 1024 };
+    enum { MAX_SCANNED_BYTES = 16 * 1024 };
     struct hotspot *vm = &jvm->vm;
     struct heap *heap = &vm->heap;
     const struct vm_structs *structs = &vm->structs;
-    uint64_t start = thread->thread->kernel.sp;
-    uint64_t end = heap_pointer(heap, thread->handle + structs->thread_anchor + structs->anchor_sp);
-    if (!(status_of(java_thread_of(jvm, thread)) & STATUS_RUNNABLE) ||
-        end - start > MAX_SCANNED_BYTES ||
-        heap_number(heap, thread->handle + structs->thread_state, sizeof(int)) != STATE_BLOCKED)
+    if (!java->facts || !(status_of(java) & STATUS_RUNNABLE))
+        return NULL;
+    uint64_t start = java->thread->kernel.sp, end = last_sp_of(vm, java);
+    if (end - start > MAX_SCANNED_BYTES || state_of(vm, java) != structs->state_blocked)
         return NULL;
     for (uint64_t at = start & -sizeof(uint64_t); at < end; at += sizeof(uint64_t)) {
         uint64_t class = heap_pointer(heap, at);
-        if (class % sizeof(uint64_t) ||
-            heap_number(heap, class + structs->class_init_state, 1) != BEING_INITIALISED)
+        if (class % sizeof(uint64_t) || heap_number(heap, class + structs->class_init_state, 1) !=
+                                            structs->class_being_initialised)
             continue;
-        uint64_t owner = heap_pointer(heap, class + structs->class_init_thread);
-        *initialiser = thread_at(vm, view, owner);
-        if (*initialiser && owner != thread->handle && heap_type(heap, class))
+        const struct runtime_thread *owner =
+            thread_at(vm, view, heap_pointer(heap, class + structs->class_init_thread));
+        if (owner && owner != java->facts && heap_type(heap, class)) {
+            *initialiser = owner->thread;
             return heap_type(heap, class);
+        }
     }
     return NULL;
 }
 
 /* A runnable thread that the kernel has put to sleep inside the JVM waits for the collector, unless
  * it waits for a class. */
-static bool is_runnable(struct jvm *jvm, struct runtime_view *view,
-                        const struct runtime_thread *thread)
+static bool is_runnable(struct jvm *jvm, struct runtime_view *view, const struct java_thread *java)
 {
-    struct hotspot *vm = &jvm->vm;
-    uint64_t state = heap_number(&vm->heap, thread->handle + vm->structs.thread_state, sizeof(int));
-    if (state == STATE_IN_NATIVE || thread->thread->wait.kind == WAIT_NONE)
-        return false;
-    if (hotspot_has_stale_objects(vm))
-        return state != STATE_BLOCKED;
-    struct runtime_thread *initialiser;
-    return status_of(java_thread_of(jvm, thread)) & STATUS_RUNNABLE &&
-           !(thread->role == ROLE_PROGRAM && thread_awaited_class(jvm, view, thread, &initialiser));
+    struct thread *initialiser;
+    return state_of(&jvm->vm, java) != jvm->vm.structs.state_in_native &&
+           java->thread->wait.kind != WAIT_NONE && status_of(java) & STATUS_RUNNABLE &&
+           !(java->facts->role == ROLE_PROGRAM &&
+             thread_awaited_class(jvm, view, java, &initialiser));
+}
+
+/* The JDK's own threads are known by the code that they were started with. Those that the JVM makes
+ * have none, as have the main thread and native threads that have attached themselves. */
+static enum thread_role role_of(struct hotspot *vm, const struct java_thread *java,
+                                struct object task)
+{
+    const struct type *code = task.type ?: java->object.type;
+    if (!code ||
+        matches(code->name, "@(java/lang/@(ref/|VirtualThread$$Lambda)|jdk/@(internal/ref|jfr)/)*"))
+        return ROLE_SERVICE;
+    if (strcmp(code->name, "java/lang/Thread") != 0 || last_sp_of(vm, java))
+        return ROLE_PROGRAM;
+    struct object group = object_get(thread_fields(java->object), "group");
+    uint64_t state = state_of(vm, java);
+    if (!object_get(group, "parent").type || state == vm->structs.state_blocked)
+        return ROLE_SERVICE;
+    return state == vm->structs.state_in_native ? ROLE_NATIVE : ROLE_PROGRAM;
 }
 
 /* The JavaThread at `index`, given the one before it; 0 past the last. */
@@ -125,6 +154,13 @@ static uint64_t next_thread(struct hotspot *vm, uint64_t list, uint64_t index, u
                                   index * sizeof(uint64_t));
 }
 
+bool java_threads_have_started(struct hotspot *vm)
+{
+    uint64_t list = heap_pointer(&vm->heap, vm->structs.thread_list);
+    uint64_t first = next_thread(vm, list, 0, 0);
+    return first && next_thread(vm, list, 1, first);
+}
+
 static void read_thread(struct jvm *jvm, struct runtime_view *view, struct runtime_thread *thread)
 {
     struct hotspot *vm = &jvm->vm;
@@ -137,19 +173,43 @@ static void read_thread(struct jvm *jvm, struct runtime_view *view, struct runti
                            : 0;
     java->current = current ? object_at(&vm->heap, hotspot_handle(vm, current)) : java->object;
     thread->name = hotspot_text(vm, &view->look->snapshot->arena, object_get(java->object, "name"));
-    thread->role = is_service(thread->name ? thread->name : thread->thread->name) ? ROLE_SERVICE
-                                                                                  : ROLE_PROGRAM;
-    thread->is_runnable = is_runnable(jvm, view, thread);
+    java->thread = thread->thread;
+    java->facts = thread;
+    if (java->epoch != view->heap_epoch && java->current.address != java->object.address)
+        java->walked_at_wakeups = 0; /* some of its frames are in the heap */
+    java->epoch = view->heap_epoch;
+
+    struct object task = thread_task(java->object);
+    thread->entry = hash_number(hash_number((uintptr_t)java->object.type, (uintptr_t)task.type),
+                                object_get(task, "this$0").address);
+    thread->role = role_of(vm, java, task);
+    thread->is_runnable = is_runnable(jvm, view, java);
 }
 
-static void release_thread(void *entry)
+void java_thread_release(void *entry)
 {
     free(((struct java_thread *)entry)->frames.frames);
 }
 
 void java_threads_forget(struct jvm *jvm)
 {
-    id_table_clear(&jvm->threads, release_thread);
+    id_table_clear(&jvm->threads, java_thread_release);
+    id_table_clear(&jvm->virtual_threads, java_thread_release);
+    id_table_clear(&jvm->claims, NULL);
+}
+
+/* Keeps only what tells whether they get on. */
+static void forget_last_look(struct jvm *jvm)
+{
+    jvm->waiters = NULL;
+    id_table_clear(&jvm->claims, NULL);
+    ID_TABLE_FOR_EACH(struct java_thread, java, &jvm->virtual_threads) {
+        if (!java->thread)
+            break;
+        java_thread_release(java);
+        *java = (struct java_thread){
+            .epoch = java->epoch, .variables = java->variables, .steps = java->steps};
+    }
 }
 
 bool java_threads_read(struct jvm *jvm, struct runtime_view *view)
@@ -157,6 +217,7 @@ bool java_threads_read(struct jvm *jvm, struct runtime_view *view)
     struct hotspot *vm = &jvm->vm;
     uint64_t list = heap_pointer(&vm->heap, vm->structs.thread_list), address = 0;
     bool any = false;
+    forget_last_look(jvm);
     /* The list may hold threads that have started since the snapshot was taken. */
     for (uint64_t i = 0; i < 2 * view->look->snapshot->thread_count; i++) {
         if (!(address = next_thread(vm, list, i, address)))
@@ -168,27 +229,57 @@ bool java_threads_read(struct jvm *jvm, struct runtime_view *view)
             any = true;
         }
     }
-    FOR_EACH_RUNTIME_THREAD(thread, view)
-        if (!thread->handle && is_service(thread->thread->name))
-            thread->role = ROLE_SERVICE;
-    id_table_sweep(&jvm->threads, release_thread);
+    id_table_sweep(&jvm->threads, java_thread_release);
     return any;
 }
 
-static uint64_t monitor_object(struct hotspot *vm, uint64_t monitor)
+struct claim {
+    struct id_table *claims;
+    struct thread *thread;
+};
+
+static void add_claim(void *context, struct object object)
+{
+    const struct claim *claim = context;
+    *ID_TABLE_GET(claim->claims, object.address, struct thread *) = claim->thread;
+}
+
+struct thread *virtual_thread_claiming(struct jvm *jvm, uint64_t object)
+{
+    if (!id_table_count(&jvm->claims)) {
+        ID_TABLE_GET(&jvm->claims, 0, struct thread *); /* so that the table is not empty again */
+        ID_TABLE_FOR_EACH(struct java_thread, java, &jvm->virtual_threads) {
+            if (!java->thread)
+                break;
+            struct claim claim = {&jvm->claims, java->thread};
+            struct java_frame locks = frames_saved_locks(&jvm->vm, java->object);
+            if (jvm->vm.structs.thread_owner_id)
+                frame_each_object(&jvm->vm, &locks, add_claim, &claim);
+            add_claim(&claim, object_get(object_get(java->object, "termination"), "sync"));
+        }
+    }
+    struct thread **thread = object ? id_table_find(&jvm->claims, object) : NULL;
+    return thread ? *thread : NULL;
+}
+
+struct object monitor_object(struct hotspot *vm, uint64_t monitor)
 {
     enum { FIRST_JDK_WITH_HANDLES = 16 };
     uint64_t object = monitor ? heap_pointer(&vm->heap, monitor + vm->structs.monitor_object) : 0;
-    return vm->version >= FIRST_JDK_WITH_HANDLES ? hotspot_handle(vm, object) : object;
+    return object_at(&vm->heap,
+                     vm->version >= FIRST_JDK_WITH_HANDLES ? hotspot_handle(vm, object) : object);
 }
 
-struct object thread_awaited_monitor(struct jvm *jvm, const struct runtime_thread *thread)
+static uint64_t waited_monitor(struct hotspot *vm, const struct java_thread *java)
 {
-    struct hotspot *vm = &jvm->vm;
-    return object_at(
-        &vm->heap,
-        monitor_object(
-            vm, heap_pointer(&vm->heap, thread->handle + vm->structs.thread_waiting_monitor)));
+    return java->facts
+               ? heap_pointer(&vm->heap, java->facts->handle + vm->structs.thread_waiting_monitor)
+               : java->monitor;
+}
+
+struct object thread_awaited_monitor(struct jvm *jvm, const struct java_thread *java)
+{
+    return monitor_object(&jvm->vm, waited_monitor(&jvm->vm, java));
 }
 
 static bool is_on_lock_stack(struct hotspot *vm, uint64_t thread, uint64_t object)
@@ -200,7 +291,7 @@ static bool is_on_lock_stack(struct hotspot *vm, uint64_t thread, uint64_t objec
         thread + heap_number(&vm->heap, stack + structs->lock_stack_top, sizeof(uint32_t));
     for (int i = 0; structs->thread_lock_stack && at < top && i < MAX_LOCKS;
          i++, at += sizeof object)
-        if (heap_pointer(&vm->heap, at) == object)
+        if (hotspot_variable(vm, heap_pointer(&vm->heap, at)).address == object)
             return true;
     return false;
 }
@@ -209,12 +300,11 @@ static bool is_on_lock_stack(struct hotspot *vm, uint64_t thread, uint64_t objec
  * wanted it is known only by an address in its stack, or by its own list of locked objects. */
 static bool owns_monitor(struct hotspot *vm, uint64_t thread, uint64_t monitor)
 {
-    enum { ANONYMOUS = 1 };
     struct heap *heap = &vm->heap;
     const struct vm_structs *structs = &vm->structs;
     uint64_t owner = heap_pointer(heap, monitor + structs->monitor_owner);
-    if (owner == ANONYMOUS) {
-        if (is_on_lock_stack(vm, thread, monitor_object(vm, monitor)))
+    if (owner == ANONYMOUS_OWNER) {
+        if (is_on_lock_stack(vm, thread, monitor_object(vm, monitor).address))
             return true;
         owner = structs->monitor_stack_locker
                     ? heap_pointer(heap, monitor + structs->monitor_stack_locker)
@@ -227,21 +317,26 @@ static bool owns_monitor(struct hotspot *vm, uint64_t thread, uint64_t monitor)
                                  heap_pointer(heap, thread + structs->thread_stack_size));
 }
 
-bool thread_enters_monitor(struct jvm *jvm, struct runtime_view *view,
-                           const struct runtime_thread *thread, struct runtime_thread **owner)
+uint64_t thread_entered_monitor(struct jvm *jvm, const struct java_thread *java)
 {
     struct hotspot *vm = &jvm->vm;
-    uint64_t monitor = heap_pointer(&vm->heap, thread->handle + vm->structs.thread_pending_monitor);
+    if (!java->facts)
+        return java->enters_monitor ? java->monitor : 0;
     /* After wait(), it must enter the same monitor again. */
-    if (!monitor && !hotspot_has_stale_objects(vm) &&
-        status_of(java_thread_of(jvm, thread)) & STATUS_ENTERS_MONITOR)
-        monitor = heap_pointer(&vm->heap, thread->handle + vm->structs.thread_waiting_monitor);
-    *owner = NULL;
-    FOR_EACH_RUNTIME_THREAD(other, view) {
-        if (!monitor || *owner)
-            break;
-        if (other->handle && other != thread && owns_monitor(vm, other->handle, monitor))
-            *owner = other;
-    }
-    return monitor != 0;
+    return heap_pointer(&vm->heap, java->facts->handle + vm->structs.thread_pending_monitor)
+               ?: status_of(java) & STATUS_ENTERS_MONITOR ? waited_monitor(vm, java)
+                                                          : 0;
+}
+
+struct thread *monitor_owner(struct jvm *jvm, uint64_t monitor, const struct java_thread *waiter)
+{
+    struct hotspot *vm = &jvm->vm;
+    ID_TABLE_FOR_EACH(struct java_thread, other, &jvm->threads)
+        if (other != waiter && owns_monitor(vm, other->facts->handle, monitor))
+            return other->thread;
+    uint64_t owner = heap_pointer(&vm->heap, monitor + vm->structs.monitor_owner);
+    struct thread *thread = owner == ANONYMOUS_OWNER
+                                ? virtual_thread_claiming(jvm, monitor_object(vm, monitor).address)
+                                : virtual_thread(jvm, owner);
+    return thread == waiter->thread ? NULL : thread;
 }

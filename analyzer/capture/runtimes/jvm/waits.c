@@ -4,7 +4,11 @@
 #include "base/scoped.h"
 #include "capture/runtimes/jvm/bytecode.h"
 #include "capture/runtimes/jvm/queues.h"
+#include "capture/runtimes/jvm/resources.h"
+#include "capture/runtimes/jvm/virtual.h"
 #include "capture/runtimes/managed/reach.h"
+
+#include <utlist.h>
 
 /* A task in the queue of a pool. */
 struct waiting_task {
@@ -15,7 +19,7 @@ struct waiting_task {
 /* An object that some thread waits on, and the queued tasks that refer to it. */
 struct awaited {
     uint64_t address;
-    struct runtime_thread *waiter;
+    struct thread *waiter;
     int waiter_count, task_count;
     const struct waiting_task *task;
 };
@@ -25,37 +29,64 @@ struct wait_search {
     struct runtime_view *view;
     struct snapshot *snapshot;
     struct id_table awaited; /* by address */
+    struct id_table locks;   /* of resources, by address */
     bool wait_has_lasted;    /* so that a long queue is worth following */
 
     const struct waiting_task *task; /* whose references are being followed */
     int steps_left;
 };
 
-static void need_other(struct wait_search *search, struct runtime_thread *waiter,
-                       const struct runtime_thread *other)
+static void need_other(struct wait_search *search, struct java_thread *waiter, struct thread *other)
 {
     if (other)
-        waiter->thread->wait.need = need_thread(search->snapshot, other->thread, NULL);
+        waiter->thread->wait.need = need_thread(search->snapshot, other, NULL);
 }
 
-static bool follow_monitor(struct wait_search *search, struct runtime_thread *thread)
+/* Virtual threads are in no pool that could run out. What they pile up behind is the lock. */
+static void need_lock(struct wait_search *search, struct java_thread *waiter, uint64_t lock,
+                      struct thread *owner)
 {
-    struct wait *wait = &thread->thread->wait;
-    struct runtime_thread *other;
+    struct wait *wait = &waiter->thread->wait;
+    const struct frame *site = stack_culprit(waiter->thread->stack);
+    wait->kind = WAIT_LOCK;
+    if (!waiter->facts && owner && site) {
+        struct resource **resource = ID_TABLE_GET(&search->locks, lock, struct resource *);
+        *resource =
+            *resource
+                ?: java_resource_add(
+                       search->view,
+                       arena_printf(&search->snapshot->arena, "lock in %s", site->function), NULL);
+        wait->resource = *resource;
+    }
+    if (!wait->resource) {
+        need_other(search, waiter, owner);
+    } else if (owner && !wait->resource->size) {
+        wait->resource->is_lock = wait->resource->all_holders_known = true;
+        wait->resource->size = 1;
+        view_add_holder(search->view, wait->resource, owner);
+    }
+}
+
+static bool follow_monitor(struct wait_search *search, struct java_thread *java)
+{
+    struct wait *wait = &java->thread->wait;
+    struct thread *initialiser;
     const struct type *class = NULL;
-    if (thread_enters_monitor(search->jvm, search->view, thread, &other)) {
+    uint64_t monitor = thread_entered_monitor(search->jvm, java);
+    if (monitor || java->enters_monitor) {
         wait->advice = "leave the synchronized block before waiting for anything else";
-    } else if ((class = thread_awaited_class(search->jvm, search->view, thread, &other))) {
+        need_lock(search, java, monitor,
+                  monitor ? monitor_owner(search->jvm, monitor, java) : NULL);
+    } else if ((class = thread_awaited_class(search->jvm, search->view, java, &initialiser))) {
         wait->detail = arena_printf(&search->snapshot->arena, "the initialisation of %s",
                                     java_class_of(&search->jvm->vm, class)->name);
         wait->advice =
             "move the work that waits for other threads or classes out of the static initialiser";
+        need_lock(search, java, class->address, initialiser);
     } else {
         return false;
     }
-    wait->kind = WAIT_LOCK;
     wait->repeats = wait->expires; /* one of a monitor's waiters checks it now and then */
-    need_other(search, thread, other);
     return true;
 }
 
@@ -84,42 +115,32 @@ static struct object lock_owner(struct object lock, struct object waiter)
     return writer.address == waiter.address ? object_at(lock.heap, 0) : writer;
 }
 
-static void follow_lock(struct wait_search *search, struct runtime_thread *thread,
-                        struct object owner)
+/* A virtual thread that waits on its carrier is pinned to it. In a call to the kernel for a file it
+ * is too, but no other code would free the carrier. */
+static void note_pinning(struct jvm *jvm, const struct java_thread *java)
 {
-    struct wait *wait = &thread->thread->wait;
-    wait->kind = WAIT_LOCK;
-    need_other(search, thread, thread_of_object(search->jvm, search->view, owner));
-    /* A virtual thread that is not mounted goes on only when its scheduler has a carrier free. */
-    uint64_t scheduler = wait->need ? 0 : object_get(owner, "scheduler").address;
-    for (const struct work_queue *queue = search->view->queues; scheduler && queue;
-         queue = queue->next) {
-        if (queue->address == scheduler && queue->pool) {
-            wait->kind = WAIT_RESULT;
-            wait->detail = "a virtual thread that holds the lock";
-            wait->need = need_pool(search->snapshot, queue->pool, NULL);
-        }
-    }
+    struct wait *wait = &java->thread->wait;
+    if (!java->current.type || java->current.address == java->object.address ||
+        (wait_is_io(wait->kind) && !stack_find(java->thread->stack, ".parkOnCarrierThread")))
+        return;
+    wait->detail = wait->detail ?: "pinned to its carrier";
+    /* From JDK 24, a monitor is owned by a thread's number, and pins nothing. */
+    wait->advice =
+        jvm->vm.structs.thread_owner_id
+            ? "do not wait inside a static initialiser or native code, which pins a virtual thread "
+              "to its carrier"
+            : "do not wait inside synchronized, a static initialiser or native code, which pins a "
+              "virtual thread to its carrier; use a ReentrantLock or a Semaphore, or JDK 24";
 }
 
-/* A virtual thread that waits on its carrier is pinned to it. */
-static void note_pinning(struct jvm *jvm, struct runtime_thread *thread)
-{
-    const struct java_thread *java = java_thread_of(jvm, thread);
-    if (java->current.type && java->current.address != java->object.address)
-        thread->thread->wait.advice =
-            "do not wait inside synchronized, a static initialiser or native code, which pins a "
-            "virtual thread to its carrier; use a ReentrantLock";
-}
-
-static void note_awaited(struct wait_search *search, struct runtime_thread *thread,
+static void note_awaited(struct wait_search *search, struct java_thread *java,
                          struct object subject)
 {
     struct awaited *awaited = ID_TABLE_GET(&search->awaited, subject.address, struct awaited);
     awaited->address = subject.address;
-    awaited->waiter = thread;
-    awaited->waiter_count++;
-    search->wait_has_lasted |= thread->thread->pool && thread->thread->still_ms;
+    awaited->waiter = java->thread;
+    awaited->waiter_count += java->facts ? 1 : java->crowd;
+    search->wait_has_lasted |= java->thread->pool && java->thread->still_ms;
 }
 
 /* What a loop that sleeps may be trying again: a lock that another thread holds, or a future. */
@@ -144,19 +165,19 @@ static void try_retried(void *context, struct object object)
 }
 
 /* The need holds only if the sleep turns out to be repeated with nothing changed. */
-static void follow_sleep(struct wait_search *search, struct runtime_thread *thread)
+static void follow_sleep(struct wait_search *search, struct java_thread *java)
 {
     struct hotspot *vm = &search->jvm->vm;
-    const struct java_frames *frames = java_thread_frames(search->jvm, thread);
-    thread->attempt = hash_variables(vm, frames);
+    const struct java_frames *frames = java_thread_frames(search->jvm, java);
+    java->facts->attempt = hash_variables(vm, frames);
     const struct java_frame *frame = frames ? frames->frames : NULL;
     while (frame && frame->method->holder->is_of_jdk)
         frame = frame + 1 < frames->frames + frames->count ? frame + 1 : NULL;
-    if (!frame || thread->thread->wait.kind != WAIT_SLEEP ||
+    if (!frame || java->thread->wait.kind != WAIT_SLEEP ||
         !bytecode_loop_at(vm, frame->method, frame->index)->retries)
         return;
 
-    struct retry_search retry = {.self = java_thread_of(search->jvm, thread)->current};
+    struct retry_search retry = {.self = java->current};
     frame_each_object(vm, frame, try_retried, &retry);
     if (!retry.count)
         hotspot_each_reference(frame_receiver(vm, frame), try_retried, &retry);
@@ -168,32 +189,33 @@ static void follow_sleep(struct wait_search *search, struct runtime_thread *thre
         return;
     struct object owner = object_get(object_get(retry.found, "sync"), "exclusiveOwnerThread");
     if (owner.type)
-        need_other(search, thread, thread_of_object(search->jvm, search->view, owner));
+        need_other(search, java, thread_of_object(search->jvm, search->view, owner));
     else
-        note_awaited(search, thread, retry.found);
+        note_awaited(search, java, retry.found);
 }
 
-static void follow_object(struct wait_search *search, struct runtime_thread *thread)
+static void follow_object(struct wait_search *search, struct java_thread *java)
 {
     struct jvm *jvm = search->jvm;
-    struct wait *wait = &thread->thread->wait;
-    struct object self = java_thread_of(jvm, thread)->current,
-                  blocker = object_get(self, "parkBlocker");
-    struct object subject = blocker.type ? blocker : thread_awaited_monitor(jvm, thread);
+    struct wait *wait = &java->thread->wait;
+    struct object self = java->current, blocker = object_get(self, "parkBlocker");
+    struct object subject = blocker.type ? blocker : thread_awaited_monitor(jvm, java);
+    struct object runner = object_get(blocker, "runner");
     if (object_is(blocker, "java/util/concurrent/locks/Reentrant*Lock$Sync")) {
-        follow_lock(search, thread, lock_owner(blocker, self));
+        need_lock(search, java, blocker.address,
+                  thread_of_object(jvm, search->view, lock_owner(blocker, self)));
     } else if (wait->kind == WAIT_JOIN && subject.address == self.address) {
         wait->need = need_new(search->snapshot, NEED_OUTSIDE); /* a common way to sleep for ever */
     } else if (wait->kind == WAIT_JOIN) {
-        need_other(search, thread, thread_of_object(jvm, search->view, subject));
-    } else if (object_is(blocker, "java/util/concurrent/FutureTask") &&
-               object_get(blocker, "runner").type) {
-        need_other(search, thread,
-                   thread_of_object(jvm, search->view, object_get(blocker, "runner")));
+        need_other(search, java,
+                   blocker.type ? virtual_thread_claiming(jvm, blocker.address)
+                                : thread_of_object(jvm, search->view, subject));
+    } else if (runner.type && object_is(blocker, "java/util/concurrent/FutureTask")) {
+        need_other(search, java, thread_of_object(jvm, search->view, runner));
     } else if (subject.type && !wait->resource) {
-        note_awaited(search, thread, subject);
-    } else if (wait->expires && !subject.type) {
-        follow_sleep(search, thread);
+        note_awaited(search, java, subject);
+    } else if (wait->expires && !subject.type && java->facts) {
+        follow_sleep(search, java);
     }
 }
 
@@ -234,10 +256,10 @@ static void note_referred(void *context, struct object object)
     }
 }
 
-static void need_task(struct wait_search *search, struct runtime_thread *waiter,
+static void need_task(struct wait_search *search, struct thread *waiter,
                       const struct waiting_task *queued, const char *inferred_from)
 {
-    struct wait *wait = &waiter->thread->wait;
+    struct wait *wait = &waiter->wait;
     struct task *task = ARENA_NEW(&search->snapshot->arena, struct task);
     task->function =
         bytecode_task_name(&search->jvm->vm, task_unwrap(&search->jvm->vm, queued->object).type);
@@ -276,20 +298,20 @@ static void follow_queued_tasks(struct wait_search *search)
     for (const struct work_queue *queue = search->view->queues; queue; queue = queue->next)
         if (queue->pool && queue->length > 0 && !pool_count(queue->pool, ACTIVITY_IDLE))
             follow_queue(search, queue, &reach);
+    if (!search->task)
+        return;
 
-    FOR_EACH_RUNTIME_THREAD(thread, search->view) {
-        const struct java_thread *java = java_thread_of(search->jvm, thread);
-        struct object blocker = java && thread->wants_wait
-                                    ? object_get(java->current, "parkBlocker")
-                                    : (struct object){0};
-        const struct waiting_task *task = reach_origin(&reach, blocker.address);
+    struct java_thread *java;
+    LL_FOREACH2(search->jvm->waiters, java, next_waiter) {
+        const struct waiting_task *task =
+            reach_origin(&reach, object_get(java->current, "parkBlocker").address);
         if (task)
-            need_task(search, thread, task, NULL);
+            need_task(search, java->thread, task, NULL);
     }
 
     ID_TABLE_FOR_EACH(struct awaited, awaited, &search->awaited) {
         const struct waiting_task *completer = reach_origin(&reach, awaited->address);
-        if (awaited->waiter->thread->wait.need)
+        if (awaited->waiter->wait.need)
             continue;
         /* What many threads wait for, or many tasks refer to, is more likely a gate for them all.
          */
@@ -306,15 +328,16 @@ void java_waits_read(struct jvm *jvm, struct runtime_view *view)
     struct wait_search search = {.jvm = jvm, .view = view, .snapshot = view->look->snapshot};
     bool is_shown = view->look->thorough || search.snapshot->for_report, workers_wait = false;
     search.wait_has_lasted = is_shown;
-    FOR_EACH_RUNTIME_THREAD(thread, view) {
-        if (!thread->wants_wait || !thread->handle || wait_is_io(thread->thread->wait.kind) ||
-            follow_monitor(&search, thread) || hotspot_has_stale_objects(&jvm->vm))
-            continue;
-        follow_object(&search, thread);
-        note_pinning(jvm, thread);
-        workers_wait |= thread->queue && id_table_count(&search.awaited);
+    struct java_thread *java;
+    LL_FOREACH2(jvm->waiters, java, next_waiter) {
+        if (!wait_is_io(java->thread->wait.kind) && !follow_monitor(&search, java))
+            follow_object(&search, java);
+        note_pinning(jvm, java);
+        workers_wait |= java->thread->pool && id_table_count(&search.awaited);
     }
     if (workers_wait || is_shown)
         follow_queued_tasks(&search);
+    virtual_threads_share_waits(jvm, search.snapshot);
     id_table_clear(&search.awaited, NULL);
+    id_table_clear(&search.locks, NULL);
 }

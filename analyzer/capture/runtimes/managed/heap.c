@@ -5,11 +5,12 @@
 #include <libiberty/libiberty.h>
 
 enum { MAX_KEPT_TYPES = 20000, MAX_BASE_TYPES = 64 };
-enum { BLOCK_BYTES = 512, CACHED_BLOCKS = 1021 };
+enum { SMALL_BLOCK_SHIFT = 9, PAGE_SHIFT = 12, CACHED_BLOCKS = 1021, RECENT_FIELDS = 31 };
 
 struct heap_cache {
+    unsigned shift;
     uint64_t addresses[CACHED_BLOCKS];
-    uint8_t blocks[CACHED_BLOCKS][BLOCK_BYTES];
+    uint8_t blocks[CACHED_BLOCKS << PAGE_SHIFT];
 };
 
 void heap_init(struct heap *heap, struct target *target)
@@ -41,31 +42,51 @@ bool heap_trim(struct heap *heap)
 
 void heap_refresh(struct heap *heap)
 {
-    if (!heap->cache)
+    if (!heap->cache) {
         heap->cache = xmalloc(sizeof *heap->cache);
+        heap->cache->shift = SMALL_BLOCK_SHIFT;
+    }
     memset(heap->cache->addresses, 0, sizeof heap->cache->addresses);
 }
 
-static bool read_cached(struct heap *heap, uint64_t address, void *buffer, size_t size)
+void heap_read_ahead(struct heap *heap, bool ahead)
+{
+    heap_refresh(heap);
+    heap->cache->shift = ahead ? PAGE_SHIFT : SMALL_BLOCK_SHIFT;
+}
+
+/* The byte at `address` in the cache, and how many follow it there. */
+static const uint8_t *cached(struct heap *heap, uint64_t address, size_t *size)
 {
     struct heap_cache *cache = heap->cache;
-    uint64_t offset = address % BLOCK_BYTES, start = address - offset;
-    if (!cache || offset + size > BLOCK_BYTES)
-        return target_read(heap->target, address, buffer, size);
-    size_t slot = start / BLOCK_BYTES % CACHED_BLOCKS;
-    if (cache->addresses[slot] != start &&
-        !target_read(heap->target, start, cache->blocks[slot], BLOCK_BYTES))
-        memset(cache->blocks[slot], 0, BLOCK_BYTES);
+    size_t block_size = (size_t)1 << cache->shift, slot = (address >> cache->shift) % CACHED_BLOCKS;
+    uint64_t start = address & -block_size;
+    uint8_t *block = cache->blocks + (slot << cache->shift);
+    if ((cache->addresses[slot] != start || !start) &&
+        !target_read(heap->target, start, block, block_size))
+        memset(block, 0, block_size);
     cache->addresses[slot] = start;
-    memcpy(buffer, cache->blocks[slot] + offset, size);
-    return true;
+    *size = block_size - (address - start);
+    return block + (address - start);
+}
+
+void heap_read(struct heap *heap, uint64_t address, void *buffer, size_t size)
+{
+    if (!heap->cache && !target_read(heap->target, address, buffer, size))
+        memset(buffer, 0, size);
+    for (size_t done = 0, part; heap->cache && done < size; done += part) {
+        const uint8_t *bytes = cached(heap, address + done, &part);
+        part = MIN(part, size - done);
+        memcpy((uint8_t *)buffer + done, bytes, part);
+    }
 }
 
 uint64_t heap_number(struct heap *heap, uint64_t address, size_t size)
 {
-    enum { FIRST_PAGE_END = 4096 }; /* a field of null */
     uint64_t number = 0;
-    return address >= FIRST_PAGE_END && read_cached(heap, address, &number, size) ? number : 0;
+    if (address >> PAGE_SHIFT) /* else it is a field of null */
+        heap_read(heap, address, &number, size);
+    return number;
 }
 
 uint64_t heap_pointer(struct heap *heap, uint64_t address)
@@ -83,6 +104,7 @@ static const struct type *learn_type(struct heap *heap, uint64_t address, int ba
             heap_refresh(heap);
         type = ARENA_NEW(&heap->arena, struct type);
         type->address = address;
+        type->recent = ARENA_ARRAY(&heap->arena, const struct field *, RECENT_FIELDS);
         uint64_t super = heap->describe(heap, type);
         if (type->name)
             type->super = learn_type(heap, super, bases_left - 1);
@@ -98,11 +120,14 @@ const struct type *heap_type(struct heap *heap, uint64_t address)
 
 const struct field *type_field(const struct type *type, const char *name)
 {
-    const struct field *found = NULL;
+    const struct field *found = NULL,
+                       **recent = type ? &type->recent[(uintptr_t)name % RECENT_FIELDS] : &found;
+    if (*recent && strcmp((*recent)->name, name) == 0)
+        return *recent;
     for (; type; type = type->super)
         for (size_t i = 0; i < type->field_count; i++)
             if (strcmp(type->fields[i].name, name) == 0)
-                found = &type->fields[i];
+                *recent = found = &type->fields[i];
     return found;
 }
 
@@ -112,12 +137,16 @@ struct object object_at(struct heap *heap, uint64_t address)
     return (struct object){heap, type ? address : 0, type};
 }
 
-struct object object_of_reference(struct heap *heap, uint64_t reference)
+static uint64_t address_in(struct heap *heap, uint64_t reference)
 {
     if (heap->decode)
-        return object_at(heap, heap->decode(reference));
-    return object_at(heap,
-                     reference ? heap->reference_base + (reference << heap->reference_shift) : 0);
+        return heap->decode(heap, reference);
+    return reference ? heap->reference_base + (reference << heap->reference_shift) : 0;
+}
+
+struct object object_of_reference(struct heap *heap, uint64_t reference)
+{
+    return object_at(heap, address_in(heap, reference));
 }
 
 struct object object_behind(struct heap *heap, uint64_t address)
@@ -163,10 +192,14 @@ uint32_t object_length(struct object array)
     return heap_number(array.heap, array.address + array.heap->length_at, sizeof(uint32_t));
 }
 
+uint64_t object_element_address(struct object array, uint32_t index)
+{
+    struct heap *heap = array.heap;
+    uint64_t at = array.address + array.type->elements_at + (uint64_t)index * heap->reference_size;
+    return address_in(heap, heap_number(heap, at, heap->reference_size));
+}
+
 struct object object_element(struct object array, uint32_t index)
 {
-    if (!array.type)
-        return array;
-    return object_behind(array.heap, array.address + array.type->elements_at +
-                                         (uint64_t)index * array.heap->reference_size);
+    return array.type ? object_at(array.heap, object_element_address(array, index)) : array;
 }

@@ -20,7 +20,8 @@ struct type {
     const struct type *super;
     struct field *fields;
     size_t field_count;
-    uint32_t elements_at; /* 0 unless it is an array of references */
+    uint32_t elements_at;        /* 0 unless it is an array of references */
+    const struct field **recent; /* the fields that were last asked for, by a hash of the name */
     UT_hash_handle hh;
 };
 
@@ -37,7 +38,7 @@ struct heap {
     uint64_t reference_base;
     uint32_t length_at; /* in an array */
     /* The address in a reference, if there is more to it than a base and a shift; else NULL. */
-    uint64_t (*decode)(uint64_t reference);
+    uint64_t (*decode)(struct heap *heap, uint64_t reference);
 
     struct heap_cache *cache; /* NULL until heap_refresh() */
 };
@@ -56,7 +57,11 @@ bool heap_trim(struct heap *heap);
 /* From the first call on, memory is read in blocks, which are kept until the next call. Call
  * it before learning anything for good: a block may be older than what has since been put in it. */
 void heap_refresh(struct heap *heap);
+/* Makes the blocks whole pages, or small again. That pays while objects are read in order. */
+void heap_read_ahead(struct heap *heap, bool ahead);
 
+/* What cannot be read comes as zeroes. */
+void heap_read(struct heap *heap, uint64_t address, void *buffer, size_t size);
 /* Unsigned, of at most 8 bytes; 0 if unreadable. */
 uint64_t heap_number(struct heap *heap, uint64_t address, size_t size);
 uint64_t heap_pointer(struct heap *heap, uint64_t address);
@@ -78,4 +83,6 @@ struct object object_get(struct object object, const char *field);
 int64_t object_number(struct object object, const char *field);
 /* 0 unless it is an array of references. */
 uint32_t object_length(struct object array);
+/* Where an element points, without a look at what is there. */
+uint64_t object_element_address(struct object array, uint32_t index);
 struct object object_element(struct object array, uint32_t index);

@@ -29,7 +29,7 @@ struct holder_search {
 
 static bool waits_to_borrow(const struct thread *thread)
 {
-    return thread->wait.resource != NULL;
+    return thread->wait.resource && !thread->wait.resource->is_lock;
 }
 
 void holders_visit(struct holder_search *search, uint64_t object)
@@ -134,7 +134,7 @@ int holders_search(struct runtime_view *view, struct resource *resource,
     bool has_leaked =
         !search.loans && !search.has_gaps && id_table_count(&search.visited) < MAX_OBJECTS;
     resource->all_holders_known = resource->size && (held >= resource->size || has_leaked);
-    resource->inferred_from = "each holder's variables lead to one of the connections";
+    resource->inferred_from = HOLDERS_BY_VARIABLES;
     id_table_clear(&search.visited, NULL);
     return held;
 }

@@ -3,6 +3,8 @@
 
 #include "capture/runtimes/runtime.h"
 
+#define HOLDERS_BY_VARIABLES "each holder's variables lead to one of the connections"
+
 struct holder_search;
 
 /* How a runtime's objects refer to one another. Each is known by its address. */
