@@ -8,7 +8,8 @@ static struct process *start_java(const char *java, const char *options, const c
                                   const char *shape, const char *count)
 {
     return START(.argv = ARGS(program(java), "-XX:-UsePerfData", "-Xmx256m",
-                              "-Djdk.virtualThreadScheduler.maxPoolSize=4", "-cp",
+                              "-Djdk.virtualThreadScheduler.maxPoolSize=4",
+                              "-Djdk.virtualThreadScheduler.parallelism=4", "-cp",
                               fixture("jvm_shapes"), class, shape_name(shape), count),
                  .env = ARGS("COLLECT=1", "HEARTBEAT=1", textf("JAVA_TOOL_OPTIONS=%s", options)));
 }
@@ -48,6 +49,7 @@ VIRTUAL(each_wants_a_second_permit, "java21", "", "permits", "deadlock", "takeSe
 VIRTUAL(each_wants_a_second_connection, "java25", "", "connections", "deadlock", "getConnection")
 VIRTUAL(holders_are_slow, "java25", ZGC, "slow-holders", "starvation", "Virtual.query")
 VIRTUAL(a_lock_is_held_long, "java21", ZGC, "slow-lock", "starvation", "Virtual.query")
+VIRTUAL(the_next_owner_of_a_lock_has_no_carrier, "java21", "", "next-in-line", "deadlock", "withLock")
 VIRTUAL(locks_are_crossed, "java21", "", "crossed-locks", "deadlock", "withLock")
 VIRTUAL(monitors_are_crossed, "java25", "", "crossed-monitors", "deadlock", "withMonitor")
 VIRTUAL(one_joins_another_under_a_lock, "java25", "", "join", "deadlock", "Virtual.")

@@ -12,7 +12,7 @@ public class Virtual {
         void run() throws Exception;
     }
 
-    static final int LOANS = 2;
+    static final int LOANS = 2, CARRIERS = Integer.getInteger("jdk.virtualThreadScheduler.parallelism", 1);
     static final Semaphore PERMITS = new Semaphore(LOANS);
     static final CountDownLatch ALL_HOLD_ONE = new CountDownLatch(LOANS), GATE = new CountDownLatch(1);
     static final ReentrantLock LEDGER = new ReentrantLock(), JOURNAL = new ReentrantLock();
@@ -29,13 +29,14 @@ public class Virtual {
     static class Pool {
         final List<Connection> all = new ArrayList<>();
         final Queue<Connection> free = new ArrayDeque<>();
+        volatile int waiting;
 
         synchronized Connection getConnection() throws InterruptedException {
             if (all.size() < LOANS) {
                 all.add(new Connection());
                 return all.get(all.size() - 1);
             }
-            while (free.isEmpty()) wait();
+            for (waiting++; free.isEmpty(); ) wait();
             return free.remove();
         }
 
@@ -114,8 +115,22 @@ public class Virtual {
         start(LOANS, () -> withConnection(() -> { lineUp(); GATE.await(); }));
         ALL_HOLD_ONE.await();
         start(count, () -> withConnection(() -> {}));
-        Thread.sleep(300);
+        while (POOL.waiting < CARRIERS) Thread.sleep(10);
         GATE.countDown();
+    }
+
+    static void report() throws Exception {
+        withLock(JOURNAL, () -> {});
+    }
+
+    // The lock is free, but its next owner has no carrier: those behind it in line have them all.
+    static void handLockOn(int count) throws Exception {
+        JOURNAL.lock();
+        Thread first = startAlone(Virtual::report);
+        while (first.getState() != Thread.State.WAITING) Thread.sleep(10);
+        start(count, () -> withMonitor(new Object(), Virtual::report));
+        while (JOURNAL.getQueueLength() <= CARRIERS) Thread.sleep(10);
+        JOURNAL.unlock();
     }
 
     static void joinUnderLock() throws Exception {
@@ -135,6 +150,7 @@ public class Virtual {
                 startAlone(() -> withMonitor(LEDGER, () -> { lineUp(); withMonitor(JOURNAL, () -> {}); }));
                 startAlone(() -> withMonitor(JOURNAL, () -> { lineUp(); withMonitor(LEDGER, () -> {}); }));
                 break;
+            case "next-in-line": handLockOn(count); break;
             case "join": startAlone(Virtual::joinUnderLock); break;
             case "slow-holders": start(count, () -> withConnection(Virtual::query)); break;
             case "slow-lock": start(count, () -> withLock(LEDGER, Virtual::query)); break;

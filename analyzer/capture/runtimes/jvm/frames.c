@@ -149,7 +149,12 @@ static struct chunk chunk_of(struct hotspot *vm, struct object object)
 
 static struct chunk first_chunk(struct hotspot *vm, struct object thread)
 {
-    return chunk_of(vm, object_get(object_get(thread, "cont"), "tail"));
+    /* java.lang.Thread has a field by this name too, which object_get() would prefer. */
+    for (size_t i = 0; !vm->continuation_at && i < thread.type->field_count; i++)
+        if (strcmp(thread.type->fields[i].name, "cont") == 0)
+            vm->continuation_at = thread.type->fields[i].offset;
+    struct object continuation = object_behind(&vm->heap, thread.address + vm->continuation_at);
+    return chunk_of(vm, object_get(continuation, "tail"));
 }
 
 static struct chunk next_chunk(struct hotspot *vm, struct chunk chunk)

@@ -19,6 +19,7 @@ struct hotspot {
     uint64_t class_base, heap_start, heap_size;
     uint8_t class_shift;
     struct zgc zgc;
+    uint32_t continuation_at; /* in a virtual thread; 0 until one has been read */
 
     /* What is known of its code. It points into the heap's arena, and is dropped with that. */
     struct id_table classes, methods, call_sites, loop_sites, main_classes, boot_classes;

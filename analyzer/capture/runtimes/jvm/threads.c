@@ -60,7 +60,7 @@ const struct java_frames *java_thread_frames(struct jvm *jvm, struct java_thread
         return &java->frames;
     if (java->facts && !frames_walk(&jvm->vm, java->facts->handle, &java->frames))
         return NULL;
-    if (object_field_address(java->current, "carrierThread"))
+    if (object_is(java->current, "java/lang/VirtualThread"))
         frames_add_saved(&jvm->vm, java->current, &java->frames);
     java->walked_in_task = java->task;
     java->walked_at_wakeups = kernel->state == RUN_WAITING ? kernel->wakeups : 0;

@@ -42,6 +42,7 @@ struct census {
     struct snapshot *snapshot;
     int64_t work_left; /* in words read or compared */
     uint8_t states[STATES];
+    int waiting, unread; /* how many wait, and those of them whose stacks made no sense */
 
     uint64_t *nodes; /* the addresses of the entries of the sets */
     size_t node_count;
@@ -214,13 +215,14 @@ static struct shape *shape_of(struct census *census, struct java_thread *java)
     return shape;
 }
 
-/* A thread that has run has other words in its stack. If its wait is timed it may only have tried
- * again, so then the program's own variables must differ. A collection changes the words too. */
+/* A thread that has run has other words in its stack. One whose wait times out may only have tried
+ * again, so there the program's own variables must differ. A collection changes the words too. */
 static void note_progress(struct census *census, struct java_thread *java,
                           const struct shape *shape)
 {
     uint64_t variables = 0;
-    for (size_t at = shape->is_timed ? shape->program_at : 0; at < census->depth; at++)
+    bool may_retry = shape->is_timed && shape->call && shape->call->kind != WAIT_SLEEP;
+    for (size_t at = may_retry ? shape->program_at : 0; at < census->depth; at++)
         variables = variables * HASH_SEED + census->words[at];
     java->steps += java->epoch == census->view->heap_epoch && java->variables != variables;
     java->variables = variables;
@@ -286,10 +288,9 @@ static void wait_for_carrier(struct census *census, struct java_thread *java)
     struct work_queue *queue;
     uint64_t scheduler = object_get(java->object, "scheduler").address;
     LL_SEARCH_SCALAR(census->view->queues, queue, address, scheduler);
-    if (queue && queue->pool)
-        java->thread->wait = (struct wait){.kind = WAIT_RESULT,
-                                           .fd = -1,
-                                           .detail = "a free carrier thread",
+    java->carriers = queue ? queue->pool : NULL;
+    if (java->carriers)
+        java->thread->wait = (struct wait){.kind = WAIT_RESULT, .fd = -1, .detail = "a free carrier thread",
                                            .need = need_pool(census->snapshot, queue->pool, NULL)};
 }
 
@@ -343,6 +344,8 @@ static void read_thread(struct census *census, struct object object)
         wait_for_carrier(census, java);
     else if (shape)
         start_wait(census, java, shape, state);
+    census->waiting += state != RUNNABLE;
+    census->unread += state != RUNNABLE && !shape;
 }
 
 static int compare_addresses(const void *a, const void *b)
@@ -373,9 +376,12 @@ void virtual_threads_read(struct jvm *jvm, struct runtime_view *view)
             each_key(&census, *node, read_thread);
     }
     heap_read_ahead(&jvm->vm.heap, false);
-    if (census.work_left <= 0) {
+    /* A few may have been given a carrier while they were read. */
+    if (census.work_left <= 0 || census.unread > census.waiting / 2 + 1) {
         census.snapshot->has_unread_coroutines = true;
-        snapshot_add_doubt(census.snapshot, "it has too many virtual threads to read");
+        snapshot_add_doubt(census.snapshot, census.work_left <= 0
+                                                ? "it has too many virtual threads to read"
+                                                : "its virtual threads' stacks could not be read");
     }
     /* A resource is named after its first waiter, which must not depend on where that lies. */
     LL_SORT2(jvm->waiters, compare_stacks, next_waiter);

@@ -55,7 +55,7 @@ static void need_lock(struct wait_search *search, struct java_thread *waiter, ui
             *resource
                 ?: java_resource_add(
                        search->view,
-                       arena_printf(&search->snapshot->arena, "lock in %s", site->function), NULL);
+                       site->function, NULL);
         wait->resource = *resource;
     }
     if (!wait->resource) {
@@ -125,12 +125,9 @@ static void note_pinning(struct jvm *jvm, const struct java_thread *java)
         return;
     wait->detail = wait->detail ?: "pinned to its carrier";
     /* From JDK 24, a monitor is owned by a thread's number, and pins nothing. */
-    wait->advice =
-        jvm->vm.structs.thread_owner_id
-            ? "do not wait inside a static initialiser or native code, which pins a virtual thread "
-              "to its carrier"
-            : "do not wait inside synchronized, a static initialiser or native code, which pins a "
-              "virtual thread to its carrier; use a ReentrantLock or a Semaphore, or JDK 24";
+    wait->advice = jvm->vm.structs.thread_owner_id
+        ? "do not wait inside a static initialiser or native code, which pins a virtual thread to its carrier"
+        : "do not wait inside synchronized, which pins a virtual thread to its carrier before JDK 24, as a static initialiser and native code do; lock a ReentrantLock instead";
 }
 
 static void note_awaited(struct wait_search *search, struct java_thread *java,
@@ -194,6 +191,17 @@ static void follow_sleep(struct wait_search *search, struct java_thread *java)
         note_awaited(search, java, retry.found);
 }
 
+/* A lock, a latch or a semaphore wakes only the first in its line, who then wakes the next. So all
+ * of them wait for a first one that has been woken, but can get no carrier. */
+static struct thread *stranded_first(struct wait_search *search, struct object blocker)
+{
+    struct object first = search->snapshot->coroutines
+        ? object_get(object_get(object_get(blocker, "head"), "next"), "waiter") : (struct object){0};
+    struct thread *thread = first.type ? thread_of_object(search->jvm, search->view, first) : NULL;
+    const struct java_thread *java = thread ? java_thread_of(search->jvm, thread) : NULL;
+    return java && java->carriers && pool_is_all_blocked(java->carriers) ? thread : NULL;
+}
+
 static void follow_object(struct wait_search *search, struct java_thread *java)
 {
     struct jvm *jvm = search->jvm;
@@ -201,7 +209,11 @@ static void follow_object(struct wait_search *search, struct java_thread *java)
     struct object self = java->current, blocker = object_get(self, "parkBlocker");
     struct object subject = blocker.type ? blocker : thread_awaited_monitor(jvm, java);
     struct object runner = object_get(blocker, "runner");
-    if (object_is(blocker, "java/util/concurrent/locks/Reentrant*Lock$Sync")) {
+    struct thread *first = stranded_first(search, blocker);
+    if (first) {
+        wait->resource = NULL;
+        need_other(search, java, first);
+    } else if (object_is(blocker, "java/util/concurrent/locks/Reentrant*Lock$Sync")) {
         need_lock(search, java, blocker.address,
                   thread_of_object(jvm, search->view, lock_owner(blocker, self)));
     } else if (wait->kind == WAIT_JOIN && subject.address == self.address) {
