@@ -49,7 +49,8 @@ VIRTUAL(each_wants_a_second_permit, "java21", "", "permits", "deadlock", "takeSe
 VIRTUAL(each_wants_a_second_connection, "java25", "", "connections", "deadlock", "getConnection")
 VIRTUAL(holders_are_slow, "java25", ZGC, "slow-holders", "starvation", "Virtual.query")
 VIRTUAL(a_lock_is_held_long, "java21", ZGC, "slow-lock", "starvation", "Virtual.query")
-VIRTUAL(the_next_owner_of_a_lock_has_no_carrier, "java21", "", "next-in-line", "deadlock", "withLock")
+VIRTUAL(the_next_owner_of_a_lock_has_no_carrier, "java21", "", "next-in-line", "deadlock",
+        "withLock")
 VIRTUAL(locks_are_crossed, "java21", "", "crossed-locks", "deadlock", "withLock")
 VIRTUAL(monitors_are_crossed, "java25", "", "crossed-monitors", "deadlock", "withMonitor")
 VIRTUAL(one_joins_another_under_a_lock, "java25", "", "join", "deadlock", "Virtual.")
@@ -59,7 +60,7 @@ Test(jvm_virtual, pinned_carriers_are_no_leak)
     json_t *finding =
         diagnose(start_java("java21", "", "Virtual", "pinned", "20"), "deadlock", "getConnection");
     assert_json_int(finding, "pool.workers", 4);
-    assert_contains(json_string_value(json_at(finding, "fix")), "pins");
+    assert_contains(json_describe(finding), "pinned to its carrier");
     assert_lacks(json_describe(finding), "leak");
 }
 

@@ -20,12 +20,12 @@ struct java_thread {
 
     /* Of a virtual thread. */
     struct java_thread
-        *like; /* that waits in the same place for the same thing, and stands for it */
-    int crowd; /* how many it stands for, itself included */
+        *like;             /* that waits in the same place for the same thing, and stands for it */
+    int crowd;             /* how many it stands for, itself included */
     struct pool *carriers; /* of which it needs one, if it is ready to run */
     bool borrows, enters_monitor;
     uint64_t monitor; /* that it enters or waits on */
-    uint64_t stack_hash, variables, steps;
+    uint64_t variables, steps;
 };
 
 struct jvm {

@@ -16,7 +16,7 @@
 enum { MAX_THREADS = 1 << 18, MAX_WORK = 1 << 26, WORK_OF_A_FRAME = 128 };
 /* Finding a thread's socket takes a walk of its stack. */
 enum { MAX_SOCKETS_OF_A_SHAPE = 256 };
-enum { WORD = sizeof(uint64_t), MAX_STACK_WORDS = 1 << 17, STATES = 128 };
+enum { WORD = sizeof(uint64_t), MAX_STACK_WORDS = 1 << 17, STATES = 128, RECENT_CROWDS = 1021 };
 
 enum virtual_state { ON_A_CARRIER, RUNNABLE, PARKED, ENTERS_MONITOR, IN_WAIT, IN_TIMED_WAIT };
 
@@ -33,6 +33,8 @@ struct shape {
     size_t program_at; /* the first word of the program's own frames */
     bool is_timed, borrows;
     int sockets;
+    struct java_thread *waiters;
+    struct shape *next_of_all;
     struct shape *next; /* that is as deep, and has the same first word */
 };
 
@@ -48,7 +50,13 @@ struct census {
     size_t node_count;
     uint64_t *words; /* of the stack at hand */
     size_t depth;
-    struct id_table shapes, crowds, containers;
+    struct id_table shapes, containers;
+    struct shape *all_shapes;
+    /* The first thread of each recent crowd. One that is forgotten is only worked out again. */
+    struct crowd {
+        uint64_t key;
+        struct java_thread *first;
+    } crowds[RECENT_CROWDS];
 };
 
 bool virtual_threads_exist(struct jvm *jvm)
@@ -212,6 +220,7 @@ static struct shape *shape_of(struct census *census, struct java_thread *java)
         return NULL;
     shape = new_shape(census, frames);
     LL_PREPEND(*alike, shape);
+    LL_PREPEND2(census->all_shapes, shape, next_of_all);
     return shape;
 }
 
@@ -226,7 +235,6 @@ static void note_progress(struct census *census, struct java_thread *java,
         variables = variables * HASH_SEED + census->words[at];
     java->steps += java->epoch == census->view->heap_epoch && java->variables != variables;
     java->variables = variables;
-    java->stack_hash = shape->hash;
     java->thread->progress = shape->hash + java->steps;
 }
 
@@ -290,7 +298,9 @@ static void wait_for_carrier(struct census *census, struct java_thread *java)
     LL_SEARCH_SCALAR(census->view->queues, queue, address, scheduler);
     java->carriers = queue ? queue->pool : NULL;
     if (java->carriers)
-        java->thread->wait = (struct wait){.kind = WAIT_RESULT, .fd = -1, .detail = "a free carrier thread",
+        java->thread->wait = (struct wait){.kind = WAIT_RESULT,
+                                           .fd = -1,
+                                           .detail = "a free carrier thread",
                                            .need = need_pool(census->snapshot, queue->pool, NULL)};
 }
 
@@ -309,15 +319,16 @@ static void start_wait(struct census *census, struct java_thread *java, struct s
     java->enters_monitor = state == ENTERS_MONITOR;
     java->borrows = shape->borrows;
     uint64_t subject = java->monitor ?: object_get(java->object, "parkBlocker").address;
-    struct java_thread **first = ID_TABLE_GET(
-        &census->crowds, hash_number((uintptr_t)shape + state, subject), struct java_thread *);
-    java->like = *first;
-    if (!*first) {
-        *first = java;
+    uint64_t key = hash_number((uintptr_t)shape + state, subject);
+    struct crowd *crowd = &census->crowds[key % RECENT_CROWDS];
+    if (crowd->first && crowd->key == key) {
+        java->like = crowd->first;
+    } else {
+        *crowd = (struct crowd){key, java};
         wait->expires = (shape->is_timed || state == IN_TIMED_WAIT) && expires(census, java, state);
-        LL_PREPEND2(census->jvm->waiters, java, next_waiter);
+        LL_PREPEND2(shape->waiters, java, next_waiter);
     }
-    (*first)->crowd++;
+    crowd->first->crowd++;
 }
 
 static void read_thread(struct census *census, struct object object)
@@ -354,9 +365,20 @@ static int compare_addresses(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-static int compare_stacks(const struct java_thread *a, const struct java_thread *b)
+static int compare_shapes(const struct shape *a, const struct shape *b)
 {
-    return compare_addresses(&a->stack_hash, &b->stack_hash);
+    return compare_addresses(&a->hash, &b->hash);
+}
+
+/* A resource is named after its first waiter, which must not depend on where that lies. */
+static void list_waiters(struct census *census)
+{
+    struct shape *shape;
+    struct java_thread *java, *next;
+    LL_SORT2(census->all_shapes, compare_shapes, next_of_all);
+    LL_FOREACH2(census->all_shapes, shape, next_of_all)
+        LL_FOREACH_SAFE2(shape->waiters, java, next, next_waiter)
+    LL_PREPEND2(census->jvm->waiters, java, next_waiter);
 }
 
 void virtual_threads_read(struct jvm *jvm, struct runtime_view *view)
@@ -383,11 +405,9 @@ void virtual_threads_read(struct jvm *jvm, struct runtime_view *view)
                                                 ? "it has too many virtual threads to read"
                                                 : "its virtual threads' stacks could not be read");
     }
-    /* A resource is named after its first waiter, which must not depend on where that lies. */
-    LL_SORT2(jvm->waiters, compare_stacks, next_waiter);
+    list_waiters(&census);
     id_table_sweep(&jvm->virtual_threads, java_thread_release);
     id_table_clear(&census.shapes, NULL);
-    id_table_clear(&census.crowds, NULL);
     id_table_clear(&census.containers, NULL);
 }
 

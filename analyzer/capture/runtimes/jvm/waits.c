@@ -30,6 +30,7 @@ struct wait_search {
     struct snapshot *snapshot;
     struct id_table awaited; /* by address */
     struct id_table locks;   /* of resources, by address */
+    bool has_backlog;        /* some pool has tasks queued that no worker is free for */
     bool wait_has_lasted;    /* so that a long queue is worth following */
 
     const struct waiting_task *task; /* whose references are being followed */
@@ -51,11 +52,7 @@ static void need_lock(struct wait_search *search, struct java_thread *waiter, ui
     wait->kind = WAIT_LOCK;
     if (!waiter->facts && owner && site) {
         struct resource **resource = ID_TABLE_GET(&search->locks, lock, struct resource *);
-        *resource =
-            *resource
-                ?: java_resource_add(
-                       search->view,
-                       site->function, NULL);
+        *resource = *resource ?: java_resource_add(search->view, site->function, NULL);
         wait->resource = *resource;
     }
     if (!wait->resource) {
@@ -125,14 +122,19 @@ static void note_pinning(struct jvm *jvm, const struct java_thread *java)
         return;
     wait->detail = wait->detail ?: "pinned to its carrier";
     /* From JDK 24, a monitor is owned by a thread's number, and pins nothing. */
-    wait->advice = jvm->vm.structs.thread_owner_id
-        ? "do not wait inside a static initialiser or native code, which pins a virtual thread to its carrier"
-        : "do not wait inside synchronized, which pins a virtual thread to its carrier before JDK 24, as a static initialiser and native code do; lock a ReentrantLock instead";
+    wait->advice =
+        jvm->vm.structs.thread_owner_id
+            ? "do not wait inside a static initialiser or native code, which pins a virtual thread "
+              "to its carrier"
+            : "do not wait inside synchronized, which pins a virtual thread to its carrier before "
+              "JDK 24, as a static initialiser and native code do; lock a ReentrantLock instead";
 }
 
 static void note_awaited(struct wait_search *search, struct java_thread *java,
                          struct object subject)
 {
+    if (!search->has_backlog)
+        return;
     struct awaited *awaited = ID_TABLE_GET(&search->awaited, subject.address, struct awaited);
     awaited->address = subject.address;
     awaited->waiter = java->thread;
@@ -195,8 +197,10 @@ static void follow_sleep(struct wait_search *search, struct java_thread *java)
  * of them wait for a first one that has been woken, but can get no carrier. */
 static struct thread *stranded_first(struct wait_search *search, struct object blocker)
 {
-    struct object first = search->snapshot->coroutines
-        ? object_get(object_get(object_get(blocker, "head"), "next"), "waiter") : (struct object){0};
+    struct object first =
+        search->snapshot->coroutines
+            ? object_get(object_get(object_get(blocker, "head"), "next"), "waiter")
+            : (struct object){0};
     struct thread *thread = first.type ? thread_of_object(search->jvm, search->view, first) : NULL;
     const struct java_thread *java = thread ? java_thread_of(search->jvm, thread) : NULL;
     return java && java->carriers && pool_is_all_blocked(java->carriers) ? thread : NULL;
@@ -301,6 +305,11 @@ static void follow_queue(struct wait_search *search, const struct work_queue *qu
     }
 }
 
+static bool is_backed_up(const struct work_queue *queue)
+{
+    return queue->pool && queue->length > 0 && !pool_count(queue->pool, ACTIVITY_IDLE);
+}
+
 static void follow_queued_tasks(struct wait_search *search)
 {
     /* From a task to the future that it completes, and on to those that depend on that one. */
@@ -308,10 +317,8 @@ static void follow_queued_tasks(struct wait_search *search)
     SCOPED(reach_deinit) struct reach reach;
     reach_init(&reach, COMPLETES, has_other_way);
     for (const struct work_queue *queue = search->view->queues; queue; queue = queue->next)
-        if (queue->pool && queue->length > 0 && !pool_count(queue->pool, ACTIVITY_IDLE))
+        if (is_backed_up(queue))
             follow_queue(search, queue, &reach);
-    if (!search->task)
-        return;
 
     struct java_thread *java;
     LL_FOREACH2(search->jvm->waiters, java, next_waiter) {
@@ -340,6 +347,8 @@ void java_waits_read(struct jvm *jvm, struct runtime_view *view)
     struct wait_search search = {.jvm = jvm, .view = view, .snapshot = view->look->snapshot};
     bool is_shown = view->look->thorough || search.snapshot->for_report, workers_wait = false;
     search.wait_has_lasted = is_shown;
+    for (const struct work_queue *queue = view->queues; queue; queue = queue->next)
+        search.has_backlog |= is_backed_up(queue);
     struct java_thread *java;
     LL_FOREACH2(jvm->waiters, java, next_waiter) {
         if (!wait_is_io(java->thread->wait.kind) && !follow_monitor(&search, java))
@@ -347,7 +356,7 @@ void java_waits_read(struct jvm *jvm, struct runtime_view *view)
         note_pinning(jvm, java);
         workers_wait |= java->thread->pool && id_table_count(&search.awaited);
     }
-    if (workers_wait || is_shown)
+    if (search.has_backlog && (workers_wait || is_shown || search.snapshot->coroutines))
         follow_queued_tasks(&search);
     virtual_threads_share_waits(jvm, search.snapshot);
     id_table_clear(&search.awaited, NULL);
