@@ -144,7 +144,7 @@ Test(python_libraries, holders_of_connections_are_blamed_and_not_those_with_none
 Test(python_libraries, connections_that_queued_requests_hold_are_no_leak)
 {
     assert_diagnosed(&(struct shape){.argv = command_on("anyio, sqlalchemy", "lent_to_queue"),
-                                     .kind = "starvation",
+                                     .kind = "deadlock",
                                      .culprit = "count_stock",
                                      .fix = "not in a dependency"});
 }

@@ -113,13 +113,13 @@ static void follow_continuations(struct async_reading *reading, struct async_cha
 {
     enum { MAX_PROMISES = 8 };
     const struct suspended *awaited =
-        id_table_find(&reading->all.methods, chain->innermost->awaited.address);
+        suspended_in(&reading->all, chain->innermost->awaited.address);
     if (awaited && awaited->chain)
         need_chain(reading, chain, awaited->chain);
     struct object next = chain->outermost->box;
     for (int i = 0; i < MAX_PROMISES && next.type && !dotnet_has_other_way(next); i++) {
         next = object_get(next, "m_continuationObject");
-        const struct suspended *method = id_table_find(&reading->all.methods, next.address);
+        const struct suspended *method = suspended_in(&reading->all, next.address);
         if (method && method->chain)
             need_chain(reading, method->chain, chain);
         else if (object_is(next, "SetOn@(Invoke|Countdown)Mres"))
@@ -150,10 +150,10 @@ void dotnet_read_async(struct dotnet_process *process)
     struct async_reading reading = {process, snapshot,
                                     .all = {.clr = clr, .arena = &snapshot->arena}};
     process->anchor = process->anchor ?: clr_static_address(clr, "AppContext", "s_dataStore");
-    heap_refresh(&clr->heap);
+    heap_read_ahead(&clr->heap, true);
     if (suspended_find(&reading.all, heap_pointer(&clr->heap, process->anchor))) {
         struct id_table sites = {0};
-        ID_TABLE_FOR_EACH(struct suspended, method, &reading.all.methods)
+        FOR_EACH(method, reading.all.methods, reading.all.count)
             if (!method->inner)
                 add_chain(&reading, method, &sites);
         id_table_clear(&sites, NULL);
@@ -176,4 +176,5 @@ void dotnet_read_async(struct dotnet_process *process)
         if (chain->coroutine->pool)
             chain->coroutine->pool->progress += chain->coroutine->progress;
     suspended_deinit(&reading.all);
+    heap_read_ahead(&clr->heap, false);
 }

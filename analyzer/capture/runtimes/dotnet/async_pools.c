@@ -136,7 +136,7 @@ static bool each_variable(void *context, const struct thread *thread, struct hol
         dotnet_scan_stack(search->pool.heap, thread, visit_word, search);
         return thread->kernel.sp;
     }
-    const struct suspended *method = id_table_find(&search->reading->all.methods, thread->id);
+    const struct suspended *method = suspended_in(&search->reading->all, thread->id);
     for (; method; method = method->inner)
         visit_references(search, method->machine, holders);
     return true;

@@ -52,7 +52,9 @@ static void close_dotnet(void *state)
     free(dotnet);
 }
 
-/* A program's thread that has no name inherits that of the worker which started it. */
+/* Only its name tells a thread of the runtime's that runs managed code, or handles signals in
+ * another library. A program's thread that has no name inherits that of the worker which started
+ * it. */
 static bool is_service(const char *name)
 {
     return matches(name, ".NET *") && !matches(name, ".NET Long Runn*") &&
@@ -116,10 +118,7 @@ static void add_thread(struct dotnet *dotnet, struct clr_thread managed, bool is
     struct dotnet_process *process = &dotnet->process;
     const struct thread *native = managed.thread;
     struct runtime_thread *facts = view_thread(process->view, native->inner_tid);
-    if (!facts)
-        return;
-    facts->role = ROLE_SERVICE;
-    if (is_service(native->name))
+    if (!facts || facts->role == ROLE_SERVICE)
         return;
     struct dotnet_thread *thread =
         ID_TABLE_GET(&process->threads, native->inner_tid, struct dotnet_thread);
@@ -150,6 +149,9 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
     if (reading == READING_LATER)
         return reading;
     heap_trim(&process->clr.heap);
+    FOR_EACH_RUNTIME_THREAD(facts, view)
+        if (is_service(facts->thread->name))
+            facts->role = ROLE_SERVICE;
     snapshot->has_unread_coroutines |= reading == READING_FAILED || !view->look->goes_deep;
 
     size_t count = 0;

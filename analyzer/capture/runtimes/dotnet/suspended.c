@@ -6,6 +6,9 @@
 #include "capture/runtimes/dotnet/names.h"
 #include "capture/target/raw.h"
 
+#include <libiberty/libiberty.h>
+#include <stdlib.h>
+
 #define CHANNELS "System.Threading.Channels."
 
 enum {
@@ -103,7 +106,7 @@ static const struct await_site *site_of(struct suspended_methods *all, struct ob
 {
     int64_t state = object_number(machine, "<>1__state");
     struct await_site *site =
-        ID_TABLE_GET(&all->sites, hash_number(machine.type->address, state), struct await_site);
+        ID_TABLE_GET(&all->sites, machine.type->address * HASH_SEED + state, struct await_site);
     if (site->frame.function)
         return site;
     struct definition type = clr_type_definition(all->clr, machine.type->address);
@@ -131,11 +134,13 @@ static void add_box(struct suspended_methods *all, struct object box)
             awaited = object_behind(box.heap, machine.address + field->offset);
     if (!awaited.type || !is_continued_by(all, awaited, box))
         return;
-    struct suspended *method = ID_TABLE_GET(&all->methods, box.address, struct suspended);
-    *method = (struct suspended){box, machine, awaited, .site = site_of(all, machine)};
+    if (!(all->count & (all->count - 1))) /* the array is full at each power of two */
+        all->methods = XRESIZEVEC(struct suspended, all->methods, 2 * all->count + 1);
+    all->methods[all->count++] =
+        (struct suspended){box, machine, awaited, .site = site_of(all, machine)};
     /* Whoever iterates over an async stream awaits its state machine. */
     if (type_field(machine.type, "<>2__current"))
-        *ID_TABLE_GET(&all->machines, machine.address, struct suspended *) = method;
+        *ID_TABLE_GET(&all->streams, machine.address, uint64_t) = box.address;
 }
 
 /* A copy that the collector has left behind may list the same waiters, and serves as well. */
@@ -177,8 +182,8 @@ static void search_mapping(struct suspended_methods *all, struct known_word *kno
 {
     enum { CHUNK_WORDS = 8192, ADDRESS_BITS = 48 };
     uint64_t words[CHUNK_WORDS];
-    for (uint64_t at = mapping->start;
-         at < mapping->end && id_table_count(&all->methods) < MAX_METHODS; at += sizeof words) {
+    for (uint64_t at = mapping->start; at < mapping->end && all->count < MAX_METHODS;
+         at += sizeof words) {
         size_t count = target_read_some(all->clr->heap.target, at, words,
                                         MIN(sizeof words, mapping->end - at)) /
                        WORD;
@@ -187,6 +192,19 @@ static void search_mapping(struct suspended_methods *all, struct known_word *kno
                 (*word < all->heap_start || *word >= all->heap_end))
                 search_word(all, known, at + (word - words) * WORD, *word);
     }
+}
+
+static int compare_boxes(const void *box, const void *method)
+{
+    uint64_t a = *(const uint64_t *)box, b = ((const struct suspended *)method)->box.address;
+    return (a > b) - (a < b);
+}
+
+struct suspended *suspended_in(const struct suspended_methods *all, uint64_t box)
+{
+    return box && all->count
+               ? bsearch(&box, all->methods, all->count, sizeof *all->methods, compare_boxes)
+               : NULL;
 }
 
 static bool is_region(const struct mapping *mapping)
@@ -221,22 +239,21 @@ bool suspended_find(struct suspended_methods *all, uint64_t anchor)
         if (is_region(mapping))
             search_mapping(all, known, mapping);
 
-    ID_TABLE_FOR_EACH(struct suspended, method, &all->methods) {
-        struct suspended **stream = id_table_find(&all->machines, method->awaited.address);
-        struct suspended *inner =
-            stream ? *stream : id_table_find(&all->methods, method->awaited.address);
+    FOR_EACH(method, all->methods, all->count) {
+        const uint64_t *stream = id_table_find(&all->streams, method->awaited.address);
+        struct suspended *inner = suspended_in(all, stream ? *stream : method->awaited.address);
         if (inner && !inner->outer) {
             method->inner = inner;
             inner->outer = method;
         }
     }
-    return id_table_count(&all->methods) < MAX_METHODS;
+    return all->count < MAX_METHODS;
 }
 
 void suspended_deinit(struct suspended_methods *all)
 {
-    struct id_table *const tables[] = {&all->methods, &all->semaphores, &all->sites,
-                                       &all->machines};
+    free(all->methods);
+    struct id_table *const tables[] = {&all->semaphores, &all->streams, &all->sites};
     FOR_EACH(table, tables, COUNT_OF(tables))
         id_table_clear(*table, NULL);
 }

@@ -27,13 +27,17 @@ struct suspended_methods {
     struct clr *clr;
     struct arena *arena;
     uint64_t heap_start, heap_end;
-    struct id_table methods;    /* by the address of the box */
+    struct suspended *methods; /* by ascending address of their boxes */
+    size_t count;
     struct id_table semaphores; /* their addresses, by the task of each who awaits a permit */
-    struct id_table sites, machines;
+    struct id_table streams;    /* the boxes of async iterators, by their state machines */
+    struct id_table sites;
 };
 
 /* `anchor` is any object in the heap. False if that is too large, or cannot be found. */
 bool suspended_find(struct suspended_methods *all, uint64_t anchor);
+/* NULL unless that is the box of one. */
+struct suspended *suspended_in(const struct suspended_methods *all, uint64_t box);
 void suspended_deinit(struct suspended_methods *all);
 
 enum { MAX_REFERENCES = 64 };

@@ -9,7 +9,7 @@
 typedef uint64_t py_ref;
 
 enum {
-    PY_LINE_SIZE = 4096,
+    PY_LINE_SIZE = 2048,
     PY_LINES = 256,
     PY_NAMED_TYPES = 61,
     PY_NAME_LIMIT = 64,
