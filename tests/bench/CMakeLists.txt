@@ -22,6 +22,7 @@ endfunction()
 
 add_workload(client client.c)
 add_workload(crowd crowd.c plain_pool.c)
+add_workload(family family.c plain_pool.c)
 add_workload(soak soak.c plain_pool.c)
 add_compared_workload(primitives primitives.c plain_pool.c)
 add_compared_workload(tasks_plain tasks.c tasks_plain.c plain_pool.c)
