@@ -110,7 +110,8 @@ Test(files, shared_dwarf_is_used_but_never_waited_for)
     struct process *host = start_waiting(ARGS(service));
     assert_own_functions(probe_stack(probe_process(host->pid, NULL), "inline"),
                          "inlined inlines work");
-    TOOL("touch", service); /* or the DWARF that is open already would serve */
+    /* For the same file, the DWARF that is open already would serve. */
+    host = start_waiting(ARGS(copy_of(service, "again")));
     cr_assert(unlink(common) == 0 && mkfifo(common, 0600) == 0);
     assert_own_functions(probe_stack(probe_process(host->pid, NULL), "inline"), "inlines work");
 }

@@ -4,16 +4,15 @@
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "base/syscall_probe.h"
+#include "base/vfork.h"
 #include "capture/dryrun/protocol.h"
 
 #include <asm/prctl.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <grp.h>
-#include <linux/capability.h>
-#include <linux/oom.h>
 #include <seccomp.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -73,18 +72,12 @@ static void lower_limit(int resource, rlim_t value)
     }
 }
 
-/* Calls that a filter which we have inherited may kill on. */
-struct permissions {
-    bool to_renice, to_drop_capabilities;
-};
-
-/* It runs only when the host does not want to, and is the first to go when memory runs out. */
-static void give_way(struct permissions may)
+/* It is the first to go when memory runs out. */
+static void raise_oom_score(void)
 {
-    if (may.to_renice)
-        setpriority(PRIO_PROCESS, 0, PRIO_MAX - 1);
+    static const char highest[] = "1000";
     SCOPED_FD int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    dprintf(score, "%d", OOM_SCORE_ADJ_MAX);
+    (void)!write(score, highest, strlen(highest));
 }
 
 /* A program that its user cannot read starts non-dumpable, so that no other process of that user
@@ -108,39 +101,40 @@ static bool is_machine_root(void)
     return (getuid() == 0 || geteuid() == 0) && (stat("/proc", &proc) != 0 || proc.st_uid == 0);
 }
 
-/* The exec that follows leaves any user but root with no capabilities but the ambient ones. */
-static bool drop_privileges(struct permissions may)
-{
-    struct __user_cap_header_struct self = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (is_machine_root() &&
-        (setgroups(0, NULL) != 0 || setresgid(USER_NOBODY, USER_NOBODY, USER_NOBODY) != 0 ||
-         setresuid(USER_NOBODY, USER_NOBODY, USER_NOBODY) != 0))
-        return false;
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
-        return false;
-    if (may.to_drop_capabilities)
-        return syscall(SYS_capset, &self, none) == 0;
-    errno = EPERM;
-    return getuid() != 0 && geteuid() != 0 &&
-           prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) == 0;
-}
-
-/* Any step may be forbidden, and then it is only this child that ends. */
-static _Noreturn void become_sandbox(int channel, struct permissions may)
+/* Any step may be forbidden, and then it is only this child that ends. It gives up its privileges
+ * after the exec, when it no longer shares our memory. */
+static int become_sandbox(void *channel)
 {
     lower_limit(RLIMIT_CORE, 0);
-    if (dup2(channel, SANDBOX_CHANNEL) < 0 || fcntl(SANDBOX_CHANNEL, F_SETFD, 0) != 0)
-        _exit(errno);
+    if (dup2(*(int *)channel, SANDBOX_CHANNEL) < 0 || fcntl(SANDBOX_CHANNEL, F_SETFD, 0) != 0)
+        return errno;
     closefrom(IMAGE_FD);
-    give_way(may);
+    raise_oom_score();
+    if (!load_image() || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0)
+        return errno;
     lower_limit(RLIMIT_CPU, CPU_LIMIT_S);
-    if (!load_image() || !drop_privileges(may))
-        _exit(errno);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     lower_limit(RLIMIT_AS, SANDBOX_BYTES + OWN_BYTES);
     syscall(SYS_execveat, IMAGE_FD, "", (char *[]){name, NULL}, (char *[]){NULL}, AT_EMPTY_PATH);
-    _exit(errno);
+    return errno;
+}
+
+static bool send_setup(int channel)
+{
+    struct sandbox_setup setup = {0};
+    setup.user = is_machine_root() ? USER_NOBODY : 0;
+    setup.may_renice = syscall_probe(SYS_setpriority, -1) == SYSCALL_ALLOWED;
+    return write(channel, &setup, sizeof setup) == sizeof setup && send_filter(channel);
+}
+
+/* Before Linux 5.16, a filter that kills the child would kill all who share its memory. */
+static pid_t start_child(int channel)
+{
+    if (prctl(PR_GET_SECCOMP) <= 0)
+        return vfork_call(become_sandbox, &channel, SIGCHLD);
+    pid_t pid = fork();
+    if (pid == 0)
+        _exit(become_sandbox(&channel));
+    return pid;
 }
 
 bool sandbox_process_start(struct sandbox_process *process)
@@ -149,11 +143,7 @@ bool sandbox_process_start(struct sandbox_process *process)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
     SCOPED_FD int ours = ends[0], theirs = ends[1];
-    struct permissions may = {syscall_probe(SYS_setpriority, -1) == SYSCALL_ALLOWED,
-                              syscall_probe(SYS_capset, 0) == SYSCALL_ALLOWED};
-    pid_t pid = send_filter(ours) ? fork() : -1;
-    if (pid == 0)
-        become_sandbox(theirs, may);
+    pid_t pid = send_setup(ours) ? start_child(theirs) : -1;
     if (pid < 0)
         return false;
     *process = (struct sandbox_process){.pid = pid, .channel = take_fd(&ours)};

@@ -160,6 +160,12 @@ struct run_result {
     struct effect effects[MOST_EFFECTS];
 };
 
+/* The first message. The second is the seccomp filter. */
+struct sandbox_setup {
+    uint32_t user; /* and group, to change to; or 0 to stay */
+    bool may_renice;
+};
+
 enum command_kind {
     COMMAND_RESET, /* makes memory and descriptors as they were when they were copied */
     COMMAND_RUN,

@@ -1,5 +1,7 @@
 #include "capture/stacks/layout.h"
 
+#include "base/hash.h"
+#include "base/id_table.h"
 #include "base/macros.h"
 
 #include <libiberty/libiberty.h>
@@ -9,8 +11,24 @@
 
 enum { LARGEST_COPY = 512 << 20 };
 
+/* The workers of a server map the same files, and so do most programs. Each is opened once. */
+static struct id_table open_files;
+
+struct open_file {
+    struct binary binary;
+    unsigned users;
+};
+
+static void close_file(void *open_file)
+{
+    binary_close(&((struct open_file *)open_file)->binary);
+}
+
 static void unload(struct layout *layout, struct loaded_module *loaded)
 {
+    struct open_file *file = id_table_find(&open_files, loaded->file_key);
+    if (file && !--file->users)
+        id_table_remove(&open_files, loaded->file_key, close_file);
     LL_DELETE(layout->modules, loaded);
     rule_index_deinit(&loaded->rules);
     module_deinit(&loaded->module);
@@ -78,13 +96,44 @@ static void open_binary(struct layout *layout, const struct mapping *start, stru
         binary_from_memory(file, target, start, LARGEST_COPY);
 }
 
+/* Inode numbers repeat among snapshots and layers, and a file may be written over. So its start,
+ * with the headers and the build id, is part of the key. 0 if there is none. */
+static uint64_t key_of_file(struct target *target, const struct mapping *start)
+{
+    uint8_t head[1024];
+    if (!target_is_live(target) || !start->inode ||
+        !target_read(target, start->start, head, sizeof head))
+        return 0;
+    uint64_t place = hash_number(hash_number(HASH_SEED, start->device), start->inode);
+    return hash_bytes(hash_text(place, start->path), head, sizeof head);
+}
+
+static void share_or_open_binary(struct layout *layout, const struct mapping *start,
+                                 struct loaded_module *loaded)
+{
+    struct binary *binary = &loaded->module.binary;
+    uint64_t key = key_of_file(layout->search.target, start);
+    struct open_file *file = id_table_find(&open_files, key);
+    if (file) {
+        *binary = binary_share(&file->binary);
+    } else {
+        open_binary(layout, start, binary);
+        if (!key || !binary->elf || binary->copy)
+            return;
+        file = ID_TABLE_GET(&open_files, key, struct open_file);
+        file->binary = binary_share(binary);
+    }
+    file->users++;
+    loaded->file_key = key;
+}
+
 static struct loaded_module *load(struct layout *layout, const struct mapping *start)
 {
     struct loaded_module *loaded = XNEW(struct loaded_module);
     *loaded = (struct loaded_module){.start = start->start, .inode = start->inode};
     struct module *module = &loaded->module;
     layout->loading = true;
-    open_binary(layout, start, &module->binary);
+    share_or_open_binary(layout, start, loaded);
     layout->loading = false;
     const Elf64_Phdr *first = binary_segment(&module->binary, PT_LOAD);
     loaded->bias = start->start - (first ? first->p_vaddr - first->p_offset : 0);
@@ -132,27 +181,25 @@ size_t layout_read_file(void *context, uint64_t address, void *buffer, size_t si
     return size && code_read(bytes, address, buffer, size) ? size : 0;
 }
 
-static uint64_t find_export_of(struct layout *layout, const char *name, enum module_owner owner)
-{
-    const struct memory_map *map = target_memory_map(layout->search.target, false);
-    /* Downwards is the order of loading, so libc comes early. */
-    for (const struct mapping *mapping = map->mappings + map->count; mapping-- != map->mappings;) {
-        if (!mapping->executable || *mapping->path != '/' ||
-            owner_of_module(mapping->path, false) != owner)
-            continue;
-        const struct loaded_module *loaded = layout_module_at(layout, mapping->start);
-        uint64_t address = loaded ? symbols_find(&loaded->module.exports, name, NULL) : 0;
-        if (address)
-            return loaded->bias + address;
-    }
-    return 0;
-}
-
+/* Of several, the one whose owner comes last in `enum module_owner`. */
 uint64_t layout_find_export(struct layout *layout, const char *name, bool hooked)
 {
-    static const enum module_owner order[] = {OWNER_HOOKS, OWNER_RUNTIME, OWNER_SYSTEM, OWNER_USER};
-    uint64_t address = 0;
-    for (size_t i = !hooked; !address && i < COUNT_OF(order); i++)
-        address = find_export_of(layout, name, order[i]);
-    return address;
+    const struct memory_map *map = target_memory_map(layout->search.target, false);
+    uint64_t best = 0;
+    enum module_owner best_owner = OWNER_USER;
+    /* Downwards is the order of loading. */
+    for (const struct mapping *mapping = map->mappings + map->count; mapping-- != map->mappings;) {
+        const struct loaded_module *loaded = mapping->executable && *mapping->path == '/'
+                                                 ? layout_module_at(layout, mapping->start)
+                                                 : NULL;
+        if (!loaded || (best && loaded->module.owner <= best_owner) ||
+            (loaded->module.owner == OWNER_HOOKS && !hooked))
+            continue;
+        uint64_t address = symbols_find(&loaded->module.exports, name, NULL);
+        if (address) {
+            best = loaded->bias + address;
+            best_owner = loaded->module.owner;
+        }
+    }
+    return best;
 }

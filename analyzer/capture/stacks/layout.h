@@ -8,6 +8,7 @@ struct loaded_module {
     struct module module;
     uint64_t start, inode; /* of its first mapping */
     uint64_t bias;         /* added to the file's addresses */
+    uint64_t file_key;     /* under which other targets share its file; or 0 */
     bool is_program;
     struct rule_index rules;
     struct loaded_module *next;

@@ -146,7 +146,7 @@ uint64_t symbols_find(const struct symbol_table *table, const char *name, const 
         const char *found = name_of(table, symbol);
         if (ELF64_ST_TYPE(symbol->st_info) == STT_FILE)
             file = found;
-        else if (symbol->st_shndx != SHN_UNDEF && strcmp(found, name) == 0 &&
+        else if (symbol->st_shndx != SHN_UNDEF && *found == *name && strcmp(found, name) == 0 &&
                  (!source_file || strcmp(basename(file), source_file) == 0))
             return symbol->st_value;
     }

@@ -71,12 +71,23 @@ static void *stand_by(void *call)
     _exit(1);
 }
 
+static int gate[2] = {-1, -1};
+
+/* Not sooner: pthread_create() blocks signals for a moment, which queues even ignored ones. */
+void release_signals(void)
+{
+    close(gate[1]);
+}
+
 /* They get a stream of signals that they ignore, and die if a call of theirs is restarted. */
 void start_bystanders(void)
 {
     pid_t host = getpid();
+    assert(pipe(gate) == 0);
     if (fork() == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        close(gate[1]);
+        assert(read(gate[0], &(char){0}, 1) == 0);
         while (kill(host, SIGWINCH) == 0 && kill(host, SIGCHLD) == 0)
             usleep(SIGNAL_PAUSE_US);
         _exit(0);

@@ -67,6 +67,7 @@ int main(int argc, char **argv)
         pthread_create(&(pthread_t){0}, NULL, serve_jobs, NULL);
     }
     pthread_barrier_wait(&all_busy);
+    release_signals();
     puts("ready");
     return getchar() != EOF;
 }

@@ -1,10 +1,12 @@
 /* Shuts the sandbox in, and then carries out the analyzer's commands. */
 #include "capture/dryrun/stub/stub.h"
 
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 
 struct run_request request;
@@ -120,6 +122,27 @@ static void install_handlers(void)
     own_call(SYS_setitimer, ITIMER_PROF, (long)&(struct itimerval){tick, tick}, 0, 0);
 }
 
+/* At the lowest priority, it runs when the host does not want to. */
+static void drop_privileges(void)
+{
+    enum { LOWEST_PRIORITY = 19 };
+    struct sandbox_setup setup = {0};
+    receive(&setup, sizeof setup);
+    if (setup.user) {
+        succeed_or_exit(own_call(SYS_setgroups, 0, 0, 0, 0));
+        succeed_or_exit(own_call(SYS_setresgid, setup.user, setup.user, setup.user, 0));
+        succeed_or_exit(own_call(SYS_setresuid, setup.user, setup.user, setup.user, 0));
+    }
+    /* An inherited filter may kill on capset(), so that is called only if it must be. */
+    struct __user_cap_header_struct self = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = {0}, none[COUNT_OF(held)] = {0};
+    succeed_or_exit(own_call(SYS_capget, (long)&self, (long)held, 0, 0));
+    if (held[0].permitted || held[1].permitted)
+        succeed_or_exit(own_call(SYS_capset, (long)&self, (long)none, 0, 0));
+    if (setup.may_renice)
+        own_call(SYS_setpriority, PRIO_PROCESS, 0, LOWEST_PRIORITY, 0);
+}
+
 static void install_filter(void)
 {
     static struct sock_filter instructions[BPF_MAXINSNS / 16];
@@ -131,6 +154,8 @@ static void install_filter(void)
 static __attribute__((used)) _Noreturn void start(void)
 {
     own_call(SYS_prctl, PR_SET_NAME, (long)"poolwatch-dry", 0, 0);
+    drop_privileges();
+    own_call(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL, 0, 0);
     /* It is about to hold a host's secrets. */
     succeed_or_exit(own_call(SYS_prctl, PR_SET_DUMPABLE, false, 0, 0));
     clear_address_space();

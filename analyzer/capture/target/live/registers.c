@@ -7,8 +7,8 @@
 #include "capture/target/live/live.h"
 
 #include "base/macros.h"
-#include "base/scoped.h"
 #include "base/syscall_probe.h"
+#include "base/vfork.h"
 #include "capture/target/live/task_iterator.h"
 
 #include <errno.h>
@@ -19,6 +19,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
 
 /* A thread that runs may change any of its stack. A poller changes only its innermost frames. */
 enum { RUNNER_STACK_BYTES = 512 << 10, POLLER_STACK_BYTES = 2 << 10 };
@@ -114,18 +115,11 @@ static bool may_trace(struct target *target)
  * thread go, whatever stops or kills us. */
 static void stop_and_read(struct capture_request *request)
 {
-    enum { TRACER_STACK_BYTES = 256 << 10 };
     if (!may_trace(request->target) || !is_as_expected(request))
         return;
-    SCOPED_FREE char *stack = xmalloc(TRACER_STACK_BYTES);
-    sigset_t all, before;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
-    pid_t tracer =
-        clone(be_tracer, stack + TRACER_STACK_BYTES, CLONE_VM | CLONE_VFORK | CLONE_FILES, request);
+    pid_t tracer = vfork_call(be_tracer, request, CLONE_FILES);
     if (tracer > 0)
-        waitpid(tracer, NULL, __WCLONE);
-    sigprocmask(SIG_SETMASK, &before, NULL);
+        TEMP_FAILURE_RETRY(waitpid(tracer, NULL, __WCLONE));
     request->capture->was_stopped = true;
 }
 
