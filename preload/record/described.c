@@ -16,6 +16,8 @@ static THREAD_LOCAL struct {
     /* The latest entries looked up, which as a rule are the next ones wanted. */
     struct pool_entry *pool;
     struct task_entry *task;
+    uint16_t pool_number;         /* of `pool`: its index + 1 */
+    struct pool_counter *counter; /* the thread's, in `pool` */
 } mine;
 
 /* The first entry near the key's place for which `fits`, an expression of `probed`, holds. */
@@ -40,7 +42,10 @@ static struct pool_entry *pools(void)
 
 static __attribute__((noinline)) struct pool_entry *search_pool(uintptr_t key)
 {
-    return mine.pool = PROBE(pools(), RECORD_POOLS, key, probed->key == key);
+    struct pool_entry *pool = mine.pool = PROBE(pools(), RECORD_POOLS, key, probed->key == key);
+    mine.pool_number = pool ? pool - record->pools + 1 : 0;
+    mine.counter = pool ? &pool->counters[(uintptr_t)self / sizeof *self % POOL_COUNTERS] : NULL;
+    return pool;
 }
 
 INLINE struct pool_entry *find_pool(uintptr_t key)
@@ -55,15 +60,11 @@ INLINE struct task_entry *find_task(uintptr_t key)
     return mine.task = PROBE(record_tasks(), RECORD_TASKS, key, probed->key == key);
 }
 
-static uint16_t pool_number(const struct pool_entry *entry)
-{
-    return entry ? entry - record->pools + 1 : 0;
-}
-
-INLINE void count_task(struct pool_entry *pool, enum task_count which)
+/* In the pool that was found last. */
+INLINE void count_task(enum task_count which)
 {
     uintptr_t slot = (uintptr_t)self;
-    struct pool_counter *counter = &pool->counters[slot / sizeof *self % POOL_COUNTERS];
+    struct pool_counter *counter = mine.counter;
     if (LIKELY(slot &&
                (counter->owner == slot || (!counter->owner && CLAIM(counter->owner, 0, slot)))))
         counter->by_owner[which]++;
@@ -83,7 +84,7 @@ void note_submit(uintptr_t pool, uintptr_t frame)
     struct slot *slot = self;
     if (!entry)
         return;
-    if (mine.nesting && slot && slot->assignment.pool == pool_number(entry)) {
+    if (mine.nesting && slot && slot->assignment.pool == mine.pool_number) {
         slot->assignment.submitted_at = submitted_at;
         slot->assignment.submits++;
         follow_submit(entry, frame);
@@ -153,11 +154,11 @@ bool pool_has_backlog(uintptr_t pool)
 
 void note_task_created(uintptr_t task, const struct task_facts *facts)
 {
-    uint16_t pool = pool_number(find_pool(facts->pool));
+    uint16_t pool = find_pool(facts->pool) ? mine.pool_number : 0;
     /* Taken with no atomic step. If two threads take one entry at once, one task goes unknown. */
     struct task_entry *entry = mine.task =
         PROBE(record_tasks(), RECORD_TASKS, task, !probed->key || probed->key == task);
-    if (entry) {
+    if (LIKELY(entry)) {
         *entry = (struct task_entry){
             .key = task,
             .submitted_at = facts->submitted_at,
@@ -168,10 +169,10 @@ void note_task_created(uintptr_t task, const struct task_facts *facts)
         };
         /* The last, which are the likeliest to be still in a queue. */
         uint64_t count = facts->needs.count;
-        for (uint64_t i = 0; i < MIN(count, TASK_NEEDS); i++)
+        for (uint64_t i = 0; UNLIKELY(i < MIN(count, TASK_NEEDS)); i++)
             entry->needs[i] = keys_of(&facts->needs)[count - 1 - i];
     }
-    if (pool && mine.nesting && self && self->assignment.pool == pool) {
+    if (UNLIKELY(mine.nesting) && pool && self && self->assignment.pool == pool) {
         mine.child = task;
         mine.child_submitted_at = facts->submitted_at;
     }
@@ -182,9 +183,9 @@ void note_task_queued(uintptr_t pool, uintptr_t task)
     struct pool_entry *queue = find_pool(pool);
     struct task_entry *entry = find_task(task);
     if (queue)
-        count_task(queue, COUNT_QUEUED);
+        count_task(COUNT_QUEUED);
     if (entry) {
-        entry->pool = pool_number(queue);
+        entry->pool = mine.pool_number;
         entry->state = TASK_QUEUED;
     }
 }
@@ -202,7 +203,7 @@ void note_task_started(uintptr_t pool, uintptr_t task)
     struct slot *slot = self;
     struct pool_entry *queue = find_pool(pool);
     if (queue)
-        count_task(queue, COUNT_STARTED);
+        count_task(COUNT_STARTED);
     struct task_entry *entry = find_task(task);
     if (entry) {
         entry->runner = slot ? slot->tid : 0;
@@ -212,10 +213,10 @@ void note_task_started(uintptr_t pool, uintptr_t task)
     mine.child = mine.hazard_submitted_at = 0;
     if (!slot)
         return;
-    if (mine.nesting && mine.nesting <= DEEPEST_NESTING)
+    if (UNLIKELY(mine.nesting) && mine.nesting <= DEEPEST_NESTING)
         mine.suspended[mine.nesting - 1] = slot->assignment;
     slot->assignment = (struct assignment){
-        .pool = pool_number(queue),
+        .pool = mine.pool_number,
         .nesting = ++mine.nesting,
         .pool_born = queue ? queue->born : 0,
         .task = task,
@@ -231,7 +232,7 @@ void note_task_returned(void)
         return;
     struct assignment *assignment = &slot->assignment;
     mine.child = 0;
-    if (--mine.nesting && mine.nesting <= DEEPEST_NESTING)
+    if (UNLIKELY(--mine.nesting) && mine.nesting <= DEEPEST_NESTING)
         *assignment = mine.suspended[mine.nesting - 1];
     else
         assignment->task = assignment->await.count = 0;
