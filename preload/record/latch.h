@@ -16,6 +16,7 @@ INLINE uint64_t place_of(uintptr_t frame)
 struct place_counts {
     uint64_t place;
     uint32_t submits, hits;
+    uint32_t last_hit, streak; /* the number of that submit, and how many in a row have hit */
 };
 
 struct place_counts *place_counts(uint64_t place);

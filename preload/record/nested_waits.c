@@ -15,6 +15,8 @@ enum {
     MOST_WAKES_IN_A_ROW = 32,
     /* A new thread's siblings may not have waited yet, so its first wakes are all looked at. */
     FIRST_WAKES = 8,
+    /* So many submits in a row whose spare ends the wait are no coincidence. */
+    USUAL_STREAK = 4,
 };
 
 THREAD_LOCAL struct following following;
@@ -309,11 +311,14 @@ void follow_wait_begin(uintptr_t object, uintptr_t frame)
 }
 
 /* In a recursion the waiter is the spare of the level above, whose latch shows where it idles. */
-static void recall_own_idling(struct latch *latch)
+static void note_recursion(struct latch *latch)
 {
     const struct latch *above = latch_of(spare.ticket);
-    const struct stack_copy *idle = above ? &above->stacks[MOMENT_SPARE_IDLE] : NULL;
-    if (!idle || idle->ticket != spare.ticket || idle->tid != self->tid)
+    if (!above || above->wait.place != latch->wait.place)
+        return;
+    latch->is_recursive = true;
+    const struct stack_copy *idle = &above->stacks[MOMENT_SPARE_IDLE];
+    if (idle->ticket != spare.ticket || idle->tid != self->tid)
         return;
     raw_copy(&latch->stacks[MOMENT_WAITER_IDLE], idle,
              offsetof(struct stack_copy, bytes) + MIN(idle->size, LATCH_STACK_BYTES));
@@ -321,13 +326,26 @@ static void recall_own_idling(struct latch *latch)
     latch->waiter_idle = spare.idle;
 }
 
+/* A follow-up may now and then happen to end a wait for something else. A task that waits for its
+ * child does so as a rule, but for spells in which a crowded machine lets the child finish first.
+ */
+static bool hit_is_usual(void)
+{
+    struct place_counts *counts = place_counts(waiter.submit_place);
+    counts->streak = counts->submits == counts->last_hit + 1 ? counts->streak + 1 : 1;
+    counts->last_hit = counts->submits;
+    return 2 * ++counts->hits >= counts->submits || counts->streak >= USUAL_STREAK;
+}
+
 static void waiter_has_result(struct latch *latch, uintptr_t frame)
 {
     uint32_t ticket = waiter.ticket;
     waiter.ticket = 0;
-    struct place_counts *counts = place_counts(waiter.submit_place);
-    latch->is_usual = 2 * ++counts->hits >= counts->submits;
-    if (!place_hit_is_due(place_key(waiter.submit_place, place_of(frame) + latch->blocked_first))) {
+    note_recursion(latch);
+    /* The levels of a recursion all submit before the first has its result. */
+    bool is_telling = hit_is_usual() || latch->is_recursive || latch->blocked_first;
+    if (!is_telling ||
+        !place_hit_is_due(place_key(waiter.submit_place, place_of(frame) + latch->blocked_first))) {
         latch_drop(ticket);
         return;
     }
@@ -338,7 +356,6 @@ static void waiter_has_result(struct latch *latch, uintptr_t frame)
     latch->result_is_awaited = true;
     /* The object alone might be the lock of another pool, for which a submit has had to wait. */
     latch->shares_queue = latch->spare_idle.object && has_waited_alike(latch->spare_idle);
-    recall_own_idling(latch);
     /* It is held until the waiter idles, since either thread may yet show that this was a lock. */
     latch_publish(waiter.held);
     waiter.held = ticket;
@@ -362,7 +379,9 @@ void follow_wait_end(uintptr_t object, bool served, uintptr_t frame)
     /* One whose wait has expired looks at the queue just the same. */
     bool may_take = known->address == object && !is_described();
     struct latch *offered = may_take ? take_offer(offer, idle) : NULL;
-    if (offered && !is_same_wait(offered->spare_idle, idle))
+    /* Of several tasks from one place the first is followed, since its submit was copied. */
+    if (offered && !is_same_wait(offered->spare_idle, idle) &&
+        (!offered->offered_object || offered->offered_object == object))
         note_spare_idle(offered, idle, frame);
     if (offer && !latch_of(offer))
         CLAIM(known->offer, offer, 0);

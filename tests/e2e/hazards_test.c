@@ -82,6 +82,7 @@ Test(hazards, a_wait_for_another_pool_of_the_same_class_is_none)
 {
     assert_no_hazard_on_any_design("other_pool");
     assert_no_hazard_on_any_design("follow_up_and_other_pool");
+    assert_no_hazard_on_any_design("pool_for_each_level");
 }
 
 Test(hazards, a_wait_that_would_have_run_the_task_is_none)

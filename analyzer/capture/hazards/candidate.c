@@ -114,12 +114,11 @@ static bool waits_plainly(const struct latch_paths *paths, size_t loop, enum eve
     return task->has_user_code;
 }
 
-/* Contention for a lock comes now and then; a task that waits for its child does so as a rule. The
- * library has dropped a latch whose waiter gave back what it got. But some locks put each thread
- * to sleep on a futex of its own, and that looks just like the wait for a result. */
+/* The library has dropped a latch whose waiter gave back what it got. But some locks put each
+ * thread to sleep on a futex of its own, and that looks just like the wait for a result. */
 static bool may_be_a_lock(const struct latch *latch)
 {
-    return !latch->is_usual || (latch->woke_one && !latch->pool.key && !latch->is_library_submit);
+    return latch->woke_one && !latch->pool.key && !latch->is_library_submit;
 }
 
 const struct short_wait *recent_wait_at(const struct thread_record *recorded,

@@ -98,7 +98,8 @@ bool idle_calls_share_object(struct target *target, const struct latch *latch,
     struct stack_words waiter = words_below(target, &latch->stacks[MOMENT_WAITER_IDLE], loop);
     struct stack_words submit = words_below(target, &latch->stacks[MOMENT_SUBMIT], task);
     int matches = 0;
-    bool was_submitted_to = false;
+    /* The submit need not show the pool if the waiter was handed this same work by a sibling. */
+    bool was_submitted_to = latch->is_recursive;
     for (size_t i = 0; spare.count == waiter.count && i < spare.count; i++) {
         uint64_t word = spare.words[i];
         if (!points_to_object(target, word) || is_inherited(latch, word))

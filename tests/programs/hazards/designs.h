@@ -152,10 +152,15 @@ class EventfdPool : public Pool
 };
 
 // Each idle worker sleeps on a futex of its own, and a submit wakes the latest, if there is one.
+// All such pools count in one object, which their calls keep on the stack as they do the pool.
 class ParkingPool : public Pool
 {
+    static inline std::atomic<long> *const counts = new std::atomic<long>[2];
+
     void wake() override
     {
+        std::atomic<long> *volatile tally = counts;
+        ++*tally;
         std::unique_lock hold(lock);
         if (sleepers.empty()) {
             pending++;
@@ -170,6 +175,8 @@ class ParkingPool : public Pool
     void await_wake() override
     {
         static thread_local std::atomic<int> woken;
+        std::atomic<long> *volatile tallies[] = {counts, counts + 1};
+        ++*tallies[1];
         std::unique_lock hold(lock);
         if (pending > 0) {
             pending--;

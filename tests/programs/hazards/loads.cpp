@@ -8,7 +8,7 @@
 #include <latch>
 #include <map>
 
-static Pool *pool, *other;
+static Pool *pool, *other, *levels_pools[WORKERS];
 
 static std::future<void> submit_child(Pool *to, useconds_t lasts_us)
 {
@@ -41,7 +41,7 @@ static OWN_FRAME void recurse(int levels)
     auto next = std::make_shared<std::packaged_task<void()>>(
         [levels] { levels > 1 ? recurse(levels - 1) : (void)usleep(STEP_US); });
     auto result = next->get_future();
-    pool->submit([next] { (*next)(); });
+    levels_pools[levels]->submit([next] { (*next)(); });
     result.get(); // waits for the next level
     STAY();
 }
@@ -176,6 +176,7 @@ static const std::map<std::string, void (*)()> LOADS = {
     {"nested", [] { await_child(pool); }},
     {"nested_overlapped", overlap_with_child},
     {"nested_recursion", [] { recurse(WORKERS - 1); }},
+    {"pool_for_each_level", [] { recurse(WORKERS - 1); }},
     {"nested_shared_condvar", await_on_shared_condvar},
     {"other_pool", [] { await_child(other); }},
     {"follow_up_and_other_pool", forget_then_await_other_pool},
@@ -196,6 +197,8 @@ int main(int argc, char **argv)
     // Pools of one leave no third worker to compare with.
     pool = &start_pool(argv[1], load == "other_pool" ? 1 : WORKERS);
     other = &start_pool(argv[1], load.ends_with("other_pool") ? 1 : 0);
+    for (Pool *&each : levels_pools)
+        each = load == "pool_for_each_level" ? &start_pool(argv[1], 2) : pool;
     while (next_round(load.starts_with("nested"))) {
         auto finished = std::make_shared<std::latch>(1);
         pool->submit([&load, finished] {
