@@ -6,7 +6,7 @@ enum { WORKERS = 3 };
 /* The first finding, which must be of that kind. */
 static json_t *diagnose(const char *mode, const char *kind, const char *culprit)
 {
-    struct process *host = START(.via = VIA_CHECK, .argv = ARGS(fixture("dryrun_proofs"), mode),
+    struct process *host = START(.via = VIA_CHECK, .argv = ARGS(fixture("proofs_pool"), mode),
                                  .options = ARGS("stall=500ms"));
     json_t *finding = await_finding(host, kind);
     assert_json_text(findings(host), "0.kind", kind);
@@ -30,6 +30,14 @@ Test(proofs, reach_past_tasks_that_never_end)
 Test(proofs, survive_a_lock_that_is_often_held)
 {
     diagnose("held_lock", "deadlock", "await_child");
+}
+
+Test(proofs, say_so_when_a_queue_is_too_long_for_them)
+{
+    struct process *host = START(.via = VIA_CHECK, .argv = ARGS(fixture("proofs_pool"), "bulky"),
+                                 .options = ARGS("stall=500ms"));
+    assert_culprit(await_finding(host, "starvation"), "await_child");
+    await_output(host, "too long for a dry run");
 }
 
 Test(proofs, are_only_inferred_where_a_peer_has_a_say)

@@ -61,7 +61,17 @@ static const struct run_result *run_tasks(struct experiment *experiment, enum qu
     /* A third of the look's time is kept back, for the waiters. */
     int64_t left_ms = MAX(dry->look->budget_us - dry->sandbox.spent_us, 0) / 1000;
     request.cpu_ms = MIN(left_ms * 2 / 3, way == WAY_QUICKLY ? QUEUE_CPU_MS : LONG_QUEUE_CPU_MS);
-    return sandbox_run(&dry->sandbox, &request);
+    const struct run_result *result = sandbox_run(&dry->sandbox, &request);
+    bool fills_memory = result->cpu_ms <= request.cpu_ms;
+    bool had_most_time = way == WAY_ALL && request.cpu_ms == LONG_QUEUE_CPU_MS;
+    experiment->found.is_too_long |=
+        result->end == RUN_OVER_BUDGET && !result->is_cut_short && (fills_memory || had_most_time);
+    return result;
+}
+
+static bool may_go_on(const struct experiment *experiment)
+{
+    return !experiment->found.is_too_long && dry_run_has_budget(experiment->dry);
 }
 
 static bool meets_lock(const struct run_result *result)
@@ -77,9 +87,7 @@ static const struct run_result *run_tasks_unlocked(struct experiment *experiment
     const struct run_result *result = run_tasks(experiment, way);
     while (meets_lock(result) && !result->takes && !sandbox->was_cut_short &&
            ++experiment->copies < MOST_COPIES) {
-        int64_t spent_us = sandbox->spent_us;
-        sandbox_close(sandbox);
-        sandbox->spent_us = spent_us;
+        sandbox_renew(sandbox);
         result = run_tasks(experiment, way);
     }
     return result;
@@ -90,7 +98,7 @@ static const char *why_unfinished(const struct run_result *result, const struct 
 {
     if (result->end == RUN_OVER_BUDGET || result->end == RUN_LOST ||
         result->effect_count == MOST_EFFECTS)
-        return "the queue is too long to run through";
+        return "the queued tasks took too long to run";
     if (result->takes >= pool->queued || (result->end == RUN_WAITS && !meets_lock(result)))
         return NULL;
     return meets_lock(result) ? "the queue's lock was held" : "the queued tasks could not be run";
@@ -128,8 +136,7 @@ static const char *run_queue(struct experiment *experiment, struct thread *worke
         waiters_follow_run(experiment, result, cause);
         if (doubt)
             waiters_extrapolate(experiment, cause);
-        if (!needs_another || !count_unexplained(experiment, cause.queue) ||
-            !dry_run_has_budget(experiment->dry))
+        if (!needs_another || !count_unexplained(experiment, cause.queue) || !may_go_on(experiment))
             break;
     }
     return doubt;
@@ -183,8 +190,7 @@ static void try_pool(struct experiment *experiment, struct pool *pool)
     for (size_t i = experiment->count; i-- && helpers < MOST_RESUMED;) {
         size_t left = count_unexplained(experiment, pool);
         struct waiter *waiter = &experiment->waiters[i];
-        if (!left || (left == before && helpers > 1) ||
-            (doubt && !dry_run_has_budget(experiment->dry)))
+        if (!left || (left == before && helpers > 1) || (doubt && !may_go_on(experiment)))
             break;
         bool is_last = waiter->thread == pool->workers->prev && helpers == 1;
         if (waiter->thread != pool->workers && (is_last || needs_explaining(waiter, pool))) {
@@ -194,7 +200,7 @@ static void try_pool(struct experiment *experiment, struct pool *pool)
                 doubt = NULL;
         }
     }
-    if (experiment->helper && count_unexplained(experiment, pool))
+    if (experiment->helper && may_go_on(experiment) && count_unexplained(experiment, pool))
         run_queue_with_spares(experiment);
     if (count_unexplained(experiment, pool))
         experiment_doubt(experiment, doubt);
@@ -246,12 +252,18 @@ static bool run_timer(struct experiment *experiment, struct thread *thread)
 static void run_timers(struct experiment *experiment)
 {
     struct look_context *look = experiment->dry->look;
+    struct id_table idle_sites = {0}; /* one idle worker speaks for its siblings */
     size_t tried = 0;
     bool all_ran = true;
-    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count)
-        if (thread->wait.expires && !thread->managed && !is_blocked_worker(thread) &&
-            syscall_timeout_ms(look->target, thread) <= TIMER_HORIZON_MS && tried++ < MOST_TIMERS)
-            all_ran &= run_timer(experiment, thread);
+    FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
+        if (!thread->wait.expires || thread->managed || is_blocked_worker(thread) ||
+            syscall_timeout_ms(look->target, thread) > TIMER_HORIZON_MS ||
+            (thread->pool &&
+             (*ID_TABLE_GET(&idle_sites, thread->pool->id ^ thread->wait_site, unsigned))++))
+            continue;
+        all_ran &= tried++ < MOST_TIMERS && run_timer(experiment, thread);
+    }
+    id_table_clear(&idle_sites, NULL);
     for (struct release *release = experiment->found.list; release; release = release->next)
         release->is_proven &= all_ran;
 }

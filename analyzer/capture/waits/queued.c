@@ -32,7 +32,7 @@ struct stalled_pool {
     uint64_t dispatch; /* of one that its source has not given any */
     uint64_t progress;
     int64_t tried_ms, pause_ms, budget_us;
-    bool was_seen, may_grow;
+    bool was_seen, may_grow, is_too_long;
     const char *doubt; /* that the latest try left */
 };
 
@@ -131,6 +131,8 @@ static bool is_due(const struct stalled_pool *stalled, const struct pool *pool,
                    const struct dry_run *dry)
 {
     bool has_moved = stalled->progress != pool->progress;
+    if (stalled->is_too_long && !has_moved)
+        return false;
     return dry->look->budget_us > 2 * stalled->budget_us ||
            dry->threads->now_ms - stalled->tried_ms >=
                MIN(stalled->pause_ms, has_moved ? LONGEST_MOVING_PAUSE_MS : LONGEST_PAUSE_MS);
@@ -153,6 +155,7 @@ static void try_for_proof(struct queued_waits *waits, struct dry_run *dry, struc
         struct stalled_pool *stalled = id_table_find(&waits->by_pool, (*pool)->id);
         stalled->may_grow = releases.may_grow;
         stalled->doubt = releases.doubt;
+        stalled->is_too_long = releases.is_too_long;
         stalled->progress = (*pool)->progress;
         stalled->budget_us = dry->look->budget_us;
         stalled->tried_ms = dry->threads->now_ms;
@@ -187,7 +190,14 @@ static void update(struct queued_waits *waits, struct dry_run *dry)
     for (struct pool *pool = snapshot->pools; pool; pool = pool->next) {
         const struct stalled_pool *stalled = id_table_find(&waits->by_pool, pool->id);
         pool->can_grow |= stalled && stalled->may_grow;
-        if (stalled && stalled->doubt && readiness_of(waits, pool).has_unexplained)
+        if (!stalled || !stalled->doubt || !readiness_of(waits, pool).has_unexplained)
+            continue;
+        if (stalled->is_too_long)
+            snapshot_add_caveat(
+                snapshot,
+                "a queue is too long for a dry run, so a deadlock behind it shows as starvation",
+                false);
+        else
             snapshot_add_doubt(snapshot, stalled->doubt);
     }
 }

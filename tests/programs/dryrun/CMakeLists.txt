@@ -6,4 +6,3 @@ add_fixture(dryrun_counter counter.c OPTIONS -O2)
 add_fixture(dryrun_fibers fibers.c OPTIONS -O2)
 add_fixture(dryrun_slow_to_wake slow_to_wake.c OPTIONS -O2)
 add_dependencies(dryrun_tasks cli_filtered) # a test of these forbids the sandbox with it
-add_fixture(dryrun_proofs proofs.cpp OPTIONS -O2)

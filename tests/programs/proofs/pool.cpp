@@ -7,6 +7,10 @@
 // fifo        the workers open a FIFO to read, and the children would open it to write
 // timeout     a child ends the wait only after a poll that no peer can answer in the sandbox
 //
+// And this one cannot be proven:
+//
+// bulky       the children are behind more than the sandbox can hold
+//
 // In these only the sandbox, and not the kernel, would let the queued tasks end the waits:
 //
 // readers     the queued tasks open the FIFO to read too
@@ -23,6 +27,7 @@
 #include <latch>
 #include <poll.h>
 #include <semaphore.h>
+#include <string>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/stat.h>
@@ -33,6 +38,7 @@ namespace
 
 using Task = std::function<void()>;
 constexpr int WORKERS = 3, SPINNERS = 500, HIGH_FD = 1000, STEP_US = 1000;
+constexpr int BULKY_TASKS = 1000, BULK_BYTES = 64 << 10;
 
 std::mutex queue_lock, results_lock;
 std::condition_variable has_task, has_result;
@@ -157,6 +163,8 @@ int main(int argc, char **argv)
     }
     for (int i = 0; i < SPINNERS && mode_is("spinners"); i++)
         submit([] { compute_forever(); });
+    for (int i = 0; i < BULKY_TASKS && mode_is("bulky"); i++)
+        submit([load = std::string(BULK_BYTES, 'x')] { silent[0] += load.find('y'); });
     started.arrive_and_wait();
     if (mode_is("held_lock") || mode_is("broadcasts"))
         std::thread(stir).detach();

@@ -1,0 +1,1 @@
+add_fixture(proofs_pool pool.cpp OPTIONS -O2)
