@@ -1,4 +1,4 @@
-/* `scan`, and the ways in which `attach` finds its processes. */
+/* `scan`, and the ways in which the other commands find their processes. */
 #include "cli_support.h"
 #include "own_machine.h"
 
@@ -71,6 +71,24 @@ Test(attach, finds_a_loop_that_computes)
     struct process *attach = start_command(textf("attach %d", server->pid));
     assert_status(attach, 67);
     assert_contains(process_stdout(attach), "port 8080");
+}
+
+static void assert_pile_up_is_found(enum via via)
+{
+    struct process *server = START(.via = via, .argv = ARGS(fixture("cli_service"), "forking"),
+                                   .options = ARGS("stall=300ms"));
+    await_in_file(server, server->json_path, "\n", 1);
+    assert_culprit(json_array_get(findings(server), 0), "handle_job");
+}
+
+Test(a_process_for_each_client, is_watched_by_run)
+{
+    assert_pile_up_is_found(VIA_RUN);
+}
+
+Test(a_process_for_each_client, is_watched_by_preload)
+{
+    assert_pile_up_is_found(VIA_PRELOAD);
 }
 
 Test(scan, does_not_call_healthy_what_it_has_skipped)

@@ -56,7 +56,6 @@ void describe_io_waits(struct look_context *look, bool all)
             continue;
         bool described = find_subject(look->target, thread, &subject);
         wait->detail = describe_call(look, thread, described ? subject.label : NULL);
-        wait->peer_is_self |= described && subject.own_listener >= 0 && wait->kind != WAIT_SYSTEM;
     }
 }
 

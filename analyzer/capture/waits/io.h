@@ -3,8 +3,8 @@
 
 #include "capture/threads/look_context.h"
 
-/* Sets `detail`, `peer_is_self`, and the `fd` of a poll that is about one socket. Unless `all` are
- * wanted, only for workers that stand still while work waits for them. */
+/* Sets `detail`, and the `fd` of a poll that is about a call to the process itself. Unless `all`
+ * are wanted, only for workers that stand still while work waits for them. */
 void describe_io_waits(struct look_context *look, bool all);
 
 /* Sets `wait.hears_clients` of threads and coroutines, and by that settles some of the clients that
