@@ -392,10 +392,11 @@ void virtual_threads_read(struct jvm *jvm, struct runtime_view *view)
     heap_read_ahead(&jvm->vm.heap, true);
     list_threads(&census);
     /* By address, so that one read of the heap serves many. Reading them may list more. */
-    for (size_t done = 0, count; (count = census.node_count - done); done += count) {
+    for (size_t done = 0, count; census.work_left > 0 && (count = census.node_count - done);
+         done += count) {
         qsort(nodes + done, count, sizeof *nodes, compare_addresses);
-        FOR_EACH(node, nodes + done, count)
-            each_key(&census, *node, read_thread);
+        for (size_t i = 0; i < count && census.work_left > 0; i++)
+            each_key(&census, nodes[done + i], read_thread);
     }
     heap_read_ahead(&jvm->vm.heap, false);
     /* A few may have been given a carrier while they were read. */

@@ -210,6 +210,9 @@ static void follow_object(struct wait_search *search, struct java_thread *java)
 {
     struct jvm *jvm = search->jvm;
     struct wait *wait = &java->thread->wait;
+    /* Only a queued task could be found to end such a wait, and there may be 100,000 of them. */
+    if (!java->facts && wait->kind == WAIT_CONDVAR && !search->has_backlog)
+        return;
     struct object self = java->current, blocker = object_get(self, "parkBlocker");
     struct object subject = blocker.type ? blocker : thread_awaited_monitor(jvm, java);
     struct object runner = object_get(blocker, "runner");

@@ -8,8 +8,9 @@
 #include <utlist.h>
 
 enum {
-    MAX_STEPS = 9,       /* an ORM's transaction is seven references from its connection */
-    MAX_OBJECTS = 50000, /* about 50 ms; beyond that, the holders are unknown */
+    MAX_STEPS = 9,              /* an ORM's transaction is seven references from its connection */
+    MAX_CROWDED_THREADS = 1024, /* more than most servers have platform threads */
+    MAX_OBJECTS = 50000,        /* about 50 ms; beyond that, the holders are unknown */
 };
 
 struct visited {
@@ -72,7 +73,7 @@ static struct crowd *crowd_of(struct id_table *crowds, const struct thread *thre
 
 /* If more threads wait to borrow in one place than there are loans, they cannot each hold one. Two
  * of them are searched all the same, to show what is shared. Of a crowd that waits for something
- * else, as many more as there is room for are searched last. */
+ * else, the rest are searched last, up to a limit. */
 static void visit_threads(struct holder_search *search, struct thread **threads, size_t count,
                           int loans)
 {
@@ -87,9 +88,9 @@ static void visit_threads(struct holder_search *search, struct thread **threads,
         else if (!waits_to_borrow(*thread))
             threads[left++] = *thread;
     }
-    for (size_t i = 0; i < left && id_table_count(&search->visited) < MAX_OBJECTS / 2; i++)
+    for (size_t i = 0; i < MIN(left, MAX_CROWDED_THREADS); i++)
         visit_variables(search, threads[i]);
-    search->has_gaps |= left && id_table_count(&search->visited) >= MAX_OBJECTS / 2;
+    search->has_gaps |= left > MAX_CROWDED_THREADS;
     id_table_clear(&crowds, NULL);
 }
 
