@@ -39,6 +39,7 @@ FAULT(jvm, cycle, deadlock, 2, .culprit = "getOther", .cause = "pool_cycle", HEA
 FAULT(jvm, own_server, deadlock, 3, .culprit = "Shapes.request", .cause = "socket")
 
 FAULT(jvm, latch_beside_timer, deadlock, 3, .culprit = "awaitLatch", HEARTBEAT)
+FAULT(jvm, wrapped_latch, deadlock, 2, .culprit = "awaitWrappedLatch", HEARTBEAT)
 FAULT(jvm, compiled, deadlock, 2, .source = SHAPES, .marker = "holds the worker", .proven = true)
 FAULT(jvm, deep, deadlock, 2, .source = SHAPES, .marker = "holds the worker")
 FAULT(jvm, class_init, deadlock, 2, .culprit = "Catalog.<clinit>", .proven = true, HEARTBEAT)

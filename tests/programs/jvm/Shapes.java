@@ -92,6 +92,19 @@ public class Shapes {
         done.await();
     }
 
+    static class Wrapper implements Runnable {
+        final Runnable actual;
+
+        Wrapper(Runnable actual) { this.actual = actual; }
+        public void run() { actual.run(); }
+    }
+
+    static void awaitWrappedLatch() throws Exception {
+        CountDownLatch done = new CountDownLatch(1);
+        pool.execute(new Wrapper(new Wrapper(new Wrapper(new Wrapper(done::countDown)))));
+        done.await();
+    }
+
     static void getUnderMonitor() throws Exception {
         synchronized (LEDGER) {
             getOwn();
@@ -429,6 +442,7 @@ public class Shapes {
             case "join": fill(Shapes::joinChain); break;
             case "invoke-all": fill(Shapes::invokeAll); break;
             case "latch": case "latch-beside-timer": fill(Shapes::awaitLatch); break;
+            case "wrapped-latch": fill(Shapes::awaitWrappedLatch); break;
             case "monitor": fill(Shapes::getUnderMonitor); break;
             case "lock": fill(Shapes::getUnderLock); break;
             case "retry-lock": fill(Shapes::retryLock); break;

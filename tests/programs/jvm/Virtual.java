@@ -25,16 +25,22 @@ public class Virtual {
         }
     }
 
+    // As in many pools, a record of each connection also keeps something else that can be closed.
+    static class Entry {
+        final Connection connection = new Connection();
+        final AutoCloseable statements = new java.io.StringReader("");
+    }
+
     // Up to JDK 23, a virtual thread that waits here keeps its carrier.
     static class Pool {
-        final List<Connection> all = new ArrayList<>();
+        final List<Entry> all = new ArrayList<>();
         final Queue<Connection> free = new ArrayDeque<>();
         volatile int waiting;
 
         synchronized Connection getConnection() throws InterruptedException {
             if (all.size() < LOANS) {
-                all.add(new Connection());
-                return all.get(all.size() - 1);
+                all.add(new Entry());
+                return all.get(all.size() - 1).connection;
             }
             for (waiting++; free.isEmpty(); ) wait();
             return free.remove();

@@ -163,7 +163,11 @@ static void describe_pool(struct resource_search *search, struct java_lender *le
     if (!lender->resource)
         return;
     lender->resource->stopgap = stopgap;
-    lender->resource->size = (int)lender->item_count;
+    struct id_table entries = {0};
+    FOR_EACH(item, lender->items, lender->item_count)
+        ID_TABLE_GET(&entries, item->entry, bool);
+    lender->resource->size = (int)id_table_count(&entries);
+    id_table_clear(&entries, NULL);
 }
 
 static struct resource *find_connection_pool(struct resource_search *search,
@@ -230,10 +234,16 @@ static void find_resource(struct resource_search *search, struct java_thread *ja
     }
 }
 
+/* A loan is an entry of the pool, which may keep both a connection and the wrapper that it lent. */
+struct loan_part {
+    uint64_t entry;
+    bool is_connection;
+};
+
 /* A search for the holders of one pool's connections. */
 struct loans {
     struct jvm *jvm;
-    struct id_table items; /* the address of each connection, by that and by its entry's */
+    struct id_table parts; /* of loan_part, by address */
     struct holder_search *search;
     struct object referrer; /* null for a variable */
     int closeables;
@@ -259,10 +269,10 @@ static bool is_in_wrapper(struct loans *loans)
 static void visit_object(void *context, struct object object)
 {
     struct loans *loans = context;
-    const uint64_t *item = id_table_find(&loans->items, object.address);
-    if (item && (*item == object.address || is_in_wrapper(loans)))
-        holders_visit(loans->search, *item);
-    else if (!item && object.type &&
+    const struct loan_part *part = id_table_find(&loans->parts, object.address);
+    if (part && (part->is_connection || is_in_wrapper(loans)))
+        holders_visit(loans->search, part->entry);
+    else if (!part && object.type &&
              !object_is(object,
                         "java/lang/@(String|Class|Thread?(*Group)|ClassLoader|ref/Reference)"))
         holders_visit(loans->search, object.address);
@@ -295,7 +305,7 @@ static void each_reference(void *context, uint64_t object, struct holder_search 
 
 static bool is_loan(void *context, uint64_t object)
 {
-    return id_table_find(&((struct loans *)context)->items, object) != NULL;
+    return id_table_find(&((struct loans *)context)->parts, object) != NULL;
 }
 
 /* The last answer of a search, which holds for as long as none of the threads runs. */
@@ -317,12 +327,12 @@ static void search_holders(struct jvm *jvm, struct runtime_view *view,
     struct resource *resource = lender->resource;
     struct loans loans = {.jvm = jvm};
     FOR_EACH(item, lender->items, lender->item_count) {
-        *ID_TABLE_GET(&loans.items, item->entry, uint64_t) = item->address;
-        *ID_TABLE_GET(&loans.items, item->address, uint64_t) = item->address;
+        *ID_TABLE_GET(&loans.parts, item->entry, struct loan_part) = (struct loan_part){item->entry, false};
+        *ID_TABLE_GET(&loans.parts, item->address, struct loan_part) = (struct loan_part){item->entry, true};
     }
     holders_search(view, resource,
                    &(struct object_graph){&loans, each_variable, each_reference, is_loan});
-    id_table_clear(&loans.items, NULL);
+    id_table_clear(&loans.parts, NULL);
     known->count = resource->holder_count;
     known->are_all = resource->all_holders_known;
     known->tids = xrealloc(known->tids, known->count * sizeof *known->tids);

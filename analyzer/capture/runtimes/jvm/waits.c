@@ -34,7 +34,7 @@ struct wait_search {
     bool wait_has_lasted;    /* so that a long queue is worth following */
 
     const struct waiting_task *task; /* whose references are being followed */
-    int steps_left;
+    int steps_left, objects_left;
 };
 
 static void need_other(struct wait_search *search, struct java_thread *waiter, struct thread *other)
@@ -268,11 +268,13 @@ static void note_referred(void *context, struct object object)
             ? object_is(object,
                         "java/util/concurrent/@(CountDownLatch|CompletableFuture?($Signaller))")
             : !object.type->elements_at && object.type->field_count <= MAX_FIELDS_OF_A_CAPTURE;
-    if (may_hold && search->steps_left) {
-        search->steps_left--;
-        hotspot_each_reference(object, note_referred, search);
-        search->steps_left++;
-    }
+    if (!may_hold || !search->steps_left || search->objects_left-- <= 0)
+        return;
+    /* Schedulers wrap a task in any number of runnables, and each is still the task itself. */
+    int step = !hotspot_implements(&search->jvm->vm, object, "java/lang/Runnable");
+    search->steps_left -= step;
+    hotspot_each_reference(object, note_referred, search);
+    search->steps_left += step;
 }
 
 static void need_task(struct wait_search *search, struct thread *waiter,
@@ -291,7 +293,7 @@ static void need_task(struct wait_search *search, struct thread *waiter,
 static void follow_queue(struct wait_search *search, const struct work_queue *queue,
                          struct reach *reach)
 {
-    enum { MAX_CAPTURE_STEPS = 3, MAX_CAPTURING_TASKS = 1024, MAX_TASKS_AT_A_GLANCE = 256 };
+    enum { MAX_CAPTURE_STEPS = 3, MAX_CAPTURED_OBJECTS = 128, MAX_CAPTURING_TASKS = 1024, MAX_TASKS_AT_A_GLANCE = 256 };
     struct arena *arena = &search->snapshot->arena;
     size_t limit =
         MIN(queue->length, search->wait_has_lasted ? MAX_FOLLOWED_TASKS : MAX_TASKS_AT_A_GLANCE);
@@ -303,6 +305,7 @@ static void follow_queue(struct wait_search *search, const struct work_queue *qu
         reach_from(reach, objects[i], &tasks[i]);
         search->task = &tasks[i];
         search->steps_left = MAX_CAPTURE_STEPS;
+        search->objects_left = MAX_CAPTURED_OBJECTS;
         if (i < MAX_CAPTURING_TASKS)
             note_referred(search, task_unwrap(&search->jvm->vm, objects[i]));
     }
