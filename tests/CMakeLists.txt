@@ -65,6 +65,8 @@ function(add_suites kind timeout)
     add_dependencies(${kind}_tests ${suite})
     depend_on_programs(${suite} ${area})
     if(kind STREQUAL e2e)
+      # Following a wait looks at every process and socket of the machine.
+      target_compile_options(${suite} PRIVATE -include own_machine.h)
       add_dependencies(${suite} products)
       depend_on_folder(${suite} ${PROJECT_SOURCE_DIR}/samples)
     endif()

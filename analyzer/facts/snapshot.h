@@ -69,7 +69,8 @@ struct thread {
     struct wait wait;
     const struct stack *stack; /* NULL until somebody needs it; a runtime may put its own here */
     bool managed;              /* its libc calls are a runtime's, and say nothing about pools */
-    bool is_housekeeping;      /* a runtime's own, which can end no wait of the program's */
+    bool is_awaited; /* a coroutine for whose return somebody outside waits: main, or a handler */
+    bool is_housekeeping; /* a runtime's own, which can end no wait of the program's */
 
     /* Known only from a record. */
     uint64_t hook_frame;     /* frame address of the hook that it waits in, or 0 */

@@ -129,7 +129,7 @@ static void blame_queue(struct scene *scene, struct queue *queue, struct diagnos
     struct host *home = queue->host, *subject = subject_of(scene, &queue->node, home);
     if (!subject)
         return;
-    bool is_deadlock = diagnosis.kind == FINDING_DEADLOCK;
+    bool is_deadlock = diagnosis.kind == FINDING_DEADLOCK && queue->count;
     struct finding *finding = finding_begin(scene, subject, diagnosis);
     struct walk onward = {.only_stuck = is_deadlock, .trust = diagnosis.trust};
     involve_queue(scene, finding, queue, ROLE_CAUSE);
@@ -218,9 +218,28 @@ static void blame_kind(struct scene *scene, enum finding_kind kind)
         }
 }
 
+/* The first of those that it needs which is stuck too. NULL if that is no waiter. */
 static struct waiter *stuck_behind(const struct waiter *waiter, enum trust trust)
 {
-    return is_stuck(&waiter->node, trust) ? blocker_of(waiter) : NULL;
+    const struct node *node = &waiter->node;
+    do {
+        const struct edge *edge = is_stuck(node, trust) ? node->needs : NULL;
+        while (edge && !is_stuck(edge->node, trust))
+            edge = edge->next;
+        node = edge ? edge->node : NULL;
+    } while (as_want(node));
+    return as_waiter(node);
+}
+
+/* NULL if every step from the waiter to the next is proven. */
+static const char *inferred_step(const struct waiter *waiter, enum trust trust)
+{
+    const struct want *want = want_of(waiter);
+    for (const struct edge *edge = want->node.needs; edge && !want->inferred_from;
+         edge = edge->next)
+        if (as_want(edge->node) && is_stuck(edge->node, trust))
+            return as_want(edge->node)->inferred_from;
+    return want->inferred_from;
 }
 
 /* Coroutines that wait for each other's messages for good, and keep nobody else waiting, have
@@ -231,7 +250,8 @@ static bool holds_up_nobody(struct scene *scene, struct waiter *first, size_t le
     for (struct node *node = graph_walk(scene, &first->node, (struct walk){.backward = true}); node;
          node = node->next) {
         const struct waiter *waiter = as_waiter(node);
-        if (waiter && (waiter->thread->kind == THREAD_OF_KERNEL || waiter->holds))
+        if (waiter && (waiter->thread->kind == THREAD_OF_KERNEL || waiter->thread->is_awaited ||
+                       waiter->holds))
             return false;
         waiters += waiter != NULL;
     }
@@ -242,8 +262,10 @@ static void blame_cycle(struct scene *scene, struct waiter *first, enum trust tr
 {
     struct diagnosis diagnosis = {.kind = FINDING_DEADLOCK, .cause = CAUSE_LOCK_CYCLE};
     size_t length = 0;
-    for (struct waiter *each = first; !length || each != first; each = blocker_of(each), length++)
-        diagnosis.inferred_from = diagnosis.inferred_from ?: want_of(each)->inferred_from;
+    for (struct waiter *each = first; !length || each != first; each = stuck_behind(each, trust)) {
+        diagnosis.inferred_from = diagnosis.inferred_from ?: inferred_step(each, trust);
+        length++;
+    }
     struct host *subject = subject_of(scene, &first->node, first->host);
     if (!subject || holds_up_nobody(scene, first, length) ||
         (trust == TRUST_PROOF && diagnosis.inferred_from))
@@ -255,7 +277,7 @@ static void blame_cycle(struct scene *scene, struct waiter *first, enum trust tr
         next->finding = finding;
         next->is_cause = true;
         host_note_finding(next->host, finding);
-        next = blocker_of(next);
+        next = stuck_behind(next, trust);
     }
     struct party *party = party_of_waiters(scene, cycle, length, ROLE_CAUSE);
     DL_APPEND(finding->parties, party);
@@ -264,7 +286,7 @@ static void blame_cycle(struct scene *scene, struct waiter *first, enum trust tr
     chain_describe(scene, &first->node, finding);
 }
 
-/* Each waiter waits for one other at most, so a chain that meets itself is a cycle. */
+/* Each waiter is taken to wait for one other at most, so a chain that meets itself is a cycle. */
 static void blame_cycles(struct scene *scene, enum trust trust)
 {
     FOR_EACH_WAITER(waiter, scene)

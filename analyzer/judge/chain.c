@@ -132,10 +132,10 @@ static struct way way_through(struct scene *scene, struct queue *cause)
          node && count < MOST_HEADS; node = node->next)
         if (as_queue(node) && as_queue(node)->host != cause->host && is_troubled(as_queue(node)))
             heads[count++] = as_queue(node);
-    struct way best = way_from(scene, &cause->node);
+    struct way onward = way_from(scene, &cause->node), best = onward;
     FOR_EACH(head, heads, count) {
         struct way way = way_from(scene, &(*head)->node);
-        if (way.count > best.count && is_on(&way, cause->host))
+        if (way.count > best.count && is_on(&way, cause->host) && !is_on(&onward, (*head)->host))
             best = way;
     }
     return best;

@@ -54,6 +54,7 @@ struct queue_reading {
     struct load_reading load;
     bool any_free;     /* some member is idle or computes */
     bool any_ran;      /* some member that was blocked has run */
+    bool line_stands;  /* a resource has waiters, and no holder is seen */
     size_t progressed; /* members that have */
     uint64_t members;
     int64_t stayed_ms; /* of the member that has stayed least */
@@ -191,7 +192,11 @@ static void read_resource(struct queue_reading *reading, const struct queue *que
     struct load_reading *load = &reading->load;
     load->backlog = (int64_t)line.count;
     load->longest_wait_ms = line.longest_ms;
-    load->served = MAX(load->served, clock->in_line - MIN(line.stayers, clock->in_line));
+    size_t left = clock->in_line - MIN(line.stayers, clock->in_line);
+    load->served = MAX(load->served, left);
+    /* With no holder in view, the line must show whether any is given back. */
+    reading->line_stands = !queue->count && line.count;
+    reading->progressed += reading->line_stands && left;
     clock->in_line = line.count;
     /* The workers of a batch keep the line full, and it is their queue that drains. */
     load->outstanding += load->backlog + (line.feeder ? MAX(line.feeder->pool->queued, 0) : 0);
@@ -234,7 +239,7 @@ static void advance(struct queue_clock *clock, const struct queue *queue,
     struct load_reading load = reading->load;
     int64_t elapsed_ms = clock->window.count ? round->now_ms - clock->seen_ms : 0;
     bool moved = has_progressed(queue, clock, reading) && clock->window.count;
-    bool held = load.workers && !reading->any_free;
+    bool held = reading->line_stands || (load.workers && !reading->any_free);
     bool still = held && timing->stalled && !moved;
 
     /* The wakeups of stalled workers are retries. */
@@ -245,7 +250,7 @@ static void advance(struct queue_clock *clock, const struct queue *queue,
     timing->steady_ms = clock->grew ? 0 : timing->steady_ms + elapsed_ms;
     timing->stalled_ms = still ? timing->stalled_ms + elapsed_ms : 0;
     /* A stall begins with a round that sees every member wait. */
-    timing->stalled = still || (held && queue_is_all_held(queue));
+    timing->stalled = still || reading->line_stands || (held && queue_is_all_held(queue));
     if (!still)
         clock->starved = (struct stopwatch){0};
     /* A queue that could not be counted this time has not been seen to be empty. */
@@ -275,7 +280,7 @@ static void backdate(struct timing *timing, const struct queue *queue,
     if (queue_has_leaked(queue) && timing->backlog > 0) {
         timing->stalled = true;
         timing->stalled_ms = longest_wait_ms;
-    } else if (timing->stalled) {
+    } else if (timing->stalled && queue->count) {
         timing->stalled_ms = MAX(timing->stalled_ms, reading->stayed_ms);
     }
     if (timing->stalled)

@@ -66,7 +66,7 @@ static bool is_kept_waiting(const struct waiter *waiter, const struct service *s
     bool lasts = thread->kind == THREAD_OF_KERNEL && (!wait->expires || wait->repeats);
     if (wait->link || wait->kind == WAIT_LOCK)
         return lasts || service->complaint != COMPLAINT_NONE;
-    return lasts && !thread->managed && wait->kind != WAIT_SLEEP && !waiter->resource;
+    return lasts && !thread->managed && wait->kind != WAIT_SLEEP;
 }
 
 static int longest_stay_first(const void *left, const void *right)
@@ -91,7 +91,7 @@ static void time_pile(struct queue *crowd, const struct service *service)
     };
 }
 
-/* A pool with work waiting is judged by that. */
+/* A pool with work waiting is judged by that, as is a resource. */
 static bool has_backlog(const struct queue *pool)
 {
     return pool && pool->timing.backlog > 0 && !pool->pool->tentative;
@@ -108,7 +108,8 @@ static void add_crowd(struct scene *scene, struct service *service, struct gathe
                 continue;
             crowd->members[crowd->count++] = waiter;
             of_processes &= (*host)->count == 1;
-            is_pile &= is_kept_waiting(waiter, service) && !has_backlog(waiter->pool);
+            is_pile &=
+                is_kept_waiting(waiter, service) && !has_backlog(waiter->pool) && !waiter->resource;
         }
     struct pool *figures = ARENA_NEW(scene->arena, struct pool);
     *figures = (struct pool){

@@ -1,6 +1,7 @@
 #include "judge/diagnosis.h"
 
 #include "base/macros.h"
+#include "judge/clients.h"
 #include "judge/graph.h"
 
 /* Of the workers' time. The rest allows for the instants between two tasks and two waits. */
@@ -100,8 +101,12 @@ static bool has_work_waiting(const struct queue *queue)
 /* Why it can be no more than a suspect; NULL if it can. */
 static const char *doubt_about(const struct queue *queue, enum trust trust)
 {
-    if (queue->resource)
-        return NULL;
+    if (queue->resource) {
+        bool keeps_clients = clients_of(queue).unanswered > 0;
+        return queue->count || queue_has_leaked(queue) || keeps_clients
+                   ? NULL
+                   : "no holder can be seen, and one may be at work";
+    }
     const struct pool *pool = queue->pool;
     if (pool->tentative)
         return pool->doubt ?: "these threads may be no pool";
@@ -200,15 +205,25 @@ bool is_settling(const struct queue *queue, int64_t stall_ms)
 
 static const char *starvation_evidence(const struct queue *queue)
 {
+    if (queue_has_leaked(queue))
+        return "all are lent out, and nothing holds one to give back";
     if (queue->resource)
-        return queue_has_leaked(queue)
-                   ? "all are lent out, and no thread holds one to give back"
-                   : "threads wait for one, and those that hold one are all blocked";
+        return queue->count ? "others wait for one, and those that hold one are all blocked"
+                            : "none has been given back to those that wait for one";
     if (queue->kind == QUEUE_CROWD)
         return "each of these serves a client, and all stay in the same wait";
     return queue->timing.backlog_is_clients
                ? "clients are waiting, and no task has ended or moved data"
                : "work is queued, and no task has ended or moved data";
+}
+
+/* It has leaked, and those that wait for it will not give up. */
+static bool is_lost_for_good(const struct queue *queue)
+{
+    for (const struct edge *edge = queue->node.needed_by; edge; edge = edge->next)
+        if (as_waiter(edge->node) && as_waiter(edge->node)->thread->wait.expires)
+            return false;
+    return queue_has_leaked(queue);
 }
 
 /* No member has been free, and none has made progress, for the stall time. */
@@ -225,7 +240,9 @@ static struct diagnosis diagnose_stall(struct scene *scene, struct queue *queue)
     if (result.is_sick)
         return result;
     if (is_starved)
-        return held_up(scene, queue, FINDING_STARVATION, starvation_evidence(queue));
+        return held_up(scene, queue,
+                       is_lost_for_good(queue) ? FINDING_DEADLOCK : FINDING_STARVATION,
+                       starvation_evidence(queue));
     /* An idle runtime parks its threads too, and only its clients can tell the difference. */
     if (timing->backlog != QUEUE_UNKNOWN || queue->host->facts->unread_runtime)
         return result;

@@ -1,6 +1,5 @@
 /* `scan`, and the ways in which the other commands find their processes. */
 #include "cli_support.h"
-#include "own_machine.h"
 
 /* What one test starts, a scan in another would find. */
 __attribute__((constructor)) static void one_at_a_time(void)

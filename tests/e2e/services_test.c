@@ -3,6 +3,7 @@
 
 #define SHORT_STALL ARGS("stall=400ms")
 #define PREFORK "tests/programs/services/prefork.c"
+#define PARENTS "tests/programs/services/parents.c"
 
 enum { FOUND = 66 };
 
@@ -57,26 +58,9 @@ Test(services, worker_processes_that_keep_up_are_seen_and_healthy)
     assert_contains(process_stdout(attach), "workers on port");
 }
 
-static struct process *attach_to_long_polls(const char *name, const char *const *options)
+Test(services, long_polls_are_healthy)
 {
-    struct process *server = START(.argv = ARGS(fixture(name), "0", "long-poll"));
-    await_output(server, "ready");
-    return start_attach(server->pid, options);
-}
-
-Test(services, unanswered_clients_of_a_runtime_that_is_not_read_are_a_suspect)
-{
-    struct process *attach =
-        attach_to_long_polls("services_like_go", ARGS("stall=400ms", "follow"));
-    json_t *finding = await_finding(attach, "suspect");
-    cr_assert_gt(json_integer_value(json_at(finding, "clients.0.unanswered")), 0);
-    cr_assert(!json_is_object(json_at(finding, "culprit")), "%s", json_describe(finding));
-    assert_contains(json_describe(finding), "Go's own stacks");
-}
-
-Test(services, elsewhere_they_are_long_polls)
-{
-    struct process *attach = attach_to_long_polls("services_prefork", NULL);
+    struct process *attach = start_attach(start_prefork(VIA_PLAIN, "0", "long-poll")->pid, NULL);
     assert_status(attach, 0);
     assert_json_int(await_finding(attach, "summary"), "pools", 1);
 }
@@ -114,6 +98,47 @@ Test(services, one_whose_child_sleeps_is)
 {
     struct process *run = START(.via = VIA_RUN, .options = SHORT_STALL,
                                 .argv = ARGS(fixture("services_parents"), "sleep"));
-    assert_culprit_at(await_finding(run, "starvation"), "tests/programs/services/parents.c",
-                      "waits for its child");
+    json_t *finding = await_finding(run, "starvation");
+    assert_frame_at(json_at(finding, "pool"), PARENTS, "waits for its child");
+    assert_culprit_at(finding, PARENTS, "the child sleeps");
+}
+
+#define CHAIN "tests/programs/services/chain.py"
+
+static struct process *attach_to_chain(const char *mode, const char *const *options)
+{
+    struct process *front = START(.argv = ARGS(program("python3"), SOURCE_DIR "/" CHAIN, mode));
+    await_output(front, "ready");
+    return start_attach(front->pid, options);
+}
+
+Test(services, the_cause_is_found_two_processes_away)
+{
+    struct process *attach = attach_to_chain("slow-tail", ARGS("stall=400ms", "follow"));
+    json_t *finding = await_finding(attach, "starvation");
+    cr_assert_eq(json_array_size(json_at(finding, "chain")), 3, "%s", json_describe(finding));
+    assert_frame_at(json_at(finding, "chain.1"), CHAIN, "waits for the next server");
+    assert_culprit_at(finding, CHAIN, "the slow tail");
+}
+
+Test(services, two_servers_that_call_each_other_deadlock)
+{
+    struct process *attach = attach_to_chain("mutual", ARGS("stall=400ms", "follow"));
+    json_t *finding = await_finding(attach, "deadlock");
+    cr_assert(json_is_true(json_at(finding, "chain_is_cycle")), "%s", json_describe(finding));
+    cr_assert_eq(json_array_size(json_at(finding, "chain")), 2);
+}
+
+Test(services, the_holder_of_a_files_lock_is_named)
+{
+    struct process *attach = attach_to_chain("file-lock", ARGS("stall=400ms", "follow"));
+    json_t *finding = await_finding(attach, "starvation");
+    assert_culprit_at(finding, CHAIN, "waits for the file's lock");
+    assert_contains(json_string_value(json_at(finding, "fix")), "holds the lock on ");
+    assert_json_text(finding, "chain.1.program", "sleep");
+}
+
+Test(services, a_chain_that_keeps_up_is_healthy)
+{
+    assert_status(attach_to_chain("quick", NULL), 0);
 }

@@ -1,7 +1,7 @@
 /* The analyzer on records that no library would write. They describe this very process. */
 #include "base/macros.h"
 #include "capture/evidence.h"
-#include "judge/verdict.h"
+#include "judge/judge.h"
 #include "support/harness.h"
 
 #include <fcntl.h>
@@ -97,9 +97,14 @@ static size_t look(struct evidence *evidence, struct target *target, struct stac
         snapshot.threads[snapshot.thread_count++] =
             (struct thread){.tid = tid, tid, "worker", .kernel = {RUN_WAITING, SYSCALL_UNKNOWN}};
     struct look_context look = {target, stacks, &snapshot, .stall_ms = 0};
-    evidence_pools(evidence, &look);
-    evidence_waits(evidence, &look);
-    verdict_findings(&snapshot, (struct criteria){0});
+    look.goes_deep = true;
+    evidence_look(evidence, &look, 0);
+    struct clocks clocks = {0};
+    struct verdict verdict;
+    const struct snapshot *facts = &snapshot;
+    judge_round(&verdict, &snapshot.arena, &clocks, &(struct round){.snapshots = &facts, 1});
+    verdict_deinit(&verdict);
+    clocks_deinit(&clocks);
 
     int workers = 0;
     for (const struct pool *pool = snapshot.pools; pool; pool = pool->next) {

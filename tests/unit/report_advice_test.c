@@ -77,7 +77,7 @@ Test(advice, the_holder_that_wants_another_is_marked)
     assert_contains(text, "db: 4 in all, held by 4 threads, 16 threads waiting for one\n");
     assert_contains(text, "4 threads (101-104) hold one and wait for another\n      > audit");
     assert_contains(text, "12 workers wait for one of \"db\" in order (svc.c:22)");
-    assert_contains(text, "fix: at svc.c:31, use the one that this thread already holds");
+    assert_contains(text, "fix: at svc.c:31, use the one that is already held here");
     assert_lacks(text, "maxThreads");
     finding->parties->waiters->stack = STACK(USER("db", 5), USER("audit", 31));
     assert_contains(fix_of(finding), "at svc.c:31,");
@@ -89,7 +89,7 @@ Test(advice, a_resource_that_nobody_holds_has_leaked)
     *finding = (struct finding){FINDING_STARVATION, CAUSE_BLOCKED, .parties = finding->parties};
     finding->parties->waiters = NULL;
     finding->parties->workers = 0;
-    assert_contains(text_of(finding), "has run out, though no thread is seen to hold one");
+    assert_contains(text_of(finding), "has run out, though nothing is seen to hold one");
     assert_contains(text_of(finding), "> order");
     assert_contains(fix_of(finding), "at svc.c:22, close or give back what is borrowed");
     cr_assert_str_empty(stopgap_of(finding));

@@ -4,7 +4,7 @@
 #include "replay.h"
 #include "support/harness.h"
 
-enum { MOST_QUEUED = 1 << 16, STEP_MS = 5, SEEDS = 40, RUN_MS = 30000 };
+enum { MOST_QUEUED = 1 << 16, STEP_MS = 5, SEEDS = 40, LONG_MS = 30000 };
 
 enum view {
     VIEW_COUNTED, /* the queue and a count of tasks */
@@ -150,7 +150,7 @@ Test(watch_load, overload_is_one_saturation_and_one_recovery)
 {
     FOR_EACH_SEED {
         service.load = between(20, 40) / 10.0;
-        run_for(RUN_MS);
+        run_for(LONG_MS);
         assert_story("saturation");
         const struct party *pool = replay.last->parties;
         cr_assert_geq(pool->load.delay_ms, REPLAY_STALL_MS);
@@ -170,7 +170,7 @@ Test(watch_load, the_rates_are_those_of_the_service)
     service.workers = 16;
     service.task_ms = 100;
     service.load = 2;
-    run_for(RUN_MS);
+    run_for(LONG_MS);
     const struct load *load = &replay.last->parties->load;
     cr_assert_float_eq(load->served_per_s, 160, 16);
     cr_assert_float_eq(load->arrivals_per_s, 320, 32);
@@ -184,7 +184,7 @@ Test(watch_load, a_long_queue_that_is_always_full_is_saturation)
         service.load = 4;
         service.room = 4 * REPLAY_STALL_MS * service.workers / service.task_ms;
         arrive(service.room);
-        run_for(RUN_MS);
+        run_for(LONG_MS);
         assert_story("saturation");
     }
 }
@@ -194,7 +194,7 @@ Test(watch_load, a_short_one_is_not)
     FOR_EACH_SEED {
         service.load = 4;
         service.room = service.workers;
-        run_for(RUN_MS);
+        run_for(LONG_MS);
         assert_story("");
     }
 }
@@ -202,12 +202,12 @@ Test(watch_load, a_short_one_is_not)
 Test(watch_load, a_batch_that_drains_is_no_finding_even_if_it_is_too_long_to_count)
 {
     FOR_EACH_SEED {
-        int size = 2 * RUN_MS * service.workers / service.task_ms;
+        int size = 2 * LONG_MS * service.workers / service.task_ms;
         service.count_cap = seed % 2 ? size / 4 : 0;
         arrive(size / 2);
         run_for(between(0, 400));
         arrive(size / 2);
-        run_for(RUN_MS);
+        run_for(LONG_MS);
         assert_story("");
         cr_assert(replay.saw_pool);
     }
@@ -218,7 +218,7 @@ Test(watch_load, nor_is_a_service_that_keeps_up)
     FOR_EACH_SEED {
         service.workers = MAX(service.workers, 4);
         service.load = 0.6;
-        run_for(RUN_MS);
+        run_for(LONG_MS);
         assert_story("");
     }
 }
@@ -228,7 +228,7 @@ Test(watch_load, nor_an_overloaded_one_that_computes)
     FOR_EACH_SEED {
         service.computes = true;
         service.load = 3;
-        run_for(RUN_MS);
+        run_for(LONG_MS);
         assert_story("");
     }
 }
@@ -239,7 +239,7 @@ Test(watch_load, tasks_longer_than_the_stall_time_are_one_episode_and_no_hang)
         service.task_ms = between(3500, 5000);
         service.load = 3;
         arrive(4 * service.workers);
-        run_for(RUN_MS);
+        run_for(LONG_MS);
         assert_story("starvation");
         drain();
         assert_story("starvation recovery");
@@ -251,13 +251,13 @@ Test(watch_load, a_slow_service_that_stops_is_reported_again_in_the_same_episode
 {
     FOR_EACH_SEED {
         service.load = 3;
-        run_for(RUN_MS);
+        run_for(LONG_MS);
         uint64_t episode = replay.last->episode;
         FOR_EACH(worker, service.threads, service.workers)
-            worker->left_ms = RUN_MS;
-        run_for(RUN_MS);
+            worker->left_ms = LONG_MS;
+        run_for(LONG_MS);
         assert_story("saturation starvation");
         cr_assert_eq(replay.last->episode, episode);
-        cr_assert_gt(replay.hung_ms, RUN_MS - REPLAY_STALL_MS);
+        cr_assert_gt(replay.hung_ms, LONG_MS - REPLAY_STALL_MS);
     }
 }

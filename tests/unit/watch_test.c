@@ -20,8 +20,6 @@ static void tear_down(void)
 
 TestSuite(watch, .init = set_up, .fini = tear_down);
 
-enum { LOOK_MS = 200, RUN_MS = 15000 };
-
 static struct pool *add_blocked_pool(struct snapshot *snapshot, int workers, int64_t backlog)
 {
     struct pool *pool = snapshot_add_pool(snapshot, snapshot->pool_count + 1, "pool");
@@ -30,11 +28,6 @@ static struct pool *add_blocked_pool(struct snapshot *snapshot, int workers, int
     pool->queued = backlog;
     return pool;
 }
-
-#define FOR_EACH_LOOK(snapshot, at_ms)                                   \
-    struct snapshot snapshot;                                            \
-    for (int64_t at_ms = 0; at_ms < RUN_MS && new_snapshot(&(snapshot)); \
-         replay_look(&replay, &(snapshot), at_ms), (at_ms) += LOOK_MS)
 
 Test(watch, a_timer_that_runs_on_each_new_worker_does_not_hide_a_stall)
 {

@@ -106,11 +106,13 @@ static const char *advice_for_cause(const struct finding *finding, const struct 
                "that takes the lock again";
     switch (finding->cause) {
     case CAUSE_RESOURCE:
-        return "use the one that this thread already holds, or give that back before asking for "
+        return "use the one that is already held here, or give that back before asking for "
                "another";
     case CAUSE_SOCKET:
         return "call the handler directly instead of over the socket, or serve it on another pool";
     case CAUSE_LOCK_CYCLE:
+        if (!party_waits_for_a_lock(finding->parties))
+            return "end one of these waits before the other begins, or let it give up";
         return is_relock(finding)
                    ? "the lock is taken again: look for an outer holder, or a missed unlock"
                    : "take these locks in the same order everywhere, or release one before the "

@@ -50,9 +50,9 @@ static const char *say_plight(const struct finding *finding)
     if (cause->is_lock)
         return slow ? "is always held, and others queue for it" : "is held, and is not let go";
     if (cause->is_resource && !cause->workers)
-        return "has run out, though no thread is seen to hold one";
+        return "has run out, though nothing is seen to hold one";
     if (cause->is_resource)
-        return slow ? "is always in use, and threads queue for it" : "has run out";
+        return slow ? "is always in use, and others queue for it" : "has run out";
     if (cause->is_event_loop)
         return slow ? "cannot keep up, because its handlers block it"
                     : "is blocked, and work is waiting for it";
@@ -98,7 +98,7 @@ const char *say_headline(struct arena *arena, const struct finding *finding)
             return arena_printf(arena, "%s cannot keep up, because it waits on itself", cause);
         return arena_printf(arena, "%s is waiting on itself", cause);
     case CAUSE_RESOURCE:
-        return arena_printf(arena, "%s has run out, and threads that hold one wait for another",
+        return arena_printf(arena, "%s has run out, and those that hold one wait for another",
                             cause);
     case CAUSE_CLIENTS:
         return say_why_unanswered(finding);
@@ -118,6 +118,9 @@ const char *say_headline(struct arena *arena, const struct finding *finding)
     case CAUSE_SOCKET:
         return arena_printf(arena, "%s is waiting on a connection that only it can serve", cause);
     case CAUSE_LOCK_CYCLE:
+        if (!party_waits_for_a_lock(finding->parties))
+            return arena_printf(arena, "%ss are waiting on each other",
+                                thread_noun(finding->parties));
         return is_relock(finding)
                    ? "a thread is waiting for a lock that it already holds"
                    : "threads in a lock cycle each hold a lock that the next one wants";

@@ -128,9 +128,12 @@ static const char *noun_of(struct arena *arena, const struct party *party)
 const char *say_party(struct arena *arena, const struct party *party)
 {
     const char *noun = noun_of(arena, party);
-    const char *text = party->name && strcmp(party->name, noun) == 0
-                           ? say_both(arena, "the", " ", noun)
-                           : arena_printf(arena, "%s \"%s\"", noun, say_name(arena, party->name));
+    const char *text = arena_printf(arena, "%s \"%s\"", noun, say_name(arena, party->name));
+    if (party->name && strcmp(party->name, noun) == 0)
+        text = say_both(arena, "the", " ", noun);
+    /* Most coroutines have no name. */
+    if (!party->name && party->waiters && party->waiters->thread_kind && !party_has_queue(party))
+        text = party->workers == 1 ? say_both(arena, "one", " ", noun) : noun;
     return party->pid
                ? say_both(arena, text, " of ", say_process(arena, party->program, party->pid))
                : text;

@@ -14,7 +14,7 @@ static struct future *run_child(void *mode)
         alarm(CHILD_S);
         for (;;)
             if (strcmp(mode, "sleep") == 0)
-                pause();
+                pause(); /* the child sleeps */
     }
     waitpid(child, NULL, 0); /* waits for its child */
     return NULL;

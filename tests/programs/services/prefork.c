@@ -12,10 +12,6 @@ enum { ARRIVAL_MS = 20, SLOW_MS = 100, MOST_REQUESTS = 900 };
 
 static struct sockaddr_in address = {.sin_family = AF_INET};
 
-#ifdef LIKE_GO
-char build_info[] = "\xff Go buildinf:"; /* as Go's linker writes it */
-#endif
-
 static int send_request(void)
 {
     int connection = socket(AF_INET, SOCK_STREAM, 0);

@@ -1,0 +1,181 @@
+/* What clients, standstills and open questions say where no queue does. */
+#include "base/macros.h"
+#include "made_up_looks.h"
+#include "replay.h"
+#include "support/harness.h"
+
+static struct replay replay;
+
+static void set_up(void)
+{
+    replay_init(&replay);
+}
+
+static void tear_down(void)
+{
+    replay_deinit(&replay);
+}
+
+TestSuite(watch_clients, .init = set_up, .fini = tear_down);
+
+static void add_listening_loop(struct snapshot *snapshot)
+{
+    add_thread(snapshot, WAIT_POLL, 1)->wait.hears_clients = true;
+    add_thread(snapshot, WAIT_SLEEP, 1)->is_housekeeping = true;
+}
+
+static void assert_clients_suspect(const char *evidence)
+{
+    cr_assert_str_eq(replay.story, "suspect");
+    cr_assert_eq(replay.last->cause, CAUSE_CLIENTS);
+    assert_contains(replay.last->inferred_from, evidence);
+}
+
+Test(watch_clients, more_and_more_that_wait_are_a_suspect)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = 1 + (int)(at_ms / 100),
+                                                        .longest_unanswered_ms = at_ms});
+    }
+    assert_clients_suspect("more and more");
+}
+
+Test(watch_clients, so_are_those_that_give_up)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = 5,
+                                                        .gave_up = at_ms / 200,
+                                                        .longest_unanswered_ms = 900});
+    }
+    assert_clients_suspect("give up");
+}
+
+Test(watch_clients, but_not_if_more_are_answered)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = 5,
+                                                        .gave_up = at_ms / 200,
+                                                        .answers = at_ms / 10,
+                                                        .longest_unanswered_ms = 900});
+    }
+    cr_assert_str_eq(replay.story, "");
+}
+
+static void serve_a_thread_each(enum wait_kind kind, bool expires)
+{
+    enum { CLIENTS = 10 };
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = CLIENTS,
+                                                        .longest_unanswered_ms = at_ms});
+        for (int i = 0; i < CLIENTS; i++)
+            add_thread(&snapshot, kind, 1)->wait.expires = expires;
+    }
+}
+
+Test(watch_clients, a_thread_for_each_at_one_lock_is_a_pile_up)
+{
+    serve_a_thread_each(WAIT_LOCK, false);
+    cr_assert_str_eq(replay.story, "starvation");
+    cr_assert(replay.last->cause == CAUSE_PILE_UP && replay.last->parties->workers == 10);
+}
+
+Test(watch_clients, a_thread_for_each_in_a_timed_wait_is_a_long_poll)
+{
+    serve_a_thread_each(WAIT_CONDVAR, true);
+    cr_assert_str_eq(replay.story, "");
+}
+
+static void let_threads_wait(enum wait_kind last)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_thread(&snapshot, WAIT_CONDVAR, 1)->still_ms = at_ms;
+        add_thread(&snapshot, last, 1)->still_ms = at_ms;
+    }
+}
+
+Test(watch_clients, threads_that_all_wait_for_another_are_a_suspect)
+{
+    let_threads_wait(WAIT_SEMAPHORE);
+    cr_assert_str_eq(replay.story, "suspect");
+    cr_assert_eq(replay.last->cause, CAUSE_STANDSTILL);
+}
+
+Test(watch_clients, one_that_waits_for_input_makes_them_idle)
+{
+    let_threads_wait(WAIT_READ);
+    cr_assert(!*replay.story && !replay.is_unsure);
+}
+
+Test(watch_clients, a_question_that_stays_open_is_not_ok)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        snapshot_add_doubt(&snapshot, "its lock was held");
+    }
+    cr_assert(!*replay.story && replay.is_unsure);
+}
+
+static void let_goroutines_wait_for_each_other(bool first_is_main)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        struct thread *first = snapshot_add_coroutine(&snapshot, THREAD_GOROUTINE, 1, 1),
+                      *second = snapshot_add_coroutine(&snapshot, THREAD_GOROUTINE, 2, 2);
+        first->is_awaited = first_is_main;
+        first->wait = (struct wait){WAIT_ALL, .fd = -1, .need = need_new(&snapshot, NEED_ALL)};
+        need_add_part(first->wait.need, need_new(&snapshot, NEED_OUTSIDE));
+        need_add_part(first->wait.need, need_thread(&snapshot, second, "a guess"));
+        second->wait = (struct wait){WAIT_ROOM, .fd = -1};
+        second->wait.need = need_thread(&snapshot, first, NULL);
+    }
+}
+
+Test(watch_clients, a_cycle_of_goroutines_that_holds_up_main_is_a_deadlock)
+{
+    let_goroutines_wait_for_each_other(true);
+    cr_assert_str_eq(replay.story, "deadlock");
+    cr_assert_str_eq(replay.last->inferred_from, "a guess");
+}
+
+Test(watch_clients, one_that_holds_up_nobody_has_only_leaked)
+{
+    let_goroutines_wait_for_each_other(false);
+    cr_assert_str_eq(replay.story, "");
+}
+
+/* Four wait for a permit. Each is replaced by a newcomer after `turn_ms`. */
+static void wait_for_unseen_holders(int64_t turn_ms, int clients)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = clients});
+        struct resource *permits = snapshot_add_resource(&snapshot, 1, "permits");
+        for (int i = 0; i < 4; i++) {
+            int number = (int)(at_ms / turn_ms) + i;
+            snapshot_add_coroutine(&snapshot, THREAD_ASYNC_TASK, number, number)->wait =
+                (struct wait){WAIT_SEMAPHORE, .fd = -1, .resource = permits};
+        }
+    }
+}
+
+Test(watch_clients, a_line_of_requests_that_stands_starves_though_no_holder_is_seen)
+{
+    wait_for_unseen_holders(RUN_MS, 4);
+    cr_assert_str_eq(replay.story, "starvation");
+}
+
+Test(watch_clients, with_no_client_it_is_a_suspect)
+{
+    wait_for_unseen_holders(RUN_MS, 0);
+    cr_assert_str_eq(replay.story, "suspect");
+}
+
+Test(watch_clients, one_that_moves_is_healthy)
+{
+    wait_for_unseen_holders(500, 4);
+    cr_assert_str_eq(replay.story, "");
+}
