@@ -50,12 +50,20 @@ static void bring_up_loopback(void)
     must(ioctl(fd, SIOCSIFFLAGS, &loopback) == 0 && close(fd) == 0, "lo");
 }
 
+/* Criterion names a socket in /tmp after its pid, so suites that run at once must not share one. */
+static void take_next_pid(pid_t pid)
+{
+    int fd = open("/proc/sys/kernel/ns_last_pid", O_WRONLY | O_CLOEXEC); /* of this namespace */
+    must(dprintf(fd, "%d", pid - 1) > 0 && close(fd) == 0, "ns_last_pid");
+}
+
 /* Criterion starts the program anew for each test, and those are inside already. */
 __attribute__((constructor)) static void enter_own_machine(void)
 {
     if (getenv("TEST_HAS_OWN_MACHINE"))
         return;
     setenv("TEST_HAS_OWN_MACHINE", "1", 1);
+    pid_t outer_pid = getpid();
     unsigned user = geteuid(), group = getegid();
     must(unshare(CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWNS | (user ? CLONE_NEWUSER : 0)) == 0,
          "unshare");
@@ -70,5 +78,6 @@ __attribute__((constructor)) static void enter_own_machine(void)
              mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0,
          "mount /proc");
     bring_up_loopback();
+    take_next_pid(outer_pid);
     go_on_in_a_child();
 }

@@ -19,6 +19,7 @@ static void on_finding(void *context, const struct finding *finding)
                                                      "starvation", "deadlock"};
     struct replay *replay = context;
     replay->last = keep_finding(&replay->arena, finding);
+    replay->first = replay->first ?: replay->last;
     replay->strongest = MAX(replay->strongest, finding->kind);
     tell(replay, words[finding->kind]);
 }
@@ -71,6 +72,7 @@ static void take_round(void *context, struct round *round, struct snapshot *snap
     struct verdict verdict;
     judge_round(&verdict, &arena, &replay->clocks, round);
     episodes_update(&replay->episodes, &verdict.scene);
+    replay->now_ms = round->now_ms;
     replay->is_unsure = verdict.outlook.unsure != NULL;
     verdict_deinit(&verdict);
 }
@@ -99,4 +101,6 @@ void replay_recording(struct replay *replay, const char *name)
     cr_assert(in && recording_play(in, path, take_round, replay, &error), "%s: %s", path,
               error.message);
     fclose(in);
+    if (replay->last)
+        episodes_conclude(&replay->episodes, replay->last->pid, replay->now_ms);
 }

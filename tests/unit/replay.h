@@ -11,10 +11,11 @@ struct replay {
     struct clocks clocks;
     struct episodes episodes;
     struct arena arena;
-    const char *story;          /* a word for each report, as "saturation starvation recovery" */
-    const struct finding *last; /* to be reported */
+    const char *story; /* a word for each report, as "saturation starvation recovery" */
+    const struct finding *first, *last; /* to be reported */
     enum finding_kind strongest;
     int64_t hung_ms; /* the longest that an episode has been said to stand still */
+    int64_t now_ms;
     bool saw_pool;
     bool is_unsure; /* after the last round */
     /* Changes the facts of a recording before they are judged. May be NULL. */
