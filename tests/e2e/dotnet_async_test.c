@@ -42,6 +42,7 @@ static void assert_only_the_fault_is_found(const char *dotnet, const char *shape
 
 TWINS(NEWEST, semaphore, deadlock, "wants a second permit")
 TWINS(OLDEST, when_all, deadlock, "awaits under its permit")
+TWINS(NEWEST, own_lock, deadlock, "enters again")
 TWINS(NEWEST, timeout, starvation, "would give up")
 TWINS(NEWEST, slow_holders, starvation, "keeps its permit")
 TWINS(NEWEST, sync_over_async, deadlock, "blocks under its permit")

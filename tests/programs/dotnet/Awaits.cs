@@ -80,6 +80,40 @@ static class Awaits
         finally { cache.Release(); }
     }
 
+    // A lock as people write one, which `using` gives back.
+    sealed class AsyncLock
+    {
+        readonly SemaphoreSlim gate = new(1, 1);
+
+        public async Task<IDisposable> Enter()
+        {
+            await gate.WaitAsync();
+            return new Exit(this);
+        }
+
+        sealed class Exit(AsyncLock owner) : IDisposable
+        {
+            public void Dispose() => owner.gate.Release();
+        }
+    }
+
+    static readonly AsyncLock session = new(), journal = new();
+
+    static async Task Log()
+    {
+        using (await (isFixed ? journal : session).Enter()) // enters again
+            await Task.Delay(StepMs);
+    }
+
+    static async Task Reconnect()
+    {
+        using (await session.Enter())
+        {
+            await Task.Delay(StepMs);
+            await Log();
+        }
+    }
+
     static async Task Work(Func<Task> handle)
     {
         await foreach (int job in jobs.Reader.ReadAllAsync(stopping.Token))
@@ -181,6 +215,7 @@ static class Awaits
             "timeout" => Together(() => Crawl(isFixed ? FetchLink : FetchPageInTime)),
             "slow_holders" => Together(() => Crawl(Download)),
             "sync_over_async" => Together(() => Task.Run(Refresh), 1),
+            "own_lock" => Together(Reconnect),
             "full_channel" => Serve(Channel.CreateBounded<int>(Size), Size, Spread),
             "slow_readers" => Serve(Channel.CreateUnbounded<int>(), Size, Download),
             "slow_reader" => Serve(Channel.CreateUnbounded<int>(oneReader), 1, Download),

@@ -84,7 +84,7 @@ static void describe(struct frame_maker *maker, uint64_t address, const char *ca
     struct il_range statement;
     if (trace_il_range(method, address, &statement) && assembly->has_pdb)
         pdb_locate(&assembly->pdb, maker->arena, method->token, statement.first, &place->frame);
-    place->permits = permits_at(maker->arena, place->method, statement);
+    place->permits = permits_at(maker->arena, place->method, statement, NULL);
     if (callee)
         place->inlined = inlined_in_method(maker->arena, place->method, statement, callee);
 }

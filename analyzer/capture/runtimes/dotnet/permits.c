@@ -34,21 +34,24 @@ static void replace_first(struct permits *permits, uint64_t old, uint64_t new)
     }
 }
 
-struct permits permits_at(struct arena *arena, struct definition method, struct il_range statement)
+struct permits permits_at(struct arena *arena, struct definition method, struct il_range statement,
+                          const char *wrapper)
 {
     const struct metadata *metadata = &method.assembly->metadata;
     struct cursor il = assembly_il(method.assembly, arena, method.token);
     struct permits taken = {0}, permits = {0};
+    uint64_t field = 0;
     for (struct il_call call = {0}; il_next_call(metadata, il, &call);) {
         const char *name = method_name(arena, metadata, call.method);
-        bool waits = matches(name, SEMAPHORE "Wait*"),
-             releases = matches(name, SEMAPHORE "Release");
+        bool waits = wrapper ? strcmp(name, wrapper) == 0 : matches(name, SEMAPHORE "Wait*");
+        bool releases = matches(name, wrapper ? "*.Dispose?(Async)" : SEMAPHORE "Release");
         if (!waits && !releases)
             continue;
         /* One that is in a variable is known only within its method. */
-        uint64_t field = hash_number(method.assembly->module,
-                                     il_receiver(arena, metadata, il, call) ?: method.token);
-        permits.gives_back |= releases && field == permits.wanted;
+        if (waits || !wrapper)
+            field = hash_number(method.assembly->module,
+                                il_receiver(arena, metadata, il, call) ?: method.token);
+        permits.gives_back |= releases && field && field == permits.wanted;
         if (call.offset < statement.first) {
             replace_first(&taken, waits ? 0 : field, waits ? field : 0);
         } else if (waits && call.offset < statement.end) {
@@ -60,10 +63,27 @@ struct permits permits_at(struct arena *arena, struct definition method, struct 
     return permits;
 }
 
+bool permits_are_disposable(struct arena *arena, const struct assembly *assembly)
+{
+    const struct metadata *metadata = &assembly->metadata;
+    for (uint32_t row = 1; row <= metadata->rows[TABLE_METHOD_DEF]; row++) {
+        uint32_t method = token_of(TABLE_METHOD_DEF, row);
+        if (!strstr(metadata_text(metadata, method, METHOD_DEF_NAME), "Dispose"))
+            continue;
+        struct cursor il = assembly_il(assembly, arena, method);
+        for (struct il_call call = {0}; il_next_call(metadata, il, &call);)
+            if (matches(method_name(arena, metadata, call.method), SEMAPHORE "Release"))
+                return true;
+    }
+    return false;
+}
+
 void permits_add(struct permits *all, struct permits outer)
 {
-    all->gives_back = all->wanted ? all->gives_back : outer.gives_back;
-    all->wanted = all->wanted ?: outer.wanted;
+    if (!all->wanted || (!all->gives_back && outer.gives_back)) {
+        all->wanted = outer.wanted;
+        all->gives_back = outer.gives_back;
+    }
     FOR_EACH(held, outer.held, MAX_HELD_PERMITS)
         replace_first(all, 0, *held);
 }

@@ -14,8 +14,12 @@ struct permits {
     uint64_t held[MAX_HELD_PERMITS];
 };
 
-/* Of one frame, which is at `statement`. */
-struct permits permits_at(struct arena *arena, struct definition method, struct il_range statement);
+/* Of one frame, which is at `statement`. Given the name of a `wrapper` that takes a permit, a
+ * call of that counts as the Wait, and the next Dispose as the Release. */
+struct permits permits_at(struct arena *arena, struct definition method, struct il_range statement,
+                          const char *wrapper);
+/* Whether some Dispose in the assembly releases a semaphore. */
+bool permits_are_disposable(struct arena *arena, const struct assembly *assembly);
 /* Adds those of a frame that is further out. */
 void permits_add(struct permits *all, struct permits outer);
 bool permits_overlap(const struct permits *permits, const struct permits *others);

@@ -95,7 +95,9 @@ static void read_code(struct arena *arena, struct definition method, int64_t sta
             continue;
         if (assembly->has_pdb)
             pdb_locate(&assembly->pdb, arena, method.token, awaited.offset, &site->frame);
-        site->permits = permits_at(arena, method, (struct il_range){awaited.offset, call.offset});
+        site->method = method;
+        site->statement = (struct il_range){awaited.offset, call.offset};
+        site->permits = permits_at(arena, method, site->statement, NULL);
         site->takes_work = matches(awaited_name, "@(" CHANNELS "ChannelReader.*|*.MoveNextAsync)");
         if (matches(awaited_name, CHANNELS "ChannelWriter.*"))
             site->writes = (struct definition){assembly, field};
@@ -151,6 +153,26 @@ static void add_semaphore(struct suspended_methods *all, struct object semaphore
          id_table_count(&all->semaphores) < MAX_METHODS;
          node = object_get(node, "Next"))
         *ID_TABLE_GET(&all->semaphores, node.address, uint64_t) = semaphore.address;
+}
+
+/* As in `using (await mutex.LockAsync())`, where it is the caller that holds the permit. */
+static void unwrap_permits(struct suspended_methods *all)
+{
+    enum { MAX_WRAPPERS = 8 };
+    int tried = 0;
+    ID_TABLE_FOR_EACH(struct await_site, wrapper, &all->sites) {
+        if (!wrapper->permits.wanted || wrapper->permits.gives_back || tried++ >= MAX_WRAPPERS ||
+            !permits_are_disposable(all->arena, wrapper->method.assembly))
+            continue;
+        ID_TABLE_FOR_EACH(struct await_site, site, &all->sites) {
+            if (!site->method.token)
+                continue;
+            struct permits permits =
+                permits_at(all->arena, site->method, site->statement, wrapper->frame.function);
+            permits_add(&site->permits, permits);
+            wrapper->frame.library |= permits.gives_back;
+        }
+    }
 }
 
 enum { KNOWN_WORDS = 4093 };
@@ -247,6 +269,7 @@ bool suspended_find(struct suspended_methods *all, uint64_t anchor)
             inner->outer = method;
         }
     }
+    unwrap_permits(all);
     return all->count < MAX_METHODS;
 }
 

@@ -7,6 +7,8 @@
 /* One await in the code. */
 struct await_site {
     struct frame frame;
+    struct definition method; /* no token in a library */
+    struct il_range statement;
     struct permits permits;
     /* The channel that the method's loop reads, and the one that it awaits room in: each by the
      * field that holds it, or 0. */
