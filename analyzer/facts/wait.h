@@ -62,11 +62,10 @@ struct need {
 
 struct wait {
     enum wait_kind kind;
-    uint64_t object;   /* the address waited on, if any */
-    int fd;            /* the descriptor waited on, or -1 */
-    bool peer_is_self; /* `fd` is connected to a port that this process listens on */
-    bool expires;      /* ends by itself within ENDLESS_TIMEOUT_S */
-    bool repeats;      /* known to start over when it expires: a polling or retry loop */
+    uint64_t object; /* the address waited on, if any */
+    int fd;          /* the descriptor waited on, or -1 */
+    bool expires;    /* ends by itself within ENDLESS_TIMEOUT_S */
+    bool repeats;    /* known to start over when it expires: a polling or retry loop */
     bool may_pace; /* a loop of sleeps that, unless it has a need, may be a long task pacing itself
                     */
     /* NULL if unknown. Then a wait that expires or is for I/O may end at any time, and any other

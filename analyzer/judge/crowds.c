@@ -66,7 +66,7 @@ static bool is_kept_waiting(const struct waiter *waiter, const struct service *s
     bool lasts = thread->kind == THREAD_OF_KERNEL && (!wait->expires || wait->repeats);
     if (wait->link || wait->kind == WAIT_LOCK)
         return lasts || service->complaint != COMPLAINT_NONE;
-    return lasts && !thread->managed && wait->kind != WAIT_SLEEP;
+    return lasts && !thread->managed && !(wait->kind == WAIT_SLEEP && wait->expires);
 }
 
 static int longest_stay_first(const void *left, const void *right)

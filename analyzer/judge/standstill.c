@@ -51,7 +51,9 @@ bool standstill_is_a_hang(const struct host *host)
     bool may_await_signal = standstill->but_for_outsiders, is_managed = false;
     FOR_EACH(waiter, host->waiters, host->count) {
         const struct thread *thread = waiter->thread;
-        if (thread->is_housekeeping || !is_held(waiter))
+        /* A long sleep helps nobody, but waits for nobody either. */
+        if (thread->is_housekeeping || !is_held(waiter) ||
+            (thread->wait.kind == WAIT_SLEEP && !waiter->pool))
             continue;
         if (waiter->activity == ACTIVITY_BLOCKED && waiter->pool && !thread->wait.is_inward)
             return true;
