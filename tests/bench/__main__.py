@@ -9,6 +9,7 @@ import footprint
 import manual
 import overhead
 import saturated
+import scale
 import servers
 from rig import Rig, Table, adopt_watchers
 
@@ -18,9 +19,11 @@ SECTIONS = {
     "servers": servers.servers,
     "footprint": footprint.footprint,
     "watcher": footprint.watcher,
+    "healthy": scale.healthy,
     "proof": commands.proof,
     "check": commands.check,
     "attach": commands.attach,
+    "large": scale.large,
     "dry-run": commands.dry_run,
     "runtimes": commands.runtimes,
     "saturated": saturated.saturated,

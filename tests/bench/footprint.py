@@ -54,7 +54,7 @@ def watcher_cost(rig: Rig, table: Table, state: str, most_percent: float) -> Non
     table.row(f"{name}: peak memory", f"{peak_mb:.1f} MB", goal("16 MB", peak_mb <= 16))
 
 
-def bulky_crowd(rig: Rig) -> Path:
+def bulky_crowd(rig: Rig, copies: int = BULK_COPIES) -> Path:
     """The workload with the debug information of a large program, compressed."""
     source, bulk, crowd = (rig.scratch / name for name in ("bulk.c", "bulk.o", "crowd"))
     types = (f"struct t{n} {{ long a, b, c, d, e; }};\n" for n in range(BULK_TYPES))
@@ -62,7 +62,7 @@ def bulky_crowd(rig: Rig) -> Path:
     compiler = [program("cc"), "-g", "-O2", "-pthread"]
     output_of([*compiler, "-fno-eliminate-unused-debug-types", "-c", source, "-o", bulk], {})
     sources = (WORKLOADS / name for name in ("crowd.c", "plain_pool.c", "workload.c"))
-    output_of([*compiler, "-gz", *sources, *[bulk] * BULK_COPIES, "-o", crowd], {})
+    output_of([*compiler, "-gz", *sources, *[bulk] * copies, "-o", crowd], {})
     return crowd
 
 
