@@ -251,7 +251,6 @@ struct latch {
     uint8_t blocked_first;   /* it began before the spare woke, and nobody else tried to end it */
     uint8_t spare_was_alone; /* when it woke, no other worker was running */
     uint8_t shares_queue;    /* the waiter has idled where the spare does, on the same object */
-    uint8_t is_usual;        /* most submits from this place have ended so */
     uint8_t is_recursive;    /* the waiter's own task is awaited at the same place */
 
     /* How far the two threads have got. */

@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/stacks/inflater.h"
 
 #include <elfutils/libdwelf.h>
 #include <libiberty/libiberty.h>
@@ -13,6 +14,8 @@
 static void fill_lost_page(int number, siginfo_t *fault, void *context)
 {
     (void)context;
+    if (fault->si_code == BUS_ADRERR && inflaters_fill(fault->si_addr))
+        return;
     char *page = (char *)fault->si_addr - (uintptr_t)fault->si_addr % PAGE_BYTES;
     if (fault->si_code != BUS_ADRERR ||
         mmap(page, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
@@ -29,7 +32,7 @@ static void prepare_once(void)
         return;
     prepared = true;
     elf_version(EV_CURRENT);
-    struct sigaction action = {.sa_sigaction = fill_lost_page, .sa_flags = SA_SIGINFO};
+    struct sigaction action = {.sa_sigaction = fill_lost_page, .sa_flags = SA_SIGINFO | SA_NODEFER};
     sigaction(SIGBUS, &action, NULL);
 }
 

@@ -1,5 +1,7 @@
 #include "capture/stacks/debug_info.h"
 
+#include "capture/stacks/inflater.h"
+
 #include <elfutils/libdwelf.h>
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
@@ -41,6 +43,7 @@ struct debug_info *debug_info_open(const struct binary *file, const struct debug
     info = XNEW(struct debug_info);
     *info = (struct debug_info){.file = binary_share(file), .users = 1};
     LL_PREPEND(all_open, info);
+    info->inflaters = inflaters_open(info->file.elf);
     info->dwarf = dwarf_begin_elf(info->file.elf, DWARF_C_READ, NULL);
     if (!info->dwarf || !open_common_file(info, search, wanted)) {
         debug_info_close(info);
@@ -58,6 +61,7 @@ void debug_info_close(struct debug_info *info)
     lines_close(info->lines);
     dwarf_end(info->dwarf);
     dwarf_end(info->common_dwarf);
+    inflaters_close(info->inflaters);
     binary_close(&info->common_file);
     binary_close(&info->file);
     free(info);

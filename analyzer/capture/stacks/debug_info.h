@@ -6,6 +6,7 @@
 #include "capture/stacks/lines.h"
 
 struct debug_info {
+    struct inflater *inflaters;
     struct lines *lines;
 
     struct binary file, common_file; /* dwz moves what several files have in common to another */

@@ -232,6 +232,13 @@ struct code stacks_function_code(struct stacks *stacks, uint64_t address)
     return site && site->function.start ? site_code(site) : (struct code){0};
 }
 
+bool stacks_has_section(struct stacks *stacks, const struct mapping *mapping, const char *name)
+{
+    sites_update(&stacks->tracer.sites, false);
+    struct loaded_module *loaded = layout_module_at(&stacks->tracer.sites.layout, mapping->start);
+    return loaded && binary_section(&loaded->module.binary, name);
+}
+
 uint64_t stacks_find_export(struct stacks *stacks, const char *name)
 {
     sites_update(&stacks->tracer.sites, false);

@@ -51,3 +51,5 @@ void namer_close(struct namer *namer);
 const struct stack *namer_rename(struct namer *namer, const struct stack *saved);
 /* The address of a symbol that any loaded module exports, or 0. It loads no debug file. */
 uint64_t stacks_find_export(struct stacks *stacks, const char *name);
+/* Of the file mapped there, which is opened once for all processes. */
+bool stacks_has_section(struct stacks *stacks, const struct mapping *mapping, const char *name);
