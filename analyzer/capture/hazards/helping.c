@@ -30,12 +30,14 @@ static size_t parting_depth(const struct stack *a, const struct stack *b)
 /* The pool's code is in the file of its loop, and a library's is in the files beside that too. */
 static bool has_pool_code(const struct frame *frames, size_t count, const struct frame *loop)
 {
-    const char *name = strrchr(loop->file, '/');
-    size_t length = loop->library && name ? (size_t)(name - loop->file) + 1 : strlen(loop->file);
-    FOR_EACH(frame, frames, count)
-        if (frame->file && !strncmp(frame->file, loop->file, length) &&
-            !strchr(frame->file + length, '/'))
+    const char *name = loop->library ? strrchr(loop->file, '/') : NULL;
+    FOR_EACH(frame, frames, count) {
+        if (is_same_text(frame->file, loop->file))
             return true;
+        if (name && frame->file && !strncmp(frame->file, loop->file, name - loop->file) &&
+            strrchr(frame->file, '/') == frame->file + (name - loop->file))
+            return true;
+    }
     return false;
 }
 
