@@ -148,7 +148,7 @@ struct run_result {
     bool wait_is_lock;
     bool fed_by_socket; /* it accepted a connection, or was told that one is readable */
     bool fed_by_pipe;
-    bool started_thread;
+    struct guest_thread new_thread; /* the last that it started; its tid is 0 for none */
     bool was_refused; /* a task got a made-up error, so what followed may not be what it does */
     uint32_t takes, expiries, cpu_ms;
     int64_t elapsed_ns;     /* by its own clock */

@@ -223,6 +223,23 @@ static void extend_to_lines(struct experiment *experiment)
     }
 }
 
+/* A thread that a timer starts is a new worker unless it is seen to end, or to wait, before it has
+ * taken a task. What it does meanwhile is the timer's doing. */
+static void run_new_thread(struct experiment *experiment, struct thread *timer,
+                           struct run_request *request)
+{
+    const struct dispatch *dispatch =
+        experiment->helper ? dispatch_at(experiment->dry, experiment->helper->thread->dispatch)
+                           : NULL;
+    if (dispatch)
+        request_set_dispatch(request, dispatch, DISPATCH_STOP, 0);
+    const struct run_result *result = sandbox_run(&experiment->dry->sandbox, request);
+    bool stays_away =
+        result->end == RUN_EXITED || (result->end == RUN_WAITS && !meets_lock(result));
+    experiment->found.may_grow |= !stays_away || !dispatch;
+    waiters_follow_run(experiment, result, (struct release){.by = timer});
+}
+
 /* False if it cannot be told what the thread will do when its sleep ends. */
 static bool run_timer(struct experiment *experiment, struct thread *thread)
 {
@@ -242,8 +259,11 @@ static bool run_timer(struct experiment *experiment, struct thread *thread)
                 return false;
         return true;
     }
-    experiment->found.may_grow |= result->started_thread;
+    request_continue(&request, result);
+    request.thread = result->new_thread;
     waiters_follow_run(experiment, result, (struct release){.by = thread});
+    if (request.thread.tid)
+        run_new_thread(experiment, thread, &request);
     return true;
 }
 

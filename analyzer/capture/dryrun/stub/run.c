@@ -155,6 +155,16 @@ void run_note(enum effect_kind kind, uint64_t subject)
             (struct effect){subject, kind, run_is_in_task(), run.since_take.refusals > 0};
 }
 
+void run_note_thread(int32_t tid, uint64_t sp, uint64_t thread_pointer)
+{
+    struct guest_thread *thread = &result->new_thread;
+    save_guest(thread->registers);
+    thread->registers[GUEST_SP] = sp;
+    thread->registers[GUEST_RESULT] = 0;
+    thread->thread_pointer = thread_pointer;
+    thread->tid = tid;
+}
+
 static bool may_expire(enum guest_wait wait)
 {
     if (run_is_in_task())

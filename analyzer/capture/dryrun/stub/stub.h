@@ -57,6 +57,8 @@ _Noreturn void run_begin(void);
 /* Ends the run, or only the task in hand if tasks are to be abandoned. */
 _Noreturn void run_give_up(enum run_end end);
 bool run_is_in_task(void);
+/* For a system call that starts a thread, which does not run until the analyzer asks. */
+void run_note_thread(int32_t tid, uint64_t sp, uint64_t thread_pointer);
 void run_note(enum effect_kind kind, uint64_t subject);
 
 #define NO_TIMEOUT INT64_MAX

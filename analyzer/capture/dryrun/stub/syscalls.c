@@ -69,14 +69,20 @@ static long model_mmap(const uint64_t *arguments)
     return arguments[3] & MAP_FIXED ? (long)arguments[0] : memory_reserve(arguments[1]);
 }
 
-/* The new thread never runs. */
-static long start_thread(uint64_t flags)
+static long start_thread(uint64_t flags, uint64_t sp, uint64_t thread_pointer)
 {
     enum { UNUSED_TID = 0x3fffff };
     if (!(flags & CLONE_THREAD))
         return run_refuse(EAGAIN);
-    result->started_thread = true;
+    run_note_thread(UNUSED_TID, sp, thread_pointer);
     return UNUSED_TID;
+}
+
+static long model_clone3(const uint64_t *arguments)
+{
+    enum { FLAGS, STACK = 5, STACK_SIZE, THREAD_POINTER };
+    const uint64_t *fields = (const uint64_t *)arguments[0];
+    return start_thread(fields[FLAGS], fields[STACK] + fields[STACK_SIZE], fields[THREAD_POINTER]);
 }
 
 static long model_getcpu(const uint64_t *arguments)
@@ -132,6 +138,9 @@ static const struct modelled_call {
     {SYS_epoll_wait, model_epoll_wait},
     {SYS_epoll_pwait, model_epoll_wait},
     {NUMBER_OF_EPOLL_PWAIT2, model_epoll_pwait2},
+    {NUMBER_OF_CLONE3, model_clone3},
+    {SYS_set_robust_list, NULL},
+    {SYS_rseq, NULL},
     {SYS_brk, NULL},
     {SYS_munmap, NULL},
     {SYS_mprotect, NULL},
@@ -170,9 +179,7 @@ long syscalls_answer(long number, const uint64_t *arguments)
     case SYS_gettid:
         return request.thread.tid;
     case SYS_clone:
-        return start_thread(arguments[0]);
-    case NUMBER_OF_CLONE3:
-        return start_thread(*(const uint64_t *)arguments[0]);
+        return start_thread(arguments[0], arguments[1], arguments[4]);
     case SYS_mremap: /* malloc then copies */
         return -ENOMEM;
     case SYS_getrandom:
