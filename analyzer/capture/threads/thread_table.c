@@ -1,7 +1,6 @@
 #include "capture/threads/thread_table.h"
 
 #include "capture/threads/glibc.h"
-#include "capture/threads/progress.h"
 #include "capture/threads/recorded_waits.h"
 #include "capture/threads/syscalls.h"
 
@@ -22,7 +21,7 @@ struct thread_entry {
     uint32_t hooked_waits; /* by the record, when it was last inspected */
     int64_t still_ms;
     int64_t wanted_us, used_us; /* buckets of CPU time: with and without the waits for a CPU */
-    struct progress progress;
+    struct native_progress progress;
     uint64_t last_sp, stack_end;
 
     bool was_stopped; /* by us, since the last look */
@@ -98,7 +97,7 @@ static bool may_be_between_polls(const struct thread_entry *entry, const struct 
                                  const struct thread *thread)
 {
     return thread->kernel.state == RUN_RUNNING && entry->used_us < COMPUTING_LEVEL_US &&
-           (entry->looks ? entry->progress.was_timed || entry->was_stopped : look->thorough);
+           (entry->looks ? entry->progress.will_rewait || entry->was_stopped : look->thorough);
 }
 
 /* Of many pollers, one or another is awake at any moment. */
@@ -142,8 +141,9 @@ static void compare(struct thread_entry *entry, struct look_context *look,
     entry->still_ms = is_still ? entry->still_ms + elapsed_ms : 0;
     if (!is_still)
         forget_capture(entry);
-    progress_observe(&entry->progress, look->target, thread, recorded ? &recorded->slot : NULL,
-                     is_still ? 0 : MAX(now->wakeups - before->wakeups, 1), elapsed_ms);
+    native_progress_observe(&entry->progress, look->target, thread,
+                            recorded ? &recorded->slot : NULL,
+                            is_still ? 0 : MAX(now->wakeups - before->wakeups, 1), elapsed_ms);
 
     entry->looks++;
     entry->kernel = *now;
@@ -156,7 +156,7 @@ static void describe(const struct thread_entry *entry, const struct thread_recor
                      struct thread *thread)
 {
     thread->still_ms = entry->still_ms;
-    thread->progress = entry->progress.count;
+    thread->progress = entry->progress.rule.count;
     thread->polls = entry->progress.polls;
     /* On a crowded machine, a poller waits for a CPU after each of its sleeps. */
     thread->computes = (thread->polls ? entry->used_us : entry->wanted_us) >= COMPUTING_LEVEL_US;
@@ -233,4 +233,10 @@ uint64_t thread_table_stack_end(struct thread_table *table, struct target *targe
     else
         entry->stack_end = seen ? seen->end : glibc_find_thread(target, thread->inner_tid);
     return entry->stack_end;
+}
+
+struct native_progress *thread_table_progress(struct thread_table *table,
+                                              const struct thread *thread)
+{
+    return &((struct thread_entry *)id_table_find(&table->by_tid, thread->tid))->progress;
 }

@@ -6,6 +6,7 @@
 #include "base/id_table.h"
 #include "capture/target/raw.h"
 #include "capture/threads/look_context.h"
+#include "capture/threads/native_progress.h"
 #include "capture/threads/record_cache.h"
 
 struct thread_table {
@@ -30,3 +31,7 @@ bool thread_table_capture(struct thread_table *table, struct target *target,
 /* Where its stack ends, even if it has only been seen running; 0 if that cannot be found. */
 uint64_t thread_table_stack_end(struct thread_table *table, struct target *target,
                                 const struct thread *thread);
+
+/* For the source of its pool to add what it knows of the thread's wait. */
+struct native_progress *thread_table_progress(struct thread_table *table,
+                                              const struct thread *thread);

@@ -8,27 +8,7 @@
 
 #include "base/id_table.h"
 #include "capture/runtimes/runtime.h"
-
-/* How a worker's present state came about since the last look. */
-enum worker_step {
-    STEP_NONE,      /* it has not run, or nothing is known */
-    STEP_RETRIED,   /* it woke only to wait for the same thing again */
-    STEP_TIMED_OUT, /* it gave up its task's wait */
-    STEP_ADVANCED,  /* its task ended, or moved data */
-};
-
-/* What a worker was doing when it was last seen. */
-struct worker_sample {
-    int64_t at_ms;
-    uint64_t wakeups, heap_epoch, task_mark;
-    enum activity activity;
-    bool had_stood_still;
-    /* Of its last wait. These stay while it is caught running, as a poller is between two naps. */
-    uint64_t attempt, stack_hash;
-    bool timeout_is_failure;
-    int64_t timeout_ms;         /* what was left of it */
-    int64_t longest_timeout_ms; /* since it last advanced */
-};
+#include "capture/threads/progress.h"
 
 /* What is remembered of a thread from one look to the next. */
 struct thread_history {
@@ -45,8 +25,7 @@ struct thread_history {
 
     bool is_lent;     /* by its pool, to a library's task that waits for other work */
     uint64_t pool_id; /* 0 if it was in none */
-    unsigned looks_in_pool;
-    struct worker_sample sample;
+    struct progress progress;
     enum worker_step step; /* in this look */
     int retries;           /* in a row */
 

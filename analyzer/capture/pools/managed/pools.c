@@ -136,7 +136,8 @@ void managed_add_pools(struct managed_look *look)
             add_worker(look->snapshot, facts);
             id = thread->pool->id;
         }
-        history->looks_in_pool = id && id == history->pool_id ? history->looks_in_pool + 1 : 0;
+        if (id != history->pool_id)
+            history->progress = (struct progress){.count = thread->progress};
         history->pool_id = id;
     }
     for (const struct work_queue *queue = look->view.queues; queue; queue = queue->next) {
