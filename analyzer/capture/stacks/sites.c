@@ -80,6 +80,16 @@ uint64_t sites_follow(struct sites *sites, const struct loaded_module *from, str
     return starts_function(sites, destination, from) ? destination : 0;
 }
 
+/* A call through one of the loader's slots is as good as a direct one. Any other slot is a variable
+ * of the program's, as a rule: the loader's own are read-only once it has filled them in. */
+static bool is_variable(struct sites *sites, const struct loaded_module *from, uint64_t slot)
+{
+    const struct mapping *mapping =
+        memory_map_find(target_memory_map(sites->layout.search.target, false), slot);
+    return mapping && !mapping->read_only &&
+           !binary_import_at(&from->module.binary, from->bias, slot - from->bias);
+}
+
 static void decode_call(struct sites *sites, struct site *site)
 {
     uint64_t next = site->address + 1;
@@ -90,7 +100,8 @@ static void decode_call(struct sites *sites, struct site *site)
     bool computed = !site->callee && ends_in_computed_call(before);
     site->ends_call =
         site->callee || computed || (call.kind && loaded_bytes_at(site->loaded, call.operand).size);
-    site->is_computed = computed && call.kind != BRANCH_SLOT;
+    site->is_computed =
+        computed && (call.kind != BRANCH_SLOT || is_variable(sites, site->loaded, call.operand));
     site->returns_signal = is_signal_return(loaded_bytes_at(site->loaded, next));
 }
 
