@@ -1,93 +1,32 @@
 #include "capture/dryrun/queue.h"
 
 #include "base/macros.h"
+#include "capture/dryrun/sharing.h"
 
 enum {
     /* No pool has this many between its start and its tasks. */
     MOST_FRAMES_TRIED = 40,
-    /* Most frames that come back at all do so for ever, so a first run is short. */
-    FEW_TAKES = TRAPPED_TAKES,
+    /* For a loop that shows no sign of a queue, and so most likely never ends. */
     MANY_TAKES = 1 << 17,
-    MOST_TAKES = 1 << 20,
-    LONG_RUN_CPU_MS = 300,
+    /* A lock that is held half of the time is free in one of so many copies, 15 times in 16. */
+    MOST_COPIES = 4,
 };
 
-/* One frame of one guest, on trial as a dispatch. */
 struct candidate {
-    struct dry_run *dry;
-    struct guest *guest;
-    size_t frame;
-    size_t outer; /* a frame further out that seems to be a dispatch too; or 0 */
-    struct dispatch dispatch;
-    bool in_place, has_had_queue;
+    struct drainer drainer;
+    bool is_known; /* to be a dispatch */
+    bool is_brief;
 };
 
-struct drain {
-    struct run_request request;
-    const struct run_result *result;
-    uint32_t takes;
-    bool only_inside; /* all were taken before it returned to `outer`, and none after */
-    bool fed_by_socket, fed_by_pipe;
-    uint64_t first_task;
-    struct task_target targets[MOST_TARGETS];
-};
-
-uint64_t wait_object(const struct wait *wait)
+static const struct chain_call *call_of(const struct candidate *candidate)
 {
-    return wait->object ? futex_object(wait->object) : (uint64_t)wait->fd + 1;
+    return &candidate->drainer.guest->chain.calls[candidate->drainer.frame];
 }
 
-static uint64_t end_object(const struct run_result *result)
+static bool calls_through_pointer(const struct candidate *candidate)
 {
-    if (result->wait == GUEST_SLEEP)
-        return 0;
-    return result->wait == GUEST_FUTEX ? futex_object(result->wait_object)
-                                       : result->wait_object + 1;
-}
-
-static void add_result(struct drain *drain, const struct run_result *result)
-{
-    if (result->takes > drain->takes) {
-        drain->first_task = result->first_task;
-        memcpy(drain->targets, result->targets, sizeof drain->targets);
-    }
-    drain->result = result;
-    drain->takes += result->takes;
-    drain->fed_by_socket |= result->fed_by_socket;
-    drain->fed_by_pipe |= result->fed_by_pipe;
-}
-
-static struct drain drain_queue(const struct candidate *candidate, unsigned stack,
-                                uint32_t most_takes)
-{
-    struct guest *guest = candidate->guest;
-    struct sandbox *sandbox = &candidate->dry->sandbox;
-    struct drain drain = {.request =
-                              guest_after_call(candidate->dry, guest, candidate->frame,
-                                               candidate->in_place ? STACK_IN_PLACE : stack)};
-    struct run_request *request = &drain.request;
-    request_set_dispatch(request, &candidate->dispatch, DISPATCH_SKIP, most_takes);
-    if (most_takes > MANY_TAKES)
-        request->cpu_ms = LONG_RUN_CPU_MS;
-    for (size_t i = 0; i < WATCHED_SLOTS && candidate->frame + i < guest->chain.depth; i++)
-        request->watched_slots[i] = guest_return_slot(guest, candidate->frame + i, request);
-    uint64_t last_slot = request->stop_slot;
-    if (candidate->outer)
-        request->stop_slot = guest_return_slot(guest, candidate->outer, request);
-    add_result(&drain, sandbox_run(sandbox, request));
-    if (candidate->outer && drain.result->end == RUN_RETURNED) {
-        request_continue(request, drain.result);
-        request->stop_slot = last_slot;
-        add_result(&drain, sandbox_run(sandbox, request));
-        drain.only_inside = !drain.result->takes;
-    }
-    return drain;
-}
-
-static struct drain drain_afresh(const struct candidate *candidate, uint32_t most_takes)
-{
-    sandbox_reset(&candidate->dry->sandbox);
-    return drain_queue(candidate, 1, most_takes);
+    return call_of(candidate)->is_computed &&
+           candidate->drainer.frame > candidate->drainer.guest->first_own;
 }
 
 /* Taking a task as a rule changes the memory that held it. Going round in circles does not. */
@@ -96,38 +35,52 @@ static bool consumes_memory(const struct drain *drain)
     return drain->result->changed_words >= drain->takes / 2;
 }
 
-static bool is_over_budget(const struct drain *drain)
+static struct drain drain_briefly(struct candidate *candidate)
 {
-    return drain->result->end == RUN_OVER_BUDGET;
-}
-
-static struct drain drain_fully(struct candidate *candidate)
-{
-    struct drain drain = drain_afresh(candidate, FEW_TAKES);
+    struct drain drain = drain_afresh(&candidate->drainer, FEW_TAKES);
     /* Some loops keep pointers into their stack, or check how much of it is left. */
-    if ((drain.result->end == RUN_CRASHED && !drain.takes) ||
-        (drain.result->end == RUN_SPINS && drain.takes)) {
-        candidate->in_place = true;
-        drain = drain_afresh(candidate, FEW_TAKES);
+    if ((drain.end == RUN_CRASHED && !drain.takes) || (drain.end == RUN_SPINS && drain.takes)) {
+        candidate->drainer.in_place = true;
+        drain = drain_afresh(&candidate->drainer, FEW_TAKES);
     }
-    if (!is_over_budget(&drain) || !drain.takes)
-        return drain;
-    bool is_computed = candidate->guest->chain.calls[candidate->frame].is_computed &&
-                       candidate->frame > candidate->guest->first_own;
-    if (consumes_memory(&drain))
-        return drain_afresh(candidate, MOST_TAKES);
-    return candidate->has_had_queue || is_computed ? drain_afresh(candidate, MANY_TAKES) : drain;
+    return drain;
 }
 
-static void note_idle_place(const struct candidate *candidate, const struct run_result *result,
+/* Of a run that has not come to an end. Returns the longest one, and sets `more` if that has shown
+ * a queue and yet not its end. */
+static struct drain drain_further(const struct candidate *candidate, struct drain brief,
+                                  struct queue_sample *sample)
+{
+    bool consumes = consumes_memory(&brief);
+    if (!consumes && !candidate->is_known && !calls_through_pointer(candidate))
+        return brief;
+    struct drain second = drain_queue(&candidate->drainer, 2, 1);
+    sample->head_moves = second.takes && second.first_task != brief.first_task;
+    /* A ring of pointers changes nothing but its index. So does a loop that draws random numbers.
+     */
+    bool is_ring = candidate->is_known && sample->head_moves;
+    sample->more = consumes || is_ring;
+    sample->is_brief = sample->more && candidate->is_brief;
+    if (sample->is_brief)
+        return brief;
+    struct drain full = sample->more ? drain_far(&candidate->drainer)
+                                     : drain_afresh(&candidate->drainer, MANY_TAKES);
+    if (full.takes < brief.takes)
+        return brief;
+    sample->more = full.end == RUN_OVER_BUDGET && (is_ring || consumes_memory(&full));
+    return full;
+}
+
+static void note_idle_place(const struct drainer *drainer, const struct run_result *result,
                             struct queue_sample *sample)
 {
-    const struct call_chain *chain = &candidate->guest->chain;
+    const struct call_chain *chain = &drainer->guest->chain;
     sample->idles = true;
     sample->idle_wait = result->wait;
+    sample->idle_sp = result->thread.registers[REGISTER_SP];
     sample->idle_object = end_object(result);
-    for (size_t i = 0; i < WATCHED_SLOTS && candidate->frame + i < chain->depth; i++) {
-        const struct chain_call *call = &chain->calls[candidate->frame + i];
+    for (size_t i = 0; i < WATCHED_SLOTS && drainer->frame + i < chain->depth; i++) {
+        const struct chain_call *call = &chain->calls[drainer->frame + i];
         if (result->watched_words[i] != call->return_address) {
             sample->idle_call = result->watched_words[i];
             sample->idle_function = call->function;
@@ -139,80 +92,104 @@ static void note_idle_place(const struct candidate *candidate, const struct run_
 static bool passed_own_barrier(const struct guest *guest, const struct drain *drain)
 {
     const struct wait *wait = &guest->thread->wait;
-    return drain->takes == 1 && drain->result->end == RUN_WAITS &&
+    return drain->takes == 1 && drain->end == RUN_WAITS &&
            end_object(drain->result) == wait_object(wait) && run_woke(drain->result, wait->object);
-}
-
-/* The listening socket that the run took a connection from, as a wait's object; or 0. */
-static uint64_t listener_of(struct dry_run *dry, const struct run_result *result,
-                            struct descriptor *listener)
-{
-    FOR_EACH(effect, result->effects, result->fed_by_socket ? result->effect_count : 0)
-        if (effect->kind == EFFECT_SERVED &&
-            target_describe_fd(dry->look->target, (int)effect->subject, listener) &&
-            listener->kind == DESCRIPTOR_LISTENER && listener->pending > 0)
-            return effect->subject + 1;
-    return 0;
 }
 
 /* How many of the tasks that the last run took are gone for a second. Going back to idle twice
  * upsets some loops. Then a run that takes one task only must leave one less. */
-static uint32_t shared_takes(const struct candidate *candidate, uint32_t takes)
+static uint32_t shared_takes(const struct drainer *drainer, uint32_t takes)
 {
     uint32_t most_takes = takes < FEW_TAKES ? takes : MOST_TAKES;
-    struct drain second = drain_queue(candidate, 2, most_takes);
-    if (second.result->end == RUN_WAITS || second.takes)
+    struct drain second = drain_queue(drainer, 2, most_takes);
+    if (second.end == RUN_WAITS || second.takes)
         return takes - MIN(second.takes, takes);
-    drain_afresh(candidate, 0);
-    return drain_queue(candidate, 2, most_takes).takes < takes ? takes : 0;
+    drain_afresh(drainer, 0);
+    return drain_queue(drainer, 2, most_takes).takes < takes ? takes : 0;
 }
 
-static struct queue_sample sample_at(struct candidate *candidate)
+/* Threads that call one function as fast as a rate limiter lets them use up its tokens just as
+ * workers use up tasks. But tokens come back with time alone, and tasks do not. */
+static bool refills_with_time(struct drainer drainer, uint32_t takes)
 {
-    struct guest *guest = candidate->guest;
-    const struct chain_call *call = &guest->chain.calls[candidate->frame];
-    struct drain first = drain_fully(candidate);
-    /* Code that has been lied to often gets one step further before it gives up. */
-    bool is_derailed = first.result->end == RUN_CRASHED && first.takes < 2;
-    if ((!first.takes && guest_waits_again(guest, &first.request, first.result)) || is_derailed ||
-        passed_own_barrier(guest, &first))
-        return (struct queue_sample){0};
+    drainer.waits_out = true;
+    uint32_t most = takes + 8 * FEW_TAKES; /* more words than a loop's own buffers have */
+    struct drain drain = drain_afresh(&drainer, most);
+    return drain.takes >= most && !drain.result->targets[1].count && !consumes_memory(&drain);
+}
 
-    struct queue_sample sample = {call->return_address,
-                                  call->function,
-                                  candidate->in_place,
-                                  guest->is_on_fiber,
-                                  .fed_by_pipe = first.fed_by_pipe,
-                                  .first_task = first.first_task};
-    memcpy(sample.targets, first.targets, sizeof sample.targets);
-    bool waits = first.result->end == RUN_WAITS;
-    sample.is_inconclusive = waits && first.result->wait_is_lock;
-    if (waits && first.result->wait_object >= SANDBOX_BLANKS &&
-        first.result->wait_object < SANDBOX_HEAP) /* the missing register was the pool */
-        return (struct queue_sample){.is_inconclusive = true};
-    if (waits && !first.only_inside)
-        note_idle_place(candidate, first.result, &sample);
-    sample.needs_sharing = !sample.idles;
-    sample.effect_count = first.result->effect_count;
+/* Of a run that has come to an end. */
+static void count_takes(const struct candidate *candidate, const struct drain *drain,
+                        struct queue_sample *sample)
+{
+    const struct run_result *result = drain->result;
+    bool waits = drain->end == RUN_WAITS;
+    if (waits && !drain->only_inside)
+        note_idle_place(&candidate->drainer, result, sample);
+    sample->effect_count = result->effect_count;
+    bool pauses = waits && result->wait_expires && result->wait <= GUEST_SLEEP;
     struct descriptor accepted_from;
-    uint64_t listener = listener_of(candidate->dry, first.result, &accepted_from);
-    if (is_over_budget(&first)) {
-        sample.more = first.takes > FEW_TAKES && consumes_memory(&first);
-        sample.queued = sample.more ? first.takes : 0;
-    } else if (first.takes) {
-        sample.queued = shared_takes(candidate, first.takes);
+    uint64_t listener = drain_listener(candidate->drainer.dry, result, &accepted_from);
+    if (drain->takes) {
+        sample->queued = shared_takes(&candidate->drainer, drain->takes);
+        if (sample->idles && calls_through_pointer(candidate) && sample->idle_wait == GUEST_FUTEX)
+            sample->batched = drain->takes - sample->queued;
     } else if (waits && listener) {
         /* A connection is waiting work even where the loop, having accepted it, stops short of the
          * dispatch: the task may be written into the loop, with several waits of its own. */
-        sample.queued = accepted_from.pending;
-        sample.idle_wait = GUEST_ACCEPT;
-        sample.idle_call = 0;
+        sample->queued = accepted_from.pending;
+        sample->idle_wait = GUEST_ACCEPT;
+        sample->idle_call = 0;
     }
-    if (listener && sample.idle_wait != GUEST_POLL)
-        sample.idle_object = listener;
+    if (listener && sample->idle_wait != GUEST_POLL)
+        sample->idle_object = listener;
+    sample->has_no_queue = pauses && sample->queued && drain->takes < FEW_TAKES &&
+                           refills_with_time(candidate->drainer, drain->takes);
+}
+
+/* NULL if the run ended as a worker does that finds no more work: it waits, spins or leaves. */
+static const char *doubt_about(const struct drain *drain)
+{
+    const struct run_result *result = drain->result;
+    if (drain->end == RUN_WAITS && result->wait_is_lock)
+        return "its lock was held";
+    if (drain->end == RUN_WAITS && result->wait_object >= SANDBOX_BLANKS &&
+        result->wait_object < SANDBOX_HEAP)
+        return "a worker's registers could not be read";
+    if (drain->end == RUN_CRASHED || drain->end == RUN_UNSUPPORTED)
+        return "a worker's copy could not go on";
+    return drain->end == RUN_OVER_BUDGET ? "a worker's copy came to no end" : NULL;
+}
+
+static struct queue_sample sample_at(struct candidate candidate)
+{
+    struct guest *guest = candidate.drainer.guest;
+    struct drain drain = drain_briefly(&candidate);
+    struct queue_sample sample = {call_of(&candidate)->return_address,
+                                  call_of(&candidate)->function, candidate.drainer.in_place,
+                                  .is_on_fiber = guest->is_on_fiber};
+    if (drain.end == RUN_OVER_BUDGET && drain.takes)
+        drain = drain_further(&candidate, drain, &sample);
+    if ((!drain.takes && guest_waits_again(guest, &drain.request, drain.result)) ||
+        passed_own_barrier(guest, &drain))
+        return (struct queue_sample){0};
+    sample.first_task = drain.first_task;
+    sample.fed_by_pipe = drain.fed_by_pipe;
+    sample.doubt = sample.more ? NULL : doubt_about(&drain);
+    sample.met_lock = drain.end == RUN_WAITS && drain.result->wait_is_lock;
+    /* Code that has been lied to often gets one step further before it gives up. */
+    bool is_derailed = drain.end == RUN_CRASHED && drain.takes < 2;
+    if (is_derailed || (drain.end == RUN_WAITS && sample.doubt && !sample.met_lock))
+        return (struct queue_sample){.doubt = sample.doubt};
+    if (drain.end == RUN_OVER_BUDGET)
+        sample.queued = sample.more ? drain.takes : 0;
+    else
+        count_takes(&candidate, &drain, &sample);
+    sample.needs_sharing = !sample.idles;
     /* A private loop that ends in a wait has only run out. */
-    bool is_loop = sample.queued || (sample.idles && (!first.takes || candidate->has_had_queue));
-    return is_loop ? sample : (struct queue_sample){0};
+    bool is_loop =
+        sample.queued || sample.batched || (sample.idles && (!drain.takes || candidate.is_known));
+    return is_loop ? sample : (struct queue_sample){.doubt = sample.doubt};
 }
 
 /* One more call for each task, the one in progress included, and nothing comes of them. */
@@ -223,150 +200,153 @@ static bool counts_destructors(const struct queue_sample *all, const struct queu
 }
 
 /* What looks like a copy of the dispatch may be the loop's own wait, or a task's destructor. */
-static struct queue_sample try_frame(struct candidate candidate)
+static struct queue_sample try_dispatch(struct candidate candidate, struct dispatch *dispatch)
 {
-    const struct chain_call *call = &candidate.guest->chain.calls[candidate.frame];
-    struct dispatch *dispatch = dispatch_at(candidate.dry, call->return_address);
-    if (!dispatch || call->is_hook)
-        return (struct queue_sample){0};
-    candidate.dispatch = *dispatch;
-    struct queue_sample all = sample_at(&candidate);
-    if (!dispatch->calls[1].start || (all.dispatch && (all.more || all.queued % 2 == 0)))
+    candidate.drainer.dispatch = *dispatch;
+    struct queue_sample all = sample_at(candidate);
+    if (!dispatch->calls[1].start ||
+        (all.dispatch && (all.more || (all.queued + all.batched) % 2 == 0)))
         return all;
-    candidate.dispatch = (struct dispatch){{dispatch->calls[0]}};
-    candidate.in_place = false;
-    struct queue_sample one = sample_at(&candidate);
-    if (all.dispatch && !counts_destructors(&all, &one))
+    candidate.drainer.dispatch = (struct dispatch){{dispatch->calls[0]}};
+    struct queue_sample one = sample_at(candidate);
+    if ((all.queued || (all.dispatch && !all.batched)) && !counts_destructors(&all, &one))
         return all;
     if (one.queued)
-        *dispatch = candidate.dispatch;
+        *dispatch = candidate.drainer.dispatch;
     return one;
 }
 
-static bool is_shared_with(struct dry_run *dry, struct guest *guest,
-                           const struct queue_sample *sample, struct guest *sibling)
+/* The semaphore on which a worker of oneTBB idles is built just like a lock. But a queue's lock is
+ * the same for all its workers. */
+static bool siblings_end_apart(struct drainer drainer, const struct queue_sample *sample)
 {
-    return sibling && queue_test_sharing(dry, guest, sample, sibling) == SHARING_SAME_QUEUE;
+    struct drainer sibling = {0};
+    drainer.in_place = sample->in_place;
+    if (!drainer_next_sibling(&drainer, &sibling))
+        return false;
+    struct drain drain = drain_afresh(&sibling, MOST_TAKES);
+    return drain.end == RUN_WAITS &&
+           drain.result->thread.registers[REGISTER_SP] == sample->idle_sp &&
+           end_object(drain.result) != sample->idle_object;
+}
+
+static const char *why_runs_fail(const struct dry_run *dry)
+{
+    if (dry_run_is_forbidden(dry))
+        return "the system forbids dry runs";
+    return dry_run_was_cut_short(dry) ? "its dry run was cut short" : NULL;
+}
+
+static struct queue_sample try_frame(struct candidate candidate)
+{
+    struct dry_run *dry = candidate.drainer.dry;
+    struct dispatch *dispatch = dispatch_at(dry, call_of(&candidate)->return_address);
+    if (!dispatch || call_of(&candidate)->is_hook)
+        return (struct queue_sample){0};
+    struct queue_sample sample = try_dispatch(candidate, dispatch);
+    if (sample.met_lock && siblings_end_apart(candidate.drainer, &sample))
+        sample.doubt = NULL;
+    /* A lock that was held as memory was copied stays held in that copy, so another is made. */
+    for (int copies = 1; queue_is_locked(&sample) && !sample.queued && copies < MOST_COPIES;
+         copies++) {
+        sandbox_renew(&dry->sandbox);
+        sample = try_dispatch(candidate, dispatch);
+    }
+    if (why_runs_fail(dry) && !sample.more)
+        return (struct queue_sample){.doubt = why_runs_fail(dry)};
+    return sample;
+}
+
+static struct queue_sample try_over_limit(struct candidate candidate)
+{
+    candidate.drainer.leavers = drain_count_leavers(&candidate.drainer);
+    struct queue_sample sample =
+        candidate.drainer.leavers ? try_frame(candidate) : (struct queue_sample){0};
+    sample.is_over_limit = true;
+    return sample.queued && sample.idles ? sample : (struct queue_sample){0};
+}
+
+/* Sets `sample`, and returns true if that has shown a queue with tasks in it. */
+static bool finds_queue(struct candidate candidate, struct thread *sibling,
+                        struct queue_sample *sample)
+{
+    struct dry_run *dry = candidate.drainer.dry;
+    for (candidate.is_brief = true;; candidate.is_brief = false) {
+        *sample = try_frame(candidate);
+        if (!sample->queued)
+            return false;
+        if (!sample->needs_sharing ||
+            (sibling && queue_test_sharing(dry, candidate.drainer.guest->thread, sample, sibling) ==
+                            SHARING_SAME_QUEUE))
+            return true;
+        if (!sample->is_brief)
+            return false;
+    }
+}
+
+/* Whether a run that has shown no queue may still have been at the dispatch of an empty one. With
+ * no task to show for it, one that ends in a lock or a sleep has as a rule only got stuck. */
+static bool is_empty_queue(const struct candidate *candidate, const struct queue_sample *sample)
+{
+    return sample->idles && !queue_is_locked(sample) && !sample->batched &&
+           (sample->idle_wait != GUEST_SLEEP || call_of(candidate)->is_computed);
+}
+
+static bool calls_from_loop(const struct candidate *candidate)
+{
+    uint64_t address = call_of(candidate)->return_address - 1;
+    struct stacks *stacks = candidate->drainer.dry->look->stacks;
+    return calls_through_pointer(candidate) &&
+           may_jump_back(stacks_function_code(stacks, address), address);
 }
 
 struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct thread *sibling)
 {
-    struct queue_sample empty = {0};
-    bool met_lock = false;
-    size_t outer = 0, last = guest->startup - MIN(guest->startup, MOST_FRAMES_TRIED);
-    for (size_t frame = guest->startup; frame-- > MAX(last, guest->first_own);) {
-        struct queue_sample sample =
-            try_frame((struct candidate){dry, guest, frame, .outer = outer});
-        if (sample.queued &&
-            (!sample.needs_sharing ||
-             is_shared_with(dry, guest, &sample, sibling ? guest_of(dry, sibling) : NULL)))
+    struct queue_sample sample, empty = {0}, unsure = {0};
+    struct candidate candidate = {.drainer = {dry, guest}}, likeliest = {0};
+    size_t last = MAX(guest->startup - MIN(guest->startup, MOST_FRAMES_TRIED), guest->first_own);
+    for (candidate.drainer.frame = guest->startup; candidate.drainer.frame-- > last;) {
+        if (finds_queue(candidate, sibling, &sample))
             return sample;
-        /* With no task to show for it, a run that ends in a lock or a sleep has only got stuck. */
-        bool is_stuck = sample.is_inconclusive ||
-                        (sample.idle_wait == GUEST_SLEEP && !guest->chain.calls[frame].is_computed);
-        if (sample.idles && !is_stuck && !outer) {
+        if (why_runs_fail(dry))
+            return (struct queue_sample){.doubt = why_runs_fail(dry)};
+        if (!empty.dispatch && is_empty_queue(&candidate, &sample)) {
             empty = sample;
-            outer = frame;
+            candidate.drainer.outer = candidate.drainer.frame;
         }
-        met_lock |= sample.is_inconclusive;
+        if (!likeliest.drainer.frame && calls_from_loop(&candidate))
+            likeliest = candidate;
+        /* Most frames are no dispatch, and it is no wonder if their runs crash. */
+        bool is_long = sample.more && calls_through_pointer(&candidate);
+        if (!unsure.dispatch && !empty.dispatch &&
+            (queue_is_locked(&sample) || sample.batched || is_long))
+            unsure = sample;
     }
-    return empty.dispatch ? empty : (struct queue_sample){.is_inconclusive = met_lock};
+    if (empty.dispatch && !queue_is_locked(&unsure))
+        return empty;
+    if (likeliest.drainer.frame && !unsure.dispatch) {
+        drainer_init(&likeliest.drainer, dry, guest, call_of(&likeliest)->return_address);
+        return try_over_limit(likeliest);
+    }
+    unsure.queued = 0;
+    return unsure;
 }
 
-struct queue_sample queue_count(struct dry_run *dry, struct guest *guest, uint64_t dispatch)
+struct queue_sample queue_count(struct dry_run *dry, struct thread *worker, enum count_kind kind)
 {
-    size_t frame = guest_find_frame(guest, dispatch);
-    return frame ? try_frame((struct candidate){dry, guest, frame, .has_had_queue = true})
-                 : (struct queue_sample){.is_inconclusive = true};
-}
-
-static bool request_at(struct dry_run *dry, struct guest *worker, uint64_t return_address,
-                       unsigned stack, struct run_request *request)
-{
-    size_t frame = guest_find_frame(worker, return_address);
-    const struct dispatch *dispatch = frame ? dispatch_at(dry, return_address) : NULL;
-    if (!dispatch)
-        return false;
-    *request = guest_after_call(dry, worker, frame, stack);
-    memcpy(request->dispatch, dispatch->calls, sizeof request->dispatch);
-    return true;
+    struct candidate candidate = {.is_known = true, .is_brief = kind == COUNT_BRIEFLY};
+    if (!drainer_init(&candidate.drainer, dry, guest_of(dry, worker), worker->dispatch))
+        return (struct queue_sample){.doubt = "a worker's stack could not be read"};
+    return kind == COUNT_OVER_LIMIT ? try_over_limit(candidate) : try_frame(candidate);
 }
 
 bool worker_request(struct dry_run *dry, struct guest *worker, unsigned stack,
                     enum dispatch_mode mode, uint32_t most_takes, struct run_request *request)
 {
-    if (!request_at(dry, worker, worker->thread->dispatch, stack, request))
+    struct drainer drainer;
+    if (!drainer_init(&drainer, dry, worker, worker->thread->dispatch))
         return false;
-    request->mode = mode;
-    request->most_takes = most_takes;
+    *request = guest_after_call(dry, worker, drainer.frame, stack);
+    request_set_dispatch(request, &drainer.dispatch, mode, most_takes);
     return true;
-}
-
-/* How a worker's run through the queue went. */
-struct skip_outcome {
-    uint32_t takes;
-    enum run_end end;
-    bool idles;
-    uint64_t idle_object, first_task;
-};
-
-static struct skip_outcome skip_tasks(struct dry_run *dry, struct guest *worker,
-                                      const struct queue_sample *sample, unsigned stack,
-                                      uint32_t most_takes)
-{
-    struct run_request request;
-    stack = sample->in_place ? STACK_IN_PLACE : stack;
-    if (!request_at(dry, worker, sample->dispatch, stack, &request) &&
-        !request_at(dry, worker, worker->thread->dispatch, stack, &request))
-        return (struct skip_outcome){.end = RUN_CRASHED};
-    request.most_takes = most_takes;
-    request.cpu_ms = LONG_RUN_CPU_MS;
-    /* The sample has shown that the loop gets through its tasks without the traps. */
-    if (sample->queued > FEW_TAKES && most_takes > FEW_TAKES)
-        request.trapped_takes = 0;
-    const struct run_result *result = sandbox_run(&dry->sandbox, &request);
-    bool idles = result->end == RUN_WAITS && !result->wait_is_lock;
-    uint64_t listener =
-        result->wait == GUEST_POLL ? 0 : listener_of(dry, result, &(struct descriptor){0});
-    return (struct skip_outcome){result->takes + result->fed_by_socket, result->end, idles,
-                                 listener
-                                     ?: idles ? end_object(result)
-                                              : 0,
-                                 result->first_task};
-}
-
-static enum sharing sharing_by_outcome(const struct queue_sample *sample, struct skip_outcome alone)
-{
-    /* A futex that is allocated for the wait has the same address in every run, of any pool. */
-    bool has_other_tasks =
-        sample->idle_wait == GUEST_FUTEX && alone.takes && alone.first_task != sample->first_task;
-    if (sample->idle_object && alone.idle_object == sample->idle_object && !has_other_tasks)
-        return SHARING_SAME_QUEUE;
-    if (sample->more && alone.takes == FEW_TAKES && alone.first_task == sample->first_task)
-        return SHARING_SAME_QUEUE;
-    return alone.idles || alone.takes ? SHARING_NONE : SHARING_UNKNOWN;
-}
-
-enum sharing queue_test_sharing(struct dry_run *dry, struct guest *worker,
-                                const struct queue_sample *sample, struct guest *other)
-{
-    /* Where the other would idle is the quickest answer, but only the end of the queue shows it. */
-    uint32_t most_takes = sample->more || sample->queued < FEW_TAKES ? FEW_TAKES : MOST_TAKES;
-    sandbox_reset(&dry->sandbox);
-    struct skip_outcome alone = skip_tasks(dry, other, sample, 1, most_takes);
-    enum sharing answer = sharing_by_outcome(sample, alone);
-    if (answer == SHARING_SAME_QUEUE || !alone.takes || sample->more)
-        return answer;
-
-    /* A run that ends badly may leave memory so that no other can take anything. Then the worker
-     * takes one task only, and the other must find just that one missing. */
-    bool takes_one = sample->needs_sharing && sample->queued < FEW_TAKES;
-    sandbox_reset(&dry->sandbox);
-    struct skip_outcome first = skip_tasks(dry, worker, sample, 1, takes_one ? 0 : MOST_TAKES);
-    struct skip_outcome after = skip_tasks(dry, other, sample, 2, most_takes);
-    if (takes_one ? after.takes + 1 == alone.takes && after.end == alone.end
-                  : after.takes < alone.takes)
-        return SHARING_SAME_QUEUE;
-    /* What is left after a run that was cut short says nothing against sharing. */
-    return !takes_one && first.takes < sample->queued ? SHARING_UNKNOWN : answer;
 }

@@ -29,6 +29,7 @@ void children_credit_parents(struct id_table *childless, struct look_context *lo
         if (children == CHILDREN_RUNNING) {
             thread->computes = true;
             thread->activity = ACTIVITY_RUNNING;
+            thread->why = "a child process of its own is computing";
         }
     }
     id_table_sweep(childless, NULL);

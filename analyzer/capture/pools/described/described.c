@@ -142,8 +142,11 @@ void described_add_pools(const struct described *described, struct look_context 
         struct pool_entry entry;
         if (!pool && read_entry(described->records->reader, assignment->pool, &entry))
             pool = described_pool(look, &entry);
-        if (pool)
-            thread_record_enlist(recorded, thread, pool, !assignment->nesting);
+        if (!pool)
+            continue;
+        thread_record_enlist(recorded, thread, pool, !assignment->nesting);
+        thread->why = assignment->nesting ? "its pool says that it is inside a task"
+                                          : "its pool says that it has no task";
     }
 }
 

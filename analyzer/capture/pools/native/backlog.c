@@ -1,49 +1,34 @@
 #include "capture/pools/native/backlog.h"
 
-#include "base/hash.h"
 #include "base/macros.h"
-#include "capture/dryrun/resume.h"
 
 enum {
     /* Workers with queues of their own are counted in turn, so many at a time. */
     WORKERS_A_COUNT = 4,
-    MOST_TESTED = 32, /* for sharing a queue; of more workers, that is a sample */
-    /* Enough if they all agree, since a pool's threads are as a rule started one after another. */
-    FEW_TESTED = 8,
-    /* Between counts: saturation is judged by how the queue changes within seconds. */
-    SHORTEST_PAUSE_MS = 200,
-    LONGEST_BUSY_PAUSE_MS = 800,
-    LONGEST_PAUSE_MS = 4000,
-    /* Counting may take one part in so many of the time. */
-    BACKLOG_SHARE = 20,
-    EMPTY_SHARE = 200,
+    /* Saturation is judged by how a queue changes within the stall time. */
+    COUNTS_A_STALL = 10,
 };
 
 struct count {
-    struct backlogs *backlogs;
     struct workers *workers;
     struct dry_run *dry;
     const struct group *group;
     struct backlog *backlog;
-    size_t blocked, idle;
-    bool any_computes;
     int64_t now_ms;
+    size_t blocked, idle;
+    size_t apart; /* idle, while tasks wait that they do not take */
+    bool any_computes;
+    bool any_has_run,
+        any_may_be_served; /* since the last count; the second in a wait for a futex */
+    bool has_moved;        /* the pool, in this look */
+    bool has_changed;      /* who is in which pool */
 };
 
-void backlogs_begin_look(struct backlogs *backlogs)
+void backlogs_begin_look(struct id_table *backlogs)
 {
-    backlogs->looks++;
-    id_table_sweep(&backlogs->by_pool, NULL);
-}
-
-static bool is_blocked(const struct worker *worker)
-{
-    return worker->site && worker->placement.dispatch;
-}
-
-static bool is_all_blocked(const struct count *count)
-{
-    return count->blocked == count->group->count;
+    id_table_sweep(backlogs, NULL);
+    ID_TABLE_FOR_EACH(struct backlog, backlog, backlogs)
+        backlog->was_updated = false;
 }
 
 /* Beside idle siblings, work waits only for a worker that has a queue of its own, and has been
@@ -52,7 +37,7 @@ static bool is_worth_counting(const struct count *count, const struct worker *wo
 {
     const struct look_context *look = count->dry->look;
     const struct group *group = count->group;
-    if (!is_blocked(worker))
+    if (!worker->site || !worker->placement.dispatch || group->loop->has_no_queue)
         return false;
     if (look->thorough && !count->backlog->was_counted)
         return true;
@@ -60,114 +45,78 @@ static bool is_worth_counting(const struct count *count, const struct worker *wo
         return false;
     if (group->count == 1 && !group->loop->has_had_queue)
         return worker->site->calls_from_loop && !worker->has_moved;
-    return is_all_blocked(count) || count->now_ms - worker->moved_ms >= look->stall_ms / 4;
+    return count->blocked + count->apart == group->count ||
+           count->now_ms - worker->moved_ms >= look->stall_ms / 4;
 }
 
+/* Tasks come and go without the workers too, so no count is kept for ever. But the longer a pool
+ * has stood still, the less it matters just how many there are. */
 static bool is_due(const struct count *count)
 {
     const struct backlog *backlog = count->backlog;
-    bool has_work = backlog->queued > 0;
     const struct look_context *look = count->dry->look;
-    if (!backlog->was_counted || (look->snapshot->for_report && (has_work || look->thorough)))
+    if (!backlog->was_counted || backlog->is_unfinished ||
+        (backlog->queued == QUEUE_UNKNOWN && !backlog->doubt))
         return true;
-    int64_t stall_ms = look->stall_ms;
-    int64_t age_ms = count->now_ms - (has_work ? backlog->since_ms : backlog->moved_ms);
-    if (!has_work && age_ms > 2 * stall_ms && count->now_ms < count->backlogs->recheck_due_ms)
+    /* A long queue would use up the budget that the proof of its deadlock needs. */
+    if (backlog->queued >= FEW_TAKES && !backlog->is_stale && !count->any_has_run &&
+        (!look->snapshot->for_report || (backlog->more && backlog->queued > FEW_TAKES)))
         return false;
-    int64_t longest = has_work && backlog->is_stale ? LONGEST_BUSY_PAUSE_MS : LONGEST_PAUSE_MS;
-    int64_t shortest = MIN(SHORTEST_PAUSE_MS, stall_ms / 4);
-    int64_t pause_ms =
-        MAX(MIN(MAX(age_ms / 4, shortest), longest), BACKLOG_SHARE * backlog->cost_ms);
-    return count->now_ms - backlog->counted_ms >= pause_ms;
+    if (look->snapshot->for_report && (backlog->queued || look->thorough))
+        return true;
+    int64_t age_ms =
+        count->now_ms - MAX(backlog->moved_ms, backlog->queued > 0 ? backlog->since_ms : 0);
+    return count->now_ms - backlog->counted_ms >=
+           MIN(MAX(age_ms / 4, look->stall_ms / COUNTS_A_STALL), 2 * look->stall_ms);
 }
 
-/* A test that caught a worker on the move may have split its pool. Both halves idle alike. */
-static bool needs_test(const struct worker *other, const struct worker *worker)
+/* Tasks that wait alike leave the same stack, and then only the queue shows that they end. */
+static bool was_task_taken(const struct count *count, const struct queue_sample *sample,
+                           int64_t queued)
 {
-    if (other == worker || !is_blocked(other) || other->placement.loop != worker->placement.loop)
-        return false;
-    return !other->was_tested || (other->group != worker->group && other->idle_object &&
-                                  other->idle_object == worker->idle_object);
+    const struct backlog *backlog = count->backlog;
+    /* A task that a new worker took is not one that has ended. */
+    int64_t added = MAX((int64_t)count->group->count - backlog->counted_workers, 0);
+    bool is_exact = !sample->more && !backlog->more;
+    /* In a stack of tasks, each arrival is a new head too. */
+    bool has_new_head = !added && sample->first_task != backlog->first_task &&
+                        (count->any_may_be_served || (is_exact && queued == backlog->queued));
+    return count->any_has_run && backlog->queued > 0 &&
+           (has_new_head || (is_exact && queued + added < backlog->queued));
 }
 
-struct sharing_test {
-    struct worker *others[MOST_TESTED];
-    enum sharing answers[MOST_TESTED];
-    size_t count, sharers;
-};
-
-/* Of `total` workers, so many that are evenly spaced. */
-static struct sharing_test test_sample(struct dry_run *dry, struct guest *guest,
-                                       const struct queue_sample *sample,
-                                       struct worker *const *workers, size_t total, size_t wanted)
+static void record_count(struct count *count, const struct queue_sample *sample, int64_t queued)
 {
-    struct sharing_test test = {0};
-    for (size_t i = 0; i < wanted; i++) {
-        struct worker *other = workers[wanted > 1 ? i * (total - 1) / (wanted - 1) : 0];
-        struct guest *theirs = guest_of(dry, other->thread);
-        if (!theirs)
-            continue;
-        test.others[test.count] = other;
-        test.answers[test.count] = queue_test_sharing(dry, guest, sample, theirs);
-        test.sharers += test.answers[test.count++] == SHARING_SAME_QUEUE;
+    struct backlog *backlog = count->backlog;
+    count->has_moved |= was_task_taken(count, sample, queued);
+    backlog->counted_workers = (int64_t)count->group->count;
+    backlog->since_ms = backlog->queued > 0 ? backlog->since_ms : count->now_ms;
+    backlog->queued = queued;
+    backlog->has_had_work = queued;
+    backlog->more = queued && (sample->more || sample->doubt);
+    backlog->is_batched = queued && !sample->queued;
+    backlog->first_task = sample->first_task;
+    backlog->idle_object = sample->idle_object ?: backlog->idle_object;
+    backlog->is_stale = false;
+    backlog->doubt = NULL;
+    backlog->known_ms = count->now_ms;
+}
+
+/* Tasks that were seen are still there if no worker has moved, and an idle worker has found none.
+ * A failure that may pass is asked again at once, until it has lasted for the stall time. */
+static void record_failure(struct count *count, const char *doubt, bool may_pass)
+{
+    struct backlog *backlog = count->backlog;
+    const struct look_context *look = count->dry->look;
+    if (backlog->queued > 0 && !backlog->is_stale)
+        return;
+    backlog->queued = count->idle ? 0 : QUEUE_UNKNOWN;
+    backlog->doubt = count->idle ? NULL : doubt;
+    if (may_pass && !count->idle && count->now_ms - backlog->known_ms <= look->stall_ms) {
+        backlog->is_unfinished = true;
+        snapshot_add_doubt(look->snapshot, arena_printf(&look->snapshot->arena,
+                                                        "a queue was not counted: %s", doubt));
     }
-    return test;
-}
-
-static struct sharing_test test_untested(const struct count *count, const struct worker *worker,
-                                         struct guest *guest, const struct queue_sample *sample)
-{
-    struct workers *workers = count->workers;
-    struct worker **untested =
-        ARENA_ARRAY(&count->dry->look->snapshot->arena, struct worker *, workers->count);
-    size_t total = 0;
-    FOR_EACH(other, workers->all, workers->count)
-        if (needs_test(*other, worker))
-            untested[total++] = *other;
-    if (total <= MOST_TESTED)
-        return test_sample(count->dry, guest, sample, untested, total, total);
-    /* The rest are grouped with their neighbours. */
-    FOR_EACH(other, untested, total)
-        (*other)->was_tested = true;
-    struct sharing_test test = test_sample(count->dry, guest, sample, untested, total, FEW_TESTED);
-    return test.sharers == FEW_TESTED
-               ? test
-               : test_sample(count->dry, guest, sample, untested, total, MOST_TESTED);
-}
-
-static void merge_queues(struct workers *workers, const struct worker *a, const struct worker *b)
-{
-    uint64_t kept = MIN(a->queue, b->queue), dropped = MAX(a->queue, b->queue);
-    FOR_EACH(each, workers->all, workers->count)
-        if ((*each)->placement.loop == a->placement.loop && (*each)->queue == dropped)
-            (*each)->queue = kept;
-}
-
-/* Sorts the loop's blocked workers into those who share the worker's queue, and the rest. */
-static bool test_sharing(const struct count *count, struct worker *worker, struct guest *guest,
-                         const struct queue_sample *sample)
-{
-    struct sharing_test test = test_untested(count, worker, guest, sample);
-    worker->queue = worker->group;
-    if (!worker->placement.loop->first_idle_object)
-        worker->placement.loop->first_idle_object = sample->idle_object;
-    uint64_t elsewhere = 0;
-    bool has_changed = false;
-    for (size_t i = 0; i < test.count; i++) {
-        struct worker *other = test.others[i];
-        if (test.answers[i] == SHARING_SAME_QUEUE) {
-            if (other->was_tested && other->queue && other->queue != worker->queue)
-                merge_queues(count->workers, worker, other);
-            other->queue = worker->queue;
-            other->was_tested = worker->was_tested = true;
-        } else if (test.answers[i] == SHARING_NONE && other->group == worker->group) {
-            elsewhere = elsewhere ? elsewhere : hash_number(worker->queue, other->thread->tid);
-            other->queue = elsewhere;
-            other->was_tested = false;
-        }
-        has_changed |= other->queue && other->queue != other->group;
-    }
-    return has_changed || worker->queue != worker->group;
 }
 
 /* Much that is no pool works through a list on one thread. A pipe with one reader is meant to back
@@ -177,168 +126,185 @@ static bool counts_alone(const struct count *count, const struct worker *worker,
 {
     bool is_main = worker->thread->tid == count->dry->look->snapshot->pid;
     bool is_event_loop = sample->idle_wait == GUEST_POLL || sample->idle_wait == GUEST_ACCEPT;
-    return !sample->needs_sharing && !sample->fed_by_pipe && (!is_main || is_event_loop);
+    return !sample->fed_by_pipe && (!is_main || is_event_loop);
 }
 
-static void record_count(struct count *count, const struct queue_sample *sample, int64_t queued)
-{
-    struct backlog *backlog = count->backlog;
-    bool has_run = false;
-    FOR_EACH(member, count->group->members, count->group->count)
-        has_run |= (*member)->thread->still_ms < count->now_ms - backlog->counted_ms;
-    /* A task that a new worker took is not one that has ended. */
-    int64_t added = MAX((int64_t)count->group->count - backlog->counted_workers, 0);
-    bool has_new_head = !added && sample->first_task != backlog->first_task;
-    bool was_taken =
-        backlog->queued > 0 && !sample->more && !backlog->more &&
-        (queued + added < backlog->queued || (queued == backlog->queued && has_new_head));
-    backlog->counted_workers = (int64_t)count->group->count;
-    backlog->has_moved |= has_run && was_taken;
-    backlog->since_ms = backlog->queued > 0 ? backlog->since_ms : count->now_ms;
-    backlog->queued = queued;
-    backlog->more = queued && sample->more;
-    backlog->first_task = sample->first_task;
-    backlog->idle_object = sample->idle_object ?: backlog->idle_object;
-    backlog->is_stale = false;
-}
-
-/* Each of the functions below returns true if who is in which pool has changed. */
-static bool accept_tasks(struct count *count, struct worker *worker, struct guest *guest,
+static bool sort_members(struct count *count, struct worker *worker,
                          const struct queue_sample *sample)
 {
-    bool has_changed = test_sharing(count, worker, guest, sample);
-    bool counts = counts_alone(count, worker, sample);
-    FOR_EACH(member, count->group->members, count->group->count)
-        counts |= (*member)->was_tested;
-    if (counts)
-        loops_learn(&count->workers->loops, worker->site, sample);
-    record_count(count, sample, counts ? sample->queued : 0);
-    return has_changed;
+    struct sorting sorting = members_sort(count->workers, count->dry, worker, sample);
+    count->has_changed |= sorting.has_changed;
+    return !sorting.is_unfinished;
 }
 
-/* Its task may itself be the loop of another pool. */
-static bool finds_nested_queue(struct count *count, struct worker *worker)
+/* The members are sorted first, since a long queue may use up the budget. */
+static void accept_tasks(struct count *count, struct worker *worker, struct queue_sample sample)
 {
+    bool is_sorted = sample.is_over_limit || sort_members(count, worker, &sample);
+    if (sample.is_brief) {
+        struct queue_sample full = queue_count(count->dry, worker->thread, COUNT_FULLY);
+        sample = full.queued ? full : sample;
+        is_sorted = is_sorted || sort_members(count, worker, &sample);
+    }
+    bool is_alone = counts_alone(count, worker, &sample);
+    bool counts = is_alone && !sample.needs_sharing;
+    FOR_EACH(member, count->group->members, count->group->count)
+        counts |= (*member)->member.was_tested;
+    if (counts)
+        loops_learn(&count->workers->loops, worker->site, &sample);
+    if (is_sorted) {
+        record_count(count, &sample, counts || (is_alone && sample.more) ? sample.queued : 0);
+    } else {
+        count->backlog->is_stale = count->backlog->has_had_work = true;
+        count->idle = 0;
+        record_failure(count, "its workers are not all known yet", true);
+    }
+}
+
+/* The queue has seemed empty. But the worker's task may itself be the loop of another pool, and a
+ * pool that is over its limit sends a worker away without a look at its queue. */
+static bool finds_hidden_tasks(struct count *count, struct worker *worker, bool is_first)
+{
+    const struct backlog *backlog = count->backlog;
+    bool may_be_over_limit = count->group->loop->was_over_limit ||
+                             (backlog->queued > 0 && !backlog->is_stale) ||
+                             (count->dry->look->thorough && !backlog->was_counted);
+    if (is_first && may_be_over_limit && count->blocked == count->group->count) {
+        struct queue_sample sample = queue_count(count->dry, worker->thread, COUNT_OVER_LIMIT);
+        if (sample.queued) {
+            accept_tasks(count, worker, sample);
+            return true;
+        }
+    }
     if (worker->has_moved)
         return false;
     struct queue_sample nested = workers_search(count->workers, count->dry, worker);
-    return nested.queued && nested.dispatch != worker->placement.dispatch;
+    count->has_changed |= nested.queued && nested.dispatch != worker->placement.dispatch;
+    return count->has_changed;
 }
 
-/* A pool that is over its limit sends a worker elsewhere when its task ends, past a queue that may
- * be full. No worker has moved since tasks were seen there, so those are not gone. */
-static bool passes_queue_by(const struct count *count, const struct queue_sample *sample)
-{
-    uint64_t usual = count->group->loop->idle_call;
-    return count->backlog->queued > 0 && !count->backlog->is_stale && !sample->queued &&
-           sample->idles && usual && sample->idle_call != usual;
-}
-
-static bool count_queue(struct count *count)
+/* Every worker is asked once, since any of them may belong to another pool of the same class. */
+static void count_queue(struct count *count)
 {
     const struct group *group = count->group;
     struct backlog *backlog = count->backlog;
-    size_t tried = 0;
-    for (size_t turn = 0; turn < group->count && tried < WORKERS_A_COUNT; turn++) {
-        struct worker *worker = group->members[backlog->next_worker % group->count];
-        struct guest *guest =
-            is_worth_counting(count, worker) ? guest_of(count->dry, worker->thread) : NULL;
-        struct queue_sample sample = {.is_inconclusive = true};
-        if (guest)
-            sample = queue_count(count->dry, guest, worker->placement.dispatch);
-        if (passes_queue_by(count, &sample))
-            return false;
-        if (sample.queued || !sample.is_inconclusive) {
-            tried++;
-            backlog->was_counted = true;
-            worker->idle_object = sample.idle_object ?: worker->idle_object;
-            if (sample.queued)
-                return accept_tasks(count, worker, guest, &sample);
-            if (finds_nested_queue(count, worker))
-                return true;
+    struct queue_sample answer = {.doubt = "a worker's stack could not be read"};
+    size_t tried = 0, answered = 0, first = backlog->next_worker;
+    backlog->next_worker += WORKERS_A_COUNT;
+    for (size_t turn = first; turn < first + group->count; turn++) {
+        struct worker *worker = group->members[turn % group->count];
+        struct membership *member = &worker->member;
+        if (!is_worth_counting(count, worker) || !worker->thread->kernel.pc ||
+            (tried++ >= WORKERS_A_COUNT && (member->was_counted || member->queue)))
+            continue;
+        struct queue_sample sample = queue_count(count->dry, worker->thread, COUNT_BRIEFLY);
+        if (sample.met_lock && sample.idle_object == member->idle_object)
+            sample.doubt = NULL; /* it is known to idle there */
+        if (sample.idle_object && (sample.queued || !sample.doubt))
+            member->idle_object = sample.idle_object;
+        group->loop->has_no_queue |= sample.has_no_queue;
+        if (sample.queued && !sample.has_no_queue) {
+            backlog->next_worker = turn;
+            accept_tasks(count, worker, sample);
+            return;
         }
-        backlog->next_worker++;
+        if (queue_is_locked(&sample) || (sample.doubt && why_no_dry_run(count->dry))) {
+            record_failure(count, why_no_dry_run(count->dry) ?: sample.doubt, true);
+            return;
+        }
+        member->was_counted = true;
+        if (!sample.doubt && finds_hidden_tasks(count, worker, !answered++))
+            return;
+        if (answer.doubt || sample.batched > answer.batched)
+            answer = sample;
     }
-    if (tried)
-        record_count(count, &(struct queue_sample){0}, 0);
-    return tried && group->count > 1 && !group->loop->idles_on_futex;
+    if (!answered) {
+        record_failure(count, answer.doubt, false);
+        return;
+    }
+    record_count(count, &answer, group->count > 1 ? answer.batched : 0);
+    count->has_changed |= group->count > 1;
 }
 
-/* Workers that wake from timeouts may be polling, or working through short or paced tasks. */
-static void judge_wakes(struct count *count)
+/* Workers that wake from timeouts may be polling, or working through short or paced tasks. Only a
+ * dry run of the wait tells which, and what it shows of one holds for all that wait alike. */
+static void ask_outlook(const struct count *count, struct worker *worker)
 {
-    struct backlog *backlog = count->backlog;
-    const struct look_context *look = count->dry->look;
-    bool any_woken = false;
-    unsigned tried = 0;
-    FOR_EACH(member, count->group->members, count->group->count) {
-        struct thread *thread = (*member)->thread;
-        if (!is_blocked(*member) || !thread->wait.expires || thread->still_ms)
-            continue;
-        any_woken = true;
-        if (count->now_ms < backlog->outlook_due_ms || tried++ >= WORKERS_A_COUNT ||
-            !dry_run_has_budget(count->dry))
-            break;
+    struct wait_site *site = worker->site;
+    struct thread *thread = worker->thread;
+    if (!site || !worker->placement.dispatch)
+        return;
+    bool is_wanted = site->outlook == OUTLOOK_UNKNOWN ? !worker->has_got_on : !thread->still_ms;
+    if (thread->wait.expires && is_wanted && count->now_ms >= site->outlook_due_ms &&
+        dry_run_has_budget(count->dry)) {
         /* The copy of a thread that keeps waking may be torn, and then tells nothing new. */
         struct guest *guest = guest_of(count->dry, thread);
         enum wait_outlook outlook = guest ? wait_outlook(count->dry, guest) : OUTLOOK_UNKNOWN;
-        backlog->may_pace = outlook == OUTLOOK_UNKNOWN && !backlog->outlook_due_ms;
-        if (outlook == OUTLOOK_UNKNOWN)
-            continue;
-        backlog->wakes_are_progress = outlook == OUTLOOK_ENDS_SOON || outlook == OUTLOOK_STEPS;
-        backlog->outlook_due_ms =
-            count->now_ms + MAX(look->stall_ms / 2, (count->now_ms - backlog->since_ms) / 4) + 1;
+        if (outlook != OUTLOOK_UNKNOWN && !dry_run_was_cut_short(count->dry))
+            site->outlook = outlook;
+        int64_t pause_ms =
+            MAX(count->dry->look->stall_ms / 2, (count->now_ms - count->backlog->since_ms) / 4);
+        site->outlook_due_ms =
+            count->now_ms + !!guest + (outlook == OUTLOOK_UNKNOWN ? 0 : pause_ms);
     }
-    backlog->has_moved = any_woken && backlog->wakes_are_progress;
+    worker->outlook = site->outlook;
 }
 
 /* An idle sibling may have a queue of its own, or be of another pool. But one that has short tasks
  * from this queue may also be caught idle in every look, just before it takes the next. */
-static bool idles_at_queue(const struct worker *worker, const struct backlog *backlog)
+static bool idles_at_queue(const struct membership *member, const struct backlog *backlog)
 {
-    return worker->was_tested ||
-           (worker->idle_object && worker->idle_object == backlog->idle_object);
+    return member->was_tested ||
+           (member->idle_object && member->idle_object == backlog->idle_object);
 }
 
-bool backlog_update(struct backlogs *backlogs, struct workers *workers, struct dry_run *dry,
+static void tally(struct count *count, const struct worker *worker)
+{
+    const struct thread *thread = worker->thread;
+    enum activity activity = worker_activity(worker);
+    bool has_run = thread->still_ms < count->now_ms - count->backlog->counted_ms;
+    count->blocked += activity == ACTIVITY_BLOCKED;
+    bool is_elsewhere =
+        activity == ACTIVITY_IDLE && !idles_at_queue(&worker->member, count->backlog);
+    bool is_apart = is_elsewhere && count->backlog->has_had_work;
+    count->idle += activity == ACTIVITY_IDLE && !is_apart;
+    count->apart += is_apart;
+    count->any_computes |= thread->computes;
+    count->any_has_run |= has_run;
+    count->any_may_be_served |= has_run && thread->wait.object;
+    count->has_moved |= worker->has_got_on && !is_elsewhere;
+}
+
+bool backlog_update(struct id_table *backlogs, struct workers *workers, struct dry_run *dry,
                     const struct group *group)
 {
-    struct backlog *backlog = ID_TABLE_GET(&backlogs->by_pool, group->id, struct backlog);
-    if (backlog->look == backlogs->looks)
+    bool is_new = !id_table_find(backlogs, group->id);
+    struct backlog *backlog = ID_TABLE_GET(backlogs, group->id, struct backlog);
+    if (backlog->was_updated)
         return false;
-    bool is_new = !backlog->look;
-    backlog->look = backlogs->looks;
-    backlog->has_moved = false;
-    struct count count = {backlogs, workers, dry, group, backlog, .now_ms = dry->threads->now_ms};
-    bool any_has_got_on = false, any_worth_counting = false;
-    FOR_EACH(member, group->members, group->count) {
-        enum activity activity = worker_activity(*member);
-        count.blocked += activity == ACTIVITY_BLOCKED;
-        count.idle += activity == ACTIVITY_IDLE;
-        count.any_computes |= (*member)->thread->computes;
-        any_has_got_on |= (*member)->has_got_on &&
-                          (activity != ACTIVITY_IDLE || idles_at_queue(*member, backlog));
-    }
+    backlog->was_updated = true;
+    struct count count = {workers, dry, group, backlog, .now_ms = dry->threads->now_ms};
+    FOR_EACH(member, group->members, group->count)
+        tally(&count, *member);
+    bool any_worth_counting = false;
     FOR_EACH(member, group->members, group->count)
         any_worth_counting |= is_worth_counting(&count, *member);
-    backlog->has_moved = any_has_got_on;
-    backlog->is_stale |= any_has_got_on || !count.blocked;
-    if (is_new || (backlog->is_stale && !any_worth_counting))
-        backlog->queued = count.idle ? 0 : QUEUE_UNKNOWN;
-
-    bool has_changed = false;
-    if (any_worth_counting && (is_due(&count) || backlog->queued == QUEUE_UNKNOWN) &&
-        dry_run_has_budget(dry)) {
-        int64_t spent_us = dry->sandbox.spent_us;
-        has_changed = count_queue(&count);
-        backlog->counted_ms = count.now_ms;
-        backlog->cost_ms = (dry->sandbox.spent_us - spent_us) / 1000;
-        if (backlog->queued <= 0)
-            backlogs->recheck_due_ms = count.now_ms + EMPTY_SHARE * backlog->cost_ms;
+    backlog->is_stale |= count.has_moved || !count.blocked;
+    if (is_new || (backlog->is_stale && !any_worth_counting)) {
+        backlog->queued = count.idle || count.apart ? 0 : QUEUE_UNKNOWN;
+        backlog->has_had_work &= backlog->queued != 0;
+        backlog->doubt = NULL;
+        backlog->known_ms = count.now_ms;
     }
-    if (!backlog->has_moved && backlog->queued > 0 && !is_new)
-        judge_wakes(&count);
-    backlog->progress += backlog->has_moved;
-    backlog->moved_ms = backlog->has_moved || is_new ? count.now_ms : backlog->moved_ms;
-    return has_changed;
+    if (any_worth_counting && is_due(&count)) {
+        backlog->is_unfinished = false;
+        count_queue(&count);
+        backlog->was_counted = true;
+        backlog->counted_ms = count.now_ms;
+    }
+    FOR_EACH(member, group->members, backlog->queued > 0 ? group->count : 0)
+        ask_outlook(&count, *member);
+    backlog->progress += count.has_moved;
+    backlog->moved_ms = count.has_moved || is_new ? count.now_ms : backlog->moved_ms;
+    return count.has_changed;
 }

@@ -88,12 +88,14 @@ void loops_learn(struct loops *loops, struct wait_site *site, const struct queue
         ID_TABLE_GET(&loops->by_dispatch, sample->dispatch, struct known_dispatch);
     loop->id = sample->function;
     loop->is_on_fiber = sample->is_on_fiber;
+    loop->has_no_queue |= sample->has_no_queue;
+    loop->was_over_limit |= sample->is_over_limit;
     dispatch->loop = loop;
     /* Where a run that took no task ends may be the next wait of the same task, or, if it began at
      * an idle worker, the wait of a task that was just queued. */
     if (sample->idles && sample->queued && !loop->has_had_queue)
         loop->idles_on_futex = loop->idles_in_poll = false;
-    if (sample->idles && !sample->is_inconclusive &&
+    if (sample->idles && !sample->met_lock &&
         (sample->queued || dispatch->has_had_queue || !loop->has_had_queue)) {
         loop->idles_on_futex |= sample->idle_wait == GUEST_FUTEX;
         loop->idles_in_poll |= sample->idle_wait == GUEST_POLL;

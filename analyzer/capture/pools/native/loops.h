@@ -2,7 +2,7 @@
  * shows of one stack holds for every thread that waits with it, so each costs one search. */
 #pragma once
 
-#include "capture/dryrun/queue.h"
+#include "capture/dryrun/resume.h"
 
 /* Code that takes tasks and runs them. Several pools may share it. */
 struct task_loop {
@@ -11,6 +11,7 @@ struct task_loop {
     bool has_had_queue; /* until then it may be any code that happens to end in a wait */
     /* Then it may have more workers than are known: idle ones, or those on other kinds of fiber. */
     bool is_on_fiber;
+    bool has_no_queue, was_over_limit; /* as in struct queue_sample */
     bool idles_on_futex, idles_in_poll;
     uint64_t first_idle_object;
 };
@@ -31,12 +32,15 @@ struct wait_site {
     bool calls_from_loop; /* through a pointer, as if to a task: all that the code alone can tell */
     size_t waiters;       /* in this look */
 
-    bool was_searched;
-    bool was_tried; /* in this look */
-    unsigned inconclusive_searches;
-    bool is_opaque; /* the search found no loop, but it lacked registers */
-    int64_t search_due_ms, search_pause_ms;
+    bool was_searched; /* to an answer */
+    bool was_tried;    /* in this look */
+    const char *doubt; /* why the last try gave none */
+    bool is_opaque;    /* the search found no loop, but it lacked registers */
+    int64_t first_search_ms, search_due_ms;
     uint64_t found_dispatch; /* by the latest search that found tasks; or 0 */
+
+    enum wait_outlook outlook; /* of a timed wait inside a task */
+    int64_t outlook_due_ms;
 
     struct placement placement;
     unsigned placed_at; /* the loops' `changes` then */

@@ -1,6 +1,5 @@
 #include "capture/pools/native/native.h"
 
-#include "base/hash.h"
 #include "base/macros.h"
 #include "capture/dryrun/task_names.h"
 #include "capture/pools/native/backlog.h"
@@ -14,9 +13,9 @@ enum { MOST_REGROUPINGS = 6 };
 
 struct native_pools {
     struct workers workers;
-    struct backlogs backlogs;
-    struct id_table labels; /* by pool */
-    size_t first_pool;      /* of ours in this look */
+    struct id_table backlogs; /* by pool */
+    struct id_table labels;   /* by pool */
+    size_t first_pool;        /* of ours in this look */
 };
 
 struct native_pools *native_pools_create(void)
@@ -27,7 +26,7 @@ struct native_pools *native_pools_create(void)
 void native_pools_destroy(struct native_pools *native)
 {
     workers_deinit(&native->workers);
-    id_table_clear(&native->backlogs.by_pool, NULL);
+    id_table_clear(&native->backlogs, NULL);
     id_table_clear(&native->labels, NULL);
     free(native);
 }
@@ -55,12 +54,19 @@ static const struct worker *model_of(const struct group *group)
     return model;
 }
 
-static void add_worker(struct native_pools *native, struct pool *pool, const struct worker *worker,
-                       const struct backlog *backlog)
+static void add_worker(struct native_pools *native, struct dry_run *dry, struct pool *pool,
+                       const struct worker *worker)
 {
+    static const char *const whys[] = {
+        [ACTIVITY_RUNNING] = "it is running",
+        [ACTIVITY_IDLE] = "it waits where its loop takes work",
+        [ACTIVITY_BLOCKED] = "it waits inside a task that its loop has called",
+        [ACTIVITY_UNKNOWN] = "its place in its loop has not been found yet",
+    };
     struct thread *thread = worker->thread;
     enum activity activity = worker_activity(worker);
     pool_add_worker(pool, thread, activity);
+    thread->why = whys[activity];
     if (activity != ACTIVITY_BLOCKED)
         return;
     const struct pool_label *label = id_table_find(&native->labels, pool->id);
@@ -69,8 +75,12 @@ static void add_worker(struct native_pools *native, struct pool *pool, const str
         thread->wait.expires = true;
     }
     thread->wait.repeats |= thread->polls;
-    thread->wait.may_pace = backlog->may_pace && thread->polls && thread->wait.kind == WAIT_SLEEP;
+    thread->wait.may_pace = pool->queued > 0 && worker->outlook == OUTLOOK_UNKNOWN &&
+                            thread->polls && thread->wait.kind == WAIT_SLEEP;
     thread->wait.advice = label->advice;
+    thread_table_progress(dry->threads, thread)->is_paced =
+        pool->queued > 0 && thread->wait.expires &&
+        (worker->outlook == OUTLOOK_ENDS_SOON || worker->outlook == OUTLOOK_STEPS);
 }
 
 /* Of a loop that has never been seen to take a task. */
@@ -82,28 +92,45 @@ static bool looks_like_pool(const struct group *group)
     return group->count > 1;
 }
 
+/* Why trouble in the group can be no more than a suspect; or NULL. */
+static const char *why_tentative(const struct group *group, const struct backlog *backlog)
+{
+    if (group->loop->has_no_queue)
+        return "its threads repeat one call, and take from no queue";
+    if (group->loop->is_on_fiber)
+        return "its workers block on fibers, so that others may be free";
+    if (backlog->is_batched && backlog->queued > 0)
+        return "its tasks wait in a batch that a blocked worker has taken";
+    if (group->may_lack_worker)
+        return "a thread that computes may be one of its workers";
+    return group->loop->has_had_queue ? NULL : "its loop has not been seen to empty a queue";
+}
+
 /* Siblings that idle while work waits cannot take it: each worker has a queue of its own, or they
  * are another pool. For a while they may just be slow to wake. */
 static void add_group(struct native_pools *native, struct dry_run *dry, const struct group *group)
 {
-    const struct backlog *backlog = id_table_find(&native->backlogs.by_pool, group->id);
-    if (!backlog || !(group->loop->has_had_queue || looks_like_pool(group)))
+    const struct backlog *backlog = id_table_find(&native->backlogs, group->id);
+    if (!backlog || !(group->loop->has_had_queue || backlog->more || looks_like_pool(group)))
         return;
-    bool has_work = backlog->queued > 0;
+    int64_t queued = group->loop->has_no_queue ? QUEUE_UNKNOWN : backlog->queued;
+    bool has_work = queued > 0;
     struct pool *pool = add_labelled_pool(native, dry->look, group->id, model_of(group), has_work);
     struct pool *rest = NULL;
-    pool->tentative = !group->loop->has_had_queue || group->loop->is_on_fiber;
-    pool->queued = backlog->queued;
-    pool->more_queued = backlog->more || (has_work && backlog->is_stale);
+    const char *weakness = why_tentative(group, backlog);
+    pool->tentative = weakness;
+    pool->doubt = backlog->doubt ?: weakness;
+    pool->queued = queued;
+    pool->more_queued = has_work && (backlog->more || backlog->is_stale);
     pool->progress = backlog->progress;
     FOR_EACH(member, group->members, group->count) {
-        bool is_apart = has_work && worker_activity(*member) == ACTIVITY_IDLE;
+        bool is_apart = (has_work || backlog->doubt) && worker_activity(*member) == ACTIVITY_IDLE;
         if (is_apart && !rest) {
             rest = add_labelled_pool(native, dry->look, ~group->id, *member, false);
             rest->name = arena_printf(&dry->look->snapshot->arena, "%s (idle)", pool->name);
             rest->queued = 0;
         }
-        add_worker(native, is_apart ? rest : pool, *member, backlog);
+        add_worker(native, dry, is_apart ? rest : pool, *member);
     }
     pool->can_grow = rest && dry->threads->now_ms - backlog->since_ms < dry->look->stall_ms;
     pool->is_event_loop = pool->worker_count == 1 && group->loop->idles_in_poll;
@@ -130,93 +157,79 @@ void native_pools_add(struct native_pools *native, struct dry_run *dry)
     workers_update(workers, dry);
     backlogs_begin_look(&native->backlogs);
     size_t count;
-    struct group *groups = workers_group(workers, dry, &count);
+    struct group *groups = members_group(workers, dry, &count);
     for (int regroupings = 0;; regroupings++) {
         bool has_changed = false;
         for (size_t i = 0; i < count && !(has_changed && regroupings < MOST_REGROUPINGS); i++)
             has_changed = backlog_update(&native->backlogs, workers, dry, &groups[i]);
+        if (has_changed && regroupings == MOST_REGROUPINGS)
+            snapshot_add_doubt(dry->look->snapshot, "its pools are not all told apart yet");
         if (!has_changed || regroupings == MOST_REGROUPINGS)
             break;
-        groups = workers_group(workers, dry, &count);
+        groups = members_group(workers, dry, &count);
+    }
+    FOR_EACH(worker, workers->all, workers->count) {
+        struct native_progress *progress = thread_table_progress(dry->threads, (*worker)->thread);
+        progress->is_idle = (*worker)->placement.loop && !(*worker)->placement.dispatch;
+        progress->is_paced = false;
     }
     FOR_EACH(group, groups, count)
         add_group(native, dry, group);
 }
 
-/* Every thread waits for another, with no timeout, and nothing outside can end a wait. */
-static bool is_at_standstill(const struct snapshot *snapshot)
+static bool may_be_idle(const struct wait *wait)
 {
-    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
-        const struct wait *wait = &thread->wait;
-        if (!wait->object || wait->expires || thread->managed ||
-            (thread->pool && thread->pool->queued) ||
-            (wait->need && wait->need->kind == NEED_OUTSIDE))
-            return false;
-    }
-    return true;
+    return (!wait->need || wait->need->kind == NEED_OUTSIDE) && !wait->resource &&
+           wait->kind != WAIT_LOCK &&
+           (wait->object || wait->kind == WAIT_ACCEPT || wait->kind == WAIT_POLL);
 }
 
-static void add_suspect(struct native_pools *native, struct look_context *look, uint64_t id,
-                        const struct worker *worker)
-{
-    struct pool *pool = snapshot_pool(look->snapshot, id);
-    if (!pool)
-        pool = add_labelled_pool(native, look, id, worker, true);
-    pool->tentative = true;
-    pool->progress += worker->thread->progress;
-    worker->thread->wait.repeats |= worker->thread->polls;
-    pool_add_worker(pool, worker->thread, ACTIVITY_BLOCKED);
-}
+/* What can be said of threads that wait with one stack, and are in no known pool. */
+struct lookalike {
+    const char *why; /* NULL if they are no pool at all */
+    enum activity activity;
+    bool may_have_queue;
+};
 
-static bool add_standstill(struct native_pools *native, struct look_context *look)
+static struct lookalike describe_lookalike(struct look_context *look, const struct worker *worker)
 {
-    if (!is_at_standstill(look->snapshot))
-        return false;
-    bool has_blocked_pool = false;
-    for (struct pool *pool = look->snapshot->pools; pool; pool = pool->next) {
-        if (pool->index >= native->first_pool && pool_is_all_blocked(pool)) {
-            pool->queued = QUEUE_UNKNOWN;
-            has_blocked_pool = true;
-        }
-    }
-    FOR_EACH(worker, native->workers.all, has_blocked_pool ? 0 : native->workers.count)
-        if (!(*worker)->thread->pool && !(*worker)->thread->wait.need)
-            add_suspect(native, look, HASH_SEED, *worker);
-    return true;
-}
-
-static bool may_be_idle(const struct worker *worker)
-{
+    const struct wait_site *site = worker->site;
     const struct wait *wait = &worker->thread->wait;
-    return !wait->need || wait->need->kind == NEED_OUTSIDE
-               ? !wait->resource && wait->kind != WAIT_LOCK &&
-                     (wait->object || wait->kind == WAIT_ACCEPT || wait->kind == WAIT_POLL)
-               : false;
+    if (wait->kind == WAIT_LOCK && !wait->need && glibc_lock_owner(look->target, worker->thread))
+        return (struct lookalike){"the owner of its lock has ended", ACTIVITY_BLOCKED, true};
+    if (site->doubt && (site->calls_from_loop || may_be_idle(wait)))
+        return (struct lookalike){site->doubt, ACTIVITY_UNKNOWN, true};
+    if (!may_be_idle(wait))
+        return (struct lookalike){
+            site->is_opaque && site->calls_from_loop ? "its registers could not be read" : NULL,
+            ACTIVITY_UNKNOWN, true};
+    /* As a server's thread does that has a connection to itself, and is stuck in a request. */
+    if (worker->placement.dispatch)
+        return (struct lookalike){"it would go on to wait elsewhere, with nothing queued",
+                                  ACTIVITY_UNKNOWN, false};
+    return (struct lookalike){"no frame of its stack was seen to run tasks", ACTIVITY_IDLE, false};
 }
 
 void native_pools_add_lookalikes(struct native_pools *native, struct dry_run *dry)
 {
     struct look_context *look = dry->look;
-    bool is_dead = native->workers.count && add_standstill(native, look);
-    FOR_EACH(each, native->workers.all, is_dead ? 0 : native->workers.count) {
-        const struct worker *worker = *each;
-        const struct wait_site *site = worker->site;
-        if (worker->thread->pool || !site || site->waiters < 2)
+    FOR_EACH(each, native->workers.all, native->workers.count) {
+        struct thread *thread = (*each)->thread;
+        const struct wait_site *site = (*each)->site;
+        if (thread->pool || !site || site->waiters < 2)
             continue;
-        /* It is a thread that waits on a socket or in epoll that cannot be asked for registers. */
-        bool is_unknown =
-            site->was_searched ? site->is_opaque && !may_be_idle(worker) : !dry_run_has_budget(dry);
-        bool owner_has_ended = worker->thread->wait.kind == WAIT_LOCK &&
-                               !worker->thread->wait.need &&
-                               glibc_lock_owner(look->target, worker->thread);
-        if ((is_unknown && site->calls_from_loop) || owner_has_ended) {
-            add_suspect(native, look, site->id, worker);
-        } else if (may_be_idle(worker)) {
-            struct pool *pool = snapshot_pool(look->snapshot, site->id);
-            pool = pool ? pool : add_labelled_pool(native, look, site->id, worker, false);
-            pool->queued = 0;
-            pool_add_worker(pool, worker->thread, ACTIVITY_IDLE);
-        }
+        struct lookalike alike = describe_lookalike(look, *each);
+        if (!alike.why)
+            continue;
+        struct pool *pool = snapshot_pool(look->snapshot, site->id)
+                                ?: add_labelled_pool(native, look, site->id, *each, false);
+        pool_add_worker(pool, thread, alike.activity);
+        thread->why = alike.why;
+        pool->tentative |= alike.activity != ACTIVITY_IDLE;
+        pool->doubt = alike.may_have_queue ? alike.why : pool->doubt;
+        pool->queued = pool->doubt ? QUEUE_UNKNOWN : 0;
+        pool->progress += thread->progress;
+        thread->wait.repeats |= thread->polls && pool->tentative;
     }
     tell_pools_apart(look->snapshot, native->first_pool);
 }

@@ -1,13 +1,8 @@
 #include "capture/pools/native/workers.h"
 
-#include "base/hash.h"
 #include "base/macros.h"
 
-#include <stdlib.h>
-
-enum { FIRST_QUEUE = 1, SLOWEST_SEARCH_MS = 32000 };
-/* A lock that so many copies of memory have shown to be held is no accident of the moment. */
-enum { MOST_INCONCLUSIVE_SEARCHES = 3 };
+enum { SLOWEST_SEARCH_MS = 32000 };
 
 void workers_deinit(struct workers *workers)
 {
@@ -20,7 +15,7 @@ enum activity worker_activity(const struct worker *worker)
     const struct thread *thread = worker->thread;
     bool is_between_polls = thread->polls && !thread->computes;
     if (!worker->site && !is_between_polls)
-        return ACTIVITY_RUNNING;
+        return thread->wait.kind == WAIT_NONE ? ACTIVITY_RUNNING : ACTIVITY_UNKNOWN;
     return worker->placement.dispatch ? ACTIVITY_BLOCKED : ACTIVITY_IDLE;
 }
 
@@ -65,28 +60,79 @@ static struct thread *likest_sibling(const struct workers *workers, const struct
     return sibling;
 }
 
+/* In some pools one idle worker holds the queue's lock while it waits for work, as with a Rust
+ * receiver behind a mutex. That worker has called something else from the loop's function. */
+static bool has_idle_holder(const struct workers *workers, const struct queue_sample *sample)
+{
+    FOR_EACH(other, workers->all, sample->function ? workers->count : 0) {
+        const struct wait_site *site = (*other)->site;
+        FOR_EACH(call, site ? site->calls : NULL, site ? site->depth : 0)
+            if (call->function == sample->function && call->return_address != sample->dispatch &&
+                call->return_address != sample->idle_call)
+                return true;
+    }
+    return false;
+}
+
+static struct queue_sample search(struct workers *workers, struct dry_run *dry,
+                                  struct worker *worker, struct guest *guest)
+{
+    struct wait_site *site = worker->site;
+    struct queue_sample sample = queue_find(dry, guest, likest_sibling(workers, worker));
+    int64_t now_ms = MAX(dry->threads->now_ms, 1), stall_ms = dry->look->stall_ms;
+    site->was_tried = true;
+    site->first_search_ms = site->first_search_ms ?: now_ms;
+    int64_t age_ms = now_ms - site->first_search_ms;
+    bool is_open = sample.doubt && !sample.queued;
+    if (is_open && sample.met_lock) {
+        /* Any code may want a lock that stays held. Only a call to a task leaves that a question.
+         */
+        is_open = !has_idle_holder(workers, &sample);
+        if (is_open && !site->calls_from_loop && age_ms > stall_ms)
+            sample = (struct queue_sample){0}, is_open = false;
+    }
+    /* The longer a stack has shown the same, the less likely it is to show anything new. */
+    site->search_due_ms =
+        now_ms + MIN(is_open ? age_ms / 4 : MAX(age_ms, stall_ms / 4), SLOWEST_SEARCH_MS);
+    site->doubt = is_open && !site->was_searched ? sample.doubt : NULL;
+    if (is_open) {
+        if (sample.met_lock && age_ms <= stall_ms)
+            snapshot_add_doubt(dry->look->snapshot, "a lock was held while its memory was copied");
+        return (struct queue_sample){0};
+    }
+    site->was_searched = true;
+    site->is_opaque = !sample.dispatch && guest->has_lacked_registers;
+    sample.queued = sample.has_no_queue ? 0 : sample.queued;
+    loops_learn(&workers->loops, site, &sample);
+    return sample;
+}
+
+const char *why_no_dry_run(struct dry_run *dry)
+{
+    if (dry_run_is_forbidden(dry))
+        return "the system forbids dry runs";
+    if (dry_run_has_budget(dry) && !dry_run_was_cut_short(dry))
+        return NULL;
+    snapshot_add_doubt(dry->look->snapshot, "its dry run was cut short");
+    return "its dry run was cut short";
+}
+
 struct queue_sample workers_search(struct workers *workers, struct dry_run *dry,
                                    struct worker *worker)
 {
     struct wait_site *site = worker->site;
-    int64_t now_ms = dry->threads->now_ms;
-    bool is_due = site && (site->was_searched ? now_ms >= site->search_due_ms : !site->was_tried);
-    struct guest *guest = is_due && dry_run_has_budget(dry) ? guest_of(dry, worker->thread) : NULL;
-    if (!guest)
-        return (struct queue_sample){0};
-    struct queue_sample sample = queue_find(dry, guest, likest_sibling(workers, worker));
-    site->was_tried = true;
-    if (!sample.dispatch && sample.is_inconclusive &&
-        site->inconclusive_searches++ < MOST_INCONCLUSIVE_SEARCHES) {
-        snapshot_add_doubt(dry->look->snapshot, "a lock was held while its memory was copied");
+    struct queue_sample sample = {0};
+    if (!site || site->was_tried ||
+        (dry->threads->now_ms < site->search_due_ms && !(site->doubt && dry->look->thorough)))
         return sample;
-    }
-    site->was_searched = !dry_run_is_forbidden(dry);
-    site->is_opaque = !sample.dispatch && guest->has_lacked_registers;
-    site->search_pause_ms =
-        MIN(MAX(2 * site->search_pause_ms, MAX(dry->look->stall_ms / 4, 1)), SLOWEST_SEARCH_MS);
-    site->search_due_ms = now_ms + site->search_pause_ms;
-    loops_learn(&workers->loops, site, &sample);
+    struct guest *guest = why_no_dry_run(dry) ? NULL : guest_of(dry, worker->thread);
+    if (guest)
+        sample = search(workers, dry, worker, guest);
+    const char *failure = why_no_dry_run(dry);
+    if (failure && !site->was_searched)
+        site->doubt = failure;
+    else if (!guest && !failure && !site->first_search_ms)
+        site->doubt = NULL, site->is_opaque = true;
     return sample;
 }
 
@@ -126,38 +172,50 @@ void workers_update(struct workers *workers, struct dry_run *dry)
             workers_search(workers, dry, workers->all[i]);
 }
 
-/* A running thread cannot be unwound, but the outer part of its stack keeps still. One whose stack
- * cannot even be found might be in any pool. */
-static struct task_loop *loop_of_running(struct workers *workers, struct dry_run *dry,
-                                         const struct worker *worker, struct task_loop *any)
+bool workers_scan_stack(struct dry_run *dry, const struct thread *thread, stack_visitor *visit,
+                        void *context)
 {
-    enum { SCANNED_WORDS = 16384, PAGE_WORDS = PAGE_BYTES / WORD_BYTES };
+    enum { SCANNED_BYTES = 128 << 10, PAGE_WORDS = PAGE_BYTES / WORD_BYTES };
     struct target *target = dry->look->target;
-    uint64_t end = thread_table_stack_end(dry->threads, target, worker->thread);
-    if (!end)
-        return any;
-    struct task_loop *loop = NULL;
-    uint64_t words[PAGE_WORDS], at = roundup(end, (uint64_t)PAGE_BYTES);
+    uint64_t end = thread_table_stack_end(dry->threads, target, thread);
     const struct mapping *stack = memory_map_find(target_memory_map(target, false), end - 1);
-    for (size_t scanned = 0; !loop && scanned < SCANNED_WORDS; scanned += PAGE_WORDS) {
-        at -= PAGE_BYTES;
-        if ((stack && at < stack->start) || !target_read(target, at, words, sizeof words))
+    uint64_t words[PAGE_WORDS], top = roundup(end, (uint64_t)PAGE_BYTES);
+    for (uint64_t at = top - PAGE_BYTES; end && top - at <= SCANNED_BYTES; at -= PAGE_BYTES)
+        if ((stack && at < stack->start) || !target_read(target, at, words, sizeof words) ||
+            visit(context, words, PAGE_WORDS))
             break;
-        loop = loops_find_among(&workers->loops, words, PAGE_WORDS);
-    }
-    return loop;
+    return end;
+}
+
+struct loop_search {
+    const struct loops *loops;
+    struct task_loop *found;
+};
+
+static bool shows_loop(void *context, const uint64_t *words, size_t count)
+{
+    struct loop_search *search = context;
+    return (search->found = loops_find_among(search->loops, words, count));
+}
+
+/* A thread whose stack cannot be found has as a rule only just started, or has just ended. But one
+ * that has long been computing may be the worker that keeps `any` going. */
+static struct task_loop *loop_of_running(struct workers *workers, struct dry_run *dry,
+                                         const struct thread *thread, struct task_loop *any)
+{
+    struct loop_search search = {&workers->loops, NULL};
+    bool has_stack = workers_scan_stack(dry, thread, shows_loop, &search);
+    return !has_stack && thread->computes ? any : search.found;
 }
 
 static void move_to(struct worker *worker, struct placement placement)
 {
-    if (placement.loop != worker->placement.loop) {
-        worker->queue = worker->idle_object = 0;
-        worker->was_tested = false;
-    }
+    if (placement.loop != worker->placement.loop)
+        worker->member = (struct membership){0};
     worker->placement = placement;
 }
 
-static void place_all(struct workers *workers, struct dry_run *dry)
+void workers_place(struct workers *workers, struct dry_run *dry)
 {
     struct task_loop *with_queue = NULL;
     FOR_EACH(each, workers->all, workers->count) {
@@ -172,7 +230,7 @@ static void place_all(struct workers *workers, struct dry_run *dry)
         }
         move_to(worker, placement);
         if (placement.loop && !placement.dispatch) {
-            worker->idle_object = wait_object(&worker->thread->wait);
+            worker->member.idle_object = wait_object(&worker->thread->wait);
             placement.loop->idles_on_futex |= worker->thread->wait.object != 0;
         }
         if (placement.loop && placement.dispatch && placement.loop->has_had_queue)
@@ -182,100 +240,7 @@ static void place_all(struct workers *workers, struct dry_run *dry)
         struct worker *worker = *each;
         struct task_loop *loop = worker->placement.loop;
         if (!worker->site && !(loop && loop->has_had_queue) &&
-            (loop = loop_of_running(workers, dry, worker, with_queue)))
+            (loop = loop_of_running(workers, dry, worker->thread, with_queue)))
             move_to(worker, (struct placement){loop, 0});
     }
-}
-
-static int compare(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
-static uint64_t loop_id(const struct worker *worker)
-{
-    return worker->placement.loop ? worker->placement.loop->id : 0;
-}
-
-static int by_loop_and_group(const void *left, const void *right)
-{
-    const struct worker *a = *(struct worker *const *)left, *b = *(struct worker *const *)right;
-    int order = compare(loop_id(a), loop_id(b));
-    order = order ? order : compare(a->group, b->group);
-    return order ? order : compare(a->thread->tid, b->thread->tid);
-}
-
-/* Threads that idle on the same object are one pool, and each event loop is a pool of its own. */
-static void tell_by_objects(struct task_loop *loop, struct worker **members, size_t count)
-{
-    struct id_table sharers = {0};
-    FOR_EACH(member, members, count)
-        ++*ID_TABLE_GET(&sharers, (*member)->idle_object, size_t);
-    FOR_EACH(member, members, count) {
-        uint64_t object = (*member)->idle_object;
-        if ((*member)->queue || !object ||
-            (*ID_TABLE_GET(&sharers, object, size_t) < 2 && loop->idles_on_futex))
-            continue;
-        loop->first_idle_object = loop->first_idle_object ? loop->first_idle_object : object;
-        (*member)->queue = object == loop->first_idle_object ? FIRST_QUEUE : object;
-    }
-    id_table_clear(&sharers, NULL);
-}
-
-/* A pool's threads are as a rule started one after another. */
-static void guess_by_neighbours(struct worker **members, size_t count)
-{
-    const struct worker *before = NULL;
-    for (size_t i = 0, next = 0; i < count; i++) {
-        struct worker *member = members[i];
-        for (next = MAX(next, i); next < count && !members[next]->queue;)
-            next++;
-        const struct worker *after = next < count ? members[next] : NULL;
-        pid_t tid = member->thread->tid;
-        bool after_is_nearer =
-            after && (!before || after->thread->tid - tid < tid - before->thread->tid);
-        const struct worker *nearest = after_is_nearer ? after : before;
-        member->group = nearest ? nearest->queue : FIRST_QUEUE;
-        before = member->queue ? member : before;
-    }
-}
-
-static size_t run_length(struct worker *const *workers, size_t count, bool by_group)
-{
-    size_t length = 1;
-    while (length < count && workers[length]->placement.loop == workers[0]->placement.loop &&
-           (!by_group || workers[length]->group == workers[0]->group))
-        length++;
-    return length;
-}
-
-struct group *workers_group(struct workers *workers, struct dry_run *dry, size_t *count)
-{
-    struct arena *arena = &dry->look->snapshot->arena;
-    struct worker **placed = ARENA_ARRAY(arena, struct worker *, workers->count);
-    size_t total = 0;
-    place_all(workers, dry);
-    FOR_EACH(worker, workers->all, workers->count) {
-        (*worker)->group = 0;
-        (*worker)->thread->dispatch = (*worker)->placement.dispatch;
-        if ((*worker)->placement.loop)
-            placed[total++] = *worker;
-    }
-    qsort(placed, total, sizeof *placed, by_loop_and_group);
-    for (size_t first = 0, length; first < total; first += length) {
-        length = run_length(&placed[first], total - first, false);
-        tell_by_objects(placed[first]->placement.loop, &placed[first], length);
-        guess_by_neighbours(&placed[first], length);
-    }
-    qsort(placed, total, sizeof *placed, by_loop_and_group);
-
-    struct group *groups = ARENA_ARRAY(arena, struct group, total);
-    *count = 0;
-    for (size_t first = 0, length; first < total; first += length) {
-        length = run_length(&placed[first], total - first, true);
-        struct task_loop *loop = placed[first]->placement.loop;
-        uint64_t id = hash_number(hash_number(HASH_SEED, loop->id), placed[first]->group);
-        groups[(*count)++] = (struct group){loop, id, &placed[first], length};
-    }
-    return groups;
 }

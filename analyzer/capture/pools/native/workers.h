@@ -1,7 +1,19 @@
-/* Which native threads work in which loop, and which of those share a queue. */
+/* Where each native thread waits, and in which loop it works. */
 #pragma once
 
 #include "capture/pools/native/loops.h"
+
+/* Which of its loop's pools a worker is in. See members.h. */
+struct membership {
+    uint64_t queue;        /* 0 until a dry run or its idle wait has shown that */
+    uint64_t idle_object;  /* on which it waits for work, or would */
+    bool was_counted;      /* its own copy has been run through the queue */
+    bool was_tested;       /* and has been seen to share that with another */
+    bool was_compared;     /* with the loop's other pools */
+    uint64_t likely_queue; /* by its stack; or 0 */
+    size_t likely_among;   /* so many queues */
+    uint64_t group;        /* in this look: `queue`, or else the likeliest one */
+};
 
 /* What is remembered of a thread. */
 struct worker {
@@ -10,12 +22,8 @@ struct worker {
     uint64_t site_id;       /* where it last waited */
     uint64_t hook_frame;    /* of its thread then */
     struct placement placement;
-
-    /* Which of the loop's pools it is in; 0 until something has shown that. */
-    uint64_t queue;
-    bool was_tested;      /* by a dry run, for sharing that queue */
-    uint64_t idle_object; /* on which it waits for work, or would */
-    uint64_t group;       /* `queue`, or the likeliest one */
+    struct membership member;
+    enum wait_outlook outlook; /* of its site, which stays while it is between two polls */
 
     uint64_t progress;
     bool has_got_on; /* since the last look */
@@ -31,14 +39,6 @@ struct workers {
     size_t count;
 };
 
-/* Workers of one loop that seem to share a queue, by ascending tid. */
-struct group {
-    struct task_loop *loop;
-    uint64_t id;
-    struct worker **members;
-    size_t count;
-};
-
 void workers_deinit(struct workers *workers);
 
 /* Finds where each thread waits, and searches the stacks that are new. */
@@ -48,7 +48,16 @@ void workers_update(struct workers *workers, struct dry_run *dry);
 struct queue_sample workers_search(struct workers *workers, struct dry_run *dry,
                                    struct worker *worker);
 
-/* Places every thread by what is known by now. The result is in the snapshot's arena. */
-struct group *workers_group(struct workers *workers, struct dry_run *dry, size_t *count);
+/* Places every thread by what is known by now. */
+void workers_place(struct workers *workers, struct dry_run *dry);
 
 enum activity worker_activity(const struct worker *worker);
+
+/* NULL if this look can have another. If the next look may, the snapshot is told so. */
+const char *why_no_dry_run(struct dry_run *dry);
+
+/* A running thread cannot be unwound, but the outer part of its stack keeps still. This shows that
+ * to `visit` page by page, outermost first, until it returns true. False if there is no stack. */
+typedef bool stack_visitor(void *context, const uint64_t *words, size_t count);
+bool workers_scan_stack(struct dry_run *dry, const struct thread *thread, stack_visitor *visit,
+                        void *context);
