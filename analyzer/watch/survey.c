@@ -14,7 +14,7 @@ enum {
     BATCH = 16,
     /* A calm process is known for one within this time. */
     FIRST_VERDICT_MS = 1000,
-    /* A coroutine can hang with no thread changing its place, so in time each gets a real look. */
+    /* After this a process that has run gets a look, whatever its signature. */
     LOOK_LIFE_MS = 300000,
     MOST_SIGNATURES = 1 << 16,
     /* poolwatch as a whole earns 0.4% of a core, and can save up a minute's worth. The watcher may
@@ -31,7 +31,7 @@ struct surveyed {
     uint64_t signature;
     int64_t signed_ms, adopted_ms, awaited_ms; /* the last is when a client was seen to wait */
     struct watch_totals counted;               /* when it was last released */
-    bool is_pending, is_held, is_refused;
+    bool has_dropped, is_pending, is_held, is_refused;
 };
 
 struct signature {
@@ -95,6 +95,7 @@ static void sign(struct surveyed *process, int64_t now_ms)
     process->signature = machine_wait_signature(process->pid);
     process->signed_cpu_ns = process->cpu_ns;
     process->signed_ms = now_ms;
+    process->has_dropped = process->drop_ns;
     process->drop_ns = 0;
     process->is_refused |= process->signature == SIGNATURE_REFUSED;
     process->is_pending = process->signature >= SIGNATURE_FIRST && !process->is_refused;
@@ -200,8 +201,10 @@ static int release_the_calm(struct survey *survey, int64_t now_ms)
         if (!each->is_held || each->awaited_ms == survey->passed_ms)
             continue;
         if (watcher_is_calm(survey->watcher, each->pid)) {
-            if (each->signed_ms > each->awaited_ms)
-                signature_of(survey, each)->is_calm = true;
+            /* If it has run, its signature may be that of a stall which the look has missed. */
+            if (each->signed_cpu_ns != machine_cpu_ns(each->pid))
+                each->signature = machine_wait_signature(each->pid);
+            signature_of(survey, each)->is_calm = true;
             each->counted = watcher_release(survey->watcher, each->pid);
             each->is_held = false;
         }
@@ -218,8 +221,9 @@ static bool adopt_the_unfamiliar(struct survey *survey, int room, int64_t now_ms
             continue;
         struct signature *signature = signature_of(survey, each);
         bool is_due = survey->looked_at < BATCH && !each->adopted_ms;
-        is_due |= now_ms - (each->adopted_ms ?: signature->tried_ms) > LOOK_LIFE_MS &&
-                  credit_us(survey) > MOST_CREDIT_US / 2;
+        /* Work can queue up, and a coroutine can hang, with no thread changing its place. */
+        bool is_stale = now_ms - (each->adopted_ms ?: signature->tried_ms) > LOOK_LIFE_MS;
+        is_due |= (is_stale || each->has_dropped) && credit_us(survey) > MOST_CREDIT_US / 2;
         if (!is_due && signature->is_calm)
             each->is_pending = false;
         /* Until the first that had this signature has its verdict, the others wait. */

@@ -159,12 +159,13 @@ static struct snapshot *look_again(struct watch *watch)
     return snapshot;
 }
 
-/* The first look that finds the process in a lasting wait of that kind. */
+/* The second look in a row that finds the process in that wait. The first may have shared an older
+ * reading of the sockets. */
 static struct snapshot *once_in(struct watch *watch, enum wait_kind kind)
 {
-    while (look_again(watch)->threads->wait.kind != kind)
-        sched_yield();
-    return look_again(watch);
+    for (int in_a_row = 0; in_a_row < 2; sched_yield())
+        in_a_row = look_again(watch)->threads->wait.kind == kind ? in_a_row + 1 : 0;
+    return &watch->snapshot;
 }
 
 static void await_rest(pid_t pid)
@@ -204,7 +205,7 @@ static void follow_a_call(struct server server)
     cr_assert(clients->unanswered == 1 && clients->unread == 0 && clients->connections == 1);
     cr_assert(clients->caller_count == 1 && clients->callers[0] == caller);
     cr_assert(clients->server_count == 1 && clients->servers[0] == callee);
-    link = assert_leads_to(look_again(calling)->threads->wait.link, LINK_SOCKET, callee);
+    link = assert_leads_to(once_in(calling, WAIT_READ)->threads->wait.link, LINK_SOCKET, callee);
     cr_assert(!link->is_unread && link->listener == clients->inode);
 }
 
