@@ -1,4 +1,5 @@
 #include "base/macros.h"
+#include "base/task_stat.h"
 #include "capture/target/clients.h"
 #include "capture/threads/syscalls.h"
 #include "capture/waits/io.h"
@@ -163,8 +164,13 @@ static struct snapshot *look_again(struct watch *watch)
  * reading of the sockets. */
 static struct snapshot *once_in(struct watch *watch, enum wait_kind kind)
 {
-    for (int in_a_row = 0; in_a_row < 2; sched_yield())
-        in_a_row = look_again(watch)->threads->wait.kind == kind ? in_a_row + 1 : 0;
+    for (int in_a_row = 0; in_a_row < 2; sched_yield()) {
+        const struct thread *thread = look_again(watch)->threads;
+        struct task_stat stat; /* any call may be held up for a moment, in state D */
+        bool sleeps = task_stat_read(thread->tid, &stat) && stat.state == 'S' &&
+                      (kind != WAIT_SYSTEM || syscall_name(thread));
+        in_a_row = sleeps && thread->wait.kind == kind ? in_a_row + 1 : 0;
+    }
     return &watch->snapshot;
 }
 
