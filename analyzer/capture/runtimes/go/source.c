@@ -1,42 +1,66 @@
+/* Go: which threads are the runtime's at every look, and its goroutines in a look that goes deep.
+ */
 #include "capture/threads/source.h"
+
+#include "base/clock.h"
 #include "base/macros.h"
+#include "capture/runtimes/go/look.h"
 
-#include <string.h>
-
-/* Go has no library of its own, but its linker begins the writable data with this. */
-static bool has_go_build_info(struct target *target)
-{
-    static const char magic[] = "\xff Go buildinf:";
-    enum { PAGE_BYTES = 4096, MAPPINGS_OF_A_PROGRAM = 8 };
-    size_t count;
-    const struct mapping *mappings = target_mappings(target, &count);
-    /* The program is the first file in the map. */
-    const char *program = NULL;
-    int tried = 0;
-    FOR_EACH(mapping, mappings, count) {
-        if (*mapping->path != '/' || (program && strcmp(mapping->path, program) != 0))
-            continue;
-        program = mapping->path;
-        char pages[2 * PAGE_BYTES];
-        size_t size = MIN(sizeof pages, mapping->end - mapping->start);
-        if (!mapping->executable && target_read(target, mapping->start, pages, size) &&
-            memmem(pages, size, magic, sizeof magic - 1))
-            return true;
-        if (++tried == MAPPINGS_OF_A_PROGRAM)
-            break;
-    }
-    return false;
-}
+enum { MOST_THREADS = 10000 }; /* Go's own limit */
 
 static void *open_go(struct look_context *look)
 {
-    return has_go_build_info(look->target) ? look->target : NULL;
+    return go_program_open(look->target);
+}
+
+static void close_go(void *state)
+{
+    go_program_close(state);
+}
+
+/* A thread that a C library has started stays that library's, even while it calls Go. */
+static void claim_threads(struct go_program *go, struct snapshot *snapshot)
+{
+    FOR_EACH(list, go->thread_lists, go->thread_list_count) {
+        uint64_t m = go_word(go, *list);
+        for (int i = 0; m && i < MOST_THREADS; i++, m = go_get(go, m, M_NEXT)) {
+            struct thread *thread = snapshot_thread(snapshot, (pid_t)go_get(go, m, M_TID));
+            if (thread && !go_get(go, m, M_IS_EXTRA))
+                thread->managed = thread->is_housekeeping = true;
+        }
+    }
+}
+
+static void read_goroutines(struct go_program *go, struct snapshot *snapshot)
+{
+    struct go_look look = {go, .snapshot = snapshot};
+    arena_init(&look.arena);
+    look.now_ns = target_is_live(go->target) ? monotonic_us() * 1000 : INT64_MAX;
+    if (go_read_goroutines(&look)) {
+        go_read_timers(&look);
+        go_add_pools(&look);
+        go_add_resources(&look);
+        go_add_needs(&look);
+    } else {
+        snapshot->unread_runtime = "Go";
+    }
+    id_table_clear(&look.objects, NULL);
+    arena_deinit(&look.arena);
 }
 
 static void look_at_go(void *state, struct look_context *look)
 {
-    (void)state;
-    look->snapshot->unread_runtime = "Go";
+    struct go_program *go = state;
+    go_refresh(go);
+    if (!go_program_learn(go, look->goes_deep)) {
+        look->snapshot->unread_runtime = "Go";
+        return;
+    }
+    claim_threads(go, look->snapshot);
+    if (look->goes_deep)
+        read_goroutines(go, look->snapshot);
+    else
+        look->snapshot->has_unread_coroutines = true;
 }
 
-const struct pool_source go_source = {open_go, .look = look_at_go};
+const struct pool_source go_source = {open_go, look_at_go, close_go};

@@ -1,0 +1,166 @@
+/* Go's heap is spans of pages, each cut into objects of one size. Objects never move. */
+#include "capture/runtimes/go/look.h"
+
+#include "base/macros.h"
+#include "base/scoped.h"
+
+#include <libiberty/libiberty.h>
+
+enum { MOST_SPANS = 1 << 19, SPAN_PAGE_BYTES = 8192, SPAN_IN_USE = 1, CLASS_HAS_NO_POINTERS = 1 };
+/* Of a shared object, as much is read as a struct may take, and then only next to the roots. */
+enum { SHARED_BYTES = 512 };
+enum { CLOSED = 1, SHARED = 2, FIRST_SEARCH = 4 };
+
+struct span {
+    struct range range;
+    uint64_t object_bytes;
+    bool has_pointers;
+    uint32_t *marks; /* for each object: the last search that found it, and the two flags */
+};
+
+struct go_heap {
+    uint32_t search;
+    size_t count;
+    struct span spans[];
+};
+
+static int compare_spans(const void *left, const void *right)
+{
+    const struct range *a = left, *b = right;
+    return (a->start >= b->end) - (a->end <= b->start);
+}
+
+/* Through the runtime's own records, everything would lead to every goroutine's wait. */
+static void close_runtime(struct go_look *look)
+{
+    struct go_program *go = look->go;
+    go_heap_close(look, go_word(go, go->all_goroutines));
+    FOR_EACH_GOROUTINE(goroutine, look)
+    {
+        uint64_t sudog = goroutine->sudog;
+        go_heap_close(look, goroutine->g);
+        for (size_t i = 0; i < goroutine->object_count;
+             i++, sudog = go_get(go, sudog, SUDOG_NEXT_CASE))
+            go_heap_close(look, sudog);
+    }
+}
+
+/* One that is too large to read has no objects. */
+static struct go_heap *heap_of(struct go_look *look)
+{
+    if (look->heap)
+        return look->heap;
+    struct go_program *go = look->go;
+    uint64_t array = go_word(go, go->all_spans), count = go_word(go, go->all_spans + WORD_BYTES);
+    count = count <= MOST_SPANS ? count : 0;
+    struct go_heap *heap = look->heap =
+        arena_alloc(&look->arena, 1, sizeof *heap + count * sizeof *heap->spans);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t span = go_word(go, array + i * WORD_BYTES), start = go_get(go, span, SPAN_START);
+        uint64_t bytes = go_get(go, span, SPAN_PAGES) * SPAN_PAGE_BYTES;
+        uint64_t size = go_get(go, span, SPAN_OBJECT_SIZE);
+        /* No span has more objects than a page has words. */
+        if (go_get(go, span, SPAN_STATE) == SPAN_IN_USE && size && size <= bytes &&
+            bytes / size <= SPAN_PAGE_BYTES / WORD_BYTES && start + bytes > start)
+            heap->spans[heap->count++] = (struct span){
+                {start, start + bytes / size * size},
+                size,
+                .has_pointers = !(go_get(go, span, SPAN_CLASS) & CLASS_HAS_NO_POINTERS)};
+    }
+    qsort(heap->spans, heap->count, sizeof *heap->spans, compare_spans);
+    close_runtime(look);
+    return heap;
+}
+
+struct object {
+    struct range range; /* empty if it holds no pointers */
+    uint32_t *mark;     /* NULL if there is no object */
+    int depth;
+};
+
+static struct object object_at(struct go_look *look, uint64_t address)
+{
+    struct go_heap *heap = heap_of(look);
+    struct span *span = address < look->go->bss.end && address < heap->spans->range.start
+                            ? NULL
+                            : bsearch(&(struct range){address, address + 1}, heap->spans,
+                                      heap->count, sizeof *span, compare_spans);
+    if (!span || address < span->range.start || address >= span->range.end)
+        return (struct object){0};
+    uint64_t size = span->object_bytes, index = (address - span->range.start) / size;
+    uint64_t start = span->range.start + index * size;
+    if (!span->marks)
+        span->marks =
+            ARENA_ARRAY(&look->arena, uint32_t, (span->range.end - span->range.start) / size);
+    return (struct object){{start, start + (span->has_pointers ? size : 0)},
+                           .mark = &span->marks[index]};
+}
+
+uint64_t go_heap_object(struct go_look *look, uint64_t address)
+{
+    return object_at(look, address).range.start;
+}
+
+bool go_heap_is_shared(struct go_look *look, uint64_t address)
+{
+    const uint32_t *mark = object_at(look, address).mark;
+    return !mark || *mark & SHARED;
+}
+
+void go_heap_close(struct go_look *look, uint64_t address)
+{
+    uint32_t *mark = object_at(look, address).mark;
+    if (mark)
+        *mark |= CLOSED;
+}
+
+/* Marks it as found, and says whether what it holds is to be searched. */
+static bool enter(struct go_search *search, struct object *object)
+{
+    uint32_t number = search->look->heap->search,
+             flags = object->mark ? *object->mark % FIRST_SEARCH : 0;
+    if (!object->mark || *object->mark - flags == number)
+        return false;
+    *object->mark = number | flags | (search->shares ? SHARED : 0);
+    if (search->visit)
+        search->visit(search, object->range.start, object->depth);
+    if (flags & SHARED)
+        object->range.end = MIN(object->range.end, object->range.start + SHARED_BYTES);
+    if (flags & CLOSED || object->depth >= search->depth || (flags & SHARED && object->depth > 1))
+        return false;
+    search->bytes_left -= (int64_t)MIN(object->range.end - object->range.start, INT32_MAX);
+    return search->bytes_left >= 0 && object->range.end > object->range.start;
+}
+
+void go_search(struct go_search *search, const struct range *roots, size_t count)
+{
+    size_t capacity = 2 * count;
+    SCOPED_FREE struct object *queue = XNEWVEC(struct object, capacity);
+    heap_of(search->look)->search += FIRST_SEARCH;
+    for (size_t i = 0; i < count; i++)
+        queue[i] = (struct object){.range = roots[i]};
+    for (size_t i = 0; i < count; i++)
+        for (uint64_t at = queue[i].range.start; at < queue[i].range.end; at += WORD_BYTES) {
+            struct object object = object_at(search->look, go_word(search->look->go, at));
+            object.depth = queue[i].depth + 1;
+            if (!enter(search, &object))
+                continue;
+            if (count == capacity)
+                queue = XRESIZEVEC(struct object, queue, capacity *= 2);
+            queue[count++] = object;
+        }
+}
+
+void go_search_stack(struct go_search *search, const struct goroutine *goroutine)
+{
+    enum { MOST_STACK_BYTES = 1 << 16 };
+    struct go_program *go = search->look->go;
+    uint64_t closure = goroutine->g + go_offset(go, G_CLOSURE),
+             defer = goroutine->g + go_offset(go, G_DEFER);
+    struct range roots[] = {goroutine->stack, {closure, closure + 1}, {defer, defer + 1}};
+    if (roots->end - roots->start > MOST_STACK_BYTES) {
+        roots->start = roots->end - MOST_STACK_BYTES;
+        search->bytes_left = -1;
+    }
+    go_search(search, roots, COUNT_OF(roots));
+}

@@ -1,0 +1,314 @@
+#include "capture/runtimes/go/plans.h"
+
+#include "base/macros.h"
+#include "base/scoped.h"
+#include "capture/runtimes/go/machine.h"
+#include "capture/runtimes/pattern.h"
+
+#include <libiberty/libiberty.h>
+
+enum { LARGEST_FUNCTION = 1 << 16, MOST_PATHS = 512, MOST_STEPS = 128, MOST_SLOTS = 32 };
+/* A function that only takes or gives back something is small, and is called soon. It may be
+ * behind a closure and the wrapper that the compiler makes for `defer`. */
+enum { LARGEST_HELPER = 640, MOST_HELPERS = 12, DEEPEST_HELPER = 3 };
+
+enum base { BASE_UNKNOWN, BASE_ZERO, BASE_SP, BASE_ARGUMENT, BASE_CLOSURE, BASES };
+
+/* `base` + `offset`; then, for each load, the word there plus a further offset. */
+struct value {
+    uint8_t base, loads;
+    int32_t further[3];
+    int64_t offset;
+};
+
+struct step {
+    enum go_action action;
+    struct value object, callee, closure; /* a call's object is its first argument */
+    uint64_t pc;
+    bool loops, discards;
+};
+
+struct go_plan {
+    size_t count;
+    struct step steps[];
+};
+
+/* One way through the function, with what it has stored in its frame so far. */
+struct path {
+    uint64_t pc;
+    struct value registers[GO_REGISTERS];
+    struct slot {
+        int64_t offset;
+        struct value value;
+    } slots[MOST_SLOTS];
+    size_t stores;
+};
+
+struct walk {
+    struct go_program *go;
+    struct code function;
+    struct path paths[MOST_PATHS];
+    struct step steps[MOST_STEPS];
+    size_t path_count, step_count, helpers;
+    /* For each instruction that was reached: where it leads, counted from 1. */
+    struct place {
+        bool was_reached, leads_back;
+        uint32_t next, target;
+    } places[];
+};
+
+static struct value plus(struct value value, int64_t offset)
+{
+    if (value.loads)
+        value.further[value.loads - 1] =
+            (int32_t)(value.further[value.loads - 1] + (uint64_t)offset);
+    else
+        value.offset = (int64_t)(value.offset + (uint64_t)offset);
+    return value;
+}
+
+static struct value load(const struct path *path, struct value address)
+{
+    for (size_t age = 1; address.base == BASE_SP && !address.loads; age++) {
+        const struct slot *slot = &path->slots[(path->stores - age) % MOST_SLOTS];
+        if (age > MIN(path->stores, MOST_SLOTS))
+            break;
+        if (slot->offset == address.offset)
+            return slot->value;
+    }
+    return address.loads++ < COUNT_OF(address.further) ? address : (struct value){0};
+}
+
+static struct value value_of(const struct path *path, struct go_operand operand)
+{
+    if (!operand.is_known)
+        return (struct value){0};
+    struct value base =
+        operand.base < 0 ? (struct value){.base = BASE_ZERO} : path->registers[operand.base];
+    return operand.is_memory ? load(path, plus(base, operand.offset)) : plus(base, operand.offset);
+}
+
+/* -1 if it is not a constant. */
+static int64_t constant(struct value value)
+{
+    return value.base == BASE_ZERO && !value.loads ? value.offset : -1;
+}
+
+static void execute(struct path *path, struct go_instruction instruction)
+{
+    struct value value = value_of(path, instruction.from);
+    bool stores = instruction.to.is_memory;
+    instruction.to.is_memory = false;
+    struct value address = value_of(path, instruction.to);
+    for (int i = 0; i < GO_REGISTERS; i++)
+        if (instruction.spoiled >> i & 1)
+            path->registers[i] = (struct value){0};
+    if (instruction.words && !stores)
+        path->registers[instruction.to.base] = value;
+    for (int i = 0; stores && address.base == BASE_SP && !address.loads && i < instruction.words;
+         i++)
+        path->slots[path->stores++ % MOST_SLOTS] =
+            (struct slot){plus(address, i * WORD_BYTES).offset, value};
+}
+
+static void add_step(struct walk *walk, struct step step)
+{
+    if (walk->step_count < MOST_STEPS)
+        walk->steps[walk->step_count++] = step;
+}
+
+/* The cases are pairs of a channel and the address of a value, with the sends first. */
+static void add_select(struct walk *walk, const struct path *path)
+{
+    int64_t sends = constant(path->registers[GO_SEND_COUNT]);
+    int64_t receives = constant(path->registers[GO_RECEIVE_COUNT]);
+    if (sends < 0 || receives < 0 || constant(path->registers[GO_MAY_BLOCK]) == 0)
+        return;
+    for (int i = 0; i < MIN(sends, MOST_SLOTS) + MIN(receives, MOST_SLOTS); i++) {
+        struct value pair = plus(path->registers[GO_FIRST_ARGUMENT], 2 * i * WORD_BYTES);
+        add_step(walk,
+                 (struct step){i < sends ? ACTION_SEND : ACTION_RECEIVE, load(path, pair),
+                               .pc = path->pc,
+                               .discards = load(path, plus(pair, WORD_BYTES)).base != BASE_SP});
+    }
+}
+
+/* Locks are inlined, so they show by the calls that they make when they are contended. False if
+ * the path ends here: there is always another way round a write barrier, which keeps registers. */
+static bool add_call(struct walk *walk, const struct path *path, struct value callee)
+{
+    const struct go_site *site = go_site_at(walk->go, constant(callee));
+    const char *name = site ? site->name : "";
+    int64_t second = constant(path->registers[GO_SECOND_ARGUMENT]);
+    struct step step = {ACTION_CALL, path->registers[GO_FIRST_ARGUMENT],
+                        callee,      path->registers[GO_CLOSURE],
+                        path->pc,    .discards = second == 0};
+    if (matches(name, "runtime.@(morestack*|gcWriteBarrier*|?(go)[pP]anic*|throw)"))
+        return false;
+    if (matches(name, "runtime.selectgo"))
+        add_select(walk, path);
+    else if (matches(name, "runtime.chanrecv[12]"))
+        step.action = ACTION_RECEIVE;
+    else if (matches(name, "runtime.@(chansend1|closechan)"))
+        step.action = ACTION_SEND;
+    else if (matches(name, "?(internal/)sync.*Mutex).@(lockSlow|Lock)"))
+        step.action = ACTION_LOCK;
+    else if (matches(name, "?(internal/)sync.*Mutex).@(unlockSlow|rUnlockSlow|?(R)Unlock)"))
+        step.action = ACTION_UNLOCK;
+    else if (matches(name, "sync.*WaitGroup).Add"))
+        step.action =
+            path->registers[GO_SECOND_ARGUMENT].offset == -1 ? ACTION_UNLOCK : ACTION_LOCK;
+    else if (matches(name, "sync.runtime_Semacquire?(RW)Mutex?(R)"))
+        step = (struct step){ACTION_LOCK,
+                             plus(step.object, -(int64_t)go_offset(walk->go, RW_READER_SEMAPHORE)),
+                             .pc = path->pc};
+
+    bool is_helper = site && !matches(name, "runtime.*") &&
+                     site->function.end - site->function.start <= LARGEST_HELPER;
+    if (step.action != ACTION_CALL ||
+        (site ? is_helper && walk->helpers++ < MOST_HELPERS : callee.base))
+        add_step(walk, step);
+    return true;
+}
+
+/* NULL outside the function. */
+static struct place *place_at(struct walk *walk, uint64_t pc)
+{
+    uint64_t offset = pc - walk->function.address;
+    return offset < walk->function.size ? &walk->places[offset] : NULL;
+}
+
+static void fork_path(struct walk *walk, const struct path *path, uint64_t pc, uint32_t *edge)
+{
+    const struct place *place = place_at(walk, pc);
+    *edge = place ? place - walk->places + 1 : 0;
+    if (place && !place->was_reached && walk->path_count < MOST_PATHS) {
+        walk->paths[walk->path_count] = *path;
+        walk->paths[walk->path_count++].pc = pc;
+    }
+}
+
+/* Up to the next branch. Both ways from there wait their turn, so that nearer steps come first. */
+static void follow(struct walk *walk, struct path *path)
+{
+    for (struct place *place; (place = place_at(walk, path->pc)) && !place->was_reached;) {
+        size_t offset = place - walk->places;
+        struct code rest = {walk->function.bytes + offset, walk->function.size - offset, path->pc};
+        struct go_instruction instruction = go_decode(&rest);
+        struct value target = value_of(path, instruction.from);
+        place->was_reached = true;
+        path->pc = rest.address;
+        if (instruction.flow == FLOW_END ||
+            (instruction.flow == FLOW_CALL && !add_call(walk, path, target)))
+            return;
+        if (instruction.flow == FLOW_BRANCH) {
+            fork_path(walk, path, path->pc, &place->next);
+            fork_path(walk, path, constant(target), &place->target);
+            return;
+        }
+        execute(path, instruction);
+        /* Of the jumps through a table, as for a switch, only the first case is followed. */
+        if (instruction.flow == FLOW_JUMP && constant(target) >= 0)
+            path->pc = constant(target);
+        place->next = place_at(walk, path->pc) ? path->pc - walk->function.address + 1 : 0;
+    }
+}
+
+static void mark_loops(struct walk *walk, uint64_t start)
+{
+    enum { DEEPEST_NESTING = 16 };
+    struct place *places = walk->places;
+    place_at(walk, start)->leads_back = true;
+    bool changed = true;
+    for (int pass = 0; changed && pass < DEEPEST_NESTING; pass++) {
+        changed = false;
+        for (struct place *place = places + walk->function.size; place-- > places;)
+            if (!place->leads_back && ((place->next && places[place->next - 1].leads_back) ||
+                                       (place->target && places[place->target - 1].leads_back)))
+                changed = place->leads_back = true;
+    }
+    FOR_EACH(step, walk->steps, walk->step_count)
+        step->loops = place_at(walk, step->pc) && place_at(walk, step->pc)->leads_back;
+}
+
+static const struct go_plan *plan_of(struct go_program *go, struct go_site *site)
+{
+    static const struct go_plan none;
+    size_t size = site->function.end - site->function.start;
+    if (site->plan || size > LARGEST_FUNCTION)
+        return site->plan ?: &none;
+    SCOPED_FREE uint8_t *code = xmalloc(size);
+    SCOPED_FREE struct walk *walk = xmalloc(sizeof *walk + size * sizeof(struct place));
+    go_read(go, site->function.start, code, size);
+    memset(walk->places, 0, size * sizeof(struct place));
+    walk->go = go;
+    walk->function = (struct code){code, size, site->function.start};
+    walk->step_count = walk->helpers = 0;
+    walk->path_count = 1;
+    walk->paths[0] = (struct path){site->pc, .registers[REGISTER_SP].base = BASE_SP};
+    if (site->pc == site->function.start) {
+        walk->paths[0].registers[GO_FIRST_ARGUMENT].base = BASE_ARGUMENT;
+        walk->paths[0].registers[GO_CLOSURE].base = BASE_CLOSURE;
+    }
+    for (size_t i = 0; i < walk->path_count; i++)
+        follow(walk, &walk->paths[i]);
+    mark_loops(walk, site->pc);
+
+    size_t bytes = walk->step_count * sizeof(struct step);
+    struct go_plan *plan = arena_alloc(&go->arena, 1, sizeof *plan + bytes);
+    plan->count = walk->step_count;
+    memcpy(plan->steps, walk->steps, bytes);
+    return site->plan = plan;
+}
+
+/* A base of 0 is one that is not known, as the stack pointer of a call that is yet to be made. */
+static uint64_t evaluate(struct go_program *go, struct value value, const uint64_t bases[BASES])
+{
+    uint64_t result =
+        bases[value.base] || value.base == BASE_ZERO ? bases[value.base] + value.offset : 0;
+    for (int i = 0; i < value.loads && result; i++) {
+        result = go_word(go, result);
+        result += result ? value.further[i] : 0;
+    }
+    return result;
+}
+
+/* `call` is the step of the frame itself by which a helper is reached; or NULL. */
+static void add_deeds(struct go_program *go, struct go_site *site, const uint64_t bases[BASES],
+                      const struct step *call, int depth, struct go_deeds *deeds)
+{
+    if (!site || (call && site->function.end - site->function.start > LARGEST_HELPER))
+        return;
+    const struct go_plan *plan = plan_of(go, site);
+    FOR_EACH(step, plan->steps, plan->count) {
+        const struct step *own = call ?: step;
+        /* What a loop calls through a variable is its next task, and not yet known. */
+        bool is_followed = depth && !(step->loops && constant(step->callee) < 0);
+        if (step->action == ACTION_CALL && is_followed) {
+            uint64_t inner[BASES] = {[BASE_ARGUMENT] = evaluate(go, step->object, bases),
+                                     [BASE_CLOSURE] = evaluate(go, step->closure, bases)};
+            uint64_t entry = evaluate(go, step->callee, bases);
+            add_deeds(go, go_site_at(go, entry), inner, own,
+                      constant(step->callee) < 0 || call ? depth - 1 : 0, deeds);
+        } else if (step->action != ACTION_CALL && deeds->count < COUNT_OF(deeds->list)) {
+            deeds->list[deeds->count++] =
+                (struct go_deed){step->action, evaluate(go, step->object, bases), own->pc,
+                                 own->loops, step->discards};
+        }
+    }
+}
+
+void go_foresee(struct go_program *go, struct go_site *site, uint64_t sp, bool follows_calls,
+                struct go_deeds *deeds)
+{
+    deeds->count = 0;
+    if (!site->is_runtime)
+        add_deeds(go, site, (uint64_t[BASES]){[BASE_SP] = sp}, NULL,
+                  follows_calls ? DEEPEST_HELPER : 0, deeds);
+}
+
+void go_foresee_closure(struct go_program *go, uint64_t closure, struct go_deeds *deeds)
+{
+    add_deeds(go, go_site_at(go, go_word(go, closure)), (uint64_t[BASES]){[BASE_CLOSURE] = closure},
+              &(struct step){0}, DEEPEST_HELPER - 1, deeds);
+}

@@ -1,0 +1,329 @@
+/* Finds the tables that Go's linker leaves for the runtime, the descriptors that it leaves for
+ * reflection, and by those the runtime's own variables. No symbol is needed. */
+#include "capture/runtimes/go/program.h"
+
+#include "base/hash.h"
+#include "base/macros.h"
+
+#include <libiberty/libiberty.h>
+#include <stdlib.h>
+
+enum { MOST_DATA_BYTES = 32 << 20, MOST_TYPE_BYTES = 256 << 20, MOST_FIELDS = 256 };
+enum { NAME_BYTES = 128 };
+
+/* A descriptor has a fixed form, or there would be nothing to begin with. */
+enum { TYPE_KIND = 23, TYPE_NAME = 40, STRUCT_FIELDS = 56, STRUCT_BYTES = 80 };
+enum { KIND_MASK = 31, KIND_STRUCT = 25, FIELD_TYPE = 8, FIELD_OFFSET = 16, FIELD_BYTES = 24 };
+
+/* A row with no path gives the type's size. A type that lies only in global variables may have no
+ * descriptor, so those of package sync have their `usual` offsets, which have never changed. */
+static const struct {
+    const char *type, *path;
+    uint32_t usual;
+} FIELDS[GO_FIELDS] = {
+    // clang-format off
+    [MODULE_GOFUNC] = {"runtime.moduledata", "gofunc"},
+    [G_STACK_LOW] = {"runtime.g", "stack.lo"},      [G_STACK_HIGH] = {"runtime.g", "stack.hi"},
+    [G_SP] = {"runtime.g", "sched.sp"},             [G_PC] = {"runtime.g", "sched.pc"},
+    [G_SELF] = {"runtime.g", "sched.g"},            [G_CLOSURE] = {"runtime.g", "sched.ctxt"},
+    [G_SYSCALL_SP] = {"runtime.g", "syscallsp"},    [G_SYSCALL_PC] = {"runtime.g", "syscallpc"},
+    [G_STATUS] = {"runtime.g", "atomicstatus"},     [G_ID] = {"runtime.g", "goid"},
+    [G_CREATED_AT] = {"runtime.g", "gopc"},         [G_WAITING] = {"runtime.g", "waiting"},
+    [G_M] = {"runtime.g", "m"},                     [G_DEFER] = {"runtime.g", "_defer"},
+    [G_TIMER] = {"runtime.g", "timer"},             [G_WAKES] = {"runtime.g", "trackingSeq"},
+    [DEFER_CLOSURE] = {"runtime._defer", "fn"},     [DEFER_NEXT] = {"runtime._defer", "link"},
+    [M_G0] = {"runtime.m", "g0"},                   [M_TID] = {"runtime.m", "procid"},
+    [M_NEXT] = {"runtime.m", "alllink"},            [M_IS_EXTRA] = {"runtime.m", "isextra"},
+    [P_DEFERS] = {"runtime.p", "deferpool"},        [P_DEFER_BUFFER] = {"runtime.p", "deferpoolbuf"},
+    [P_TIMERS] = {"runtime.p", "timers"},           [P_TIMER_HEAP] = {"runtime.p", "timers.heap"},
+    [TIMER_HEAP_ENTRY] = {"runtime.timerWhen"},     [TIMER_WHEN] = {"runtime.timer", "when"},
+    [TIMER_ARGUMENT] = {"runtime.timer", "arg"},    [SUDOG_G] = {"runtime.sudog", "g"},
+    [SUDOG_ELEMENT] = {"runtime.sudog", "elem"},    [SUDOG_CHANNEL] = {"runtime.sudog", "c"},
+    [SUDOG_NEXT] = {"runtime.sudog", "next"},       [SUDOG_NEXT_CASE] = {"runtime.sudog", "waitlink"},
+    [CHANNEL_LENGTH] = {"runtime.hchan", "qcount"}, [CHANNEL_CAPACITY] = {"runtime.hchan", "dataqsiz"},
+    [CHANNEL_BUFFER] = {"runtime.hchan", "buf"},    [CHANNEL_TYPE] = {"runtime.hchan", "elemtype"},
+    [CHANNEL_NEXT_OUT] = {"runtime.hchan", "recvx"}, [CHANNEL_SENDER] = {"runtime.hchan", "sendq.first"},
+    [POLL_SELF] = {"runtime.pollDesc", "self"},     [POLL_FD] = {"runtime.pollDesc", "fd"},
+    [POLL_READER] = {"runtime.pollDesc", "rg"},     [POLL_WRITER] = {"runtime.pollDesc", "wg"},
+    [POLL_READ_BY] = {"runtime.pollDesc", "rd"},    [POLL_WRITE_BY] = {"runtime.pollDesc", "wd"},
+    [SPAN_START] = {"runtime.mspan", "startAddr"},  [SPAN_PAGES] = {"runtime.mspan", "npages"},
+    [SPAN_STATE] = {"runtime.mspan", "state"},      [SPAN_CLASS] = {"runtime.mspan", "spanclass"},
+    [SPAN_OBJECT_SIZE] = {"runtime.mspan", "elemsize"},
+    [MUTEX_SEMAPHORE] = {"sync.Mutex", "sema", 4},  [GROUP_SEMAPHORE] = {"sync.WaitGroup", "sema", 8},
+    [RW_WRITER_SEMAPHORE] = {"sync.RWMutex", "writerSem", 8},
+    [RW_READER_SEMAPHORE] = {"sync.RWMutex", "readerSem", 12},
+    [RW_READERS_LEFT] = {"sync.RWMutex", "readerWait", 20},
+    [COND_SELF] = {"sync.Cond", "checker", 48},     [DB_OPEN] = {"sql.DB", "numOpen"},
+    [DB_MOST_OPEN] = {"sql.DB", "maxOpen"},         [DB_OPENER] = {"sql.DB", "openerCh"},
+    [CONNECTION_DB] = {"sql.driverConn", "db"},     [CONNECTION_IN_USE] = {"sql.driverConn", "inUse"},
+    [TX_CONNECTION] = {"sql.Tx", "dc"},             [ROWS_CONNECTION] = {"sql.Rows", "dc"},
+    [ROWS_CLOSED] = {"sql.Rows", "closed"},
+    // clang-format on
+};
+
+void go_refresh(struct go_program *go)
+{
+    memset(go->block_addresses, 0xff, sizeof go->block_addresses);
+}
+
+void go_read(struct go_program *go, uint64_t address, void *buffer, size_t size)
+{
+    for (size_t done = 0, part; done < size; done += part) {
+        uint64_t offset = (address + done) % GO_BLOCK_BYTES, start = address + done - offset;
+        size_t slot = start / GO_BLOCK_BYTES % GO_BLOCKS;
+        if (go->block_addresses[slot] != start &&
+            !(start && target_read(go->target, start, go->blocks[slot], GO_BLOCK_BYTES)))
+            memset(go->blocks[slot], 0, GO_BLOCK_BYTES);
+        go->block_addresses[slot] = start;
+        part = MIN(size - done, GO_BLOCK_BYTES - offset);
+        memcpy((uint8_t *)buffer + done, go->blocks[slot] + offset, part);
+    }
+}
+
+uint64_t go_number(struct go_program *go, uint64_t address, size_t size)
+{
+    uint64_t number = 0;
+    go_read(go, address, &number, size);
+    return number;
+}
+
+uint64_t go_word(struct go_program *go, uint64_t address)
+{
+    uint64_t offset = address % GO_BLOCK_BYTES, word;
+    size_t slot = address / GO_BLOCK_BYTES % GO_BLOCKS;
+    if (go->block_addresses[slot] != address - offset || offset > GO_BLOCK_BYTES - sizeof word)
+        return go_number(go, address, sizeof word);
+    memcpy(&word, go->blocks[slot] + offset, sizeof word);
+    return word;
+}
+
+/* A name is a byte of flags, its length and its text. */
+static uint64_t hash_name(struct go_program *go, uint64_t name, size_t skipped)
+{
+    char text[NAME_BYTES];
+    size_t length = go_number(go, name + 1, 1);
+    if (length >= NAME_BYTES || length < skipped)
+        return 0;
+    go_read(go, name + 2, text, length);
+    return hash_bytes(HASH_SEED, text + skipped, length - skipped);
+}
+
+/* A named type shares the name of the pointer to it, star and all. */
+static uint64_t hash_type_name(struct go_program *go, uint64_t type)
+{
+    return hash_name(go, go->types.start + go_number(go, type + TYPE_NAME, 4), 1);
+}
+
+bool go_type_is(struct go_program *go, uint64_t type, const char *name)
+{
+    return hash_type_name(go, type) == hash_bytes(HASH_SEED, name, strlen(name));
+}
+
+uint64_t go_type_size(struct go_program *go, uint64_t type)
+{
+    return go_word(go, type);
+}
+
+/* Descriptors lie among other constants. A struct's is known by the list of fields that follows
+ * it. The search goes only as far as it must, as most of a large binary comes after them. */
+static uint64_t find_struct(struct go_program *go, const char *name)
+{
+    uint64_t wanted = hash_bytes(HASH_SEED, name, strlen(name));
+    const uint64_t *found = id_table_find(&go->structs, wanted);
+    for (; !found && go->types_seen < go->types.end; go->types_seen += WORD_BYTES) {
+        uint64_t type = go->types_seen;
+        if (go_word(go, type + STRUCT_FIELDS) - (type + STRUCT_BYTES) > STRUCT_BYTES ||
+            (go_number(go, type + TYPE_KIND, 1) & KIND_MASK) != KIND_STRUCT)
+            continue;
+        uint64_t *entry = ID_TABLE_GET(&go->structs, hash_type_name(go, type), uint64_t);
+        *entry = *entry ?: type;
+        found = id_table_find(&go->structs, wanted);
+    }
+    return found ? *found : 0;
+}
+
+/* Adds the field's offset to `*offset`, and returns its type; or 0. */
+static uint64_t find_field(struct go_program *go, uint64_t type, uint64_t name, uint32_t *offset)
+{
+    if ((go_number(go, type + TYPE_KIND, 1) & KIND_MASK) != KIND_STRUCT)
+        return 0;
+    uint64_t field = go_word(go, type + STRUCT_FIELDS);
+    uint64_t count = MIN(go_word(go, type + STRUCT_FIELDS + WORD_BYTES), MOST_FIELDS);
+    for (; count--; field += FIELD_BYTES) {
+        if (hash_name(go, go_word(go, field), 0) == name) {
+            *offset += go_word(go, field + FIELD_OFFSET);
+            return go_word(go, field + FIELD_TYPE);
+        }
+    }
+    return 0;
+}
+
+uint32_t go_offset(struct go_program *go, enum go_field field)
+{
+    if (go->fields[field].was_sought)
+        return go->fields[field].offset;
+    uint64_t type = find_struct(go, FIELDS[field].type);
+    const char *path = FIELDS[field].path;
+    uint32_t offset = path ? 0 : go_type_size(go, type);
+    for (size_t length; type && path && *path; path += length + (path[length] == '.')) {
+        length = strcspn(path, ".");
+        type = find_field(go, type, hash_bytes(HASH_SEED, path, length), &offset);
+    }
+    go->fields[field].was_sought = true;
+    go->fields[field].size = MIN(go_type_size(go, type), WORD_BYTES);
+    return go->fields[field].offset = type ? offset : FIELDS[field].usual;
+}
+
+uint64_t go_get(struct go_program *go, uint64_t object, enum go_field field)
+{
+    uint64_t address = object + go_offset(go, field);
+    size_t size = object ? go->fields[field].size : 0;
+    return size == WORD_BYTES ? go_word(go, address) : go_number(go, address, size);
+}
+
+/* The words that runtime.moduledata begins with. Go 1.20 put two more before `TYPES`. */
+enum { NAMES = 1, UNITS = 4, FILES = 7, TABLES = 10, FUNCTIONS = 13, FUNCTION_INDEX = 16 };
+enum { TEXT = 22, DATA = 26, BSS = 28, TYPES = 35, MODULE_WORDS = 40 };
+
+static struct range bounded(uint64_t start, uint64_t end, uint64_t most_bytes)
+{
+    return (struct range){start, start + MIN(end - start, most_bytes)};
+}
+
+/* It points at the header of the line table, and then at the names that follow that header. */
+static bool read_module(struct go_program *go, uint64_t address)
+{
+    enum { LARGEST_HEADER = 128, HEADER_NAMES = 32 };
+    const uint32_t magic_of_1_18 = 0xfffffff0, magic_of_1_20 = 0xfffffff1;
+    uint64_t header = go_word(go, address), gap = go_word(go, address + WORD_BYTES) - header;
+    if (!gap || gap > LARGEST_HEADER || go_word(go, header + HEADER_NAMES) != gap)
+        return false;
+    uint64_t magic = go_number(go, header, 4), words[MODULE_WORDS];
+    if (magic != magic_of_1_18 && magic != magic_of_1_20)
+        return false;
+    go_read(go, address, words, sizeof words);
+    go->module = address;
+    go->has_start_lines = magic == magic_of_1_20;
+    go->names = words[NAMES];
+    go->units = words[UNITS];
+    go->files = words[FILES];
+    go->tables = words[TABLES];
+    go->functions = words[FUNCTIONS];
+    go->function_index = words[FUNCTION_INDEX];
+    go->function_count = (uint32_t)words[FUNCTION_INDEX + 1];
+    go->text = bounded(words[TEXT], words[TEXT + 1], UINT32_MAX);
+    go->data = bounded(words[DATA], words[DATA + 1], MOST_DATA_BYTES);
+    go->bss = bounded(words[BSS], words[BSS + 1], MOST_DATA_BYTES);
+    const uint64_t *types = &words[TYPES + 2 * go->has_start_lines];
+    go->types = bounded(types[0], types[1], MOST_TYPE_BYTES);
+    go->types_seen = go->types.start;
+    return true;
+}
+
+static bool find_module(struct go_program *go)
+{
+    size_t count;
+    const struct mapping *mappings = target_mappings(go->target, &count);
+    FOR_EACH(mapping, mappings, count) {
+        if (mapping->executable || mapping->read_only || strcmp(mapping->path, go->path) != 0)
+            continue;
+        struct range data = bounded(mapping->start, mapping->end, MOST_DATA_BYTES);
+        for (uint64_t at = data.start; at < data.end; at += WORD_BYTES)
+            if (read_module(go, at))
+                return true;
+    }
+    return false;
+}
+
+/* Each of the runtime's lists is known by its first element. */
+static void consider_slice(struct go_program *go, uint64_t at)
+{
+    enum { SPAN_ALIGNMENT = 8192 };
+    uint64_t array = go_word(go, at), length = go_word(go, at + WORD_BYTES);
+    uint64_t capacity = go_word(go, at + 2 * WORD_BYTES);
+    if (!length || length > capacity || capacity > INT32_MAX)
+        return;
+    uint64_t first = go_word(go, array), span = go_get(go, first, SPAN_START);
+    if (go_get(go, first, G_ID) == 1 && go_get(go, first, G_SELF) == first) {
+        /* A second variable points at the same array, and any two numbers may follow that. */
+        uint64_t last = go_word(go, array + (length - 1) * WORD_BYTES);
+        if (!go->all_goroutines ||
+            (go_get(go, last, G_SELF) == last && length > go_word(go, go->all_goroutines + 8)))
+            go->all_goroutines = at;
+    } else if (first && go_get(go, first, P_DEFERS) == first + go_offset(go, P_DEFER_BUFFER)) {
+        go->all_processors = at;
+    } else if (array % PAGE_BYTES == 0 && capacity >= SPAN_ALIGNMENT && span &&
+               span % SPAN_ALIGNMENT == 0 && go_get(go, first, SPAN_PAGES) <= INT32_MAX) {
+        go->all_spans = at;
+    }
+}
+
+bool go_program_learn(struct go_program *go, bool insists)
+{
+    enum { FREE_ATTEMPTS = 8 };
+    if (go->is_learned || (!insists && go->attempts++ >= FREE_ATTEMPTS))
+        return go->is_learned;
+    if (!(go->module || find_module(go)) || !go_offset(go, G_ID))
+        return false;
+    go->all_goroutines = go->thread_list_count = 0;
+    for (uint64_t at = go->bss.start; at < go->bss.end; at += WORD_BYTES) {
+        uint64_t word = go_word(go, at);
+        if (word < go->bss.start || word % WORD_BYTES)
+            continue;
+        consider_slice(go, at);
+        if (go->thread_list_count < COUNT_OF(go->thread_lists) &&
+            go_get(go, go_get(go, word, M_G0), G_M) == word)
+            go->thread_lists[go->thread_list_count++] = at;
+    }
+    return go->is_learned =
+               go->all_goroutines && go->all_processors && go->all_spans && go->thread_list_count;
+}
+
+static struct go_program *new_program(struct target *target, const char *path, const char *info,
+                                      size_t size)
+{
+    static const char mark[] = "\nmod\t";
+    struct go_program *go = xcalloc(1, sizeof *go);
+    arena_init(&go->arena);
+    go->target = target;
+    go->path = arena_strdup(&go->arena, path);
+    const char *module = memmem(info, size, mark, strlen(mark));
+    module = module ? module + strlen(mark) : "";
+    go->main_module = arena_printf(&go->arena, "%.*s", (int)strcspn(module, "\t"), module);
+    return go;
+}
+
+/* Go has no library of its own, but its linker begins the writable data with the build's details.
+ */
+struct go_program *go_program_open(struct target *target)
+{
+    static const char magic[] = "\xff Go buildinf:";
+    enum { MAPPINGS_OF_A_PROGRAM = 8 };
+    size_t count;
+    const struct mapping *mappings = target_mappings(target, &count);
+    const char *program = NULL; /* the first file in the map */
+    int tried = 0;
+    FOR_EACH(mapping, mappings, count) {
+        if (*mapping->path != '/' || (program && strcmp(mapping->path, program) != 0))
+            continue;
+        program = mapping->path;
+        char pages[2 * PAGE_BYTES + 1] = {0};
+        size_t size = MIN(sizeof pages - 1, mapping->end - mapping->start);
+        const char *info = !mapping->executable && target_read(target, mapping->start, pages, size)
+                               ? memmem(pages, size, magic, strlen(magic))
+                               : NULL;
+        if (info)
+            return new_program(target, program, info, pages + size - info);
+        if (++tried == MAPPINGS_OF_A_PROGRAM)
+            break;
+    }
+    return NULL;
+}
+
+void go_program_close(struct go_program *go)
+{
+    id_table_clear(&go->structs, NULL);
+    id_table_clear(&go->sites, NULL);
+    arena_deinit(&go->arena);
+    free(go);
+}
