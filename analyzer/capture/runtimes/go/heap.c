@@ -9,6 +9,7 @@
 enum { MOST_SPANS = 1 << 19, SPAN_PAGE_BYTES = 8192, SPAN_IN_USE = 1, CLASS_HAS_NO_POINTERS = 1 };
 /* Of a shared object, as much is read as a struct may take, and then only next to the roots. */
 enum { SHARED_BYTES = 512 };
+enum { LEAST_COST_BYTES = 128 }; /* a small object may cost a system call all the same */
 enum { CLOSED = 1, SHARED = 2, FIRST_SEARCH = 4 };
 
 struct span {
@@ -81,7 +82,7 @@ struct object {
 static struct object object_at(struct go_look *look, uint64_t address)
 {
     struct go_heap *heap = heap_of(look);
-    struct span *span = address < look->go->bss.end && address < heap->spans->range.start
+    struct span *span = !heap->count || address < heap->spans->range.start
                             ? NULL
                             : bsearch(&(struct range){address, address + 1}, heap->spans,
                                       heap->count, sizeof *span, compare_spans);
@@ -128,8 +129,9 @@ static bool enter(struct go_search *search, struct object *object)
         object->range.end = MIN(object->range.end, object->range.start + SHARED_BYTES);
     if (flags & CLOSED || object->depth >= search->depth || (flags & SHARED && object->depth > 1))
         return false;
-    search->bytes_left -= (int64_t)MIN(object->range.end - object->range.start, INT32_MAX);
-    return search->bytes_left >= 0 && object->range.end > object->range.start;
+    uint64_t size = object->range.end - object->range.start;
+    search->bytes_left -= size ? (int64_t)MIN(MAX(size, LEAST_COST_BYTES), INT32_MAX) : 0;
+    return search->bytes_left >= 0 && size;
 }
 
 void go_search(struct go_search *search, const struct range *roots, size_t count)

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
+#include "capture/target/raw.h"
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
@@ -66,17 +67,33 @@ void go_refresh(struct go_program *go)
     memset(go->block_addresses, 0xff, sizeof go->block_addresses);
 }
 
+/* Stacks and the runtime's records lie side by side, so the second block that is wanted of a group
+ * brings the others with it, in one system call. */
+static const uint8_t *block_at(struct go_program *go, uint64_t start)
+{
+    enum { GROUP = 8 };
+    size_t slot = start / GO_BLOCK_BYTES % GO_BLOCKS, first = slot - slot % GROUP;
+    if (go->block_addresses[slot] == start)
+        return go->blocks[slot];
+    uint64_t group = start - slot % GROUP * GO_BLOCK_BYTES;
+    size_t got = go->last_group == group
+                     ? target_read_some(go->target, group, go->blocks[first], sizeof *go->blocks * GROUP)
+                     : 0;
+    for (size_t i = 0; go->last_group == group && i < GROUP; i++)
+        go->block_addresses[first + i] = i < got / GO_BLOCK_BYTES ? group + i * GO_BLOCK_BYTES : 1;
+    if (go->block_addresses[slot] != start && !target_read(go->target, start, go->blocks[slot], GO_BLOCK_BYTES))
+        memset(go->blocks[slot], 0, GO_BLOCK_BYTES);
+    go->block_addresses[slot] = start;
+    go->last_group = group;
+    return go->blocks[slot];
+}
+
 void go_read(struct go_program *go, uint64_t address, void *buffer, size_t size)
 {
     for (size_t done = 0, part; done < size; done += part) {
-        uint64_t offset = (address + done) % GO_BLOCK_BYTES, start = address + done - offset;
-        size_t slot = start / GO_BLOCK_BYTES % GO_BLOCKS;
-        if (go->block_addresses[slot] != start &&
-            !(start && target_read(go->target, start, go->blocks[slot], GO_BLOCK_BYTES)))
-            memset(go->blocks[slot], 0, GO_BLOCK_BYTES);
-        go->block_addresses[slot] = start;
+        uint64_t offset = (address + done) % GO_BLOCK_BYTES;
         part = MIN(size - done, GO_BLOCK_BYTES - offset);
-        memcpy((uint8_t *)buffer + done, go->blocks[slot] + offset, part);
+        memcpy((uint8_t *)buffer + done, block_at(go, address + done - offset) + offset, part);
     }
 }
 
@@ -90,10 +107,9 @@ uint64_t go_number(struct go_program *go, uint64_t address, size_t size)
 uint64_t go_word(struct go_program *go, uint64_t address)
 {
     uint64_t offset = address % GO_BLOCK_BYTES, word;
-    size_t slot = address / GO_BLOCK_BYTES % GO_BLOCKS;
-    if (go->block_addresses[slot] != address - offset || offset > GO_BLOCK_BYTES - sizeof word)
+    if (offset > GO_BLOCK_BYTES - sizeof word)
         return go_number(go, address, sizeof word);
-    memcpy(&word, go->blocks[slot] + offset, sizeof word);
+    memcpy(&word, block_at(go, address - offset) + offset, sizeof word);
     return word;
 }
 
@@ -220,7 +236,8 @@ static bool read_module(struct go_program *go, uint64_t address)
     return true;
 }
 
-static bool find_module(struct go_program *go)
+/* Tries each word of the program's writable data, until `take` accepts one. */
+static bool search_data(struct go_program *go, bool (*take)(struct go_program *, uint64_t address))
 {
     size_t count;
     const struct mapping *mappings = target_mappings(go->target, &count);
@@ -229,7 +246,7 @@ static bool find_module(struct go_program *go)
             continue;
         struct range data = bounded(mapping->start, mapping->end, MOST_DATA_BYTES);
         for (uint64_t at = data.start; at < data.end; at += WORD_BYTES)
-            if (read_module(go, at))
+            if (take(go, at))
                 return true;
     }
     return false;
@@ -263,7 +280,7 @@ bool go_program_learn(struct go_program *go, bool insists)
     enum { FREE_ATTEMPTS = 8 };
     if (go->is_learned || (!insists && go->attempts++ >= FREE_ATTEMPTS))
         return go->is_learned;
-    if (!(go->module || find_module(go)) || !go_offset(go, G_ID))
+    if (!(go->module || search_data(go, read_module)) || !go_offset(go, G_ID))
         return false;
     go->all_goroutines = go->thread_list_count = 0;
     for (uint64_t at = go->bss.start; at < go->bss.end; at += WORD_BYTES) {
@@ -279,44 +296,38 @@ bool go_program_learn(struct go_program *go, bool insists)
                go->all_goroutines && go->all_processors && go->all_spans && go->thread_list_count;
 }
 
-static struct go_program *new_program(struct target *target, const char *path, const char *info,
-                                      size_t size)
+/* Go has no library of its own, but its linker puts the details of the build among the data. */
+static bool read_build_info(struct go_program *go, uint64_t address)
 {
-    static const char mark[] = "\nmod\t";
-    struct go_program *go = xcalloc(1, sizeof *go);
+    static const char magic[] = "\xff Go buildinf:", mark[] = "\nmod\t";
+    uint64_t first = go_word(go, address);
+    if (memcmp(&first, magic, sizeof first) != 0)
+        return false;
+    char info[PAGE_BYTES] = {0};
+    go_read(go, address, info, sizeof info - 1);
+    const char *module = memmem(info, sizeof info, mark, strlen(mark));
+    module = module ? module + strlen(mark) : "";
+    go->main_module = arena_printf(&go->arena, "%.*s", (int)strcspn(module, "\t"), module);
+    return memcmp(info, magic, strlen(magic)) == 0;
+}
+
+struct go_program *go_program_open(struct target *target)
+{
+    size_t count;
+    const struct mapping *mappings = target_mappings(target, &count);
+    const char *path = NULL;
+    FOR_EACH(mapping, mappings, count)
+        if (*mapping->path == '/' && (!path || target_is_program(target, mapping)))
+            path = mapping->path;
+    struct go_program *go = xmalloc(sizeof *go);
+    memset(go, 0, offsetof(struct go_program, blocks));
     arena_init(&go->arena);
     go->target = target;
     go->path = arena_strdup(&go->arena, path);
-    const char *module = memmem(info, size, mark, strlen(mark));
-    module = module ? module + strlen(mark) : "";
-    go->main_module = arena_printf(&go->arena, "%.*s", (int)strcspn(module, "\t"), module);
-    return go;
-}
-
-/* Go has no library of its own, but its linker begins the writable data with the build's details.
- */
-struct go_program *go_program_open(struct target *target)
-{
-    static const char magic[] = "\xff Go buildinf:";
-    enum { MAPPINGS_OF_A_PROGRAM = 8 };
-    size_t count;
-    const struct mapping *mappings = target_mappings(target, &count);
-    const char *program = NULL; /* the first file in the map */
-    int tried = 0;
-    FOR_EACH(mapping, mappings, count) {
-        if (*mapping->path != '/' || (program && strcmp(mapping->path, program) != 0))
-            continue;
-        program = mapping->path;
-        char pages[2 * PAGE_BYTES + 1] = {0};
-        size_t size = MIN(sizeof pages - 1, mapping->end - mapping->start);
-        const char *info = !mapping->executable && target_read(target, mapping->start, pages, size)
-                               ? memmem(pages, size, magic, strlen(magic))
-                               : NULL;
-        if (info)
-            return new_program(target, program, info, pages + size - info);
-        if (++tried == MAPPINGS_OF_A_PROGRAM)
-            break;
-    }
+    go_refresh(go);
+    if (path && search_data(go, read_build_info))
+        return go;
+    go_program_close(go);
     return NULL;
 }
 

@@ -28,7 +28,7 @@ struct range {
     uint64_t start, end;
 };
 
-enum { GO_BLOCK_BYTES = 4096, GO_BLOCKS = 1021 };
+enum { GO_BLOCK_BYTES = 4096, GO_BLOCKS = 1024 };
 
 struct go_program {
     struct target *target;
@@ -53,7 +53,7 @@ struct go_program {
     uint64_t all_goroutines, all_processors, all_spans, thread_lists[8];
     size_t thread_list_count;
 
-    uint64_t block_addresses[GO_BLOCKS];
+    uint64_t block_addresses[GO_BLOCKS], last_group;
     uint8_t blocks[GO_BLOCKS][GO_BLOCK_BYTES];
 };
 
