@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.go)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.go)
 
 # add_go_fixture(NAME COMPILER USES_CGO FLAG...). Go keeps its usual cache, since compiling the
 # standard library anew takes a minute.

@@ -4,13 +4,14 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"os"
 	"os/signal"
 	"strconv"
 	"sync"
 	"time"
+
+	"example.org/group"
 )
 
 var count int
@@ -107,30 +108,15 @@ func workersThatSend() {
 	repeat(count, func() { c.pages <- 0 })
 }
 
-type group struct {
-	running sync.WaitGroup
-	slots   chan struct{}
-}
-
-func (g *group) finish() {
-	<-g.slots
-	g.running.Done()
-}
-
-//go:noinline
-func (g *group) start(task func()) {
-	g.slots <- struct{}{} // takes a slot
-	g.running.Add(1)
-	go func() {
-		defer g.finish()
-		task()
-	}()
-}
-
 func nestedPermits() {
-	g := &group{slots: make(chan struct{}, count)}
-	repeat(count, func() { g.start(func() { meet(); g.start(func() {}) }) })
-	g.running.Wait()
+	g := &group.Group{Slots: make(chan struct{}, count)}
+	repeat(count, func() {
+		g.Start(func() {
+			meet()
+			g.Start(func() {}) // takes a second slot
+		})
+	})
+	g.Running.Wait()
 }
 
 func borrow(buffers chan []byte, use func()) {
@@ -215,7 +201,7 @@ func waitBeforeReading() {
 	repeat(count, func() {
 		go func() {
 			defer all.Done()
-			results <- 1
+			results <- 1 // sends a result
 		}()
 	})
 	all.Wait()
@@ -286,7 +272,6 @@ func manyGoroutines() {
 	count = 4
 	gate.Add(count)
 	nestedJobs()
-	fmt.Println("ready")
 }
 
 var shapes = map[string]func(){

@@ -236,9 +236,16 @@ static void settle_database(struct go_look *look, struct loan *loan)
         borrowing.waits = awaits_connection(goroutine->trace);
         borrowing.queries =
             !borrowing.waits && stack_find(goroutine->thread->stack, "database/sql.");
-        go_search_stack(&(struct go_search){look, CONNECTION_DEPTH, CONNECTION_SEARCH_BYTES,
-                                            .visit = note_connection, .context = &borrowing},
-                        goroutine);
+        struct go_search search = {look, CONNECTION_DEPTH, CONNECTION_SEARCH_BYTES,
+                                   .visit = note_connection, .context = &borrowing};
+        /* The library's large frames have slots that still hold what an earlier query left. */
+        struct range frames = goroutine->stack;
+        for (struct go_site **site = goroutine->trace->sites;
+             borrowing.waits && matches((*site)->name, "@(runtime.*|database/sql.*)") &&
+             site + 1 < goroutine->trace->sites + goroutine->trace->count;
+             site++)
+            frames.start = go_caller_sp(frames.start, (*site)->frame_bytes);
+        go_search_stack(&search, &(struct goroutine){goroutine->g, .stack = frames});
     }
     size_t held = id_table_count(&borrowing.connections);
     id_table_clear(&borrowing.connections, NULL);

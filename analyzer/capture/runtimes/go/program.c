@@ -76,12 +76,13 @@ static const uint8_t *block_at(struct go_program *go, uint64_t start)
     if (go->block_addresses[slot] == start)
         return go->blocks[slot];
     uint64_t group = start - slot % GROUP * GO_BLOCK_BYTES;
-    size_t got = go->last_group == group
-                     ? target_read_some(go->target, group, go->blocks[first], sizeof *go->blocks * GROUP)
-                     : 0;
+    size_t got = go->last_group == group ? target_read_some(go->target, group, go->blocks[first],
+                                                            sizeof *go->blocks * GROUP)
+                                         : 0;
     for (size_t i = 0; go->last_group == group && i < GROUP; i++)
         go->block_addresses[first + i] = i < got / GO_BLOCK_BYTES ? group + i * GO_BLOCK_BYTES : 1;
-    if (go->block_addresses[slot] != start && !target_read(go->target, start, go->blocks[slot], GO_BLOCK_BYTES))
+    if (go->block_addresses[slot] != start &&
+        !target_read(go->target, start, go->blocks[slot], GO_BLOCK_BYTES))
         memset(go->blocks[slot], 0, GO_BLOCK_BYTES);
     go->block_addresses[slot] = start;
     go->last_group = group;
@@ -297,18 +298,30 @@ bool go_program_learn(struct go_program *go, bool insists)
 }
 
 /* Go has no library of its own, but its linker puts the details of the build among the data. */
+static bool begins_build_info(struct go_program *go, uint64_t address)
+{
+    static const char magic[] = "\xff Go buildinf:";
+    const uint64_t words[] = {go_word(go, address), go_word(go, address + WORD_BYTES)};
+    return memcmp(words, magic, strlen(magic)) == 0;
+}
+
 static bool read_build_info(struct go_program *go, uint64_t address)
 {
-    static const char magic[] = "\xff Go buildinf:", mark[] = "\nmod\t";
-    uint64_t first = go_word(go, address);
-    if (memcmp(&first, magic, sizeof first) != 0)
+    static const char mark[] = "\nmod\t";
+    if (!begins_build_info(go, address))
         return false;
     char info[PAGE_BYTES] = {0};
     go_read(go, address, info, sizeof info - 1);
     const char *module = memmem(info, sizeof info, mark, strlen(mark));
     module = module ? module + strlen(mark) : "";
     go->main_module = arena_printf(&go->arena, "%.*s", (int)strcspn(module, "\t"), module);
-    return memcmp(info, magic, strlen(magic)) == 0;
+    go->build_info = address;
+    return true;
+}
+
+bool go_program_is_replaced(struct go_program *go)
+{
+    return !begins_build_info(go, go->build_info);
 }
 
 struct go_program *go_program_open(struct target *target)
@@ -317,7 +330,7 @@ struct go_program *go_program_open(struct target *target)
     const struct mapping *mappings = target_mappings(target, &count);
     const char *path = NULL;
     FOR_EACH(mapping, mappings, count)
-        if (*mapping->path == '/' && (!path || target_is_program(target, mapping)))
+        if (!path && target_is_program(target, mapping))
             path = mapping->path;
     struct go_program *go = xmalloc(sizeof *go);
     memset(go, 0, offsetof(struct go_program, blocks));

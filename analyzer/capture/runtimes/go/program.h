@@ -37,8 +37,8 @@ struct go_program {
 
     bool is_learned;
     int attempts;
-    uint64_t module;      /* the address of its runtime.moduledata */
-    bool has_start_lines; /* the line table has the format of Go 1.20 and later */
+    uint64_t build_info, module; /* the latter is the address of its runtime.moduledata */
+    bool has_start_lines;        /* the line table has the format of Go 1.20 and later */
     uint64_t names, units, files, tables, functions, function_index, function_count;
     struct range text, data, bss, types;
     uint64_t types_seen; /* up to here, `structs` lists them */
@@ -62,6 +62,7 @@ struct go_program {
 /* NULL if the target's program was not linked by Go. */
 struct go_program *go_program_open(struct target *target);
 void go_program_close(struct go_program *go);
+bool go_program_is_replaced(struct go_program *go); /* by an exec */
 /* False if it cannot be read, or not yet: its runtime may be starting. After a few failures it
  * tries again only if the caller `insists`. */
 bool go_program_learn(struct go_program *go, bool insists);

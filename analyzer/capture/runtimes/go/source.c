@@ -52,6 +52,8 @@ static void look_at_go(void *state, struct look_context *look)
 {
     struct go_program *go = state;
     go_refresh(go);
+    if (go_program_is_replaced(go))
+        return;
     if (!go_program_learn(go, look->goes_deep)) {
         look->snapshot->unread_runtime = "Go";
         return;

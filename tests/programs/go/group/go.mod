@@ -1,0 +1,3 @@
+module example.org/group
+
+go 1.19
