@@ -120,7 +120,7 @@ bool go_read_goroutines(struct go_look *look)
         return false;
     struct id_table traces = {0};
     look->goroutines = ARENA_ARRAY(&look->arena, struct goroutine, count);
-    for (uint64_t i = 0; i < count; i++) {
+    for (uint64_t i = 0; i < count && go->reads_left > 0; i++) {
         uint64_t g = go_word(go, array + i * WORD_BYTES);
         uint64_t status = go_get(go, g, G_STATUS) & ~BEING_SCANNED;
         struct goroutine *goroutine = &look->goroutines[look->count];
@@ -138,7 +138,7 @@ bool go_read_goroutines(struct go_look *look)
             go_thread(look, goroutine);
     }
     id_table_clear(&traces, NULL);
-    return look->count > 0;
+    return look->count && go->reads_left > 0;
 }
 
 uint64_t go_find_on_stack(struct go_look *look, const struct goroutine *goroutine,
@@ -147,7 +147,7 @@ uint64_t go_find_on_stack(struct go_look *look, const struct goroutine *goroutin
     uint64_t end = MIN(goroutine->stack.end, goroutine->stack.start + SEARCHED_BYTES);
     for (uint64_t at = goroutine->stack.start; at < end; at += WORD_BYTES) {
         uint64_t word = go_word(look->go, at);
-        if (word >= look->go->data.start && word % 4 == 0 && test(look->go, goroutine->g, word))
+        if (word >= LOWEST_ADDRESS && word % 4 == 0 && test(look->go, goroutine->g, word))
             return word;
     }
     return 0;

@@ -131,6 +131,7 @@ static bool enter(struct go_search *search, struct object *object)
         return false;
     uint64_t size = object->range.end - object->range.start;
     search->bytes_left -= size ? (int64_t)MIN(MAX(size, LEAST_COST_BYTES), INT32_MAX) : 0;
+    search->bytes_left = MIN(search->bytes_left, search->look->go->reads_left);
     return search->bytes_left >= 0 && size;
 }
 
@@ -141,7 +142,7 @@ void go_search(struct go_search *search, const struct range *roots, size_t count
     heap_of(search->look)->search += FIRST_SEARCH;
     for (size_t i = 0; i < count; i++)
         queue[i] = (struct object){.range = roots[i]};
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count && search->look->go->reads_left > 0; i++)
         for (uint64_t at = queue[i].range.start; at < queue[i].range.end; at += WORD_BYTES) {
             struct object object = object_at(search->look, go_word(search->look->go, at));
             object.depth = queue[i].depth + 1;

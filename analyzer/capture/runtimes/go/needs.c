@@ -47,8 +47,9 @@ static void for_each_timer(struct go_search *search,
         uint64_t count = MIN(go_word(go, heap + WORD_BYTES), timers_left);
         go_heap_close(search->look, p); /* its buffers keep pointers that are long out of use */
         timers_left -= count;
-        for (uint64_t entry = go_word(go, heap); count--; entry += stride)
-            act(search, go_word(go, entry));
+        for (uint64_t entry = go_word(go, heap); count-- && go->reads_left > 0; entry += stride)
+            if ((int64_t)go_get(go, go_word(go, entry), TIMER_WHEN) > 0)
+                act(search, go_word(go, entry));
     }
 }
 

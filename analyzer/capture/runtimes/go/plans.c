@@ -277,7 +277,7 @@ static uint64_t evaluate(struct go_program *go, struct value value, const uint64
 static void add_deeds(struct go_program *go, struct go_site *site, const uint64_t bases[BASES],
                       const struct step *call, int depth, struct go_deeds *deeds)
 {
-    if (!site || (call && site->function.end - site->function.start > LARGEST_HELPER))
+    if (!site || go->reads_left < 0 || (call && site->function.end - site->function.start > LARGEST_HELPER))
         return;
     const struct go_plan *plan = plan_of(go, site);
     FOR_EACH(step, plan->steps, plan->count) {

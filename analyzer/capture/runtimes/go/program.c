@@ -10,7 +10,7 @@
 #include <stdlib.h>
 
 enum { MOST_DATA_BYTES = 32 << 20, MOST_TYPE_BYTES = 256 << 20, MOST_FIELDS = 256 };
-enum { NAME_BYTES = 128 };
+enum { NAME_BYTES = 128, READS_OF_A_LOOK = 200000000, READS_OF_A_SYSCALL = 200 };
 
 /* A descriptor has a fixed form, or there would be nothing to begin with. */
 enum { TYPE_KIND = 23, TYPE_NAME = 40, STRUCT_FIELDS = 56, STRUCT_BYTES = 80 };
@@ -65,6 +65,7 @@ static const struct {
 void go_refresh(struct go_program *go)
 {
     memset(go->block_addresses, 0xff, sizeof go->block_addresses);
+    go->reads_left = READS_OF_A_LOOK;
 }
 
 /* Stacks and the runtime's records lie side by side, so the second block that is wanted of a group
@@ -73,6 +74,7 @@ static const uint8_t *block_at(struct go_program *go, uint64_t start)
 {
     enum { GROUP = 8 };
     size_t slot = start / GO_BLOCK_BYTES % GO_BLOCKS, first = slot - slot % GROUP;
+    go->reads_left -= go->block_addresses[slot] == start ? 1 : READS_OF_A_SYSCALL;
     if (go->block_addresses[slot] == start)
         return go->blocks[slot];
     uint64_t group = start - slot % GROUP * GO_BLOCK_BYTES;
@@ -286,7 +288,7 @@ bool go_program_learn(struct go_program *go, bool insists)
     go->all_goroutines = go->thread_list_count = 0;
     for (uint64_t at = go->bss.start; at < go->bss.end; at += WORD_BYTES) {
         uint64_t word = go_word(go, at);
-        if (word < go->bss.start || word % WORD_BYTES)
+        if (word < LOWEST_ADDRESS || word % WORD_BYTES)
             continue;
         consider_slice(go, at);
         if (go->thread_list_count < COUNT_OF(go->thread_lists) &&

@@ -28,7 +28,7 @@ struct range {
     uint64_t start, end;
 };
 
-enum { GO_BLOCK_BYTES = 4096, GO_BLOCKS = 1024 };
+enum { GO_BLOCK_BYTES = 4096, GO_BLOCKS = 1024, LOWEST_ADDRESS = 1 << 16 };
 
 struct go_program {
     struct target *target;
@@ -53,6 +53,9 @@ struct go_program {
     uint64_t all_goroutines, all_processors, all_spans, thread_lists[8];
     size_t thread_list_count;
 
+    /* Each list is bounded, but lists within lists would multiply. So a look has one allowance of
+     * reads, a few seconds' worth, and long loops end when this is negative. */
+    int64_t reads_left;
     uint64_t block_addresses[GO_BLOCKS], last_group;
     uint8_t blocks[GO_BLOCKS][GO_BLOCK_BYTES];
 };

@@ -172,8 +172,7 @@ void go_add_pools(struct go_look *look)
     }
     /* One receiver and one sender are a pipeline, in which the slower is meant to set the pace. */
     ID_TABLE_FOR_EACH(struct candidate, candidate, &candidates)
-        if (candidate->object->ender_count > 1 ||
-            (candidate->queued && candidate->object->senders != 1))
+        if (look->go->reads_left > 0 && (candidate->object->ender_count > 1 || (candidate->queued && candidate->object->senders != 1)))
             candidate->object->pool = add_pool(look, candidate);
     id_table_clear(&candidates, NULL);
     id_table_clear(&creators, NULL);

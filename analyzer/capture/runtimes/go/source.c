@@ -44,6 +44,8 @@ static void read_goroutines(struct go_program *go, struct snapshot *snapshot)
     } else {
         snapshot->unread_runtime = "Go";
     }
+    if (go->reads_left < 0)
+        snapshot_add_doubt(snapshot, "it has too many goroutines and timers to read them all");
     id_table_clear(&look.objects, NULL);
     arena_deinit(&look.arena);
 }
