@@ -1,7 +1,6 @@
 /* Go's heap is spans of pages, each cut into objects of one size. Objects never move. */
 #include "capture/runtimes/go/look.h"
 
-#include "base/macros.h"
 #include "base/scoped.h"
 
 #include <libiberty/libiberty.h>
@@ -10,7 +9,7 @@ enum { MOST_SPANS = 1 << 19, SPAN_PAGE_BYTES = 8192, SPAN_IN_USE = 1, CLASS_HAS_
 /* Of a shared object, as much is read as a struct may take, and then only next to the roots. */
 enum { SHARED_BYTES = 512 };
 enum { LEAST_COST_BYTES = 128 }; /* a small object may cost a system call all the same */
-enum { CLOSED = 1, SHARED = 2, FIRST_SEARCH = 4 };
+enum { MOST_OBJECTS = 1024, CLOSED = 1, SHARED = 2, FIRST_SEARCH = 4 };
 
 struct span {
     struct range range;
@@ -22,7 +21,7 @@ struct span {
 struct go_heap {
     uint32_t search;
     size_t count;
-    struct span spans[];
+    struct span *spans;
 };
 
 static int compare_spans(const void *left, const void *right)
@@ -31,45 +30,36 @@ static int compare_spans(const void *left, const void *right)
     return (a->start >= b->end) - (a->end <= b->start);
 }
 
-/* Through the runtime's own records, everything would lead to every goroutine's wait. */
-static void close_runtime(struct go_look *look)
-{
-    struct go_program *go = look->go;
-    go_heap_close(look, go_word(go, go->all_goroutines));
-    FOR_EACH_GOROUTINE(goroutine, look)
-    {
-        uint64_t sudog = goroutine->sudog;
-        go_heap_close(look, goroutine->g);
-        for (size_t i = 0; i < goroutine->object_count;
-             i++, sudog = go_get(go, sudog, SUDOG_NEXT_CASE))
-            go_heap_close(look, sudog);
-    }
-}
-
 /* One that is too large to read has no objects. */
 static struct go_heap *heap_of(struct go_look *look)
 {
     if (look->heap)
         return look->heap;
     struct go_program *go = look->go;
-    uint64_t array = go_word(go, go->all_spans), count = go_word(go, go->all_spans + WORD_BYTES);
-    count = count <= MOST_SPANS ? count : 0;
-    struct go_heap *heap = look->heap =
-        arena_alloc(&look->arena, 1, sizeof *heap + count * sizeof *heap->spans);
+    struct slice all = go_slice(go, go->all_spans);
+    size_t count = all.length <= MOST_SPANS ? all.length : 0;
+    struct go_heap *heap = look->heap = ARENA_NEW(&look->arena, struct go_heap);
+    heap->spans = ARENA_ARRAY(&look->arena, struct span, count);
     for (uint64_t i = 0; i < count; i++) {
-        uint64_t span = go_word(go, array + i * WORD_BYTES), start = go_get(go, span, SPAN_START);
-        uint64_t bytes = go_get(go, span, SPAN_PAGES) * SPAN_PAGE_BYTES;
+        uint64_t span = go_word(go, all.array + i * WORD_BYTES),
+                 start = go_get(go, span, SPAN_START);
         uint64_t size = go_get(go, span, SPAN_OBJECT_SIZE);
-        /* No span has more objects than a page has words. */
-        if (go_get(go, span, SPAN_STATE) == SPAN_IN_USE && size && size <= bytes &&
-            bytes / size <= SPAN_PAGE_BYTES / WORD_BYTES && start + bytes > start)
-            heap->spans[heap->count++] = (struct span){
-                {start, start + bytes / size * size},
-                size,
-                .has_pointers = !(go_get(go, span, SPAN_CLASS) & CLASS_HAS_NO_POINTERS)};
+        uint64_t objects = size ? go_get(go, span, SPAN_PAGES) * SPAN_PAGE_BYTES / size : 0;
+        struct range range = {start, start + MIN(objects, MOST_OBJECTS) * size};
+        bool has_pointers = !(go_get(go, span, SPAN_CLASS) & CLASS_HAS_NO_POINTERS);
+        if (go_get(go, span, SPAN_STATE) == SPAN_IN_USE && range.end > start)
+            heap->spans[heap->count++] = (struct span){range, size, has_pointers, NULL};
     }
     qsort(heap->spans, heap->count, sizeof *heap->spans, compare_spans);
-    close_runtime(look);
+    /* Through the runtime's own records, everything would lead to every goroutine's wait. */
+    go_heap_close(look, go_word(go, go->all_goroutines));
+    FOR_EACH(each, look->goroutines, look->count) {
+        go_heap_close(look, each->g);
+        for (uint64_t i = 0, sudog = each->sudog; i < each->object_count; i++) {
+            go_heap_close(look, sudog);
+            sudog = go_get(go, sudog, SUDOG_NEXT_CASE);
+        }
+    }
     return heap;
 }
 
@@ -82,19 +72,15 @@ struct object {
 static struct object object_at(struct go_look *look, uint64_t address)
 {
     struct go_heap *heap = heap_of(look);
-    struct span *span = !heap->count || address < heap->spans->range.start
-                            ? NULL
-                            : bsearch(&(struct range){address, address + 1}, heap->spans,
-                                      heap->count, sizeof *span, compare_spans);
+    struct range key = {address, address + 1};
+    size_t count = address < LOWEST_ADDRESS ? 0 : heap->count;
+    struct span *span = bsearch(&key, heap->spans, count, sizeof *span, compare_spans);
     if (!span || address < span->range.start || address >= span->range.end)
         return (struct object){0};
     uint64_t size = span->object_bytes, index = (address - span->range.start) / size;
-    uint64_t start = span->range.start + index * size;
-    if (!span->marks)
-        span->marks =
-            ARENA_ARRAY(&look->arena, uint32_t, (span->range.end - span->range.start) / size);
-    return (struct object){{start, start + (span->has_pointers ? size : 0)},
-                           .mark = &span->marks[index]};
+    uint64_t start = span->range.start + index * size, bytes = span->range.end - span->range.start;
+    span->marks = span->marks ?: ARENA_ARRAY(&look->arena, uint32_t, bytes / size);
+    return (struct object){{start, start + size * span->has_pointers}, .mark = &span->marks[index]};
 }
 
 uint64_t go_heap_object(struct go_look *look, uint64_t address)
@@ -123,11 +109,12 @@ static bool enter(struct go_search *search, struct object *object)
     if (!object->mark || *object->mark - flags == number)
         return false;
     *object->mark = number | flags | (search->shares ? SHARED : 0);
+    search->depth = object->depth;
     if (search->visit)
-        search->visit(search, object->range.start, object->depth);
+        search->visit(search, object->range.start);
     if (flags & SHARED)
         object->range.end = MIN(object->range.end, object->range.start + SHARED_BYTES);
-    if (flags & CLOSED || object->depth >= search->depth || (flags & SHARED && object->depth > 1))
+    if (flags & CLOSED || object->depth >= search->deepest || (flags & SHARED && object->depth > 1))
         return false;
     uint64_t size = object->range.end - object->range.start;
     search->bytes_left -= size ? (int64_t)MIN(MAX(size, LEAST_COST_BYTES), INT32_MAX) : 0;
@@ -154,13 +141,14 @@ void go_search(struct go_search *search, const struct range *roots, size_t count
         }
 }
 
-void go_search_stack(struct go_search *search, const struct goroutine *goroutine)
+void go_search_stack(struct go_search *search, const struct goroutine *goroutine, size_t frame)
 {
     enum { MOST_STACK_BYTES = 1 << 16 };
     struct go_program *go = search->look->go;
     uint64_t closure = goroutine->g + go_offset(go, G_CLOSURE),
              defer = goroutine->g + go_offset(go, G_DEFER);
     struct range roots[] = {goroutine->stack, {closure, closure + 1}, {defer, defer + 1}};
+    roots->start += frame < goroutine->trace->count ? goroutine->trace->frames[frame].offset : 0;
     if (roots->end - roots->start > MOST_STACK_BYTES) {
         roots->start = roots->end - MOST_STACK_BYTES;
         search->bytes_left = -1;

@@ -1,284 +1,224 @@
 /* Locks, channels that are used as semaphores, and connections of database/sql: who holds them? */
 #include "capture/runtimes/go/look.h"
 
-#include "base/macros.h"
-#include "capture/runtimes/go/machine.h"
-#include "capture/runtimes/go/plans.h"
 #include "capture/runtimes/pattern.h"
 
-enum { MOST_DEFERS = 64, MOST_DATABASES = 16 };
 /* From a stack to a Tx or Rows, as by way of a Row or a library's wrapper. */
 enum { CONNECTION_DEPTH = 3, CONNECTION_SEARCH_BYTES = 1 << 16 };
 
-/* Something that goroutines wait for, and that others may have taken and be about to give back. */
-struct loan {
-    uint64_t address;
-    enum go_action takes, gives;
-    int size;
-    struct goroutine_list *waiters, *holders[2]; /* by whether they wait for it too */
-    size_t counts[2];
-
-    /* While one goroutine is read, from its innermost frame out. */
-    const struct goroutine *reader;
-    size_t settled; /* frames before this one have given back only what they took */
-    bool is_taken;
-};
-
-static bool waits_on(const struct goroutine *goroutine, uint64_t address)
+/* A permit has no value to keep. A token that is sent back looks like a result that is sent, unless
+ * it is sent by the very function that waits. A worker that calls Done after each task owes nothing
+ * for the next. */
+static bool gives_back(const struct go_object *object, const struct go_deed *deed,
+                       const struct go_site *site)
 {
-    FOR_EACH(object, goroutine->objects, goroutine->object_count)
-        if (*object == address)
+    const struct go_trace *waiter = (*object->waiters.items)->trace;
+    FOR_EACH(frame, waiter->frames, deed->action == ACTION_SEND && site ? waiter->count : 0)
+        if (frame->site->function.start == site->function.start)
             return true;
-    return false;
+    return deed->action == ACTION_UNLOCK ? !(deed->loops && waiter->park == PARK_GROUP)
+                                         : deed->action == ACTION_RECEIVE && deed->discards;
 }
 
-static void add_holder(struct go_look *look, struct loan *loan, struct goroutine *holder,
-                       bool waits)
+/* Frames come innermost first. One that takes a thing gives it back, or its caller does. */
+static void weigh(struct go_look *look, struct goroutine *goroutine, size_t frame,
+                  const struct go_site *site, const struct go_deed *deed)
 {
-    if (loan->holders[waits] && loan->holders[waits]->goroutine == holder)
+    struct go_object *object = id_table_find(&look->objects, deed->object);
+    if (!object || !object->size)
         return;
-    go_list(look, &loan->holders[waits], holder);
-    loan->counts[waits]++;
-}
-
-/* A token that is received and sent back looks like a result that is awaited, unless the one that
- * will send it is in the same function as the one that waits. */
-static bool runs_same_code(const struct loan *loan, const struct go_site *site)
-{
-    const struct go_trace *trace = loan->waiters->goroutine->trace;
-    FOR_EACH(other, trace->sites, site ? trace->count : 0)
-        if ((*other)->function.start == site->function.start)
-            return true;
-    return false;
-}
-
-static void weigh_deeds(struct go_look *look, struct id_table *loans, struct goroutine *goroutine,
-                        size_t frame, const struct go_deeds *deeds)
-{
-    const struct go_site *site =
-        frame < goroutine->trace->count ? goroutine->trace->sites[frame] : NULL;
-    FOR_EACH(deed, deeds->list, deeds->count) {
-        struct loan *loan = id_table_find(loans, deed->object);
-        if (!loan)
-            continue;
-        bool waits = waits_on(goroutine, loan->address);
-        if (loan->reader != goroutine)
-            loan->settled = waits ? goroutine->trace->caller + 1 : 0, loan->is_taken = false;
-        loan->reader = goroutine;
-        if (frame < loan->settled)
-            continue;
-        if (deed->action == loan->gives && loan->is_taken)
-            loan->settled = frame + 1;
-        else if (deed->action == loan->gives &&
-                 (deed->action != ACTION_RECEIVE || deed->discards) &&
-                 (deed->action != ACTION_SEND || runs_same_code(loan, site)) &&
-                 /* A worker that calls Done after each task owes nothing for the next. */
-                 !(deed->loops && loan->waiters->goroutine->trace->park == PARK_GROUP))
-            add_holder(look, loan, goroutine, waits);
-        loan->is_taken = deed->action == loan->takes;
-    }
-}
-
-static void find_loans_of(struct go_look *look, struct id_table *loans, struct goroutine *goroutine)
-{
-    struct go_program *go = look->go;
-    struct go_deeds deeds;
-    uint64_t sp = goroutine->stack.start;
-    for (size_t i = 0; i < goroutine->trace->count; i++) {
-        go_foresee(go, goroutine->trace->sites[i], sp, true, &deeds);
-        weigh_deeds(look, loans, goroutine, i, &deeds);
-        sp = go_caller_sp(sp, goroutine->trace->sites[i]->frame_bytes);
-    }
-    /* The compiler leaves to the runtime those deferred calls that it cannot make in line. */
-    deeds.count = 0;
-    uint64_t defer = goroutine->trace->count ? go_get(go, goroutine->g, G_DEFER) : 0;
-    for (int i = 0; defer && i < MOST_DEFERS; i++, defer = go_get(go, defer, DEFER_NEXT))
-        go_foresee_closure(go, go_get(go, defer, DEFER_CLOSURE), &deeds);
-    weigh_deeds(look, loans, goroutine, goroutine->trace->count, &deeds);
-}
-
-static struct loan *await_loan(struct go_look *look, struct id_table *loans,
-                               struct goroutine *waiter, struct loan terms)
-{
-    struct loan *loan = ID_TABLE_GET(loans, terms.address, struct loan);
-    if (!loan->waiters)
-        *loan = terms;
-    loan->size = MAX(loan->size, terms.size);
-    go_list(look, &loan->waiters, waiter);
-    return loan;
-}
-
-static void add_waiter(struct go_look *look, struct id_table *loans, struct goroutine *waiter)
-{
-    struct go_program *go = look->go;
-    enum go_park park = waiter->trace->park;
-    FOR_EACH(address, waiter->objects, park == PARK_COND ? 0 : waiter->object_count) {
-        const struct go_object *object = id_table_find(&look->objects, *address);
-        struct loan terms = {*address, ACTION_LOCK, ACTION_UNLOCK, .size = 1};
-        if (park == PARK_WRITER) {
-            terms.size = (int)go_number(go, *address + go_offset(go, RW_READERS_LEFT), 4);
-        } else if (park > PARK_COND) {
-            bool sends = go_get(go, *address, CHANNEL_SENDER);
-            terms = (struct loan){*address, sends ? ACTION_SEND : ACTION_RECEIVE,
-                                  sends ? ACTION_RECEIVE : ACTION_SEND,
-                                  .size = (int)go_get(go, *address, CHANNEL_CAPACITY)};
-        }
-        if (terms.size > 0 && !(object && (object->enders || object->timer_ns)))
-            await_loan(look, loans, waiter, terms);
-    }
-}
-
-/* `held` is how many of them the holders have. NULL if too little is known: a goroutine that runs
- * may hold the rest, and a waiter that holds up nobody may wait for ever. */
-static struct resource *add_resource(struct go_look *look, const struct loan *loan, size_t held,
-                                     const char *kind)
-{
-    bool is_awaited = false;
-    FOR_EACH_LISTED(waiter, loan->waiters)
-    is_awaited |= waiter->goroutine->trace->is_awaited || waiter->goroutine->matters;
-    if ((held < (size_t)loan->size && look->running) || (!held && !is_awaited))
-        return NULL;
-    struct resource *resource = snapshot_add_resource(look->snapshot, loan->address, kind);
-    resource->size = loan->size;
-    resource->all_holders_known = held == (size_t)loan->size;
-    for (int waits = 0; waits < 2; waits++)
-        FOR_EACH_LISTED(each, loan->holders[waits])
-        {
-            resource_add_holder(look->snapshot, resource, each->goroutine->thread);
-            each->goroutine->matters = true;
-        }
-    FOR_EACH_LISTED(waiter, loan->waiters)
-    {
-        struct wait *wait = &waiter->goroutine->thread->wait;
-        wait->resource = resource;
-        wait->kind = wait->kind == WAIT_LOCK ? WAIT_LOCK : WAIT_SEMAPHORE;
-    }
-    return resource;
-}
-
-static void settle(struct go_look *look, struct loan *loan)
-{
-    enum go_park park = loan->waiters->goroutine->trace->park;
-    if (park == PARK_GROUP) {
-        go_object(look, loan->address)->enders = loan->holders[false];
+    bool waits = false;
+    FOR_EACH(address, goroutine->objects, goroutine->object_count)
+        waits |= *address == object->address;
+    struct go_balance *balance = &object->balance;
+    if (balance->of != goroutine)
+        *balance =
+            (struct go_balance){goroutine, .settled = waits ? goroutine->trace->caller + 1 : 0};
+    if (frame < balance->settled)
         return;
-    }
-    /* A waiter will give back what it is about to get, and so may only seem to hold one. */
-    if (loan->counts[false] >= (size_t)loan->size)
-        loan->holders[true] = NULL, loan->counts[true] = 0;
-    size_t held = loan->counts[false] + loan->counts[true];
-    uint64_t type = go_get(look->go, loan->address, CHANNEL_TYPE);
-    bool is_lock = park < PARK_GROUP;
-    if (!is_lock && !held && (loan->takes != ACTION_SEND || go_type_size(look->go, type)))
-        return;
-    struct resource *resource =
-        add_resource(look, loan, held, is_lock ? "sync.Mutex" : "channel of permits");
-    if (!resource)
-        return;
-    resource->is_lock = is_lock;
-    resource->inferred_from = held ? "the holders' code gives it back before it takes it" : NULL;
-    FOR_EACH_LISTED(waiter, is_lock ? loan->waiters : NULL)
-    if (waiter->goroutine->trace->park != PARK_MUTEX)
-        resource->name = "sync.RWMutex";
+    bool gives = deed->action == (object->takes ^ 1);
+    if (gives && balance->is_taken)
+        balance->settled = frame + 1;
+    else if (gives && gives_back(object, deed, site))
+        go_append(look, &object->holders[waits], goroutine);
+    balance->is_taken = deed->action == object->takes;
 }
 
-static bool is_full_database(struct go_program *go, uint64_t g, uint64_t word)
+/* Last come the deferred calls that the compiler could not make in line. */
+static void find_holdings(struct go_look *look, struct goroutine *goroutine)
+{
+    const struct go_trace *trace = goroutine->trace;
+    for (size_t i = 0; trace->count && i <= trace->count; i++) {
+        struct go_frame frame = i < trace->count ? trace->frames[i] : (struct go_frame){0};
+        struct go_deeds deeds;
+        if (frame.site)
+            go_foresee(look->go, frame.site, goroutine->stack.start + frame.offset, true, &deeds);
+        else
+            go_foresee_deferred(look->go, goroutine->g, &deeds);
+        FOR_EACH(deed, deeds.list, deeds.count)
+            weigh(look, goroutine, i, frame.site, deed);
+    }
+}
+
+static bool is_full_database(struct go_program *go, uint64_t word, uint64_t g)
 {
     (void)g;
     uint64_t most = go_get(go, word, DB_MOST_OPEN), open = go_get(go, word, DB_OPEN);
-    return most && most <= open && open <= INT32_MAX &&
-           go_is_channel(go, go_get(go, word, DB_OPENER));
-}
-
-struct borrowing {
-    struct loan *loan;
-    struct goroutine *goroutine;
-    bool waits, queries;
-    struct id_table connections;
-};
-
-/* A Tx or a Conn drops its connection when it is done, and Rows say when they are closed. A pointer
- * to the connection itself may be left from an earlier query, unless one is under way. */
-static void note_connection(struct go_search *search, uint64_t object, int depth)
-{
-    struct go_program *go = search->look->go;
-    struct borrowing *borrowing = search->context;
-    uint64_t db = borrowing->loan->address;
-    const uint64_t connections[] = {
-        depth == 1 && borrowing->queries ? object : 0,
-        go_word(go, object) == db ? go_get(go, object, TX_CONNECTION) : 0,
-        go_get(go, object, ROWS_CLOSED) ? 0 : go_get(go, object, ROWS_CONNECTION),
-    };
-    FOR_EACH(connection, connections, COUNT_OF(connections))
-        if (go_get(go, *connection, CONNECTION_DB) == db &&
-            go_get(go, *connection, CONNECTION_IN_USE) == 1 &&
-            go_heap_object(search->look, *connection) == *connection) {
-            ID_TABLE_GET(&borrowing->connections, *connection, bool);
-            add_holder(search->look, borrowing->loan, borrowing->goroutine, borrowing->waits);
-        }
+    return most && most <= open && go_is_channel(go, go_get(go, word, DB_OPENER));
 }
 
 static bool awaits_connection(const struct go_trace *trace)
 {
     return trace->park == PARK_SELECT && trace->caller < trace->count &&
-           matches(trace->sites[trace->caller]->name, "database/sql.*DB).conn");
+           matches(trace->frames[trace->caller].site->name, "database/sql.*DB).conn");
 }
 
-static void settle_database(struct go_look *look, struct loan *loan)
+static void join(struct go_look *look, struct goroutine *waiter, uint64_t address, uint64_t size,
+                 enum go_action takes)
 {
-    struct borrowing borrowing = {.loan = loan};
-    FOR_EACH_GOROUTINE(goroutine, look)
-    {
-        /* Each Tx has a goroutine of the library's own, which only watches its context. */
-        if (!goroutine->thread || !goroutine->trace->is_own)
-            continue;
-        borrowing.goroutine = goroutine;
-        borrowing.waits = awaits_connection(goroutine->trace);
-        borrowing.queries =
-            !borrowing.waits && stack_find(goroutine->thread->stack, "database/sql.");
-        struct go_search search = {look, CONNECTION_DEPTH, CONNECTION_SEARCH_BYTES,
-                                   .visit = note_connection, .context = &borrowing};
-        /* The library's large frames have slots that still hold what an earlier query left. */
-        struct range frames = goroutine->stack;
-        for (struct go_site **site = goroutine->trace->sites;
-             borrowing.waits && matches((*site)->name, "@(runtime.*|database/sql.*)") &&
-             site + 1 < goroutine->trace->sites + goroutine->trace->count;
-             site++)
-            frames.start = go_caller_sp(frames.start, (*site)->frame_bytes);
-        go_search_stack(&search, &(struct goroutine){goroutine->g, .stack = frames});
+    struct go_object *object = go_object(look, address);
+    if (!size || size > INT32_MAX || object->workers.count || object->timer_ns)
+        return;
+    object->size = MAX(object->size, (int)size);
+    object->takes = takes;
+    go_append(look, &object->waiters, waiter);
+    look->has_lines = true;
+}
+
+static void add_waiter(struct go_look *look, struct goroutine *waiter)
+{
+    struct go_program *go = look->go;
+    enum go_park park = waiter->trace->park;
+    uint64_t db =
+        awaits_connection(waiter->trace) ? go_find_on_stack(go, waiter, is_full_database) : 0;
+    if (db)
+        join(look, waiter, db, go_get(go, db, DB_OPEN), ACTION_CALL);
+    FOR_EACH(at, waiter->objects, db || park == PARK_COND ? 0 : waiter->object_count) {
+        uint64_t readers =
+            park == PARK_WRITER ? go_number(go, *at + go_offset(go, RW_READERS_LEFT), 4) : 1;
+        if (park < PARK_COND)
+            join(look, waiter, *at, readers, ACTION_LOCK);
+        else
+            join(look, waiter, *at, go_get(go, *at, CHANNEL_CAPACITY),
+                 go_get(go, *at, CHANNEL_SENDER) ? ACTION_SEND : ACTION_RECEIVE);
     }
-    size_t held = id_table_count(&borrowing.connections);
-    id_table_clear(&borrowing.connections, NULL);
-    struct resource *resource = add_resource(look, loan, held, "sql.DB");
+}
+
+/* `held` is how many of them the holders have. NULL if too little is known: a goroutine that runs
+ * may hold the rest, and a waiter that holds up nobody may wait for ever. */
+static struct resource *add_resource(struct go_look *look, const struct go_object *object,
+                                     size_t held, const char *name)
+{
+    bool is_awaited = false;
+    FOR_EACH(waiter, object->waiters.items, object->waiters.count)
+        is_awaited |= (*waiter)->trace->is_awaited || (*waiter)->matters;
+    if ((held < (size_t)object->size && look->running) || (!held && !is_awaited))
+        return NULL;
+    struct resource *resource = snapshot_add_resource(look->snapshot, object->address, name);
+    resource->size = object->size;
+    resource->all_holders_known = held == (size_t)object->size;
+    FOR_EACH(list, object->holders, COUNT_OF(object->holders))
+        FOR_EACH(holder, list->items, list->count) {
+            resource_add_holder(look->snapshot, resource, (*holder)->thread);
+            (*holder)->matters = true;
+        }
+    FOR_EACH(waiter, object->waiters.items, object->waiters.count) {
+        struct wait *wait = &(*waiter)->thread->wait;
+        resource->is_lock = wait->kind == WAIT_LOCK;
+        wait->resource = resource;
+        wait->need = NULL;
+        wait->kind = resource->is_lock ? WAIT_LOCK : WAIT_SEMAPHORE;
+    }
+    return resource;
+}
+
+static void add_lock_or_permits(struct go_look *look, struct go_object *object)
+{
+    /* A waiter will give back what it is about to get, and so may only seem to hold one. */
+    if (object->holders[false].count >= (size_t)object->size)
+        object->holders[true].count = 0;
+    size_t held = object->holders[false].count + object->holders[true].count;
+    /* With no holder, a full channel is one of permits only if its values have no size. */
+    bool is_lock = object->takes == ACTION_LOCK;
+    if (!held && !is_lock &&
+        (object->takes != ACTION_SEND || go_element_size(look->go, object->address)))
+        return;
+    const char *lock =
+        (*object->waiters.items)->trace->park == PARK_MUTEX ? "sync.Mutex" : "sync.RWMutex";
+    struct resource *resource =
+        add_resource(look, object, held, is_lock ? lock : "channel of permits");
+    if (resource && held)
+        resource->inferred_from = "the holders' code goes on to give it back";
+}
+
+struct borrower {
+    struct go_object *db;
+    struct goroutine *goroutine;
+    bool waits, queries;
+    struct id_table connections; /* that any has been seen with */
+};
+
+/* A Tx or a Conn drops its connection when it is done, and Rows say when they are closed. A pointer
+ * to the connection itself may be left from an earlier query, unless one is under way. */
+static void note_connection(struct go_search *search, uint64_t object)
+{
+    struct go_program *go = search->look->go;
+    struct borrower *borrower = search->context;
+    const uint64_t connections[] = {
+        search->depth == 1 && borrower->queries ? object : 0,
+        go_word(go, object) == borrower->db->address ? go_get(go, object, TX_CONNECTION) : 0,
+        go_get(go, object, ROWS_CLOSED) ? 0 : go_get(go, object, ROWS_CONNECTION),
+    };
+    FOR_EACH(each, connections, COUNT_OF(connections))
+        if (go_get(go, *each, CONNECTION_DB) == borrower->db->address &&
+            go_get(go, *each, CONNECTION_IN_USE) == 1 &&
+            go_heap_object(search->look, *each) == *each) {
+            ID_TABLE_GET(&borrower->connections, *each, bool);
+            go_append(search->look, &borrower->db->holders[borrower->waits], borrower->goroutine);
+        }
+}
+
+static void add_database(struct go_look *look, struct go_object *db)
+{
+    struct borrower borrower = {.db = db};
+    FOR_EACH(each, look->shown.items, look->shown.count) {
+        const struct go_trace *trace = (*each)->trace;
+        borrower.goroutine = *each;
+        borrower.waits = awaits_connection(trace);
+        borrower.queries = !borrower.waits && stack_find(trace->stack, "database/sql.");
+        /* The library's large frames have slots that still hold what an earlier query left. */
+        size_t frame = trace->caller;
+        while (borrower.waits && frame < trace->count &&
+               matches(trace->frames[frame].site->name, "database/sql.*"))
+            frame++;
+        /* Each Tx has a goroutine of the library's own, which only watches its context. */
+        if (trace->is_own)
+            go_search_stack(&(struct go_search){look, CONNECTION_DEPTH, CONNECTION_SEARCH_BYTES,
+                                                .visit = note_connection, .context = &borrower},
+                            *each, frame);
+    }
+    size_t held = id_table_count(&borrower.connections);
+    id_table_clear(&borrower.connections, NULL);
+    struct resource *resource = add_resource(look, db, held, "sql.DB");
     if (!resource)
         return;
     resource->library = "database/sql";
-    resource->stopgap = "db.SetMaxOpenConns";
-    resource->all_holders_known |= !held && go_heap_object(look, loan->address);
+    resource->stopgap = "raise db.SetMaxOpenConns";
+    resource->all_holders_known |= !held && go_heap_object(look, db->address);
     resource->inferred_from = "each holder has a transaction, a connection or rows that are open";
 }
 
 void go_add_resources(struct go_look *look)
 {
-    struct id_table loans = {0}, databases = {0};
-    FOR_EACH_GOROUTINE(goroutine, look)
-    {
-        uint64_t db = goroutine->thread && awaits_connection(goroutine->trace)
-                          ? go_find_on_stack(look, goroutine, is_full_database)
-                          : 0;
-        if (db && (id_table_count(&databases) < MOST_DATABASES || id_table_find(&databases, db)))
-            await_loan(look, &databases, goroutine,
-                       (struct loan){db, .size = (int)go_get(look->go, db, DB_OPEN)});
-        else
-            add_waiter(look, &loans, goroutine);
+    FOR_EACH(goroutine, look->shown.items, look->shown.count)
+        add_waiter(look, *goroutine);
+    FOR_EACH(goroutine, look->shown.items, look->has_lines ? look->shown.count : 0)
+        find_holdings(look, *goroutine);
+    ID_TABLE_FOR_EACH(struct go_object, object, &look->objects) {
+        const struct go_trace *waiter = object->size ? (*object->waiters.items)->trace : NULL;
+        if (waiter && object->takes == ACTION_CALL)
+            add_database(look, object);
+        else if (waiter && waiter->park != PARK_GROUP)
+            add_lock_or_permits(look, object);
     }
-    FOR_EACH(goroutine, look->goroutines, id_table_count(&loans) ? look->count : 0)
-        if (goroutine->thread)
-            find_loans_of(look, &loans, goroutine);
-    ID_TABLE_FOR_EACH(struct loan, loan, &databases)
-        settle_database(look, loan);
-    ID_TABLE_FOR_EACH(struct loan, loan, &loans)
-        settle(look, loan);
-    id_table_clear(&loans, NULL);
-    id_table_clear(&databases, NULL);
 }

@@ -1,21 +1,25 @@
-/* The stages of one look at a Go program's goroutines, in their order, and what they share. */
+/* The stages of one look at a Go program's goroutines, and what they share. */
 #pragma once
 
-#include "capture/runtimes/go/program.h"
+#include "base/macros.h"
+#include "capture/runtimes/go/plans.h"
 
 // clang-format off
 enum go_park {
     PARK_NONE, /* it runs, is ready to, or waits for the runtime */
     PARK_SYSCALL, PARK_POLLER, PARK_SLEEP, PARK_FOR_EVER, PARK_MUTEX, PARK_WRITER, PARK_READER,
-    PARK_GROUP, PARK_COND, PARK_RECEIVE, PARK_SEND, PARK_SELECT,
+    PARK_GROUP, PARK_COND, /* the rest are on channels */ PARK_RECEIVE, PARK_SEND, PARK_SELECT,
 };
 // clang-format on
 
 /* The stack that alike goroutines share. */
 struct go_trace {
-    struct go_site **sites; /* innermost first */
-    size_t count, caller;   /* the latter is the first site outside the runtime */
-    struct stack stack;
+    struct go_frame {
+        struct go_site *site;
+        uint64_t offset; /* of its stack pointer from the innermost's */
+    } * frames;
+    size_t count, caller; /* the latter is the first frame outside the runtime */
+    struct stack *stack;
     enum go_park park;
     bool is_own;     /* some of it is the user's code */
     bool is_awaited; /* it is main, or the user's code that a library has called, as a handler is */
@@ -32,20 +36,31 @@ struct goroutine {
     bool matters; /* somebody waits for it, so its own wait is to be followed */
 };
 
-struct goroutine_list {
-    struct goroutine *goroutine;
-    struct goroutine_list *next;
+struct go_list {
+    struct goroutine **items;
+    size_t count;
 };
 
 /* A channel, lock, WaitGroup or sql.DB that goroutines wait on or take work from. */
 struct go_object {
     uint64_t address;
-    struct pool *pool;
-    /* Those that will end a wait for it, to judge by their code: its workers or its holders. */
-    struct goroutine_list *enders;
-    size_t ender_count;
-    int64_t senders;  /* that wait on it; counted only if it has workers */
     int64_t timer_ns; /* when the first timer that leads to it is due; or 0 */
+
+    struct go_list workers;
+    int64_t senders, queued; /* counted only if it has workers */
+    struct pool *pool;
+
+    struct go_list waiters, holders[2]; /* by whether they wait for it too */
+    enum go_action takes;               /* a call, for a sql.DB */
+    int size;
+    struct go_balance { /* while the frames of one goroutine are read */
+        const struct goroutine *of;
+        size_t settled; /* frames before this one give back only what they take */
+        bool is_taken;
+    } balance;
+
+    struct go_list reachers;
+    struct pool *reaching_pool; /* a task in its queue can reach it */
 };
 
 struct go_look {
@@ -55,13 +70,11 @@ struct go_look {
     int64_t now_ns; /* by the program's clock; INT64_MAX in a core, where any timer may be due */
     struct goroutine *goroutines;
     size_t count, running;
-    struct id_table objects;
+    bool has_timers, has_lines; /* the latter if some object has `waiters` */
+    struct go_list shown;       /* those that have a `thread` */
+    struct id_table traces, objects;
     struct go_heap *heap; /* NULL until it is searched */
 };
-
-#define FOR_EACH_GOROUTINE(item, look) FOR_EACH(item, (look)->goroutines, (look)->count)
-#define FOR_EACH_LISTED(item, list) \
-    for (struct goroutine_list * (item) = (list); (item); (item) = (item)->next)
 
 /* goroutines.c */
 
@@ -70,27 +83,31 @@ bool go_read_goroutines(struct go_look *look);
 /* Adds it to the snapshot, with its wait, unless it is there. */
 struct thread *go_thread(struct go_look *look, struct goroutine *goroutine);
 struct go_object *go_object(struct go_look *look, uint64_t address);
-void go_list(struct go_look *look, struct goroutine_list **list, struct goroutine *goroutine);
+/* Unless it is the last there already. */
+void go_append(struct go_look *look, struct go_list *list, struct goroutine *goroutine);
 bool go_is_channel(struct go_program *go, uint64_t address);
+/* The descriptor of a type begins with its size. */
+#define go_element_size(go, channel) go_word(go, go_get(go, channel, CHANNEL_TYPE))
 bool go_is_due(const struct go_look *look, int64_t when_ns);
 /* The first word on its stack that passes the test; or 0. */
-typedef bool go_word_test(struct go_program *go, uint64_t g, uint64_t word);
-uint64_t go_find_on_stack(struct go_look *look, const struct goroutine *goroutine,
-                          go_word_test *test);
+uint64_t go_find_on_stack(struct go_program *go, const struct goroutine *goroutine,
+                          bool (*test)(struct go_program *go, uint64_t word, uint64_t g));
 
 /* heap.c: a search from some words along all that look like pointers, nearest first. */
 
 struct go_search {
     struct go_look *look;
-    int depth;          /* objects that the first words point at have depth 1 */
+    int deepest;        /* objects that the first words point at have depth 1 */
     int64_t bytes_left; /* negative once some of it was left out */
     bool shares;        /* what it finds is anybody's, and later searches go no further there */
-    void (*visit)(struct go_search *search, uint64_t object, int depth); /* may be NULL */
+    void (*visit)(struct go_search *search, uint64_t object); /* may be NULL */
     void *context;
+    int depth; /* of the object that is visited */
 };
 
 void go_search(struct go_search *search, const struct range *roots, size_t count);
-void go_search_stack(struct go_search *search, const struct goroutine *goroutine);
+/* From that frame outward, and from what it has deferred. */
+void go_search_stack(struct go_search *search, const struct goroutine *goroutine, size_t frame);
 /* The object that the address lies in; 0 if that is not in the heap. */
 uint64_t go_heap_object(struct go_look *look, uint64_t address);
 bool go_heap_is_shared(struct go_look *look, uint64_t address);

@@ -14,11 +14,10 @@ enum { LARGEST_HELPER = 640, MOST_HELPERS = 12, DEEPEST_HELPER = 3 };
 
 enum base { BASE_UNKNOWN, BASE_ZERO, BASE_SP, BASE_ARGUMENT, BASE_CLOSURE, BASES };
 
-/* `base` + `offset`; then, for each load, the word there plus a further offset. */
+/* `base` plus the first offset; then, for each load, the word there plus the next offset. */
 struct value {
     uint8_t base, loads;
-    int32_t further[3];
-    int64_t offset;
+    uint64_t offsets[4];
 };
 
 struct step {
@@ -28,17 +27,12 @@ struct step {
     bool loops, discards;
 };
 
-struct go_plan {
-    size_t count;
-    struct step steps[];
-};
-
 /* One way through the function, with what it has stored in its frame so far. */
 struct path {
     uint64_t pc;
     struct value registers[GO_REGISTERS];
     struct slot {
-        int64_t offset;
+        uint64_t offset;
         struct value value;
     } slots[MOST_SLOTS];
     size_t stores;
@@ -57,26 +51,19 @@ struct walk {
     } places[];
 };
 
-static struct value plus(struct value value, int64_t offset)
+static struct value plus(struct value value, uint64_t offset)
 {
-    if (value.loads)
-        value.further[value.loads - 1] =
-            (int32_t)(value.further[value.loads - 1] + (uint64_t)offset);
-    else
-        value.offset = (int64_t)(value.offset + (uint64_t)offset);
+    value.offsets[value.loads] += offset;
     return value;
 }
 
 static struct value load(const struct path *path, struct value address)
 {
-    for (size_t age = 1; address.base == BASE_SP && !address.loads; age++) {
-        const struct slot *slot = &path->slots[(path->stores - age) % MOST_SLOTS];
-        if (age > MIN(path->stores, MOST_SLOTS))
-            break;
-        if (slot->offset == address.offset)
-            return slot->value;
-    }
-    return address.loads++ < COUNT_OF(address.further) ? address : (struct value){0};
+    size_t known = address.base == BASE_SP && !address.loads ? MIN(path->stores, MOST_SLOTS) : 0;
+    for (size_t age = 1; age <= known; age++)
+        if (path->slots[(path->stores - age) % MOST_SLOTS].offset == *address.offsets)
+            return path->slots[(path->stores - age) % MOST_SLOTS].value;
+    return ++address.loads < COUNT_OF(address.offsets) ? address : (struct value){0};
 }
 
 static struct value value_of(const struct path *path, struct go_operand operand)
@@ -91,7 +78,7 @@ static struct value value_of(const struct path *path, struct go_operand operand)
 /* -1 if it is not a constant. */
 static int64_t constant(struct value value)
 {
-    return value.base == BASE_ZERO && !value.loads ? value.offset : -1;
+    return value.base == BASE_ZERO && !value.loads ? (int64_t)*value.offsets : -1;
 }
 
 static void execute(struct path *path, struct go_instruction instruction)
@@ -105,10 +92,9 @@ static void execute(struct path *path, struct go_instruction instruction)
             path->registers[i] = (struct value){0};
     if (instruction.words && !stores)
         path->registers[instruction.to.base] = value;
-    for (int i = 0; stores && address.base == BASE_SP && !address.loads && i < instruction.words;
-         i++)
-        path->slots[path->stores++ % MOST_SLOTS] =
-            (struct slot){plus(address, i * WORD_BYTES).offset, value};
+    stores &= address.base == BASE_SP && !address.loads;
+    for (int i = 0; stores && i < instruction.words; i++, address = plus(address, WORD_BYTES))
+        path->slots[path->stores++ % MOST_SLOTS] = (struct slot){*address.offsets, value};
 }
 
 static void add_step(struct walk *walk, struct step step)
@@ -126,10 +112,10 @@ static void add_select(struct walk *walk, const struct path *path)
         return;
     for (int i = 0; i < MIN(sends, MOST_SLOTS) + MIN(receives, MOST_SLOTS); i++) {
         struct value pair = plus(path->registers[GO_FIRST_ARGUMENT], 2 * i * WORD_BYTES);
+        bool discards = load(path, plus(pair, WORD_BYTES)).base != BASE_SP;
+        enum go_action action = i < sends ? ACTION_SEND : ACTION_RECEIVE;
         add_step(walk,
-                 (struct step){i < sends ? ACTION_SEND : ACTION_RECEIVE, load(path, pair),
-                               .pc = path->pc,
-                               .discards = load(path, plus(pair, WORD_BYTES)).base != BASE_SP});
+                 (struct step){action, load(path, pair), .pc = path->pc, .discards = discards});
     }
 }
 
@@ -139,10 +125,10 @@ static bool add_call(struct walk *walk, const struct path *path, struct value ca
 {
     const struct go_site *site = go_site_at(walk->go, constant(callee));
     const char *name = site ? site->name : "";
-    int64_t second = constant(path->registers[GO_SECOND_ARGUMENT]);
-    struct step step = {ACTION_CALL, path->registers[GO_FIRST_ARGUMENT],
-                        callee,      path->registers[GO_CLOSURE],
-                        path->pc,    .discards = second == 0};
+    struct value first = path->registers[GO_FIRST_ARGUMENT],
+                 second = path->registers[GO_SECOND_ARGUMENT];
+    struct step step = {ACTION_CALL, first, callee, path->registers[GO_CLOSURE], .pc = path->pc};
+    step.discards = constant(second) == 0;
     if (matches(name, "runtime.@(morestack*|gcWriteBarrier*|?(go)[pP]anic*|throw)"))
         return false;
     if (matches(name, "runtime.selectgo"))
@@ -156,11 +142,10 @@ static bool add_call(struct walk *walk, const struct path *path, struct value ca
     else if (matches(name, "?(internal/)sync.*Mutex).@(unlockSlow|rUnlockSlow|?(R)Unlock)"))
         step.action = ACTION_UNLOCK;
     else if (matches(name, "sync.*WaitGroup).Add"))
-        step.action =
-            path->registers[GO_SECOND_ARGUMENT].offset == -1 ? ACTION_UNLOCK : ACTION_LOCK;
+        step.action = *second.offsets == UINT64_MAX ? ACTION_UNLOCK : ACTION_LOCK;
     else if (matches(name, "sync.runtime_Semacquire?(RW)Mutex?(R)"))
         step = (struct step){ACTION_LOCK,
-                             plus(step.object, -(int64_t)go_offset(walk->go, RW_READER_SEMAPHORE)),
+                             plus(first, -(uint64_t)go_offset(walk->go, RW_READER_SEMAPHORE)),
                              .pc = path->pc};
 
     bool is_helper = site && !matches(name, "runtime.*") &&
@@ -218,8 +203,7 @@ static void mark_loops(struct walk *walk, uint64_t start)
 {
     enum { DEEPEST_NESTING = 16 };
     struct place *places = walk->places;
-    place_at(walk, start)->leads_back = true;
-    bool changed = true;
+    bool changed = place_at(walk, start) && (place_at(walk, start)->leads_back = true);
     for (int pass = 0; changed && pass < DEEPEST_NESTING; pass++) {
         changed = false;
         for (struct place *place = places + walk->function.size; place-- > places;)
@@ -231,12 +215,9 @@ static void mark_loops(struct walk *walk, uint64_t start)
         step->loops = place_at(walk, step->pc) && place_at(walk, step->pc)->leads_back;
 }
 
-static const struct go_plan *plan_of(struct go_program *go, struct go_site *site)
+static void find_steps(struct go_program *go, struct go_site *site)
 {
-    static const struct go_plan none;
-    size_t size = site->function.end - site->function.start;
-    if (site->plan || size > LARGEST_FUNCTION)
-        return site->plan ?: &none;
+    size_t size = MIN(site->function.end - site->function.start, LARGEST_FUNCTION);
     SCOPED_FREE uint8_t *code = xmalloc(size);
     SCOPED_FREE struct walk *walk = xmalloc(sizeof *walk + size * sizeof(struct place));
     go_read(go, site->function.start, code, size);
@@ -253,22 +234,19 @@ static const struct go_plan *plan_of(struct go_program *go, struct go_site *site
     for (size_t i = 0; i < walk->path_count; i++)
         follow(walk, &walk->paths[i]);
     mark_loops(walk, site->pc);
-
-    size_t bytes = walk->step_count * sizeof(struct step);
-    struct go_plan *plan = arena_alloc(&go->arena, 1, sizeof *plan + bytes);
-    plan->count = walk->step_count;
-    memcpy(plan->steps, walk->steps, bytes);
-    return site->plan = plan;
+    site->step_count = walk->step_count;
+    site->steps =
+        obstack_copy(&go->arena.blocks, walk->steps, site->step_count * sizeof *walk->steps);
 }
 
 /* A base of 0 is one that is not known, as the stack pointer of a call that is yet to be made. */
 static uint64_t evaluate(struct go_program *go, struct value value, const uint64_t bases[BASES])
 {
     uint64_t result =
-        bases[value.base] || value.base == BASE_ZERO ? bases[value.base] + value.offset : 0;
+        bases[value.base] || value.base == BASE_ZERO ? bases[value.base] + *value.offsets : 0;
     for (int i = 0; i < value.loads && result; i++) {
         result = go_word(go, result);
-        result += result ? value.further[i] : 0;
+        result += result ? value.offsets[i + 1] : 0;
     }
     return result;
 }
@@ -277,10 +255,12 @@ static uint64_t evaluate(struct go_program *go, struct value value, const uint64
 static void add_deeds(struct go_program *go, struct go_site *site, const uint64_t bases[BASES],
                       const struct step *call, int depth, struct go_deeds *deeds)
 {
-    if (!site || go->reads_left < 0 || (call && site->function.end - site->function.start > LARGEST_HELPER))
+    if (!site || go->reads_left < 0 ||
+        (call && site->function.end - site->function.start > LARGEST_HELPER))
         return;
-    const struct go_plan *plan = plan_of(go, site);
-    FOR_EACH(step, plan->steps, plan->count) {
+    if (!site->steps)
+        find_steps(go, site);
+    FOR_EACH(step, site->steps, site->step_count) {
         const struct step *own = call ?: step;
         /* What a loop calls through a variable is its next task, and not yet known. */
         bool is_followed = depth && !(step->loops && constant(step->callee) < 0);
@@ -307,8 +287,13 @@ void go_foresee(struct go_program *go, struct go_site *site, uint64_t sp, bool f
                   follows_calls ? DEEPEST_HELPER : 0, deeds);
 }
 
-void go_foresee_closure(struct go_program *go, uint64_t closure, struct go_deeds *deeds)
+void go_foresee_deferred(struct go_program *go, uint64_t g, struct go_deeds *deeds)
 {
-    add_deeds(go, go_site_at(go, go_word(go, closure)), (uint64_t[BASES]){[BASE_CLOSURE] = closure},
-              &(struct step){0}, DEEPEST_HELPER - 1, deeds);
+    deeds->count = 0;
+    uint64_t defer = go_get(go, g, G_DEFER);
+    for (int i = 0; defer && i < MOST_STEPS; i++, defer = go_get(go, defer, DEFER_NEXT)) {
+        uint64_t bases[BASES] = {[BASE_CLOSURE] = go_get(go, defer, DEFER_CLOSURE)};
+        struct go_site *site = go_site_at(go, go_word(go, bases[BASE_CLOSURE]));
+        add_deeds(go, site, bases, &(struct step){0}, DEEPEST_HELPER - 1, deeds);
+    }
 }

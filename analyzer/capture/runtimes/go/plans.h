@@ -9,13 +9,8 @@
 
 #include "capture/runtimes/go/program.h"
 
-enum go_action {
-    ACTION_LOCK, /* or add to a WaitGroup */
-    ACTION_UNLOCK,
-    ACTION_SEND,
-    ACTION_RECEIVE,
-    ACTION_CALL,
-};
+/* Each undoes the one that differs from it in the last bit. Adding to a WaitGroup is a lock. */
+enum go_action { ACTION_LOCK, ACTION_UNLOCK, ACTION_SEND, ACTION_RECEIVE, ACTION_CALL };
 
 struct go_deed {
     enum go_action action; /* never a call */
@@ -33,5 +28,5 @@ struct go_deeds {
 /* With `follows_calls`, also what the frame has deferred, and the small functions that it calls. */
 void go_foresee(struct go_program *go, struct go_site *site, uint64_t sp, bool follows_calls,
                 struct go_deeds *deeds);
-/* Adds what a function value will do when it is called. */
-void go_foresee_closure(struct go_program *go, uint64_t closure, struct go_deeds *deeds);
+/* The deferred calls that the runtime keeps for a goroutine. */
+void go_foresee_deferred(struct go_program *go, uint64_t g, struct go_deeds *deeds);

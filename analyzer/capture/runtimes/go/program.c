@@ -78,11 +78,10 @@ static const uint8_t *block_at(struct go_program *go, uint64_t start)
     if (go->block_addresses[slot] == start)
         return go->blocks[slot];
     uint64_t group = start - slot % GROUP * GO_BLOCK_BYTES;
-    size_t got = go->last_group == group ? target_read_some(go->target, group, go->blocks[first],
-                                                            sizeof *go->blocks * GROUP)
-                                         : 0;
-    for (size_t i = 0; go->last_group == group && i < GROUP; i++)
-        go->block_addresses[first + i] = i < got / GO_BLOCK_BYTES ? group + i * GO_BLOCK_BYTES : 1;
+    size_t wanted = go->last_group == group ? GROUP * GO_BLOCK_BYTES : 0;
+    size_t got = target_read_some(go->target, group, go->blocks[first], wanted);
+    for (size_t at = 0; at < wanted; at += GO_BLOCK_BYTES)
+        go->block_addresses[first++] = at + GO_BLOCK_BYTES <= got ? group + at : UINT64_MAX;
     if (go->block_addresses[slot] != start &&
         !target_read(go->target, start, go->blocks[slot], GO_BLOCK_BYTES))
         memset(go->blocks[slot], 0, GO_BLOCK_BYTES);
@@ -116,6 +115,12 @@ uint64_t go_word(struct go_program *go, uint64_t address)
     return word;
 }
 
+struct slice go_slice(struct go_program *go, uint64_t address)
+{
+    return (struct slice){go_word(go, address), go_word(go, address + 8),
+                          go_word(go, address + 16)};
+}
+
 /* A name is a byte of flags, its length and its text. */
 static uint64_t hash_name(struct go_program *go, uint64_t name, size_t skipped)
 {
@@ -136,11 +141,6 @@ static uint64_t hash_type_name(struct go_program *go, uint64_t type)
 bool go_type_is(struct go_program *go, uint64_t type, const char *name)
 {
     return hash_type_name(go, type) == hash_bytes(HASH_SEED, name, strlen(name));
-}
-
-uint64_t go_type_size(struct go_program *go, uint64_t type)
-{
-    return go_word(go, type);
 }
 
 /* Descriptors lie among other constants. A struct's is known by the list of fields that follows
@@ -183,13 +183,13 @@ uint32_t go_offset(struct go_program *go, enum go_field field)
         return go->fields[field].offset;
     uint64_t type = find_struct(go, FIELDS[field].type);
     const char *path = FIELDS[field].path;
-    uint32_t offset = path ? 0 : go_type_size(go, type);
+    uint32_t offset = path ? 0 : go_word(go, type);
     for (size_t length; type && path && *path; path += length + (path[length] == '.')) {
         length = strcspn(path, ".");
         type = find_field(go, type, hash_bytes(HASH_SEED, path, length), &offset);
     }
     go->fields[field].was_sought = true;
-    go->fields[field].size = MIN(go_type_size(go, type), WORD_BYTES);
+    go->fields[field].size = MIN(go_word(go, type), WORD_BYTES);
     return go->fields[field].offset = type ? offset : FIELDS[field].usual;
 }
 
@@ -200,13 +200,9 @@ uint64_t go_get(struct go_program *go, uint64_t object, enum go_field field)
     return size == WORD_BYTES ? go_word(go, address) : go_number(go, address, size);
 }
 
-/* The words that runtime.moduledata begins with. Go 1.20 put two more before `TYPES`. */
-enum { NAMES = 1, UNITS = 4, FILES = 7, TABLES = 10, FUNCTIONS = 13, FUNCTION_INDEX = 16 };
-enum { TEXT = 22, DATA = 26, BSS = 28, TYPES = 35, MODULE_WORDS = 40 };
-
-static struct range bounded(uint64_t start, uint64_t end, uint64_t most_bytes)
+static struct range bounded(struct range range, uint64_t most_bytes)
 {
-    return (struct range){start, start + MIN(end - start, most_bytes)};
+    return (struct range){range.start, range.start + MIN(range.end - range.start, most_bytes)};
 }
 
 /* It points at the header of the line table, and then at the names that follow that header. */
@@ -215,27 +211,23 @@ static bool read_module(struct go_program *go, uint64_t address)
     enum { LARGEST_HEADER = 128, HEADER_NAMES = 32 };
     const uint32_t magic_of_1_18 = 0xfffffff0, magic_of_1_20 = 0xfffffff1;
     uint64_t header = go_word(go, address), gap = go_word(go, address + WORD_BYTES) - header;
-    if (!gap || gap > LARGEST_HEADER || go_word(go, header + HEADER_NAMES) != gap)
+    uint64_t magic = gap && gap <= LARGEST_HEADER ? go_number(go, header, 4) : 0;
+    if ((magic != magic_of_1_18 && magic != magic_of_1_20) ||
+        go_word(go, header + HEADER_NAMES) != gap)
         return false;
-    uint64_t magic = go_number(go, header, 4), words[MODULE_WORDS];
-    if (magic != magic_of_1_18 && magic != magic_of_1_20)
-        return false;
-    go_read(go, address, words, sizeof words);
-    go->module = address;
-    go->has_start_lines = magic == magic_of_1_20;
-    go->names = words[NAMES];
-    go->units = words[UNITS];
-    go->files = words[FILES];
-    go->tables = words[TABLES];
-    go->functions = words[FUNCTIONS];
-    go->function_index = words[FUNCTION_INDEX];
-    go->function_count = (uint32_t)words[FUNCTION_INDEX + 1];
-    go->text = bounded(words[TEXT], words[TEXT + 1], UINT32_MAX);
-    go->data = bounded(words[DATA], words[DATA + 1], MOST_DATA_BYTES);
-    go->bss = bounded(words[BSS], words[BSS + 1], MOST_DATA_BYTES);
-    const uint64_t *types = &words[TYPES + 2 * go->has_start_lines];
-    go->types = bounded(types[0], types[1], MOST_TYPE_BYTES);
+    go_read(go, go->module_address = address, &go->module, sizeof go->module);
+    go->is_since_1_20 = magic == magic_of_1_20;
+    go->module.data = bounded(go->module.data, MOST_DATA_BYTES);
+    go->module.bss = bounded(go->module.bss, MOST_DATA_BYTES);
+    const uint64_t *types = &go->module.further[go->is_since_1_20 ? 5 : 3];
+    go->types = bounded((struct range){types[0], types[1]}, MOST_TYPE_BYTES);
     go->types_seen = go->types.start;
+    /* The standard library's files come first. With -trimpath no folder comes before "internal". */
+    char files[PAGE_BYTES] = {0};
+    go_read(go, go->module.files.array, files + 1, sizeof files - 2);
+    const char *mark = "/src/internal/", *end = memmem(files, sizeof files, mark, strlen(mark));
+    const char *start = end ? (char *)memrchr(files, 0, end - files) + 1 : NULL;
+    go->goroot = end ? arena_printf(&go->arena, "%.*s/src/", (int)(end - start), start) : "";
     return true;
 }
 
@@ -247,7 +239,7 @@ static bool search_data(struct go_program *go, bool (*take)(struct go_program *,
     FOR_EACH(mapping, mappings, count) {
         if (mapping->executable || mapping->read_only || strcmp(mapping->path, go->path) != 0)
             continue;
-        struct range data = bounded(mapping->start, mapping->end, MOST_DATA_BYTES);
+        struct range data = bounded((struct range){mapping->start, mapping->end}, MOST_DATA_BYTES);
         for (uint64_t at = data.start; at < data.end; at += WORD_BYTES)
             if (take(go, at))
                 return true;
@@ -255,38 +247,31 @@ static bool search_data(struct go_program *go, bool (*take)(struct go_program *,
     return false;
 }
 
-/* Each of the runtime's lists is known by its first element. */
+/* Each of the runtime's lists is known by its first element. A bare pointer to the goroutines may
+ * pass for their slice, but the linker puts small variables first, so the true one comes last. */
 static void consider_slice(struct go_program *go, uint64_t at)
 {
-    enum { SPAN_ALIGNMENT = 8192 };
-    uint64_t array = go_word(go, at), length = go_word(go, at + WORD_BYTES);
-    uint64_t capacity = go_word(go, at + 2 * WORD_BYTES);
-    if (!length || length > capacity || capacity > INT32_MAX)
+    enum { SPAN_ALIGNMENT = 8192, LEAST_ROOM_FOR_SPANS = 8192 };
+    struct slice slice = go_slice(go, at);
+    if (!slice.length || slice.length > slice.capacity || slice.capacity > INT32_MAX)
         return;
-    uint64_t first = go_word(go, array), span = go_get(go, first, SPAN_START);
-    if (go_get(go, first, G_ID) == 1 && go_get(go, first, G_SELF) == first) {
-        /* A second variable points at the same array, and any two numbers may follow that. */
-        uint64_t last = go_word(go, array + (length - 1) * WORD_BYTES);
-        if (!go->all_goroutines ||
-            (go_get(go, last, G_SELF) == last && length > go_word(go, go->all_goroutines + 8)))
-            go->all_goroutines = at;
-    } else if (first && go_get(go, first, P_DEFERS) == first + go_offset(go, P_DEFER_BUFFER)) {
+    uint64_t first = go_word(go, slice.array), span = go_get(go, first, SPAN_START);
+    if (go_get(go, first, G_ID) == 1 && go_get(go, first, G_SELF) == first)
+        go->all_goroutines = at;
+    else if (first && go_get(go, first, P_DEFERS) == first + go_offset(go, P_DEFER_BUFFER))
         go->all_processors = at;
-    } else if (array % PAGE_BYTES == 0 && capacity >= SPAN_ALIGNMENT && span &&
-               span % SPAN_ALIGNMENT == 0 && go_get(go, first, SPAN_PAGES) <= INT32_MAX) {
+    else if (slice.array % PAGE_BYTES == 0 && slice.capacity >= LEAST_ROOM_FOR_SPANS && span &&
+             span % SPAN_ALIGNMENT == 0 && go_get(go, first, SPAN_PAGES) <= INT32_MAX)
         go->all_spans = at;
-    }
 }
 
-bool go_program_learn(struct go_program *go, bool insists)
+bool go_program_learn(struct go_program *go)
 {
-    enum { FREE_ATTEMPTS = 8 };
-    if (go->is_learned || (!insists && go->attempts++ >= FREE_ATTEMPTS))
+    if (go->is_learned || !(go->module_address || search_data(go, read_module)) ||
+        !go_offset(go, G_ID))
         return go->is_learned;
-    if (!(go->module || search_data(go, read_module)) || !go_offset(go, G_ID))
-        return false;
-    go->all_goroutines = go->thread_list_count = 0;
-    for (uint64_t at = go->bss.start; at < go->bss.end; at += WORD_BYTES) {
+    go->thread_list_count = 0;
+    for (uint64_t at = go->module.bss.start; at < go->module.bss.end; at += WORD_BYTES) {
         uint64_t word = go_word(go, at);
         if (word < LOWEST_ADDRESS || word % WORD_BYTES)
             continue;
@@ -295,59 +280,50 @@ bool go_program_learn(struct go_program *go, bool insists)
             go_get(go, go_get(go, word, M_G0), G_M) == word)
             go->thread_lists[go->thread_list_count++] = at;
     }
-    return go->is_learned =
-               go->all_goroutines && go->all_processors && go->all_spans && go->thread_list_count;
+    return go->is_learned = go->all_goroutines && go->all_processors && go->all_spans;
 }
 
 /* Go has no library of its own, but its linker puts the details of the build among the data. */
-static bool begins_build_info(struct go_program *go, uint64_t address)
+bool go_program_is_there(struct go_program *go)
 {
     static const char magic[] = "\xff Go buildinf:";
-    const uint64_t words[] = {go_word(go, address), go_word(go, address + WORD_BYTES)};
+    const uint64_t words[] = {go_word(go, go->build_info), go_word(go, go->build_info + 8)};
     return memcmp(words, magic, strlen(magic)) == 0;
 }
 
 static bool read_build_info(struct go_program *go, uint64_t address)
 {
     static const char mark[] = "\nmod\t";
-    if (!begins_build_info(go, address))
+    go->build_info = address;
+    if (!go_program_is_there(go))
         return false;
     char info[PAGE_BYTES] = {0};
     go_read(go, address, info, sizeof info - 1);
     const char *module = memmem(info, sizeof info, mark, strlen(mark));
     module = module ? module + strlen(mark) : "";
     go->main_module = arena_printf(&go->arena, "%.*s", (int)strcspn(module, "\t"), module);
-    go->build_info = address;
     return true;
 }
 
-bool go_program_is_replaced(struct go_program *go)
+void *go_program_open(struct look_context *look)
 {
-    return !begins_build_info(go, go->build_info);
-}
-
-struct go_program *go_program_open(struct target *target)
-{
-    size_t count;
-    const struct mapping *mappings = target_mappings(target, &count);
-    const char *path = NULL;
-    FOR_EACH(mapping, mappings, count)
-        if (!path && target_is_program(target, mapping))
-            path = mapping->path;
-    struct go_program *go = xmalloc(sizeof *go);
-    memset(go, 0, offsetof(struct go_program, blocks));
+    struct go_program *go = memset(xmalloc(sizeof *go), 0, offsetof(struct go_program, blocks));
     arena_init(&go->arena);
-    go->target = target;
-    go->path = arena_strdup(&go->arena, path);
     go_refresh(go);
-    if (path && search_data(go, read_build_info))
+    size_t count;
+    const struct mapping *mappings = target_mappings(go->target = look->target, &count);
+    FOR_EACH(mapping, mappings, count)
+        if (!go->path && target_is_program(go->target, mapping))
+            go->path = arena_strdup(&go->arena, mapping->path);
+    if (go->path && search_data(go, read_build_info))
         return go;
     go_program_close(go);
     return NULL;
 }
 
-void go_program_close(struct go_program *go)
+void go_program_close(void *state)
 {
+    struct go_program *go = state;
     id_table_clear(&go->structs, NULL);
     id_table_clear(&go->sites, NULL);
     arena_deinit(&go->arena);

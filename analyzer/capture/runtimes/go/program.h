@@ -28,6 +28,10 @@ struct range {
     uint64_t start, end;
 };
 
+struct slice {
+    uint64_t array, length, capacity;
+};
+
 enum { GO_BLOCK_BYTES = 4096, GO_BLOCKS = 1024, LOWEST_ADDRESS = 1 << 16 };
 
 struct go_program {
@@ -35,13 +39,17 @@ struct go_program {
     struct arena arena;
     const char *path, *main_module, *goroot; /* the last two may be "" */
 
-    bool is_learned;
-    int attempts;
-    uint64_t build_info, module; /* the latter is the address of its runtime.moduledata */
-    bool has_start_lines;        /* the line table has the format of Go 1.20 and later */
-    uint64_t names, units, files, tables, functions, function_index, function_count;
-    struct range text, data, bss, types;
-    uint64_t types_seen; /* up to here, `structs` lists them */
+    uint64_t build_info, module_address;
+    struct { /* as runtime.moduledata begins */
+        uint64_t header;
+        struct slice names, units, files, tables, functions, index;
+        uint64_t buckets, lowest_pc, highest_pc;
+        struct range text, plain_data, data, bss, plain_bss;
+        uint64_t further[8];
+    } module;
+    struct range types;
+    bool is_learned, is_since_1_20; /* which changed the line table and put more before `types` */
+    uint64_t types_seen;            /* up to here, `structs` lists them */
     struct id_table structs, sites;
     struct {
         bool was_sought;
@@ -62,24 +70,23 @@ struct go_program {
 
 /* program.c */
 
-/* NULL if the target's program was not linked by Go. */
-struct go_program *go_program_open(struct target *target);
-void go_program_close(struct go_program *go);
-bool go_program_is_replaced(struct go_program *go); /* by an exec */
-/* False if it cannot be read, or not yet: its runtime may be starting. After a few failures it
- * tries again only if the caller `insists`. */
-bool go_program_learn(struct go_program *go, bool insists);
+/* As in `struct pool_source`. */
+void *go_program_open(struct look_context *look);
+void go_program_close(void *state);
+bool go_program_is_there(struct go_program *go); /* false after an exec */
+/* False if it cannot be read, or not yet: its runtime may be starting. */
+bool go_program_learn(struct go_program *go);
 
 /* Memory is read in blocks, which are kept until go_refresh(). What cannot be read is zeros. */
 void go_refresh(struct go_program *go);
 void go_read(struct go_program *go, uint64_t address, void *buffer, size_t size);
 uint64_t go_number(struct go_program *go, uint64_t address, size_t size);
 uint64_t go_word(struct go_program *go, uint64_t address);
+struct slice go_slice(struct go_program *go, uint64_t address);
 
 uint32_t go_offset(struct go_program *go, enum go_field field);
 /* The field, or its first word. 0 if `object` is nil or this version has no such field. */
 uint64_t go_get(struct go_program *go, uint64_t object, enum go_field field);
-uint64_t go_type_size(struct go_program *go, uint64_t type);
 bool go_type_is(struct go_program *go, uint64_t type, const char *name);
 
 /* lines.c */
@@ -88,13 +95,14 @@ bool go_type_is(struct go_program *go, uint64_t type, const char *name);
 struct go_site {
     uint64_t pc;
     struct range function;
-    const char *name;     /* of that function */
+    const char *name;     /* of that function, */
+    int line;             /* and the line in it */
     uint32_t frame_bytes; /* by which the function has lowered the stack pointer */
     bool is_outermost;    /* nothing calls it */
     bool is_runtime;      /* the runtime's own, or that of a lock or a WaitGroup */
-    struct frame *frames; /* those inlined here first; a wrapper of the compiler's has none */
-    size_t frame_count;
-    const struct go_plan *plan; /* NULL until it is asked for */
+    struct stack stack; /* the calls inlined here, and its own unless it is a compiler's wrapper */
+    const struct step *steps; /* see plans.h; NULL until they are asked for */
+    size_t step_count;
 };
 
 /* NULL if `pc` is not in Go code. It lasts as long as the program. */

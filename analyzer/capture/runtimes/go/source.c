@@ -1,22 +1,10 @@
-/* Go: which threads are the runtime's at every look, and its goroutines in a look that goes deep.
- */
+/* Go: the runtime's threads at every look, and its goroutines in a look that goes deep. */
 #include "capture/threads/source.h"
 
 #include "base/clock.h"
-#include "base/macros.h"
 #include "capture/runtimes/go/look.h"
 
 enum { MOST_THREADS = 10000 }; /* Go's own limit */
-
-static void *open_go(struct look_context *look)
-{
-    return go_program_open(look->target);
-}
-
-static void close_go(void *state)
-{
-    go_program_close(state);
-}
 
 /* A thread that a C library has started stays that library's, even while it calls Go. */
 static void claim_threads(struct go_program *go, struct snapshot *snapshot)
@@ -46,6 +34,7 @@ static void read_goroutines(struct go_program *go, struct snapshot *snapshot)
     }
     if (go->reads_left < 0)
         snapshot_add_doubt(snapshot, "it has too many goroutines and timers to read them all");
+    id_table_clear(&look.traces, NULL);
     id_table_clear(&look.objects, NULL);
     arena_deinit(&look.arena);
 }
@@ -54,9 +43,9 @@ static void look_at_go(void *state, struct look_context *look)
 {
     struct go_program *go = state;
     go_refresh(go);
-    if (go_program_is_replaced(go))
+    if (!go_program_is_there(go))
         return;
-    if (!go_program_learn(go, look->goes_deep)) {
+    if (!go_program_learn(go)) {
         look->snapshot->unread_runtime = "Go";
         return;
     }
@@ -67,4 +56,4 @@ static void look_at_go(void *state, struct look_context *look)
         look->snapshot->has_unread_coroutines = true;
 }
 
-const struct pool_source go_source = {open_go, look_at_go, close_go};
+const struct pool_source go_source = {go_program_open, look_at_go, go_program_close};
