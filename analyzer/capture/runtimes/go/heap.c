@@ -53,13 +53,11 @@ static struct go_heap *heap_of(struct go_look *look)
     qsort(heap->spans, heap->count, sizeof *heap->spans, compare_spans);
     /* Through the runtime's own records, everything would lead to every goroutine's wait. */
     go_heap_close(look, go_word(go, go->all_goroutines));
-    FOR_EACH(each, look->goroutines, look->count) {
-        go_heap_close(look, each->g);
+    FOR_EACH(each, look->goroutines, look->count)
         for (uint64_t i = 0, sudog = each->sudog; i < each->object_count; i++) {
             go_heap_close(look, sudog);
             sudog = go_get(go, sudog, SUDOG_NEXT_CASE);
         }
-    }
     return heap;
 }
 
@@ -101,6 +99,27 @@ void go_heap_close(struct go_look *look, uint64_t address)
         *mark |= CLOSED;
 }
 
+/* The runtime keeps the ends of stacks and of free memory as numbers, and such an end may be where
+ * an object begins. So a global counts only if the collector takes it for a pointer, */
+static bool may_be_pointer(struct go_program *go, uint64_t at)
+{
+    bool is_bss = at >= go->module.bss.start && at < go->module.bss.end;
+    struct range part = is_bss ? go->module.bss : go->module.data;
+    uint64_t index = (at - part.start) / WORD_BYTES;
+    uint64_t mask = go_get(go, go->module_address, is_bss ? MODULE_BSS_MASK : MODULE_DATA_MASK);
+    return at < part.start || at >= part.end || !mask ||
+           go_number(go, mask + index / 8, 1) >> index % 8 & 1;
+}
+
+/* and no search enters a runtime.g, which the bounds of its stack give away. */
+static bool is_g(struct go_program *go, struct range object)
+{
+    uint64_t low = go_get(go, object.start, G_STACK_LOW),
+             size = go_get(go, object.start, G_STACK_HIGH) - low;
+    return object.end - object.start > go_offset(go, G_WAITING) && low && size >= 2048 &&
+           powerof2(size);
+}
+
 /* Marks it as found, and says whether what it holds is to be searched. */
 static bool enter(struct go_search *search, struct object *object)
 {
@@ -119,7 +138,7 @@ static bool enter(struct go_search *search, struct object *object)
     uint64_t size = object->range.end - object->range.start;
     search->bytes_left -= size ? (int64_t)MIN(MAX(size, LEAST_COST_BYTES), INT32_MAX) : 0;
     search->bytes_left = MIN(search->bytes_left, search->look->go->reads_left);
-    return search->bytes_left >= 0 && size;
+    return search->bytes_left >= 0 && size && !is_g(search->look->go, object->range);
 }
 
 void go_search(struct go_search *search, const struct range *roots, size_t count)
@@ -133,7 +152,8 @@ void go_search(struct go_search *search, const struct range *roots, size_t count
         for (uint64_t at = queue[i].range.start; at < queue[i].range.end; at += WORD_BYTES) {
             struct object object = object_at(search->look, go_word(search->look->go, at));
             object.depth = queue[i].depth + 1;
-            if (!enter(search, &object))
+            if ((object.mark && !queue[i].depth && !may_be_pointer(search->look->go, at)) ||
+                !enter(search, &object))
                 continue;
             if (count == capacity)
                 queue = XRESIZEVEC(struct object, queue, capacity *= 2);

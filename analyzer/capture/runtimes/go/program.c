@@ -24,6 +24,8 @@ static const struct {
 } FIELDS[GO_FIELDS] = {
     // clang-format off
     [MODULE_GOFUNC] = {"runtime.moduledata", "gofunc"},
+    [MODULE_DATA_MASK] = {"runtime.moduledata", "gcdatamask.bytedata"},
+    [MODULE_BSS_MASK] = {"runtime.moduledata", "gcbssmask.bytedata"},
     [G_STACK_LOW] = {"runtime.g", "stack.lo"},      [G_STACK_HIGH] = {"runtime.g", "stack.hi"},
     [G_SP] = {"runtime.g", "sched.sp"},             [G_PC] = {"runtime.g", "sched.pc"},
     [G_SELF] = {"runtime.g", "sched.g"},            [G_CLOSURE] = {"runtime.g", "sched.ctxt"},
