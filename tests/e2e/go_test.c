@@ -38,9 +38,9 @@ GO_FAULT(tokens, deadlock, 2, AT(SHAPES, "borrows a buffer"), .workers = 2)
 GO_FAULT(lock_order, deadlock, 3, AT(SHAPES, "takes the second lock"))
 GO_FAULT(read_twice, deadlock, 1, AT(SHAPES, "reads again"))
 GO_FAULT(send_under_lock, deadlock, 1, AT(SHAPES, "sends under the lock"))
-GO_FAULT(wait_group, suspect, 3, .culprit = "waitBeforeReading")
+GO_FAULT(wait_group, deadlock, 3, .culprit = "waitBeforeReading")
 GO_FAULT(nested_queries, deadlock, 3, AT(DATABASE, "needs a second connection"), .workers = 3)
-GO_FAULT(open_rows, starvation, 2, AT(DATABASE, "finds none left"))
+GO_FAULT(open_rows, deadlock, 2, AT(DATABASE, "finds none left"))
 GO_FAULT(deadline, starvation, 2, AT(SHAPES, "or a deadline"), .workers = 2)
 GO_FAULT(sleep, starvation, 2, AT(SHAPES, "// sleeps"), .workers = 2)
 
@@ -72,5 +72,6 @@ Test(go, in_a_core)
 Test(go, among_many_goroutines)
 {
     struct process *host = START(.argv = command_with("go_newest", "many", 20000, false));
-    assert_json_int(await_finding(follow_until(host, "deadlock"), "deadlock"), "pool.workers", 4);
+    await_output(host, "ready");
+    assert_json_int(await_finding(start_attach(host->pid, NULL), "deadlock"), "pool.workers", 4);
 }

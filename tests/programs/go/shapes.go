@@ -272,6 +272,7 @@ func manyGoroutines() {
 	count = 4
 	gate.Add(count)
 	nestedJobs()
+	os.Stdout.WriteString("ready\n")
 }
 
 var shapes = map[string]func(){

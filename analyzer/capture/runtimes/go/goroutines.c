@@ -10,8 +10,7 @@ enum { MOST_GOROUTINES = 1 << 22, DEEPEST_STACK = 512, MOST_CASES = 32, SEARCHED
 enum { MOST_ALIKE = 1024 };
 
 /* The runtime's numbers for these have never changed, unlike those of its reasons to wait. */
-enum { RUNNING = 2, IN_SYSCALL = 3, WAITING = 4, DEAD = 6, LEAKED = 10, SPARE = 11 };
-enum { BEING_SCANNED = 0x1000 };
+enum { RUNNING = 2, IN_SYSCALL, WAITING, DEAD = 6, LEAKED = 10, SPARE, BEING_SCANNED = 0x1000 };
 
 static const struct {
     const char *function;
@@ -217,7 +216,7 @@ static void read_carrier(struct go_look *look, struct goroutine *goroutine, stru
 {
     pid_t tid = (pid_t)go_get(look->go, go_get(look->go, goroutine->g, G_M), M_TID);
     const struct thread *carrier = snapshot_thread(look->snapshot, tid);
-    thread->computes = carrier ? carrier->computes : false;
+    thread->computes = carrier && carrier->computes;
     if (!carrier || goroutine->trace->park != PARK_SYSCALL)
         return;
     thread->kernel = carrier->kernel;
@@ -239,6 +238,7 @@ struct thread *go_thread(struct go_look *look, struct goroutine *goroutine)
     go_append(look, &look->shown, goroutine);
     thread->stack = trace->stack && trace->stack->depth ? trace->stack : NULL;
     thread->name = thread->stack ? thread->stack->frames[thread->stack->depth - 1].function : NULL;
+    thread->is_awaited = trace->is_awaited;
     thread->wait.kind = PARKS[trace->park].kind;
     if (trace->park == PARK_POLLER)
         read_poller_wait(look, goroutine, &thread->wait);

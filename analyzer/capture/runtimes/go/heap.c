@@ -7,8 +7,7 @@
 
 enum { MOST_SPANS = 1 << 19, SPAN_PAGE_BYTES = 8192, SPAN_IN_USE = 1, CLASS_HAS_NO_POINTERS = 1 };
 /* Of a shared object, as much is read as a struct may take, and then only next to the roots. */
-enum { SHARED_BYTES = 512 };
-enum { LEAST_COST_BYTES = 128 }; /* a small object may cost a system call all the same */
+enum { SHARED_BYTES = 512, LEAST_COST_BYTES = 128 /* as a small one may take a system call */ };
 enum { MOST_OBJECTS = 1024, CLOSED = 1, SHARED = 2, FIRST_SEARCH = 4 };
 
 struct span {
@@ -105,10 +104,10 @@ static bool may_be_pointer(struct go_program *go, uint64_t at)
 {
     bool is_bss = at >= go->module.bss.start && at < go->module.bss.end;
     struct range part = is_bss ? go->module.bss : go->module.data;
+    uint64_t module = at >= part.start && at < part.end ? go->module_address : 0;
+    uint64_t mask = go_get(go, module, is_bss ? MODULE_BSS_MASK : MODULE_DATA_MASK);
     uint64_t index = (at - part.start) / WORD_BYTES;
-    uint64_t mask = go_get(go, go->module_address, is_bss ? MODULE_BSS_MASK : MODULE_DATA_MASK);
-    return at < part.start || at >= part.end || !mask ||
-           go_number(go, mask + index / 8, 1) >> index % 8 & 1;
+    return !mask || go_number(go, mask + index / 8, 1) >> index % 8 & 1;
 }
 
 /* and no search enters a runtime.g, which the bounds of its stack give away. */
@@ -123,9 +122,8 @@ static bool is_g(struct go_program *go, struct range object)
 /* Marks it as found, and says whether what it holds is to be searched. */
 static bool enter(struct go_search *search, struct object *object)
 {
-    uint32_t number = search->look->heap->search,
-             flags = object->mark ? *object->mark % FIRST_SEARCH : 0;
-    if (!object->mark || *object->mark - flags == number)
+    uint32_t number = search->look->heap->search, flags = *object->mark % FIRST_SEARCH;
+    if (*object->mark - flags == number)
         return false;
     *object->mark = number | flags | (search->shares ? SHARED : 0);
     search->depth = object->depth;
@@ -152,8 +150,7 @@ void go_search(struct go_search *search, const struct range *roots, size_t count
         for (uint64_t at = queue[i].range.start; at < queue[i].range.end; at += WORD_BYTES) {
             struct object object = object_at(search->look, go_word(search->look->go, at));
             object.depth = queue[i].depth + 1;
-            if ((object.mark && !queue[i].depth && !may_be_pointer(search->look->go, at)) ||
-                !enter(search, &object))
+            if (!object.mark || !may_be_pointer(search->look->go, at) || !enter(search, &object))
                 continue;
             if (count == capacity)
                 queue = XRESIZEVEC(struct object, queue, capacity *= 2);
@@ -165,8 +162,8 @@ void go_search_stack(struct go_search *search, const struct goroutine *goroutine
 {
     enum { MOST_STACK_BYTES = 1 << 16 };
     struct go_program *go = search->look->go;
-    uint64_t closure = goroutine->g + go_offset(go, G_CLOSURE),
-             defer = goroutine->g + go_offset(go, G_DEFER);
+    uint64_t closure = goroutine->g + go_offset(go, G_CLOSURE);
+    uint64_t defer = goroutine->g + go_offset(go, G_DEFER);
     struct range roots[] = {goroutine->stack, {closure, closure + 1}, {defer, defer + 1}};
     roots->start += frame < goroutine->trace->count ? goroutine->trace->frames[frame].offset : 0;
     if (roots->end - roots->start > MOST_STACK_BYTES) {

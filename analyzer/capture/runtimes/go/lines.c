@@ -87,8 +87,7 @@ static bool find_function(struct go_program *go, uint64_t pc, struct function *f
 static const char *file_at(struct go_program *go, const struct function *function, uint64_t offset)
 {
     int32_t file = look_up(go, function->file_table, offset);
-    uint32_t name =
-        go_number(go, go->module.units.array + 4 * ((uint64_t)function->unit + file), 4);
+    uint32_t name = go_number(go, go->module.units.array + 4UL * (function->unit + file), 4);
     return file < 0 || name == UINT32_MAX ? NULL : text_at(go, go->module.files.array + name);
 }
 

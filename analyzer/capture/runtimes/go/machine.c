@@ -8,22 +8,16 @@
 /* -1 if it is no general register. */
 static int number_of(unsigned name)
 {
-#define LEGACY(x)                               \
-    {                                           \
-        X86_REG_R##x, X86_REG_E##x, X86_REG_##x \
-    }
-#define NUMBERED(n)                                    \
-    {                                                  \
-        X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##B \
-    }
-    static const x86_reg names[GO_REGISTERS][3] = {
+#define LEGACY(x) X86_REG_R##x, X86_REG_E##x, X86_REG_##x
+#define NUMBERED(n) X86_REG_R##n, X86_REG_R##n##D, X86_REG_R##n##B
+    static const x86_reg names[] = {
         LEGACY(AX),   LEGACY(DX),   LEGACY(CX),   LEGACY(BX),   LEGACY(SI),   LEGACY(DI),
         LEGACY(BP),   LEGACY(SP),   NUMBERED(8),  NUMBERED(9),  NUMBERED(10), NUMBERED(11),
         NUMBERED(12), NUMBERED(13), NUMBERED(14), NUMBERED(15),
     };
-    for (int i = 0; i < GO_REGISTERS; i++)
-        if (names[i][0] == name || names[i][1] == name || names[i][2] == name)
-            return i;
+    for (int i = 0; i < 3 * GO_REGISTERS; i++)
+        if (names[i] == name)
+            return i / 3;
     return -1;
 }
 

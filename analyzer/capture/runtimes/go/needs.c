@@ -62,8 +62,7 @@ void go_read_timers(struct go_look *look)
     struct go_program *go = look->go;
     /* Since Go 1.23 the slice has each timer's time beside it. */
     uint64_t stride = go_offset(go, TIMER_HEAP_ENTRY) ?: WORD_BYTES;
-    for (uint64_t i = 0, timers; (timers = timers_of(go, i)) && id_table_count(&look->objects);
-         i++) {
+    for (uint64_t i = 0, timers; (timers = timers_of(go, i)); i++) {
         go_heap_close(look, timers); /* the processor's buffers keep pointers long out of use */
         uint64_t count = MIN(go_word(go, timers + WORD_BYTES), MOST_TIMERS);
         for (uint64_t entry = go_word(go, timers); count-- && go->reads_left > 0; entry += stride)
@@ -112,9 +111,7 @@ static void search_heap(struct reach *reach)
     for (reach->pool = look->snapshot->pools; reach->pool; reach->pool = reach->pool->next) {
         uint64_t channel = reach->pool->id, start = go_get(go, channel, CHANNEL_BUFFER);
         uint64_t size = go_get(go, channel, CHANNEL_CAPACITY) * go_element_size(go, channel);
-        go_search(&search,
-                  &(struct range){start, start + MIN(size, reach->pool->queued ? SEARCH_BYTES : 0)},
-                  1);
+        go_search(&search, &(struct range){start, start + MIN(size, SEARCH_BYTES)}, 1);
     }
     /* The runtime's frames of a parked goroutine have only what it waits on, and stale words. */
     FOR_EACH(each, look->goroutines, look->count)
@@ -150,9 +147,8 @@ static bool add_reachers(struct reach *reach, struct need *need, const struct go
     bool is_private =
         !go_heap_is_shared(look, address) && (reach->is_complete || object->reaching_pool);
     /* A goroutine that runs may have the only pointer in a register. */
-    const char *why = reach->is_complete && !look->running
-                          ? NULL
-                          : "nothing else was seen to refer to what they wait on";
+    bool is_proof = reach->is_complete && !look->running;
+    const char *why = is_proof ? NULL : "nothing else was seen to refer to what they wait on";
     if (is_private && object->reaching_pool)
         need_add_part(need, need_pool(look->snapshot, object->reaching_pool, why));
     FOR_EACH(each, object->reachers.items, object->reachers.count) {

@@ -249,8 +249,8 @@ static bool search_data(struct go_program *go, bool (*take)(struct go_program *,
     return false;
 }
 
-/* Each of the runtime's lists is known by its first element. A bare pointer to the goroutines may
- * pass for their slice, but the linker puts small variables first, so the true one comes last. */
+/* Each of the runtime's lists is known by what it holds. Two others pass for that of goroutines: a
+ * bare pointer to it, with any numbers behind, and the copy that a collection works from. */
 static void consider_slice(struct go_program *go, uint64_t at)
 {
     enum { SPAN_ALIGNMENT = 8192, LEAST_ROOM_FOR_SPANS = 8192 };
@@ -258,8 +258,10 @@ static void consider_slice(struct go_program *go, uint64_t at)
     if (!slice.length || slice.length > slice.capacity || slice.capacity > INT32_MAX)
         return;
     uint64_t first = go_word(go, slice.array), span = go_get(go, first, SPAN_START);
-    if (go_get(go, first, G_ID) == 1 && go_get(go, first, G_SELF) == first)
-        go->all_goroutines = at;
+    uint64_t last = go_word(go, slice.array + (slice.length - 1) * WORD_BYTES);
+    if (go_get(go, first, G_ID) == 1 && last && go_get(go, last, G_SELF) == last)
+        go->all_goroutines =
+            slice.length > go_slice(go, go->all_goroutines).length ? at : go->all_goroutines;
     else if (first && go_get(go, first, P_DEFERS) == first + go_offset(go, P_DEFER_BUFFER))
         go->all_processors = at;
     else if (slice.array % PAGE_BYTES == 0 && slice.capacity >= LEAST_ROOM_FOR_SPANS && span &&
@@ -272,7 +274,7 @@ bool go_program_learn(struct go_program *go)
     if (go->is_learned || !(go->module_address || search_data(go, read_module)) ||
         !go_offset(go, G_ID))
         return go->is_learned;
-    go->thread_list_count = 0;
+    go->all_goroutines = go->thread_list_count = 0;
     for (uint64_t at = go->module.bss.start; at < go->module.bss.end; at += WORD_BYTES) {
         uint64_t word = go_word(go, at);
         if (word < LOWEST_ADDRESS || word % WORD_BYTES)

@@ -19,24 +19,24 @@ static void claim_threads(struct go_program *go, struct snapshot *snapshot)
     }
 }
 
-static void read_goroutines(struct go_program *go, struct snapshot *snapshot)
+static bool read_goroutines(struct go_program *go, struct snapshot *snapshot)
 {
     struct go_look look = {go, .snapshot = snapshot};
     arena_init(&look.arena);
     look.now_ns = target_is_live(go->target) ? monotonic_us() * 1000 : INT64_MAX;
-    if (go_read_goroutines(&look)) {
+    /* If none is found, its lists may have been changing while they were learned. */
+    if ((go->is_learned = go_read_goroutines(&look))) {
         go_read_timers(&look);
         go_add_pools(&look);
         go_add_resources(&look);
         go_add_needs(&look);
-    } else {
-        snapshot->unread_runtime = "Go";
     }
     if (go->reads_left < 0)
         snapshot_add_doubt(snapshot, "it has too many goroutines and timers to read them all");
     id_table_clear(&look.traces, NULL);
     id_table_clear(&look.objects, NULL);
     arena_deinit(&look.arena);
+    return go->is_learned;
 }
 
 static void look_at_go(void *state, struct look_context *look)
@@ -45,15 +45,11 @@ static void look_at_go(void *state, struct look_context *look)
     go_refresh(go);
     if (!go_program_is_there(go))
         return;
-    if (!go_program_learn(go)) {
-        look->snapshot->unread_runtime = "Go";
-        return;
-    }
+    bool is_readable = go_program_learn(go);
     claim_threads(go, look->snapshot);
-    if (look->goes_deep)
-        read_goroutines(go, look->snapshot);
-    else
-        look->snapshot->has_unread_coroutines = true;
+    look->snapshot->has_unread_coroutines = is_readable && !look->goes_deep;
+    if (!is_readable || (look->goes_deep && !read_goroutines(go, look->snapshot)))
+        look->snapshot->unread_runtime = "Go";
 }
 
 const struct pool_source go_source = {go_program_open, look_at_go, go_program_close};
