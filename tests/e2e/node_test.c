@@ -82,6 +82,11 @@ VERSION(the_oldest, "node12")
 VERSION(the_installed, "node")
 VERSION(the_newest, "node26")
 
+Test(node, a_heap_that_keeps_changing_is_read)
+{
+    assert_starves("node", "busy-server", "the silent backend");
+}
+
 Test(node, a_full_pool_that_nobody_waits_for_is_healthy)
 {
     assert_is_silent("node", "none-waits");

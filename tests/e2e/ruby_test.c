@@ -12,11 +12,13 @@ static const char *const *command_with(const char *ruby, const char *name, int w
 static const char *const *command_for(const char *name, int workers, bool healthy)
 {
     (void)healthy;
-    return command_with("ruby", name, workers);
+    return command_with("ruby", name, workers ?: 4);
 }
 
 FAULT(ruby, silent_backend, starvation, 3, .source = SHAPES, .marker = "the silent backend")
 FAULT(ruby, list_of_jobs, starvation, 4, .culprit = "call_backend", .via = VIA_RUN)
+FAULT(ruby, dispatcher, starvation, 3, .culprit = "call_backend")
+FAULT(ruby, lender, starvation, 0, .culprit = "call_backend")
 FAULT(ruby, crossed_locks, deadlock, 2, .source = SHAPES, .marker = "the second lock")
 FAULT(ruby, one_connection, starvation, 0, .culprit = "call_backend")
 

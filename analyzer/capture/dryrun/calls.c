@@ -9,14 +9,36 @@ enum {
     ALIGNMENT = 16,
 };
 
-struct caller caller_on(struct dry_run *dry, struct id_table *exports, const struct thread *thread)
+void calls_end_look(struct calls *calls, struct dry_run *dry)
 {
-    struct caller caller = {dry, exports, .scratch = SANDBOX_STACKS};
+    sandbox_close(&dry->sandbox);
+    if (dry->sandbox.copier.instant)
+        instant_drop(&calls->instant);
+    dry->sandbox.copier.instant = NULL;
+}
+
+void calls_deinit(struct calls *calls)
+{
+    id_table_clear(&calls->exports, NULL);
+    id_table_clear(&calls->instant.blocks, NULL);
+}
+
+struct caller caller_on(struct dry_run *dry, struct calls *calls, const struct thread *thread)
+{
+    struct caller caller = {dry, calls, thread, .scratch = SANDBOX_STACKS};
     caller.thread.tid = thread->inner_tid;
     caller.thread.thread_pointer = guest_thread_pointer(dry, thread);
     caller.thread.registers[REGISTER_SP] = thread->kernel.sp;
     caller.has_failed = !thread->kernel.sp || !caller.thread.thread_pointer;
+    if (!dry->sandbox.copier.instant)
+        caller_copy_afresh(&caller);
     return caller;
+}
+
+static uint64_t find_export(struct caller *caller, const char *name)
+{
+    uint64_t *address = ID_TABLE_GET(&caller->calls->exports, hash_text(HASH_SEED, name), uint64_t);
+    return *address = *address ?: stacks_find_export(caller->dry->look->stacks, name);
 }
 
 void caller_copy_afresh(struct caller *caller)
@@ -25,12 +47,17 @@ void caller_copy_afresh(struct caller *caller)
     int64_t spent_us = sandbox->spent_us;
     sandbox_close(sandbox);
     sandbox->spent_us = spent_us;
-}
-
-static uint64_t find_export(struct caller *caller, const char *name)
-{
-    uint64_t *address = ID_TABLE_GET(caller->exports, hash_text(HASH_SEED, name), uint64_t);
-    return *address = *address ?: stacks_find_export(caller->dry->look->stacks, name);
+    sandbox->copier.instant = &caller->calls->instant;
+    caller->calls->has_had_failure |= caller->has_failed;
+    if (!caller->calls->has_had_failure)
+        return;
+    /* malloc follows its lists of free chunks to other places in its heap each time. */
+    struct target *target = sandbox->copier.target;
+    uint64_t heap_end = 0;
+    target_read(target, find_export(caller, "__curbrk"), &heap_end, sizeof heap_end);
+    instant_need(sandbox->copier.instant,
+                 memory_map_find(target_memory_map(target, true), heap_end - 1));
+    instant_take(sandbox->copier.instant, target, caller->original);
 }
 
 uint64_t caller_call(struct caller *caller, const char *function,

@@ -6,19 +6,32 @@
 #pragma once
 
 #include "capture/dryrun/dryrun.h"
+#include "capture/dryrun/instant.h"
 
 enum { MOST_ARGUMENTS = 6 };
 
+/* What is remembered of a process from one look to the next. All zeroes to begin with. */
+struct calls {
+    struct id_table exports; /* their addresses, by the hash of the name */
+    struct instant instant;
+    bool has_had_failure; /* so the host moves, and copies of one instant are worth their cost */
+};
+
+/* Ends the sandbox, since other experiments must not see what the calls have done. */
+void calls_end_look(struct calls *calls, struct dry_run *dry);
+void calls_deinit(struct calls *calls);
+
 struct caller {
     struct dry_run *dry;
-    struct id_table *exports; /* their addresses, by the hash of the name; kept between looks */
+    struct calls *calls;
+    const struct thread *original;
     struct guest_thread thread;
     uint64_t scratch; /* the next free byte */
     bool has_failed;
 };
 
 /* Of a thread that waits in a system call. */
-struct caller caller_on(struct dry_run *dry, struct id_table *exports, const struct thread *thread);
+struct caller caller_on(struct dry_run *dry, struct calls *calls, const struct thread *thread);
 
 /* Throws the copy away. The next call sees the host as it is by then. */
 void caller_copy_afresh(struct caller *caller);

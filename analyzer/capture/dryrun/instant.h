@@ -13,6 +13,9 @@ struct instant {
     struct id_table blocks; /* that runs have needed */
 };
 
+/* Adds all of a mapping to them, if there is one and it is small enough. */
+void instant_need(struct instant *instant, const struct mapping *mapping);
+
 /* Reads those blocks, as they are at a moment when the thread is in its present wait. */
 void instant_take(struct instant *instant, struct target *target, const struct thread *thread);
 

@@ -43,6 +43,11 @@ function scanUpload(request, response) {
 
 const faulty = {
   'silent-backend': () => times(SIZE + 20, () => withConnection(callBackend)),
+  'busy-server': () => {
+    // It allocates all the time, so its memory changes while it is copied.
+    times(SIZE, () => withConnection(callBackend));
+    setInterval(() => withConnection(() => times(200, String)), 25);
+  },
   'blocked-loop': () => {
     const server = http.createServer(scanUpload).listen(0, '127.0.0.1', () => {
       const get = `require('http').get('http://127.0.0.1:${server.address().port}');`;

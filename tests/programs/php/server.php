@@ -21,16 +21,15 @@ if ($argv[1] === 'clients') {
 
 // They start first, so as not to inherit the listener.
 $clients = popen('exec ' . escapeshellarg(PHP_BINARY) . ' -n ' . escapeshellarg(__FILE__) . ' clients', 'w');
+$echo = proc_open('exec cat', [['pipe', 'r'], ['pipe', 'w']], $backend);
 $listener = stream_socket_server('tcp://127.0.0.1:0');
 fwrite($clients, stream_socket_get_name($listener, false) . "\n");
-[$backend, $far_end] = stream_socket_pair(STREAM_PF_UNIX, STREAM_SOCK_STREAM, 0);
-stream_set_timeout($backend, 1000);
 
 for ($served = 0; $served < CLIENTS; $served++) {
     $client = stream_socket_accept($listener, -1);
     fread($client, 1);
     if ($argv[1] === 'quick')
-        fwrite($far_end, 'x');
-    fwrite($client, Stock::fetch($backend));
+        fwrite($backend[0], 'x');
+    fwrite($client, Stock::fetch($backend[1]));
     fclose($client);
 }

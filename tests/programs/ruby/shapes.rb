@@ -3,7 +3,7 @@ require "monitor"
 
 WORKERS = Integer(ARGV[1])
 HOLD_S = 1.5 # how long a healthy shape lasts
-SILENT, UNUSED_END = IO.pipe
+SILENT = IO.popen("cat", "r+") # answers only what it is asked, which is nothing
 
 def start_pool
   jobs = Queue.new
@@ -33,6 +33,32 @@ class ListPool
     end
     job.call
   end
+end
+
+# Each worker is handed one job at a time, and the rest wait with the dispatcher.
+class Dispatcher
+  class Worker
+    def initialize(dispatcher)
+      @inbox = Queue.new
+      Thread.new do
+        loop do
+          @inbox.pop.call
+          dispatcher.offer(self)
+        end
+      end
+    end
+
+    def <<(job) = @inbox << job
+  end
+
+  def initialize
+    @jobs, @lock = [], Mutex.new
+    @workers = Array.new(WORKERS) { Worker.new(self) }
+    @free = @workers.dup
+  end
+
+  def <<(job) = @lock.synchronize { (@free.pop || @jobs) << job }
+  def offer(worker) = @lock.synchronize { @jobs.empty? ? @free << worker : worker << @jobs.shift }
 end
 
 def flood(pool, &job)
@@ -72,6 +98,12 @@ when "silent-backend"
   flood(start_pool) { call_backend }
 when "list-of-jobs"
   flood(ListPool.new) { call_backend }
+when "dispatcher"
+  flood(Dispatcher.new) { call_backend }
+when "lender"
+  require_relative "vendor/lender"
+  lender = Lender.new
+  flood(start_pool) { lender.lend { call_backend } }
 when "crossed-locks"
   locks, gate, pool = [Mutex.new, Monitor.new], Queue.new, start_pool
   [locks, locks.reverse].each { |pair| pool << -> { lock_both(*pair, gate) } }
@@ -82,6 +114,7 @@ when "one-connection"
 when "idle"
   start_pool
   ListPool.new
+  Dispatcher.new
   exit if sleep HOLD_S
 when "steady"
   exit unless feed(start_pool, 0.01)

@@ -6,7 +6,6 @@
 
 struct question {
     struct caller caller;
-    const struct thread *thread;
     struct arena *arena;
     unsigned failures; /* in a row, of earlier questions to this thread */
 

@@ -22,7 +22,7 @@ static const struct language *const LANGUAGES[] = {
 
 struct scripts {
     const struct language *language;
-    struct id_table exports;
+    struct calls calls;
     struct id_table threads; /* of script_thread, by tid */
     uint64_t turns;
 };
@@ -50,7 +50,7 @@ static void close_scripts(void *state)
 {
     struct scripts *scripts = state;
     id_table_clear(&scripts->threads, forget_answer);
-    id_table_clear(&scripts->exports, NULL);
+    calls_deinit(&scripts->calls);
     free(scripts);
 }
 
@@ -108,8 +108,8 @@ static bool ask(struct scripts *scripts, struct look_context *look, struct scrip
 {
     struct arena arena;
     arena_init(&arena);
-    struct question question = {caller_on(look->dry, &scripts->exports, kept->thread), kept->thread,
-                                &arena, .failures = kept->failures};
+    struct question question = {caller_on(look->dry, &scripts->calls, kept->thread), &arena,
+                                .failures = kept->failures};
     char *text = scripts->language->ask(&question);
     kept->turn = ++scripts->turns;
     if (!text || question.caller.has_failed) {
@@ -152,7 +152,7 @@ static struct script_thread *next_to_ask(const struct scripts *scripts, uint64_t
 static void ask_threads(struct scripts *scripts, struct look_context *look)
 {
     /* A copy fails if another thread was changing the interpreter's state. The next may not. */
-    enum { TRIES = 3 };
+    enum { TRIES = 4 };
     uint64_t first_turn = scripts->turns + 1;
     for (struct script_thread *kept; (kept = next_to_ask(scripts, first_turn));) {
         int tries = 0;
@@ -161,8 +161,7 @@ static void ask_threads(struct scripts *scripts, struct look_context *look)
         if (!dry_run_has_budget(look->dry))
             break;
     }
-    /* Other experiments must not see what the scripts have done. */
-    sandbox_close(&look->dry->sandbox);
+    calls_end_look(&scripts->calls, look->dry);
 }
 
 static void note_unknowns(const struct scripts *scripts, struct look_context *look)
@@ -172,8 +171,13 @@ static void note_unknowns(const struct scripts *scripts, struct look_context *lo
         if (kept->is_native)
             continue;
         bool is_known = kept->is_current || kept->is_fresh;
-        snapshot->has_unread_coroutines |= scripts->language->has_coroutines &&
-                                           (!is_known || kept->caveat || kept->said->stack.depth);
+        /* A thread that has not been asked may be a worker, which is as much out of sight. */
+        snapshot->has_unread_coroutines |=
+            scripts->language->has_coroutines
+                ? !is_known || kept->caveat || kept->said->stack.depth
+                : snapshot->thread_count > 1 &&
+                      (!is_known || (kept->said->queue.id && kept->thread->pool &&
+                                     kept->thread->pool->queued == QUEUE_UNKNOWN));
         if (is_known && kept->caveat)
             snapshot_add_caveat(snapshot, kept->caveat, false);
         else if (!is_known && look->goes_deep && kept->thread->still_ms)
