@@ -17,22 +17,19 @@ static OWN_FRAME void fetch_slowly(void)
     sleep(SLOW_S);
 }
 
-static struct task {
-    void (*run)(void);
-} slow_task = {fetch_slowly};
+static void (*volatile task)(void) = fetch_slowly;
 
-static void *work(void *argument)
+static void *work(void *unused)
 {
-    const struct task *task = argument;
     for (;;) {
         unsigned seen = wakes;
         int left = queued;
         if (!left)
             syscall(SYS_futex, &wakes, FUTEX_WAIT_PRIVATE, seen, NULL);
         else if (atomic_compare_exchange_strong(&queued, &left, left - 1))
-            task->run();
+            task();
     }
-    return NULL;
+    return unused;
 }
 
 int main(int argc, char **argv)
@@ -40,6 +37,6 @@ int main(int argc, char **argv)
     select_mode(argc, argv);
     wakes = (unsigned)strtoul(mode, NULL, 10);
     for (int i = 0; i < WORKERS; i++)
-        pthread_create(&(pthread_t){0}, NULL, work, &slow_task);
+        pthread_create(&(pthread_t){0}, NULL, work, NULL);
     serve_forever();
 }
