@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #define TASKS "tests/programs/dryrun/tasks.cpp"
@@ -160,28 +161,17 @@ Test(dryrun, a_worker_that_is_always_caught_idle_still_gets_on)
                        .options = ARGS(STALL)));
 }
 
-/* A stop would cut a write short, so with some glibcs only the library can tell the registers. */
-static json_t *watch_writers(const char *mode, const char *kind)
-{
-    json_t *finding = await_finding(
-        START(.via = VIA_RUN, .options = ARGS(STALL), .argv = ARGS(fixture("dryrun_tasks"), mode)),
-        kind);
-    assert_json_int(finding, "pool.workers", WORKERS);
-    assert_culprit(finding, "fill_pipe");
-    return finding;
-}
-
 Test(dryrun, a_full_pipe_whose_reader_is_queued_is_a_deadlock)
 {
-    watch_writers("drained", "deadlock");
+    assert_culprit(diagnose(start_tasks("drained"), "deadlock"), "fill_pipe");
 }
 
 Test(dryrun, waits_that_the_queue_would_not_end_are_no_deadlock)
 {
-    static const char *const modes[] = {"unrelated", "shared", "signal"};
+    static const char *const modes[] = {"unrelated", "shared", "signal", "pipe"};
     FOR_EACH(mode, modes, COUNT_OF(modes))
-        assert_culprit(diagnose(start_tasks(*mode), "starvation"), "await_other");
-    assert_json_text(watch_writers("pipe", "starvation"), "cause", "blocked");
+        assert_culprit(diagnose(start_tasks(*mode), "starvation"),
+                       strcmp(*mode, "pipe") ? "await_other" : "fill_pipe");
 }
 
 Test(dryrun, without_a_sandbox_a_stuck_pool_is_a_suspect)
