@@ -32,6 +32,11 @@ Test(proofs, survive_a_lock_that_is_often_held)
     diagnose("held_lock", "deadlock", "await_child");
 }
 
+Test(proofs, survive_broadcasts)
+{
+    diagnose("broadcasts", "deadlock", "await_broadcast");
+}
+
 Test(proofs, say_so_when_a_queue_is_too_long_for_them)
 {
     struct process *host = START(.via = VIA_CHECK, .argv = ARGS(fixture("proofs_pool"), "bulky"),

@@ -9,14 +9,27 @@ enum {
 
 #define ENDLESS_NS (ENDLESS_TIMEOUT_S * INT64_C(1000) * NS_PER_MS)
 
+static void stop_with_task(const struct guest *guest, struct run_request *request)
+{
+    size_t frame = guest_find_frame(guest, guest->thread->dispatch);
+    if (frame)
+        request->stop_slot = guest_return_slot(guest, frame, request);
+}
+
 bool resume_request(struct dry_run *dry, struct guest *guest, struct run_request *request)
 {
     if (!guest_in_wait(dry, guest, request))
         return false;
-    size_t frame = guest_find_frame(guest, guest->thread->dispatch);
-    if (frame)
-        request->stop_slot = guest_return_slot(guest, frame, request);
+    stop_with_task(guest, request);
     return true;
+}
+
+struct run_request resume_request_past_libc(struct dry_run *dry, struct guest *guest)
+{
+    struct run_request request = guest_after_call(dry, guest, guest->first_own, STACK_IN_PLACE);
+    request.frames_start = request.frames_end = 0; /* a task may have left its result there */
+    stop_with_task(guest, &request);
+    return request;
 }
 
 enum departure departure_of(const struct guest *guest, const struct run_request *request,

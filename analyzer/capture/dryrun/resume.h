@@ -21,6 +21,10 @@ enum wait_outlook wait_outlook(struct dry_run *dry, struct guest *guest);
 /* The run that resumes a thread. A worker's ends when its task returns. */
 bool resume_request(struct dry_run *dry, struct guest *guest, struct run_request *request);
 
+/* The same, but as if libc's wait had returned, which it may do for no reason if it is a condition
+ * variable's or a futex's. This needs nothing of what libc had noted inside that call. */
+struct run_request resume_request_past_libc(struct dry_run *dry, struct guest *guest);
+
 /* What became of the wait in such a run. */
 enum departure {
     DEPARTURE_UNKNOWN, /* the sandbox failed, or the thread wants a lock that is held in the copy */

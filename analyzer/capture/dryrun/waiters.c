@@ -13,7 +13,7 @@ enum { SAMPLES_PER_SITE = 4 };
 struct site_tally {
     unsigned resumed, released, explained;
     enum wait_outlook outlook; /* of the last that was timed out */
-    bool outlooks_differ, any_stayed;
+    bool outlooks_differ, any_stayed, is_restless;
 };
 
 static struct arena *arena_of(const struct experiment *experiment)
@@ -61,6 +61,37 @@ void waiters_find_pollers(struct experiment *experiment)
     id_table_clear(&experiment->sites, NULL);
 }
 
+/* A thread on a shared condition variable is woken all the time, and takes a new ticket each time.
+ * The copy has its ticket from one moment and the variable from another. So if it is one that
+ * checks its condition again, it is resumed from outside libc's wait. */
+static void find_restless(struct experiment *experiment)
+{
+    struct dry_run *dry = experiment->dry;
+    FOR_EACH(waiter, experiment->waiters, experiment->count) {
+        struct thread *thread = waiter->thread;
+        if (!is_blocked_worker(thread) || !thread->wait.object || thread->wait.expires ||
+            thread->still_ms)
+            continue;
+        struct site_tally *tally = tally_of(experiment, thread);
+        struct guest *guest = tally->resumed++ ? NULL : guest_of(dry, thread);
+        if (guest) {
+            struct run_request request = resume_request_past_libc(dry, guest);
+            sandbox_reset(&dry->sandbox);
+            tally->is_restless =
+                guest_waits_again(guest, &request, sandbox_run(&dry->sandbox, &request));
+        }
+        waiter->is_restless = tally->is_restless;
+    }
+}
+
+static bool request_for(struct dry_run *dry, const struct waiter *waiter, struct guest *guest,
+                        struct run_request *request)
+{
+    if (guest && waiter->is_restless)
+        *request = resume_request_past_libc(dry, guest);
+    return guest && (waiter->is_restless || resume_request(dry, guest, request));
+}
+
 void waiters_list(struct experiment *experiment)
 {
     struct look_context *look = experiment->dry->look;
@@ -75,6 +106,7 @@ void waiters_list(struct experiment *experiment)
     FOR_EACH(waiter, experiment->waiters, experiment->count)
         if (waiter->thread->wait.object)
             copier_expect(&experiment->dry->sandbox.copier, waiter->thread->wait.object);
+    find_restless(experiment);
     waiters_find_pollers(experiment);
 }
 
@@ -130,6 +162,8 @@ void waiters_note_effects(struct experiment *experiment, const struct run_result
         const struct effect *effect = id_table_find(&first_wakes, waiter->thread->wait.object);
         if (!effect && waiter->latest.tid)
             effect = id_table_find(&first_wakes, waiter->latest_futex);
+        if (!effect && waiter->is_restless) /* by now it may be on the variable's other futex */
+            effect = id_table_find(&first_wakes, waiter->thread->wait.object ^ sizeof(uint32_t));
         if (effect)
             wake(waiter, TOUCH_WAKES, effect, cause);
     }
@@ -165,7 +199,7 @@ static void finish_task(struct experiment *experiment, struct thread *worker,
 static const struct run_result *run_waiter(struct experiment *experiment,
                                            const struct waiter *waiter, struct run_request *request)
 {
-    request->spurious_wake = true;
+    request->spurious_wake = !waiter->is_restless;
     request->most_expiries = !waiter->thread->wait.expires || waiter->polls ? FEW_EXPIRIES : 0;
     return sandbox_run(&experiment->dry->sandbox, request);
 }
@@ -174,7 +208,7 @@ static enum departure resume(struct experiment *experiment, struct waiter *waite
                              struct guest *guest, struct run_request *request)
 {
     struct thread *thread = waiter->thread;
-    if (waiter->latest.tid)
+    if (waiter->latest.tid && !waiter->is_restless)
         request->thread = waiter->latest;
     const struct run_result *result = run_waiter(experiment, waiter, request);
     enum departure departure = departure_of(guest, request, result);
@@ -227,7 +261,7 @@ static void try_waiter(struct experiment *experiment, struct waiter *waiter)
     struct run_request request;
     bool may_try = is_sample && experiment->resumed++ < (size_t)2 * MOST_RESUMED;
     struct guest *guest = may_try ? guest_of(experiment->dry, waiter->thread) : NULL;
-    if (!guest || !resume_request(experiment->dry, guest, &request)) {
+    if (!request_for(experiment->dry, waiter, guest, &request)) {
         if (is_woken && !tally->any_stayed)
             waiters_add_release(experiment, waiter, false);
         else
@@ -315,7 +349,7 @@ void waiters_confirm(struct experiment *experiment)
         struct run_request request;
         struct guest *guest =
             waiter->was_resumed ? guest_of(experiment->dry, waiter->thread) : NULL;
-        if (!guest || !resume_request(experiment->dry, guest, &request))
+        if (!request_for(experiment->dry, waiter, guest, &request))
             continue;
         if (!is_as_copied)
             sandbox_reset(&experiment->dry->sandbox);

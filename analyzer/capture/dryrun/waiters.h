@@ -12,6 +12,7 @@ struct waiter {
     struct waited_on waited;
     bool polls;         /* so it may get out though nothing wakes it */
     bool was_timed_out; /* to see whether it does */
+    bool is_restless;   /* see find_restless() */
     bool is_explained;
     bool was_resumed; /* and got out */
 
