@@ -327,8 +327,10 @@ static void search_holders(struct jvm *jvm, struct runtime_view *view,
     struct resource *resource = lender->resource;
     struct loans loans = {.jvm = jvm};
     FOR_EACH(item, lender->items, lender->item_count) {
-        *ID_TABLE_GET(&loans.parts, item->entry, struct loan_part) = (struct loan_part){item->entry, false};
-        *ID_TABLE_GET(&loans.parts, item->address, struct loan_part) = (struct loan_part){item->entry, true};
+        *ID_TABLE_GET(&loans.parts, item->entry, struct loan_part) =
+            (struct loan_part){item->entry, false};
+        *ID_TABLE_GET(&loans.parts, item->address, struct loan_part) =
+            (struct loan_part){item->entry, true};
     }
     holders_search(view, resource,
                    &(struct object_graph){&loans, each_variable, each_reference, is_loan});

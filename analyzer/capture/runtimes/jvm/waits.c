@@ -293,7 +293,12 @@ static void need_task(struct wait_search *search, struct thread *waiter,
 static void follow_queue(struct wait_search *search, const struct work_queue *queue,
                          struct reach *reach)
 {
-    enum { MAX_CAPTURE_STEPS = 3, MAX_CAPTURED_OBJECTS = 128, MAX_CAPTURING_TASKS = 1024, MAX_TASKS_AT_A_GLANCE = 256 };
+    enum {
+        MAX_CAPTURE_STEPS = 3,
+        MAX_CAPTURED_OBJECTS = 128,
+        MAX_CAPTURING_TASKS = 1024,
+        MAX_TASKS_AT_A_GLANCE = 256
+    };
     struct arena *arena = &search->snapshot->arena;
     size_t limit =
         MIN(queue->length, search->wait_has_lasted ? MAX_FOLLOWED_TASKS : MAX_TASKS_AT_A_GLANCE);
