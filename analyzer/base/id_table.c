@@ -1,7 +1,13 @@
 #include "base/id_table.h"
 
 #include <libiberty/libiberty.h>
+
+/* An id is one word, so one multiplication mixes it. */
+#define HASH_FUNCTION(key, size, hash) ((hash) = *(const uint64_t *)(key)*0x9e3779b97f4a7c15u >> 32)
 #include <uthash.h>
+/* In a table of 100,000, each link of a chain is a miss in the processor's cache. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 5U
 
 struct id_entry {
     uint64_t id;

@@ -66,6 +66,7 @@ struct wait {
     int fd;          /* the descriptor waited on, or -1 */
     bool expires;    /* ends by itself within ENDLESS_TIMEOUT_S */
     bool repeats;    /* known to start over when it expires: a polling or retry loop */
+    bool pinned;     /* a coroutine keeps its thread while it waits, and that is the fault */
     bool may_pace; /* a loop of sleeps that, unless it has a need, may be a long task pacing itself
                     */
     /* NULL if unknown. Then a wait that expires or is for I/O may end at any time, and any other

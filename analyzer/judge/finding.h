@@ -76,11 +76,13 @@ struct waiters {
     enum wait_kind wait;
     bool repeats;
     bool expires; /* the wait has a timeout, shorter than ENDLESS_TIMEOUT_S */
+    bool pinned;  /* as in struct wait */
     bool holds;   /* the resource or lock that the others wait for */
     enum awaits awaits;
     const char *awaited_name; /* of the pool, thread or resource */
     pid_t awaited_tid;        /* for AWAITS_THREAD: whom the first waits for */
-    uint64_t awaited_id;      /* the `id` of the party waited for, or 0 */
+    enum thread_kind awaited_kind;
+    uint64_t awaited_id; /* the `id` of the party waited for, or 0 */
     const char *detail, *advice;
     const struct stack *stack;
     struct awaited_task *tasks;

@@ -60,7 +60,8 @@ static uint64_t awaited_id_of(struct aim aim)
     return hash_number(stack_hash(aim.waiter->thread->stack), aim.waiter->thread->wait.kind);
 }
 
-static struct member member_of(const struct waiter *waiter, struct aim aim)
+/* `hash` is that of its stack. */
+static struct member member_of(const struct waiter *waiter, struct aim aim, uint64_t hash)
 {
     const struct thread *thread = waiter->thread;
     uint64_t awaited = awaited_id_of(aim);
@@ -71,8 +72,7 @@ static struct member member_of(const struct waiter *waiter, struct aim aim)
         awaited = other->tid;
     const uint64_t traits[] = {thread->kind, thread->wait.kind, waiter->activity,
                                aim.awaits,   awaited,           waiter->holds};
-    return (struct member){waiter, aim,
-                           hash_bytes(stack_hash(thread->stack), traits, sizeof traits)};
+    return (struct member){waiter, aim, hash_bytes(hash, traits, sizeof traits)};
 }
 
 static struct aim aim_of(const struct waiter *waiter)
@@ -162,6 +162,7 @@ static struct waiters *merge(struct arena *arena, const struct member *alike, si
         .wait = first->wait.kind,
         .repeats = first->wait.repeats,
         .expires = first->wait.expires,
+        .pinned = first->wait.pinned,
         .awaits = aim->awaits,
         .holds = alike->waiter->holds,
         .awaited_id = awaited_id_of(*aim),
@@ -172,6 +173,7 @@ static struct waiters *merge(struct arena *arena, const struct member *alike, si
     if (aim->waiter) {
         group->awaited_name = aim->waiter->thread->name;
         group->awaited_tid = aim->waiter->thread->tid;
+        group->awaited_kind = aim->waiter->thread->kind;
     } else if (aim->queue) {
         group->awaited_name =
             aim->queue->pool ? aim->queue->pool->name : aim->queue->resource->name;
@@ -210,8 +212,14 @@ static int compare_blame(const struct waiters *a, const struct waiters *b)
 static struct waiters *merge_alike(struct arena *arena, struct waiter *const *waiters, size_t count)
 {
     struct member *alike = ARENA_ARRAY(arena, struct member, count);
-    for (size_t i = 0; i < count; i++)
-        alike[i] = member_of(waiters[i], aim_of(waiters[i]));
+    struct id_table hashes = {0}; /* 100,000 coroutines may share one stack */
+    for (size_t i = 0; i < count; i++) {
+        const struct stack *stack = waiters[i]->thread->stack;
+        uint64_t *hash = ID_TABLE_GET(&hashes, (uintptr_t)stack, uint64_t);
+        *hash = *hash ?: stack_hash(stack);
+        alike[i] = member_of(waiters[i], aim_of(waiters[i]), *hash);
+    }
+    id_table_clear(&hashes, NULL);
     qsort(alike, count, sizeof *alike, compare_likeness);
 
     struct waiters *list = NULL;
@@ -330,7 +338,7 @@ struct party *party_of_hazard(struct scene *scene, struct host *host, const stru
         .why = "it waited inside a task",
     };
     const struct waiter waiter = {.thread = &thread, .activity = ACTIVITY_BLOCKED};
-    struct member member = member_of(&waiter, (struct aim){AWAITS_OWN_POOL, .queue = pool});
+    struct member member = member_of(&waiter, (struct aim){AWAITS_OWN_POOL, .queue = pool}, 0);
     struct waiters *group = merge(scene->arena, &member, 1), *list = NULL;
     add_task(scene->arena, group, hazard->tid, 0,
              (struct task){.submitted_at = hazard->submitted_at});

@@ -25,7 +25,8 @@ const struct shape recorded_thread = {OBJECT(
     IF_SET(polls, FLAG), IF_SET(computes, FLAG), IF_SET(managed, FLAG),
     IF_SET(is_housekeeping, FLAG), IF_SET(is_awaited, FLAG), IF_SET(activity, ENUM(activity_names)), IF_SET(why, TEXT),
     FIELD("wait", wait.kind, ENUM(wait_names), PRESENT_IF_SET), IN(wait, expires, FLAG),
-    IN(wait, repeats, FLAG), IN(wait, may_pace, FLAG), IN(wait, hears_clients, FLAG),
+    IN(wait, repeats, FLAG), IN(wait, pinned, FLAG), IN(wait, may_pace, FLAG),
+    IN(wait, hears_clients, FLAG),
     IN(wait, is_inward, FLAG), IN(wait, detail, TEXT), IN(wait, advice, TEXT))};
 #undef OWNER
 

@@ -25,7 +25,7 @@ HEALTHY(jvm_frameworks, hikari_busy, 2)
 Test(jvm_frameworks, connections_that_nobody_holds_have_leaked)
 {
     assert_diagnosed(&(struct shape){.argv = command_for("hikari_leak", 2, false),
-                                     .kind = "starvation",
+                                     .kind = "deadlock",
                                      .culprit = "Frameworks.leak",
                                      .fix = "on every path"});
 }

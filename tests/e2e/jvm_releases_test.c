@@ -1,5 +1,10 @@
-/* The oldest and the newest JDK, each kind of ZGC, and virtual threads. */
+/* The oldest and the newest JDK, each kind of ZGC, native pools beside a runtime, and virtual
+ * threads. */
 #include "runtimes_support.h"
+
+#include "base/scoped.h"
+
+#include <libgen.h>
 
 #define ZGC "-XX:+UseZGC"
 
@@ -39,6 +44,35 @@ PROVEN(zgc_with_one_generation, "java21", ZGC, "lock", "getOwn")
 PROVEN(zgc_with_two_generations, "java21", ZGC " -XX:+ZGenerational", "join", "joinChain")
 PROVEN(zgc_of_jdk_25, "java25", ZGC, "own-workers", "getOwn")
 
+/* The pool is made by a library that the program has loaded, and its threads are no runtime's. */
+static void assert_native_pool_is_seen(const char *const *argv, const char *other_library)
+{
+    struct process *host =
+        START(.argv = argv,
+              .env = ARGS(textf("LD_PRELOAD=%s %s", other_library, fixture("jvm_native_pool"))));
+    json_t *finding = await_finding(follow_until(host, "deadlock"), "deadlock");
+    assert_json_int(finding, "pool.workers", 2);
+    assert_json_text(finding, "culprit.function", "resize_album");
+}
+
+Test(jvm_releases, a_native_pool_inside_a_jvm_is_seen)
+{
+    assert_native_pool_is_seen(ARGS(program("java25"), "-XX:-UsePerfData", "-cp",
+                                    fixture("jvm_shapes"), "Virtual", "parked"),
+                               "");
+}
+
+Test(jvm_releases, a_native_pool_inside_python_is_seen)
+{
+    assert_native_pool_is_seen(ARGS(program("python3.12"), "-c", "input()"), "");
+}
+
+Test(jvm_releases, a_jvm_that_is_loaded_but_not_started_hides_no_pool)
+{
+    SCOPED_FREE char *java = realpath(program("java25"), NULL);
+    assert_native_pool_is_seen(ARGS("cat"), textf("%s/../lib/server/libjvm.so", dirname(java)));
+}
+
 #define VIRTUAL(name, java, options, shape, kind, culprit)                          \
     Test(jvm_virtual, name)                                                         \
     {                                                                               \
@@ -61,13 +95,13 @@ Test(jvm_virtual, pinned_carriers_are_no_leak)
         diagnose(start_java("java21", "", "Virtual", "pinned", "20"), "deadlock", "getConnection");
     assert_json_int(finding, "pool.workers", 4);
     assert_contains(json_describe(finding), "pinned to its carrier");
-    assert_lacks(json_describe(finding), "leak");
+    assert_contains(json_string_value(json_at(finding, "fix")), "pins a virtual thread");
 }
 
 Test(jvm_virtual, connections_that_none_holds_have_leaked)
 {
     json_t *finding =
-        diagnose(start_java("java25", "", "Virtual", "leak", "20"), "starvation", "getConnection");
+        diagnose(start_java("java25", "", "Virtual", "leak", "20"), "deadlock", "getConnection");
     assert_contains(json_string_value(json_at(finding, "fix")), "on every path");
 }
 

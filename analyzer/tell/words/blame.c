@@ -131,6 +131,8 @@ static const struct waiters *lock_owner(const struct finding *finding)
     const struct waiters *waiters, *first = finding->parties->waiters;
     if (finding->cause == CAUSE_LOCK_CYCLE || !first || first->wait != WAIT_LOCK)
         return NULL;
+    if (first->pinned && finding->kind == FINDING_DEADLOCK)
+        return NULL; /* they keep the owner from running */
     const struct party *party;
     DL_FOREACH(finding->parties, party)
         DL_FOREACH(party->role == ROLE_VICTIM ? NULL : party->waiters, waiters)

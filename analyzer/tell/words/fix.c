@@ -101,10 +101,15 @@ static bool holds_a_lock(const struct finding *finding, const struct waiters *gu
 /* NULL if the wait itself is the fault. */
 static const char *advice_for_cause(const struct finding *finding, const struct waiters *guilty)
 {
+    if (guilty->pinned && guilty->advice)
+        return NULL;
     if (reentering_frame(guilty))
         return "release the lock before this call, which runs other work on the same thread, and "
                "that takes the lock again";
-    switch (finding->cause) {
+    /* The locks of coroutines are resources, so a cycle of them has the cause of a pool's. */
+    bool locks_cross =
+        finding->kind == FINDING_DEADLOCK && finding->parties->is_lock && guilty->wait == WAIT_LOCK;
+    switch (locks_cross ? CAUSE_LOCK_CYCLE : finding->cause) {
     case CAUSE_RESOURCE:
         return "use the one that is already held here, or give that back before asking for "
                "another";
@@ -124,6 +129,8 @@ static const char *advice_for_cause(const struct finding *finding, const struct 
     }
     if (holds_a_lock(finding, guilty) || finding->parties->is_lock)
         return "release the lock before this slow call, since the workers queue for it";
+    if (guilty->awaits == AWAITS_RESOURCE && finding->cause == CAUSE_POOL_CYCLE && guilty->advice)
+        return NULL;
     if (guilty->awaits == AWAITS_RESOURCE)
         return "close or give back what is borrowed on every path, errors included; check the "
                "other places that borrow one too";

@@ -306,8 +306,8 @@ static struct action action_on_pool(struct arena *arena, const struct waiters *w
 
 static struct action action_on_thread(struct arena *arena, const struct waiters *waiters)
 {
-    const char *thread =
-        arena_printf(arena, "%s %d", thread_kind_names[waiters->thread_kind], waiters->awaited_tid);
+    const char *thread = arena_printf(arena, "%s %d", thread_kind_names[waiters->awaited_kind],
+                                      waiters->awaited_tid);
     if (waiters->awaited_name)
         thread = arena_printf(arena, "%s \"%s\"", thread, say_name(arena, waiters->awaited_name));
     if (waiters->wait == WAIT_LOCK)

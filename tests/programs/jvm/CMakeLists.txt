@@ -1,3 +1,5 @@
+add_fixture(jvm_native_pool native_pool.c SHARED OPTIONS -O0)
+
 find_program(JAVAC javac)
 if(NOT JAVAC)
   skip_fixture(jvm_shapes javac)

@@ -34,7 +34,6 @@ static void close_jvm(void *state)
 {
     struct jvm *jvm = state;
     forget_code(jvm);
-    id_table_clear(&jvm->resources, java_resource_release);
     heap_deinit(&jvm->vm.heap);
     free(jvm);
 }

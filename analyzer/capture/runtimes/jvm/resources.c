@@ -7,7 +7,6 @@
 #include "capture/runtimes/jvm/virtual.h"
 #include "capture/runtimes/managed/holders.h"
 
-#include <libiberty/libiberty.h>
 #include <utlist.h>
 
 /* Only for advice and names. */
@@ -308,23 +307,17 @@ static bool is_loan(void *context, uint64_t object)
     return id_table_find(&((struct loans *)context)->parts, object) != NULL;
 }
 
-/* The last answer of a search, which holds for as long as none of the threads runs. */
-struct known_holders {
-    uint64_t threads_hash;
-    pid_t *tids; /* inner */
-    size_t count;
-    bool are_all;
-};
-
-void java_resource_release(void *entry)
+static void find_holders(struct jvm *jvm, struct runtime_view *view,
+                         const struct java_lender *lender)
 {
-    free(((struct known_holders *)entry)->tids);
-}
-
-static void search_holders(struct jvm *jvm, struct runtime_view *view,
-                           const struct java_lender *lender, struct known_holders *known)
-{
-    struct resource *resource = lender->resource;
+    const struct snapshot *snapshot = view->look->snapshot;
+    /* In a healthy pool, a waiter has its connection before the next look. */
+    bool is_wanted = view->look->thorough || snapshot->for_report || snapshot->coroutines;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        is_wanted |= thread->wait.resource == lender->resource && thread->still_ms;
+    lender->resource->inferred_from = HOLDERS_BY_VARIABLES;
+    if (!is_wanted)
+        return;
     struct loans loans = {.jvm = jvm};
     FOR_EACH(item, lender->items, lender->item_count) {
         *ID_TABLE_GET(&loans.parts, item->entry, struct loan_part) =
@@ -332,42 +325,9 @@ static void search_holders(struct jvm *jvm, struct runtime_view *view,
         *ID_TABLE_GET(&loans.parts, item->address, struct loan_part) =
             (struct loan_part){item->entry, true};
     }
-    holders_search(view, resource,
+    holders_search(view, lender->resource,
                    &(struct object_graph){&loans, each_variable, each_reference, is_loan});
     id_table_clear(&loans.parts, NULL);
-    known->count = resource->holder_count;
-    known->are_all = resource->all_holders_known;
-    known->tids = xrealloc(known->tids, known->count * sizeof *known->tids);
-    for (size_t i = 0; i < known->count; i++)
-        known->tids[i] = resource->holders[i]->inner_tid;
-}
-
-static void find_holders(struct jvm *jvm, struct runtime_view *view,
-                         const struct java_lender *lender)
-{
-    const struct snapshot *snapshot = view->look->snapshot;
-    struct resource *resource = lender->resource;
-    uint64_t hash = HASH_SEED;
-    bool is_asked = snapshot->for_report || snapshot->coroutines;
-    bool has_waited = is_asked || view->look->thorough;
-    FOR_EACH_RUNTIME_THREAD(facts, view) {
-        const struct thread *thread = facts->thread;
-        if (facts->role == ROLE_PROGRAM && thread->activity != ACTIVITY_IDLE &&
-            (facts->queue || thread->wait.resource || thread->wait.kind == WAIT_NONE))
-            hash = hash_number(hash_number(hash, thread->tid), thread->kernel.wakeups);
-        has_waited |= thread->wait.resource && thread->still_ms;
-    }
-    struct known_holders *known = ID_TABLE_GET(&jvm->resources, resource->id, struct known_holders);
-    resource->inferred_from = HOLDERS_BY_VARIABLES;
-    if (has_waited && (is_asked || known->threads_hash != hash)) {
-        search_holders(jvm, view, lender, known);
-        known->threads_hash = snapshot->coroutines ? 0 : hash;
-    } else if (has_waited) {
-        FOR_EACH(tid, known->tids, known->count)
-            if (view_thread(view, *tid))
-                view_add_holder(view, resource, view_thread(view, *tid)->thread);
-        resource->all_holders_known = known->are_all;
-    }
 }
 
 void java_resources_read(struct jvm *jvm, struct runtime_view *view)
@@ -381,5 +341,4 @@ void java_resources_read(struct jvm *jvm, struct runtime_view *view)
         if (lender->resource && lender->item_count)
             find_holders(jvm, view, lender);
     id_table_clear(&search.lenders, NULL);
-    id_table_sweep(&jvm->resources, java_resource_release);
 }

@@ -8,6 +8,3 @@ void java_resources_read(struct jvm *jvm, struct runtime_view *view);
 /* A resource with an id of its own. NULL if there are too many. */
 struct resource *java_resource_add(struct runtime_view *view, const char *name,
                                    const char *library);
-
-/* For an entry of jvm->resources. */
-void java_resource_release(void *entry);

@@ -32,7 +32,6 @@ struct jvm {
     struct hotspot vm;
     struct id_table threads;         /* of java_thread, by tid */
     struct id_table virtual_threads; /* by their Java id, as of the last look that went deep */
-    struct id_table resources;       /* see resources.c */
     bool started, readable, had_threads;
     struct error why_unreadable;
 

@@ -11,8 +11,7 @@
 #include <libiberty/libiberty.h>
 #include <utlist.h>
 
-/* Together these bound a look at about a second and 200 MB. Beyond them, threads are left unread.
- */
+/* These bound a look at about a second and 200 MB. Beyond them, threads are left unread. */
 enum { MAX_THREADS = 1 << 18, MAX_WORK = 1 << 26, WORK_OF_A_FRAME = 128 };
 /* Finding a thread's socket takes a walk of its stack. */
 enum { MAX_SOCKETS_OF_A_SHAPE = 256 };
@@ -20,15 +19,17 @@ enum { WORD = sizeof(uint64_t), MAX_STACK_WORDS = 1 << 17, STATES = 128, RECENT_
 
 enum virtual_state { ON_A_CARRIER, RUNNABLE, PARKED, ENTERS_MONITOR, IN_WAIT, IN_TIMED_WAIT };
 
+struct mark {
+    size_t at;
+    uint64_t word;
+};
+
 /* A stack, known by the words that say where each of its frames is in its code. */
 struct shape {
     const struct stack *stack;
     const struct blocking_call *call;
     uint64_t hash;
-    struct mark {
-        size_t at;
-        uint64_t word;
-    } * marks;
+    struct mark *marks;
     size_t mark_count;
     size_t program_at; /* the first word of the program's own frames */
     bool is_timed, borrows;
@@ -209,9 +210,8 @@ static struct shape *shape_of(struct census *census, struct java_thread *java)
     census->work_left -= (int64_t)census->depth;
     if (!census->depth)
         return NULL;
-    struct shape *shape,
-        **alike = ID_TABLE_GET(&census->shapes, hash_number(*census->words, census->depth),
-                               struct shape *);
+    uint64_t key = hash_number(*census->words, census->depth);
+    struct shape *shape, **alike = ID_TABLE_GET(&census->shapes, key, struct shape *);
     LL_FOREACH(*alike, shape)
         if (census->work_left-- <= 0 || has_shape(census, shape))
             return census->work_left >= 0 ? shape : NULL;
@@ -374,19 +374,25 @@ static int compare_shapes(const struct shape *a, const struct shape *b)
 static void list_waiters(struct census *census)
 {
     struct shape *shape;
-    struct java_thread *java, *next;
     LL_SORT2(census->all_shapes, compare_shapes, next_of_all);
-    LL_FOREACH2(census->all_shapes, shape, next_of_all)
-        LL_FOREACH_SAFE2(shape->waiters, java, next, next_waiter)
-    LL_PREPEND2(census->jvm->waiters, java, next_waiter);
+    LL_FOREACH2(census->all_shapes, shape, next_of_all) {
+        for (struct java_thread *java; (java = shape->waiters);) {
+            shape->waiters = java->next_waiter;
+            LL_PREPEND2(census->jvm->waiters, java, next_waiter);
+        }
+    }
 }
 
 void virtual_threads_read(struct jvm *jvm, struct runtime_view *view)
 {
     SCOPED_FREE uint64_t *nodes = XNEWVEC(uint64_t, MAX_THREADS);
     SCOPED_FREE uint64_t *words = XNEWVEC(uint64_t, MAX_STACK_WORDS);
-    struct census census = {jvm,      view,           view->look->snapshot,
-                            MAX_WORK, .nodes = nodes, .words = words};
+    struct census census = {.jvm = jvm,
+                            .view = view,
+                            .snapshot = view->look->snapshot,
+                            .work_left = MAX_WORK,
+                            .nodes = nodes,
+                            .words = words};
     census.snapshot->has_unread_coroutines = false;
     learn_states(&census);
     heap_read_ahead(&jvm->vm.heap, true);
@@ -399,6 +405,8 @@ void virtual_threads_read(struct jvm *jvm, struct runtime_view *view)
             each_key(&census, nodes[done + i], read_thread);
     }
     heap_read_ahead(&jvm->vm.heap, false);
+    /* If objects have moved meanwhile, some threads may have been missed. */
+    census.snapshot->has_unread_coroutines |= hotspot_epoch(&jvm->vm) != view->heap_epoch;
     /* A few may have been given a carrier while they were read. */
     if (census.work_left <= 0 || census.unread > census.waiting / 2 + 1) {
         census.snapshot->has_unread_coroutines = true;

@@ -112,14 +112,15 @@ static struct object lock_owner(struct object lock, struct object waiter)
     return writer.address == waiter.address ? object_at(lock.heap, 0) : writer;
 }
 
-/* A virtual thread that waits on its carrier is pinned to it. In a call to the kernel for a file it
- * is too, but no other code would free the carrier. */
+/* A virtual thread that waits on its carrier is pinned to it. One that reads a file keeps its
+ * carrier too, but through no fault of the program's. */
 static void note_pinning(struct jvm *jvm, const struct java_thread *java)
 {
     struct wait *wait = &java->thread->wait;
     if (!java->current.type || java->current.address == java->object.address ||
         (wait_is_io(wait->kind) && !stack_find(java->thread->stack, ".parkOnCarrierThread")))
         return;
+    wait->pinned = true;
     wait->detail = wait->detail ?: "pinned to its carrier";
     /* From JDK 24, a monitor is owned by a thread's number, and pins nothing. */
     wait->advice =
