@@ -6,6 +6,12 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* A connection that came from another machine, by its two addresses, as in "10.0.0.2:5432". */
+struct arrival {
+    const char *at, *from;
+    struct arrival *prev, *next;
+};
+
 /* How an operator knows a process. Its arguments may hold secrets, and are never among these. Each
  * text is NULL if there is none. */
 struct process_identity {
@@ -14,6 +20,11 @@ struct process_identity {
     const char *title;     /* that it wrote for itself: "postgres: shop idle in transaction" */
     const char *unit;      /* of systemd */
     const char *container; /* its short id */
+    const char *pod;       /* of Kubernetes */
+    const char *machine;
+    bool among_machines; /* it is in a chain that spans several, so its own must be named */
+    /* A few of those at its listeners, by which other machines know it. Only in a deep look. */
+    struct arrival *arrivals;
 };
 
 /* The clients that came to a process by one listening socket. */
