@@ -35,7 +35,7 @@ static uint64_t hash_pointers(struct target *target, const struct thread *thread
     return hash;
 }
 
-static bool has_woken(struct target *target, const struct thread *thread)
+bool thread_has_woken(struct target *target, const struct thread *thread)
 {
     struct thread after = *thread;
     return !target_time_thread(target, &after) || after.kernel.wakeups != thread->kernel.wakeups;
@@ -50,7 +50,7 @@ static uint64_t read_attempt(struct native_progress *progress, struct target *ta
     FOR_EACH(wait, progress->waits, REMEMBERED_WAITS) {
         if (wait->sp && wait->sp != thread->kernel.sp)
             continue;
-        if (wait->sp && wait->pointers != pointers && has_woken(target, thread))
+        if (wait->sp && wait->pointers != pointers && thread_has_woken(target, thread))
             return 0;
         progress->attempt += wait->sp && wait->pointers != pointers;
         wait->sp = thread->kernel.sp;

@@ -35,3 +35,6 @@ struct native_progress {
 void native_progress_observe(struct native_progress *progress, struct target *target,
                              const struct thread *thread, const struct slot *slot, uint64_t wakeups,
                              int64_t elapsed_ms);
+
+/* Since it was inspected. What has been read of it meanwhile may be torn. */
+bool thread_has_woken(struct target *target, const struct thread *thread);

@@ -97,7 +97,8 @@ static bool may_be_between_polls(const struct thread_entry *entry, const struct 
                                  const struct thread *thread)
 {
     return thread->kernel.state == RUN_RUNNING && entry->used_us < COMPUTING_LEVEL_US &&
-           (entry->looks ? entry->progress.will_rewait || entry->was_stopped : look->thorough);
+           (entry->progress.rule.has_waited ? entry->progress.will_rewait || entry->was_stopped
+                                            : look->thorough);
 }
 
 /* Of many pollers, one or another is awake at any moment. */

@@ -247,7 +247,8 @@ static void ask_outlook(const struct count *count, struct worker *worker)
         site->outlook_due_ms =
             count->now_ms + !!guest + (outlook == OUTLOOK_UNKNOWN ? 0 : pause_ms);
     }
-    worker->outlook = site->outlook;
+    if (site->outlook != OUTLOOK_UNKNOWN || worker->has_got_on)
+        worker->outlook = site->outlook;
 }
 
 /* An idle sibling may have a queue of its own, or be of another pool. But one that has short tasks

@@ -203,9 +203,11 @@ static struct lookalike describe_lookalike(struct look_context *look, const stru
         return (struct lookalike){
             site->is_opaque && site->calls_from_loop ? "its registers could not be read" : NULL,
             ACTIVITY_UNKNOWN, true};
-    /* As a server's thread does that has a connection to itself, and is stuck in a request. */
+    /* One that would go on to wait for a descriptor has a connection to itself, and no pool. */
     if (worker->placement.dispatch)
-        return (struct lookalike){"it would go on to wait elsewhere, with nothing queued",
+        return (struct lookalike){worker->placement.loop->idles_on_futex
+                                      ? "it would go on to wait elsewhere, with nothing queued"
+                                      : NULL,
                                   ACTIVITY_UNKNOWN, false};
     return (struct lookalike){"no frame of its stack was seen to run tasks", ACTIVITY_IDLE, false};
 }

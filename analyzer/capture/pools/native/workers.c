@@ -74,6 +74,23 @@ static bool has_idle_holder(const struct workers *workers, const struct queue_sa
     return false;
 }
 
+/* Why a search must be made again; NULL if it has given an answer. A failure that has lasted is no
+ * accident: any code may want a lock that stays held, and a poller never keeps still. */
+static const char *why_unanswered(const struct workers *workers, struct dry_run *dry,
+                                  const struct worker *worker, const struct queue_sample *sample,
+                                  bool has_lasted)
+{
+    bool may_be_in_task = worker->site->calls_from_loop;
+    if (queue_is_locked(sample) && !sample->queued)
+        return has_idle_holder(workers, sample) || (has_lasted && !may_be_in_task) ? NULL
+                                                                                   : sample->doubt;
+    if (sample->dispatch || sample->doubt)
+        return sample->dispatch ? NULL : sample->doubt;
+    return may_be_in_task && !has_lasted && thread_has_woken(dry->look->target, worker->thread)
+               ? "it moved while its memory was copied"
+               : NULL;
+}
+
 static struct queue_sample search(struct workers *workers, struct dry_run *dry,
                                   struct worker *worker, struct guest *guest)
 {
@@ -83,27 +100,21 @@ static struct queue_sample search(struct workers *workers, struct dry_run *dry,
     site->was_tried = true;
     site->first_search_ms = site->first_search_ms ?: now_ms;
     int64_t age_ms = now_ms - site->first_search_ms;
-    bool is_open = sample.doubt && !sample.queued;
-    if (is_open && sample.met_lock) {
-        /* Any code may want a lock that stays held. Only a call to a task leaves that a question.
-         */
-        is_open = !has_idle_holder(workers, &sample);
-        if (is_open && !site->calls_from_loop && age_ms > stall_ms)
-            sample = (struct queue_sample){0}, is_open = false;
-    }
+    const char *doubt = why_unanswered(workers, dry, worker, &sample, age_ms > stall_ms / 2);
     /* The longer a stack has shown the same, the less likely it is to show anything new. */
     site->search_due_ms =
-        now_ms + MIN(is_open ? age_ms / 4 : MAX(age_ms, stall_ms / 4), SLOWEST_SEARCH_MS);
-    site->doubt = is_open && !site->was_searched ? sample.doubt : NULL;
-    if (is_open) {
-        if (sample.met_lock && age_ms <= stall_ms)
+        now_ms + MIN(doubt ? age_ms / 4 : MAX(age_ms, stall_ms / 4), SLOWEST_SEARCH_MS);
+    site->doubt = site->was_searched ? NULL : doubt;
+    if (doubt) {
+        if (sample.met_lock && age_ms <= stall_ms / 2)
             snapshot_add_doubt(dry->look->snapshot, "a lock was held while its memory was copied");
         return (struct queue_sample){0};
     }
     site->was_searched = true;
     site->is_opaque = !sample.dispatch && guest->has_lacked_registers;
     sample.queued = sample.has_no_queue ? 0 : sample.queued;
-    loops_learn(&workers->loops, site, &sample);
+    if (!queue_is_locked(&sample) || sample.queued || site->calls_from_loop)
+        loops_learn(&workers->loops, site, &sample);
     return sample;
 }
 
@@ -128,11 +139,9 @@ struct queue_sample workers_search(struct workers *workers, struct dry_run *dry,
     struct guest *guest = why_no_dry_run(dry) ? NULL : guest_of(dry, worker->thread);
     if (guest)
         sample = search(workers, dry, worker, guest);
-    const char *failure = why_no_dry_run(dry);
-    if (failure && !site->was_searched)
-        site->doubt = failure;
-    else if (!guest && !failure && !site->first_search_ms)
-        site->doubt = NULL, site->is_opaque = true;
+    else if (!site->was_searched)
+        site->doubt = why_no_dry_run(dry);
+    site->is_opaque |= !guest && !site->doubt && !site->first_search_ms;
     return sample;
 }
 
@@ -148,7 +157,8 @@ static bool is_worth_searching(struct workers *workers, const struct look_contex
         return false;
     if (!site->was_searched)
         return !placement.loop;
-    return !placement.dispatch && site->calls_from_loop && !worker->has_moved;
+    return !placement.dispatch && site->calls_from_loop &&
+           (!worker->has_moved || site->waiters > 1);
 }
 
 void workers_update(struct workers *workers, struct dry_run *dry)

@@ -23,7 +23,7 @@ struct worker {
     uint64_t hook_frame;    /* of its thread then */
     struct placement placement;
     struct membership member;
-    enum wait_outlook outlook; /* of its site, which stays while it is between two polls */
+    enum wait_outlook outlook; /* of its loop of waits, which may have several sites */
 
     uint64_t progress;
     bool has_got_on; /* since the last look */
