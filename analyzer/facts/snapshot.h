@@ -69,6 +69,7 @@ struct thread {
     struct wait wait;
     const struct stack *stack; /* NULL until somebody needs it; a runtime may put its own here */
     bool managed;              /* its libc calls are a runtime's, and say nothing about pools */
+    bool runs_scripts;         /* through generated code, where a dry run would mistake its loop */
     bool is_awaited; /* a coroutine for whose return somebody outside waits: main, or a handler */
     bool is_housekeeping; /* a runtime's own, which can end no wait of the program's */
 

@@ -45,7 +45,7 @@ Test(node, name_lookups_starve_on_their_half_of_the_pool)
 
 static const char *const *promises_on(const char *node, const char *name)
 {
-    return keep_args(ARGS(program(node), SOURCE_DIR "/" PROMISES, name, "3"));
+    return keep_args(ARGS(program(node), textf("%s/%s", SOURCE_DIR, PROMISES), name, "3"));
 }
 
 static void assert_starves(const char *node, const char *name, const char *marker)

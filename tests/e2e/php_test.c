@@ -5,7 +5,7 @@
 
 static const char *const *command_with(const char *php, const char *mode)
 {
-    return keep_args(ARGS(program(php), "-n", SOURCE_DIR "/" SERVER, mode));
+    return keep_args(ARGS(program(php), "-n", textf("%s/%s", SOURCE_DIR, SERVER), mode));
 }
 
 static void assert_finds_the_line(const char *php)

@@ -5,8 +5,8 @@
 
 static const char *const *command_with(const char *ruby, const char *name, int workers)
 {
-    return keep_args(
-        ARGS(program(ruby), SOURCE_DIR "/" SHAPES, shape_name(name), textf("%d", workers)));
+    return keep_args(ARGS(program(ruby), textf("%s/%s", SOURCE_DIR, SHAPES), shape_name(name),
+                          textf("%d", workers)));
 }
 
 static const char *const *command_for(const char *name, int workers, bool healthy)
@@ -37,13 +37,25 @@ Test(ruby, the_queue_is_counted)
 
 Test(ruby, the_newest_is_diagnosed)
 {
-    assert_diagnosed(&(struct shape){.argv = command_with("ruby4.0", "crossed_locks", 2),
-                                     .kind = "deadlock",
-                                     .source = SHAPES,
-                                     .marker = "the second lock"});
+    struct process *host = START(.argv = command_with("ruby4.0", "crossed_locks", 2));
+    await_output(host, "ready");
+    json_t *finding = await_finding(follow_until(host, "deadlock"), "deadlock");
+    assert_culprit_at(finding, SHAPES, "the second lock");
 }
 
 Test(ruby, the_newest_is_left_alone)
 {
     assert_left_alone(&(struct shape){.argv = command_with("ruby4.0", "producers", 3)});
+}
+
+Test(ruby, the_oldest_is_not_read_and_its_threads_pass_for_no_pool)
+{
+    const char *code = "server = TCPServer.new('127.0.0.1', 0); jobs = Queue.new;"
+                       "3.times { Thread.new { loop { jobs.pop } } };"
+                       "puts 'ready'; STDOUT.flush; server.accept";
+    struct process *host = START(.argv = ARGS(program("ruby2.4"), "-rsocket", "-e", code));
+    await_output(host, "ready");
+    struct process *attach = start_attach(host->pid, NULL);
+    assert_json_int(await_finding(attach, "summary"), "pools", 0);
+    assert_contains(process_stdout(attach), "Ruby");
 }

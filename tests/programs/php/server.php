@@ -21,15 +21,13 @@ if ($argv[1] === 'clients') {
 
 // They start first, so as not to inherit the listener.
 $clients = popen('exec ' . escapeshellarg(PHP_BINARY) . ' -n ' . escapeshellarg(__FILE__) . ' clients', 'w');
-$echo = proc_open('exec cat', [['pipe', 'r'], ['pipe', 'w']], $backend);
+$backend = popen($argv[1] === 'quick' ? 'exec cat /dev/zero' : 'exec sleep 1000', 'r');
 $listener = stream_socket_server('tcp://127.0.0.1:0');
 fwrite($clients, stream_socket_get_name($listener, false) . "\n");
 
 for ($served = 0; $served < CLIENTS; $served++) {
     $client = stream_socket_accept($listener, -1);
     fread($client, 1);
-    if ($argv[1] === 'quick')
-        fwrite($backend[0], 'x');
-    fwrite($client, Stock::fetch($backend[1]));
+    fwrite($client, Stock::fetch($backend));
     fclose($client);
 }

@@ -143,4 +143,6 @@ when "producers"
   end
   exit if sleep HOLD_S
 end
+puts "ready"
+$stdout.flush
 sleep

@@ -1,6 +1,5 @@
 #include "capture/runtimes/scripts/facts.h"
 
-#include "base/hash.h"
 #include "base/macros.h"
 
 #include <utlist.h>
@@ -40,9 +39,9 @@ static void assign_pools(const struct id_table *threads)
 static enum activity activity_of(const struct script_thread *kept, bool any_runs)
 {
     struct thread *thread = kept->thread;
-    bool may_want_interpreter =
-        any_runs && thread->wait.object && (!kept->is_current || !kept->said->wait);
-    if (thread->wait.kind == WAIT_NONE || (kept->is_current && may_want_interpreter)) {
+    bool wants_interpreter =
+        any_runs && thread->wait.object && kept->is_current && !kept->said->wait;
+    if (thread->wait.kind == WAIT_NONE || wants_interpreter) {
         thread->why = "it runs, or waits for its turn in the interpreter";
         return ACTIVITY_RUNNING;
     }

@@ -3,8 +3,6 @@
 #include "capture/runtimes/scripts/language.h"
 #include "capture/runtimes/scripts/promises.h"
 
-#include "base/macros.h"
-
 EMBED_SCRIPT(node_script, "node.js");
 
 #define GET_ISOLATE "_ZN2v87Isolate10GetCurrentEv"

@@ -97,7 +97,9 @@ static void keep_answer(struct script_thread *kept, const struct question *quest
     kept->coroutines = question->coroutines;
     kept->coroutine_count = question->coroutine_count;
     kept->caveat = question->caveat;
-    kept->is_native = question->is_native;
+    /* The first thread may only have been asked before its runtime had started. */
+    kept->is_native =
+        question->is_native && kept->thread->tid != question->caller.dry->look->snapshot->pid;
     kept->asked = kept->thread->kernel;
     kept->asked_progress = kept->thread->progress;
     kept->is_fresh = true;
@@ -154,14 +156,24 @@ static void ask_threads(struct scripts *scripts, struct look_context *look)
     /* A copy fails if another thread was changing the interpreter's state. The next may not. */
     enum { TRIES = 4 };
     uint64_t first_turn = scripts->turns + 1;
-    for (struct script_thread *kept; (kept = next_to_ask(scripts, first_turn));) {
+    struct script_thread *kept;
+    while (dry_run_has_budget(look->dry) && (kept = next_to_ask(scripts, first_turn))) {
         int tries = 0;
-        while (dry_run_has_budget(look->dry) && tries++ < TRIES && !ask(scripts, look, kept))
+        while (!ask(scripts, look, kept) && ++tries < TRIES && dry_run_has_budget(look->dry))
             continue;
-        if (!dry_run_has_budget(look->dry))
-            break;
     }
     calls_end_look(&scripts->calls, look->dry);
+}
+
+/* Whether a question might show waiters, or work that waits. Any thread may be a pool's. */
+static bool hides_work(const struct language *language, const struct script_thread *kept)
+{
+    const struct pool *pool = kept->thread->pool;
+    if (!kept->is_current && !kept->is_fresh)
+        return true;
+    if (language->has_coroutines)
+        return kept->caveat || kept->said->stack.depth;
+    return kept->said->queue.id && pool && pool->queued == QUEUE_UNKNOWN;
 }
 
 static void note_unknowns(const struct scripts *scripts, struct look_context *look)
@@ -171,13 +183,8 @@ static void note_unknowns(const struct scripts *scripts, struct look_context *lo
         if (kept->is_native)
             continue;
         bool is_known = kept->is_current || kept->is_fresh;
-        /* A thread that has not been asked may be a worker, which is as much out of sight. */
-        snapshot->has_unread_coroutines |=
-            scripts->language->has_coroutines
-                ? !is_known || kept->caveat || kept->said->stack.depth
-                : snapshot->thread_count > 1 &&
-                      (!is_known || (kept->said->queue.id && kept->thread->pool &&
-                                     kept->thread->pool->queued == QUEUE_UNKNOWN));
+        if (snapshot->thread_count > 1)
+            snapshot->has_unread_coroutines |= hides_work(scripts->language, kept);
         if (is_known && kept->caveat)
             snapshot_add_caveat(snapshot, kept->caveat, false);
         else if (!is_known && look->goes_deep && kept->thread->still_ms)
@@ -212,8 +219,12 @@ static void look_at_scripts(void *state, struct look_context *look)
     id_table_sweep(&scripts->threads, forget_answer);
     if (look->goes_deep)
         ask_threads(scripts, look);
-    ID_TABLE_FOR_EACH(struct script_thread, kept, &scripts->threads)
-        kept->thread->managed |= language->hides_native_pools && !kept->is_native;
+    ID_TABLE_FOR_EACH(struct script_thread, kept, &scripts->threads) {
+        struct thread *thread = kept->thread;
+        thread->managed |= language->hides_native_pools && !kept->is_native;
+        thread->runs_scripts =
+            !kept->is_native && (kept->said || thread->tid == look->snapshot->pid);
+    }
     script_add_facts(look->snapshot, &scripts->threads);
     note_unknowns(scripts, look);
 }
