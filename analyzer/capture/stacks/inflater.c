@@ -42,6 +42,15 @@ static void *map_nothing(void *start, size_t size)
     return mmap(start, size, PROT_READ, MAP_SHARED | (start ? MAP_FIXED : 0), empty, 0);
 }
 
+/* The compressed bytes are large too. They stay in the page cache, but need not count as ours. */
+static void unmap_input(const Bytef *start, const Bytef *end, const Elf_Data *section)
+{
+    enum { STRIDE = 4 << 20 };
+    uintptr_t passed = (uintptr_t)end / STRIDE * STRIDE;
+    if ((uintptr_t)start < passed && passed - STRIDE >= (uintptr_t)section->d_buf)
+        madvise((void *)(passed - STRIDE), STRIDE, MADV_DONTNEED);
+}
+
 /* After damage in the stream, the rest is zeroes. */
 static void inflate_block(struct inflater *inflater, size_t offset, char *block)
 {
@@ -58,7 +67,9 @@ static void inflate_block(struct inflater *inflater, size_t offset, char *block)
             inflater->checkpoint_count++;
         stream->next_out = (Bytef *)block;
         stream->avail_out = BLOCK_BYTES;
+        const Bytef *input = stream->next_in;
         inflate(stream, Z_NO_FLUSH);
+        unmap_input(input, stream->next_in, &inflater->compressed);
         if (stream->avail_out) {
             size_t good = at == offset ? BLOCK_BYTES - stream->avail_out : 0;
             memset(block + good, 0, BLOCK_BYTES - good);
@@ -90,7 +101,8 @@ static struct inflater *take_over(Elf_Scn *section)
 {
     const Elf64_Chdr *packing = elf64_getchdr(section);
     Elf_Data *data = packing ? elf_getdata(section, NULL) : NULL;
-    if (!data || packing->ch_type != ELFCOMPRESS_ZLIB || packing->ch_size < LARGE_SECTION ||
+    Elf_Data *raw = data ? elf_rawdata(section, NULL) : NULL;
+    if (!raw || packing->ch_type != ELFCOMPRESS_ZLIB || packing->ch_size < LARGE_SECTION ||
         data->d_size > UINT_MAX || packing->ch_size / BEST_RATIO > data->d_size)
         return NULL;
     size_t size = roundup(packing->ch_size, (size_t)BLOCK_BYTES);
@@ -101,13 +113,13 @@ static struct inflater *take_over(Elf_Scn *section)
     *inflater = (struct inflater){
         elf64_getshdr(section),
         data,
-        elf_rawdata(section, NULL),
-        *data,
+        raw,
+        *raw,
         start,
         size,
         .spacing = roundup(size / CHECKPOINTS + 1, (size_t)BLOCK_BYTES),
         .checkpoint_count = 1,
-        .stream = {(Bytef *)data->d_buf + sizeof *packing, data->d_size - sizeof *packing}};
+        .stream = {(Bytef *)raw->d_buf + sizeof *packing, data->d_size - sizeof *packing}};
     inflateInit(&inflater->stream);
     inflateCopy(inflater->checkpoints, &inflater->stream);
     inflater->header->sh_flags &= ~(uint64_t)SHF_COMPRESSED;
