@@ -9,7 +9,7 @@ from rig import WORKLOADS, Command, Host, Rig, Table, cpu_seconds, goal, output_
 from rig import wall_seconds
 
 WORKERS, IDLE_PROCESSES, SERVER_PROCESSES = 1000, 300, 60
-SETTLING_S = 20  # until each process has had its first looks
+SETTLING_S = 40  # until each process has had its first looks
 DEBUG_MB, BYTES_A_TYPE = 700, 65
 
 

@@ -53,7 +53,8 @@ int main(int argc, char **argv)
     } companies[] = {{"bystanders", start_bystanders},
                      {"ring", start_ring_worker},
                      {"sparse", queue_sparse_scans},
-                     {"remote", queue_remote_read}};
+                     {"remote", queue_remote_read},
+                     {"data", map_data_file}};
     (void)setvbuf(stdout, NULL, _IOLBF, 0);
     choose_wait(argv[1]);
     pthread_barrier_init(&all_busy, NULL, WORKERS + 1);

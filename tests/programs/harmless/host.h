@@ -25,6 +25,7 @@ void start_bystanders(void);
 void start_ring_worker(void);
 void queue_sparse_scans(void);
 void queue_remote_read(void);
+void map_data_file(void);
 
 /* Once all threads have started. */
 void release_signals(void);

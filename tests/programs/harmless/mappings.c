@@ -37,6 +37,11 @@ void queue_sparse_scans(void)
     queue_scan(MAP_PRIVATE, open("/dev/zero", O_RDONLY));
 }
 
+void map_data_file(void)
+{
+    assert(mmap(NULL, 1, PROT_READ, MAP_PRIVATE, open("data", O_RDONLY), 0) != MAP_FAILED);
+}
+
 static void reply(int device, const struct fuse_in_header *request, const void *body, size_t size)
 {
     struct fuse_out_header header = {sizeof header + size, body ? 0 : -ENOSYS, request->unique};
