@@ -15,6 +15,20 @@ static inline long raw_syscall(long number, long a, long b, long c, long d, long
     return number;
 }
 
+/* Newer processors have only ppoll and dup3, which a filter that was written for this one may lack.
+ */
+enum { NUMBER_OF_POLL = __NR_poll, NUMBER_OF_DUP = __NR_dup2 };
+
+static inline long raw_poll(void *descriptors, long count, long timeout_ms)
+{
+    return raw_syscall(NUMBER_OF_POLL, (long)descriptors, count, timeout_ms, 0, 0, 0);
+}
+
+static inline long raw_dup(long from, long to)
+{
+    return raw_syscall(NUMBER_OF_DUP, from, to, 0, 0, 0, 0);
+}
+
 /* The child runs `function`, which must not return, on the stack that ends at `stack_top`. */
 static inline long raw_clone(long flags, void *stack_top, void (*function)(void *), void *argument)
 {

@@ -132,7 +132,7 @@ static long call_side_process(void)
     for (int round = 0; round < ATTEMPTS && connection == -ECONNREFUSED; round++) {
         pid = (pid_t)try_to_launch(&connection);
         if (connection == -EADDRINUSE) {
-            SYSCALL(poll, NULL, 0, RETRY_PAUSE_MS);
+            raw_poll(NULL, 0, RETRY_PAUSE_MS);
             connection = call_watcher(&pid);
         }
     }
@@ -210,7 +210,7 @@ void enrol_announce_exit(bool has_news)
         return;
     enum message_kind kind = has_news ? MESSAGE_EXITING : MESSAGE_EXITING_QUIETLY;
     if (send_message(connection, kind, &(int){STDERR_FILENO}, stderr_is_open()) == 0)
-        SYSCALL(poll, (&(struct pollfd){(int)connection, POLLIN, 0}), 1, LAST_REPORT_MS);
+        raw_poll(&(struct pollfd){(int)connection, POLLIN, 0}, 1, LAST_REPORT_MS);
     /* The watcher sends a byte if it is about to end. */
     if (SYSCALL(recvfrom, connection, &(char){0}, 1, MSG_DONTWAIT) == 1)
         launch_await_end();

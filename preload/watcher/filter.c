@@ -9,13 +9,13 @@
 
 /* What reaching or starting a watcher takes. Each fails or does no harm with -1 for arguments. */
 static const short calls[] = {
-    SYS_connect,   SYS_getsockopt,   SYS_sendmsg,
-    SYS_bind,      SYS_listen,       SYS_geteuid,
-    SYS_getsid,    SYS_fcntl,        SYS_readlinkat,
-    SYS_faccessat, SYS_setsid,       SYS_dup2,
-    SYS_chdir,     SYS_getdents64,   SYS_execve,
-    SYS_munmap,    SYS_recvfrom,     SYS_sched_getscheduler,
-    SYS_poll,      SYS_rt_sigaction,
+    SYS_connect,    SYS_getsockopt,   SYS_sendmsg,
+    SYS_bind,       SYS_listen,       SYS_geteuid,
+    SYS_getsid,     SYS_fcntl,        SYS_readlinkat,
+    SYS_faccessat,  SYS_setsid,       NUMBER_OF_DUP,
+    SYS_chdir,      SYS_getdents64,   SYS_execve,
+    SYS_munmap,     SYS_recvfrom,     SYS_sched_getscheduler,
+    NUMBER_OF_POLL, SYS_rt_sigaction,
 };
 
 static _Noreturn void rehearse(void)

@@ -49,7 +49,7 @@ struct plan {
 
 static void arrange_descriptors(int listener, bool has_stderr)
 {
-    SYSCALL(dup2, listener, SIDE_LISTENER_FD);
+    raw_dup(listener, SIDE_LISTENER_FD);
     SYSCALL(fcntl, SIDE_LISTENER_FD, F_SETFD, 0);
     close_from(SIDE_LISTENER_FD + 1);
     for (int fd = 0; fd < (has_stderr ? STDERR_FILENO : STDERR_FILENO + 1); fd++) {
@@ -206,7 +206,7 @@ void launch_await_end(void)
         SYSCALL(wait4, extra.pid, NULL, __WCLONE | WNOHANG, NULL);
         if (!start_time_of((int)extra.pid))
             break;
-        SYSCALL(poll, NULL, 0, POLL_MS);
+        raw_poll(NULL, 0, POLL_MS);
     }
     extra.pid = 0;
 }

@@ -35,7 +35,7 @@ struct file_id stderr_file(void)
 static bool takes_a_line_at_once(void)
 {
     struct pollfd output = {STDERR_FILENO, POLLOUT, 0};
-    return stderr_is_open() && SYSCALL(poll, &output, 1, 0) == 1 && output.revents == POLLOUT;
+    return stderr_is_open() && raw_poll(&output, 1, 0) == 1 && output.revents == POLLOUT;
 }
 
 static void write_without_signal(const char *text, size_t length)

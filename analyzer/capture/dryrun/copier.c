@@ -33,7 +33,7 @@ static void replace_clocks(const struct copier *copier, const struct mapping *vd
         long number;
     } clocks[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
                   {"__vdso_gettimeofday", SYS_gettimeofday},
-                  {"__vdso_time", SYS_time}};
+                  {"__vdso_time", OLD_TIME}};
     FOR_EACH(clock, clocks, COUNT_OF(clocks)) {
         uint64_t offset =
             stacks_find_symbol(copier->stacks, vdso, clock->name, NULL) - piece->start;

@@ -52,8 +52,7 @@ bool restart_if_interrupted(struct user_regs_struct *saved)
 
 void rewind_to_syscall(struct registers *registers, long number)
 {
-    enum { SYSCALL_INSTRUCTION_BYTES = 2 };
-    registers->values[REGISTER_PC] -= SYSCALL_INSTRUCTION_BYTES;
+    registers->values[REGISTER_PC] -= SYSCALL_BYTES;
     registers->values[REGISTER_RESULT] = number;
 }
 

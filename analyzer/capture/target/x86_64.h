@@ -2,6 +2,7 @@
 #pragma once
 
 #include "facts/snapshot.h"
+#include "processor.h"
 
 #include <elf.h>
 #include <libunwind-x86_64.h>
@@ -9,7 +10,7 @@
 #include <sys/user.h>
 
 #define MACHINE_NAME "x86-64"
-enum { MACHINE_ELF = EM_X86_64, PAGE_BYTES = 4096, WORD_BYTES = 8, RED_ZONE_BYTES = 128 };
+enum { MACHINE_ELF = EM_X86_64, WORD_BYTES = 8, RED_ZONE_BYTES = 128 };
 
 /* Numbered as in DWARF and libunwind. */
 enum {

@@ -1,6 +1,7 @@
 #include "capture/threads/memory.h"
 
 #include "base/macros.h"
+#include "processor.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -14,8 +15,8 @@ uint64_t memory_word(struct target *target, uint64_t address)
 
 bool memory_may_be_pointer(uint64_t word)
 {
-    enum { LOWEST_BIT = 16, USER_BITS = 47 };
-    return word >> LOWEST_BIT && !(word >> USER_BITS) && word % sizeof word == 0;
+    enum { LOWEST_BIT = 16 };
+    return word >> LOWEST_BIT && !(word >> USER_ADDRESS_BITS) && word % sizeof word == 0;
 }
 
 static int compare_address(const void *key, const void *element)

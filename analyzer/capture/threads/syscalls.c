@@ -2,6 +2,7 @@
 #include "capture/threads/syscalls.h"
 
 #include "base/macros.h"
+#include "processor.h"
 
 #include <linux/futex.h>
 #include <poll.h>
@@ -32,11 +33,11 @@ static const struct blocking_call {
     {SYS_futex, WAIT_FUTEX, ON_ADDRESS, TIMEOUT_FUTEX, .timeout_argument = 3},
     {SYS_clock_nanosleep, WAIT_SLEEP, ON_NOTHING, TIMEOUT_CLOCK, .timeout_argument = 2},
     {SYS_nanosleep, WAIT_SLEEP, ON_NOTHING, TIMEOUT_INTERVAL, .timeout_argument = 0},
-    {SYS_poll, WAIT_POLL, ON_POLLFDS, TIMEOUT_MS, .timeout_argument = 2},
+    {OLD_POLL, WAIT_POLL, ON_POLLFDS, TIMEOUT_MS, .timeout_argument = 2},
     {SYS_ppoll, WAIT_POLL, ON_POLLFDS, TIMEOUT_INTERVAL, .timeout_argument = 2},
-    {SYS_select, WAIT_POLL, ON_FD_SETS, TIMEOUT_INTERVAL, .timeout_argument = 4},
+    {OLD_SELECT, WAIT_POLL, ON_FD_SETS, TIMEOUT_INTERVAL, .timeout_argument = 4},
     {SYS_pselect6, WAIT_POLL, ON_FD_SETS, TIMEOUT_INTERVAL, .timeout_argument = 4},
-    {SYS_epoll_wait, WAIT_POLL, ON_FD, TIMEOUT_MS, .timeout_argument = 3},
+    {OLD_EPOLL_WAIT, WAIT_POLL, ON_FD, TIMEOUT_MS, .timeout_argument = 3},
     {SYS_epoll_pwait, WAIT_POLL, ON_FD, TIMEOUT_MS, .timeout_argument = 3},
     {SYS_epoll_pwait2, WAIT_POLL, ON_FD, TIMEOUT_INTERVAL, .timeout_argument = 3},
     {SYS_io_uring_enter, WAIT_POLL, .subject = ON_FD},
@@ -69,11 +70,11 @@ static const struct blocking_call {
     {SYS_fsync, WAIT_SYSTEM, ON_FD, .name = "fsync"},
     {SYS_fdatasync, WAIT_SYSTEM, ON_FD, .name = "fdatasync"},
     {SYS_splice, WAIT_SYSTEM, ON_FD, .name = "splice"},
-    {SYS_open, WAIT_SYSTEM, .name = "open"},
+    {OLD_OPEN, WAIT_SYSTEM, .name = "open"},
     {SYS_openat, WAIT_SYSTEM, .name = "open"},
     {SYS_wait4, WAIT_SYSTEM, .name = "waitpid"},
     {SYS_waitid, WAIT_SYSTEM, .name = "waitid"},
-    {SYS_pause, WAIT_SYSTEM, .name = "pause"},
+    {OLD_PAUSE, WAIT_SYSTEM, .name = "pause"},
     {SYS_rt_sigsuspend, WAIT_SYSTEM, .name = "sigsuspend"},
     {SYS_rt_sigtimedwait, WAIT_SYSTEM, ON_NOTHING, TIMEOUT_INTERVAL, 2, "sigwait"},
     {SYS_semop, WAIT_SYSTEM, .name = "semop"},
@@ -103,10 +104,10 @@ static long restarted_call(struct target *target, const uint64_t *arguments)
 {
     uint64_t command = arguments[1] & ~(uint64_t)(FUTEX_PRIVATE_FLAG | FUTEX_CLOCK_REALTIME);
     if (arguments[0] <= CLOCK_TAI)
-        return is_time(target, arguments[2]) ? SYS_clock_nanosleep : SYS_poll;
+        return is_time(target, arguments[2]) ? SYS_clock_nanosleep : OLD_POLL;
     if ((command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) && is_time(target, arguments[3]))
         return SYS_futex;
-    return arguments[1] == 0 || is_time(target, arguments[1]) ? SYS_nanosleep : SYS_poll;
+    return arguments[1] == 0 || is_time(target, arguments[1]) ? SYS_nanosleep : OLD_POLL;
 }
 
 static const struct blocking_call *call_of(struct target *target, const struct thread *thread)
@@ -189,7 +190,7 @@ size_t syscall_descriptors(struct target *target, const struct thread *thread,
 uint64_t syscall_path(const struct thread *thread)
 {
     const struct kernel_state *kernel = &thread->kernel;
-    if (kernel->syscall == SYS_open)
+    if (kernel->syscall == OLD_OPEN)
         return kernel->arguments[0];
     return kernel->syscall == SYS_openat ? kernel->arguments[1] : 0;
 }
@@ -241,7 +242,7 @@ static int64_t timeout_ms(struct target *target, const struct blocking_call *cal
     case TIMEOUT_MS:
         return (int)timeout < 0 ? NO_TIMEOUT : (int)timeout;
     case TIMEOUT_INTERVAL:
-        return read_ms(target, timeout, call->number == SYS_select ? US_PER_MS : NS_PER_MS);
+        return read_ms(target, timeout, call->number == OLD_SELECT ? US_PER_MS : NS_PER_MS);
     case TIMEOUT_FUTEX:
         return futex_timeout_ms(target, (int)arguments[1], timeout);
     case TIMEOUT_CLOCK:

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/dryrun/protocol.h"
+#include "processor.h"
 
 #include <asm/prctl.h>
 #include <sys/syscall.h>
@@ -12,14 +13,12 @@ enum {
     GUEST_FIRST_ARGUMENT = 5,
     GUEST_SP = 7,
     GUEST_PC = 16,
-    PAGE_BYTES = 4096,
-    SYSCALL_BYTES = 2,
     BREAKPOINT = 0xcc,
     BREAKPOINT_BYTES = 1,
     LONGEST_INSTRUCTION = 15,
     STEP_FLAG = 0x100,
 };
-#define USER_SPACE_END UINT64_C(0x7ffffffff000)
+#define USER_SPACE_END ((UINT64_C(1) << USER_ADDRESS_BITS) - PAGE_BYTES)
 
 #define ENTRY_POINT                             \
     __asm__(".text\n.globl _start\n_start:\n\t" \
