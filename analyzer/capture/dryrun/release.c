@@ -251,6 +251,12 @@ static bool run_timer(struct experiment *experiment, struct thread *thread)
     request.most_expiries = TIMER_EXPIRIES;
     request.horizon_ns = TIMER_HORIZON_MS * INT64_C(1000000);
     const struct run_result *result = sandbox_run(&experiment->dry->sandbox, &request);
+    /* One that starts a thread at each turn fills the sandbox with stacks, and gets fewer turns. */
+    if (result->end == RUN_OVER_BUDGET && result->new_thread.tid) {
+        sandbox_renew(&experiment->dry->sandbox);
+        request.most_expiries = 2 * FEW_EXPIRIES;
+        result = sandbox_run(&experiment->dry->sandbox, &request);
+    }
     if (result->end == RUN_CRASHED || result->is_cut_short)
         return !result->is_cut_short;
     if (result->was_refused) { /* what it does about an error is not what it will do */
