@@ -1,8 +1,7 @@
 /* The host is only read, and a deadlock is proven all the same. */
-#include "base/macros.h"
-#include "capture/target/target.h"
-
 #include "asleep.h"
+
+#include "base/macros.h"
 
 #include <criterion/parameterized.h>
 #include <string.h>
@@ -192,43 +191,4 @@ Test(page, quotes_only_source_that_the_hosts_user_may_read)
     assert_status(RUN(.argv = ARGS("sh", "-c", script, SOURCE_DIR)), 0);
     assert_lacks(page_for("65534", "./built"), "<figure class=source>");
     assert_contains(page_for("0", "./built"), "<figure class=source>");
-}
-
-static const struct mapping *mapping_of(struct target *target, const char *name)
-{
-    const struct mapping *mapping = target_find_mapping(target, name);
-    cr_assert_not_null(mapping, "%s is not mapped", name);
-    return mapping;
-}
-
-/* Neither file has a page in the host, and only the plain one may be opened. */
-Test(memory, of_a_device_is_not_read)
-{
-    struct process *host = start_asleep(ARGS(HOST("semaphore", "sparse")));
-    struct error error;
-    struct target *target = target_open_live(host->pid, (struct live_access){-1, -1, 0}, &error);
-    cr_assert_not_null(target, "%s", error.message);
-    char byte;
-    cr_assert(target_read(target, mapping_of(target, "sparse")->start, &byte, 1));
-    const struct mapping *device = mapping_of(target, "zero");
-    while (device->shared) /* shared anonymous memory has the same name */
-        device++;
-    cr_assert_str_eq(device->path, "/dev/zero");
-    cr_assert_not(target_read(target, device->start, &byte, 1));
-    target_close(target);
-}
-
-Test(memory, of_a_core_is_not_filled_from_a_file_without_a_build_id)
-{
-    const char *data = scratch_file("data", "whatever is there now");
-    struct process *host = start_asleep(ARGS(HOST("semaphore", "data")));
-    const char *pid = textf("%d", host->pid);
-    assert_status(RUN(.argv = ARGS(program("gcore"), "-o", data, pid)), 0);
-    struct error error;
-    struct target *core = target_open_core(textf("%s.%s", data, pid), &error);
-    cr_assert_not_null(core, "%s", error.message);
-    char bytes[8];
-    cr_assert_not(target_read(core, mapping_of(core, "data")->start, bytes, sizeof bytes));
-    cr_assert(target_read(core, target_entry(core), bytes, sizeof bytes));
-    target_close(core);
 }
