@@ -42,22 +42,23 @@ bool thread_has_woken(struct target *target, const struct thread *thread)
 }
 
 /* A run of tasks that all wait in one place differs from one task that keeps waiting there only in
- * what the stack refers to. 0 if the thread woke while that was read. */
-static uint64_t read_attempt(struct native_progress *progress, struct target *target,
-                             const struct thread *thread)
+ * what the stack refers to. A stack that is read as its thread wakes may be torn, so a difference
+ * counts only between two readings that are sure. */
+static void read_attempt(struct native_progress *progress, struct target *target,
+                         const struct thread *thread)
 {
     uint64_t pointers = hash_pointers(target, thread);
     FOR_EACH(wait, progress->waits, REMEMBERED_WAITS) {
         if (wait->sp && wait->sp != thread->kernel.sp)
             continue;
-        if (wait->sp && wait->pointers != pointers && thread_has_woken(target, thread))
-            return 0;
-        progress->attempt += wait->sp && wait->pointers != pointers;
-        wait->sp = thread->kernel.sp;
-        wait->pointers = pointers;
-        return progress->attempt + 1;
+        bool differs = wait->sp && wait->pointers != pointers;
+        if (differs && thread_has_woken(target, thread))
+            return;
+        progress->attempt += differs && wait->is_sure;
+        *wait = (struct remembered_wait){thread->kernel.sp, pointers, .is_sure = wait->sp};
+        return;
     }
-    return ++progress->attempt + 1; /* no loop retries in so many places */
+    progress->attempt++; /* no loop retries in so many places */
 }
 
 static void forget_other_waits(struct native_progress *progress, uint64_t sp)
@@ -119,10 +120,13 @@ static void describe_wait(struct native_progress *progress, struct target *targe
                                                      kernel->run_ns - progress->run_ns <
                                                          MAX(wakeups, 1) * LONGEST_RETRY_NS);
     sample->epoch = progress->rule.last.epoch + (wakeups && !may_have_retried);
-    if (!wakeups && progress->rule.last.activity == ACTIVITY_BLOCKED)
-        sample->attempt = progress->rule.last.attempt;
-    else if (sample->only_expires || (futex.address && !progress->is_idle))
-        sample->attempt = read_attempt(progress, target, thread);
+    if (sample->only_expires || (futex.address && !progress->is_idle)) {
+        if (wakeups || progress->rule.last.activity != ACTIVITY_BLOCKED)
+            read_attempt(progress, target, thread);
+        sample->attempt = progress->attempt + 1;
+    }
+    FOR_EACH(known, progress->waits, wakeups ? 0 : REMEMBERED_WAITS)
+        known->is_sure |= known->sp == kernel->sp;
     progress->futex = futex.address;
     progress->futex_value = futex.expected;
 }

@@ -28,6 +28,7 @@ struct native_progress {
     /* Since it last did work: where it has waited, and a hash of what its stack referred to. */
     struct remembered_wait {
         uint64_t sp, pointers;
+        bool is_sure;
     } waits[REMEMBERED_WAITS];
 };
 

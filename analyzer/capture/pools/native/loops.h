@@ -32,10 +32,11 @@ struct wait_site {
     bool calls_from_loop; /* through a pointer, as if to a task: all that the code alone can tell */
     size_t waiters;       /* in this look */
 
-    bool was_searched; /* to an answer */
-    bool was_tried;    /* in this look */
-    const char *doubt; /* why the last try gave none */
-    bool is_opaque;    /* the search found no loop, but it lacked registers */
+    bool was_searched;                          /* to an answer */
+    bool was_searched_at_rest, has_been_passed; /* the second: by a thread that got on */
+    bool was_tried;                             /* in this look */
+    const char *doubt;                          /* why the last try gave none */
+    bool is_opaque; /* the search found no loop, but it lacked registers */
     int64_t first_search_ms, search_due_ms;
     uint64_t found_dispatch; /* by the latest search that found tasks; or 0 */
 

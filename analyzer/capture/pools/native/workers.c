@@ -36,8 +36,10 @@ static void locate(struct workers *workers, struct dry_run *dry, struct worker *
         worker->site = loops_site_of(&workers->loops, dry->look, thread);
     worker->site_id = worker->site ? worker->site->id : thread->polls ? worker->site_id : 0;
     thread->wait_site = worker->site_id;
-    if (worker->site)
+    if (worker->site) {
         worker->site->waiters++;
+        worker->site->has_been_passed |= worker->has_got_on;
+    }
 }
 
 /* The other thread whose stack stays the same for longest, from its outer end. */
@@ -111,6 +113,7 @@ static struct queue_sample search(struct workers *workers, struct dry_run *dry,
         return (struct queue_sample){0};
     }
     site->was_searched = true;
+    site->was_searched_at_rest |= worker->thread->still_ms > 0;
     site->is_opaque = !sample.dispatch && guest->has_lacked_registers;
     sample.queued = sample.has_no_queue ? 0 : sample.queued;
     if (!queue_is_locked(&sample) || sample.queued || site->calls_from_loop)
@@ -128,13 +131,23 @@ const char *why_no_dry_run(struct dry_run *dry)
     return "its dry run was cut short";
 }
 
+/* Threads that used to pass through a wait now stay in it, so tasks may have begun to back up. */
+static bool has_come_to_rest(const struct worker *worker)
+{
+    const struct wait_site *site = worker->site;
+    return site->was_searched && !site->was_searched_at_rest && site->has_been_passed &&
+           site->waiters > 1 && worker->thread->still_ms;
+}
+
 struct queue_sample workers_search(struct workers *workers, struct dry_run *dry,
                                    struct worker *worker)
 {
     struct wait_site *site = worker->site;
     struct queue_sample sample = {0};
-    if (!site || site->was_tried ||
-        (dry->threads->now_ms < site->search_due_ms && !(site->doubt && dry->look->thorough)))
+    if (!site || site->was_tried)
+        return sample;
+    bool is_urgent = site->doubt ? dry->look->thorough : has_come_to_rest(worker);
+    if (dry->threads->now_ms < site->search_due_ms && !is_urgent)
         return sample;
     struct guest *guest = why_no_dry_run(dry) ? NULL : guest_of(dry, worker->thread);
     if (guest)
@@ -157,6 +170,8 @@ static bool is_worth_searching(struct workers *workers, const struct look_contex
         return false;
     if (!site->was_searched)
         return !placement.loop;
+    if (has_come_to_rest(worker))
+        return true;
     return !placement.dispatch && site->calls_from_loop &&
            (!worker->has_moved || site->waiters > 1);
 }
