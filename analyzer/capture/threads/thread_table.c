@@ -3,6 +3,7 @@
 #include "capture/threads/glibc.h"
 #include "capture/threads/recorded_waits.h"
 #include "capture/threads/syscalls.h"
+#include "processor.h"
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
@@ -210,7 +211,7 @@ bool thread_table_capture(struct thread_table *table, struct target *target,
 /* The kernel puts the first thread's stack above all else that is anonymous. */
 static uint64_t first_stack_end(const struct memory_map *map)
 {
-    const uint64_t user_space_end = UINT64_C(1) << 47;
+    const uint64_t user_space_end = UINT64_C(1) << USER_ADDRESS_BITS;
     for (size_t i = map->count; i--;) {
         const struct mapping *mapping = &map->mappings[i];
         if (!*mapping->path && !mapping->read_only && mapping->end <= user_space_end)

@@ -183,7 +183,7 @@ void workers_update(struct workers *workers, struct dry_run *dry)
     workers->count = 0;
     loops_begin_look(&workers->loops);
     FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
-        if (thread->pool || thread->managed)
+        if (thread->pool || thread->managed || thread->runs_scripts)
             continue;
         struct worker *worker = ID_TABLE_GET(&workers->by_tid, thread->tid, struct worker);
         worker->thread = thread;
