@@ -31,6 +31,7 @@ TWINS(gather, ANY, deadlock, .culprit = "fan_out")
 TWINS(wait, ANY, deadlock, .culprit = "fan_out")
 TWINS(wait_for, ANY, starvation, .culprit = "with_children")
 TWINS(by_hand, ANY, starvation, .marker = "keeps its permit")
+TWINS(leak, ANY, suspect, .marker = "may never be given back")
 TWINS(full_queue, ANY, deadlock, .marker = "finds no room", .workers = 3)
 TWINS(through_a_thread, ANY, deadlock, .culprit = "through_a_thread")
 TWINS(aiohttp_nested, interpreter_with("aiohttp"), deadlock, .marker = "wants a second connection")
@@ -50,6 +51,17 @@ Test(python_async, a_hundred_thousand_tasks_are_read)
     struct process *host = START(.argv = ARGS(ANY, SOURCE_DIR "/" TASKS, "crowd"));
     await_output(host, "crowded");
     assert_culprit(await_finding(follow_until(host, "deadlock"), "deadlock"), "crawl");
+}
+
+Test(python_async, tasks_that_cannot_be_read_are_named_in_the_summary)
+{
+    struct process *host =
+        START(.argv = ARGS(ANY, "-uc",
+                           "import sys; sys.modules['gevent.hub'] = sys; print('ready'); input()"));
+    await_output(host, "ready");
+    struct process *attach = start_attach(host->pid, ARGS(STALL));
+    await_exit(attach);
+    assert_contains(process_describe(attach), "gevent");
 }
 
 /* Between them, these shapes use every part of a version's layout. */

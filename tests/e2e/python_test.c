@@ -81,6 +81,8 @@ HEALTHY(python, async_timer, 2)
 HEALTHY(python, same_short_jobs, 2)
 HEALTHY(python, spare_connections, 2)
 HEALTHY(python, batches, 1)
+HEALTHY(python, steps_in_an_object, 2)
+HEALTHY(python, awaits_a_signal, 2)
 HEALTHY(python, first_result_only, 3)
 HEALTHY(python, lone_coroutine, 1)
 

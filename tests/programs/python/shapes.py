@@ -675,6 +675,29 @@ def batches():
 
 
 @shape
+def steps_in_an_object():
+    class Download:
+        parts = 0
+
+        def run(self):
+            while time.monotonic() < end:
+                self.parts += 1
+                time.sleep(0.05)
+
+    end = time.monotonic() + HOLD
+    futures.wait([pool.submit(Download().run) for _ in range(2 * WORKERS)])
+
+
+@shape
+def awaits_a_signal():
+    signal = threading.Semaphore(0)
+    pool.submit(leaf)
+    for _ in range(WORKERS):
+        threading.Thread(target=lambda: signal.acquire(), daemon=True).start()
+    time.sleep(HOLD)
+
+
+@shape
 def first_result_only():
     results = queue.Queue()
     futures.wait(fill(lambda: results.put(1)))

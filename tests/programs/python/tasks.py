@@ -163,6 +163,18 @@ async def by_hand():
     await together(export)
 
 
+async def leak():
+    permits = asyncio.Semaphore(SIZE)
+
+    async def upload(_):
+        await permits.acquire()  # may never be given back
+        await asyncio.sleep(STEP)
+        if FIXED:
+            permits.release()
+
+    await together(upload)
+
+
 async def serve(handle, jobs=None):
     jobs = jobs or asyncio.Queue()
 

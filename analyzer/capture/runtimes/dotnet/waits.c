@@ -90,20 +90,6 @@ static struct need *traced_need(struct dotnet_process *process, const struct dot
     return need;
 }
 
-static bool is_shared(const struct dotnet_process *process, const struct dotnet_thread *waiter)
-{
-    ID_TABLE_FOR_EACH(struct dotnet_thread, thread, &process->threads)
-        if (thread != waiter && thread->traced.semaphore == waiter->traced.semaphore)
-            return true;
-    return false;
-}
-
-static int maximum_of(struct object semaphore)
-{
-    int64_t maximum = object_number(semaphore, "m_maxCount");
-    return maximum > 0 && maximum < INT32_MAX ? (int)maximum : 0;
-}
-
 struct resource *dotnet_semaphore(struct dotnet_process *process, uint64_t address,
                                   const struct permits *known_as)
 {
@@ -115,7 +101,8 @@ struct resource *dotnet_semaphore(struct dotnet_process *process, uint64_t addre
     resource->name = "semaphore";
     resource->library = "SemaphoreSlim";
     resource->stopgap = "give the semaphore more permits";
-    resource->size = maximum_of(object_at(&process->clr.heap, address));
+    int64_t maximum = object_number(object_at(&process->clr.heap, address), "m_maxCount");
+    resource->size = maximum > 0 && maximum < INT32_MAX ? (int)maximum : 0;
     ID_TABLE_FOR_EACH(struct dotnet_thread, thread, &process->threads)
         if (thread->facts->thread->stack && permits_overlap(&thread->permits, known_as))
             view_add_holder(process->view, resource, thread->facts->thread);
@@ -125,14 +112,13 @@ struct resource *dotnet_semaphore(struct dotnet_process *process, uint64_t addre
     return resource;
 }
 
-/* One with no limit that a single thread waits on is a signal, and no store of permits. One that is
+/* One that its waiter does not give back is a signal, and no store of permits. One that is
  * also awaited goes to async methods first, whose turn may need a worker. */
 static struct resource *semaphore_resource(struct dotnet_process *process,
                                            const struct dotnet_thread *waiter)
 {
     struct object semaphore = object_at(&process->clr.heap, waiter->traced.semaphore);
-    if ((!maximum_of(semaphore) && !is_shared(process, waiter)) ||
-        object_get(semaphore, "m_asyncHead").type)
+    if (!waiter->permits.gives_back || object_get(semaphore, "m_asyncHead").type)
         return NULL;
     return dotnet_semaphore(process, semaphore.address,
                             &(struct permits){.held = {waiter->permits.wanted}});

@@ -266,14 +266,17 @@ py_ref py_slot_subject(struct py_heap *heap, struct py_items slots, size_t index
     return py_bound_to(heap, object) ?: object;
 }
 
+uint64_t py_hash_value(struct py_heap *heap, py_ref value, uint64_t hash)
+{
+    double number = 0; /* a new one often has the address of the last */
+    py_number(heap, value, &number);
+    return hash_bytes(hash_number(hash, value), &number, sizeof number);
+}
+
 uint64_t py_hash_locals(struct py_heap *heap, const struct py_frame *frame, uint64_t hash)
 {
     struct py_items locals = py_slots(heap, frame, PY_LOCALS);
-    for (size_t i = 0; i < locals.count; i++) {
-        py_ref value = py_slot_item(heap, locals, i);
-        double number = 0; /* a new one often has the address of the last */
-        py_number(heap, value, &number);
-        hash = hash_bytes(hash_number(hash, value), &number, sizeof number);
-    }
+    for (size_t i = 0; i < locals.count; i++)
+        hash = py_hash_value(heap, py_slot_item(heap, locals, i), hash);
     return hash;
 }

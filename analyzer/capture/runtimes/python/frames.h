@@ -64,5 +64,6 @@ py_ref py_slot_item(struct py_heap *heap, struct py_items slots, size_t index);
 /* For a call or a `with` block, a frame keeps the object or else a method bound to it. */
 py_ref py_slot_subject(struct py_heap *heap, struct py_items slots, size_t index);
 
+uint64_t py_hash_value(struct py_heap *heap, py_ref value, uint64_t hash);
 /* Mixes the values of a frame's variables into a hash. */
 uint64_t py_hash_locals(struct py_heap *heap, const struct py_frame *frame, uint64_t hash);

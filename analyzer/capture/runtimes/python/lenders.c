@@ -1,7 +1,6 @@
 #include "capture/runtimes/python/lenders.h"
 
 #include "base/hash.h"
-#include "capture/runtimes/python/bytecode.h"
 #include "capture/runtimes/python/loans.h"
 #include "capture/runtimes/python/reach.h"
 #include "capture/runtimes/python/work.h"
@@ -45,22 +44,6 @@ static const struct py_frame *entering_frame(const struct py_frame *frame)
     return frame;
 }
 
-/* Whether the caller of acquire() or get() gives back what it gets, as no consumer would. */
-static bool gives_back(struct py_heap *heap, const struct py_frame *call)
-{
-    const struct py_frame *caller = call;
-    while (caller && caller->code->in_stdlib)
-        caller = caller->outer;
-    struct queue_call calls[PY_CALLS_LIMIT];
-    size_t count = caller && !py_consumed_queue(heap, caller)
-                       ? py_queue_calls(heap, caller, PY_REST_OF_CODE, calls)
-                       : 0;
-    FOR_EACH(later, calls, count)
-        if (later->kind == QUEUE_GIVE && later->queue == py_self(heap, call))
-            return true;
-    return false;
-}
-
 void py_describe_borrowing(struct py_reader *reader, const struct py_task *task,
                            enum wait_kind kind, bool takes_item)
 {
@@ -88,7 +71,7 @@ void py_describe_borrowing(struct py_reader *reader, const struct py_task *task,
     if (takes_item && in_package &&
         py_count(heap, py_attribute(heap, py_self(heap, call), "_maxsize"))) {
         site->lending = PY_LENDS_RETURNED;
-    } else if (entering || (takes_item && gives_back(heap, call))) {
+    } else if (entering || (takes_item && py_gives_back(heap, call))) {
         site->lending = PY_LENDS_PERMITS;
         for (site->lender_at = takes_item ? site->call_at : 0;
              !takes_item && py_task_frame(task, site->lender_at) != entering;)
@@ -186,8 +169,10 @@ void py_note_borrower(struct py_lenders *lenders, struct py_task *task)
 
     /* A semaphore that nobody is seen to give back may be a signal, or keep to a rate. */
     const struct py_frame *entering = entering_frame(frame);
-    if (py_is_instance(heap, object, "Lock") || py_is_instance(heap, object, "BoundedSemaphore") ||
-        (!entering && lender->lending == PY_LENDS_PERMITS && gives_back(heap, frame)))
+    bool is_semaphore = py_is_instance(heap, object, "Semaphore");
+    if (py_is_instance(heap, object, "Lock") ||
+        (is_semaphore && (lender->stock.size || (entering && py_self(heap, entering) == object))) ||
+        (!entering && lender->lending == PY_LENDS_PERMITS && py_gives_back(heap, frame)))
         resource_of(lenders->search, lender);
     lender->is_entered |= entering != NULL;
     if (entering && py_self(heap, entering) != object) {

@@ -76,6 +76,21 @@ py_ref py_consumed_queue(struct py_heap *heap, const struct py_frame *frame)
     return py_is_queue(heap, iterated) ? iterated : 0;
 }
 
+bool py_gives_back(struct py_heap *heap, const struct py_frame *call)
+{
+    const struct py_frame *caller = call;
+    while (caller && caller->code->in_stdlib)
+        caller = caller->outer;
+    struct queue_call calls[PY_CALLS_LIMIT];
+    size_t count = caller && !py_consumed_queue(heap, caller)
+                       ? py_queue_calls(heap, caller, PY_REST_OF_CODE, calls)
+                       : 0;
+    FOR_EACH(later, calls, count)
+        if (later->kind == QUEUE_GIVE && later->queue == py_self(heap, call))
+            return true;
+    return false;
+}
+
 static bool awaits_work(struct py_heap *heap, const struct py_frame *frame, py_ref queue)
 {
     /* A deque cannot be waited on, so its loop waits on a condition or an event itself. */

@@ -28,6 +28,8 @@ struct py_loop {
 
 /* The queue that the loop which a frame is in takes its work from, or 0. */
 py_ref py_consumed_queue(struct py_heap *heap, const struct py_frame *frame);
+/* Whether the caller of this acquire() or get() gives back what it gets, as no consumer would. */
+bool py_gives_back(struct py_heap *heap, const struct py_frame *call);
 
 /* `sleeps` says that the thread is in a call such as time.sleep(), which has no frame. */
 struct py_loop py_find_loop(struct py_heap *heap, const struct py_frame *innermost, bool sleeps);

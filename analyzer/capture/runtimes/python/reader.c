@@ -45,13 +45,16 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
             fail(error, "this build of Python 3.%d cannot be read", minor);
         else
             fail(error, "a Python older than 3.11 cannot be read");
+        /* With one thread it has no pool, but it may have coroutines. */
+        if (view->look->snapshot->thread_count == 1 && view->look->thorough)
+            snapshot_add_caveat(view->look->snapshot, error->message, false);
         return view->look->snapshot->thread_count > 1 ? READING_FAILED : READING_LATER;
     }
     py_read_threads(process, view);
     if (!id_table_next(&process->threads, NULL))
         return READING_LATER; /* the interpreter has yet to start, or has ended */
     py_describe_work(process);
-    view->look->snapshot->has_unread_coroutines |= py_has_tasks(process) && !view->look->goes_deep;
+    py_find_schedulers(process);
     ID_TABLE_FOR_EACH(struct py_thread, thread, &process->threads) {
         struct runtime_thread *facts = thread->facts;
         facts->name = *thread->name ? arena_strdup(process->reader.arena, thread->name) : NULL;

@@ -139,10 +139,14 @@ bool py_follow_borrowing(struct py_search *search, const struct py_thread *waite
                          const struct py_frame *frame)
 {
     FOR_EACH(lender, LENDERS, COUNT_OF(LENDERS)) {
-        if (py_frame_runs(frame, lender->file, lender->method)) {
-            wait_for_loan(search, waiter, lender, py_local(search->heap, frame, "self"));
-            return true;
-        }
+        if (!py_frame_runs(frame, lender->file, lender->method))
+            continue;
+        /* A semaphore that nobody is seen to give back may be a signal. */
+        py_ref object = py_self(search->heap, frame);
+        if (!frame->code->in_stdlib || size_of(search->heap, lender, object) ||
+            py_blocks_on(search, object) || py_gives_back(search->heap, frame))
+            wait_for_loan(search, waiter, lender, object);
+        return true;
     }
     return false;
 }

@@ -9,15 +9,25 @@ enum {
     READS_PER_TASK = 1000,
 };
 
-bool py_has_tasks(struct py_process *process)
+void py_find_schedulers(struct py_process *process)
 {
     struct py_heap *heap = &process->reader.heap;
     py_ref modules = py_word(heap, process->interpreter + heap->layout.interpreter_modules);
     uint64_t count = py_field(heap, modules, PY_SIZE_FIELD);
-    if (!process->asyncio && count != process->module_count)
+    if (count != process->module_count) {
         process->asyncio = py_dict_value(heap, modules, "asyncio.tasks");
+        process->greenlets = py_dict_value(heap, modules, "gevent.hub")      ? "gevent"
+                             : py_dict_value(heap, modules, "eventlet.hubs") ? "eventlet"
+                                                                             : NULL;
+    }
     process->module_count = count;
-    return process->asyncio;
+
+    const struct look_context *look = process->view->look;
+    look->snapshot->has_unread_coroutines |= process->asyncio && !look->goes_deep;
+    look->snapshot->unread_runtime = process->greenlets ?: look->snapshot->unread_runtime;
+    for (const struct work_queue *queue = process->view->queues; queue; queue = queue->next)
+        if (queue->is_polled && matches(queue->library, "trio.*"))
+            look->snapshot->unread_runtime = "Trio";
 }
 
 static bool add_task(struct py_process *process, py_ref task)

@@ -54,8 +54,9 @@ static inline const struct py_frame *py_task_frame(const struct py_task *task, i
     return frame;
 }
 
-/* Whether the program has imported asyncio. */
-bool py_has_tasks(struct py_process *process);
+/* At every look: tells the snapshot of the coroutines that the program may have, and are not read.
+ */
+void py_find_schedulers(struct py_process *process);
 /* Sets the process's `tasks` with only their addresses. False if there are too many. */
 bool py_list_tasks(struct py_process *process);
 /* NULL unless this look has read such a task. */

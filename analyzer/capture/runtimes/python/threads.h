@@ -28,7 +28,8 @@ struct py_process {
     size_t gil_count;
     uint64_t interpreter;  /* the main one */
     py_ref asyncio;        /* its module of tasks, or 0 */
-    uint64_t module_count; /* when that was last looked for */
+    const char *greenlets; /* the library that schedules some, or NULL */
+    uint64_t module_count; /* when those were last looked for */
 
     /* Of this look. */
     struct runtime_view *view;

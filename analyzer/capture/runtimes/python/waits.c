@@ -91,10 +91,26 @@ static bool is_inside(const struct py_frame *frames, const char *fragment)
     return false;
 }
 
+/* What a task has done so far may be kept in the objects that its variables refer to. */
+static uint64_t hash_objects(struct py_heap *heap, const struct py_frame *frame, uint64_t hash)
+{
+    enum { PARTS_LIMIT = 32 };
+    struct py_items locals = py_slots(heap, frame, PY_LOCALS);
+    for (size_t i = 0; i < locals.count; i++) {
+        py_ref parts[PARTS_LIMIT], object = py_slot_item(heap, locals, i);
+        size_t count = py_parts(heap, object, parts, PARTS_LIMIT);
+        hash = hash_number(hash, py_items(heap, object).count);
+        FOR_EACH(part, parts, count)
+            hash = hash_number(py_hash_value(heap, *part, hash), py_items(heap, *part).count);
+    }
+    return hash;
+}
+
 /* A loop that sleeps and comes back with every variable as it was has got nowhere. */
 static uint64_t hash_variables(struct py_heap *heap, const struct py_frame *frame)
 {
-    uint64_t hash = HASH_SEED;
+    uint64_t hash =
+        frame && !frame->code->is_library ? hash_objects(heap, frame, HASH_SEED) : HASH_SEED;
     for (; frame; frame = frame->outer)
         hash = py_hash_locals(heap, frame, hash_number(hash, frame->position));
     return hash;
