@@ -31,7 +31,6 @@ TWINS(gather, ANY, deadlock, .culprit = "fan_out")
 TWINS(wait, ANY, deadlock, .culprit = "fan_out")
 TWINS(wait_for, ANY, starvation, .culprit = "with_children")
 TWINS(by_hand, ANY, starvation, .marker = "keeps its permit")
-TWINS(leak, ANY, suspect, .marker = "may never be given back")
 TWINS(full_queue, ANY, deadlock, .marker = "finds no room", .workers = 3)
 TWINS(through_a_thread, ANY, deadlock, .culprit = "through_a_thread")
 TWINS(aiohttp_nested, interpreter_with("aiohttp"), deadlock, .marker = "wants a second connection")
@@ -53,15 +52,23 @@ Test(python_async, a_hundred_thousand_tasks_are_read)
     assert_culprit(await_finding(follow_until(host, "deadlock"), "deadlock"), "crawl");
 }
 
-Test(python_async, tasks_that_cannot_be_read_are_named_in_the_summary)
+Test(python_async, a_permit_that_is_never_given_back_is_a_suspect)
 {
-    struct process *host =
-        START(.argv = ARGS(ANY, "-uc",
-                           "import sys; sys.modules['gevent.hub'] = sys; print('ready'); input()"));
+    struct process *host = START(.argv = ARGS(ANY, SOURCE_DIR "/" TASKS, "leak"));
+    await_output(host, "leaked");
+    assert_culprit_at(await_finding(start_attach(host->pid, ARGS(STALL)), "suspect"), TASKS,
+                      "is never given back");
+}
+
+Test(python_async, a_server_whose_tasks_cannot_be_read_has_a_caveat)
+{
+    const char *script = "import socket, sys; sys.modules['gevent.hub'] = sys\n"
+                         "server = socket.create_server(('127.0.0.1', 0)); print('ready'); input()";
+    struct process *host = START(.argv = ARGS(ANY, "-uc", script));
     await_output(host, "ready");
     struct process *attach = start_attach(host->pid, ARGS(STALL));
     await_exit(attach);
-    assert_contains(process_describe(attach), "gevent");
+    assert_contains(process_describe(attach), "gevent's own stacks and queues cannot be read");
 }
 
 /* Between them, these shapes use every part of a version's layout. */

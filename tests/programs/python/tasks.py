@@ -167,10 +167,10 @@ async def leak():
     permits = asyncio.Semaphore(SIZE)
 
     async def upload(_):
-        await permits.acquire()  # may never be given back
-        await asyncio.sleep(STEP)
-        if FIXED:
+        await permits.acquire()  # is never given back
+        with contextlib.suppress(FileNotFoundError), open(""):
             permits.release()
+        print("leaked", flush=True)
 
     await together(upload)
 

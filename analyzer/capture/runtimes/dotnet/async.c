@@ -150,8 +150,14 @@ void dotnet_read_async(struct dotnet_process *process)
     struct async_reading reading = {process, snapshot,
                                     .all = {.clr = clr, .arena = &snapshot->arena}};
     process->anchor = process->anchor ?: clr_static_address(clr, "AppContext", "s_dataStore");
+    uint64_t anchor = heap_pointer(&clr->heap, process->anchor);
+    if (!anchor || !target_is_live(clr->heap.target)) {
+        /* The runtime is starting, or this is a core, which does not say what was only reserved. */
+        snapshot->has_unread_coroutines = true;
+        return;
+    }
     heap_read_ahead(&clr->heap, true);
-    if (suspended_find(&reading.all, heap_pointer(&clr->heap, process->anchor))) {
+    if (suspended_find(&reading.all, anchor)) {
         struct id_table sites = {0};
         FOR_EACH(method, reading.all.methods, reading.all.count)
             if (!method->inner)

@@ -234,20 +234,32 @@ static bool is_region(const struct mapping *mapping)
     return !mapping->is_reserved && mapping->start % REGION_ALIGNMENT == 0;
 }
 
-/* The collector reserves one range, and commits regions in it. */
+/* The collector reserves one range, and commits regions from its start. So the heap ends where the
+ * largest reserved mapping begins, and the runtime's own tables may follow that. */
+static const struct mapping *end_of_heap(const struct memory_map *map, const struct mapping *inside)
+{
+    const struct mapping *end = inside + 1;
+    uint64_t largest = 0;
+    for (const struct mapping *next = end; next < map->mappings + map->count && next->start == next[-1].end && !*next->path; next++) {
+        if (next->is_reserved && next->end - next->start > largest) {
+            largest = next->end - next->start;
+            end = next;
+        }
+    }
+    return end;
+}
+
 bool suspended_find(struct suspended_methods *all, uint64_t anchor)
 {
     const struct memory_map *map = target_memory_map(all->clr->heap.target, true);
-    const struct mapping *first = memory_map_find(map, anchor), *last = first;
+    const struct mapping *first = memory_map_find(map, anchor);
     if (!first)
         return false;
+    const struct mapping *end = end_of_heap(map, first);
     while (first > map->mappings && first[-1].end == first->start && !*first[-1].path)
         first--;
-    while (last + 1 < map->mappings + map->count && last->end == last[1].start && !*last[1].path)
-        last++;
     uint64_t bytes = 0;
-    all->heap_start = all->heap_end = 0;
-    FOR_EACH(mapping, first, last - first + 1) {
+    FOR_EACH(mapping, first, end - first) {
         if (!is_region(mapping))
             continue;
         bytes += mapping->end - mapping->start;
@@ -257,7 +269,7 @@ bool suspended_find(struct suspended_methods *all, uint64_t anchor)
     if (!bytes || bytes > MAX_HEAP_BYTES)
         return false;
     struct known_word *known = ARENA_ARRAY(all->arena, struct known_word, KNOWN_WORDS);
-    FOR_EACH(mapping, first, last - first + 1)
+    FOR_EACH(mapping, first, end - first)
         if (is_region(mapping))
             search_mapping(all, known, mapping);
 

@@ -1,8 +1,6 @@
 #include "capture/runtimes/python/layout.h"
 
 #include "base/macros.h"
-#include "base/scoped.h"
-#include "capture/stacks/binary.h"
 
 #include <string.h>
 
@@ -121,17 +119,14 @@ const struct mapping *py_interpreter_by_name(struct target *target)
 
 /* The interpreter keeps its state in a section of its own, so that debuggers can find it in a file
  * of any name. Versions that have none are known by name, only to say that they cannot be read. */
-static const struct mapping *find_interpreter(struct target *target)
+static const struct mapping *find_interpreter(struct look_context *look)
 {
     size_t count;
-    const struct mapping *mappings = target_mappings(target, &count);
-    FOR_EACH(mapping, mappings, count) {
-        SCOPED(binary_close) struct binary file = {0};
-        if (mapping->executable && binary_open(&file, target_open_mapped(target, mapping)) &&
-            binary_section(&file, ".PyRuntime"))
+    const struct mapping *mappings = target_mappings(look->target, &count);
+    FOR_EACH(mapping, mappings, count)
+        if (mapping->executable && stacks_has_section(look->stacks, mapping, ".PyRuntime"))
             return mapping;
-    }
-    return py_interpreter_by_name(target);
+    return py_interpreter_by_name(look->target);
 }
 
 /* Py_Version is PY_VERSION_HEX. Layouts change until a version's first release candidate. */
@@ -143,7 +138,7 @@ static bool is_settled(uint32_t version)
 
 enum py_presence py_find_layout(struct look_context *look, struct py_layout *layout)
 {
-    const struct mapping *mapping = find_interpreter(look->target);
+    const struct mapping *mapping = find_interpreter(look);
     if (!mapping)
         return PY_ABSENT;
     *layout = (struct py_layout){0};
