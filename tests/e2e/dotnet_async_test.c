@@ -51,7 +51,7 @@ TWINS(OLDEST, slow_readers, starvation, "keeps its permit")
 TWINS(NEWEST, slow_reader, starvation, "keeps its permit")
 TWINS(NEWEST, http_nested, deadlock, "wants a second connection")
 TWINS(OLDEST, http_nested, deadlock, "wants a second connection")
-TWINS(NEWEST, http_leak, starvation, "is never disposed of")
+TWINS(NEWEST, http_leak, deadlock, "is never disposed of")
 
 Test(dotnet_async, waits_that_hold_up_nobody_are_no_finding)
 {

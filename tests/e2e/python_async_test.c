@@ -4,13 +4,13 @@
 #include "base/macros.h"
 
 #define TASKS "tests/programs/python/tasks.py"
+static const char SCRIPT[] = SOURCE_DIR "/" TASKS;
 
 static void assert_only_the_fault_is_found(const char *python, const char *name, struct shape shape)
 {
-    const char *script = textf("%s/%s", SOURCE_DIR, TASKS);
-    struct process *twin = START(.via = VIA_CHECK, .argv = ARGS(python, script, name, "fixed"),
+    struct process *twin = START(.via = VIA_CHECK, .argv = ARGS(python, SCRIPT, name, "fixed"),
                                  .options = ARGS(STALL));
-    shape.argv = ARGS(python, script, name);
+    shape.argv = ARGS(python, SCRIPT, name);
     shape.source = TASKS;
     assert_diagnosed(&shape);
     assert_healthy(twin);
@@ -34,7 +34,7 @@ TWINS(by_hand, ANY, starvation, .marker = "keeps its permit")
 TWINS(full_queue, ANY, deadlock, .marker = "finds no room", .workers = 3)
 TWINS(through_a_thread, ANY, deadlock, .culprit = "through_a_thread")
 TWINS(aiohttp_nested, interpreter_with("aiohttp"), deadlock, .marker = "wants a second connection")
-TWINS(aiohttp_leak, interpreter_with("aiohttp"), starvation, .marker = "is never released")
+TWINS(aiohttp_leak, interpreter_with("aiohttp"), deadlock, .marker = "is never released")
 TWINS(anyio_limiter, interpreter_with("anyio"), deadlock, .culprit = "resize")
 TWINS(asyncpg_nested, interpreter_with("asyncpg"), deadlock, .marker = "audits on a second")
 TWINS(sqlalchemy_nested, interpreter_with("asyncpg, greenlet, sqlalchemy"), deadlock,
@@ -42,19 +42,19 @@ TWINS(sqlalchemy_nested, interpreter_with("asyncpg, greenlet, sqlalchemy"), dead
 
 Test(python_async, waits_that_hold_up_nobody_are_no_finding)
 {
-    assert_left_alone(&(struct shape){.argv = ARGS(ANY, SOURCE_DIR "/" TASKS, "at_rest")});
+    assert_left_alone(&(struct shape){.argv = ARGS(ANY, SCRIPT, "at_rest")});
 }
 
 Test(python_async, a_hundred_thousand_tasks_are_read)
 {
-    struct process *host = START(.argv = ARGS(ANY, SOURCE_DIR "/" TASKS, "crowd"));
+    struct process *host = START(.argv = ARGS(ANY, SCRIPT, "crowd"));
     await_output(host, "crowded");
     assert_culprit(await_finding(follow_until(host, "deadlock"), "deadlock"), "crawl");
 }
 
 Test(python_async, a_permit_that_is_never_given_back_is_a_suspect)
 {
-    struct process *host = START(.argv = ARGS(ANY, SOURCE_DIR "/" TASKS, "leak"));
+    struct process *host = START(.argv = ARGS(ANY, SCRIPT, "leak"));
     await_output(host, "leaked");
     assert_culprit_at(await_finding(start_attach(host->pid, ARGS(STALL)), "suspect"), TASKS,
                       "is never given back");
@@ -87,7 +87,7 @@ static void assert_is_read(const char *python)
     struct process *watchers[COUNT_OF(faults)];
     FOR_EACH(fault, faults, COUNT_OF(faults))
         watchers[fault - faults] = START(.via = VIA_CHECK, .options = ARGS(STALL),
-                                         .argv = ARGS(python, SOURCE_DIR "/" TASKS, fault->name));
+                                         .argv = ARGS(python, SCRIPT, fault->name));
     FOR_EACH(fault, faults, COUNT_OF(faults))
         assert_culprit_at(await_finding(watchers[fault - faults], fault->kind), TASKS,
                           fault->marker);
@@ -107,6 +107,6 @@ VERSION(v3_15, "python3.15")
 
 Test(python_async_versions, the_newest_is_left_alone_when_healthy)
 {
-    assert_left_alone(&(struct shape){
-        .argv = ARGS(interpreter("python3.15"), SOURCE_DIR "/" TASKS, "workers", "fixed")});
+    assert_left_alone(
+        &(struct shape){.argv = ARGS(interpreter("python3.15"), SCRIPT, "workers", "fixed")});
 }

@@ -1,5 +1,7 @@
 #include "capture/runtimes/dotnet/process.h"
 
+#include "processor.h"
+
 int64_t dotnet_walk_queue(struct dotnet_process *process, const struct work_queue *queue,
                           void (*visit)(void *context, struct object object), void *context,
                           int64_t limit)
@@ -31,7 +33,7 @@ bool dotnet_has_other_way(struct object promise)
 void dotnet_scan_stack(struct heap *heap, const struct thread *thread,
                        bool (*visit)(void *context, uint64_t slot, uint64_t word), void *context)
 {
-    enum { PAGE_BYTES = 4096, SCANNED_PAGES = 8, NEARBY_BYTES = 1 << 20 };
+    enum { SCANNED_PAGES = 8, NEARBY_BYTES = 1 << 20 };
     uint64_t words[PAGE_BYTES / sizeof(uint64_t)];
     uint64_t start = thread->kernel.sp & ~(sizeof *words - 1), at = start;
     for (int page = 0; page < SCANNED_PAGES; page++) {

@@ -5,6 +5,7 @@
 #include "capture/runtimes/dotnet/methods.h"
 #include "capture/runtimes/dotnet/names.h"
 #include "capture/target/raw.h"
+#include "processor.h"
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
@@ -202,7 +203,7 @@ static void search_word(struct suspended_methods *all, struct known_word *known,
 static void search_mapping(struct suspended_methods *all, struct known_word *known,
                            const struct mapping *mapping)
 {
-    enum { CHUNK_WORDS = 8192, ADDRESS_BITS = 48 };
+    enum { CHUNK_WORDS = 8192 };
     uint64_t words[CHUNK_WORDS];
     for (uint64_t at = mapping->start; at < mapping->end && all->count < MAX_METHODS;
          at += sizeof words) {
@@ -210,7 +211,7 @@ static void search_mapping(struct suspended_methods *all, struct known_word *kno
                                         MIN(sizeof words, mapping->end - at)) /
                        WORD;
         FOR_EACH(word, words, count)
-            if (*word > UINT32_MAX && !(*word >> ADDRESS_BITS) && *word % WORD == 0 &&
+            if (*word > UINT32_MAX && !(*word >> USER_ADDRESS_BITS) && *word % WORD == 0 &&
                 (*word < all->heap_start || *word >= all->heap_end))
                 search_word(all, known, at + (word - words) * WORD, *word);
     }
@@ -240,7 +241,8 @@ static const struct mapping *end_of_heap(const struct memory_map *map, const str
 {
     const struct mapping *end = inside + 1;
     uint64_t largest = 0;
-    for (const struct mapping *next = end; next < map->mappings + map->count && next->start == next[-1].end && !*next->path; next++) {
+    for (const struct mapping *next = end;
+         next < map->mappings + map->count && next->start == next[-1].end && !*next->path; next++) {
         if (next->is_reserved && next->end - next->start > largest) {
             largest = next->end - next->start;
             end = next;
