@@ -68,6 +68,14 @@ Test(scripts, a_worker_that_has_moved_is_unknown_and_so_is_its_queue)
     cr_assert_eq(snapshot.pools->queued, QUEUE_UNKNOWN);
 }
 
+Test(scripts, a_new_request_is_progress_outside_a_pool_too)
+{
+    thread_says("loop\t\t\t\t0\tsecond request")->tasks = 1;
+    script_add_facts(&snapshot, &kept_threads);
+    cr_assert_eq(snapshot.pool_count, 0);
+    cr_assert_eq(snapshot.threads->progress, 1);
+}
+
 Test(scripts, coroutines_wait_for_a_resource_and_hold_it)
 {
     thread_says(HOLDER_AND_WAITERS);

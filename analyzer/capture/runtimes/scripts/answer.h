@@ -7,8 +7,8 @@
  *   queue ID LENGTH IS_FOR_THREADS      that its loop takes from; LENGTH may be -1 for unknown
  *   coroutines NUMBER...                the lines from here on describe each of these instead
  *
- * An ID is any text that names the same thing in every answer. The text comes from the sandbox, so
- * it may be anything. */
+ * An ID is any text that names the same thing in every answer, or is empty. The text comes from the
+ * sandbox, so it may be anything. */
 #pragma once
 
 #include "facts/snapshot.h"

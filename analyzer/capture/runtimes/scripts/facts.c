@@ -89,7 +89,6 @@ static void add_pools(struct snapshot *snapshot, const struct id_table *threads)
         struct pool *pool =
             snapshot_pool(snapshot, kept->pool_id) ?: add_pool(snapshot, kept->pool_id, team);
         pool_add_worker(pool, kept->thread, activity_of(kept, any_runs));
-        kept->thread->progress += kept->tasks;
         pool->progress += kept->thread->progress;
     }
     id_table_clear(&teams, NULL);
@@ -190,6 +189,8 @@ static void follow_waits(struct snapshot *snapshot, const struct party *parties)
 void script_add_facts(struct snapshot *snapshot, const struct id_table *threads)
 {
     struct party *parties = NULL;
+    ID_TABLE_FOR_EACH(struct script_thread, kept, threads)
+        kept->thread->progress += kept->tasks;
     add_pools(snapshot, threads);
     ID_TABLE_FOR_EACH(struct script_thread, kept, threads) {
         if (kept->is_current)

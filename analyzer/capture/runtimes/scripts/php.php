@@ -17,5 +17,6 @@
             $text .= implode("\t", str_replace(["\t", "\n", "\0"], ' ', $fields)) . "\n";
         $place = $call;
     }
-    return $text;
+    // A worker's waits look alike from one request to the next, so say which request this is.
+    return $text . "loop\t\t\t\t0\t" . var_export($_SERVER['REQUEST_TIME_FLOAT'] ?? 0, true);
 })()
