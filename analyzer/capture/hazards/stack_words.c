@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "capture/threads/memory.h"
+#include "processor.h"
 
 #include <string.h>
 
@@ -53,8 +54,8 @@ uint64_t return_address_of(struct target *target, const struct stack_copy *copy,
  * high in the address space, where few plain numbers reach. */
 static bool points_to_object(struct target *target, uint64_t word)
 {
-    enum { LOWEST_BIT = 40, ADDRESS_BITS = 47 };
-    return word >> LOWEST_BIT && !(word >> ADDRESS_BITS) && word % sizeof word == 0 &&
+    enum { LOWEST_BIT = 40 };
+    return word >> LOWEST_BIT && !(word >> USER_ADDRESS_BITS) && word % sizeof word == 0 &&
            !file_at(target, word);
 }
 

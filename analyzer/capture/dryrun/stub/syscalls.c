@@ -1,5 +1,6 @@
 /* Made-up answers to the guest's system calls. None is carried out. */
 #include "capture/dryrun/stub/stub.h"
+#include "processor.h"
 
 #include <linux/futex.h>
 #include <sched.h>
@@ -109,7 +110,7 @@ static const struct modelled_call {
     {SYS_clock_gettime, model_clock_gettime},
     {SYS_sched_yield, NULL},
     {SYS_gettimeofday, model_gettimeofday},
-    {SYS_time, model_time},
+    {OLD_TIME, model_time},
     {SYS_nanosleep, model_nanosleep},
     {SYS_clock_nanosleep, model_clock_nanosleep},
     {SYS_mmap, model_mmap},
@@ -124,18 +125,18 @@ static const struct modelled_call {
     {SYS_sendmsg, model_send_message},
     {SYS_accept, model_accept},
     {SYS_accept4, model_accept},
-    {SYS_open, model_open},
+    {OLD_OPEN, model_open},
     {SYS_openat, model_openat},
     {SYS_socket, model_socket},
     {SYS_socketpair, model_socketpair},
-    {SYS_pipe, model_pipe},
+    {OLD_PIPE, model_pipe},
     {SYS_pipe2, model_pipe},
     {SYS_eventfd2, model_eventfd},
-    {SYS_poll, model_poll},
+    {OLD_POLL, model_poll},
     {SYS_ppoll, model_ppoll},
-    {SYS_select, model_select},
+    {OLD_SELECT, model_select},
     {SYS_pselect6, model_pselect},
-    {SYS_epoll_wait, model_epoll_wait},
+    {OLD_EPOLL_WAIT, model_epoll_wait},
     {SYS_epoll_pwait, model_epoll_wait},
     {NUMBER_OF_EPOLL_PWAIT2, model_epoll_pwait2},
     {NUMBER_OF_CLONE3, model_clone3},
