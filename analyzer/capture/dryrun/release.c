@@ -224,8 +224,8 @@ static void extend_to_lines(struct experiment *experiment)
 }
 
 /* A thread that a timer starts is a new worker unless it is seen to end, or to wait, before it has
- * taken a task. What it does meanwhile is the timer's doing. */
-static void run_new_thread(struct experiment *experiment, struct thread *timer,
+ * taken a task. What it does meanwhile is the timer's doing. False if the run showed neither. */
+static bool run_new_thread(struct experiment *experiment, struct thread *timer,
                            struct run_request *request)
 {
     const struct dispatch *dispatch =
@@ -237,7 +237,9 @@ static void run_new_thread(struct experiment *experiment, struct thread *timer,
     bool stays_away =
         result->end == RUN_EXITED || (result->end == RUN_WAITS && !meets_lock(result));
     experiment->found.may_grow |= !stays_away || !dispatch;
+    bool is_known = stays_away || result->end == RUN_STOPPED_AT_TASK;
     waiters_follow_run(experiment, result, (struct release){.by = timer});
+    return is_known;
 }
 
 /* False if it cannot be told what the thread will do when its sleep ends. */
@@ -268,8 +270,19 @@ static bool run_timer(struct experiment *experiment, struct thread *thread)
     request_continue(&request, result);
     request.thread = result->new_thread;
     waiters_follow_run(experiment, result, (struct release){.by = thread});
-    if (request.thread.tid)
-        run_new_thread(experiment, thread, &request);
+    return !request.thread.tid || run_new_thread(experiment, thread, &request);
+}
+
+/* Threads that come and go hold libc's locks and change its lists while memory is copied. */
+static bool run_timer_on_sound_copy(struct experiment *experiment, struct thread *thread)
+{
+    bool may_grow = experiment->found.may_grow;
+    while (!run_timer(experiment, thread)) {
+        if (++experiment->copies >= MOST_COPIES || !dry_run_has_budget(experiment->dry))
+            return false;
+        experiment->found.may_grow = may_grow;
+        sandbox_renew(&experiment->dry->sandbox);
+    }
     return true;
 }
 
@@ -287,7 +300,7 @@ static void run_timers(struct experiment *experiment)
             (thread->pool &&
              (*ID_TABLE_GET(&idle_sites, thread->pool->id ^ thread->wait_site, unsigned))++))
             continue;
-        all_ran &= tried++ < MOST_TIMERS && run_timer(experiment, thread);
+        all_ran &= tried++ < MOST_TIMERS && run_timer_on_sound_copy(experiment, thread);
     }
     id_table_clear(&idle_sites, NULL);
     for (struct release *release = experiment->found.list; release; release = release->next)

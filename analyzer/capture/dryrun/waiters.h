@@ -29,7 +29,7 @@ struct experiment {
     struct dry_run *dry;
     struct waiter *waiters;
     size_t count, resumed;
-    unsigned copies; /* of the host's memory that were given up, as a lock was held in them */
+    unsigned copies; /* of the host's memory that were given up, as they were torn */
     struct releases found;
     struct id_table sites;
     struct guest *helper; /* the worker that runs the queue; or NULL */
