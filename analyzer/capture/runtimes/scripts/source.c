@@ -176,6 +176,15 @@ static bool hides_work(const struct language *language, const struct script_thre
     return kept->said->queue.id && pool && pool->queued == QUEUE_UNKNOWN;
 }
 
+/* A thread that keeps moving needs no answer, unless clients may be waiting for it. */
+static bool lacks_answer(const struct script_thread *kept, const struct look_context *look)
+{
+    bool clients_wait = false;
+    for (const struct waiting_clients *each = look->snapshot->clients; each; each = each->next)
+        clients_wait |= each->unanswered > 1 && each->longest_unanswered_ms >= look->stall_ms / 2;
+    return look->goes_deep && (kept->thread->still_ms || (kept->failures && clients_wait));
+}
+
 static void note_unknowns(const struct scripts *scripts, struct look_context *look)
 {
     struct snapshot *snapshot = look->snapshot;
@@ -187,7 +196,7 @@ static void note_unknowns(const struct scripts *scripts, struct look_context *lo
             snapshot->has_unread_coroutines |= hides_work(scripts->language, kept);
         if (is_known && kept->caveat)
             snapshot_add_caveat(snapshot, kept->caveat, false);
-        else if (!is_known && look->goes_deep && kept->thread->still_ms)
+        else if (!is_known && lacks_answer(kept, look))
             snapshot_add_doubt(snapshot,
                                arena_printf(&snapshot->arena, "%s gave no answer for a thread",
                                             scripts->language->name));
