@@ -32,3 +32,15 @@ Test(jvm, a_damaged_heap_is_survived)
     await_output(host, "started");
     assert_survives_damage(&jvm_source, host, 3);
 }
+
+Test(jvm, damaged_virtual_threads_under_zgc_are_survived)
+{
+    struct process *host =
+        START(.argv = ARGS(program("java21"), "-XX:-UsePerfData", "-Xmx64m", "-XX:+UseZGC",
+                           "-XX:+ZGenerational", "-Djdk.virtualThreadScheduler.parallelism=3",
+                           "-Djdk.virtualThreadScheduler.maxPoolSize=3", "-cp",
+                           fixture("jvm_shapes"), "Virtual", "pinned"),
+              .env = ARGS("COLLECT=1"));
+    await_output(host, "started");
+    assert_survives_damage(&jvm_source, host, 3);
+}

@@ -56,7 +56,8 @@ static bool look(const struct subject *subject, void **state)
 {
     struct snapshot snapshot;
     snapshot_init(&snapshot, target_pid(subject->target), "host");
-    struct look_context look = {subject->target, subject->stacks, &snapshot, .thorough = true};
+    struct look_context look = {subject->target, subject->stacks, &snapshot, .thorough = true,
+                                .goes_deep = true};
     cr_assert(target_list_threads(subject->target, &snapshot, NULL));
     FOR_EACH(thread, snapshot.threads, snapshot.thread_count) {
         target_inspect_thread(subject->target, &snapshot.arena, thread);
