@@ -23,6 +23,8 @@ static const struct stack IDLE = {IDLE_FRAMES, 2}, IN_TASK = {TASK_FRAMES, 3},
 /* A thread's timeout lies in this process's memory. */
 static struct made_up {
     const struct stack *stack;
+    const char *name;
+    bool hides_task;
     uint64_t wakeups, task_mark, attempt, seen_wakeups;
     int64_t still_ms;
     struct timespec timeout;
@@ -53,10 +55,12 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
     FOR_EACH_RUNTIME_THREAD(thread, view) {
         bool is_new;
         thread->role = ROLE_PROGRAM;
+        thread->name = made->name;
         if (is_listed) {
             thread->queue = view_queue(view, 1, &is_new);
             thread->queue->length = 1;
             thread->task_state = made->stack == &IDLE ? TASK_NONE : TASK_RUNNING;
+            thread->task_state = made->hides_task ? TASK_UNKNOWN : thread->task_state;
             thread->task_mark = made->task_mark;
         }
         made++;
@@ -169,6 +173,25 @@ Test(managed, threads_that_idle_in_one_loop_are_a_pool_when_they_block_in_it)
     cr_assert(pool_is_all_blocked(snapshot.pools));
     cr_assert_eq(snapshot.pools->queued, QUEUE_UNKNOWN);
     cr_assert_str_eq(snapshot.pools->name, "Server.loop");
+}
+
+Test(managed, the_names_of_threads_do_not_divide_a_pool)
+{
+    is_listed = false;
+    thread_count = 2;
+    threads[0] = (struct made_up){.stack = &IDLE, .name = "orders-1"};
+    threads[1] = (struct made_up){.stack = &IDLE, .name = "GET /prices"};
+    cr_assert_eq(look()->worker_count, 2);
+    cr_assert_str_eq(snapshot.threads->why, "it waits where its loop takes work");
+}
+
+Test(managed, a_worker_whose_stack_is_unread_is_not_idle)
+{
+    reader.stacks_pause_host = threads->hides_task = true;
+    cr_assert_eq(look()->workers->activity, ACTIVITY_UNKNOWN);
+    cr_assert(snapshot.doubt && snapshot.threads->why);
+    cr_assert_eq(look_for(true)->workers->activity, ACTIVITY_BLOCKED);
+    cr_assert_null(snapshot.doubt);
 }
 
 Test(managed, a_wait_that_ends_before_its_timeout_is_progress)

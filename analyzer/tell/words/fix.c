@@ -129,7 +129,8 @@ static const char *advice_for_cause(const struct finding *finding, const struct 
     }
     if (holds_a_lock(finding, guilty) || finding->parties->is_lock)
         return "release the lock before this slow call, since the workers queue for it";
-    if (guilty->awaits == AWAITS_RESOURCE && finding->cause == CAUSE_POOL_CYCLE && guilty->advice)
+    if (guilty->awaits == AWAITS_RESOURCE && guilty->advice &&
+        (finding->cause == CAUSE_POOL_CYCLE || finding->cause == CAUSE_THREAD))
         return NULL;
     if (guilty->awaits == AWAITS_RESOURCE)
         return "close or give back what is borrowed on every path, errors included; check the "

@@ -25,13 +25,11 @@ static void resize_photo(void *done)
     sem_post(done);
 }
 
-static void resize_album(void *unused)
+static void resize_album(void *done)
 {
-    (void)unused;
-    sem_t done;
-    sem_init(&done, 0, 0);
-    submit(resize_photo, &done);
-    sem_wait(&done);
+    sem_init(done, 0, 0);
+    submit(resize_photo, done);
+    sem_wait(done);
 }
 
 static void *work(void *unused)
@@ -49,9 +47,10 @@ static void *work(void *unused)
 
 __attribute__((constructor)) static void start_pool(void)
 {
+    static sem_t done[WORKERS];
     pthread_t worker;
     for (int i = 0; i < WORKERS; i++)
-        submit(resize_album, NULL);
+        submit(resize_album, &done[i]);
     for (int i = 0; i < WORKERS; i++)
         pthread_create(&worker, NULL, work, NULL);
 }
