@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18...3.25)
-project(poolwatch VERSION 0.2.0 DESCRIPTION "Thread-pool starvation detector" LANGUAGES C)
+project(poolwatch VERSION 0.3.0 DESCRIPTION "Thread-pool starvation detector" LANGUAGES C)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)

@@ -87,6 +87,14 @@ static struct leg leg_from(struct scene *scene, struct node *start)
     return leg;
 }
 
+static bool is_on(const struct way *way, const struct host *host)
+{
+    FOR_EACH(leg, way->legs, way->count)
+        if (is_near(leg->host, host))
+            return true;
+    return false;
+}
+
 static struct way way_from(struct scene *scene, struct node *start)
 {
     struct way way = {0};
@@ -95,9 +103,14 @@ static struct way way_from(struct scene *scene, struct node *start)
             way.is_cycle |= earlier->start == node;
         if (way.is_cycle)
             break;
-        const struct leg *leg = &way.legs[way.count];
+        struct leg *leg = &way.legs[way.count];
         way.legs[way.count++] = leg_from(scene, node);
         node = leg->link ? link_target(scene, leg->link) : NULL;
+        /* Any of that process's threads may be meant, so this closes no cycle, and adds nothing. */
+        if (as_host(node) && is_on(&way, as_host(node))) {
+            leg->link = NULL;
+            break;
+        }
     }
     return way;
 }
@@ -115,14 +128,6 @@ static bool is_troubled(const struct queue *queue)
     return queue->diagnosis.is_sick;
 }
 
-static bool is_on(const struct way *way, const struct host *host)
-{
-    FOR_EACH(leg, way->legs, way->count)
-        if (is_near(leg->host, host))
-            return true;
-    return false;
-}
-
 /* The longest that begins at a server in trouble, and leads through the cause. */
 static struct way way_through(struct scene *scene, struct queue *cause)
 {
@@ -135,7 +140,9 @@ static struct way way_through(struct scene *scene, struct queue *cause)
     struct way onward = way_from(scene, &cause->node), best = onward;
     FOR_EACH(head, heads, count) {
         struct way way = way_from(scene, &(*head)->node);
-        if (way.count > best.count && is_on(&way, cause->host) && !is_on(&onward, (*head)->host))
+        bool is_longest = way.count > best.count || best.legs->start == &cause->node;
+        if (is_longest && is_on(&way, cause->host) &&
+            !(onward.is_cycle && is_on(&onward, (*head)->host)))
             best = way;
     }
     return best;

@@ -20,7 +20,7 @@ struct stopwatch {
 
 /* A waiter at the last round. */
 struct waiter_mark {
-    uint64_t progress, wakeups;
+    uint64_t progress, wakeups, cpu_ns, run_ns;
     uint64_t resource; /* the id of the one that it waited for, or 0 */
     int64_t seen_ms, stayed_ms;
     bool was_seen, was_held;
@@ -57,7 +57,8 @@ struct queue_reading {
     bool line_stands;  /* a resource has waiters, and no holder is seen */
     size_t progressed; /* members that have */
     uint64_t members;
-    int64_t stayed_ms; /* of the member that has stayed least */
+    bool pool_moved;  /* some member has run, and its pool has ended a task with no worker free */
+    int64_t still_ms; /* of the member that has been still for the shortest */
 };
 
 /* Those that wait for one resource. */
@@ -128,21 +129,32 @@ static void time_waiter(struct host_clocks *host, struct waiter *waiter, int64_t
         waiter->stayed_ms = mark->stayed_ms + now_ms - mark->seen_ms;
     waiter->stayed_ms = MAX(waiter->stayed_ms, is_held(waiter) ? waiter->still_ms : 0);
     waiter->ran = mark->was_held && (waiter->wakeups || waiter->progressed || !is_held(waiter));
+    const struct kernel_state *kernel = &thread->kernel;
+    waiter->lacks_cpu = thread->computes && mark->was_seen &&
+                        2 * (kernel->run_ns - mark->run_ns) < kernel->cpu_ns - mark->cpu_ns;
     if (is_coroutine)
         waiter->still_ms = waiter->stayed_ms;
     if (resource)
         join_line(lines, waiter, mark->resource == resource);
-    *mark = (struct waiter_mark){thread->progress, thread->kernel.wakeups, resource,
-                                 now_ms,           waiter->stayed_ms,      true,
-                                 is_still_held};
+    *mark = (struct waiter_mark){
+        thread->progress, kernel->wakeups,   kernel->cpu_ns, kernel->run_ns, resource,
+        now_ms,           waiter->stayed_ms, true,           is_still_held};
+}
+
+/* One that waits for a thread which the machine is too busy to run is short of CPU too. */
+static bool is_at_work(const struct waiter *waiter)
+{
+    const struct need *need = waiter->thread->wait.need;
+    return waiter->thread->computes || (need && need->kind == NEED_THREAD &&
+                                        host_waiter(waiter->host, need->thread)->lacks_cpu);
 }
 
 static struct queue_reading read_members(const struct queue *queue)
 {
-    struct queue_reading reading = {.load.longest_wait_ms = -1, .stayed_ms = INT64_MAX};
+    struct queue_reading reading = {.load.longest_wait_ms = -1, .still_ms = INT64_MAX};
     FOR_EACH(each, queue->members, queue->count) {
         const struct waiter *member = *each;
-        bool is_idle = member->activity == ACTIVITY_IDLE, computes = member->thread->computes;
+        bool is_idle = member->activity == ACTIVITY_IDLE, computes = is_at_work(member);
         reading.load.workers++;
         reading.load.blocked += is_held(member) && !computes;
         reading.load.outstanding += !is_idle;
@@ -152,7 +164,9 @@ static struct queue_reading read_members(const struct queue *queue)
         reading.any_ran |= member->ran;
         reading.progressed += member->progressed && member->ran;
         reading.members += waiter_id(member);
-        reading.stayed_ms = MIN(reading.stayed_ms, member->stayed_ms);
+        reading.still_ms = MIN(reading.still_ms, member->still_ms);
+        const struct timing *own = member->pool ? &member->pool->timing : NULL;
+        reading.pool_moved |= member->ran && own && own->stalled && !own->stalled_ms;
     }
     return reading;
 }
@@ -214,8 +228,10 @@ static bool has_progressed(const struct queue *queue, struct queue_clock *clock,
 {
     bool grows = queue->count > clock->workers, grew = clock->grew;
     clock->grew = grows;
+    /* A holder that ends its task may borrow again for the next, before anybody else can. */
     if (queue->resource)
-        return reading->progressed || (reading->members != clock->members && !grows);
+        return reading->progressed || reading->pool_moved ||
+               (reading->members != clock->members && !grows);
     bool takes_clients = queue->kind == QUEUE_FRONT || queue->pool->is_event_loop;
     if (takes_clients && reading->any_ran && queue->host->service && queue->host->service->answered)
         return true;
@@ -281,7 +297,7 @@ static void backdate(struct timing *timing, const struct queue *queue,
         timing->stalled = true;
         timing->stalled_ms = longest_wait_ms;
     } else if (timing->stalled && queue->count) {
-        timing->stalled_ms = MAX(timing->stalled_ms, reading->stayed_ms);
+        timing->stalled_ms = MAX(timing->stalled_ms, reading->still_ms);
     }
     if (timing->stalled)
         timing->starved_ms = MAX(timing->starved_ms, MIN(timing->stalled_ms, longest_wait_ms));

@@ -63,7 +63,8 @@ static bool is_kept_waiting(const struct waiter *waiter, const struct service *s
 {
     const struct thread *thread = waiter->thread;
     const struct wait *wait = &thread->wait;
-    bool lasts = thread->kind == THREAD_OF_KERNEL && (!wait->expires || wait->repeats);
+    bool lasts =
+        thread->kind == THREAD_OF_KERNEL && (!wait->expires || wait->repeats || thread->polls);
     if (wait->link || wait->kind == WAIT_LOCK)
         return lasts || service->complaint != COMPLAINT_NONE;
     return lasts && !thread->managed && !(wait->kind == WAIT_SLEEP && wait->expires);
@@ -126,11 +127,27 @@ static void add_crowd(struct scene *scene, struct service *service, struct gathe
         crowd->timing.backlog = 0;
 }
 
+/* They hold nothing, wait for nothing that could be short, and end by themselves. */
+static bool are_long_polls(const struct queue *crowd)
+{
+    FOR_EACH(member, crowd->members, crowd->count) {
+        const struct wait *wait = &(*member)->thread->wait;
+        if (!wait->expires || wait->repeats || wait->link || wait->resource ||
+            wait->kind == WAIT_LOCK || (wait->need && wait->need->kind != NEED_OUTSIDE))
+            return false;
+    }
+    return true;
+}
+
 void crowds_find(struct scene *scene)
 {
     for (struct service *service = scene->services; service; service = service->next) {
         struct gathering gathering = find_gathering(service);
         if (gathering.count)
             add_crowd(scene, service, gathering);
+        /* Their number grows until the first are due. */
+        if (service->crowd && service->complaint == COMPLAINT_GROWING &&
+            are_long_polls(service->crowd))
+            service->complaint = COMPLAINT_NONE;
     }
 }

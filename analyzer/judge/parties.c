@@ -152,6 +152,8 @@ static struct waiters *merge(struct arena *arena, const struct member *alike, si
 {
     const struct thread *first = alike->waiter->thread;
     const struct aim *aim = &alike->aim;
+    bool calls_own_port =
+        first->wait.link && first->wait.link->listener && aim->awaits == AWAITS_OWN_POOL;
     struct waiters *group = ARENA_NEW(arena, struct waiters);
     *group = (struct waiters){
         .tids = ARENA_ARRAY(arena, pid_t, count),
@@ -167,7 +169,7 @@ static struct waiters *merge(struct arena *arena, const struct member *alike, si
         .holds = alike->waiter->holds,
         .awaited_id = awaited_id_of(*aim),
         .detail = list_details(arena, alike, count),
-        .advice = first->wait.link && aim->awaits == AWAITS_OWN_POOL ? NULL : first->wait.advice,
+        .advice = calls_own_port ? NULL : first->wait.advice,
         .stack = first->stack,
     };
     if (aim->waiter) {

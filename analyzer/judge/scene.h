@@ -38,6 +38,7 @@ struct waiter {
     /* From the clocks. */
     bool progressed;   /* since the last round */
     bool ran;          /* it was blocked then, and has run since */
+    bool lacks_cpu;    /* it computes, and has spent most of that time waiting for a core */
     uint32_t wakeups;  /* likewise */
     int64_t still_ms;  /* for which it has not run */
     int64_t stayed_ms; /* for which it has been blocked and made no progress */

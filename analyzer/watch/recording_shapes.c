@@ -21,7 +21,8 @@ const struct shape recorded_round = {OBJECT(
 #define OWNER struct thread
 const struct shape recorded_thread = {OBJECT(
     ALWAYS(tid, INT), FIELD("sort", kind, ENUM(thread_kind_names), PRESENT_IF_SET), IF_SET(id, HEX),
-    IF_SET(name, TEXT), IN(kernel, wakeups, LONG), IF_SET(still_ms, LONG), IF_SET(progress, HEX),
+    IF_SET(name, TEXT), IN(kernel, wakeups, LONG), IN(kernel, cpu_ns, LONG),
+    IN(kernel, run_ns, LONG), IF_SET(still_ms, LONG), IF_SET(progress, HEX),
     IF_SET(polls, FLAG), IF_SET(computes, FLAG), IF_SET(managed, FLAG),
     IF_SET(is_housekeeping, FLAG), IF_SET(is_awaited, FLAG), IF_SET(activity, ENUM(activity_names)), IF_SET(why, TEXT),
     FIELD("wait", wait.kind, ENUM(wait_names), PRESENT_IF_SET), IN(wait, expires, FLAG),

@@ -1,4 +1,5 @@
-/* Reports that release 0.1.0 saved. Never regenerate them: they stand for those that users have. */
+/* Reports that earlier releases saved. Never regenerate them: they stand for those that users have.
+ */
 #include "base/scoped.h"
 #include "example_finding.h"
 #include "support/harness.h"
@@ -12,20 +13,27 @@
 static const struct {
     const char *name, *kind, *gist;
 } reports[] = {
-    {"self", "deadlock", "in enter sync_over_async.c:41 [9ff54d9d]"},
-    {"pool_cycle", "deadlock", "[4d1e3ae0]"},
-    {"lock_cycle", "deadlock", "in debit locks.c:4 [beafcf87]"},
-    {"python", "deadlock", "in render jobs.py:5 [54b17f01]"},
-    {"java", "deadlock", "in Jobs.render Jobs.java:4 [1fdb55a7]"},
-    {"starvation", "starvation", "[82fd68bd]"},
-    {"growth", "starvation", "[734e5515]"},
-    {"hazard", "hazard", "in enter sync_over_async.c:41 [9ff54d9d]"},
-    {"suspect", "suspect", "in fetch stuck.c:5 [d78d9642]"},
+    {"0.1.0/self", "deadlock", "in enter sync_over_async.c:41 [9ff54d9d]"},
+    {"0.1.0/pool_cycle", "deadlock", "[4d1e3ae0]"},
+    {"0.1.0/lock_cycle", "deadlock", "in debit locks.c:4 [beafcf87]"},
+    {"0.1.0/python", "deadlock", "in render jobs.py:5 [54b17f01]"},
+    {"0.1.0/java", "deadlock", "in Jobs.render Jobs.java:4 [1fdb55a7]"},
+    {"0.1.0/starvation", "starvation", "[82fd68bd]"},
+    {"0.1.0/growth", "starvation", "[734e5515]"},
+    {"0.1.0/hazard", "hazard", "in enter sync_over_async.c:41 [9ff54d9d]"},
+    {"0.1.0/suspect", "suspect", "in fetch stuck.c:5 [d78d9642]"},
+    {"0.2.0/deadlock", "deadlock", "in enter sync_over_async.c:41 [9ff54d9d]"},
+    {"0.2.0/starvation", "starvation", "in back_off sleepers.c:17 [82fd68bd]"},
+    {"0.2.0/resource", "starvation", "in audit permits.py:5 [5d644217]"},
+    {"0.2.0/saturation", "saturation", "in look_up_price slow_service.c:14 [df56733b]"},
+    {"0.2.0/processes", "saturation", "in handle prefork.c:40 [c36e6bad]"},
+    {"0.2.0/hazard", "hazard", "in await_child loads.cpp:26 [1f9c1a7a]"},
+    {"0.2.0/suspect", "suspect", "in the server on port 60039 [915245de]"},
 };
 
 static const char *text_of(const char *name)
 {
-    return read_file(textf(SOURCE_DIR "/tests/unit/data/0.1.0/%s.jsonl", name), NULL);
+    return read_file(textf(SOURCE_DIR "/tests/unit/data/%s.jsonl", name), NULL);
 }
 
 static struct saved_line *lines_of(const char *text)
@@ -84,8 +92,9 @@ Test(released, findings_show_as_they_did_and_invent_no_load)
         const char *text = WRITTEN(text_finding(out, finding, (struct text_style){0}));
         assert_contains(text, textf("SUMMARY: poolwatch: %s in ", report->kind));
         assert_contains(text, report->gist);
-        assert_lacks(text, "load:");
-        assert_contains(WRITTEN(html_write(out, finding, NULL, NULL)), "class=guilty");
+        cr_assert_eq(strstr(text, "load:") != NULL, finding->kind == FINDING_SATURATION);
+        const char *page = WRITTEN(html_write(out, finding, NULL, NULL));
+        assert_contains(page, finding->parties->waiters ? "class=guilty" : "port 60039");
     }
 }
 

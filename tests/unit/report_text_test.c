@@ -105,6 +105,8 @@ Test(text, tells_a_lock_taken_twice_from_a_cycle)
     struct finding *finding = example_finding();
     struct waiters *workers = finding->parties->waiters;
     finding->cause = CAUSE_LOCK_CYCLE;
+    assert_contains(text_of(finding), "threads are waiting on each other");
+    workers->wait = WAIT_LOCK;
     workers->awaited_tid = workers->tids[1];
     assert_contains(text_of(finding), "in the same order");
     workers->awaited_tid = workers->tids[0];

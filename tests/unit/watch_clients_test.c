@@ -89,6 +89,19 @@ Test(watch_clients, a_thread_for_each_in_a_timed_wait_is_a_long_poll)
     cr_assert_str_eq(replay.story, "");
 }
 
+Test(watch_clients, more_and_more_that_sleep_are_long_polls_too)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        int clients = 1 + (int)(at_ms / 400);
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = clients,
+                                                        .longest_unanswered_ms = at_ms});
+        while (clients--)
+            add_thread(&snapshot, WAIT_SLEEP, 1)->wait.expires = true;
+    }
+    cr_assert(!*replay.story && !replay.is_unsure);
+}
+
 static void let_threads_wait(enum wait_kind last)
 {
     FOR_EACH_LOOK(snapshot, at_ms) {

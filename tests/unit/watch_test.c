@@ -56,6 +56,31 @@ Test(watch, nor_a_look_that_misses_the_pool)
     cr_assert_str_eq(replay.story, "starvation");
 }
 
+static void wait_for_an_owner_that_runs(int percent)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        struct pool *pool = add_blocked_pool(&snapshot, 4, 3);
+        struct thread *owner = add_thread(&snapshot, WAIT_NONE, 1);
+        owner->computes = true;
+        owner->kernel.cpu_ns = 100 * at_ms;
+        owner->kernel.run_ns = percent * at_ms;
+        for (struct thread *worker = pool->workers; worker; worker = worker->next)
+            worker->wait = (struct wait){WAIT_LOCK, .need = need_thread(&snapshot, owner, NULL)};
+    }
+}
+
+Test(watch, a_lock_whose_owner_computes_for_long_starves_a_pool)
+{
+    wait_for_an_owner_that_runs(100);
+    cr_assert_str_eq(replay.story, "starvation");
+}
+
+Test(watch, but_not_if_the_owner_is_short_of_cpu)
+{
+    wait_for_an_owner_that_runs(10);
+    cr_assert_str_eq(replay.story, "");
+}
+
 Test(watch, a_lock_cycle_holds_through_looks_that_do_not_follow_waits)
 {
     FOR_EACH_LOOK(snapshot, at_ms) {
@@ -139,7 +164,6 @@ static void add_busy_resource(struct snapshot *snapshot, int64_t at_ms, int wait
     struct pool *pool = snapshot_add_pool(snapshot, 1, "pool");
     FOR_EACH(holder, resource->holders, resource->holder_count) {
         *holder = add_thread(snapshot, WAIT_READ, 1 + at_ms / 1000);
-        (*holder)->progress = at_ms / 1000;
         pool_add_worker(pool, *holder, ACTIVITY_BLOCKED);
     }
     while (waiters--) {

@@ -174,7 +174,9 @@ const struct waiters *guilty_waiters(const struct finding *finding)
 static int rank_of(const struct step *step)
 {
     const struct frame *frame = step && step->waiters ? blamed_frame(step->waiters->stack) : NULL;
-    return frame && !frame->library && frame->function ? 1 + (frame->line > 0) : 0;
+    if (!frame || frame->library || !frame->function)
+        return 0;
+    return frame->line > 0 && frame->file && *frame->file != '<' ? 2 : 1; /* as in "<string>" */
 }
 
 const struct step *guilty_step(const struct finding *finding)
@@ -193,7 +195,8 @@ const struct frame *finding_culprit(const struct finding *finding)
     const struct step *step = guilty_step(finding);
     const struct waiters *guilty = guilty_waiters(finding);
     const struct frame *frame = guilty ? blamed_frame(guilty->stack) : NULL;
-    if (step && (step != finding->chain || !frame || frame->library || finding->parties->pid))
+    if (step && (step != finding->chain || !frame || frame->library || finding->parties->pid ||
+                 step->pid != finding->pid))
         return blamed_frame(step->waiters->stack);
     if (!frame || !frame->library)
         return frame;

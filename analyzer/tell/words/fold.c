@@ -71,7 +71,7 @@ static void fold_libraries(struct folded *folded, const struct stack *stack)
     size_t inner = 0, kept = 0;
     if (culprit->library)
         inner = SIZE_MAX;
-    else if (count_telling(stack->frames, culprit) >= LONG_LIBRARY_CALL)
+    else if (!culprit->function || count_telling(stack->frames, culprit) >= LONG_LIBRARY_CALL)
         inner = INNER_LIBRARY_FRAMES;
 
     for (size_t i = 0; i < folded->count; i++) {

@@ -75,7 +75,8 @@ static struct row_totals totals_of(struct arena *arena, const struct party *part
 {
     const struct waiters *waiters = most_telling(party);
     struct party short_named = *party;
-    short_named.name = clipped(arena, say_name(arena, party->name), LONGEST_NAME);
+    short_named.name =
+        clipped(arena, say_name(arena, party->name ?: thread_noun(party)), LONGEST_NAME);
     return (struct row_totals){
         .name = party_has_queue(party) ? say_party(arena, &short_named) : short_named.name,
         .where = waiters ? say_call_chain(arena, waiters->stack, CALLERS) : "",
