@@ -326,6 +326,7 @@ void blame_causes(struct scene *scene)
     suspect_unserved_clients(scene);
     blame_kind(scene, FINDING_SUSPECT);
     suspect_standstills(scene);
+    suspect_held_locks(scene);
     FOR_EACH(host, scene->hosts, scene->host_count)
         for (const struct hazard *each = host->facts->hazards; each && !host->facts->is_witness;
              each = each->next)

@@ -5,6 +5,7 @@
 #include "judge/diagnosis.h"
 #include "judge/graph.h"
 #include "judge/standstill.h"
+#include "judge/suspects.h"
 
 /* A backlog that only shrinks for the stall time divided by this is a batch. */
 enum { BATCH_DIVISOR = 3 };
@@ -45,8 +46,9 @@ static void note_stall(struct outlook *outlook, struct scene *scene, const struc
     /* A pool of tasks that block is all blocked at most looks, and has got on by the next. */
     bool keeps_moving = timing->has_moved && !timing->stalled_ms && scene->round->is_asked &&
                         timing->steady_ms >= stall_ms / 4;
-    /* One look may catch a poller awake. */
-    bool is_too_soon = queue->pool && !timing->has_moved && timing->steady_ms < stall_ms / 16;
+    /* Any look may catch a poller awake, so only a sign of work shows that there is no stall. */
+    bool is_too_soon =
+        queue->pool && queue->count && !timing->has_moved && timing->steady_ms < stall_ms;
     if (timing->stalled ? keeps_moving : !is_too_soon)
         return;
     if (outlook->youngest_stall_ms < 0 || age_ms < outlook->youngest_stall_ms)
@@ -131,7 +133,7 @@ static void note_service(struct outlook *outlook, struct scene *scene,
     /* It takes the stall time to tell long polls from clients that pile up or give up. */
     outlook->is_undecided |= (are_waiting || total->unread || total->unsure > 1 || total->gave_up ||
                               total->turned_away) &&
-                             scene->round->is_asked && service->watched_ms <= stall_ms;
+                             scene->round->is_asked && !service->has_trend;
     if (!service->complaint || host->finding)
         return;
     outlook->is_undecided |= service->complaint_ms < (TREND_STALLS + 1) * stall_ms;
@@ -151,6 +153,9 @@ static bool is_on_cycle(const struct waiter *waiter)
 static void note_waiter(struct outlook *outlook, struct scene *scene, const struct waiter *waiter)
 {
     const struct want *want = want_of(waiter);
+    outlook->is_undecided |=
+        holds_up_a_line(scene, waiter, MIN(waiter->still_ms, scene->stall_ms) / 2) &&
+        !holds_up_a_line(scene, waiter, scene->stall_ms) && waiter->still_ms > 0;
     if (!want || !want->node.needs)
         return;
     /* Those that are watched anyway stay together, to see whether their waits close a cycle. */

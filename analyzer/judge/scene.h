@@ -155,7 +155,7 @@ struct service {
     bool answered; /* some request, since the last round */
     enum complaint complaint;
     int64_t complaint_ms;
-    int64_t watched_ms;
+    bool has_trend; /* it has been seen often enough, and for long enough, to show one */
     struct service *prev, *next;
 };
 

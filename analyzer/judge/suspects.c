@@ -146,6 +146,21 @@ void suspect_unserved_clients(struct scene *scene)
     }
 }
 
+static struct party *suspect_waiters(struct scene *scene, struct waiter **waiters, size_t count,
+                                     enum cause cause, const char *evidence)
+{
+    struct finding *finding = finding_begin(
+        scene, waiters[0]->host,
+        (struct diagnosis){.kind = FINDING_SUSPECT, .cause = cause, .inferred_from = evidence});
+    struct party *party = party_of_waiters(scene, waiters, count, ROLE_CAUSE);
+    DL_APPEND(finding->parties, party);
+    FOR_EACH(waiter, waiters, count) {
+        (*waiter)->finding = finding;
+        (*waiter)->is_cause = true;
+    }
+    return party;
+}
+
 void suspect_standstills(struct scene *scene)
 {
     FOR_EACH(host, scene->hosts, scene->host_count) {
@@ -158,17 +173,45 @@ void suspect_standstills(struct scene *scene)
         FOR_EACH(waiter, host->waiters, host->count)
             if (is_held(waiter) && !waiter->thread->is_housekeeping)
                 waiters[count++] = waiter;
-        struct finding *finding = finding_begin(
-            scene, host,
-            (struct diagnosis){.kind = FINDING_SUSPECT,
-                               .cause = CAUSE_STANDSTILL,
-                               .inferred_from = "every thread waits for another, with no timeout"});
-        struct party *party = party_of_waiters(scene, waiters, count, ROLE_CAUSE);
-        party->stalled_ms = host->standstill.ms;
-        DL_APPEND(finding->parties, party);
-        FOR_EACH(waiter, waiters, count) {
-            (*waiter)->finding = finding;
-            (*waiter)->is_cause = true;
-        }
+        suspect_waiters(scene, waiters, count, CAUSE_STANDSTILL,
+                        "every thread waits for another, with no timeout")
+            ->stalled_ms = host->standstill.ms;
+    }
+}
+
+/* Those that have waited for the owner's lock for so long. `line` may be NULL. */
+static size_t line_behind(const struct waiter *owner, int64_t least_ms, struct waiter **line)
+{
+    size_t count = 0;
+    for (const struct edge *edge = owner->node.needed_by; edge; edge = edge->next) {
+        struct waiter *waiter = as_want(edge->node) ? as_waiter(edge->node->needed_by->node) : NULL;
+        if (!waiter || waiter->thread->wait.kind != WAIT_LOCK || waiter->still_ms < least_ms)
+            continue;
+        if (line)
+            line[count] = waiter;
+        count++;
+    }
+    return count;
+}
+
+bool holds_up_a_line(const struct scene *scene, const struct waiter *owner, int64_t least_ms)
+{
+    enum { LEAST_LINE = 3 }; /* one or two may be taking turns with it by design */
+    return scene->round->is_asked && owner->holds && is_held(owner) &&
+           !owner->host->facts->is_witness && line_behind(owner, least_ms, NULL) >= LEAST_LINE;
+}
+
+void suspect_held_locks(struct scene *scene)
+{
+    FOR_EACH_WAITER(owner, scene) {
+        if (!holds_up_a_line(scene, owner, scene->stall_ms) || finding_near(owner->host) ||
+            has_work_queued(scene, owner->host))
+            continue;
+        struct waiter **waiters = ARENA_ARRAY(scene->arena, struct waiter *, owner->host->count);
+        size_t count = line_behind(owner, scene->stall_ms, waiters);
+        waiters[count++] = owner;
+        suspect_waiters(scene, waiters, count, CAUSE_BLOCKED,
+                        "they wait for one lock, and its owner is blocked")
+            ->stalled_ms = waiters[0]->still_ms;
     }
 }

@@ -123,6 +123,20 @@ Test(watch_clients, one_that_waits_for_input_makes_them_idle)
     cr_assert(!*replay.story && !replay.is_unsure);
 }
 
+Test(watch_clients, a_line_behind_a_blocked_owner_is_a_suspect_with_no_pool_or_client)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        struct thread *owner = add_thread(&snapshot, WAIT_READ, 1);
+        for (int i = 0; i < 4; i++) {
+            struct thread *waiter = add_thread(&snapshot, WAIT_LOCK, 1);
+            waiter->wait.need = need_thread(&snapshot, owner, NULL);
+            waiter->still_ms = owner->still_ms = at_ms;
+        }
+    }
+    cr_assert_str_eq(replay.story, "suspect");
+    cr_assert(replay.last->parties->waiters->holds);
+}
+
 Test(watch_clients, a_question_that_stays_open_is_not_ok)
 {
     FOR_EACH_LOOK(snapshot, at_ms) {
