@@ -30,7 +30,7 @@ struct inflater {
     z_stream stream, checkpoints[CHECKPOINTS];
     size_t checkpoint_count, filled_count;
     char *kept[KEPT_BLOCKS];
-    struct inflater *next, *next_of_file;
+    struct inflater *prev, *next, *next_of_file;
 };
 
 static struct inflater *all_inflaters;
@@ -136,7 +136,7 @@ struct inflater *inflaters_open(Elf *elf)
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         struct inflater *inflater = take_over(section);
         if (inflater) {
-            LL_PREPEND(all_inflaters, inflater);
+            DL_APPEND(all_inflaters, inflater);
             LL_PREPEND2(list, inflater, next_of_file);
         }
     }
@@ -148,7 +148,7 @@ void inflaters_close(struct inflater *list)
     struct inflater *inflater, *next;
     LL_FOREACH_SAFE2(list, inflater, next, next_of_file)
     {
-        LL_DELETE(all_inflaters, inflater);
+        DL_DELETE(all_inflaters, inflater);
         inflater->header->sh_flags |= SHF_COMPRESSED;
         *inflater->data = *inflater->raw_data = inflater->compressed;
         inflateEnd(&inflater->stream);

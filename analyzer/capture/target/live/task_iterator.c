@@ -81,7 +81,7 @@ static void emit_sum(struct program *program, int to, int from, int addend)
 {
     emit(program, BPF_ALU64 | BPF_MOV | BPF_X, to, from, 0, 0);
     if (addend)
-        emit(program, BPF_ALU64 | BPF_ADD | BPF_K, to, 0, 0, addend);
+        emit(program, BPF_ALU64 | BPF_ADD, to, 0, 0, addend);
 }
 
 static void emit_call(struct program *program, int helper)
