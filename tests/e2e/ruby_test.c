@@ -55,7 +55,7 @@ Test(ruby, the_oldest_is_not_read_and_its_threads_pass_for_no_pool)
                        "puts 'ready'; STDOUT.flush; server.accept";
     struct process *host = START(.argv = ARGS(program("ruby2.4"), "-rsocket", "-e", code));
     await_output(host, "ready");
-    struct process *attach = start_attach(host->pid, NULL);
+    struct process *attach = process_finish(start_attach(host->pid, NULL));
     assert_json_int(await_finding(attach, "summary"), "pools", 0);
     assert_contains(process_stdout(attach), "Ruby");
 }
