@@ -113,7 +113,9 @@ func nestedPermits() {
 	repeat(count, func() {
 		g.Start(func() {
 			meet()
-			g.Start(func() {}) // takes a second slot
+			for i := 0; i < count; i++ {
+				g.Start(func() {}) // takes a second slot
+			}
 		})
 	})
 	g.Running.Wait()
@@ -168,7 +170,9 @@ func readTwice() {
 		settings.RUnlock()
 		time.Sleep(time.Millisecond)
 	}
-	readSetting()
+	for i := 0; i < count; i++ {
+		readSetting()
+	}
 }
 
 type registry struct {

@@ -12,7 +12,8 @@ enum { LARGEST_FUNCTION = 1 << 16, MOST_PATHS = 512, MOST_STEPS = 128, MOST_SLOT
  * behind a closure and the wrapper that the compiler makes for `defer`. */
 enum { LARGEST_HELPER = 640, MOST_HELPERS = 12, DEEPEST_HELPER = 3 };
 
-enum base { BASE_UNKNOWN, BASE_ZERO, BASE_SP, BASE_ARGUMENT, BASE_CLOSURE, BASES };
+/* A closure's first variable has a base of its own, as a closure may be yet to be made. */
+enum base { BASE_UNKNOWN, BASE_ZERO, BASE_SP, BASE_ARGUMENT, BASE_CLOSURE, BASE_CAPTURED, BASES };
 
 /* `base` plus the first offset; then, for each load, the word there plus the next offset. */
 struct value {
@@ -22,7 +23,7 @@ struct value {
 
 struct step {
     enum go_action action;
-    struct value object, callee, closure; /* a call's object is its first argument */
+    struct value object, callee, closure, captured; /* a call's object is its first argument */
     uint64_t pc;
     bool loops, discards;
 };
@@ -44,6 +45,7 @@ struct walk {
     struct path paths[MOST_PATHS];
     struct step steps[MOST_STEPS];
     size_t path_count, step_count, helpers;
+    bool starts_goroutine;
     /* For each instruction that was reached: where it leads, counted from 1. */
     struct place {
         bool was_reached, leads_back;
@@ -59,6 +61,8 @@ static struct value plus(struct value value, uint64_t offset)
 
 static struct value load(const struct path *path, struct value address)
 {
+    if (address.base == BASE_CLOSURE && !address.loads && *address.offsets == WORD_BYTES)
+        return (struct value){.base = BASE_CAPTURED};
     size_t known = address.base == BASE_SP && !address.loads ? MIN(path->stores, MOST_SLOTS) : 0;
     for (size_t age = 1; age <= known; age++)
         if (path->slots[(path->stores - age) % MOST_SLOTS].offset == *address.offsets)
@@ -128,7 +132,9 @@ static bool add_call(struct walk *walk, const struct path *path, struct value ca
     struct value first = path->registers[GO_FIRST_ARGUMENT],
                  second = path->registers[GO_SECOND_ARGUMENT];
     struct step step = {ACTION_CALL, first, callee, path->registers[GO_CLOSURE], .pc = path->pc};
+    step.captured = load(path, plus(step.closure, WORD_BYTES));
     step.discards = constant(second) == 0;
+    walk->starts_goroutine |= matches(name, "runtime.newproc");
     if (matches(name, "runtime.@(morestack*|gcWriteBarrier*|?(go)[pP]anic*|throw)"))
         return false;
     if (matches(name, "runtime.selectgo"))
@@ -211,8 +217,11 @@ static void mark_loops(struct walk *walk, uint64_t start)
                                        (place->target && places[place->target - 1].leads_back)))
                 changed = place->leads_back = true;
     }
-    FOR_EACH(step, walk->steps, walk->step_count)
+    FOR_EACH(step, walk->steps, walk->step_count) {
         step->loops = place_at(walk, step->pc) && place_at(walk, step->pc)->leads_back;
+        /* A function that takes a permit and starts a goroutine takes it for that goroutine. */
+        step->object.base *= !(step->action == ACTION_SEND && walk->starts_goroutine);
+    }
 }
 
 static void find_steps(struct go_program *go, struct go_site *site)
@@ -224,7 +233,7 @@ static void find_steps(struct go_program *go, struct go_site *site)
     memset(walk->places, 0, size * sizeof(struct place));
     walk->go = go;
     walk->function = (struct code){code, size, site->function.start};
-    walk->step_count = walk->helpers = 0;
+    walk->step_count = walk->helpers = walk->starts_goroutine = 0;
     walk->path_count = 1;
     walk->paths[0] = (struct path){site->pc, .registers[REGISTER_SP].base = BASE_SP};
     if (site->pc == site->function.start) {
@@ -251,7 +260,8 @@ static uint64_t evaluate(struct go_program *go, struct value value, const uint64
     return result;
 }
 
-/* `call` is the step of the frame itself by which a helper is reached; or NULL. */
+/* `call` is the step of the frame itself by which a helper is reached; or NULL. A call by name is
+ * followed to the helper, and from there only to what that defers. */
 static void add_deeds(struct go_program *go, struct go_site *site, const uint64_t bases[BASES],
                       const struct step *call, int depth, struct go_deeds *deeds)
 {
@@ -260,20 +270,23 @@ static void add_deeds(struct go_program *go, struct go_site *site, const uint64_
         return;
     if (!site->steps)
         find_steps(go, site);
+    bool is_helper =
+        depth == DEEPEST_HELPER - 1 && constant(call->callee) >= 0 && call->closure.base != BASE_SP;
     FOR_EACH(step, site->steps, site->step_count) {
         const struct step *own = call ?: step;
         /* What a loop calls through a variable is its next task, and not yet known. */
-        bool is_followed = depth && !(step->loops && constant(step->callee) < 0);
-        if (step->action == ACTION_CALL && is_followed) {
-            uint64_t inner[BASES] = {[BASE_ARGUMENT] = evaluate(go, step->object, bases),
-                                     [BASE_CLOSURE] = evaluate(go, step->closure, bases)};
-            uint64_t entry = evaluate(go, step->callee, bases);
-            add_deeds(go, go_site_at(go, entry), inner, own,
-                      constant(step->callee) < 0 || call ? depth - 1 : 0, deeds);
-        } else if (step->action != ACTION_CALL && deeds->count < COUNT_OF(deeds->list)) {
+        bool is_task = step->loops && constant(step->callee) < 0;
+        if (step->action != ACTION_CALL && deeds->count < COUNT_OF(deeds->list)) {
+            uint64_t object = evaluate(go, step->object, bases);
             deeds->list[deeds->count++] =
-                (struct go_deed){step->action, evaluate(go, step->object, bases), own->pc,
-                                 own->loops, step->discards};
+                (struct go_deed){step->action, object, own->pc, own->loops, step->discards};
+        } else if (step->action == ACTION_CALL && depth && !is_task &&
+                   (!is_helper || step->closure.base == BASE_SP)) {
+            uint64_t inner[BASES] = {[BASE_ARGUMENT] = evaluate(go, step->object, bases),
+                                     [BASE_CLOSURE] = evaluate(go, step->closure, bases),
+                                     [BASE_CAPTURED] = evaluate(go, step->captured, bases)};
+            add_deeds(go, go_site_at(go, evaluate(go, step->callee, bases)), inner, own, depth - 1,
+                      deeds);
         }
     }
 }
@@ -281,10 +294,10 @@ static void add_deeds(struct go_program *go, struct go_site *site, const uint64_
 void go_foresee(struct go_program *go, struct go_site *site, uint64_t sp, bool follows_calls,
                 struct go_deeds *deeds)
 {
+    const uint64_t bases[BASES] = {[BASE_SP] = sp};
     deeds->count = 0;
-    if (!site->is_runtime)
-        add_deeds(go, site, (uint64_t[BASES]){[BASE_SP] = sp}, NULL,
-                  follows_calls ? DEEPEST_HELPER : 0, deeds);
+    add_deeds(go, site->is_runtime ? NULL : site, bases, NULL, follows_calls * DEEPEST_HELPER,
+              deeds);
 }
 
 void go_foresee_deferred(struct go_program *go, uint64_t g, struct go_deeds *deeds)
@@ -292,8 +305,9 @@ void go_foresee_deferred(struct go_program *go, uint64_t g, struct go_deeds *dee
     deeds->count = 0;
     uint64_t defer = go_get(go, g, G_DEFER);
     for (int i = 0; defer && i < MOST_STEPS; i++, defer = go_get(go, defer, DEFER_NEXT)) {
-        uint64_t bases[BASES] = {[BASE_CLOSURE] = go_get(go, defer, DEFER_CLOSURE)};
-        struct go_site *site = go_site_at(go, go_word(go, bases[BASE_CLOSURE]));
-        add_deeds(go, site, bases, &(struct step){0}, DEEPEST_HELPER - 1, deeds);
+        uint64_t at = go_get(go, defer, DEFER_CLOSURE);
+        uint64_t bases[BASES] = {[BASE_CLOSURE] = at, [BASE_CAPTURED] = go_word(go, at + 8)};
+        add_deeds(go, go_site_at(go, go_word(go, at)), bases, &(struct step){0}, DEEPEST_HELPER - 1,
+                  deeds);
     }
 }
