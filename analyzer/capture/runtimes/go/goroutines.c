@@ -59,9 +59,8 @@ static void describe_trace(struct go_look *look, struct go_trace *trace, uint64_
         trace->is_own |= !frame->library;
     trace->is_awaited = is_main || (trace->is_own && end[-1].library);
     bool is_parked = status == WAITING || status == LEAKED;
-    trace->park = is_parked              ? find_park(trace->stack)
-                  : status == IN_SYSCALL ? PARK_SYSCALL
-                                         : PARK_NONE;
+    trace->park = status == IN_SYSCALL ? PARK_SYSCALL : PARK_NONE;
+    trace->park = is_parked ? find_park(trace->stack) : trace->park;
 }
 
 /* A stack that leads nowhere has changed while it was read, and so counts as running. */
@@ -117,8 +116,8 @@ bool go_read_goroutines(struct go_look *look)
         uint64_t g = go_word(go, all.array + i * WORD_BYTES);
         uint64_t status = go_get(go, g, G_STATUS) & ~BEING_SCANNED;
         struct goroutine *goroutine = &look->goroutines[look->count];
-        *goroutine = (struct goroutine){
-            g, .stack = {go_get(go, g, G_STACK_LOW), go_get(go, g, G_STACK_HIGH)}};
+        struct range stack = {go_get(go, g, G_STACK_LOW), go_get(go, g, G_STACK_HIGH)};
+        *goroutine = (struct goroutine){g, .stack = stack};
         if (!status || status == DEAD || status == SPARE)
             continue;
         struct go_trace *trace = unwind(look, goroutine, status);

@@ -164,12 +164,8 @@ struct go_site *go_site_at(struct go_program *go, uint64_t pc)
         !find_function(go, pc, &function, &code))
         return site;
     site = ID_TABLE_GET(&go->sites, pc, struct go_site);
-    *site = (struct go_site){
-        .pc = pc,
-        .function = code,
-        .frame_bytes = MAX(look_up(go, function.stack_table, pc - code.start), 0),
-        .is_outermost = function.tail.flags & FLAG_OUTERMOST,
-    };
+    *site = (struct go_site){pc, code, .is_outermost = function.tail.flags & FLAG_OUTERMOST};
+    site->frame_bytes = MAX(look_up(go, function.stack_table, pc - code.start), 0);
     name_frames(go, &function, site);
     site->is_runtime = matches(site->name, "@(runtime.*|*.runtime_*|time.Sleep|"
                                            "?(internal/)sync.[(]\\*@(?(RW)Mutex|WaitGroup)*)");

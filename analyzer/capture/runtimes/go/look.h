@@ -76,9 +76,7 @@ struct go_look {
     struct go_heap *heap; /* NULL until it is searched */
 };
 
-/* goroutines.c */
-
-/* Lists the program's own, and adds them to the snapshot, but only so many of those alike. */
+/* goroutines.c. Lists the program's own, and adds some of each kind to the snapshot. */
 bool go_read_goroutines(struct go_look *look);
 /* Adds it to the snapshot, with its wait, unless it is there. */
 struct thread *go_thread(struct go_look *look, struct goroutine *goroutine);

@@ -134,6 +134,7 @@ static bool add_call(struct walk *walk, const struct path *path, struct value ca
     struct step step = {ACTION_CALL, first, callee, path->registers[GO_CLOSURE], .pc = path->pc};
     step.captured = load(path, plus(step.closure, WORD_BYTES));
     step.discards = constant(second) == 0;
+    uint64_t readers = go_offset(walk->go, RW_READER_SEMAPHORE);
     walk->starts_goroutine |= matches(name, "runtime.newproc");
     if (matches(name, "runtime.@(morestack*|gcWriteBarrier*|?(go)[pP]anic*|throw)"))
         return false;
@@ -150,9 +151,7 @@ static bool add_call(struct walk *walk, const struct path *path, struct value ca
     else if (matches(name, "sync.*WaitGroup).Add"))
         step.action = *second.offsets == UINT64_MAX ? ACTION_UNLOCK : ACTION_LOCK;
     else if (matches(name, "sync.runtime_Semacquire?(RW)Mutex?(R)"))
-        step = (struct step){ACTION_LOCK,
-                             plus(first, -(uint64_t)go_offset(walk->go, RW_READER_SEMAPHORE)),
-                             .pc = path->pc};
+        step = (struct step){ACTION_LOCK, plus(first, -readers), .pc = path->pc};
 
     bool is_helper = site && !matches(name, "runtime.*") &&
                      site->function.end - site->function.start <= LARGEST_HELPER;
@@ -236,10 +235,9 @@ static void find_steps(struct go_program *go, struct go_site *site)
     walk->step_count = walk->helpers = walk->starts_goroutine = 0;
     walk->path_count = 1;
     walk->paths[0] = (struct path){site->pc, .registers[REGISTER_SP].base = BASE_SP};
-    if (site->pc == site->function.start) {
-        walk->paths[0].registers[GO_FIRST_ARGUMENT].base = BASE_ARGUMENT;
-        walk->paths[0].registers[GO_CLOSURE].base = BASE_CLOSURE;
-    }
+    /* These are given only for a call, and so stay unknown in a frame that is returned to. */
+    walk->paths[0].registers[GO_FIRST_ARGUMENT].base = BASE_ARGUMENT;
+    walk->paths[0].registers[GO_CLOSURE].base = BASE_CLOSURE;
     for (size_t i = 0; i < walk->path_count; i++)
         follow(walk, &walk->paths[i]);
     mark_loops(walk, site->pc);

@@ -170,13 +170,10 @@ static uint64_t find_field(struct go_program *go, uint64_t type, uint64_t name, 
         return 0;
     uint64_t field = go_word(go, type + STRUCT_FIELDS);
     uint64_t count = MIN(go_word(go, type + STRUCT_FIELDS + WORD_BYTES), MOST_FIELDS);
-    for (; count--; field += FIELD_BYTES) {
-        if (hash_name(go, go_word(go, field), 0) == name) {
-            *offset += go_word(go, field + FIELD_OFFSET);
-            return go_word(go, field + FIELD_TYPE);
-        }
-    }
-    return 0;
+    for (; count && hash_name(go, go_word(go, field), 0) != name; count--)
+        field += FIELD_BYTES;
+    *offset += go_word(go, field + FIELD_OFFSET);
+    return count ? go_word(go, field + FIELD_TYPE) : 0;
 }
 
 uint32_t go_offset(struct go_program *go, enum go_field field)

@@ -68,9 +68,7 @@ struct go_program {
     uint8_t blocks[GO_BLOCKS][GO_BLOCK_BYTES];
 };
 
-/* program.c */
-
-/* As in `struct pool_source`. */
+/* program.c. These two are as in `struct pool_source`. */
 void *go_program_open(struct look_context *look);
 void go_program_close(void *state);
 bool go_program_is_there(struct go_program *go); /* false after an exec */
@@ -89,9 +87,7 @@ uint32_t go_offset(struct go_program *go, enum go_field field);
 uint64_t go_get(struct go_program *go, uint64_t object, enum go_field field);
 bool go_type_is(struct go_program *go, uint64_t type, const char *name);
 
-/* lines.c */
-
-/* An address in a function: one that a call returns to, or the function's entry. */
+/* lines.c. An address in a function: one that a call returns to, or the function's entry. */
 struct go_site {
     uint64_t pc;
     struct range function;
