@@ -63,6 +63,8 @@ struct drain drain_queue(const struct drainer *drainer, unsigned stack, uint32_t
     request_set_dispatch(request, &drainer->dispatch, DISPATCH_SKIP, most_takes);
     if (most_takes > MOST_TAKES / 8)
         request->cpu_ms = LONG_RUN_CPU_MS;
+    if (drainer->is_known_long)
+        request->trapped_takes = 0;
     if (drainer->waits_out)
         request->most_expiries = EXPIRIES_A_TAKE * most_takes;
     for (size_t i = 0; i < WATCHED_SLOTS && drainer->frame + i < guest->chain.depth; i++)

@@ -16,10 +16,11 @@ struct drainer {
     struct guest *guest;
     size_t frame;
     struct dispatch dispatch;
-    bool in_place;  /* the loop runs only on its own stack */
-    size_t outer;   /* a frame further out that seems to be a dispatch too; or 0 */
-    size_t leavers; /* so many of its siblings end their tasks first */
-    bool waits_out; /* timed waits expire, instead of ending the run */
+    bool in_place;      /* the loop runs only on its own stack */
+    size_t outer;       /* a frame further out that seems to be a dispatch too; or 0 */
+    size_t leavers;     /* so many of its siblings end their tasks first */
+    bool is_known_long; /* so its tasks are counted without a trap for each */
+    bool waits_out;     /* timed waits expire, instead of ending the run */
 };
 
 struct drain {

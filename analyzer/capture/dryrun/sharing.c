@@ -8,6 +8,7 @@ static bool prepare(struct drainer *drainer, struct dry_run *dry, struct thread 
         !drainer_init(drainer, dry, guest, thread->dispatch))
         return false;
     drainer->in_place = sample->in_place;
+    drainer->is_known_long = sample->queued > FEW_TAKES && !sample->more;
     return true;
 }
 

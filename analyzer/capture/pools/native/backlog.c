@@ -1,6 +1,7 @@
 #include "capture/pools/native/backlog.h"
 
 #include "base/macros.h"
+#include "capture/pools/native/likeness.h"
 
 enum {
     /* Workers with queues of their own are counted in turn, so many at a time. */
@@ -183,27 +184,49 @@ static bool finds_hidden_tasks(struct count *count, struct worker *worker, bool 
     return count->has_changed;
 }
 
-/* Every worker is asked once, since any of them may belong to another pool of the same class. */
+/* Each worker is asked once, since any of them may belong to another pool of the same class. After
+ * that a few are enough. `unneeded` is of those that have found no task. */
+static bool is_to_be_asked(const struct count *count, struct worker *worker, size_t asked,
+                           const struct likeness *unneeded)
+{
+    struct membership *member = &worker->member;
+    if (!is_worth_counting(count, worker) || !worker->thread->kernel.pc)
+        return false;
+    if (asked < WORKERS_A_COUNT)
+        return true;
+    member->was_counted = member->was_counted || member->queue ||
+                          likeness_fits(unneeded, count->dry->look->target, worker);
+    return !member->was_counted;
+}
+
+static struct queue_sample ask(const struct count *count, struct worker *worker)
+{
+    struct membership *member = &worker->member;
+    struct queue_sample sample = queue_count(count->dry, worker->thread, COUNT_BRIEFLY);
+    if (sample.met_lock && sample.idle_object == member->idle_object)
+        sample.doubt = NULL; /* it is known to idle there */
+    if (sample.idle_object && (sample.queued || !sample.doubt))
+        member->idle_object = sample.idle_object;
+    count->group->loop->has_no_queue |= sample.has_no_queue;
+    sample.queued = sample.has_no_queue ? 0 : sample.queued;
+    return sample;
+}
+
 static void count_queue(struct count *count)
 {
     const struct group *group = count->group;
     struct backlog *backlog = count->backlog;
     struct queue_sample answer = {.doubt = "a worker's stack could not be read"};
-    size_t tried = 0, answered = 0, first = backlog->next_worker;
+    struct likeness unneeded = {0};
+    size_t asked = 0, first = backlog->next_worker;
     backlog->next_worker += WORKERS_A_COUNT;
     for (size_t turn = first; turn < first + group->count; turn++) {
         struct worker *worker = group->members[turn % group->count];
-        struct membership *member = &worker->member;
-        if (!is_worth_counting(count, worker) || !worker->thread->kernel.pc ||
-            (tried++ >= WORKERS_A_COUNT && (member->was_counted || member->queue)))
+        if (!is_to_be_asked(count, worker, asked, &unneeded))
             continue;
-        struct queue_sample sample = queue_count(count->dry, worker->thread, COUNT_BRIEFLY);
-        if (sample.met_lock && sample.idle_object == member->idle_object)
-            sample.doubt = NULL; /* it is known to idle there */
-        if (sample.idle_object && (sample.queued || !sample.doubt))
-            member->idle_object = sample.idle_object;
-        group->loop->has_no_queue |= sample.has_no_queue;
-        if (sample.queued && !sample.has_no_queue) {
+        asked++;
+        struct queue_sample sample = ask(count, worker);
+        if (sample.queued) {
             backlog->next_worker = turn;
             accept_tasks(count, worker, sample);
             return;
@@ -212,18 +235,18 @@ static void count_queue(struct count *count)
             record_failure(count, why_no_dry_run(count->dry) ?: sample.doubt, true);
             return;
         }
-        member->was_counted = true;
-        if (!sample.doubt && finds_hidden_tasks(count, worker, !answered++))
+        worker->member.was_counted = true;
+        likeness_add(&unneeded, count->dry->look->target, worker);
+        if (!sample.doubt && finds_hidden_tasks(count, worker, answer.doubt))
             return;
-        if (answer.doubt || sample.batched > answer.batched)
+        if (answer.doubt || (!sample.doubt && sample.batched > answer.batched))
             answer = sample;
     }
-    if (!answered) {
+    if (answer.doubt)
         record_failure(count, answer.doubt, false);
-        return;
-    }
-    record_count(count, &answer, group->count > 1 ? answer.batched : 0);
-    count->has_changed |= group->count > 1;
+    else
+        record_count(count, &answer, group->count > 1 ? answer.batched : 0);
+    count->has_changed |= !answer.doubt && group->count > 1;
 }
 
 /* Workers that wake from timeouts may be polling, or working through short or paced tasks. Only a

@@ -3,7 +3,7 @@
 #include "base/hash.h"
 #include "base/macros.h"
 #include "capture/dryrun/sharing.h"
-#include "capture/threads/memory.h"
+#include "capture/pools/native/likeness.h"
 
 #include <stdlib.h>
 
@@ -183,6 +183,20 @@ static bool needs_test(const struct worker *worker, const struct worker *other,
            !(*ID_TABLE_GET(compared, theirs->group, unsigned))++;
 }
 
+static enum sharing test(struct dry_run *dry, const struct worker *worker,
+                         const struct queue_sample *sample, const struct worker *other,
+                         struct likeness *sharers)
+{
+    if (likeness_fits(sharers, dry->look->target, other))
+        return SHARING_SAME_QUEUE;
+    if (why_no_dry_run(dry))
+        return SHARING_LATER;
+    enum sharing answer = queue_test_sharing(dry, worker->thread, sample, other->thread);
+    if (answer == SHARING_SAME_QUEUE)
+        likeness_add(sharers, dry->look->target, other);
+    return answer;
+}
+
 static void join(struct workers *workers, struct worker *worker, struct worker *other)
 {
     uint64_t ours = worker->member.queue, theirs = other->member.queue;
@@ -203,14 +217,13 @@ struct sorting members_sort(struct workers *workers, struct dry_run *dry, struct
     ours->queue = ours->group;
     struct sorting sorting = {0};
     struct id_table compared = {0};
+    struct likeness sharers = {0};
     uint64_t elsewhere = 0;
     FOR_EACH(each, workers->all, workers->count) {
         struct membership *theirs = &(*each)->member;
         if (!needs_test(worker, *each, &compared))
             continue;
-        enum sharing answer =
-            why_no_dry_run(dry) ? SHARING_LATER
-                                : queue_test_sharing(dry, worker->thread, sample, (*each)->thread);
+        enum sharing answer = test(dry, worker, sample, *each, &sharers);
         bool is_member = theirs->group == ours->group;
         if (answer == SHARING_SAME_QUEUE) {
             join(workers, worker, *each);
