@@ -398,11 +398,15 @@ public class Shapes {
         for (int i = 0; i < 3; i++) schedule(timer, Shapes::nap);
     }
 
-    // Each collection moves objects that only waiting threads refer to.
+    static volatile Object garbage;
+
+    // Each collection moves objects that only waiting threads refer to. New ones then take their
+    // place, so that a stale reference leads to nothing that makes sense.
     static void collect() throws Exception {
         for (int i = 0; i < 2; i++) {
             Thread.sleep(100);
             System.gc();
+            for (int k = 0; k < 10_000; k++) garbage = new byte[1000];
         }
         System.out.println("collected");
     }
