@@ -1,0 +1,1 @@
+add_fixture(steady_pools pools.cpp OPTIONS -O2)
