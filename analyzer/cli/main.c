@@ -1,6 +1,7 @@
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "capture/stacks/ownership.h"
+#include "capture/target/clients.h"
 #include "cli/console.h"
 #include "cli/flags.h"
 #include "cli/inheritance.h"
@@ -11,6 +12,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 
 static const struct command *const commands[] = {
     &run_command,    &check_command, &attach_command, &scan_command,
@@ -90,6 +92,10 @@ static int execute(const struct command *command, char **argv)
         return STATUS_TROUBLE;
     for (const char **pattern = options.own; pattern && *pattern; pattern++)
         ownership_claim(*pattern);
+    struct utsname system;
+    if (!options.machine && option_find("machine")->commands & command->id && uname(&system) == 0)
+        options.machine = system.nodename;
+    identity_name_machine(command->id == COMMAND_CHECK ? NULL : options.machine);
     return command->main(&options);
 }
 

@@ -100,7 +100,7 @@ static bool parse_colour(struct arena *arena, const char *text, void *field, str
     return true;
 }
 
-static bool parse_command(struct arena *arena, const char *text, void *field, struct error *error)
+static bool parse_text(struct arena *arena, const char *text, void *field, struct error *error)
 {
     (void)error;
     *(const char **)field = arena_strdup(arena, text);
@@ -164,7 +164,8 @@ const struct option_type count_type = {"N", parse_count};
 const struct option_type duration_type = {"TIME", parse_duration};
 const struct option_type kind_type = {"KIND", parse_kind};
 const struct option_type colour_type = {"WHEN", parse_colour};
-const struct option_type command_type = {"CMD", parse_command};
+const struct option_type command_type = {"CMD", parse_text};
+const struct option_type name_type = {"NAME", parse_text};
 const struct option_type path_type = {"FILE", parse_path};
 const struct option_type directories_type = {"DIR", parse_directory};
 const struct option_type patterns_type = {"PATTERN", parse_pattern};

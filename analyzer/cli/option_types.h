@@ -15,6 +15,7 @@ extern const struct option_type duration_type;    /* int64_t, in milliseconds */
 extern const struct option_type kind_type;        /* enum finding_kind */
 extern const struct option_type colour_type;      /* enum colour */
 extern const struct option_type command_type;     /* const char * */
+extern const struct option_type name_type;        /* const char * */
 extern const struct option_type path_type;        /* const char * */
 extern const struct option_type directories_type; /* const char **, one longer each time */
 extern const struct option_type patterns_type;    /* likewise */

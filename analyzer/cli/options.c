@@ -54,6 +54,8 @@ const struct option_spec option_table[] = {
      "Annotate the guilty lines in GitHub Actions"},
     {"metrics", &path_type, FIELD(metrics), WATCHING, NULL,
      "Keep FILE up to date with Prometheus metrics"},
+    {"machine", &name_type, FIELD(machine), COMMANDS_ATTACHING | COMMAND_RUN | COMMAND_WATCH, NULL,
+     "Call this machine NAME in findings and metrics, instead of by its host name"},
     {"on-finding", &command_type, FIELD(on_finding), WATCHING, NULL,
      "Run CMD in a shell for each finding, with its JSON on stdin"},
 };

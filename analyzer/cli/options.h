@@ -29,7 +29,7 @@ struct options {
     int squeeze; /* 0 for none */
     enum colour colour;
     bool abort, all, follow, github, print_suppressions, ptrace;
-    const char *json, *log, *html, *junit, *metrics, *suppressions, *on_finding;
+    const char *json, *log, *html, *junit, *metrics, *suppressions, *on_finding, *machine;
     const char **debug_dirs, **own; /* NULL-terminated, or NULL */
 
     /* A bit for each row of the table that the command line has set, and that anything has. */

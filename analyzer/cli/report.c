@@ -5,10 +5,18 @@
 #include "cli/conclusion.h"
 #include "cli/console.h"
 #include "cli/status.h"
-#include "tell/saved.h"
+#include "tell/machines.h"
 
 #include <elf.h>
+#include <libiberty/libiberty.h>
 #include <sys/stat.h>
+#include <utlist.h>
+
+/* The saved reports of all the operands, one after another. */
+struct saved_files {
+    struct saved_line *lines;
+    bool is_damaged, lacks_a_summary;
+};
 
 static bool is_same_file(const char *path, FILE *in)
 {
@@ -88,9 +96,10 @@ static void replay(struct reporter *reporter, struct saved_line *lines)
 
 /* A run that was killed left no summary, and new suppressions may change an outcome. Those
  * findings are judged afresh. With "%p" in its name, a file may hold nothing but a summary. */
-static void repeat_outcome(struct reporter *reporter, const struct saved_line *lines)
+static void repeat_outcome(struct reporter *reporter, const struct saved_files *files)
 {
-    const struct summary *last = lines->prev->summary;
+    const struct saved_line *lines = files->lines;
+    const struct summary *last = files->lacks_a_summary ? NULL : lines->prev->summary;
     bool has_findings = false;
     for (const struct saved_line *line = lines; line; line = line->next)
         has_findings |= line->finding != NULL;
@@ -101,22 +110,32 @@ static void repeat_outcome(struct reporter *reporter, const struct saved_line *l
         reporter->summary.fail_on = MIN(reporter->summary.fail_on, FINDING_SATURATION);
 }
 
-static bool read_saved(struct reporter *reporter, FILE *in, const char *path, bool *whole)
+static bool read_saved(struct reporter *reporter, FILE *in, const char *path,
+                       struct saved_files *files)
 {
     struct saved_line *lines = NULL;
     struct error error;
-    *whole = saved_read(&reporter->arena, in, path, &lines, &error);
-    if (!*whole)
+    bool is_whole = saved_read(&reporter->arena, in, path, &lines, &error);
+    if (!is_whole)
         complain("%s", error.message);
+    files->is_damaged |= !is_whole;
+    files->lacks_a_summary |= lines && !lines->prev->summary;
+    /* An agent that has found nothing leaves an empty file. */
     if (!lines)
-        return *whole && complain("%s holds no report", path);
-    replay(reporter, lines);
-    /* What is not damaged is still worth showing, but not as the whole truth. */
-    if (*whole)
-        repeat_outcome(reporter, lines);
-    else
-        reporter_note_blindness(reporter, "part of the file, which is damaged");
+        return is_whole && (reporter->options->operands[1] || complain("%s holds no report", path));
+    DL_CONCAT(files->lines, lines);
     return true;
+}
+
+static void show_saved(struct reporter *reporter, struct saved_files *files)
+{
+    join_machines(&reporter->arena, &files->lines);
+    replay(reporter, files->lines);
+    /* What is not damaged is still worth showing, but not as the whole truth. */
+    if (files->is_damaged)
+        reporter_note_blindness(reporter, "part of the file, which is damaged");
+    else
+        repeat_outcome(reporter, files);
 }
 
 static bool read_core(struct reporter *reporter, const char *path)
@@ -126,45 +145,81 @@ static bool read_core(struct reporter *reporter, const char *path)
     return watcher_examine_core(reporter->watcher, path, &error) || complain("%s", error.message);
 }
 
-static int report(const struct options *options)
+/* Complains and returns NULL if it will not do. */
+static FILE *open_input(const struct options *options, const char *path)
 {
-    const char *path = options->operands[0];
-    if (strcmp(path, "-") == 0)
-        path = "/dev/stdin";
     SCOPED_FILE FILE *in = fopen(path, "re");
-    int first = in ? ungetc(getc(in), in) : EOF;
+    if (in)
+        ungetc(getc(in), in);
     if (!in || ferror(in)) {
         complain("cannot read %s: %m", path);
-        return STATUS_TROUBLE;
-    }
-    if (is_compressed(in)) {
+    } else if (is_compressed(in)) {
         complain("%s is compressed; unpack it first, as with coredumpctl dump -o FILE", path);
-        return STATUS_TROUBLE;
-    }
-    if (is_same_file(options->json, in) || is_same_file(options->html, in) ||
-        is_same_file(options->junit, in)) {
+    } else if (is_same_file(options->json, in) || is_same_file(options->html, in) ||
+               is_same_file(options->junit, in)) {
         complain("%s cannot be both the input and an output", path);
-        return STATUS_TROUBLE;
+    } else {
+        FILE *usable = in;
+        in = NULL;
+        return usable;
     }
+    return NULL;
+}
 
+static const char *path_of(const char *operand)
+{
+    return strcmp(operand, "-") == 0 ? "/dev/stdin" : operand;
+}
+
+static int report_on(const struct options *options, FILE **inputs)
+{
     SCOPED(reporter_deinit) struct reporter reporter;
     if (!reporter_init(&reporter, options))
         return STATUS_TROUBLE;
     reporter.holds_text = reporter.keeps_overviews = true;
-    reporter.summary.command = path;
-    bool whole = true;
-    if (!(first == ELFMAG0 ? read_core(&reporter, path) : read_saved(&reporter, in, path, &whole)))
+    reporter.summary.command = path_of(options->operands[0]);
+    struct saved_files files = {0};
+    for (size_t i = 0; inputs[i]; i++) {
+        const char *path = path_of(options->operands[i]);
+        bool is_core = ungetc(getc(inputs[i]), inputs[i]) == ELFMAG0;
+        if (is_core && inputs[1])
+            complain("%s is a core file, which must be given alone", path);
+        if ((is_core && inputs[1]) || !(is_core ? read_core(&reporter, path)
+                                                : read_saved(&reporter, inputs[i], path, &files)))
+            return STATUS_TROUBLE;
+    }
+    if (!files.lines && !reporter.watcher) {
+        complain("none of the files holds a report");
         return STATUS_TROUBLE;
+    }
+    if (files.lines)
+        show_saved(&reporter, &files);
     int status = conclude(&reporter, reporter.overviews ? reporter.overviews->pid : getpid());
-    return whole ? status : STATUS_TROUBLE;
+    return files.is_damaged ? STATUS_TROUBLE : status;
+}
+
+/* Every input is checked before any output is opened, which might replace it. */
+static int report(const struct options *options)
+{
+    int count = countargv(options->operands), opened = 0;
+    SCOPED_FREE FILE **inputs = XCNEWVEC(FILE *, count + 1);
+    while (opened < count &&
+           (inputs[opened] = open_input(options, path_of(options->operands[opened]))))
+        opened++;
+    int status = opened == count ? report_on(options, inputs) : STATUS_TROUBLE;
+    FOR_EACH(in, inputs, opened)
+        fclose(*in);
+    return status;
 }
 
 const struct command report_command = {
     .id = COMMAND_REPORT,
     .name = "report",
     .operand = "FILE",
+    .operands = "FILE...",
     .purpose = "Show a saved --json file again, or diagnose a core file",
-    .details = "--debug-dir adds names to a report that was saved without them. The exit status "
+    .details = "In the files of several machines, waits that lead from one to another are joined. "
+               "--debug-dir adds names to a report that was saved without them. The exit status "
                "repeats the outcome of the saved run; for a core file it is as for attach.",
     .main = report,
 };

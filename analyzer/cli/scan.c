@@ -12,10 +12,14 @@ static void watch_the_machine(struct reporter *reporter, struct survey *survey)
 {
     for (int64_t adopted_ms = 0; !interrupted();) {
         bool has_news = survey_tend(survey);
+        struct survey_totals totals = survey_totals(survey);
+        if (reporter->outputs.metrics.metrics)
+            metrics_note_survey(reporter->outputs.metrics.metrics,
+                                id_table_count(&survey->processes), totals.refused);
         reporter_tend(reporter);
         if (has_news)
             adopted_ms = reporter->clock_ms;
-        else if (!survey->repeats && !survey_totals(survey).pending &&
+        else if (!survey->repeats && !totals.pending &&
                  !attaching_is_in_doubt(reporter, adopted_ms))
             break;
         int64_t limit_ms = survey->repeats ? survey_due_in_ms(survey) : TEND_PERIOD_MS;
@@ -47,6 +51,8 @@ static int scan(const struct options *options)
     SCOPED(reporter_deinit) struct reporter reporter;
     if (!reporter_init(&reporter, options))
         return STATUS_TROUBLE;
+    if (reporter.outputs.metrics.metrics)
+        metrics_speak_for_machine(reporter.outputs.metrics.metrics, options->machine);
     reporter_watch(&reporter);
     reporter.holds_text = !options->follow;
     reporter.keeps_overviews = options->all && !options->follow;

@@ -1,11 +1,15 @@
 #include "tell/metrics.h"
 
+#include "base/hash.h"
+#include "base/id_table.h"
 #include "base/macros.h"
+#include "tell/fingerprint.h"
 #include "tell/pool_states.h"
 #include "tell/scratch.h"
 #include "tell/words/escape.h"
 #include "tell/words/load.h"
 #include "tell/words/names.h"
+#include "tell/words/sentences.h"
 #include "tell/words/terms.h"
 
 #include <inttypes.h>
@@ -29,9 +33,18 @@ struct process_metrics {
     UT_hash_handle hh;
 };
 
-struct metrics {
+struct open_finding {
+    uint64_t episode;
+    pid_t pid;
+    enum finding_kind kind;
     char *labels;
-    bool ended;
+};
+
+struct metrics {
+    char *service, *labels;
+    bool ended, is_agent;
+    size_t surveyed, unreadable;
+    struct id_table open; /* of struct open_finding, by episode */
     struct process_metrics *processes;
     uint64_t findings[FINDING_KINDS], recoveries;
 };
@@ -41,18 +54,61 @@ static const char *as_label(struct arena *arena, const char *text)
     return replaced(arena, text, "\\\"", (const char *[]){"\\\\", "\\\""});
 }
 
+/* Appends a label, unless it has no value. */
+static const char *with(struct arena *arena, const char *labels, const char *name,
+                        const char *value)
+{
+    return value ? arena_printf(arena, "%s,%s=\"%s\"", labels, name,
+                                as_label(arena, say_name(arena, value)))
+                 : labels;
+}
+
+/* What stays the same when a worker is replaced. */
+static const char *workload_labels(struct arena *arena, const struct metrics *metrics,
+                                   const char *program, const struct process_identity *identity)
+{
+    const char *labels = with(arena, metrics->service, "machine", identity->machine);
+    labels = with(arena, labels, "program", program ?: "?");
+    labels = with(arena, labels, "script", identity->script);
+    labels = with(arena, labels, "unit", identity->container ? NULL : identity->unit);
+    labels = with(arena, labels, "container", identity->pod ? NULL : identity->container);
+    return with(arena, labels, "pod", identity->pod);
+}
+
 struct metrics *metrics_create(const char *service)
 {
     SCRATCH(arena);
     struct metrics *metrics = XCNEW(struct metrics);
-    metrics->labels = xasprintf("service=\"%s\"", as_label(arena, printable(arena, service)));
+    metrics->service = xasprintf("service=\"%s\"", as_label(arena, printable(arena, service)));
+    metrics->labels = xstrdup(metrics->service);
     return metrics;
+}
+
+void metrics_speak_for_machine(struct metrics *metrics, const char *machine)
+{
+    SCRATCH(arena);
+    free(metrics->labels);
+    metrics->labels = xstrdup(with(arena, metrics->service, "machine", machine));
+    metrics->is_agent = true;
+}
+
+void metrics_note_survey(struct metrics *metrics, size_t processes, size_t unreadable)
+{
+    metrics->surveyed = processes;
+    metrics->unreadable = unreadable;
+}
+
+static void release_finding(void *entry)
+{
+    free(((struct open_finding *)entry)->labels);
 }
 
 void metrics_note_end(struct metrics *metrics)
 {
     while (metrics->processes)
         metrics_note_departure(metrics, metrics->processes->pid);
+    id_table_clear(&metrics->open, release_finding);
+    metrics->surveyed = metrics->unreadable = 0;
     metrics->ended = true;
 }
 
@@ -61,6 +117,7 @@ void metrics_destroy(struct metrics *metrics)
     if (!metrics)
         return;
     metrics_note_end(metrics);
+    free(metrics->service);
     free(metrics->labels);
     free(metrics);
 }
@@ -72,7 +129,8 @@ static struct process_metrics *find(const struct metrics *metrics, pid_t pid)
     return process;
 }
 
-static struct process_metrics *find_or_add(struct metrics *metrics, pid_t pid, const char *program)
+static struct process_metrics *find_or_add(struct metrics *metrics, pid_t pid, const char *program,
+                                           const struct process_identity *identity)
 {
     struct process_metrics *process = find(metrics, pid);
     if (!process) {
@@ -82,8 +140,10 @@ static struct process_metrics *find_or_add(struct metrics *metrics, pid_t pid, c
     }
     SCRATCH(arena); /* the program changes with an exec */
     free(process->labels);
-    process->labels = xasprintf("%s,pid=\"%d\",program=\"%s\"", metrics->labels, pid,
-                                as_label(arena, say_name(arena, program)));
+    process->labels = xstrdup(
+        metrics->is_agent ? workload_labels(arena, metrics, program, identity)
+                          : with(arena, arena_printf(arena, "%s,pid=\"%d\"", metrics->service, pid),
+                                 "program", program ?: "?"));
     return process;
 }
 
@@ -105,13 +165,35 @@ static void set_listeners(struct process_metrics *process, const struct waiting_
 
 void metrics_note_overview(struct metrics *metrics, const struct overview *overview)
 {
-    struct process_metrics *process = find_or_add(metrics, overview->pid, overview->program);
+    struct process_metrics *process =
+        find_or_add(metrics, overview->pid, overview->program, &overview->identity);
     pool_states_note_overview(&process->states, overview);
     set_listeners(process, overview->clients);
     process->blind = false;
     const struct caveat *caveat;
+    /* Where only its runtime cannot be read, trouble still shows as a finding. */
     DL_FOREACH(overview->caveats, caveat)
-        process->blind |= caveat->blind;
+        process->blind |= caveat->blind && !caveat->threads_seen;
+}
+
+static uint64_t episode_of(const struct finding *finding)
+{
+    return finding->episode ?: hash_number(finding->parties->id, finding->pid);
+}
+
+static void open_finding(struct metrics *metrics, const struct finding *finding)
+{
+    SCRATCH(arena);
+    const char *culprit = strstr(say_gist(arena, finding), " in ") + strlen(" in ");
+    const char *labels = workload_labels(arena, metrics, finding->program, &finding->identity);
+    labels = with(arena, labels, "kind", kind_names[finding->kind]);
+    labels = with(arena, labels, "fingerprint", fingerprint_of(finding).text);
+    labels = with(arena, labels, "culprit", culprit);
+    struct open_finding *open =
+        ID_TABLE_GET(&metrics->open, episode_of(finding), struct open_finding);
+    free(open->labels);
+    *open =
+        (struct open_finding){episode_of(finding), finding->pid, finding->kind, xstrdup(labels)};
 }
 
 void metrics_note_finding(struct metrics *metrics, const struct finding *finding)
@@ -119,7 +201,9 @@ void metrics_note_finding(struct metrics *metrics, const struct finding *finding
     metrics->findings[finding->kind]++;
     if (finding->kind == FINDING_HAZARD) /* which may be a dead process's last word */
         return;
-    struct process_metrics *process = find_or_add(metrics, finding->pid, finding->program);
+    struct process_metrics *process =
+        find_or_add(metrics, finding->pid, finding->program, &finding->identity);
+    open_finding(metrics, finding);
     process->unexplained |= finding->cause == CAUSE_CLIENTS;
     pool_states_note_finding(&process->states, finding);
 }
@@ -127,6 +211,7 @@ void metrics_note_finding(struct metrics *metrics, const struct finding *finding
 void metrics_note_recovery(struct metrics *metrics, const struct recovery *recovery)
 {
     metrics->recoveries++;
+    id_table_remove(&metrics->open, episode_of(recovery->finding), release_finding);
     struct process_metrics *process = find(metrics, recovery->finding->pid);
     if (!process)
         return;
@@ -137,6 +222,12 @@ void metrics_note_recovery(struct metrics *metrics, const struct recovery *recov
 
 void metrics_note_departure(struct metrics *metrics, pid_t pid)
 {
+    for (struct open_finding *each = id_table_next(&metrics->open, NULL), *next; each;
+         each = next) {
+        next = id_table_next(&metrics->open, each);
+        if (each->pid == pid)
+            id_table_remove(&metrics->open, each->episode, release_finding);
+    }
     struct process_metrics *process = find(metrics, pid);
     if (!process)
         return;
@@ -147,156 +238,172 @@ void metrics_note_departure(struct metrics *metrics, pid_t pid)
     free(process);
 }
 
-/* Each writes a pool's samples. `series` is the name and the labels, without the closing brace. */
-
-static void write_stuck(FILE *out, const char *series, const struct pool_state *pool)
-{
-    for (int kind = FINDING_SATURATION; kind < FINDING_KINDS; kind++)
-        fprintf(out, "%s,kind=\"%s\"} %d\n", series, kind_names[kind],
-                pool->stuck && (int)pool->kind == kind);
-}
-
-static void write_workers(FILE *out, const char *series, const struct pool_state *pool)
-{
-    fprintf(out, "%s,state=\"running\"} %d\n", series, pool->now.running);
-    fprintf(out, "%s,state=\"blocked\"} %d\n", series, pool->now.blocked);
-    fprintf(out, "%s,state=\"idle\"} %d\n", series, pool->now.idle);
-}
-
-static void write_max_workers(FILE *out, const char *series, const struct pool_state *pool)
-{
-    if (pool->now.max_workers)
-        fprintf(out, "%s} %d\n", series, pool->now.max_workers);
-}
-
-static void write_queued(FILE *out, const char *series, const struct pool_state *pool)
-{
-    if (pool->now.queued >= 0)
-        fprintf(out, "%s} %" PRId64 "\n", series, pool->now.queued);
-}
-
-static void write_stalled(FILE *out, const char *series, const struct pool_state *pool)
-{
-    SCRATCH(arena);
-    fprintf(out, "%s} %s\n", series, say_seconds(arena, pool->now.stalled_ms));
-}
-
-static void write_longest_block(FILE *out, const char *series, const struct pool_state *pool)
-{
-    SCRATCH(arena);
-    fprintf(out, "%s} %s\n", series, say_seconds(arena, pool->now.longest_block_ms));
-}
-
-static void write_started(FILE *out, const char *series, const struct pool_state *pool)
-{
-    if (pool->now.tasks_started)
-        fprintf(out, "%s} %" PRIu64 "\n", series, pool->now.tasks_started);
-}
-
-static void write_delay(FILE *out, const char *series, const struct pool_state *pool)
-{
-    SCRATCH(arena);
-    if (pool->now.load.delay_ms >= 0)
-        fprintf(out, "%s} %s\n", series, say_seconds(arena, pool->now.load.delay_ms));
-}
-
-static void write_throughput(FILE *out, const char *series, const struct pool_state *pool)
-{
-    SCRATCH(arena); /* %f would follow the locale, which `top` sets */
-    if (pool->now.load.served_per_s >= 0)
-        fprintf(out, "%s} %s\n", series,
-                say_seconds(arena, (int64_t)(MIN(pool->now.load.served_per_s, UINT32_MAX) * 1000)));
-}
-
-static const struct pool_metric {
-    const char *name, *type, *help;
-    void (*write)(FILE *out, const char *series, const struct pool_state *pool);
-} pool_metrics[] = {
-    {"pool_stuck", "gauge", "1 from a finding of this kind until the pool recovers.", write_stuck},
-    {"pool_workers", "gauge", "Live workers, by what they do.", write_workers},
-    {"pool_max_workers", "gauge", "The most workers that the pool may have.", write_max_workers},
-    {"pool_queued_tasks", "gauge", "Tasks that wait for a worker, if known.", write_queued},
-    {"pool_stalled_seconds", "gauge", "Time with every worker blocked and no progress.",
-     write_stalled},
-    {"pool_longest_block_seconds", "gauge", "The longest that any worker has now been blocked.",
-     write_longest_block},
-    {"pool_tasks_started_total", "counter", "Tasks started, if known.", write_started},
-    {"pool_queue_delay_seconds", "gauge", "How long work waits for a worker, if known.",
-     write_delay},
-    {"pool_throughput_tasks_per_second", "gauge", "Tasks served lately, if known.",
-     write_throughput},
+/* The samples of one metric. Two with the same labels would spoil the whole file, so they merge. */
+struct samples {
+    struct arena *arena;
+    struct id_table by_labels;
+    bool keeps_largest; /* instead of the sum */
 };
 
-static void write_heading(FILE *out, const char *name, const char *type, const char *help)
+struct sample {
+    const char *labels;
+    int64_t value;
+};
+
+/* A negative value is unknown, and left out. */
+static void add(struct samples *samples, const char *labels, int64_t value)
 {
-    fprintf(out, "# HELP poolwatch_%s %s\n# TYPE poolwatch_%s %s\n", name, help, name, type);
+    if (value < 0)
+        return;
+    struct sample *sample =
+        ID_TABLE_GET(&samples->by_labels, hash_text(HASH_SEED, labels), struct sample);
+    sample->labels = labels;
+    sample->value = samples->keeps_largest ? MAX(sample->value, value) : sample->value + value;
 }
 
-static void write_pools(FILE *out, const struct metrics *metrics, const struct pool_metric *metric)
+static void add_with(struct samples *samples, const char *labels, const char *name,
+                     const char *text, int64_t value)
 {
-    SCRATCH(arena);
-    write_heading(out, metric->name, metric->type, metric->help);
-    for (const struct process_metrics *process = metrics->processes; process;
-         process = process->hh.next)
-        for (const struct pool_state *pool = process->states.pools; pool; pool = pool->hh.next)
-            /* Pools often share a name, and one duplicate series spoils the whole file. */
-            metric->write(out,
-                          arena_printf(arena, "poolwatch_%s{%s,pool=\"%s\",id=\"%" PRIx64 "\"",
-                                       metric->name, process->labels, as_label(arena, pool->name),
-                                       pool->id),
-                          pool);
+    add(samples, with(samples->arena, labels, name, text), value);
 }
 
-static void write_clients(FILE *out, const struct metrics *metrics)
+enum metric {
+    WATCHING,
+    LAST_LOOK,
+    PROCESSES,
+    UNREADABLE,
+    BLIND,
+    FINDINGS,
+    RECOVERIES,
+    FINDING,
+    CLIENTS,
+    CLIENT_WAIT,
+    STUCK,
+    WORKERS,
+    MAX_WORKERS,
+    QUEUED,
+    STALLED,
+    LONGEST_BLOCK,
+    STARTED,
+    DELAY,
+    THROUGHPUT,
+    METRICS
+};
+
+static const struct {
+    const char *name, *help;
+    bool keeps_largest, is_in_thousandths;
+} forms[METRICS] = {
+    [WATCHING] = {"watching", .help = "0 once the watcher has ended."},
+    [LAST_LOOK] = {"last_look_timestamp_seconds", .help = "When this was written."},
+    [PROCESSES] = {"processes", .help = "Processes being watched."},
+    [UNREADABLE] = {"unreadable_processes", .help = "Those that an agent may not read."},
+    [BLIND] = {"process_blind", "1 if finding nothing does not mean healthy.",
+               .keeps_largest = true},
+    [FINDINGS] = {"findings_total", .help = "Findings, by kind."},
+    [RECOVERIES] = {"recoveries_total", .help = "Episodes that have ended."},
+    [FINDING] = {"finding", .help = "Incidents of this bug that have not ended."},
+    [CLIENTS] = {"waiting_clients", .help = "Connections that wait for an answer."},
+    [CLIENT_WAIT] = {"client_longest_wait_seconds", "The longest of their waits.", true, true},
+    [STUCK] = {"pool_stuck", "1 from a finding of this kind until the pool recovers.",
+               .keeps_largest = true},
+    [WORKERS] = {"pool_workers", .help = "Live workers, by what they do."},
+    [MAX_WORKERS] = {"pool_max_workers", .help = "The most workers that the pool may have."},
+    [QUEUED] = {"pool_queued_tasks", .help = "Tasks that wait for a worker, if known."},
+    [STALLED] = {"pool_stalled_seconds", "Time with every worker blocked and no progress.", true,
+                 true},
+    [LONGEST_BLOCK] = {"pool_longest_block_seconds",
+                       "The longest that any worker has now been blocked.", true, true},
+    [STARTED] = {"pool_tasks_started_total", .help = "Tasks started, if known."},
+    [DELAY] = {"pool_queue_delay_seconds", "How long work waits for a worker, if known.", true,
+               true},
+    [THROUGHPUT] = {"pool_throughput_tasks_per_second", "Tasks served lately, if known.",
+                    .is_in_thousandths = true},
+};
+
+static void add_pool(struct samples *all, const char *labels, const struct pool_state *pool)
 {
-    SCRATCH(arena);
-    write_heading(out, "waiting_clients", "gauge", "Connections that wait for an answer.");
-    for (const struct process_metrics *process = metrics->processes; process;
-         process = process->hh.next)
-        FOR_EACH(listener, process->listeners, process->listener_count) {
-            const char *series = arena_printf(arena, "poolwatch_waiting_clients{%s,address=\"%s\"",
-                                              process->labels, listener->address);
-            fprintf(out, "%s,state=\"unread\"} %d\n", series, listener->unread);
-            if (listener->longest_ms >= 0)
-                fprintf(out, "%s,state=\"unanswered\"} %d\n", series, listener->unanswered);
-        }
-    write_heading(out, "client_longest_wait_seconds", "gauge", "The longest of their waits.");
-    for (const struct process_metrics *process = metrics->processes; process;
-         process = process->hh.next)
-        FOR_EACH(listener, process->listeners, process->listener_count)
-            if (listener->longest_ms >= 0)
-                fprintf(out, "poolwatch_client_longest_wait_seconds{%s,address=\"%s\"} %s\n",
-                        process->labels, listener->address,
-                        say_seconds(arena, listener->longest_ms));
+    const struct pool_counts *now = &pool->now;
+    for (int kind = FINDING_SATURATION; kind < FINDING_KINDS; kind++)
+        add_with(&all[STUCK], labels, "kind", kind_names[kind],
+                 pool->stuck && (int)pool->kind == kind);
+    add_with(&all[WORKERS], labels, "state", "running", now->running);
+    add_with(&all[WORKERS], labels, "state", "blocked", now->blocked);
+    add_with(&all[WORKERS], labels, "state", "idle", now->idle);
+    add(&all[MAX_WORKERS], labels, now->max_workers ?: -1);
+    add(&all[QUEUED], labels, now->queued);
+    add(&all[STALLED], labels, now->stalled_ms);
+    add(&all[LONGEST_BLOCK], labels, now->longest_block_ms);
+    add(&all[STARTED], labels, (int64_t)now->tasks_started ?: -1);
+    add(&all[DELAY], labels, now->load.delay_ms);
+    add(&all[THROUGHPUT], labels, (int64_t)(MIN(now->load.served_per_s, UINT32_MAX) * 1000));
+}
+
+static void add_process(struct samples *all, const struct metrics *metrics,
+                        const struct process_metrics *process)
+{
+    struct arena *arena = all->arena;
+    add(&all[BLIND], process->labels, process->blind || process->unexplained);
+    FOR_EACH(listener, process->listeners, process->listener_count) {
+        const char *labels =
+            arena_printf(arena, "%s,address=\"%s\"", process->labels, listener->address);
+        add_with(&all[CLIENTS], labels, "state", "unread", listener->unread);
+        add_with(&all[CLIENTS], labels, "state", "unanswered", listener->unanswered);
+        add(&all[CLIENT_WAIT], labels, listener->longest_ms);
+    }
+    for (const struct pool_state *pool = process->states.pools; pool; pool = pool->hh.next) {
+        const char *labels =
+            arena_printf(arena, "%s,pool=\"%s\"", process->labels, as_label(arena, pool->name));
+        /* Pools often share a name. */
+        add_pool(all,
+                 metrics->is_agent ? labels
+                                   : arena_printf(arena, "%s,id=\"%" PRIx64 "\"", labels, pool->id),
+                 pool);
+    }
+}
+
+/* The gravest come first, as only so many are written. */
+static void add_findings(struct samples *all, const struct metrics *metrics)
+{
+    enum { MOST_FINDINGS = 100 };
+    for (int kind = FINDING_KINDS - 1; kind >= 0; kind--)
+        ID_TABLE_FOR_EACH(const struct open_finding, each, &metrics->open)
+            if ((int)each->kind == kind && id_table_count(&all[FINDING].by_labels) < MOST_FINDINGS)
+                add(&all[FINDING], each->labels, 1);
+    for (int kind = 0; kind < FINDING_KINDS; kind++)
+        add_with(&all[FINDINGS], metrics->labels, "kind", kind_names[kind],
+                 (int64_t)metrics->findings[kind]);
+    add(&all[RECOVERIES], metrics->labels, (int64_t)metrics->recoveries);
+}
+
+static void write_metric(FILE *out, enum metric metric, const struct samples *samples)
+{
+    const char *name = forms[metric].name;
+    fprintf(out, "# HELP poolwatch_%s %s\n# TYPE poolwatch_%s %s\n", name, forms[metric].help, name,
+            strstr(name, "_total") ? "counter" : "gauge");
+    ID_TABLE_FOR_EACH(const struct sample, sample, &samples->by_labels)
+        fprintf(out, "poolwatch_%s{%s} %s\n", name, sample->labels,
+                forms[metric].is_in_thousandths /* %f would follow the locale, which `top` sets */
+                    ? say_seconds(samples->arena, sample->value)
+                    : arena_printf(samples->arena, "%" PRId64, sample->value));
 }
 
 void metrics_write(FILE *out, const struct metrics *metrics, int64_t unix_ms)
 {
-    const char *labels = metrics->labels;
-    write_heading(out, "watching", "gauge", "0 once the watcher has ended.");
-    fprintf(out, "poolwatch_watching{%s} %d\n", labels, !metrics->ended);
-
-    write_heading(out, "last_look_timestamp_seconds", "gauge", "When this was written.");
-    fprintf(out, "poolwatch_last_look_timestamp_seconds{%s} %" PRId64 "\n", labels, unix_ms / 1000);
-
-    write_heading(out, "processes", "gauge", "Processes being watched.");
-    fprintf(out, "poolwatch_processes{%s} %u\n", labels, HASH_COUNT(metrics->processes));
-
-    write_heading(out, "process_blind", "gauge", "1 if finding nothing does not mean healthy.");
-    for (const struct process_metrics *process = metrics->processes; process;
-         process = process->hh.next)
-        fprintf(out, "poolwatch_process_blind{%s} %d\n", process->labels,
-                process->blind || process->unexplained);
-
-    write_heading(out, "findings_total", "counter", "Findings, by kind.");
-    for (int kind = 0; kind < FINDING_KINDS; kind++)
-        fprintf(out, "poolwatch_findings_total{%s,kind=\"%s\"} %" PRIu64 "\n", labels,
-                kind_names[kind], metrics->findings[kind]);
-
-    write_heading(out, "recoveries_total", "counter", "Episodes that have ended.");
-    fprintf(out, "poolwatch_recoveries_total{%s} %" PRIu64 "\n", labels, metrics->recoveries);
-
-    write_clients(out, metrics);
-    FOR_EACH(metric, pool_metrics, COUNT_OF(pool_metrics))
-        write_pools(out, metrics, metric);
+    SCRATCH(arena);
+    struct samples all[METRICS];
+    for (enum metric metric = 0; metric < METRICS; metric++)
+        all[metric] = (struct samples){arena, .keeps_largest = forms[metric].keeps_largest};
+    add(&all[WATCHING], metrics->labels, !metrics->ended);
+    add(&all[LAST_LOOK], metrics->labels, unix_ms / 1000);
+    add(&all[PROCESSES], metrics->labels,
+        (int64_t)MAX(metrics->surveyed, HASH_COUNT(metrics->processes)));
+    add(&all[UNREADABLE], metrics->labels, metrics->is_agent ? (int64_t)metrics->unreadable : -1);
+    add_findings(all, metrics);
+    for (const struct process_metrics *each = metrics->processes; each; each = each->hh.next)
+        add_process(all, metrics, each);
+    for (enum metric metric = 0; metric < METRICS; metric++) {
+        write_metric(out, metric, &all[metric]);
+        id_table_clear(&all[metric].by_labels, NULL);
+    }
 }

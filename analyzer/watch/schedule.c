@@ -100,11 +100,18 @@ static int64_t smoothed_us(int64_t before_us, int64_t now_us, int64_t slack_us)
     return MIN(now_us, 2 * before_us + slack_us);
 }
 
+/* Beside a service, most processes end within a second, and none of those is worth a hunch. */
+static bool is_young(const struct schedule *schedule, const struct pace *pace)
+{
+    return schedule->settings->stays && monotonic_ms() - pace->began_ms < LAZY_LOOK_MS;
+}
+
 /* Something is about to show, and a finding may be a look or two away. */
 static bool is_urgent(const struct schedule *schedule, const struct pace *pace)
 {
     const struct glance *glance = &pace->glance;
-    bool can_afford = !schedule->settings->stays || schedule->credit_us > 0;
+    bool can_afford =
+        !schedule->settings->stays || (schedule->credit_us > 0 && !is_young(schedule, pace));
     return (pace->wants_report && pace->looked_ms >= pace->report_due_ms) || pace->expects_proof ||
            pace->lacks_company ||
            (glance->worth_a_look && !pace->outlook.is_strained && can_afford) ||
@@ -143,6 +150,8 @@ void pace_note_glance(struct schedule *schedule, struct pace *pace, struct glanc
     if (is_urgent(schedule, pace) || is_pressing(schedule, pace))
         beat_ms = GLANCE_MS;
     pace->glance_due_ms = pace->has_record ? now_ms - now_ms % beat_ms + beat_ms : NEVER;
+    if (is_young(schedule, pace))
+        pace->sources_due_ms = MAX(pace->sources_due_ms, pace->began_ms + LAZY_LOOK_MS);
     /* A new thread is the first sign of a runtime that was loaded late. */
     if (glance.new_threads) {
         pace->sources_pause_ms = ROUTINE_LOOK_MS;
@@ -285,8 +294,9 @@ void pace_plan(const struct schedule *schedule, const struct pace *pace, struct 
         settings->asked && (!settings->stays || pace->looks < FIRST_LOOKS || is_new_trouble);
     plan->goes_deep |= plan->is_thorough || outlook->is_troubled || pace->episodes.any ||
                        (outlook->is_curious && monotonic_ms() >= pace->depth_due_ms);
-    plan->budget_us =
-        MAX(plan->budget_us, plan->is_thorough ? THOROUGH_BUDGET_US : pace->budget_us);
+    /* A watcher that stays has other processes to see to, and can ask again. */
+    bool may_linger = plan->is_thorough && !settings->stays;
+    plan->budget_us = MAX(plan->budget_us, may_linger ? THOROUGH_BUDGET_US : pace->budget_us);
     if (pace_wants_report_now(pace) || (settings->asked && !settings->stall_ms))
         *plan = plan_for_report(*plan);
 }

@@ -3,12 +3,12 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/task_stat.h"
-#include "capture/target/machine.h"
 #include "watch/schedule.h"
 
 enum {
     PASS_PERIOD_MS = 1000,
     PASSES_PER_LISTING = 30,
+    QUIET_NS = 500000, /* in a pass: a few timers, and no work */
     /* So many new looks are under way at a time, which bounds the memory. A machine with no more
      * candidates than this has each of them looked at. */
     BATCH = 16,
@@ -16,11 +16,14 @@ enum {
     FIRST_VERDICT_MS = 1000,
     /* After this a process that has run gets a look, whatever its signature. */
     LOOK_LIFE_MS = 300000,
+    /* To keep a server whose clients often wait costs less than to get to know it again. */
+    SERVER_KEPT_MS = 30000,
     MOST_SIGNATURES = 1 << 16,
-    /* poolwatch as a whole earns 0.4% of a core, and can save up a minute's worth. The watcher may
-     * spend more on an incident, which the survey need not pay back. */
+    /* poolwatch as a whole earns 0.4% of a core, and can save up a minute's worth. It can owe only
+     * a few seconds' worth, so that the cost of one incident does not hide the next. */
     CREDIT_US_PER_S = 4000,
     MOST_CREDIT_US = 60 * CREDIT_US_PER_S,
+    MOST_DEBT_US = 5 * CREDIT_US_PER_S,
 };
 
 struct surveyed {
@@ -31,6 +34,7 @@ struct surveyed {
     uint64_t signature;
     int64_t signed_ms, adopted_ms, awaited_ms; /* the last is when a client was seen to wait */
     struct watch_totals counted;               /* when it was last released */
+    size_t seen_in_pass;                       /* the first */
     bool has_dropped, is_pending, is_held, is_refused;
 };
 
@@ -41,6 +45,7 @@ struct signature {
 
 void survey_deinit(struct survey *survey)
 {
+    id_table_clear(&survey->clients.unread, NULL);
     id_table_clear(&survey->processes, NULL);
     id_table_clear(&survey->signatures, NULL);
 }
@@ -48,7 +53,7 @@ void survey_deinit(struct survey *survey)
 static int64_t credit_us(struct survey *survey)
 {
     int64_t spent_us = spent_cpu_us();
-    survey->credit_us = MAX(survey->credit_us - (spent_us - survey->spent_us), 0);
+    survey->credit_us = MAX(survey->credit_us - (spent_us - survey->spent_us), -MOST_DEBT_US);
     survey->spent_us = spent_us;
     return survey->credit_us;
 }
@@ -62,10 +67,12 @@ static bool note_pace(struct surveyed *process)
         return false;
     uint64_t used_ns = cpu_ns - process->cpu_ns;
     bool dropped = used_ns < process->usual_ns / DROP_FACTOR;
-    /* One that was at rest may have run and stopped again since. */
-    if (dropped || (process->cpu_ns && !process->usual_ns))
+    /* One that was quiet may have run and stopped again since. */
+    if (dropped || (process->cpu_ns && used_ns / DROP_FACTOR > process->usual_ns))
         process->drop_ns = MAX(process->drop_ns, MAX(process->usual_ns, used_ns));
     process->usual_ns = dropped ? used_ns : MAX(used_ns, process->usual_ns / 2);
+    if (!process->cpu_ns) /* a newcomer is signed at the next pass, if it lives to see that */
+        process->drop_ns = process->usual_ns = MAX(used_ns, QUIET_NS);
     process->cpu_ns = cpu_ns;
     return true;
 }
@@ -73,8 +80,9 @@ static bool note_pace(struct surveyed *process)
 static void list_processes(struct survey *survey)
 {
     SCOPED_PIDS(pids);
-    /* The short way misses a process that was just being made. */
-    if (!machine_new_processes(&survey->last_id, &pids) || survey->passes % PASSES_PER_LISTING == 0)
+    /* The short way trusts /proc/loadavg, which a container may fake. */
+    if (!machine_new_processes(survey->newest_ids, &pids) ||
+        survey->passes % PASSES_PER_LISTING == 0)
         machine_processes(&pids);
     pid_t own = getpid();
     for (const pid_t *pid = NULL; (pid = utarray_next(&pids, pid));)
@@ -83,8 +91,11 @@ static void list_processes(struct survey *survey)
     for (struct surveyed *each = id_table_next(&survey->processes, NULL), *next; each;
          each = next) {
         next = id_table_next(&survey->processes, each);
-        /* The kernel adds up all its threads, so one that is at rest is asked every other time. */
-        bool is_skipped = each->cpu_ns && !each->usual_ns && (each->pid + survey->passes) % 2;
+        /* The kernel adds up all its threads, so one that is quiet is asked every other time. */
+        bool is_skipped =
+            each->cpu_ns && each->usual_ns < QUIET_NS && (each->pid + survey->passes) % 2;
+        if (!each->cpu_ns)
+            each->seen_in_pass = survey->passes;
         if (!is_skipped && !note_pace(each))
             id_table_remove(&survey->processes, each->pid, NULL);
     }
@@ -107,7 +118,7 @@ static struct surveyed *next_to_sign(const struct survey *survey, int64_t now_ms
     struct surveyed *best = NULL;
     ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes) {
         if (each->is_held || each->is_refused || each->signed_ms == now_ms ||
-            each->signed_cpu_ns == each->cpu_ns)
+            each->signed_cpu_ns == each->cpu_ns || each->seen_in_pass == survey->passes)
             continue;
         if (!best || each->drop_ns > best->drop_ns ||
             (each->drop_ns == best->drop_ns && each->signed_ms < best->signed_ms))
@@ -122,7 +133,7 @@ static void sign_some(struct survey *survey, int64_t now_ms)
     struct surveyed *process;
     for (int count = 0; count < BATCH && (process = next_to_sign(survey, now_ms)); count++) {
         int64_t credit = credit_us(survey);
-        if (process->drop_ns ? count && !credit : credit < MOST_CREDIT_US / 2)
+        if (process->drop_ns ? count && credit <= 0 : credit < MOST_CREDIT_US / 2)
             break;
         sign(process, now_ms);
     }
@@ -150,12 +161,10 @@ static bool adopt(struct survey *survey, struct surveyed *process, int64_t now_m
     return process->is_held;
 }
 
-/* A request that has long been unanswered has had its look, as a long poll has. */
 static bool adopt_the_awaited(struct survey *survey, int64_t now_ms)
 {
     SCOPED_PIDS(pids);
-    int64_t recent_ms = survey->passed_ms ? now_ms - survey->passed_ms + PASS_PERIOD_MS : INT64_MAX;
-    survey->hidden_listeners = machine_waited_for(recent_ms, &pids);
+    survey->hidden_listeners = machine_waited_for(&survey->clients, &pids);
     bool any = false;
     for (const pid_t *pid = NULL; (pid = utarray_next(&pids, pid));) {
         struct surveyed *process = id_table_find(&survey->processes, *pid);
@@ -198,7 +207,7 @@ static int release_the_calm(struct survey *survey, int64_t now_ms)
     int undecided = 0;
     ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes) {
         each->is_held = each->is_held && watcher_watches(survey->watcher, each->pid);
-        if (!each->is_held || each->awaited_ms == survey->passed_ms)
+        if (!each->is_held || (each->awaited_ms && now_ms - each->awaited_ms < SERVER_KEPT_MS))
             continue;
         if (watcher_is_calm(survey->watcher, each->pid)) {
             /* If it has run, its signature may be that of a stall which the look has missed. */

@@ -9,7 +9,7 @@
  * whose use of the CPU has just dropped, as when it hangs, and for the others in turn. */
 #pragma once
 
-#include "base/id_table.h"
+#include "capture/target/machine.h"
 #include "watch/watcher.h"
 
 /* Set the first three, and zero the rest. */
@@ -19,7 +19,8 @@ struct survey {
     bool repeats;
 
     struct id_table processes, signatures;
-    pid_t last_id;
+    struct client_search clients;
+    pid_t newest_ids[2];
     size_t passes, looked_at;
     int hidden_listeners; /* that have a queue, and no process that may be read */
     int64_t passed_ms;    /* when the last pass was made; 0 before the first */

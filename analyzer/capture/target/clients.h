@@ -32,5 +32,7 @@ const struct served_socket *target_served_socket(struct target *target, int fd);
 /* The descriptors of its epoll sets, as many as fit. Returns the count. */
 size_t target_epoll_sets(struct target *target, int *fds, size_t capacity);
 
-/* Sets snapshot->identity. */
+/* For all identities from now on. The name is not copied. */
+void identity_name_machine(const char *name);
+/* Sets snapshot->identity, but for its `arrivals`. */
 void target_read_identity(struct target *target, struct snapshot *snapshot);

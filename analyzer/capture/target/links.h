@@ -27,5 +27,5 @@ enum reach {
 enum reach target_reach(struct target *target, int fd);
 
 /* Adds the connections on which the process has sent a request and had no answer, and sets the
- * `servers` and `callers` of snapshot->clients. */
+ * `servers` and `callers` of snapshot->clients and the `arrivals` of its identity. */
 void target_link_connections(struct target *target, struct snapshot *snapshot);

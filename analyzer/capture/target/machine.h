@@ -2,6 +2,7 @@
  * be. A function that takes `pids` appends to that array of ints, and may repeat itself. */
 #pragma once
 
+#include "base/id_table.h"
 #include "base/scoped.h"
 
 #include <stdbool.h>
@@ -17,9 +18,9 @@ static inline void pids_deinit(UT_array *pids)
 #define SCOPED_PIDS(name) SCOPED(pids_deinit) UT_array name = {.icd = ut_int_icd}
 
 void machine_processes(UT_array *pids);
-/* Those that have started since `*last_id` was the newest id, which it updates. That is far cheaper
- * than to list all, for which the kernel walks every thread. False if it cannot tell. */
-bool machine_new_processes(pid_t *last_id, UT_array *pids);
+/* Those that have started since the last call, which left its marks in `newest_ids`. That is far
+ * cheaper than to list all, for which the kernel walks every thread. False if it cannot tell. */
+bool machine_new_processes(pid_t newest_ids[static 2], UT_array *pids);
 void machine_children(pid_t pid, UT_array *pids);
 /* Those that listen on a TCP port: in our network namespace, or if none does, in any other. */
 void machine_port_holders(uint16_t port, UT_array *pids);
@@ -30,10 +31,17 @@ void machine_group_members(const char *group, UT_array *pids);
  * a client's connection, or the epoll set of an event loop. */
 bool machine_is_server(pid_t pid);
 
-/* The servers of each listener at which a client may be waiting. A request that has been read
- * counts only if it came in the last `recent_ms`; with INT64_MAX, so does whatever cannot be dated.
- * Returns the number of such listeners whose processes may not be read. */
-int machine_waited_for(int64_t recent_ms, UT_array *pids);
+/* All zeroes to begin with. */
+struct client_search {
+    int64_t searched_ms;
+    struct id_table unread; /* what the last search found unread, but not old */
+};
+
+/* The servers of each listener at which a client may be waiting. The first search takes whatever
+ * may be. Later ones take a request when it has waited for a second, and do not come back to one
+ * that has been read, as a long poll has. Returns the number of listeners that have a queue and no
+ * process that may be read. */
+int machine_waited_for(struct client_search *search, UT_array *pids);
 
 /* Of all its threads together, for the price of one system call. 0 if it has ended. */
 uint64_t machine_cpu_ns(pid_t pid);

@@ -126,12 +126,22 @@ static const struct shape party_shape = {LISTED, OBJECT(
     ALWAYS(waiters, OF(LIST, waiters_shape)))};
 #undef OWNER
 
+#define OWNER struct arrival
+static const struct shape arrival_shape = {LISTED, OBJECT(
+    NEEDED(at, TEXT),
+    NEEDED(from, TEXT))};
+#undef OWNER
+
 #define OWNER struct process_identity
 static const struct shape identity_shape = {OBJECT(
     IF_SET(script, TEXT),
     IF_SET(title, TEXT),
     IF_SET(unit, TEXT),
-    IF_SET(container, TEXT))};
+    IF_SET(container, TEXT),
+    IF_SET(pod, TEXT),
+    IF_SET(machine, TEXT),
+    IF_SET(among_machines, FLAG),
+    IF_SET(arrivals, OF(LIST, arrival_shape)))};
 #undef OWNER
 
 #define OWNER struct step

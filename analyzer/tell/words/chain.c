@@ -15,11 +15,20 @@ static const char *say_program(struct arena *arena, const char *program, const c
     return say_both(arena, say_name(arena, program), " ", is_news ? say_name(arena, script) : "");
 }
 
+static const char *say_pid(struct arena *arena, pid_t pid, const struct process_identity *identity)
+{
+    return identity->among_machines && identity->machine
+               ? arena_printf(arena, "pid %d on %s", pid, say_name(arena, identity->machine))
+               : arena_printf(arena, "pid %d", pid);
+}
+
 const char *say_identity(struct arena *arena, const char *program, pid_t pid,
                          const struct process_identity *identity)
 {
-    const char *where = arena_printf(arena, "pid %d", pid);
-    if (identity->container)
+    const char *where = say_pid(arena, pid, identity);
+    if (identity->pod)
+        where = arena_printf(arena, "%s, pod %s", where, say_name(arena, identity->pod));
+    else if (identity->container)
         where =
             arena_printf(arena, "%s, container %s", where, say_name(arena, identity->container));
     else if (identity->unit)
@@ -33,8 +42,8 @@ const char *say_identity(struct arena *arena, const char *program, pid_t pid,
 
 static const char *say_owner(struct arena *arena, const struct step *step)
 {
-    return arena_printf(arena, "%s (pid %d)",
-                        say_program(arena, step->program, step->identity.script), step->pid);
+    return arena_printf(arena, "%s (%s)", say_program(arena, step->program, step->identity.script),
+                        say_pid(arena, step->pid, &step->identity));
 }
 
 static const char *say_link(struct arena *arena, const struct step *step)

@@ -66,9 +66,10 @@ const char *identity_script(struct arena *arena, const char *program, const char
 }
 
 /* The innermost of each counts: "user@0.service/app.slice/web.service" is web.service. */
-void identity_place(struct arena *arena, char *cgroups, struct process_identity *identity)
+bool identity_place(struct arena *arena, char *cgroups, struct process_identity *identity)
 {
     static const char digits[] = "0123456789abcdef";
+    bool is_in_pod = false;
     for (char *rest = NULL, *part = strtok_r(cgroups, "/\n", &rest); part;
          part = strtok_r(NULL, "/\n", &rest)) {
         const char *dash = strrchr(part, '-'), *id = dash ? dash + 1 : part;
@@ -76,7 +77,26 @@ void identity_place(struct arena *arena, char *cgroups, struct process_identity 
             identity->container = arena_printf(arena, "%.*s", SHORT_ID_DIGITS, id);
         else if (matches("!(user@*).service", part))
             identity->unit = arena_strdup(arena, part);
+        is_in_pod |= matches("?(kubepods*-)pod+([0-9a-f_-])?(.slice)", part);
     }
+    return is_in_pod;
+}
+
+/* Its cgroup has only the pod's id, but Kubernetes makes its name the host name. */
+static const char *pod_of(struct target *target, struct arena *arena)
+{
+    char name[HOST_NAME_MAX + 1] = "";
+    SCOPED_FD int fd = target_open_file(target, "/etc/hostname");
+    return read(fd, name, sizeof name - 1) > 0
+               ? arena_printf(arena, "%.*s", (int)strcspn(name, "\n"), name)
+               : NULL;
+}
+
+static const char *machine;
+
+void identity_name_machine(const char *name)
+{
+    machine = name;
 }
 
 static size_t room_for_arguments(const char *stat)
@@ -105,8 +125,10 @@ void target_read_identity(struct target *target, struct snapshot *snapshot)
         return;
     identity->parent = stat.parent;
     size_t room = room_for_arguments(text);
-    if (proc_read(live, live->delegate, "cgroup", text, sizeof text))
-        identity_place(&snapshot->arena, text, identity);
+    identity->machine = machine;
+    if (proc_read(live, live->delegate, "cgroup", text, sizeof text) &&
+        identity_place(&snapshot->arena, text, identity))
+        identity->pod = pod_of(target, &snapshot->arena);
 
     snprintf(path, sizeof path, "%d/exe", live->delegate);
     SCOPED_FD int fd = proc_open(live, "cmdline", O_RDONLY);

@@ -9,5 +9,5 @@ const char *identity_title(struct arena *arena, const char *program, const char 
                            size_t length, size_t room);
 const char *identity_script(struct arena *arena, const char *program, const char *command,
                             size_t length);
-/* Sets `unit` and `container` from /proc/PID/cgroup, which it cuts up. */
-void identity_place(struct arena *arena, char *cgroups, struct process_identity *identity);
+/* Sets `unit` and `container` from /proc/PID/cgroup, which it cuts up. True if it is in a pod. */
+bool identity_place(struct arena *arena, char *cgroups, struct process_identity *identity);

@@ -365,6 +365,28 @@ static void find_callers(const struct socket_view *view, struct target *target,
     clients->callers = keep_pids(snapshot, &callers, &clients->caller_count);
 }
 
+/* Whichever process holds them, since a master stands for its workers. */
+static void note_arrivals(const struct socket_view *view, struct snapshot *snapshot,
+                          const struct socket_row *listener)
+{
+    enum { MOST_ARRIVALS = 16 };
+    const UT_array *rows = &view_table(view, AF_INET)->rows;
+    char text[ENDPOINT_TEXT_BYTES];
+    int count = 0;
+    for (const struct socket_row *row = NULL;
+         count < MOST_ARRIVALS && (row = utarray_next(rows, row));) {
+        bool waits = row->open && (row->pending || row->spoke_last != SPOKE_SELF);
+        if (!waits || row->tcp.local.port != listener->tcp.local.port ||
+            endpoint_is_loopback(&row->tcp.remote))
+            continue;
+        struct arrival *arrival = ARENA_NEW(&snapshot->arena, struct arrival);
+        arrival->at = arena_strdup(&snapshot->arena, endpoint_text(&row->tcp.local, text));
+        arrival->from = arena_strdup(&snapshot->arena, endpoint_text(&row->tcp.remote, text));
+        DL_APPEND(snapshot->identity.arrivals, arrival);
+        count++;
+    }
+}
+
 void target_link_connections(struct target *target, struct snapshot *snapshot)
 {
     struct socket_view view = sockets_view(live_of(target));
@@ -380,5 +402,8 @@ void target_link_connections(struct target *target, struct snapshot *snapshot)
     for (struct waiting_clients *each = snapshot->clients; each; each = each->next) {
         find_servers(&view, snapshot, each);
         find_callers(&view, target, snapshot, each);
+        const struct socket_row *listener = find_row(&view, each->inode);
+        if (listener && listener->family != AF_UNIX)
+            note_arrivals(&view, snapshot, listener);
     }
 }

@@ -17,24 +17,28 @@
 
 enum {
     /* A healthy service always has requests that have only just arrived. */
-    LEAST_WAIT_MS = 250,
+    LEAST_WAIT_MS = 1000,
+    LEAST_FIRST_WAIT_MS = 250,
     /* What namespaces there are and who holds a listener seldom change, and take a walk to tell. */
     LIST_LIFE_US = 30000000,
 };
 
 static const int families[] = {AF_INET, AF_UNIX};
 
-bool machine_new_processes(pid_t *last_id, UT_array *pids)
+bool machine_new_processes(pid_t newest_ids[static 2], UT_array *pids)
 {
     enum { MOST_IDS = 2000 };
     SCOPED_FD int fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
     char text[128] = "";
     const char *field = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ' ') : NULL;
-    pid_t before = *last_id;
-    *last_id = field ? (pid_t)strtol(field, NULL, 10) : 0;
-    if (!before || *last_id < before || *last_id - before > MOST_IDS)
+    /* Each id is tried twice, as it is given out before its process can be seen. */
+    pid_t before = newest_ids[1] ?: newest_ids[0];
+    pid_t newest = field ? (pid_t)strtol(field, NULL, 10) : 0;
+    newest_ids[1] = newest_ids[0];
+    newest_ids[0] = newest;
+    if (!before || newest < before || newest - before > MOST_IDS)
         return false;
-    for (pid_t id = before + 1; id <= *last_id; id++) {
+    for (pid_t id = before + 1; id <= newest; id++) {
         if (!machine_cpu_ns(id)) /* which only a process has, not its other threads */
             continue;
         utarray_push_back(pids, &id);
@@ -129,15 +133,36 @@ bool machine_is_server(pid_t pid)
     return false;
 }
 
-static bool may_wait(const struct socket_row *row, int64_t recent_ms)
+/* A client that keeps sending renews the age of its request, and a Unix socket has none. */
+static bool stays_unread(struct client_search *search, const struct socket_row *row)
 {
-    if (row->listening || !row->open)
-        return row->pending && (row->listening || !row->inode);
-    if (!row->timed)
-        return row->pending || recent_ms == INT64_MAX;
-    bool has_asked = row->spoke_last == SPOKE_PEER || row->spoke_last == SPOKE_EITHER;
-    return row->pending ||
-           (has_asked && row->heard_ms >= LEAST_WAIT_MS && row->heard_ms <= recent_ms);
+    bool has_queue = row->family == AF_UNIX && row->local.queued_count;
+    uint64_t oldest = has_queue    ? *row->local.queued
+                      : row->timed ? row->received - row->pending
+                                   : 0;
+    uint64_t key =
+        row->inode ? hash_number(row->inode, oldest) : endpoint_hash(HASH_SEED, &row->tcp.remote);
+    int64_t *first_seen_ms = ID_TABLE_GET(&search->unread, key, int64_t);
+    *first_seen_ms = *first_seen_ms ?: monotonic_ms();
+    return !search->searched_ms || *first_seen_ms <= search->searched_ms;
+}
+
+static bool may_wait(struct client_search *search, const struct socket_row *row, int64_t gap_ms)
+{
+    /* A listener that has times leaves it to the rows of its queue. */
+    if (row->listening)
+        return row->pending && !row->timed && stays_unread(search, row);
+    bool is_queued = !row->inode && (row->open || row->peer_left);
+    if (!row->open && !is_queued)
+        return false;
+    if (row->pending || is_queued)
+        return (row->timed && row->heard_ms >= LEAST_WAIT_MS) || stays_unread(search, row);
+    if (row->timed && row->spoke_last != SPOKE_PEER && row->spoke_last != SPOKE_EITHER)
+        return false;
+    if (!search->searched_ms)
+        return !row->timed || row->heard_ms >= LEAST_FIRST_WAIT_MS;
+    return row->spoke_last == SPOKE_PEER && row->heard_ms >= LEAST_WAIT_MS &&
+           row->heard_ms <= LEAST_WAIT_MS + 2 * gap_ms;
 }
 
 /* Whoever is handed a connection descends from a holder of the listener, as a rule. */
@@ -160,13 +185,14 @@ static bool find_servers(const struct socket_table *table, const struct socket_r
     return true;
 }
 
-static int find_waited_for(const struct socket_table *table, int64_t recent_ms, int64_t since_us,
-                           UT_array *pids)
+static int find_waited_for(struct client_search *search, const struct socket_table *table,
+                           int64_t since_us, UT_array *pids)
 {
     struct id_table asked = {0};
+    int64_t gap_ms = monotonic_ms() - search->searched_ms;
     int hidden = 0;
     for (const struct socket_row *row = NULL; (row = utarray_next(&table->rows, row));) {
-        if (!may_wait(row, recent_ms))
+        if (!may_wait(search, row, gap_ms))
             continue;
         for (const struct socket_row *at = NULL; (at = utarray_next(&table->listeners, at));) {
             if (!socket_arrived_at(at, row) || id_table_find(&asked, at->inode))
@@ -179,14 +205,16 @@ static int find_waited_for(const struct socket_table *table, int64_t recent_ms, 
     return hidden;
 }
 
-int machine_waited_for(int64_t recent_ms, UT_array *pids)
+int machine_waited_for(struct client_search *search, UT_array *pids)
 {
     int64_t since_us = sockets_recent_us();
     int hidden = 0;
     for (struct network *each = NULL; (each = networks_next(each, since_us - LIST_LIFE_US));)
         FOR_EACH(family, families, COUNT_OF(families))
             hidden +=
-                find_waited_for(network_table(each, *family, since_us), recent_ms, since_us, pids);
+                find_waited_for(search, network_table(each, *family, since_us), since_us, pids);
+    id_table_sweep(&search->unread, NULL);
+    search->searched_ms = monotonic_ms();
     return hidden;
 }
 
@@ -196,7 +224,7 @@ uint64_t machine_cpu_ns(pid_t pid)
     struct timespec spent;
     if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &spent) != 0)
         return 0;
-    return spent.tv_sec * UINT64_C(1000000000) + spent.tv_nsec;
+    return MAX(spent.tv_sec * UINT64_C(1000000000) + spent.tv_nsec, 1); /* it may be yet to run */
 }
 
 /* Code and the stacks of threads are placed by whole pages, so the low bits of an address in them
