@@ -20,6 +20,8 @@ install(FILES poolwatch-config.cmake ${CMAKE_CURRENT_BINARY_DIR}/poolwatch-confi
   DESTINATION ${package_dir})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/poolwatch.1 DESTINATION share/man/man1)
 install(FILES completion.bash RENAME poolwatch DESTINATION share/bash-completion/completions)
+install(FILES agent/poolwatch-agent.service DESTINATION lib/systemd/system)
+install(DIRECTORY agent DESTINATION share/poolwatch PATTERN *.service EXCLUDE)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION share/doc/poolwatch)
 if(POOLWATCH_STATIC)
   # `./dev dist` gathers them.
