@@ -218,6 +218,7 @@ void pace_note_round(struct schedule *schedule, struct pace *pace,
     pace->lacks_company = result->lacks_company;
 
     pace->looks++;
+    pace->is_hurried = false;
     pace->looked_ms = result->began_ms;
     schedule->credit_us = MAX(schedule->credit_us - share_us, -MOST_CREDIT_US);
     share_us = smoothed_us(pace->own_us, share_us, 1000);
@@ -247,10 +248,14 @@ static int64_t interval_ms(const struct schedule *schedule, const struct pace *p
         return MAX(urgent_ms, MIN(MIN(STALL_LOOK_MS, stall_ms / 4), left_ms));
     }
     bool is_in_trouble = pace->episodes.any || pace->outlook.is_troubled;
-    if (is_in_trouble || pace->has_sources || !pace->is_registered)
-        return settings->stays && !is_in_trouble
-                   ? pause_ms(schedule->looks_us, CALM_PAUSE / 2, ROUTINE_LOOK_MS, SLOWEST_MS / 2)
-                   : pause_ms(pace->round_us, ROUTINE_PAUSE, ROUTINE_LOOK_MS, SLOWEST_ROUTINE_MS);
+    bool needs_looks = pace->has_sources || !pace->is_registered;
+    /* An agent has its survey to pay for as well. */
+    int calm_pause = settings->asked ? 2 * CALM_PAUSE : CALM_PAUSE / 2;
+    if (needs_looks && settings->stays && !is_in_trouble)
+        return pause_ms(schedule->looks_us, calm_pause, ROUTINE_LOOK_MS,
+                        pace->is_hurried ? LAZY_LOOK_MS : SLOWEST_MS / 2);
+    if (needs_looks || is_in_trouble)
+        return pause_ms(pace->round_us, ROUTINE_PAUSE, ROUTINE_LOOK_MS, SLOWEST_ROUTINE_MS);
     if (pace->glance.stalling || stalled_ms >= 0 || pace->outlook.is_strained)
         return pause_ms(pace->round_us, ROUTINE_PAUSE, LAZY_LOOK_MS, SLOWEST_ROUTINE_MS);
     /* A lock cycle, a slow pool and waiting clients leave no sign in the record. */

@@ -39,6 +39,7 @@ struct pace {
     char unsure[256];
     struct open_episodes episodes;
     bool wants_report, expects_proof, lacks_company;
+    bool is_hurried; /* somebody has seen a reason for the next look */
     int64_t report_pause_ms, report_due_ms, depth_pause_ms, depth_due_ms, doubted_ms;
 };
 

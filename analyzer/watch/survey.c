@@ -170,6 +170,7 @@ static bool adopt_the_awaited(struct survey *survey, int64_t now_ms)
         struct surveyed *process = id_table_find(&survey->processes, *pid);
         if (process) {
             process->awaited_ms = now_ms;
+            watcher_hurry(survey->watcher, *pid);
             any |= adopt(survey, process, now_ms);
         }
     }
@@ -207,6 +208,10 @@ static int release_the_calm(struct survey *survey, int64_t now_ms)
     int undecided = 0;
     ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes) {
         each->is_held = each->is_held && watcher_watches(survey->watcher, each->pid);
+        if (each->is_held && each->drop_ns) {
+            watcher_hurry(survey->watcher, each->pid);
+            each->drop_ns = 0;
+        }
         if (!each->is_held || (each->awaited_ms && now_ms - each->awaited_ms < SERVER_KEPT_MS))
             continue;
         if (watcher_is_calm(survey->watcher, each->pid)) {

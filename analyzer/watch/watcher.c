@@ -209,6 +209,13 @@ bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error)
     return true;
 }
 
+void watcher_hurry(struct watcher *watcher, pid_t pid)
+{
+    struct process *process = find(watcher, pid);
+    if (process)
+        process->pace.is_hurried = true;
+}
+
 struct watch_totals watcher_release(struct watcher *watcher, pid_t pid)
 {
     struct watch_totals part = {0};

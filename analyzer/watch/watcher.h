@@ -29,6 +29,8 @@ bool watcher_retire(struct watcher *watcher);
 
 /* Watches a process from outside, with its record if it has one. */
 bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error);
+/* Has its next look come within a second of its last. */
+void watcher_hurry(struct watcher *watcher, pid_t pid);
 /* Stops watching it, as if it had ended. Returns its part of the totals. */
 struct watch_totals watcher_release(struct watcher *watcher, pid_t pid);
 /* Takes that part out again, for a process that has been adopted anew and would count twice. */

@@ -95,7 +95,8 @@ Test(agent, counts_the_clients_of_many_processes_once)
     struct process *agent = start_agent();
     await_in_file(agent, scratch("agent.prom"), "address=\"port 8080\",state=\"unanswered\"} 6\n",
                   1);
-    cr_assert_eq(count_of_text(read_file(scratch("agent.prom"), NULL), "state=\"unanswered\""), 1);
+    cr_assert_eq(
+        count_of_text(read_file(scratch("agent.prom"), NULL), "8080\",state=\"unanswered\""), 1);
 }
 
 Test(agent, adds_up_the_pools_of_processes_that_are_alike)

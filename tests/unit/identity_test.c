@@ -78,3 +78,14 @@ Test(identity, damaged_text_yields_only_parts_of_itself)
         free(text);
     }
 }
+
+Test(identity, a_pod_under_either_cgroup_driver)
+{
+    char by_systemd[] =
+        "0::/kubepods.slice/kubepods-burstable-pod0a1b_2c3d.slice/cri-containerd-0f\n";
+    char by_folders[] = "0::/../../pod0a1b-2c3d/0f\n",
+         other[] = "0::/system.slice/podman.service\n";
+    cr_assert(identity_place(&arena, by_systemd, &(struct process_identity){0}));
+    cr_assert(identity_place(&arena, by_folders, &(struct process_identity){0}));
+    cr_assert_not(identity_place(&arena, other, &(struct process_identity){0}));
+}

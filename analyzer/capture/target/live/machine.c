@@ -7,6 +7,7 @@
 #include "capture/target/files.h"
 #include "capture/target/live/identity.h"
 #include "capture/target/live/sockets.h"
+#include "processor.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -231,12 +232,11 @@ uint64_t machine_cpu_ns(pid_t pid)
  * are the same in each copy of a program. Those of the first thread's stack are not. */
 static uint64_t hash_of_wait(const char *text, bool is_first_thread)
 {
-    enum { SMALLEST_PAGE = 4096 };
     struct kernel_state kernel = {0};
     if (!kernel_state_parse(text, &kernel))
         return HASH_SEED;
-    uint64_t hash = hash_number(hash_number(HASH_SEED, kernel.syscall), kernel.pc % SMALLEST_PAGE);
-    return hash_number(hash, is_first_thread ? 0 : kernel.sp % SMALLEST_PAGE);
+    uint64_t hash = hash_number(hash_number(HASH_SEED, kernel.syscall), kernel.pc % PAGE_BYTES);
+    return hash_number(hash, is_first_thread ? 0 : kernel.sp % PAGE_BYTES);
 }
 
 /* What an interpreter runs is the program, as much as the interpreter is. */
