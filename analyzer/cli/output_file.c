@@ -25,15 +25,16 @@ static bool names_descriptor(const char *path)
            fnmatch("/dev/fd/*", path, 0) == 0 || fnmatch("/proc/*/fd/*", path, 0) == 0;
 }
 
-/* A write that a full disk cut short must not spoil the next line too. */
+/* A write that a full disk cut short must not spoil the next line of JSON too. */
 static void end_torn_line(int fd)
 {
     struct stat file;
     if (fstat(fd, &file) != 0 || !S_ISREG(file.st_mode) || !file.st_size)
         return;
     SCOPED_FD int reader = reopen(fd, O_RDONLY);
-    char last;
-    if (pread(reader, &last, 1, file.st_size - 1) == 1 && last != '\n')
+    char first, last;
+    if (pread(reader, &first, 1, 0) == 1 && first == '{' &&
+        pread(reader, &last, 1, file.st_size - 1) == 1 && last != '\n')
         (void)!write(fd, "\n", 1);
 }
 

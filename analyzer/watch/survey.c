@@ -8,7 +8,8 @@
 enum {
     PASS_PERIOD_MS = 1000,
     PASSES_PER_LISTING = 30,
-    QUIET_NS = 500000, /* in a pass: a few timers, and no work */
+    NEWCOMER_NS = 10000000, /* a new process ranks with a change of at least this */
+    QUIET_NS = 500000,      /* in a pass: a few timers, and no work */
     /* So many new looks are under way at a time, which bounds the memory. A machine with no more
      * candidates than this has each of them looked at. */
     BATCH = 16,
@@ -29,13 +30,13 @@ enum {
 struct surveyed {
     pid_t pid;
     uint64_t cpu_ns, signed_cpu_ns;
-    uint64_t usual_ns; /* between two passes, of late */
-    uint64_t drop_ns;  /* by which its use has dropped since it was signed */
+    uint64_t usual_ns;  /* between two passes, of late */
+    uint64_t change_ns; /* the most by which it has changed since it was signed */
     uint64_t signature;
     int64_t signed_ms, adopted_ms, awaited_ms; /* the last is when a client was seen to wait */
     struct watch_totals counted;               /* when it was last released */
     size_t seen_in_pass;                       /* the first */
-    bool has_dropped, is_pending, is_held, is_refused;
+    bool has_changed_pace, is_pending, is_held, is_refused;
 };
 
 struct signature {
@@ -61,18 +62,19 @@ static int64_t credit_us(struct survey *survey)
 /* False if it has ended, or its id is another's by now. */
 static bool note_pace(struct surveyed *process)
 {
-    enum { DROP_FACTOR = 4 }; /* more than a timer's or a steady load's unevenness */
+    enum { CHANGE_FACTOR = 4 }; /* more than a timer's or a steady load's unevenness */
     uint64_t cpu_ns = machine_cpu_ns(process->pid);
     if (!cpu_ns || cpu_ns < process->cpu_ns)
         return false;
-    uint64_t used_ns = cpu_ns - process->cpu_ns;
-    bool dropped = used_ns < process->usual_ns / DROP_FACTOR;
-    /* One that was quiet may have run and stopped again since. */
-    if (dropped || (process->cpu_ns && used_ns / DROP_FACTOR > process->usual_ns))
-        process->drop_ns = MAX(process->drop_ns, MAX(process->usual_ns, used_ns));
-    process->usual_ns = dropped ? used_ns : MAX(used_ns, process->usual_ns / 2);
-    if (!process->cpu_ns) /* a newcomer is signed at the next pass, if it lives to see that */
-        process->drop_ns = process->usual_ns = MAX(used_ns, QUIET_NS);
+    uint64_t used_ns = cpu_ns - process->cpu_ns, usual_ns = process->usual_ns;
+    /* One that was quiet may have run and stopped again since, so a rise counts as a fall does. */
+    bool has_changed = MIN(used_ns, usual_ns) < MAX(used_ns, usual_ns) / CHANGE_FACTOR;
+    /* What it did before it was signed is no news. */
+    uint64_t change_ns = MIN(MAX(used_ns, usual_ns), cpu_ns - process->signed_cpu_ns);
+    if (!process->cpu_ns)
+        change_ns = MAX(change_ns, NEWCOMER_NS);
+    process->change_ns = MAX(process->change_ns, has_changed ? change_ns : 0);
+    process->usual_ns = has_changed ? used_ns : MAX(used_ns, usual_ns / 2);
     process->cpu_ns = cpu_ns;
     return true;
 }
@@ -94,7 +96,7 @@ static void list_processes(struct survey *survey)
         /* The kernel adds up all its threads, so one that is quiet is asked every other time. */
         bool is_skipped =
             each->cpu_ns && each->usual_ns < QUIET_NS && (each->pid + survey->passes) % 2;
-        if (!each->cpu_ns)
+        if (!each->cpu_ns) /* most have ended by the next pass, and need never be signed */
             each->seen_in_pass = survey->passes;
         if (!is_skipped && !note_pace(each))
             id_table_remove(&survey->processes, each->pid, NULL);
@@ -106,13 +108,13 @@ static void sign(struct surveyed *process, int64_t now_ms)
     process->signature = machine_wait_signature(process->pid);
     process->signed_cpu_ns = process->cpu_ns;
     process->signed_ms = now_ms;
-    process->has_dropped = process->drop_ns;
-    process->drop_ns = 0;
+    process->has_changed_pace = process->change_ns;
+    process->change_ns = 0;
     process->is_refused |= process->signature == SIGNATURE_REFUSED;
     process->is_pending = process->signature >= SIGNATURE_FIRST && !process->is_refused;
 }
 
-/* The steepest drop, or else the one that has run and has gone unsigned for longest. */
+/* The greatest change, or else the one that has run and has gone unsigned for longest. */
 static struct surveyed *next_to_sign(const struct survey *survey, int64_t now_ms)
 {
     struct surveyed *best = NULL;
@@ -120,22 +122,23 @@ static struct surveyed *next_to_sign(const struct survey *survey, int64_t now_ms
         if (each->is_held || each->is_refused || each->signed_ms == now_ms ||
             each->signed_cpu_ns == each->cpu_ns || each->seen_in_pass == survey->passes)
             continue;
-        if (!best || each->drop_ns > best->drop_ns ||
-            (each->drop_ns == best->drop_ns && each->signed_ms < best->signed_ms))
+        if (!best || each->change_ns > best->change_ns ||
+            (each->change_ns == best->change_ns && each->signed_ms < best->signed_ms))
             best = each;
     }
     return best;
 }
 
-/* Half of the credit is kept for drops, and the steepest is seen to even with none. */
+/* Half of the credit is kept for changes, and the greatest is seen to even with none. */
 static void sign_some(struct survey *survey, int64_t now_ms)
 {
     struct surveyed *process;
-    for (int count = 0; count < BATCH && (process = next_to_sign(survey, now_ms)); count++) {
+    for (int count = 0; count < BATCH && (process = next_to_sign(survey, now_ms));) {
         int64_t credit = credit_us(survey);
-        if (process->drop_ns ? count && credit <= 0 : credit < MOST_CREDIT_US / 2)
+        if (process->change_ns ? count && credit <= 0 : credit < MOST_CREDIT_US / 2)
             break;
         sign(process, now_ms);
+        count += process->signature != SIGNATURE_ONE_THREAD;
     }
 }
 
@@ -208,9 +211,9 @@ static int release_the_calm(struct survey *survey, int64_t now_ms)
     int undecided = 0;
     ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes) {
         each->is_held = each->is_held && watcher_watches(survey->watcher, each->pid);
-        if (each->is_held && each->drop_ns) {
+        if (each->is_held && each->change_ns) {
             watcher_hurry(survey->watcher, each->pid);
-            each->drop_ns = 0;
+            each->change_ns = 0;
         }
         if (!each->is_held || (each->awaited_ms && now_ms - each->awaited_ms < SERVER_KEPT_MS))
             continue;
@@ -237,7 +240,7 @@ static bool adopt_the_unfamiliar(struct survey *survey, int room, int64_t now_ms
         bool is_due = survey->looked_at < BATCH && !each->adopted_ms;
         /* Work can queue up, and a coroutine can hang, with no thread changing its place. */
         bool is_stale = now_ms - (each->adopted_ms ?: signature->tried_ms) > LOOK_LIFE_MS;
-        is_due |= (is_stale || each->has_dropped) && credit_us(survey) > MOST_CREDIT_US / 2;
+        is_due |= (is_stale || each->has_changed_pace) && credit_us(survey) > MOST_CREDIT_US / 2;
         if (!is_due && signature->is_calm)
             each->is_pending = false;
         /* Until the first that had this signature has its verdict, the others wait. */

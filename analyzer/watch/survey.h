@@ -6,7 +6,7 @@
  * - those whose threads wait in places in which no calm copy of the program has been seen.
  *
  * To see where threads wait takes a read for each. So after the first pass it is done for a process
- * whose use of the CPU has just dropped, as when it hangs, and for the others in turn. */
+ * whose use of the CPU has just changed, as when it hangs, and for the others in turn. */
 #pragma once
 
 #include "capture/target/machine.h"
