@@ -242,11 +242,12 @@ static void count_queue(struct count *count)
         if (answer.doubt || (!sample.doubt && sample.batched > answer.batched))
             answer = sample;
     }
-    if (answer.doubt)
+    if (answer.doubt) {
         record_failure(count, answer.doubt, false);
-    else
-        record_count(count, &answer, group->count > 1 ? answer.batched : 0);
-    count->has_changed |= !answer.doubt && group->count > 1;
+        return;
+    }
+    record_count(count, &answer, group->count > 1 ? answer.batched : 0);
+    count->has_changed |= group->count > 1;
 }
 
 /* Workers that wake from timeouts may be polling, or working through short or paced tasks. Only a
