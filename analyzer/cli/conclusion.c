@@ -111,10 +111,15 @@ static bool has_worker(const struct overview *master, pid_t pid)
     return false;
 }
 
+static bool has_a_pool(const struct overview *overview)
+{
+    return overview->parties && overview->parties->is_pool;
+}
+
 /* True of a worker that has no pool of its own: its master's table has it. */
 static bool says_nothing_new(const struct reporter *reporter, const struct overview *overview)
 {
-    if (overview->parties && overview->parties->is_pool)
+    if (has_a_pool(overview))
         return false;
     for (const struct kept_overview *kept = reporter->overviews; kept; kept = kept->hh.next)
         if (has_worker(kept->overview, overview->pid))
@@ -122,14 +127,18 @@ static bool says_nothing_new(const struct reporter *reporter, const struct overv
     return false;
 }
 
+/* Beside a process that has a pool, those that have none are only counted. */
 static void print_overviews(struct page *page)
 {
     unsigned shown = 0, left = 0;
+    bool any_pool = false;
+    for (const struct kept_overview *kept = page->reporter->overviews; kept; kept = kept->hh.next)
+        any_pool |= has_a_pool(kept->overview);
     for (const struct kept_overview *kept = page->reporter->overviews; kept; kept = kept->hh.next) {
         if (!page->style.all && says_nothing_new(page->reporter, kept->overview))
             continue;
-        const struct party *parties = kept->overview->parties;
-        bool is_worth_a_table = !shown || (parties && parties->is_pool);
+        bool is_worth_a_table = !shown || !any_pool || has_a_pool(kept->overview) ||
+                                page->reporter->summary.outcome == OUTCOME_TIMEOUT;
         if (page->style.all || (is_worth_a_table && shown++ < MOST_OVERVIEWS))
             text_overview(page->out, kept->overview, page->style);
         else

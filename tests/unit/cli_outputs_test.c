@@ -67,11 +67,11 @@ Test(output_file, is_one_for_each_process)
 {
     struct output_file file;
     cr_assert(output_file_open(&file, scratch("%s.%p.log"), OUTPUT_APPEND, &error));
-    output_file_append(&file, 1, "a");
+    output_file_append(&file, 1, "a\n");
     output_file_append(&file, 22, "b");
     output_file_append(&file, 1, "c");
     output_file_close(&file);
-    cr_assert_str_eq(read_file(scratch("%s.1.log"), NULL), "ac");
+    cr_assert_str_eq(read_file(scratch("%s.1.log"), NULL), "a\nc");
     cr_assert_str_eq(read_file(scratch("%s.22.log"), NULL), "b");
     cr_assert_not(output_file_open(&file, scratch("missing/%p"), OUTPUT_APPEND, &error));
     assert_contains(error.message, "No such file");

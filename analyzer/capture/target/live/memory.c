@@ -8,6 +8,7 @@
 #include "capture/target/live/live.h"
 
 #include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/sysmacros.h>
 
 static size_t read_at(int fd, uint64_t offset, void *buffer, size_t size)
@@ -58,11 +59,20 @@ static bool is_remote(struct live *live, dev_t device)
     return *answer = type && is_remote_type(type + strlen(" - "));
 }
 
+/* It has no file, but every process has the same one. */
+static size_t read_own_vdso(uint64_t offset, void *buffer, size_t size)
+{
+    SCOPED_FD int fd = open("/proc/self/mem", O_RDONLY | O_CLOEXEC);
+    return read_at(fd, getauxval(AT_SYSINFO_EHDR) + offset, buffer, size);
+}
+
 /* Code is read wherever it lies, since nothing can be unwound without it. If its file has been
  * replaced, only the host can still get at it. */
 static size_t read_from_file(struct live *live, const struct mapping *mapping, uint64_t address,
                              void *buffer, size_t size)
 {
+    if (strcmp(mapping->path, "[vdso]") == 0)
+        return read_own_vdso(address - mapping->start, buffer, size);
     bool is_code = is_of_code(live->target.newest, mapping);
     if (!is_code && is_remote(live, mapping->device))
         return 0;
