@@ -121,3 +121,10 @@ Test(scan, follows_services_that_come_later)
     kill(scan->pid, SIGINT);
     assert_status(scan, 66);
 }
+
+Test(attach, finds_a_long_queue_that_is_only_a_count_of_jobs)
+{
+    struct process *host = start_ready(ARGS(fixture("cli_service"), "hung", "200"));
+    struct process *attach = start_attach(host->pid, ARGS("stall=200ms", "follow"));
+    assert_json_int(await_finding(attach, "starvation"), "pool.queued", 400);
+}

@@ -52,7 +52,10 @@ static struct drain drain_further(const struct candidate *candidate, struct drai
                                   struct queue_sample *sample)
 {
     bool consumes = consumes_memory(&brief);
-    if (!consumes && !candidate->is_known && !calls_through_pointer(candidate))
+    /* Where several threads make one direct call, their queue may be a mere count of jobs. */
+    struct drainer sibling = {0};
+    if (!consumes && !candidate->is_known && !calls_through_pointer(candidate) &&
+        !(brief.result->changed_words && drainer_next_sibling(&candidate->drainer, &sibling)))
         return brief;
     struct drain second = drain_queue(&candidate->drainer, 2, 1);
     sample->head_moves = second.takes && second.first_task != brief.first_task;
