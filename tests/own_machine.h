@@ -77,6 +77,8 @@ __attribute__((constructor)) static void enter_own_machine(void)
     must(mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
              mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) == 0,
          "mount /proc");
+    /* Criterion names each test's shared memory after a pid, which other suites use too. */
+    must(mount("tmpfs", "/dev/shm", "tmpfs", MS_NOSUID | MS_NODEV, NULL) == 0, "mount /dev/shm");
     bring_up_loopback();
     take_next_pid(outer_pid);
     go_on_in_a_child();

@@ -9,6 +9,7 @@
 #include <criterion/criterion.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -69,7 +70,7 @@ static void set_environment(const struct plan *plan)
     unsetenv("DEBUGINFOD_URLS");
     unsetenv("INVOCATION_ID"); /* a CI runner is often a systemd service */
     unsetenv("NOTIFY_SOCKET");
-    setenv("POOLWATCH_RECORDING", plan->process->recording_path, true);
+    setenv("POOLWATCH_RECORDING", textf("%s/%%p.jsonl", plan->process->recordings), true);
     if (plan->preload_options) {
         setenv("LD_PRELOAD", LIBRARY_PATH, true);
         setenv("POOLWATCH_OPTIONS", plan->preload_options, true);
@@ -99,14 +100,23 @@ static void become_command(const void *argument)
     perror(plan->argv[0]);
 }
 
-/* It outlives the test, so that a wrong verdict can be replayed. The next run replaces it. */
-static const char *new_recording(size_t number)
+/* The folder outlives the test, so that a wrong verdict can be replayed. The next run empties it.
+ */
+static const char *recordings(void)
 {
+    static const char *folder;
+    if (folder)
+        return folder;
+    folder = textf(BUILD_DIR "/recordings/%s.%.200s", criterion_current_suite->name,
+                   criterion_current_test->name);
     mkdir(BUILD_DIR "/recordings", S_IRWXU);
-    const char *path = textf(BUILD_DIR "/recordings/%s.%.150s.%zu.jsonl",
-                             criterion_current_suite->name, criterion_current_test->name, number);
-    unlink(path);
-    return path;
+    mkdir(folder, S_IRWXU);
+    glob_t old = {0};
+    glob(textf("%s/*", folder), 0, NULL, &old);
+    FOR_EACH(path, old.gl_pathv, old.gl_pathc)
+        unlink(*path);
+    globfree(&old);
+    return folder;
 }
 
 /* Makes the files of a new process. */
@@ -119,7 +129,7 @@ static struct process *prepare(struct plan *plan, const struct launch *launch)
     *process = (struct process){.out_path = scratch_file(textf(".%zu.out", count), ""),
                                 .err_path = scratch_file(textf(".%zu.err", count), ""),
                                 .json_path = scratch(textf(".%zu.json", count)),
-                                .recording_path = new_recording(count),
+                                .recordings = recordings(),
                                 .stdin_fd = -1};
     *plan = (struct plan){.launch = launch,
                           .process = process,
@@ -286,9 +296,9 @@ const char *process_stderr(const struct process *process)
 
 const char *process_describe(const struct process *process)
 {
-    return textf("pid %d, %s, ./dev replay %s\n--- stdout\n%s--- stderr\n%s", process->pid,
+    return textf("pid %d, %s, recordings in %s\n--- stdout\n%s--- stderr\n%s", process->pid,
                  process->exited ? textf("status %d", process->status) : "running",
-                 process->recording_path, process_stdout(process), process_stderr(process));
+                 process->recordings, process_stdout(process), process_stderr(process));
 }
 
 void assert_status(struct process *process, int expected)

@@ -28,7 +28,7 @@ struct process {
     pid_t pid; /* under `run` and `check`, that of poolwatch; it leads a process group */
     bool exited;
     int status; /* once exited: as a shell gives it, so 128 + signal if killed */
-    const char *out_path, *err_path, *json_path, *recording_path;
+    const char *out_path, *err_path, *json_path, *recordings;
     int stdin_fd, keeper_fd;
 };
 

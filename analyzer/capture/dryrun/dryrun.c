@@ -13,6 +13,7 @@ void dry_run_begin(struct dry_run *dry, struct look_context *look)
     dry->sandbox.copier.target = dry->replays.copier.target = look->target;
     dry->sandbox.copier.stacks = dry->replays.copier.stacks = look->stacks;
     dry->sandbox.budget_us = look->budget_us;
+    dry->sandbox.is_awaited = dry->replays.is_awaited = look->thorough;
 }
 
 void dry_run_end(struct dry_run *dry)

@@ -118,11 +118,11 @@ static int become_sandbox(void *channel)
     return errno;
 }
 
-static bool send_setup(int channel)
+static bool send_setup(int channel, bool gives_way)
 {
     struct sandbox_setup setup = {0};
     setup.user = is_machine_root() ? USER_NOBODY : 0;
-    setup.may_renice = syscall_probe(SYS_setpriority, -1) == SYSCALL_ALLOWED;
+    setup.may_renice = gives_way && syscall_probe(SYS_setpriority, -1) == SYSCALL_ALLOWED;
     return write(channel, &setup, sizeof setup) == sizeof setup && send_filter(channel);
 }
 
@@ -137,13 +137,13 @@ static pid_t start_child(int channel)
     return pid;
 }
 
-bool sandbox_process_start(struct sandbox_process *process)
+bool sandbox_process_start(struct sandbox_process *process, bool gives_way)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return false;
     SCOPED_FD int ours = ends[0], theirs = ends[1];
-    pid_t pid = send_setup(ours) ? start_child(theirs) : -1;
+    pid_t pid = send_setup(ours, gives_way) ? start_child(theirs) : -1;
     if (pid < 0)
         return false;
     *process = (struct sandbox_process){.pid = pid, .channel = take_fd(&ours)};

@@ -11,7 +11,7 @@ struct sandbox_process {
 };
 
 /* It has been sent its filter, and answers REPORT_READY unless the system forbids it. False, with
- * errno, if there is no process. */
-bool sandbox_process_start(struct sandbox_process *process);
+ * errno, if there is no process. One that `gives_way` has the lowest priority. */
+bool sandbox_process_start(struct sandbox_process *process, bool gives_way);
 /* Returns its wait status. */
 int sandbox_process_end(struct sandbox_process *process);

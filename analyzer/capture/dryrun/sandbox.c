@@ -152,7 +152,7 @@ static bool start(struct sandbox *sandbox)
         return true;
     if (*sandbox->refusal.message)
         return false;
-    if (!sandbox_process_start(&sandbox->process)) {
+    if (!sandbox_process_start(&sandbox->process, !sandbox->is_awaited)) {
         if (errno == EPERM || errno == EACCES || errno == ENOSYS)
             fail(&sandbox->refusal, "%m");
         else

@@ -13,8 +13,11 @@ struct sandbox {
     int64_t monotonic_ns, realtime_ns; /* when it started, which is when each run does */
     int64_t budget_us, spent_us;       /* of CPU time: its own, and ours on its behalf */
     int64_t its_us, own_us;            /* the two clocks, when they were last read */
-    bool was_cut_short;                /* a run was, for want of time, memory or a process */
-    struct error refusal;              /* why the system forbids it; or empty */
+    /* Somebody waits for the answer. At the lowest priority, a busy machine would take seventy
+     * times as long to give it. */
+    bool is_awaited;
+    bool was_cut_short;   /* a run was, for want of time, memory or a process */
+    struct error refusal; /* why the system forbids it; or empty */
 };
 
 /* Ends the process. `refusal` stays. */
