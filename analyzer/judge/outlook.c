@@ -182,6 +182,7 @@ static void note_host(struct outlook *outlook, struct scene *scene, const struct
     bool computes = false;
     FOR_EACH(thread, facts->threads, facts->thread_count)
         computes |= thread->computes;
+    outlook->lacks_coroutines |= facts->has_unread_coroutines;
     outlook->is_curious |= facts->has_unread_coroutines && !computes;
     if (standstill_is_a_hang(host)) {
         bool is_young = host->standstill.ms < scene->stall_ms;

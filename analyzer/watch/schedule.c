@@ -192,9 +192,10 @@ static void note_depth(const struct schedule *schedule, struct pace *pace,
     pace->depth_pause_ms = settings->stays && !result->outlook.is_troubled
                                ? MIN(MAX(2 * pace->depth_pause_ms, least_ms), SLOWEST_MS)
                                : least_ms;
-    pace->depth_due_ms =
-        now_ms + pause_ms(result->cost_us, settings->stays ? CALM_PAUSE : ROUTINE_PAUSE,
-                          pace->depth_pause_ms, 4 * SLOWEST_MS);
+    /* A reading that has failed is no sign of calm. */
+    bool is_calm = settings->stays && !result->outlook.lacks_coroutines;
+    pace->depth_due_ms = now_ms + pause_ms(result->cost_us, is_calm ? CALM_PAUSE : ROUTINE_PAUSE,
+                                           pace->depth_pause_ms, 4 * SLOWEST_MS);
 }
 
 void pace_note_round(struct schedule *schedule, struct pace *pace,
