@@ -10,8 +10,8 @@ find_library(UNISTRING unistring REQUIRED)
 
 # Found by path, since `./dev` may have had to unpack it in a folder of its own.
 find_library(UNWIND unwind REQUIRED)
-find_library(UNWIND_REMOTE unwind-x86_64 REQUIRED)
-find_path(UNWIND_HEADERS libunwind-x86_64.h REQUIRED)
+find_library(UNWIND_REMOTE unwind-${CMAKE_SYSTEM_PROCESSOR} REQUIRED)
+find_path(UNWIND_HEADERS libunwind-${CMAKE_SYSTEM_PROCESSOR}.h REQUIRED)
 add_library(libunwind INTERFACE)
 target_include_directories(libunwind SYSTEM INTERFACE ${UNWIND_HEADERS})
 target_link_libraries(libunwind INTERFACE ${UNWIND_REMOTE} ${UNWIND})

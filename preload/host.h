@@ -8,7 +8,11 @@
  * - When anything fails, the host goes on unwatched. */
 #pragma once
 
+#ifdef __aarch64__
+#include "record/aarch64.h"
+#else
 #include "record/x86_64.h"
+#endif
 
 #include <signal.h>
 #include <stdbool.h>

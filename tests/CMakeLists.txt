@@ -80,3 +80,8 @@ endfunction()
 
 add_suites(unit 120)
 add_suites(e2e 400)
+
+# What the short pass in a guest runs. See vm/pass.bash.
+add_custom_target(vm_programs)
+add_dependencies(vm_programs designs_pools)
+depend_on_folder(vm_programs ${PROJECT_SOURCE_DIR}/samples)

@@ -205,7 +205,14 @@ static void renew_patience(const struct look_context *look)
 
 static void note_unread_runtime(struct snapshot *snapshot)
 {
-    if (snapshot->clients && snapshot->unread_runtime)
+    if (snapshot->unread_runtime && !READS_EVERY_RUNTIME)
+        snapshot_add_caveat(snapshot,
+                            arena_printf(&snapshot->arena,
+                                         "%s is not read on " MACHINE_NAME "; only its threads "
+                                         "and its waiting clients are watched",
+                                         snapshot->unread_runtime),
+                            true);
+    else if (snapshot->clients && snapshot->unread_runtime)
         snapshot_add_caveat(snapshot,
                             arena_printf(&snapshot->arena,
                                          "%s's own stacks and queues cannot be read; only its "

@@ -2,6 +2,7 @@
 #include "capture/managed_source.h"
 #include "base/clock.h"
 #include "capture/sources.h"
+#include "capture/target/architecture.h"
 #include "capture/waits/managed.h"
 
 #include <libiberty/libiberty.h>
@@ -132,13 +133,20 @@ static void look_now(void *state, struct look_context *context)
     managed_source_look(state, context, monotonic_ms());
 }
 
-#define MANAGED_SOURCE(runtime)                                 \
+static void leave_unread(void *state, struct look_context *context)
+{
+    const struct managed_runtime *runtime = state;
+    context->snapshot->unread_runtime = runtime->reader->name;
+}
+
+#define MANAGED_SOURCE(runtime, is_read)                        \
     static void *open_##runtime(struct look_context *context)   \
     {                                                           \
         return managed_source_open(&runtime##_reader, context); \
     }                                                           \
-    const struct pool_source runtime##_source = {open_##runtime, look_now, managed_source_close}
+    const struct pool_source runtime##_source = {               \
+        open_##runtime, (is_read) ? look_now : leave_unread, managed_source_close}
 
-MANAGED_SOURCE(jvm);
-MANAGED_SOURCE(dotnet);
-MANAGED_SOURCE(python);
+MANAGED_SOURCE(jvm, READS_JVM);
+MANAGED_SOURCE(dotnet, READS_DOTNET);
+MANAGED_SOURCE(python, READS_PYTHON);

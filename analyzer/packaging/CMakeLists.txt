@@ -5,8 +5,12 @@ add_library(header INTERFACE)
 target_include_directories(header INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/preload/include> $<INSTALL_INTERFACE:include>)
 
+# The man page is made from the command's help, so a cross build needs one that runs here.
+if(NOT POOLWATCH_NATIVE_COMMAND)
+  set(POOLWATCH_NATIVE_COMMAND $<TARGET_FILE:poolwatch>)
+endif()
 add_custom_command(OUTPUT poolwatch.1
-  COMMAND ${CMAKE_COMMAND} -DPOOLWATCH=$<TARGET_FILE:poolwatch> -DVERSION=${PROJECT_VERSION}
+  COMMAND ${CMAKE_COMMAND} -DPOOLWATCH=${POOLWATCH_NATIVE_COMMAND} -DVERSION=${PROJECT_VERSION}
     -P ${CMAKE_CURRENT_SOURCE_DIR}/man-page.cmake
   DEPENDS poolwatch man-page.cmake poolwatch.1.in VERBATIM)
 add_custom_target(man_page ALL DEPENDS poolwatch.1)

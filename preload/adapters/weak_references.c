@@ -6,8 +6,7 @@
 #include <errno.h>
 #include <link.h>
 #include <sys/mman.h>
-
-enum { PAGE_BYTES = 4096 };
+#include <unistd.h>
 
 /* Our code lies between these. */
 extern HIDDEN const char __ehdr_start[], __start_adapted[];
@@ -55,15 +54,16 @@ static struct relocations relocations_of(const struct dl_phdr_info *module)
 
 static void set_to_null(const struct dl_phdr_info *module, uintptr_t offset)
 {
-    uintptr_t address = module->dlpi_addr + offset, page = address & -PAGE_BYTES;
+    uintptr_t page_bytes = getpagesize();
+    uintptr_t address = module->dlpi_addr + offset, page = address & -page_bytes;
     const Elf64_Phdr *relro = segment_at(module, PT_GNU_RELRO, offset);
     /* The loader protects only whole pages. */
-    bool is_protected = relro && (offset | (PAGE_BYTES - 1)) < relro->p_vaddr + relro->p_memsz;
-    if (is_protected && SYSCALL(mprotect, page, PAGE_BYTES, PROT_READ | PROT_WRITE) != 0)
+    bool is_protected = relro && (offset | (page_bytes - 1)) < relro->p_vaddr + relro->p_memsz;
+    if (is_protected && SYSCALL(mprotect, page, page_bytes, PROT_READ | PROT_WRITE) != 0)
         return;
     *(void **)address = NULL;
     if (is_protected)
-        SYSCALL(mprotect, page, PAGE_BYTES, PROT_READ);
+        SYSCALL(mprotect, page, page_bytes, PROT_READ);
 }
 
 static int unbind_in(struct dl_phdr_info *module, size_t size, void *unused)

@@ -43,6 +43,11 @@ POOLWATCH_CALL long poolwatch_note(int event, const void *pool, const void *obje
             "{movq poolwatch_note_v1@GOTPCREL(%%rip), %0|"
             "mov %0, QWORD PTR poolwatch_note_v1@GOTPCREL[rip]}"
             : "=r"(library));
+#elif defined __aarch64__ && defined __linux__
+    __asm__(".weak poolwatch_note_v1\n\t"
+            "adrp %0, :got:poolwatch_note_v1\n\t"
+            "ldr %0, [%0, :got_lo12:poolwatch_note_v1]"
+            : "=r"(library));
 #endif
     return library ? library(event, (__UINTPTR_TYPE__)pool, object, number) : number;
 }

@@ -4,6 +4,8 @@
  * done. It must also take every value for a lie: the host can write here too. */
 #pragma once
 
+#include "processor.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -17,13 +19,12 @@ enum {
     RECORD_TASKS = 32768,
     RECORD_LATCHES = 10,
     RECORD_MAPS_BYTES = 128 * 1024,
-    RECORD_PAGE_BYTES = 4096,
+    RECORD_PAGE_BYTES = LARGEST_PAGE_BYTES,
     SLOTS_A_PART = 256,
     SLOT_RECENT_WAITS = 6,
     LATCH_STACK_BYTES = 24 * 1024,
     POOL_NAME_BYTES = 48,
     POOL_COUNTERS = 8,
-    CALLEE_SAVED_REGISTERS = 6,
     TASK_NEEDS = 3,
     TABLE_PROBES = 16, /* a pool or task is within so many entries of where its key hashes to */
 };
@@ -59,10 +60,10 @@ struct call_counts {
 struct hooked_wait {
     uint64_t object; /* the address or descriptor waited on; 0 if there is no single one */
     /* The hook's frame address. It holds the caller's frame pointer, with the return address above
-     * it and the other callee-saved registers below. */
+     * it and the other callee-saved registers nearby. */
     uint64_t frame;
-    uint64_t caller;        /* that return address */
-    uint16_t restart_depth; /* what the header's `restart_wait` needs lies so far below `frame` */
+    uint64_t caller;       /* that return address */
+    int16_t restart_depth; /* what the header's `restart_wait` needs lies so far below `frame` */
     uint8_t event;
     uint8_t timed;
     uint8_t waiting; /* it has not returned; this stays set if longjmp() leaves it */
@@ -297,6 +298,7 @@ struct record {
 };
 
 _Static_assert(offsetof(struct record, slots) % RECORD_PAGE_BYTES == 0, "parts are whole pages");
+_Static_assert(SLOTS_A_PART * sizeof(struct slot) % RECORD_PAGE_BYTES == 0, "and so are these");
 
 /* Where the part begins in the file, and so where the one before it ends. */
 static inline size_t part_offset(unsigned part)

@@ -83,7 +83,7 @@ static uint32_t make_offer(uintptr_t object, uintptr_t frame)
         return waiter.ticket; /* one more of several tasks */
     struct place_counts *counts = place_counts(place);
     if (counts->submits >= SUBMITS_ALWAYS_FOLLOWED) {
-        following.busy_call = frame_caller(frame) ^ frame_call_sp(frame);
+        following.busy_call = frame_caller(frame) ^ frame_call_depth(frame);
         following.busy_skips = WAKES_PASSED_OVER;
         if (++waiter.unsampled % SUBMITS_A_SAMPLE)
             return 0;

@@ -35,7 +35,7 @@ struct following {
 extern THREAD_LOCAL struct following following;
 
 /* Tells the calls of a hook apart at next to no cost. Only for its body. */
-#define WAKE_CALL() (CALLER() ^ CALL_SP())
+#define WAKE_CALL() (CALLER() ^ CALL_DEPTH())
 
 INLINE bool wake_is_followed(const struct slot *slot, uintptr_t object, uintptr_t call)
 {

@@ -1,7 +1,8 @@
-/* All that the library knows of the processor. */
+/* All that the library knows of x86-64. */
 #pragma once
 
-#include <asm/unistd.h>
+#include "processor.h"
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -61,7 +62,10 @@ static inline uintptr_t frame_caller(uintptr_t frame)
     return ((const uintptr_t *)frame)[1];
 }
 
-static inline uintptr_t frame_call_sp(uintptr_t frame)
+/* Tells calls from one place apart by their depth. The function gives the same from a frame. */
+#define CALL_DEPTH() CALL_SP()
+
+static inline uintptr_t frame_call_depth(uintptr_t frame)
 {
     return frame + 2 * sizeof(uintptr_t);
 }
@@ -85,4 +89,3 @@ struct raw_sigaction {
 
 /* The version of the condvar calls before their layout changed. */
 #define OLD_CONDVAR_VERSION "GLIBC_2.2.5"
-#define CONDVAR_VERSION "GLIBC_2.3.2"

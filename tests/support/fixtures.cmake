@@ -1,6 +1,7 @@
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 20)
-find_file(CXX_20_LIBRARY latch PATHS ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES} NO_DEFAULT_PATH)
+find_file(CXX_20_LIBRARY latch PATHS ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES} NO_DEFAULT_PATH
+  NO_CMAKE_FIND_ROOT_PATH)
 set(FIXTURE_DIR ${PROJECT_BINARY_DIR}/fixtures)
 
 # Records why fixture NAME is not built. A test that asks for it is skipped with this reason.

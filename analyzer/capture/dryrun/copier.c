@@ -14,7 +14,7 @@ void copier_forget(struct copier *copier)
 
 static uint64_t page_of(uint64_t address)
 {
-    return address - address % PAGE_BYTES;
+    return address - address % page_bytes();
 }
 
 void copier_expect(struct copier *copier, uint64_t address)
@@ -31,9 +31,9 @@ static void replace_clocks(const struct copier *copier, const struct mapping *vd
     static const struct {
         const char *name;
         long number;
-    } clocks[] = {{"__vdso_clock_gettime", SYS_clock_gettime},
-                  {"__vdso_gettimeofday", SYS_gettimeofday},
-                  {"__vdso_time", OLD_TIME}};
+    } clocks[] = {{VDSO_PREFIX "clock_gettime", SYS_clock_gettime},
+                  {VDSO_PREFIX "gettimeofday", SYS_gettimeofday},
+                  {VDSO_PREFIX "time", OLD_TIME}};
     FOR_EACH(clock, clocks, COUNT_OF(clocks)) {
         uint64_t offset =
             stacks_find_symbol(copier->stacks, vdso, clock->name, NULL) - piece->start;
@@ -48,8 +48,8 @@ static uint64_t next_span(struct copier *copier, const struct mapping *mapping)
 {
     enum { GROWTH = 4 };
     uint64_t *span = ID_TABLE_GET(&copier->spans, mapping->start, uint64_t);
-    *span = *span ? MIN(*span * GROWTH, PIECE_BYTES) : PAGE_BYTES;
-    return copier->copied_bytes < SANDBOX_BYTES / 4 ? *span : PAGE_BYTES;
+    *span = *span ? MIN(*span * GROWTH, PIECE_BYTES) : page_bytes();
+    return copier->copied_bytes < SANDBOX_BYTES / 4 ? *span : page_bytes();
 }
 
 /* The first thread's stack grows on demand, and may have to in a copy. */
@@ -67,7 +67,7 @@ static bool read_pages(struct target *target, uint64_t start, uint8_t *bytes, si
 {
     bool has_any = false;
     memset(bytes, 0, size);
-    for (size_t done = 0; done < size; done += PAGE_BYTES) {
+    for (size_t done = 0; done < size; done += page_bytes()) {
         size_t got = target_read_some(target, start + done, bytes + done, size - done);
         has_any |= got > 0;
         done += got;
@@ -81,7 +81,7 @@ static struct piece copy_piece(struct copier *copier, uint64_t address, bool may
     const struct memory_map *map = target_memory_map(copier->target, false);
     const struct mapping *mapping = memory_map_find(map, address);
     /* The map may be out of date. */
-    uint64_t span = mapping && may_grow ? next_span(copier, mapping) : PAGE_BYTES;
+    uint64_t span = mapping && may_grow ? next_span(copier, mapping) : page_bytes();
     uint64_t start = address - address % span, end = start + span;
     if (mapping) {
         start = MAX(start, mapping->start);
@@ -108,7 +108,7 @@ size_t copier_copy(struct copier *copier, uint64_t address, struct pieces *piece
     uint64_t *page = id_table_find(&copier->expected, page_of(address));
     if (page)
         *page = 0;
-    while (page && used + PAGE_BYTES <= PIECE_BYTES && pieces->count < MOST_PIECES_AT_ONCE) {
+    while (page && used + page_bytes() <= PIECE_BYTES && pieces->count < MOST_PIECES_AT_ONCE) {
         if (*page) {
             pieces->list[pieces->count] = copy_piece(copier, *page, false, pieces->bytes + used);
             used += pieces->list[pieces->count++].size;

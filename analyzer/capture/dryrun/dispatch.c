@@ -10,6 +10,7 @@ enum { REACH_BYTES = 4096 };
 struct found_call {
     struct call_instruction instruction;
     struct code setup; /* the instruction before it, and itself */
+    int64_t member;    /* see decode_called_member() */
 };
 
 static uint8_t guest_register(int number)
@@ -21,14 +22,17 @@ static uint8_t guest_register(int number)
 static bool next_call(struct code *code, struct found_call *call)
 {
     struct call_operand operand;
+    struct code passed = *code;
     for (struct code before = *code, at = *code; code->size; before = at, at = *code) {
         if (!take_call(code, &operand))
             continue;
         before.size = code->address - before.address;
+        passed.size = code->address - passed.address;
         *call = (struct found_call){{at.address, code->address, operand.offset,
                                      guest_register(operand.base), guest_register(operand.index),
                                      (uint8_t)operand.scale, operand.through_memory},
-                                    before};
+                                    before,
+                                    decode_called_member(passed)};
         return true;
     }
     return false;
@@ -43,6 +47,8 @@ static bool looks_like(const struct found_call *a, const struct found_call *b)
         return y->base == NO_REGISTER && y->index == NO_REGISTER && x->offset == y->offset;
     if (x->through_memory)
         return y->through_memory && y->base != NO_REGISTER && x->offset == y->offset;
+    if (a->member != b->member)
+        return false;
     return a->setup.size == b->setup.size && !memcmp(a->setup.bytes, b->setup.bytes, a->setup.size);
 }
 

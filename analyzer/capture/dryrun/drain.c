@@ -68,7 +68,8 @@ struct drain drain_queue(const struct drainer *drainer, unsigned stack, uint32_t
     if (drainer->waits_out)
         request->most_expiries = EXPIRIES_A_TAKE * most_takes;
     for (size_t i = 0; i < WATCHED_SLOTS && drainer->frame + i < guest->chain.depth; i++)
-        request->watched_slots[i] = guest_return_slot(guest, drainer->frame + i, request);
+        request->watched_sps[i] =
+            guest->chain.registers[drainer->frame + i].values[REGISTER_SP] + request->shift;
     uint64_t last_slot = request->stop_slot;
     if (drainer->outer)
         request->stop_slot = guest_return_slot(guest, drainer->outer, request);

@@ -62,7 +62,7 @@ static void recognise_fiber(struct dry_run *dry, struct guest *guest)
 struct run_request request_call(struct guest_thread thread, uint64_t function,
                                 const uint64_t *arguments, size_t count)
 {
-    uint64_t slot = set_up_call(thread.registers, function, arguments, count);
+    uint64_t slot = set_up_call(thread.registers, function, arguments, count, STOP_ADDRESS);
     return (struct run_request){thread, .stop_slot = slot, .cpu_ms = DEFAULT_CPU_MS,
                                 .is_call = true};
 }
@@ -125,7 +125,7 @@ static uint64_t known_thread_pointer(struct target *target, const struct thread 
     if (thread->thread_pointer)
         return thread->thread_pointer;
     uint64_t descriptor = target_robust_list(target, thread->tid) - GLIBC_ROBUST_LIST_OFFSET;
-    return memory_word(target, descriptor + GLIBC_SELF_OFFSET) == descriptor ? descriptor : 0;
+    return glibc_thread_pointer(target, descriptor);
 }
 
 uint64_t guest_thread_pointer(struct dry_run *dry, const struct thread *thread)
@@ -150,7 +150,9 @@ static bool read_guest(struct dry_run *dry, struct guest *guest)
     }
     guest->thread_pointer =
         known_thread_pointer(dry->look->target, guest->thread)
-            ?: glibc_thread_above(dry->look->target, stack_end(guest), guest->thread->inner_tid);
+            ?: glibc_thread_pointer(dry->look->target,
+                                    glibc_thread_above(dry->look->target, stack_end(guest),
+                                                       guest->thread->inner_tid));
     if (!guest->thread_pointer && guest->thread->tid != target_pid(dry->look->target))
         ask_for_registers(dry, guest);
     recognise_fiber(dry, guest);
@@ -256,7 +258,8 @@ void request_continue(struct run_request *request, const struct run_result *resu
 uint64_t guest_return_slot(const struct guest *guest, size_t frame,
                            const struct run_request *request)
 {
-    return sp_of(guest, frame) - WORD_BYTES + request->shift;
+    uint64_t slot = registers_return_slot(&guest->chain.registers[frame]);
+    return slot ? slot + request->shift : 0;
 }
 
 bool guest_waits_again(const struct guest *guest, const struct run_request *request,

@@ -7,7 +7,6 @@
 #include "base/vfork.h"
 #include "capture/dryrun/protocol.h"
 
-#include <asm/prctl.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <seccomp.h>
@@ -21,6 +20,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <unistd.h>
+
+#ifdef SYS_arch_prctl
+#include <asm/prctl.h>
+#endif
 
 enum { CPU_LIMIT_S = 20, OWN_BYTES = 16 << 20, IMAGE_FD = SANDBOX_CHANNEL + 1 };
 
@@ -40,7 +44,9 @@ static const struct allowed_call {
     {SCMP_SYS(read), 0, SANDBOX_CHANNEL},
     {SCMP_SYS(write), 0, SANDBOX_CHANNEL},
     {SCMP_SYS(mmap), 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE},
+#ifdef SYS_arch_prctl
     {SCMP_SYS(arch_prctl), 0, ARCH_SET_FS},
+#endif
     {SCMP_SYS(mprotect), -1, 0},
     {SCMP_SYS(exit_group), -1, 0},
 };
@@ -123,6 +129,7 @@ static bool send_setup(int channel, bool gives_way)
     struct sandbox_setup setup = {0};
     setup.user = is_machine_root() ? USER_NOBODY : 0;
     setup.may_renice = gives_way && syscall_probe(SYS_setpriority, -1) == SYSCALL_ALLOWED;
+    setup.page_bytes = getpagesize();
     return write(channel, &setup, sizeof setup) == sizeof setup && send_filter(channel);
 }
 

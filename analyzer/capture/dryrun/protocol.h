@@ -5,6 +5,8 @@
  * address space, so whatever comes from there may be a lie. */
 #pragma once
 
+#include "processor.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -31,7 +33,6 @@ enum {
     OWN_CALL_MARK = 0x706f6f6c,
     STOP_ADDRESS = 0x100, /* nothing can be mapped here, so a jump to it faults */
 
-    GUEST_REGISTERS = 17, /* numbered as in DWARF, the last being the program counter */
     NO_REGISTER = 0xff,
     MOST_DISPATCH_CALLS = 4,
     WATCHED_SLOTS = 24,
@@ -74,7 +75,8 @@ struct run_request {
     enum dispatch_mode mode;
     uint64_t stop_slot; /* the run ends with the return through this word of the stack */
     uint64_t stop_pc;   /* or at the system call that returns to here */
-    uint64_t watched_slots[WATCHED_SLOTS];
+    /* Stack pointers of frames. The result has the return address of the call that each is in. */
+    uint64_t watched_sps[WATCHED_SLOTS];
     uint32_t most_takes;
     /* A trap for each task is too slow for a long queue. After so many, tasks that are skipped are
      * only counted. Those that might be abandoned just run, if so many in a row have returned. */
@@ -163,6 +165,7 @@ struct run_result {
 /* The first message. The second is the seccomp filter. */
 struct sandbox_setup {
     uint32_t user; /* and group, to change to; or 0 to stay */
+    uint32_t page_bytes;
     bool may_renice;
 };
 

@@ -34,9 +34,8 @@ static struct stack_words words_below(struct target *target, const struct stack_
 {
     struct stack_words all = words_of(copy);
     for (size_t i = 0; i < all.count; i++) {
-        uint64_t word = all.words[i];
-        const char *file =
-            (word - 1 - frame->offset) % RECORD_PAGE_BYTES ? NULL : file_at(target, word);
+        uint64_t word = plain_code_address(all.words[i]);
+        const char *file = (word - 1 - frame->offset) % PAGE_BYTES ? NULL : file_at(target, word);
         if (file && frame->module && strcmp(file, frame->module) == 0)
             return (struct stack_words){all.words, i};
     }

@@ -16,10 +16,10 @@ static void fill_lost_page(int number, siginfo_t *fault, void *context)
     (void)context;
     if (fault->si_code == BUS_ADRERR && inflaters_fill(fault->si_addr))
         return;
-    char *page = (char *)fault->si_addr - (uintptr_t)fault->si_addr % PAGE_BYTES;
+    char *page = (char *)fault->si_addr - (uintptr_t)fault->si_addr % page_bytes();
     if (fault->si_code != BUS_ADRERR ||
-        mmap(page, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1,
-             0) == MAP_FAILED) {
+        mmap(page, page_bytes(), PROT_READ | PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS,
+             -1, 0) == MAP_FAILED) {
         (void)signal(number, SIG_DFL);
         (void)raise(number);
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "capture/stacks/stacks.h"
-#include "capture/target/x86_64.h"
+#include "capture/target/architecture.h"
 
 /* Of a deeper stack, the middle is left out. */
 enum { CHAIN_FRAMES = 256 };

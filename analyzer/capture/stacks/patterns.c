@@ -12,7 +12,7 @@ struct pattern {
     size_t depth, first_guessed;
     struct step_up {
         struct site *site;
-        uint64_t height; /* of its stack pointer above that of the innermost frame */
+        uint64_t height; /* of its return address above the innermost stack pointer */
     } frames[];
 };
 
@@ -22,7 +22,7 @@ static bool is_rigid(const struct trace *trace)
 {
     for (size_t i = 0; i < trace->depth; i++)
         if (!trace->sites[i]->function.start || trace->sites[i]->returns_signal ||
-            site_shape(trace->sites[i]).grows)
+            site_shape(trace->sites[i]).grows || (i && !trace->return_slots[i]))
             return false;
     return true;
 }
@@ -31,7 +31,7 @@ void patterns_learn(struct sites *sites, const struct trace *trace)
 {
     size_t bytes = sizeof(struct pattern) + trace->depth * sizeof(struct step_up);
     if (trace->end != TRACE_COMPLETE || trace->depth > INNER_FRAMES || trace->hook ||
-        sites->pattern_bytes + bytes > MOST_PATTERN_BYTES || !is_rigid(trace))
+        trace->is_inexact || sites->pattern_bytes + bytes > MOST_PATTERN_BYTES || !is_rigid(trace))
         return;
     struct pattern *pattern;
     int count;
@@ -44,7 +44,8 @@ void patterns_learn(struct sites *sites, const struct trace *trace)
     pattern->depth = trace->depth;
     pattern->first_guessed = trace->first_guessed;
     for (size_t i = 0; i < trace->depth; i++)
-        pattern->frames[i] = (struct step_up){trace->sites[i], trace->sps[i] - trace->sps[0]};
+        pattern->frames[i] =
+            (struct step_up){trace->sites[i], trace->return_slots[i] - trace->first_sp};
     LL_PREPEND(trace->sites[0]->patterns, pattern);
 }
 
@@ -52,9 +53,8 @@ static bool fits(const struct pattern *pattern, struct stack_memory *stack, uint
 {
     uint64_t return_address;
     FOR_EACH(frame, pattern->frames + 1, pattern->depth - 1)
-        if (!stack_memory_read(stack, sp + frame->height - sizeof return_address, &return_address,
-                               sizeof return_address) ||
-            return_address - 1 != frame->site->address)
+        if (!stack_memory_read(stack, sp + frame->height, &return_address, sizeof return_address) ||
+            plain_code_address(return_address) - 1 != frame->site->address)
             return false;
     return true;
 }
@@ -75,6 +75,7 @@ bool patterns_match(struct sites *sites, struct stack_memory *stack,
     trace->first_guessed = pattern->first_guessed;
     trace->end = TRACE_COMPLETE;
     trace->from_hook = from_hook;
+    trace->is_inexact = false;
     trace->hook = 0;
     return true;
 }

@@ -103,6 +103,8 @@ static void decode_call(struct sites *sites, struct site *site)
     site->is_computed =
         computed && (call.kind != BRANCH_SLOT || is_variable(sites, site->loaded, call.operand));
     site->returns_signal = is_signal_return(loaded_bytes_at(site->loaded, next));
+    if (site->returns_signal && SIGNAL_REGISTERS_AT) /* which does for unwind rules */
+        site->function = (struct function_bounds){site->address, next};
 }
 
 struct site *sites_at(struct sites *sites, uint64_t address)

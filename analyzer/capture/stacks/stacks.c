@@ -221,7 +221,7 @@ bool stacks_unwind_registers(struct stacks *stacks, struct registers innermost, 
     trace->registers = by_slot;
     tracer_unwind(&stacks->tracer, innermost, copy);
     chain->registers = ARENA_ARRAY(arena, struct registers, MIN(trace->depth + 1, CHAIN_FRAMES));
-    bool sound = chain_of_trace(trace, chain);
+    bool sound = chain_of_trace(trace, chain) && !trace->is_inexact;
     trace->registers = NULL;
     return sound;
 }

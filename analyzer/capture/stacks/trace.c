@@ -43,10 +43,22 @@ static struct site *site_of(struct stack_walk *walk, const struct registers *reg
     return sites_at(walk->sites, registers->values[REGISTER_PC]);
 }
 
+static enum step step_out_of_signal(struct stack_walk *walk, struct registers *registers)
+{
+    struct registers interrupted = {.known = REGISTERS_ALL};
+    if (!stack_memory_read(walk->stack, registers->values[REGISTER_SP] + SIGNAL_REGISTERS_AT,
+                           interrupted.values, sizeof interrupted.values))
+        return STEP_FAILED;
+    *registers = interrupted;
+    return STEP_DONE;
+}
+
 /* Leaves the registers as they were unless the step is done. */
 static enum step step_by_rules(struct stack_walk *walk, const struct site *site,
                                struct registers *registers)
 {
+    if (site->returns_signal && SIGNAL_REGISTERS_AT)
+        return step_out_of_signal(walk, registers);
     struct registers caller = *registers;
     enum step step = unwinder_step(walk->sites->unwinder, site->loaded, walk->stack, &caller,
                                    site->returns_signal ? REGISTERS_ALL : REGISTERS_KEPT_BY_CALLS);
@@ -55,7 +67,9 @@ static enum step step_by_rules(struct stack_walk *walk, const struct site *site,
     /* A signal stops a thread at an instruction, not after a call, and may change its stack. */
     if (!site->returns_signal) {
         /* Only an innermost frame, as that of vfork, can have its return address in a register. */
-        size_t least_frame = registers->known == REGISTERS_ALL ? 0 : WORD_BYTES;
+        bool is_innermost = HAS_LINK_REGISTER ? registers_have(registers, REGISTER_RETURN)
+                                              : registers->known == REGISTERS_ALL;
+        size_t least_frame = is_innermost ? 0 : WORD_BYTES;
         if (caller.values[REGISTER_SP] < registers->values[REGISTER_SP] + least_frame)
             return STEP_FAILED;
         caller.values[REGISTER_PC]--;
@@ -118,6 +132,7 @@ static bool follows_generated_call(struct stack_walk *walk, uint64_t return_addr
 static bool returns_to_caller(struct stack_walk *walk, const struct site *site,
                               uint64_t return_address)
 {
+    return_address = plain_code_address(return_address);
     const struct site *caller = sites_at(walk->sites, return_address - 1);
     return sites_may_call(walk->sites, caller, site) &&
            (caller->loaded || follows_generated_call(walk, return_address));
@@ -199,6 +214,89 @@ static bool step_by_search(struct stack_walk *walk, struct registers *registers)
     return false;
 }
 
+/* Whether the frames from these registers on hold together, the first call included. */
+static bool leads_to_end(struct stack_walk *walk, struct site *site, struct registers registers,
+                         struct registers *caller)
+{
+    *caller = registers;
+    return step_by_rules(walk, site, caller) == STEP_DONE &&
+           sites_may_call(walk->sites, site_of(walk, caller), site) &&
+           chain_holds(walk, site, registers);
+}
+
+/* With a link register, a callee's frame pointer does not tell where its frame ends. The caller's
+ * stack pointer is the one that fits the caller's own frame pointer, or if it keeps none, the
+ * lowest from which the rest of the stack unwinds. */
+static bool find_stack_pointer(struct stack_walk *walk, struct site *site,
+                               struct registers *registers)
+{
+    enum { STACK_ALIGNMENT = 16 };
+    uint64_t least = registers->values[REGISTER_SP], fp = registers->values[REGISTER_FP];
+    uint64_t *sp = &registers->values[REGISTER_SP], lowest = 0;
+    struct registers caller;
+    registers->sp_is_least = false;
+    for (; *sp - least <= LARGEST_SLACK; *sp += STACK_ALIGNMENT) {
+        if (!leads_to_end(walk, site, *registers, &caller))
+            continue;
+        if (caller.return_slot == fp + WORD_BYTES)
+            return true;
+        lowest = lowest ?: *sp;
+    }
+    *sp = lowest ?: MAX(fp, least);
+    return lowest || leads_to_end(walk, site, *registers, &caller) ||
+           step_by_rules(walk, site, &caller) == STEP_OUTERMOST;
+}
+
+/* Counts the calls in `function` that the frame of `leaf` may return to, and takes the first. */
+static int find_calls_of_leaf(struct stack_walk *walk, const struct site *function,
+                              struct site *leaf, struct registers *registers)
+{
+    struct registers guess = *registers;
+    struct call_operand call;
+    int count = 0;
+    for (struct code code = site_code(function); code.size;) {
+        const struct site *caller =
+            take_call(&code, &call) ? sites_at(walk->sites, code.address - 1) : NULL;
+        registers_set(&guess, REGISTER_RETURN, code.address);
+        if (caller && caller->callee && sites_may_call(walk->sites, caller, leaf) &&
+            chain_holds(walk, leaf, guess) && !count++)
+            *registers = guess;
+    }
+    return count;
+}
+
+/* A function that calls nothing, such as syscall(), keeps its return address in the link register,
+ * which /proc does not tell. The first live frame link is that of its caller, and the call that it
+ * returns to as a rule names that caller. If it does not, the caller is left out. */
+static bool step_by_first_link(struct stack_walk *walk, struct site *site,
+                               struct registers *registers, struct trace *trace)
+{
+    uint64_t at = registers->values[REGISTER_SP];
+    struct frame_link link;
+    bool was_inexact = trace->is_inexact;
+    trace->is_inexact = true;
+    trace->first_guessed = MIN(trace->first_guessed, trace->depth);
+    for (uint64_t end = search_end(walk, at, LARGEST_LIBC_FRAMES);
+         at < end && stack_memory_read(walk->stack, at, &link, sizeof link); at += WORD_BYTES) {
+        struct registers outer = registers_of_caller(at, link);
+        struct site *caller = site_of(walk, &outer);
+        if (!caller || !caller->function.start || !caller->ends_call ||
+            !find_stack_pointer(walk, caller, &outer))
+            continue;
+        const struct site *callee =
+            caller->callee && site->function.start ? sites_at(walk->sites, caller->callee) : NULL;
+        int count = callee && callee->function.start
+                        ? find_calls_of_leaf(walk, callee, site, registers)
+                        : 0;
+        trace->is_inexact = was_inexact || count != 1;
+        if (count)
+            return step_by_rules(walk, site, registers) == STEP_DONE;
+        *registers = outer;
+        return true;
+    }
+    return false;
+}
+
 /* For compiled code that has no unwind rules. */
 static bool step_by_frame_pointer(struct stack_walk *walk, const struct site *site,
                                   struct registers *registers)
@@ -217,10 +315,25 @@ static bool step_by_frame_pointer(struct stack_walk *walk, const struct site *si
 static void add_frame(struct trace *trace, struct site *site, const struct registers *registers)
 {
     if (trace->depth < INNER_FRAMES)
-        trace->sps[trace->depth] = registers->values[REGISTER_SP];
+        trace->return_slots[trace->depth] = registers_return_slot(registers);
     if (trace->registers)
         trace->registers[trace_slot(trace->depth)] = *registers;
     trace->sites[trace_slot(trace->depth++)] = site;
+}
+
+static bool step_without_rules(struct stack_walk *walk, struct site *site, bool met_rules,
+                               struct registers *registers, struct trace *trace)
+{
+    bool in_libc = site->loaded && site->loaded == trace->sites[0]->loaded;
+    if (in_libc && step_by_epilogue(walk, site, trace->depth > 1, registers))
+        return true;
+    if (in_libc && !met_rules &&
+        (HAS_LINK_REGISTER ? step_by_first_link(walk, site, registers, trace)
+                           : step_by_search(walk, registers)))
+        return true;
+    bool has_stepped = step_by_frame_pointer(walk, site, registers);
+    trace->is_inexact |= has_stepped && HAS_LINK_REGISTER;
+    return has_stepped;
 }
 
 static enum trace_end walk_frames(struct stack_walk *walk, struct registers registers,
@@ -228,12 +341,11 @@ static enum trace_end walk_frames(struct stack_walk *walk, struct registers regi
 {
     bool met_rules = false;
     for (struct site *site; (site = site_of(walk, &registers));) {
+        if (registers.sp_is_least && site->function.start)
+            find_stack_pointer(walk, site, &registers);
         add_frame(trace, site, &registers);
         if (!site->function.start) {
-            bool in_libc = site->loaded && site->loaded == trace->sites[0]->loaded;
-            if (!(in_libc && step_by_epilogue(walk, site, trace->depth > 1, &registers)) &&
-                !(in_libc && !met_rules && step_by_search(walk, &registers)) &&
-                !step_by_frame_pointer(walk, site, &registers))
+            if (!step_without_rules(walk, site, met_rules, &registers, trace))
                 return TRACE_FOREIGN;
             trace->first_guessed = MIN(trace->first_guessed, trace->depth);
             continue;
@@ -245,6 +357,9 @@ static enum trace_end walk_frames(struct stack_walk *walk, struct registers regi
                 trace->first_guessed = MIN(trace->first_guessed, trace->depth);
             step = step_by_rules(walk, site, &registers);
         }
+        if (step == STEP_NEEDS_RETURN && trace->depth == 1 &&
+            step_by_first_link(walk, site, &registers, trace))
+            continue;
         if (step != STEP_DONE)
             return step == STEP_OUTERMOST ? TRACE_COMPLETE : TRACE_BROKEN;
     }
@@ -258,6 +373,8 @@ void trace_stack(struct sites *sites, struct stack_memory *stack, struct registe
     unwinder_begin(sites->unwinder);
     trace->depth = 0;
     trace->from_hook = false;
+    trace->is_inexact = false;
+    trace->first_sp = registers.values[REGISTER_SP];
     trace->hook = 0;
     trace->first_guessed = SIZE_MAX;
     trace->end = walk_frames(&walk, registers, trace);

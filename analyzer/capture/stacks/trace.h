@@ -14,12 +14,14 @@ enum trace_end {
 
 struct trace {
     struct site *sites[INNER_FRAMES + OUTER_FRAMES]; /* the outer ones in a ring */
-    uint64_t sps[INNER_FRAMES];                      /* the stack pointer in each inner frame */
+    uint64_t return_slots[INNER_FRAMES];             /* of each inner frame but the first */
+    uint64_t first_sp;                               /* as it was given */
     size_t depth;                                    /* with those left out */
     size_t first_guessed;                            /* SIZE_MAX if none is */
     enum trace_end end;
-    bool from_hook;              /* it begins in the caller of a hook */
-    uint64_t hook;               /* the start of that hook, if its call does not tell; or 0 */
+    bool is_inexact; /* for want of a link register, a frame may be missing or misplaced */
+    bool from_hook;  /* it begins in the caller of a hook */
+    uint64_t hook;   /* the start of that hook, if its call does not tell; or 0 */
     struct registers *registers; /* if not NULL, gets those of each frame, parallel to `sites` */
 };
 

@@ -47,6 +47,19 @@ static struct registers kernel_registers(const struct kernel_state *kernel)
     return registers;
 }
 
+/* /proc does not tell the link register, but the kernel may in another way. */
+static void trace_from_kernel(struct tracer *tracer, const struct thread *thread)
+{
+    struct registers registers = kernel_registers(&thread->kernel);
+    struct capture capture;
+    trace_from(tracer, registers);
+    if (!tracer->trace.is_inexact || !target_capture_sleeper(target_of(tracer), thread, &capture))
+        return;
+    free(capture.stack);
+    capture.registers.values[REGISTER_PC] = registers.values[REGISTER_PC];
+    trace_from(tracer, capture.registers);
+}
+
 /* Whether the first call of a trace from a hook's frame is known to lead to one certain hook. */
 static bool call_names_hook(struct tracer *tracer)
 {
@@ -67,7 +80,7 @@ static bool may_be_in_hook(const struct thread *thread)
 static void trace_through_hook(struct tracer *tracer, const struct thread *thread)
 {
     size_t caller;
-    trace_from(tracer, kernel_registers(&thread->kernel));
+    trace_from_kernel(tracer, thread);
     uint64_t hook = trace_innermost_hook(&tracer->trace, &caller);
     if (!hook && tracer->trace.end == TRACE_COMPLETE)
         return;
@@ -83,7 +96,7 @@ static bool trace_in_place(struct tracer *tracer, const struct thread *thread)
         if (thread->kernel.pc && !call_names_hook(tracer))
             trace_through_hook(tracer, thread);
     } else if (thread->kernel.pc) {
-        trace_from(tracer, kernel_registers(&thread->kernel));
+        trace_from_kernel(tracer, thread);
     } else {
         return false;
     }

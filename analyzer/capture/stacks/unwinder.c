@@ -1,8 +1,10 @@
 #include "capture/stacks/unwinder.h"
 
 #include "base/macros.h"
+#include "capture/stacks/frame_rules.h"
 
 #include <libiberty/libiberty.h>
+#include <libunwind.h>
 #include <stdlib.h>
 
 /* Exported for remote unwinders such as perf and libunwind-ptrace, but in no public header. */
@@ -14,6 +16,7 @@ enum { MOST_READS = 4 << 20, MOST_TABLE_READS = 1 << 12 };
 
 struct unwinder {
     unw_addr_space_t space;
+    struct frame_rules rules;
     int reads_left;
 };
 
@@ -104,7 +107,7 @@ struct unwinder *unwinder_open(void)
         .access_reg = access_reg,
         .access_fpreg = access_fpreg,
     };
-    struct unwinder *unwinder = XNEW(struct unwinder);
+    struct unwinder *unwinder = XCNEW(struct unwinder);
     unwinder->space = unw_create_addr_space(&accessors, 0);
     if (!unwinder->space)
         xmalloc_failed(sizeof accessors);
@@ -115,12 +118,14 @@ struct unwinder *unwinder_open(void)
 void unwinder_close(struct unwinder *unwinder)
 {
     unw_destroy_addr_space(unwinder->space);
+    frame_rules_forget(&unwinder->rules);
     free(unwinder);
 }
 
 void unwinder_forget(struct unwinder *unwinder)
 {
     unw_flush_cache(unwinder->space, 0, 0);
+    frame_rules_forget(&unwinder->rules);
 }
 
 struct function_bounds unwinder_function_at(struct unwinder *unwinder,
@@ -139,7 +144,7 @@ void unwinder_begin(struct unwinder *unwinder)
     unwinder->reads_left = MOST_READS;
 }
 
-static enum step step(unw_addr_space_t space, struct context *context, uint32_t wanted,
+static enum step step(unw_addr_space_t space, struct context *context, uint64_t wanted,
                       struct registers *caller)
 {
     unw_cursor_t cursor;
@@ -159,8 +164,12 @@ static enum step step(unw_addr_space_t space, struct context *context, uint32_t 
 }
 
 enum step unwinder_step(struct unwinder *unwinder, const struct loaded_module *module,
-                        struct stack_memory *stack, struct registers *registers, uint32_t wanted)
+                        struct stack_memory *stack, struct registers *registers, uint64_t wanted)
 {
+    if (HAS_LINK_REGISTER)
+        return unwinder->reads_left-- > 0
+                   ? frame_rules_step(&unwinder->rules, module, stack, registers)
+                   : STEP_FAILED;
     struct context context = {module, stack, registers, unwinder->reads_left, false};
     struct registers caller = {0};
     enum step result = step(unwinder->space, &context, wanted, &caller);

@@ -22,9 +22,9 @@ struct function_bounds unwinder_function_at(struct unwinder *unwinder,
  * the deepest stack, and for the false starts of a guess; then they fail. */
 void unwinder_begin(struct unwinder *unwinder);
 
-enum step { STEP_DONE, STEP_OUTERMOST, STEP_NEEDS_FP, STEP_FAILED };
+enum step { STEP_DONE, STEP_OUTERMOST, STEP_NEEDS_FP, STEP_NEEDS_RETURN, STEP_FAILED };
 
 /* Turns the registers of a frame, whose pc lies inside the instruction that it executes, into those
  * of its caller. Of these, only the ones that are `wanted` are known afterwards. */
 enum step unwinder_step(struct unwinder *unwinder, const struct loaded_module *module,
-                        struct stack_memory *stack, struct registers *registers, uint32_t wanted);
+                        struct stack_memory *stack, struct registers *registers, uint64_t wanted);

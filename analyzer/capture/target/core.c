@@ -65,11 +65,16 @@ static size_t core_read(struct target *target, uint64_t address, void *buffer, s
 /* gcore, run outside a container, lists other ids than the locks inside it hold. */
 static pid_t inner_tid_of(struct target *target, const struct core_thread *thread)
 {
-    uint64_t base = thread_pointer(&thread->registers), self;
+    saved_registers saved = thread->registers;
+    uint64_t base = *thread_pointer(&saved), marks[GLIBC_MARK_WORDS];
+    for (uint64_t end = base - GLIBC_DESCRIPTOR_BYTES; GLIBC_STORAGE_IS_ABOVE && base != end;
+         base -= GLIBC_DESCRIPTOR_ALIGNMENT)
+        if (target_read(target, base, marks, sizeof marks) && is_glibc_descriptor(marks, base))
+            break;
     pid_t tid;
-    bool known = target_read(target, base + GLIBC_SELF_OFFSET, &self, sizeof self) &&
-                 self == base && target_read(target, base + GLIBC_TID_OFFSET, &tid, sizeof tid) &&
-                 tid > 0;
+    bool known = target_read(target, base, marks, sizeof marks) &&
+                 is_glibc_descriptor(marks, base) &&
+                 target_read(target, base + GLIBC_TID_OFFSET, &tid, sizeof tid) && tid > 0;
     return known ? tid : thread->tid;
 }
 
@@ -105,8 +110,9 @@ static bool core_capture_thread(struct target *target, pid_t tid, struct capture
 {
     const struct core_thread *saved = core_notes_thread(&core_of(target)->notes, tid);
     if (saved) {
-        capture->registers = registers_from_kernel(&saved->registers);
-        capture->thread_pointer = thread_pointer(&saved->registers);
+        saved_registers registers = saved->registers;
+        capture->registers = registers_from_kernel(&registers);
+        capture->thread_pointer = *thread_pointer(&registers);
     }
     return saved;
 }
@@ -214,9 +220,19 @@ static bool header_says_code(struct core *core, const struct mapping *mapping)
         return false;
     FOR_EACH(segment, segments, header.e_phnum)
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
-            segment->p_offset / PAGE_BYTES == mapping->file_offset / PAGE_BYTES)
+            segment->p_offset / page_bytes() == mapping->file_offset / page_bytes())
             return true;
     return false;
+}
+
+static void recover_syscalls(struct core *core)
+{
+    for (struct core_thread *at = NULL; (at = utarray_next(&core->notes.threads, at));) {
+        uint8_t bytes[2 * SYSCALL_BYTES];
+        uint64_t start = registers_from_kernel(&at->registers).values[REGISTER_PC] - SYSCALL_BYTES;
+        size_t size = target_read_some(&core->target, start, bytes, sizeof bytes);
+        recover_syscall(&at->registers, (struct code){bytes, size, start});
+    }
 }
 
 static void describe_process(struct core *core, const Elf64_Phdr *segments, size_t count)
@@ -227,6 +243,7 @@ static void describe_process(struct core *core, const Elf64_Phdr *segments, size
     FOR_EACH(mapping, map->mappings, map->count)
         if (*mapping->path == '/' && !mapping->executable)
             mapping->executable = header_says_code(core, mapping);
+    recover_syscalls(core);
     const struct core_thread *first = core_notes_thread(&core->notes, core->notes.pid);
     target->pid = core->notes.pid;
     target->inner_pid = first ? inner_tid_of(target, first) : target->pid;

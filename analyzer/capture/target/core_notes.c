@@ -29,8 +29,16 @@ static void read_thread(struct core_notes *notes, const char *bytes, size_t size
         return;
     memcpy(&status, bytes, size);
     struct core_thread thread = {.tid = status.pr_pid};
-    memcpy(&thread.registers, status.pr_reg, sizeof thread.registers);
+    memcpy(&thread.registers, status.pr_reg, sizeof status.pr_reg);
     utarray_push_back(&notes->threads, &thread);
+}
+
+/* It follows the thread's other registers. */
+static void read_thread_pointer(struct core_notes *notes, const char *bytes, size_t size)
+{
+    struct core_thread *thread = utarray_back(&notes->threads);
+    if (thread && size >= WORD_BYTES)
+        memcpy(thread_pointer(&thread->registers), bytes, WORD_BYTES);
 }
 
 static void read_process(struct core_notes *notes, const char *bytes, size_t size)
@@ -109,6 +117,8 @@ static void read_segment(struct core_notes *notes, Elf *core, const Elf64_Phdr *
         const char *bytes = data->d_buf;
         if (note.n_namesz == sizeof owner && memcmp(bytes + name, owner, sizeof owner) == 0)
             read_note(notes, note.n_type, bytes + body, note.n_descsz);
+        else if (NOTE_OF_THREAD_POINTER && note.n_type == NOTE_OF_THREAD_POINTER)
+            read_thread_pointer(notes, bytes + body, note.n_descsz);
     }
 }
 

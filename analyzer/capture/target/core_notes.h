@@ -8,7 +8,7 @@
 
 struct core_thread {
     pid_t tid;
-    struct user_regs_struct registers;
+    saved_registers registers;
 };
 
 struct core_notes {

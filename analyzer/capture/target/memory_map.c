@@ -113,6 +113,7 @@ static int locate(const void *key, const void *element)
 
 const struct mapping *memory_map_find(const struct memory_map *map, uint64_t address)
 {
+    address = plain_address(address);
     return bsearch(&address, map->mappings, map->count, sizeof *map->mappings, locate);
 }
 
@@ -127,7 +128,7 @@ const struct mapping *memory_map_file_start(const struct memory_map *map,
         bool same_file = piece->inode == mapping->inode && strcmp(piece->path, mapping->path) == 0;
         /* lld and mold start several segments of a small file within its first page. */
         if (start && !(same_file && piece->file_offset == 0 && piece->end == start->start &&
-                       piece->end - piece->start == PAGE_BYTES))
+                       piece->end - piece->start == page_bytes()))
             break;
         if (same_file && piece->file_offset == 0)
             start = piece;

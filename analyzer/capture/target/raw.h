@@ -1,8 +1,8 @@
 /* The lower level of a target, which only unwinding and the dry run need. */
 #pragma once
 
+#include "capture/target/architecture.h"
 #include "capture/target/target.h"
-#include "capture/target/x86_64.h"
 
 #define VDSO_PATH "[vdso]"
 

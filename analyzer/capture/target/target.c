@@ -58,6 +58,7 @@ bool target_is_core(const struct target *target)
 size_t target_read_some(struct target *target, uint64_t address, void *buffer, size_t size)
 {
     size_t done = 0;
+    address = plain_address(address);
     for (size_t got = 1; target->backend->read && got && done < size; done += got)
         got = target->backend->read(target, address + done, (char *)buffer + done, size - done);
     return done;

@@ -1,22 +1,16 @@
-#include "capture/target/x86_64.h"
+#ifdef __x86_64__
+
+#include "capture/target/architecture.h"
 
 #include "base/macros.h"
 
 #include <errno.h>
+#include <sys/ptrace.h>
 
 /* The kernel's own results for a call that it means to restart. */
 enum { ERESTARTSYS = 512, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
-struct registers registers_of_caller(uint64_t fp, struct frame_link link)
-{
-    struct registers registers = {0};
-    registers_set(&registers, REGISTER_FP, link.caller_fp);
-    registers_set(&registers, REGISTER_SP, fp + sizeof link);
-    registers_set(&registers, REGISTER_PC, link.return_address - 1);
-    return registers;
-}
-
-struct registers registers_from_kernel(const struct user_regs_struct *saved)
+struct registers registers_from_kernel(const saved_registers *saved)
 {
     return (struct registers){
         .values = {saved->rax, saved->rdx, saved->rcx, saved->rbx, saved->rsi, saved->rdi,
@@ -26,7 +20,7 @@ struct registers registers_from_kernel(const struct user_regs_struct *saved)
     };
 }
 
-struct kernel_state kernel_state_from_registers(const struct user_regs_struct *saved)
+struct kernel_state kernel_state_from_registers(const saved_registers *saved)
 {
     uint64_t failure = -saved->rax;
     bool waited = (int64_t)saved->orig_rax >= 0 &&
@@ -41,24 +35,27 @@ struct kernel_state kernel_state_from_registers(const struct user_regs_struct *s
     };
 }
 
-/* The kernel still fails the call if a signal handler runs first, as it should. */
-bool restart_if_interrupted(struct user_regs_struct *saved)
+void recover_syscall(saved_registers *saved, struct code around)
 {
-    if ((int64_t)saved->orig_rax < 0 || -saved->rax != EINTR)
+    (void)saved, (void)around; /* orig_rax tells */
+}
+
+/* The kernel still fails the call if a signal handler runs first, as it should. */
+bool read_stopped_thread(pid_t tid, bool restarts, saved_registers *saved)
+{
+    if (ptrace(PTRACE_GETREGS, tid, 0, saved) != 0)
         return false;
-    saved->rax = -(uint64_t)ERESTARTNOHAND;
+    saved_registers restarted = *saved;
+    restarted.rax = -(uint64_t)ERESTARTNOHAND;
+    if (restarts && (int64_t)saved->orig_rax >= 0 && -saved->rax == EINTR)
+        ptrace(PTRACE_SETREGS, tid, 0, &restarted);
     return true;
 }
 
-void rewind_to_syscall(struct registers *registers, long number)
-{
-    registers->values[REGISTER_PC] -= SYSCALL_BYTES;
-    registers->values[REGISTER_RESULT] = number;
-}
-
 uint64_t set_up_call(uint64_t registers[static REGISTER_COUNT], uint64_t function,
-                     const uint64_t *arguments, size_t count)
+                     const uint64_t *arguments, size_t count, uint64_t return_address)
 {
+    (void)return_address;
     enum { STACK_ALIGNMENT = 16 };
     static const int places[] = ARGUMENT_REGISTERS;
     for (size_t i = 0; i < MIN(count, COUNT_OF(places)); i++)
@@ -75,3 +72,5 @@ void write_syscall_function(uint8_t code[static SYSCALL_FUNCTION_BYTES], long nu
     const uint8_t bytes[] = {0xb8, (uint8_t)number, (uint8_t)(number >> 8), 0, 0, 0x0f, 0x05, 0xc3};
     memcpy(code, bytes, sizeof bytes);
 }
+
+#endif

@@ -1,5 +1,7 @@
 /* Questions about machine code, answered with Capstone. */
-#include "capture/target/x86_64.h"
+#ifdef __x86_64__
+
+#include "capture/target/architecture.h"
 
 #include "base/macros.h"
 
@@ -140,6 +142,12 @@ bool take_call(struct code *code, struct call_operand *call)
         *call = (struct call_operand){number_of(to.mem.base), number_of(to.mem.index), to.mem.scale,
                                       to.mem.disp, true};
     return true;
+}
+
+int64_t decode_called_member(struct code code)
+{
+    (void)code;
+    return -1;
 }
 
 bool may_jump_back(struct code function, uint64_t address)
@@ -339,3 +347,5 @@ bool decode_epilogue(struct code segment, uint64_t address, bool in_call, struct
     }
     return false;
 }
+
+#endif

@@ -72,14 +72,38 @@ pid_t glibc_lock_owner(struct target *target, const struct thread *waiter)
 /* The first descriptor in the page, or 0; and its thread's id. */
 static uint64_t descriptor_in_page(struct target *target, uint64_t page, pid_t *inner_tid)
 {
-    enum { ALIGNMENT_WORDS = 8, SELF_WORD = GLIBC_SELF_OFFSET / WORD_BYTES };
-    uint64_t words[PAGE_BYTES / WORD_BYTES];
+    /* What marks it may reach into the next page, unless its alignment rules that out. */
+    enum { STEP_WORDS = GLIBC_DESCRIPTOR_ALIGNMENT / WORD_BYTES };
+    enum { MORE_WORDS = MAX(GLIBC_MARK_WORDS - STEP_WORDS, 0) };
+    uint64_t words[PAGE_BYTES / WORD_BYTES + MORE_WORDS];
     size_t count = target_read_some(target, page, words, sizeof words) / WORD_BYTES;
-    for (size_t i = 0; i + SELF_WORD < count; i += ALIGNMENT_WORDS) {
+    for (size_t i = 0; i + GLIBC_MARK_WORDS <= count; i += STEP_WORDS) {
         uint64_t self = page + i * WORD_BYTES;
-        if (words[i] == self && words[i + SELF_WORD] == self &&
+        if (is_glibc_descriptor(words + i, self) &&
             target_read(target, self + GLIBC_TID_OFFSET, inner_tid, sizeof *inner_tid))
             return self;
+    }
+    return 0;
+}
+
+/* Where storage lies above the descriptor, the thread pointer is between the two, and each release
+ * has a descriptor of another size. It points at the address of a table whose third word is where
+ * the storage begins. */
+uint64_t glibc_thread_pointer(struct target *target, uint64_t descriptor)
+{
+    enum { HEADER_WORDS = 2, LEAST_WORDS = 0x600 / WORD_BYTES };
+    uint64_t words[GLIBC_DESCRIPTOR_BYTES / WORD_BYTES];
+    size_t count = target_read_some(target, descriptor, words, sizeof words) / WORD_BYTES;
+    if (count < GLIBC_MARK_WORDS || !is_glibc_descriptor(words, descriptor))
+        return 0;
+    if (!GLIBC_STORAGE_IS_ABOVE)
+        return descriptor;
+    for (size_t i = LEAST_WORDS; i + HEADER_WORDS <= count; i += HEADER_WORDS) {
+        uint64_t pointer = descriptor + i * WORD_BYTES, storage;
+        if (words[i] && !words[i + 1] &&
+            target_read(target, words[i] + 2 * sizeof storage, &storage, sizeof storage) &&
+            storage > pointer && storage - pointer <= PAGE_BYTES)
+            return pointer;
     }
     return 0;
 }
@@ -104,10 +128,12 @@ uint64_t glibc_find_thread(struct target *target, pid_t inner_tid)
     FOR_EACH(mapping, map->mappings, map->count) {
         pid_t owner;
         bool may_be_stack = !*mapping->path && mapping->end - mapping->start >= SMALLEST_STACK;
-        uint64_t self =
-            may_be_stack ? descriptor_in_page(target, mapping->end - PAGE_BYTES, &owner) : 0;
-        if (self && owner == inner_tid)
-            return self;
+        uint64_t reach = GLIBC_STORAGE_IS_ABOVE ? SMALLEST_STACK : PAGE_BYTES;
+        for (uint64_t back = PAGE_BYTES; may_be_stack && back <= reach; back += PAGE_BYTES) {
+            uint64_t self = descriptor_in_page(target, mapping->end - back, &owner);
+            if (self && owner == inner_tid)
+                return self;
+        }
     }
     return 0;
 }
@@ -116,16 +142,15 @@ uint64_t glibc_find_thread(struct target *target, pid_t inner_tid)
  * was its tid until glibc 2.43, and is now a state whose value could be mistaken for one. */
 struct thread *glibc_join_target(struct look_context *look, const struct thread *waiter)
 {
-    enum { DESCRIPTOR_BYTES = 0x900 };
     struct futex_call futex;
     if (!syscall_futex(look->target, waiter, &futex) || !futex.shared || !futex.expected ||
         futex.expected > MAX_TID)
         return NULL;
-    uint64_t first = futex.address - DESCRIPTOR_BYTES;
+    uint64_t first = futex.address - GLIBC_DESCRIPTOR_BYTES;
     for (uint64_t page = first - first % PAGE_BYTES; page <= futex.address; page += PAGE_BYTES) {
         pid_t owner;
         uint64_t self = descriptor_in_page(look->target, page, &owner);
-        if (self && futex.address - self < DESCRIPTOR_BYTES && owner != waiter->inner_tid)
+        if (self && futex.address - self < GLIBC_DESCRIPTOR_BYTES && owner != waiter->inner_tid)
             return snapshot_thread(look->snapshot, owner);
     }
     return NULL;

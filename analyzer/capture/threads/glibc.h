@@ -17,6 +17,8 @@ struct thread *glibc_join_target(struct look_context *look, const struct thread 
  * nothing. */
 uint64_t glibc_thread_above(struct target *target, uint64_t address, pid_t inner_tid);
 uint64_t glibc_find_thread(struct target *target, pid_t inner_tid);
+/* Of the thread with this descriptor; 0 if it is none. */
+uint64_t glibc_thread_pointer(struct target *target, uint64_t descriptor);
 
 /* WAIT_LOCK, WAIT_JOIN or WAIT_SEMAPHORE; or WAIT_NONE if the memory is none of them. */
 enum wait_kind glibc_wait_kind(struct look_context *look, const struct thread *waiter);

@@ -92,7 +92,7 @@ void change_everything()
     *exposed.shared = '1';
     long failures = write(exposed.file, "1", 1) + send(exposed.ends[0], "1", 1, 0) +
                     write(STDOUT_FILENO, "leaked\n", 7) + creat("made", S_IRUSR) + unlink("kept") +
-                    syscall(SYS_mkdir, "made", S_IRWXU);
+                    syscall(SYS_mkdirat, AT_FDCWD, "made", S_IRWXU);
     exposed.flag = failures != 0;
 }
 

@@ -11,11 +11,12 @@ function(add_go_fixture name compiler cgo)
   file(REMOVE ${FIXTURE_DIR}/${name}.skipped)
   add_custom_command(OUTPUT ${FIXTURE_DIR}/${name}
     COMMAND ${CMAKE_COMMAND} -E env --unset=GOROOT GOFLAGS= GOPROXY=off GOTOOLCHAIN=local
+      $<$<BOOL:${CMAKE_CROSSCOMPILING}>:GOARCH=arm64>
       CGO_ENABLED=${cgo} CC=${CMAKE_C_COMPILER}
       ${GO_${compiler}} build -buildvcs=false ${ARGN} -o ${FIXTURE_DIR}/${name}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
     DEPENDS ${sources}
-    VERBATIM)
+    COMMAND_EXPAND_LISTS VERBATIM)
   add_custom_target(${name} ALL DEPENDS ${FIXTURE_DIR}/${name})
 endfunction()
 

@@ -39,7 +39,7 @@ bool locks_probe_goes_on(int signal, uint64_t address)
         memory_forbid_writes();
         return true;
     }
-    result->wait_is_lock = address == (uint64_t)probed;
+    result->wait_is_lock = address == plain_address((uint64_t)probed);
     return !result->wait_is_lock && memory_allow_page(address);
 }
 

@@ -9,6 +9,15 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 
+struct kernel_sigaction {
+    void *handler;
+    unsigned long flags;
+    void (*restorer)(void);
+    uint64_t mask;
+};
+enum { KERNEL_SA_RESTORER = 0x04000000 };
+
+uint64_t page_bytes;
 struct run_request request;
 static struct sandbox_report report;
 struct run_result *const result = &report.result;
@@ -96,7 +105,10 @@ _Noreturn void send_result(void)
 /* The kernel's stack and vDSO lie where a host's may. */
 static void clear_address_space(void)
 {
-    succeed_or_exit(own_call(SYS_munmap, SANDBOX_END, USER_SPACE_END - SANDBOX_END, 0, 0));
+    /* A kernel may have been built for half the address space. */
+    const uint64_t end = UINT64_C(1) << USER_ADDRESS_BITS, kept = SANDBOX_END + page_bytes;
+    if (own_call(SYS_munmap, SANDBOX_END, (long)(end - kept), 0, 0) < 0)
+        succeed_or_exit(own_call(SYS_munmap, SANDBOX_END, (long)(end / 2 - kept), 0, 0));
 }
 
 __attribute__((visibility("hidden"))) void return_from_signal(void);
@@ -128,6 +140,7 @@ static void drop_privileges(void)
     enum { LOWEST_PRIORITY = 19 };
     struct sandbox_setup setup = {0};
     receive(&setup, sizeof setup);
+    page_bytes = setup.page_bytes;
     if (setup.user) {
         succeed_or_exit(own_call(SYS_setgroups, 0, 0, 0, 0));
         succeed_or_exit(own_call(SYS_setresgid, setup.user, setup.user, setup.user, 0));

@@ -20,7 +20,7 @@ enum { MOST_SAVED_PAGES = 2 };
 static size_t protected_count, saved_count;
 static struct saved_page {
     uint64_t start;
-    uint8_t bytes[PAGE_BYTES];
+    uint8_t bytes[LARGEST_PAGE_BYTES];
 } saved_pages[MOST_SAVED_PAGES];
 
 static const struct mapped_piece *piece_at(uint64_t address)
@@ -154,7 +154,7 @@ void memory_patch(uint64_t address, uint8_t *bytes, size_t size)
 {
     int protection = require_piece(address)->protection;
     require_piece(address + size - 1);
-    uint64_t page = address - address % PAGE_BYTES;
+    uint64_t page = address - address % page_bytes;
     protect(page, address + size - page, READ_WRITE);
     for (uint8_t *code = (uint8_t *)address; code < (uint8_t *)address + size; code++, bytes++) {
         uint8_t replaced = *code;
@@ -162,6 +162,7 @@ void memory_patch(uint64_t address, uint8_t *bytes, size_t size)
         *bytes = replaced;
     }
     protect(page, address + size - page, protection);
+    publish_instruction(address);
 }
 
 /* Aligned as strictly as glibc's malloc wants its heaps to be. */
@@ -198,9 +199,9 @@ bool memory_allow_page(uint64_t address)
     if (!piece || !(piece->protection & PROT_WRITE) || saved_count == MOST_SAVED_PAGES)
         return false;
     struct saved_page *page = &saved_pages[saved_count++];
-    page->start = address - address % PAGE_BYTES;
-    copy_bytes(page->bytes, (const void *)page->start, PAGE_BYTES);
-    protect(page->start, PAGE_BYTES, piece->protection);
+    page->start = address - address % page_bytes;
+    copy_bytes(page->bytes, (const void *)page->start, page_bytes);
+    protect(page->start, page_bytes, piece->protection);
     return true;
 }
 
@@ -211,7 +212,7 @@ void memory_roll_back(void)
             protect(piece->start, piece->end - piece->start, piece->protection);
     for (; saved_count; saved_count--) {
         const struct saved_page *page = &saved_pages[saved_count - 1];
-        copy_bytes((void *)page->start, page->bytes, PAGE_BYTES);
+        copy_bytes((void *)page->start, page->bytes, page_bytes);
     }
     protected_count = 0;
 }

@@ -54,14 +54,13 @@ static _Noreturn void resume_at(const uint64_t registers[static GUEST_REGISTERS]
     jump_to_guest(registers);
 }
 
-/* Once the task has returned, the loop's next call overwrites its return address. */
 bool run_is_in_task(void)
 {
     uint64_t sp = run.loop[GUEST_SP];
-    if (!sp || !run.trapped || *guest(GUEST_SP) >= sp)
+    if (!sp || !run.trapped)
         return false;
     FOR_EACH(call, request.dispatch, MOST_DISPATCH_CALLS)
-        if (call->start && call->end == ((const uint64_t *)sp)[-1])
+        if (call->start && is_inside_call(run.trapped, sp, call->end))
             return true;
     return false;
 }
@@ -95,7 +94,8 @@ static void patch_dispatch(bool counts)
          run.patched++) {
         const struct call_instruction *call = &request.dispatch[run.patched];
         for (size_t i = 0; i < size_of(call); i++)
-            run.calls[run.patched][i] = counts ? counting_code(i, size_of(call)) : BREAKPOINT;
+            run.calls[run.patched][i] =
+                counts ? counting_code(i, size_of(call)) : breakpoint_code(i);
         memory_patch(call->start, run.calls[run.patched], size_of(call));
     }
 }
@@ -122,8 +122,9 @@ static _Noreturn void end_run(enum run_end end)
     if (end == RUN_OVER_BUDGET)
         result->changed_words = memory_changed_words();
     undo_traps();
-    for (int i = 0; i < WATCHED_SLOTS && request.watched_slots[i]; i++)
-        result->watched_words[i] = *(const uint64_t *)request.watched_slots[i];
+    for (int i = 0; i < WATCHED_SLOTS && request.watched_sps[i]; i++)
+        result->watched_words[i] =
+            return_address_below(result->thread.registers, request.watched_sps[i]);
     if (end == RUN_WAITS)
         locks_begin_probe();
     send_result();
@@ -193,7 +194,7 @@ void run_wait(enum guest_wait wait, uint64_t object, int64_t timeout_ns)
     result->wait_object = object;
     result->wait_expires = expires;
     *guest(GUEST_PC) -= SYSCALL_BYTES;
-    *guest(GUEST_RESULT) = run.syscall;
+    *guest(GUEST_SYSCALL) = run.syscall;
     run_give_up(RUN_WAITS);
 }
 
@@ -226,8 +227,7 @@ static uint64_t target_of(const struct call_instruction *call)
 
 static void make_call(const struct call_instruction *call, uint64_t target)
 {
-    *guest(GUEST_SP) -= sizeof target;
-    *(uint64_t *)*guest(GUEST_SP) = call->end;
+    enter_call(run.trapped, call->end);
     *guest(GUEST_PC) = target;
 }
 
@@ -272,7 +272,8 @@ static void take_task(const struct call_instruction *call)
     save_guest(run.loop);
     run.loop[GUEST_PC] = call->end;
     run.loop[GUEST_RESULT] = 0;
-    if (request.mode == DISPATCH_SKIP && result->takes > request.trapped_takes) {
+    if (CAN_LEAVE_UNTRAPPED && request.mode == DISPATCH_SKIP &&
+        result->takes > request.trapped_takes) {
         run.trapped_takes = result->takes;
         patch_dispatch(true);
         start_counter();
@@ -282,13 +283,15 @@ static void take_task(const struct call_instruction *call)
         skip_task();
     fill_bytes(&run.since_take, 0, sizeof run.since_take);
     make_call(call, target);
-    if (request.mode == DISPATCH_ABANDON &&
+    if (CAN_LEAVE_UNTRAPPED && request.mode == DISPATCH_ABANDON &&
         result->takes - run.last_abandoned > request.trapped_takes) {
         run.runs_freely = true;
         undo_patches();
     }
     if (request.mode == DISPATCH_STEP) {
         run_note(EFFECT_TOOK, target);
+        if (!CAN_STEP)
+            skip_task();
         start_stepping(run.trapped);
     }
 }
@@ -345,7 +348,7 @@ static void answer_syscall(long number)
 static void fault(uint64_t address)
 {
     if ((run.stop_return || request.is_call) && run.trapped && *guest(GUEST_PC) == STOP_ADDRESS) {
-        *guest(GUEST_PC) = run.stop_return;
+        *guest(GUEST_PC) = plain_code_address(run.stop_return);
         end_run(RUN_RETURNED);
     }
     if (!memory_fetch(address))
@@ -366,8 +369,20 @@ static bool is_own_code(uint64_t pc)
     return pc >= SANDBOX_BASE && pc < SANDBOX_BACKUPS;
 }
 
+/* Whether the signal says only that the guest has returned from a function. */
+static bool completes_return(ucontext_t *context, int signal)
+{
+    if (!leave_call(context, signal))
+        return forgive_signature(context, signal);
+    if (*saved_register(context, GUEST_SP) >= run.loop[GUEST_SP])
+        run.loop[GUEST_SP] = 0;
+    return true;
+}
+
 void run_handle_signal(int signal, siginfo_t *info, void *context)
 {
+    if (completes_return(context, signal))
+        return;
     uint64_t pc = *saved_register(context, GUEST_PC);
     bool from_guest = !is_own_code(pc);
     if (from_guest && locks_are_probing()) {
@@ -392,8 +407,8 @@ void run_handle_signal(int signal, siginfo_t *info, void *context)
         answer_syscall(info->si_syscall);
     } else if (signal == SIGTRAP && info->si_code == TRAP_TRACE && run.loop[GUEST_SP]) {
         step();
-    } else if (signal == SIGTRAP && dispatch_at(pc - BREAKPOINT_BYTES)) {
-        take_task(dispatch_at(pc - BREAKPOINT_BYTES));
+    } else if (signal == SIGTRAP && dispatch_at(pc - BREAKPOINT_ADVANCE)) {
+        take_task(dispatch_at(pc - BREAKPOINT_ADVANCE));
     } else {
         run_give_up(RUN_CRASHED);
     }

@@ -6,7 +6,12 @@
 #pragma once
 
 #include "base/macros.h"
+
+#ifdef __aarch64__
+#include "capture/dryrun/stub/aarch64.h"
+#else
 #include "capture/dryrun/stub/x86_64.h"
+#endif
 
 #include <errno.h>
 #include <signal.h>
@@ -15,6 +20,7 @@
 
 /* main.c */
 
+extern uint64_t page_bytes;
 extern struct run_request request;
 extern struct run_result *const result;
 

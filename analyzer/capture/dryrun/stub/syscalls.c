@@ -180,7 +180,7 @@ long syscalls_answer(long number, const uint64_t *arguments)
     case SYS_gettid:
         return request.thread.tid;
     case SYS_clone:
-        return start_thread(arguments[0], arguments[1], arguments[4]);
+        return start_thread(arguments[0], arguments[1], arguments[CLONE_THREAD_POINTER_ARGUMENT]);
     case SYS_mremap: /* malloc then copies */
         return -ENOMEM;
     case SYS_getrandom:

@@ -1,4 +1,4 @@
-/* All that the sandbox knows of the processor. */
+/* All that the sandbox knows of x86-64. */
 #pragma once
 
 #include "capture/dryrun/protocol.h"
@@ -11,14 +11,16 @@
 enum {
     GUEST_RESULT = 0,
     GUEST_FIRST_ARGUMENT = 5,
+    GUEST_SYSCALL = 0, /* holds the number of the call */
     GUEST_SP = 7,
     GUEST_PC = 16,
-    BREAKPOINT = 0xcc,
-    BREAKPOINT_BYTES = 1,
+    BREAKPOINT_ADVANCE = 1, /* of the pc, when it traps */
     LONGEST_INSTRUCTION = 15,
     STEP_FLAG = 0x100,
+    CLONE_THREAD_POINTER_ARGUMENT = 4,
+    CAN_LEAVE_UNTRAPPED = true, /* the dispatch, after so many tasks */
+    CAN_STEP = true,
 };
-#define USER_SPACE_END ((UINT64_C(1) << USER_ADDRESS_BITS) - PAGE_BYTES)
 
 #define ENTRY_POINT                             \
     __asm__(".text\n.globl _start\n_start:\n\t" \
@@ -37,14 +39,6 @@ static inline long own_call(long number, long a, long b, long c, long d)
 }
 
 #define SIGNAL_RETURN(name) __asm__(".text\n" #name ":\n\tmov $15, %eax\n\tsyscall")
-
-struct kernel_sigaction {
-    void *handler;
-    unsigned long flags;
-    void (*restorer)(void);
-    uint64_t mask;
-};
-enum { KERNEL_SA_RESTORER = 0x04000000 };
 
 static inline void copy_bytes(void *to, const void *from, size_t size)
 {
@@ -74,6 +68,54 @@ static inline void get_syscall_arguments(ucontext_t *context, uint64_t arguments
     static const uint8_t places[6] = {REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9};
     for (int i = 0; i < 6; i++)
         arguments[i] = context->uc_mcontext.gregs[places[i]];
+}
+
+static inline uint8_t breakpoint_code(size_t offset)
+{
+    (void)offset;
+    return 0xcc; /* int3 */
+}
+
+/* Makes the processor see a change to it. */
+static inline void publish_instruction(uint64_t address)
+{
+    (void)address;
+}
+
+/* Does what a call does before it jumps. */
+static inline void enter_call(ucontext_t *context, uint64_t return_address)
+{
+    uint64_t *sp = saved_register(context, GUEST_SP);
+    *sp -= sizeof return_address;
+    *(uint64_t *)*sp = return_address;
+}
+
+/* True if the signal came from the return of such a call, which is then completed. */
+static inline bool leave_call(ucontext_t *context, int signal)
+{
+    (void)context, (void)signal;
+    return false;
+}
+
+/* Of the call that the frame with this stack pointer is in. */
+static inline uint64_t return_address_below(const uint64_t *registers, uint64_t sp)
+{
+    (void)registers;
+    return ((const uint64_t *)sp)[-1];
+}
+
+/* Once a call has returned, the next from its frame overwrites its return address. */
+static inline bool is_inside_call(ucontext_t *context, uint64_t sp, uint64_t return_address)
+{
+    return *saved_register(context, GUEST_SP) < sp &&
+           return_address_below(NULL, sp) == return_address;
+}
+
+/* True if the signal came from a signed return address, and the guest can now go on. */
+static inline bool forgive_signature(ucontext_t *context, int signal)
+{
+    (void)context, (void)signal;
+    return false;
 }
 
 static inline void start_stepping(ucontext_t *context)

@@ -163,7 +163,7 @@ struct task_loop *loops_find_among(const struct loops *loops, const uint64_t *wo
     }
     ID_TABLE_FOR_EACH(struct task_loop, loop, &loops->by_id)
         FOR_EACH(word, words, loop->has_had_queue && loop->idle_call ? count : 0)
-            if (*word == loop->idle_call)
+            if (plain_code_address(*word) == loop->idle_call)
                 return loop;
     return NULL;
 }

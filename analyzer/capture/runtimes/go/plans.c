@@ -226,6 +226,7 @@ static void mark_loops(struct walk *walk, uint64_t start)
 static void find_steps(struct go_program *go, struct go_site *site)
 {
     size_t size = MIN(site->function.end - site->function.start, LARGEST_FUNCTION);
+    size *= site->function.start % GO_INSTRUCTION_UNIT == 0; /* a damaged table may say anything */
     SCOPED_FREE uint8_t *code = xmalloc(size);
     SCOPED_FREE struct walk *walk = xmalloc(sizeof *walk + size * sizeof(struct place));
     go_read(go, site->function.start, code, size);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/id_table.h"
-#include "capture/target/x86_64.h"
+#include "capture/target/architecture.h"
 #include "capture/threads/look_context.h"
 
 // clang-format off

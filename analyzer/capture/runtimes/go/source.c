@@ -45,7 +45,7 @@ static void look_at_go(void *state, struct look_context *look)
     go_refresh(go);
     if (!go_program_is_there(go))
         return;
-    bool is_readable = go_program_learn(go);
+    bool is_readable = READS_GO && go_program_learn(go);
     claim_threads(go, look->snapshot);
     look->snapshot->has_unread_coroutines = is_readable && !look->goes_deep;
     if (!is_readable || (look->goes_deep && !read_goroutines(go, look->snapshot)))

@@ -218,8 +218,9 @@ static void look_at_scripts(void *state, struct look_context *look)
 {
     struct scripts *scripts = state;
     const struct language *language = scripts->language;
-    if (!language->ask || dry_run_is_forbidden(look->dry)) {
-        if (!language->ask || language->hides_native_pools)
+    bool is_read = READS_SCRIPTS && language->ask;
+    if (!is_read || dry_run_is_forbidden(look->dry)) {
+        if (!is_read || language->hides_native_pools)
             look->snapshot->unread_runtime = language->name;
         return;
     }

@@ -80,7 +80,7 @@ static size_t read_from_file(struct live *live, const struct mapping *mapping, u
     if (fd < 0)
         return is_code ? read_at(live->mem_fd, address, buffer, size) : 0;
     size_t got = read_at(fd, mapping->file_offset + (address - mapping->start), buffer, size);
-    size_t padded = MIN(size, roundup(address + got, (uint64_t)PAGE_BYTES) - address);
+    size_t padded = MIN(size, roundup(address + got, page_bytes()) - address);
     memset((char *)buffer + got, 0, padded - got); /* as the last page of a file is */
     return padded;
 }
@@ -96,9 +96,9 @@ static bool has_page(struct live *live, const struct mapping *mapping, uint64_t 
     /* A host that is not dumpable hides that. Its own variables are read all the same. */
     if (live->pagemap_fd < 0)
         return !mapping || is_anonymous(mapping) || is_of_code(live->target.newest, mapping);
-    uint64_t entries[PAGES_AT_ONCE], into = address % PAGE_BYTES;
-    size_t wanted = MIN(howmany(into + *size, PAGE_BYTES), PAGES_AT_ONCE), alike = 1;
-    size_t count = read_at(live->pagemap_fd, address / PAGE_BYTES * sizeof *entries, entries,
+    uint64_t entries[PAGES_AT_ONCE], into = address % page_bytes();
+    size_t wanted = MIN(howmany(into + *size, page_bytes()), PAGES_AT_ONCE), alike = 1;
+    size_t count = read_at(live->pagemap_fd, address / page_bytes() * sizeof *entries, entries,
                            wanted * sizeof *entries) /
                    sizeof *entries;
     if (!count) { /* the process has ended, or the address is none of a process */
@@ -108,7 +108,7 @@ static bool has_page(struct live *live, const struct mapping *mapping, uint64_t 
     bool has = *entries >> SWAPPED_BIT;
     while (alike < count && (entries[alike] >> SWAPPED_BIT != 0) == has)
         alike++;
-    *size = MIN(*size, alike * PAGE_BYTES - into);
+    *size = MIN(*size, alike * page_bytes() - into);
     return has;
 }
 

@@ -42,7 +42,7 @@ static bool is_as_expected(const struct capture_request *request)
     return target_await_rest(request->target, &now, request->wait);
 }
 
-static void copy_thread(struct capture_request *request, const struct user_regs_struct *saved,
+static void copy_thread(struct capture_request *request, const saved_registers *saved,
                         uint64_t thread_pointer)
 {
     struct capture *capture = request->capture;
@@ -95,13 +95,9 @@ static int be_tracer(void *argument)
         waitid(P_PID, request->tid, &stop, WSTOPPED | WNOWAIT | __WALL) != 0)
         return 0;
     bool by_signal = stop.si_status >> 8 != PTRACE_EVENT_STOP;
-    struct user_regs_struct saved;
-    if (ptrace(PTRACE_GETREGS, request->tid, 0, &saved) == 0) {
-        struct user_regs_struct restarted = saved;
-        if (!by_signal && restart_if_interrupted(&restarted))
-            ptrace(PTRACE_SETREGS, request->tid, 0, &restarted);
-        copy_thread(request, &saved, thread_pointer(&saved));
-    }
+    saved_registers saved;
+    if (read_stopped_thread(request->tid, !by_signal, &saved))
+        copy_thread(request, &saved, *thread_pointer(&saved));
     ptrace(PTRACE_DETACH, request->tid, 0, by_signal ? (long)stop.si_status : 0L);
     return 0;
 }

@@ -3,7 +3,7 @@
  * loads the iterator if that has not been tried, which takes some milliseconds. */
 #pragma once
 
-#include "capture/target/x86_64.h"
+#include "capture/target/architecture.h"
 
 /* Members of the kernel's task_struct, in the order in which they are read. */
 struct task_row {
@@ -13,7 +13,7 @@ struct task_row {
     uint64_t run_ns, delay_ns;
     char name[16];
     uint64_t thread_pointer;
-    struct user_regs_struct saved; /* as far as KERNEL_SAVED_BYTES */
+    saved_registers saved; /* as far as KERNEL_SAVED_BYTES */
     uint64_t wakeups_after;
 };
 

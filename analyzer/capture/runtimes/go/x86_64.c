@@ -1,3 +1,5 @@
+#ifdef __x86_64__
+
 #include "capture/runtimes/go/machine.h"
 
 #include "base/macros.h"
@@ -15,7 +17,7 @@ static int number_of(unsigned name)
         LEGACY(BP),   LEGACY(SP),   NUMBERED(8),  NUMBERED(9),  NUMBERED(10), NUMBERED(11),
         NUMBERED(12), NUMBERED(13), NUMBERED(14), NUMBERED(15),
     };
-    for (int i = 0; i < 3 * GO_REGISTERS; i++)
+    for (int i = 0; i < (int)COUNT_OF(names); i++)
         if (names[i] == name)
             return i / 3;
     return -1;
@@ -102,3 +104,5 @@ struct go_instruction go_decode(struct code *code)
     describe_move(instruction, &result);
     return result;
 }
+
+#endif

@@ -1,0 +1,87 @@
+#!/usr/bin/env bash
+# pass.bash BUILD [SUITE...]: runs in the guest. With no suite, it tries each way to watch a program,
+# on the samples and on pools that only a dry run can read. INSTALLED may name an unpacked package.
+# shellcheck disable=SC2317 # expect() calls the functions
+set -uo pipefail
+build=$1 installed=${INSTALLED:-$1} failures=0
+poolwatch=$installed/bin/poolwatch samples=$build/samples designs=$build/fixtures/designs_pools
+
+if (($# > 1)); then
+    for suite in "${@:2}"; do
+        "$build/tests/$suite" --verbose --jobs 2 || failures=$((failures + 1))
+    done
+    exit "$failures"
+fi
+
+# expect STATUS PATTERN COMMAND...
+expect() {
+    local output status=0
+    output=$("${@:3}" 2>&1) || status=$?
+    if [[ $status == "$1" && $output =~ $2 ]]; then
+        echo "passed at $SECONDS s: ${*:3}"
+    else
+        printf 'FAILED with status %s: %s\n%s\n' "$status" "${*:3}" "$output"
+        failures=$((failures + 1))
+    fi
+}
+
+# await PATTERN FILE
+await() {
+    timeout 60 sh -c "until grep -q '$1' '$2'; do sleep 0.2; done"
+}
+
+preloaded() {
+    : >/tmp/report
+    POOLWATCH_OPTIONS=stall=500ms LD_PRELOAD=$installed/lib/libpoolwatch.so "$@" >/dev/null 2>/tmp/report &
+    await SUMMARY /tmp/report
+    kill $!
+    cat /tmp/report
+}
+
+# Runs a command on the pid of a program, once its threads have all gone to sleep.
+when_hung() {
+    "${@:2}" >/dev/null &
+    local pid=$! before='' now
+    while sleep 0.5 && now=$(cat /proc/"$pid"/task/*/schedstat) && [[ $now != "$before" ]]; do
+        before=$now
+    done
+    "$1" "$pid"
+    local status=$?
+    kill "$pid" 2>/dev/null
+    return "$status"
+}
+
+attach() {
+    "$poolwatch" attach --stall 500ms "$1"
+}
+
+from_core() {
+    kill -ABRT "$1"
+    wait "$1"
+    "$poolwatch" report /tmp/core
+}
+
+check() {
+    timeout 60 "$poolwatch" check --stall 500ms -- "$@"
+}
+
+echo /tmp/core >/proc/sys/kernel/core_pattern
+ulimit -c unlimited
+echo "Linux $(uname -r), with pages of $(awk '/KernelPageSize/ { print $2; exit }' /proc/self/smaps) kB"
+
+demo='deadlock in .*sync_over_async\.c:[0-9]+'
+expect 0 "$demo" preloaded "$samples/sync_over_async"
+expect 66 "$demo" when_hung attach "$samples/sync_over_async"
+expect 66 ' in enter sync_over_async\.c:[0-9]+' when_hung from_core "$samples/sync_over_async"
+for sample in sync_over_async fan_out ui_context pool_cycle own_pool; do
+    expect 66 "deadlock in .*$sample\\.c:[0-9]+" check "$samples/$sample"
+    expect 0 OK check "$samples/$sample" --fixed
+done
+[[ -z ${INSTALLED-} ]] || exit "$failures" # a build for packages has no tests
+for design in plain stealing semaphore futex pipe; do
+    expect 66 'deadlock in .*loads\.cpp:[0-9]+' check "$designs" "$design" nested warm
+    expect 0 OK check "$designs" "$design" steady
+done
+expect 66 'deadlock in .*loads\.cpp:[0-9]+' when_hung attach "$designs" futex nested warm
+expect 0 'starvation in .*loads\.cpp:[0-9]+' preloaded "$designs" plain sleepers
+exit "$failures"
