@@ -32,7 +32,7 @@ struct queue_clock {
     struct stopwatch starved, behind;
     struct load_window window;
     uint64_t progress, tasks_started, members; /* the last is a hash of who they were */
-    size_t workers, in_line;
+    size_t workers, most_blocked, in_line;
     bool grew;            /* at the last round */
     bool progress_unseen; /* `progress` changed at the last round, before any worker showed it */
     int64_t seen_ms;
@@ -123,8 +123,10 @@ static void time_waiter(struct host_clocks *host, struct waiter *waiter, int64_t
     waiter->progressed = mark->was_seen && mark->progress != thread->progress;
     if (mark->was_seen && thread->kernel.wakeups > mark->wakeups)
         waiter->wakeups = MIN(thread->kernel.wakeups - mark->wakeups, UINT32_MAX);
-    /* A poller that is caught between two tries has not left its wait. */
-    bool is_still_held = is_held(waiter) || (mark->was_held && thread->polls && !thread->computes);
+    /* One that is caught between two tries, or just after a broadcast, has not left its wait. */
+    bool is_in_between = waiter->activity == ACTIVITY_RUNNING && !waiter->progressed;
+    bool is_still_held = is_held(waiter) ||
+                         (mark->was_held && (thread->polls || is_in_between) && !thread->computes);
     if (mark->was_held && is_still_held && !waiter->progressed)
         waiter->stayed_ms = mark->stayed_ms + now_ms - mark->seen_ms;
     waiter->stayed_ms = MAX(waiter->stayed_ms, is_held(waiter) ? waiter->still_ms : 0);
@@ -262,8 +264,12 @@ static void advance(struct queue_clock *clock, const struct queue *queue,
     load.served = still && !load.counted ? 0 : load.served;
     timing->backlog = load.backlog;
     timing->has_moved |= moved || (load.workers && !held);
-    timing->grows_when_stalled |= clock->grew && timing->stalled_ms >= GROWTH_STALL_MS;
-    timing->steady_ms = clock->grew ? 0 : timing->steady_ms + elapsed_ms;
+    /* In a stall, a look may miss a worker, or take a thread that is passing by for one. Only more
+     * blocked workers than ever show that the pool has grown. */
+    size_t blocked = queue_members_that_are(queue, ACTIVITY_BLOCKED);
+    bool grew = still ? blocked > clock->most_blocked : clock->grew;
+    timing->grows_when_stalled |= grew && timing->stalled_ms >= GROWTH_STALL_MS;
+    timing->steady_ms = grew ? 0 : timing->steady_ms + elapsed_ms;
     timing->stalled_ms = still ? timing->stalled_ms + elapsed_ms : 0;
     /* A stall begins with a round that sees every member wait. */
     timing->stalled = still || reading->line_stands || (held && queue_is_all_held(queue));
@@ -284,6 +290,7 @@ static void advance(struct queue_clock *clock, const struct queue *queue,
     clock->progress = queue->pool ? queue->pool->progress : 0;
     clock->members = reading->members;
     clock->workers = queue->count;
+    clock->most_blocked = still ? MAX(clock->most_blocked, blocked) : blocked;
     clock->seen_ms = round->now_ms;
 }
 

@@ -153,6 +153,9 @@ static bool is_on_cycle(const struct waiter *waiter)
 static void note_waiter(struct outlook *outlook, struct scene *scene, const struct waiter *waiter)
 {
     const struct want *want = want_of(waiter);
+    /* It was blocked, and is awake with nothing to show for it. The next look tells which it is. */
+    outlook->is_undecided |= scene->round->is_asked && waiter->pool && !is_held(waiter) &&
+                             waiter->stayed_ms && waiter->stayed_ms < scene->stall_ms;
     outlook->is_undecided |=
         holds_up_a_line(scene, waiter, MIN(waiter->still_ms, scene->stall_ms) / 2) &&
         !holds_up_a_line(scene, waiter, scene->stall_ms) && waiter->still_ms > 0;

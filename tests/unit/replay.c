@@ -73,6 +73,7 @@ static void take_round(void *context, struct round *round, struct snapshot *snap
     judge_round(&verdict, &arena, &replay->clocks, round);
     episodes_update(&replay->episodes, &verdict.scene);
     replay->now_ms = round->now_ms;
+    replay->is_undecided = verdict.outlook.is_undecided;
     replay->is_unsure = verdict.outlook.unsure != NULL;
     verdict_deinit(&verdict);
 }

@@ -17,7 +17,7 @@ struct replay {
     int64_t hung_ms; /* the longest that an episode has been said to stand still */
     int64_t now_ms;
     bool saw_pool;
-    bool is_unsure; /* after the last round */
+    bool is_unsure, is_undecided; /* after the last round */
     /* Changes the facts of a recording before they are judged. May be NULL. */
     void (*alter)(struct snapshot *snapshot);
 };

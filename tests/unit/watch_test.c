@@ -48,6 +48,17 @@ Test(watch, nor_does_a_queue_that_is_empty_for_an_instant)
     cr_assert_str_eq(replay.story, "starvation");
 }
 
+Test(watch, a_worker_that_one_look_misses_or_imagines_is_no_growth)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        struct pool *pool = add_blocked_pool(&snapshot, at_ms == 1000 ? 3 : 4, 3);
+        if (at_ms == 1400)
+            pool_add_worker(pool, add_thread(&snapshot, WAIT_NONE, 1), ACTIVITY_RUNNING);
+    }
+    cr_assert_str_eq(replay.story, "starvation");
+    cr_assert_eq(replay.last->cause, CAUSE_BLOCKED);
+}
+
 Test(watch, nor_a_look_that_misses_the_pool)
 {
     FOR_EACH_LOOK(snapshot, at_ms)
@@ -79,6 +90,22 @@ Test(watch, but_not_if_the_owner_is_short_of_cpu)
 {
     wait_for_an_owner_that_runs(10);
     cr_assert_str_eq(replay.story, "");
+}
+
+Test(watch, workers_that_are_caught_just_after_a_broadcast_settle_nothing)
+{
+    struct snapshot snapshot;
+    add_blocked_pool(new_snapshot(&snapshot), 4, 3);
+    replay_look(&replay, &snapshot, 0);
+    for (uint64_t progress = 0; progress < 2; progress++) {
+        struct pool *pool = add_blocked_pool(new_snapshot(&snapshot), 4, 0);
+        for (struct thread *worker = pool->workers; worker; worker = worker->next) {
+            worker->activity = ACTIVITY_RUNNING;
+            worker->progress = progress;
+        }
+        replay_look(&replay, &snapshot, LOOK_MS * (1 + (int64_t)progress));
+        cr_assert_eq(replay.is_undecided, !progress);
+    }
 }
 
 Test(watch, a_lock_cycle_holds_through_looks_that_do_not_follow_waits)

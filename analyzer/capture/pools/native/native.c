@@ -132,7 +132,7 @@ static void add_group(struct native_pools *native, struct dry_run *dry, const st
         }
         add_worker(native, dry, is_apart ? rest : pool, *member);
     }
-    pool->can_grow = rest && dry->threads->now_ms - backlog->since_ms < dry->look->stall_ms;
+    pool->can_grow = rest && dry->threads->now_ms - backlog->since_ms < dry->look->stall_ms / 2;
     pool->is_event_loop = pool->worker_count == 1 && group->loop->idles_in_poll;
     /* The one thread that writes a program's output is meant to be held up by the reader. */
     if (pool->worker_count == 1 && !pool->is_event_loop)
