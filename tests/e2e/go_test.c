@@ -43,6 +43,7 @@ GO_FAULT(nested_queries, deadlock, 3, AT(DATABASE, "needs a second connection"),
 GO_FAULT(open_rows, deadlock, 2, AT(DATABASE, "finds none left"))
 GO_FAULT(deadline, starvation, 2, AT(SHAPES, "or a deadline"), .workers = 2)
 GO_FAULT(sleep, starvation, 2, AT(SHAPES, "// sleeps"), .workers = 2)
+GO_FAULT(unread_log, starvation, 4, AT(SHAPES, "writes to the log"), .workers = 1)
 
 GO_HEALTHY(busy, 3)
 GO_HEALTHY(busy_database, 2)

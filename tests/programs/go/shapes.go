@@ -75,6 +75,16 @@ func jobsThatSleep() {
 	})
 }
 
+func unreadLog() {
+	reader, log, _ := os.Pipe()
+	repeat(count, func() {
+		go func() {
+			defer reader.Close()
+			log.Write(make([]byte, 1<<20)) // writes to the log
+		}()
+	})
+}
+
 func silentPeer() {
 	listener, _ := net.Listen("tcp", "127.0.0.1:0")
 	fill(func() {
@@ -286,7 +296,7 @@ var shapes = map[string]func(){
 	"send-under-lock": sendUnderLock, "wait-group": waitBeforeReading,
 	"condition": jobsAwaitCondition, "busy": busyPool, "one-computes": oneComputes,
 	"parked": parked, "many": manyGoroutines, "nested-queries": nestedQueries,
-	"open-rows": openRows, "busy-database": busyDatabase,
+	"open-rows": openRows, "busy-database": busyDatabase, "unread-log": unreadLog,
 }
 
 func main() {

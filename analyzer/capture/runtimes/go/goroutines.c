@@ -23,6 +23,7 @@ static const struct {
     [PARK_MUTEX] = {"?(internal/)sync.*Mutex).lockSlow", WAIT_LOCK, MUTEX_SEMAPHORE},
     [PARK_WRITER] = {"sync.*RWMutex).Lock", WAIT_LOCK, RW_WRITER_SEMAPHORE},
     [PARK_READER] = {"sync.*RWMutex).RLock", WAIT_LOCK, RW_READER_SEMAPHORE},
+    [PARK_FILE] = {"internal/poll.*FD).writeLock", WAIT_LOCK, FILE_SEMAPHORE},
     [PARK_GROUP] = {"sync.*WaitGroup).Wait", WAIT_ALL, GROUP_SEMAPHORE},
     [PARK_COND] = {"sync.*Cond).Wait", WAIT_CONDVAR},
     [PARK_RECEIVE] = {"runtime.chanrecv[12]", WAIT_RESULT},

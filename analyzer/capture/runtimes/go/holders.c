@@ -151,6 +151,17 @@ static void add_lock_or_permits(struct go_look *look, struct go_object *object)
         resource->inferred_from = "the holders' code goes on to give it back";
 }
 
+/* Writes to one descriptor take turns, so the one that is under way has the lock. */
+static void add_file(struct go_look *look, struct go_object *file)
+{
+    int fd = (int)go_number(look->go, file->address + go_offset(look->go, FILE_FD), sizeof fd);
+    FOR_EACH(each, look->shown.items, look->shown.count)
+        if ((*each)->thread->wait.kind == WAIT_WRITE && (*each)->thread->wait.fd == fd)
+            go_append(look, &file->holders[false], *each);
+    if (file->holders[false].count)
+        add_resource(look, file, 1, "the write lock of a file");
+}
+
 struct borrower {
     struct go_object *db;
     struct goroutine *goroutine;
@@ -218,6 +229,8 @@ void go_add_resources(struct go_look *look)
         const struct go_trace *waiter = object->size ? (*object->waiters.items)->trace : NULL;
         if (waiter && object->takes == ACTION_CALL)
             add_database(look, object);
+        else if (waiter && waiter->park == PARK_FILE)
+            add_file(look, object);
         else if (waiter && waiter->park != PARK_GROUP)
             add_lock_or_permits(look, object);
     }

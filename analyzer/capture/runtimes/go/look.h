@@ -8,7 +8,7 @@
 enum go_park {
     PARK_NONE, /* it runs, is ready to, or waits for the runtime */
     PARK_SYSCALL, PARK_POLLER, PARK_SLEEP, PARK_FOR_EVER, PARK_MUTEX, PARK_WRITER, PARK_READER,
-    PARK_GROUP, PARK_COND, /* the rest are on channels */ PARK_RECEIVE, PARK_SEND, PARK_SELECT,
+    PARK_FILE, PARK_GROUP, PARK_COND, /* on channels: */ PARK_RECEIVE, PARK_SEND, PARK_SELECT,
 };
 // clang-format on
 

@@ -52,6 +52,7 @@ static const struct {
     [SPAN_START] = {"runtime.mspan", "startAddr"},  [SPAN_PAGES] = {"runtime.mspan", "npages"},
     [SPAN_STATE] = {"runtime.mspan", "state"},      [SPAN_CLASS] = {"runtime.mspan", "spanclass"},
     [SPAN_OBJECT_SIZE] = {"runtime.mspan", "elemsize"},
+    [FILE_SEMAPHORE] = {"poll.FD", "fdmu.wsema", 12}, [FILE_FD] = {"poll.FD", "Sysfd", 16},
     [MUTEX_SEMAPHORE] = {"sync.Mutex", "sema", 4},  [GROUP_SEMAPHORE] = {"sync.WaitGroup", "sema", 8},
     [RW_WRITER_SEMAPHORE] = {"sync.RWMutex", "writerSem", 8},
     [RW_READER_SEMAPHORE] = {"sync.RWMutex", "readerSem", 12},
