@@ -38,6 +38,7 @@ struct waiting_clients {
     /* Beside those. The client spoke last, just after an answer, and the process listens for more.
      * That may be its next request, or how an idle HTTP/2 client acknowledged the answer. */
     int unsure;
+    int set_aside; /* of `unanswered`: left out of the poll in which the process awaits clients */
 
     bool listens;    /* else another process accepts them, as for a PostgreSQL backend */
     int unaccepted;  /* of `unread`; the processes that share the listener all count these */
@@ -82,6 +83,7 @@ struct link {
     size_t peer_count;
     uint64_t listener; /* that the connection was made to, as in waiting_clients; or 0 */
     bool is_unread;    /* the peer has not accepted it, or has not read the request */
+    bool is_quiet;     /* no request is known to be under way on it, and no thread waits on it */
     int64_t waited_ms; /* since the request was sent; -1 if unknown */
     uint64_t received; /* bytes so far, where the kernel counts them */
 

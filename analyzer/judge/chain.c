@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "base/macros.h"
+#include "judge/clients.h"
 #include "judge/graph.h"
 #include "judge/parties.h"
 #include "judge/wants.h"
@@ -87,6 +88,20 @@ static struct leg leg_from(struct scene *scene, struct node *start)
     return leg;
 }
 
+/* Threads that wait for some other thread, in a server that has about as many requests out, wait
+ * for the answers to those: a cache's fetcher or an asynchronous client has made the calls. */
+static void lead_on_by_relay(struct scene *scene, struct leg *leg)
+{
+    enum wait_kind kind = leg->waiter_count ? leg->waiters[0]->thread->wait.kind : WAIT_NONE;
+    bool awaits_thread = kind == WAIT_CONDVAR || kind == WAIT_FUTEX || kind == WAIT_RESULT;
+    if (!awaits_thread || !leg->waiters[0]->host->service)
+        return;
+    struct leg calls = leg_from(scene, &leg->waiters[0]->host->service->relay->node);
+    if (calls.links > 1 && 2 * calls.links >= leg->waiter_count)
+        *leg = (struct leg){leg->start,        leg->host,   leg->waiters,
+                            leg->waiter_count, calls.links, calls.link};
+}
+
 static bool is_on(const struct way *way, const struct host *host)
 {
     FOR_EACH(leg, way->legs, way->count)
@@ -105,6 +120,7 @@ static struct way way_from(struct scene *scene, struct node *start)
             break;
         struct leg *leg = &way.legs[way.count];
         way.legs[way.count++] = leg_from(scene, node);
+        lead_on_by_relay(scene, leg);
         node = leg->link ? link_target(scene, leg->link) : NULL;
         /* Any of that process's threads may be meant, so this closes no cycle, and adds nothing. */
         if (as_host(node) && is_on(&way, as_host(node))) {
@@ -177,6 +193,7 @@ static struct step *step_of(struct scene *scene, const struct leg *leg)
     step->clients = service ? clients_waiting_at(service) : 0;
     if (leg->link) {
         step->links = (int)leg->links;
+        step->links_are_quiet = leg->link->is_quiet && !helper_held_ms(scene, leg->link);
         step->link = leg->link->kind;
         step->address = leg->link->label;
         step->from = leg->link->from;

@@ -147,6 +147,42 @@ static bool waits_behind_workers(const struct scene *scene, const struct service
     return false;
 }
 
+int64_t helper_held_ms(const struct scene *scene, const struct link *link)
+{
+    const struct host *helper =
+        link->is_quiet && link->peer_count ? scene_host(scene, *link->peers) : NULL;
+    const struct link *next = helper && helper->count == 1 && !helper->service
+                                  ? helper->waiters->thread->wait.link
+                                  : NULL;
+    bool is_kept = next && (next->kind == LINK_FILE_LOCK || (next->listener && next->is_unread));
+    return is_kept ? helper->waiters->still_ms : 0;
+}
+
+/* An event loop listens to a long poll, to learn when its client leaves. One that ignores more
+ * clients than it has connections to other servers keeps them in line for those. But a thread or a
+ * pool takes a connection out of the poll just to work on it. */
+static enum complaint complaint_of_links(const struct scene *scene, const struct service *service,
+                                         bool answers)
+{
+    const struct waiting_clients *total = &service->total;
+    int calls = 0, waiters = 0;
+    bool has_workers = false, is_helper_held = false;
+    FOR_EACH(host, service->hosts, service->count) {
+        waiters += (int)(*host)->count;
+        FOR_EACH(pool, (*host)->pools, (*host)->facts->pool_count)
+            has_workers |= !(*pool)->pool->is_event_loop;
+        for (const struct link *link = (*host)->facts->links; link; link = link->next) {
+            calls += link->listener || link->end == END_REMOTE;
+            is_helper_held |= helper_held_ms(scene, link) > clients_notable_ms(scene->stall_ms);
+        }
+    }
+    if (is_helper_held && !answers)
+        return COMPLAINT_BEHIND_HELPER;
+    bool are_in_line = !has_workers && calls > 1 && total->set_aside > MAX(calls, waiters) &&
+                       total->longest_unanswered_ms >= scene->stall_ms;
+    return are_in_line ? COMPLAINT_BEHIND_CONNECTIONS : COMPLAINT_NONE;
+}
+
 enum complaint clients_complain(struct client_history *history, const struct scene *scene,
                                 const struct service *service, int64_t *held_ms)
 {
@@ -171,6 +207,9 @@ enum complaint clients_complain(struct client_history *history, const struct sce
     }
     if (waits_behind_workers(scene, service))
         return COMPLAINT_BEHIND_WORKERS;
+    enum complaint of_links = complaint_of_links(scene, service, answers);
+    if (of_links)
+        return of_links;
 
     /* In both halves of the time, since clients also come, and leave, in bursts. */
     enum complaint trend = trend_between(first, middle) ? trend_between(middle, &now) : 0;

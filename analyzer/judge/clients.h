@@ -24,6 +24,9 @@ bool clients_wait_for(const struct queue *queue, int64_t stall_ms);
 /* The clients that stand in for a queue that cannot be read; 0 if none do. */
 int64_t clients_as_backlog(const struct queue *queue, int64_t stall_ms);
 
+/* For how long a quiet link's peer has waited for a file's lock, or for its request to be read. */
+int64_t helper_held_ms(const struct scene *scene, const struct link *link);
+
 /* A service's clients over the last stall time. All zeroes to begin with. */
 enum { CLIENT_SAMPLES = 16 };
 struct client_history {

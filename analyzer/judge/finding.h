@@ -135,7 +135,8 @@ struct step {
     int clients;             /* that wait for it */
     struct waiters *waiters; /* most of those that wait; NULL if no thread does, as in a proxy */
 
-    int links; /* on which it waits for what comes next; 0 at the end of the way */
+    int links;            /* on which it waits for what comes next; 0 at the end of the way */
+    bool links_are_quiet; /* a pool of connections, with no request in sight */
     enum link_kind link;
     const char *address; /* or path */
     const char *from;    /* the address of the first such connection's own end */

@@ -25,6 +25,7 @@ void clients_add(struct waiting_clients *sum, const struct waiting_clients *part
     sum->unaccepted += part->unaccepted;
     sum->unanswered += part->unanswered;
     sum->unsure += part->unsure;
+    sum->set_aside += part->set_aside;
     sum->connections += part->connections;
     sum->answers += part->answers;
     sum->gave_up += part->gave_up;

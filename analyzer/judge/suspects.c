@@ -70,8 +70,8 @@ static bool is_explained_soon(struct scene *scene, const struct service *service
     return false;
 }
 
-/* With requests unread, it is the thread that should read them: one that computes, or an event loop
- * that is busy. Otherwise it is the crowd. Housekeeping threads are neither. */
+/* With requests unread, it is the thread that should read them: one that computes, or a busy event
+ * loop. Otherwise it is the crowd, unless that waits by choice and the requests were passed on. */
 static struct party *party_at_fault(struct scene *scene, const struct service *service)
 {
     size_t count = 0, room = 0;
@@ -86,6 +86,7 @@ static struct party *party_at_fault(struct scene *scene, const struct service *s
                 waiters[count++] = waiter;
         }
     const struct queue *crowd = count ? NULL : service->crowd;
+    crowd = crowd && !crowd->is_kept_waiting && service->relay->node.needs ? NULL : crowd;
     return party_of_waiters(scene, crowd ? crowd->members : waiters, crowd ? crowd->count : count,
                             ROLE_CAUSE);
 }
@@ -96,6 +97,8 @@ static const char *evidence_of(const struct service *service)
         [COMPLAINT_UNREAD] = "requests have gone unread for the stall time",
         [COMPLAINT_BEHIND_WORKERS] =
             "more clients wait than there are workers, which are all blocked",
+        [COMPLAINT_BEHIND_CONNECTIONS] = "it ignores more clients than its few connections serve",
+        [COMPLAINT_BEHIND_HELPER] = "no client is answered, and a helper process is held up",
         [COMPLAINT_GROWING] = "more and more clients wait for an answer",
         [COMPLAINT_GIVING_UP] = "clients give up before they are answered",
         [COMPLAINT_TURNED_AWAY] = "the listener's queue is full, and new clients are turned away",

@@ -42,7 +42,7 @@ static bool calls_itself(const struct service *service, uint64_t listener)
 {
     FOR_EACH(host, service->hosts, service->count)
         for (const struct link *link = (*host)->facts->links; link; link = link->next)
-            if (link->listener == listener)
+            if (link->listener == listener && !link->is_quiet)
                 return true;
     return false;
 }
@@ -123,15 +123,18 @@ static void add_link(struct scene *scene, struct node *parent, const struct link
 static void add_upstreams(struct scene *scene, struct service *service)
 {
     struct id_table awaited = {0};
+    bool are_in_line = service->complaint == COMPLAINT_BEHIND_CONNECTIONS;
     int count = 0;
     FOR_EACH(host, service->hosts, service->count) {
         FOR_EACH(waiter, (*host)->waiters, (*host)->count)
             if (waiter->thread->wait.link)
                 ID_TABLE_GET(&awaited, (uintptr_t)waiter->thread->wait.link, bool);
         for (const struct link *link = (*host)->facts->links; link; link = link->next)
-            if (link->kind == LINK_SOCKET && !id_table_find(&awaited, (uintptr_t)link)) {
+            if (link->kind == LINK_SOCKET && !id_table_find(&awaited, (uintptr_t)link) &&
+                (!link->is_quiet || helper_held_ms(scene, link) ||
+                 (are_in_line && (link->listener || link->end == END_REMOTE)))) {
                 add_link(scene, &service->relay->node, link);
-                count++;
+                count += !link->is_quiet;
             }
     }
     id_table_clear(&awaited, NULL);

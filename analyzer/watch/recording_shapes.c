@@ -61,8 +61,8 @@ const struct shape recorded_resource = {OBJECT(
 #define OWNER struct link
 const struct shape recorded_link = {LISTED, OBJECT(
     ALWAYS(kind, ENUM(link_names)), IF_SET(id, HEX), IF_SET(label, TEXT), IF_SET(from, TEXT),
-    IF_SET(end, ENUM(end_names)), IF_SET(peers, ARRAY(peers, peer_count, INT)),
-    IF_SET(listener, HEX), IF_SET(is_unread, FLAG), IF_SET(waited_ms, MEASURE))};
+    IF_SET(end, ENUM(end_names)), IF_SET(peers, ARRAY(peers, peer_count, INT)), IF_SET(listener, HEX),
+    IF_SET(is_unread, FLAG), IF_SET(is_quiet, FLAG), IF_SET(waited_ms, MEASURE))};
 #undef OWNER
 
 #define OWNER struct hazard
@@ -76,7 +76,7 @@ static const struct shape clients_shape = {LISTED, OBJECT(
     ALWAYS(address, TEXT), ALWAYS(inode, HEX), IF_SET(listens, FLAG), IF_SET(unread, INT),
     IF_SET(unaccepted, INT), IF_SET(unanswered, INT), IF_SET(unsure, INT), IF_SET(connections, INT),
     IF_SET(longest_unread_ms, MEASURE), IF_SET(longest_unanswered_ms, MEASURE),
-    IF_SET(answers, LONG), IF_SET(gave_up, LONG), IF_SET(turned_away, LONG),
+    IF_SET(answers, LONG), IF_SET(gave_up, LONG), IF_SET(turned_away, LONG), IF_SET(set_aside, INT),
     IF_SET(servers, ARRAY(servers, server_count, INT)),
     IF_SET(callers, ARRAY(callers, caller_count, INT)))};
 #undef OWNER

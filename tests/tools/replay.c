@@ -1,5 +1,5 @@
 /* Judges a recording again, and prints what the judge made of each round. With --waiters, it also
- * prints every thread and coroutine that is not idle. */
+ * prints every thread and coroutine that is not idle, and every link. */
 #include "base/macros.h"
 #include "judge/graph.h"
 #include "judge/judge.h"
@@ -55,13 +55,23 @@ static void print_queue(const struct queue *queue)
 
 static void print_service(const struct service *service)
 {
-    static const char *const complaints[] = {"none",    "unread",    "behind workers",
-                                             "growing", "giving up", "turned away"};
+    static const char *const complaints[] = {
+        "none",          "unread",  "behind workers", "behind connections",
+        "behind helper", "growing", "giving up",      "turned away"};
     const struct waiting_clients *total = &service->total;
-    printf("  %d clients: %d unread, %d unanswered, %d unsure, %" PRIu64
+    printf("  %d clients: %d unread, %d unanswered (%d set aside), %d unsure, %" PRIu64
            " answers; complaint %s for %" PRId64 " ms\n",
-           (*service->hosts)->facts->pid, total->unread, total->unanswered, total->unsure,
-           total->answers, complaints[service->complaint], service->complaint_ms);
+           (*service->hosts)->facts->pid, total->unread, total->unanswered, total->set_aside,
+           total->unsure, total->answers, complaints[service->complaint], service->complaint_ms);
+}
+
+static void print_links(const struct snapshot *snapshot)
+{
+    for (const struct link *link = snapshot->links; link; link = link->next)
+        printf("    %d link to %s, in process %d%s%s, for %" PRId64 " ms\n", snapshot->pid,
+               link->label ?: "a child", link->peer_count ? *link->peers : -1,
+               say_if(link->is_unread, ", unread"), say_if(link->is_quiet, ", quiet"),
+               link->waited_ms);
 }
 
 static void print_waiter(struct arena *arena, const struct waiter *waiter)
@@ -96,6 +106,8 @@ static void take_round(void *context, struct round *round, struct snapshot *snap
     FOR_EACH_WAITER(waiter, scene)
         if (player->shows_waiters && waiter->activity != ACTIVITY_IDLE)
             print_waiter(arena, waiter);
+    FOR_EACH(snapshot, snapshots, player->shows_waiters ? round->count : 0)
+        print_links(snapshot);
     for (const struct finding *finding = scene->findings; finding; finding = finding->next)
         printf("  => %s: %s\n", kind_names[finding->kind], say_headline(arena, finding));
     verdict_deinit(&verdict);

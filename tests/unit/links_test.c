@@ -2,6 +2,7 @@
 #include "base/task_stat.h"
 #include "capture/target/clients.h"
 #include "capture/threads/syscalls.h"
+#include "capture/waits/follow.h"
 #include "capture/waits/io.h"
 #include "own_machine.h"
 #include "stacks_probe.h"
@@ -13,6 +14,7 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
@@ -154,6 +156,7 @@ static struct snapshot *look_again(struct watch *watch)
         cr_assert(target_inspect_thread(look.target, NULL, thread));
         native_classify_wait(&look, thread);
     }
+    follow_glibc_waits(&look);
     target_read_clients(look.target, snapshot);
     links_note_listeners(&look);
     links_read(&look);
@@ -288,6 +291,29 @@ Test(links, a_file_lock_leads_to_whoever_has_inherited_it)
     cr_assert_str_eq(wait->detail, textf("flock %s", path));
 }
 
+static pthread_mutex_t *map_mutex(int fd)
+{
+    return mmap(NULL, sizeof(pthread_mutex_t), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+}
+
+Test(links, a_mutex_in_a_mapped_file_leads_to_its_owner)
+{
+    const char *path = scratch_file("lock", "");
+    int fd = open(path, O_RDWR);
+    cr_assert_eq(ftruncate(fd, sizeof(pthread_mutex_t)), 0);
+    pthread_mutex_t *mutex = map_mutex(fd);
+    pthread_mutexattr_t shared;
+    pthread_mutexattr_init(&shared);
+    pthread_mutexattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
+    cr_assert_eq(pthread_mutex_init(mutex, &shared), 0);
+    pid_t holder = ACTOR(FD(fd), pthread_mutex_lock(mutex));
+    await_rest(holder);
+    pid_t waiter = ACTOR(0, pthread_mutex_lock(mutex));
+    const struct wait *wait = &once_in(watch_of(waiter), WAIT_LOCK)->threads->wait;
+    assert_leads_to(wait->link, LINK_FILE_LOCK, holder);
+    cr_assert_str_eq(wait->link->label, path);
+}
+
 Test(links, a_wait_for_one_child_of_two)
 {
     pid_t parent = ACTOR(0, idler(0), waitpid(idler(0), NULL, 0));
@@ -394,6 +420,24 @@ Test(clients, a_full_queue_turns_them_away)
                    server.size);
     while (look_again(watch)->clients->turned_away == 0)
         sched_yield();
+}
+
+Test(clients, a_loop_that_ignores_them_may_keep_them_for_its_quiet_connection)
+{
+    struct server server = listen_at(any_port, 8), upstream = listen_at(any_port, 8);
+    int call = ask(&upstream), fds[] = {server.fd, call};
+    say(take_request(&upstream), 1);
+    hear(call);
+    ask(&server);
+    ask(&server);
+    pid_t loop = ACTOR(FD(server.fd) | FD(call), take_request(&server), take_request(&server),
+                       await_any(fds, COUNT_OF(fds)));
+    struct watch *watch = watch_of(loop);
+    const struct snapshot *seen = once_in(watch, WAIT_POLL);
+    while (!seen->threads->wait.hears_clients || seen->clients->unanswered < 2)
+        seen = once_in(watch, WAIT_POLL);
+    cr_assert_eq(seen->clients->set_aside, 2);
+    cr_assert(seen->links && seen->links->is_quiet && seen->links->fd == call);
 }
 
 static void answer_once(const struct server *server, int report)

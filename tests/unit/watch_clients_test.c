@@ -4,6 +4,8 @@
 #include "replay.h"
 #include "support/harness.h"
 
+#include <utlist.h>
+
 static struct replay replay;
 
 static void set_up(void)
@@ -205,4 +207,119 @@ Test(watch_clients, one_that_moves_is_healthy)
 {
     wait_for_unseen_holders(500, 4);
     cr_assert_str_eq(replay.story, "");
+}
+
+enum { LISTENER = 77, PEER = 200 };
+
+static struct link *add_link(struct snapshot *snapshot, struct link link)
+{
+    static pid_t peer = PEER;
+    struct link *added = ARENA_NEW(&snapshot->arena, struct link);
+    *added = link;
+    added->label = "there";
+    added->peers = &peer;
+    added->peer_count = snapshot->pid != PEER;
+    DL_APPEND(snapshot->links, added);
+    return added;
+}
+
+static void pass_clients_on(int set_aside, int connections)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = 10,
+                                                        .set_aside = set_aside,
+                                                        .longest_unanswered_ms = at_ms});
+        for (int i = 0; i < connections; i++)
+            add_link(&snapshot, (struct link){LINK_SOCKET, .listener = LISTENER, .is_quiet = true});
+    }
+}
+
+Test(watch_clients, those_that_a_loop_sets_aside_wait_for_its_few_connections)
+{
+    pass_clients_on(10, 3);
+    assert_clients_suspect("few connections");
+    cr_assert(replay.last->chain->links == 3 && replay.last->chain->links_are_quiet);
+}
+
+Test(watch_clients, those_that_it_listens_to_are_long_polls)
+{
+    pass_clients_on(0, 3);
+    cr_assert_str_eq(replay.story, "");
+}
+
+Test(watch_clients, so_are_those_that_have_a_connection_each)
+{
+    pass_clients_on(10, 10);
+    cr_assert_str_eq(replay.story, "");
+}
+
+static void keep_a_helper(enum wait_kind kind, struct link awaited, bool answers)
+{
+    for (int64_t at_ms = 0; at_ms < RUN_MS; at_ms += LOOK_MS) {
+        struct snapshot both[2], *server = new_snapshot(both), *helper = new_snapshot(both + 1);
+        add_listening_loop(server);
+        add_clients(server, (struct waiting_clients){.unsure = 10, .answers = answers * at_ms});
+        add_link(server, (struct link){LINK_SOCKET, .is_quiet = true});
+        helper->pid = PEER;
+        struct thread *thread = add_thread(helper, kind, 1);
+        thread->still_ms = at_ms;
+        thread->wait.link = add_link(helper, awaited);
+        replay_looks(&replay, both, COUNT_OF(both), at_ms);
+    }
+}
+
+Test(watch_clients, a_helper_behind_a_lock_is_why_none_is_answered)
+{
+    keep_a_helper(WAIT_SYSTEM, (struct link){.kind = LINK_FILE_LOCK}, false);
+    assert_clients_suspect("helper");
+    cr_assert_eq(replay.last->chain->next->pid, PEER);
+}
+
+Test(watch_clients, but_it_holds_up_nobody_while_they_are)
+{
+    keep_a_helper(WAIT_SYSTEM, (struct link){.kind = LINK_FILE_LOCK}, true);
+    cr_assert_str_eq(replay.story, "");
+}
+
+Test(watch_clients, nor_does_one_whose_output_is_not_read)
+{
+    keep_a_helper(WAIT_WRITE, (struct link){LINK_SOCKET, .is_unread = true}, false);
+    cr_assert_str_eq(replay.story, "");
+}
+
+/* Each client has a thread, and a request that some other thread has passed on. */
+static void wait_beside_calls(enum wait_kind kind, bool expires, int unread)
+{
+    enum { CLIENTS = 4 };
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = CLIENTS,
+                                                        .unread = unread,
+                                                        .longest_unread_ms = at_ms,
+                                                        .longest_unanswered_ms = at_ms});
+        for (int i = 0; i < CLIENTS; i++) {
+            add_thread(&snapshot, kind, 1)->wait.expires = expires;
+            add_link(&snapshot, (struct link){LINK_SOCKET, .end = END_REMOTE});
+        }
+    }
+}
+
+Test(watch_clients, a_pile_up_for_other_threads_leads_on_by_their_calls)
+{
+    wait_beside_calls(WAIT_CONDVAR, false, 0);
+    cr_assert(replay.last->cause == CAUSE_PILE_UP && replay.last->chain->end == END_REMOTE);
+}
+
+Test(watch_clients, a_pile_up_at_a_lock_does_not)
+{
+    wait_beside_calls(WAIT_LOCK, false, 0);
+    cr_assert(replay.last->cause == CAUSE_PILE_UP && !replay.last->chain->links);
+}
+
+Test(watch_clients, threads_that_sleep_beside_such_calls_are_not_blamed)
+{
+    wait_beside_calls(WAIT_SLEEP, true, 10);
+    assert_clients_suspect("unread");
+    cr_assert(!replay.last->parties->waiters && replay.last->chain->links);
 }

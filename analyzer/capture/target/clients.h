@@ -17,7 +17,7 @@ void target_read_clients(struct target *target, struct snapshot *snapshot);
 struct served_socket {
     int fd;
     struct waiting_clients *clients;
-    bool is_listener;
+    bool is_listener, is_unanswered;
     /* The kernel cannot tell whether the client awaits an answer. Unless it has no times at all,
      * the connection is counted in `clients->unsure`. */
     bool is_unsure;

@@ -11,6 +11,9 @@
 struct link *target_link_descriptor(struct target *target, struct snapshot *snapshot, int fd);
 /* The lock that others hold on an open file. */
 struct link *target_link_lock(struct target *target, struct snapshot *snapshot, int fd);
+/* A mutex in a mapped file, which a thread of another process holds. Not in a container. */
+struct link *target_link_mutex(struct target *target, struct snapshot *snapshot,
+                               const struct mapping *mapping, pid_t owner);
 /* A FIFO that blocks an open(), as nobody has its other end. */
 struct link *target_link_fifo(struct target *target, struct snapshot *snapshot, const char *path);
 /* One child, by the id that the process knows it under; or for 0 all of them. */
@@ -26,6 +29,6 @@ enum reach {
 /* Who can make the descriptor ready. This looks no further than the process's relatives. */
 enum reach target_reach(struct target *target, int fd);
 
-/* Adds the connections on which the process has sent a request and had no answer, and sets the
- * `servers` and `callers` of snapshot->clients and the `arrivals` of its identity. */
+/* Adds the connections that owe the process an answer, or that its clients may be waiting for. Sets
+ * the `servers` and `callers` of snapshot->clients and the `arrivals` of its identity. */
 void target_link_connections(struct target *target, struct snapshot *snapshot);

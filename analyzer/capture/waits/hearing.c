@@ -121,7 +121,10 @@ static void settle_unsure(struct hearing *hearing, const struct snapshot *snapsh
         return;
     FOR_EACH(served, hearing->served, hearing->served_count) {
         struct waiting_clients *clients = served->clients;
-        if (!served->is_unsure || hearing->attention[served - hearing->served])
+        bool is_ignored = !hearing->attention[served - hearing->served];
+        clients->set_aside +=
+            is_ignored && any_hears && (served->is_unsure || served->is_unanswered);
+        if (!served->is_unsure || !is_ignored)
             continue;
         clients->unanswered++;
         clients->unsure -= served->heard_ms >= 0;

@@ -4,6 +4,7 @@
 #include "capture/target/clients.h"
 #include "capture/target/links.h"
 #include "capture/target/raw.h"
+#include "capture/threads/glibc.h"
 #include "capture/threads/syscalls.h"
 
 #include <fcntl.h>
@@ -153,9 +154,20 @@ static struct link *link_system_call(struct look_context *look, const struct thr
     }
 }
 
+static struct link *link_shared_mutex(struct look_context *look, const struct thread *thread)
+{
+    const struct mapping *mapping =
+        memory_map_find(target_memory_map(look->target, false), thread->wait.object);
+    pid_t owner = mapping && mapping->shared ? glibc_lock_owner(look->target, thread) : 0;
+    bool is_outside = owner && !snapshot_thread(look->snapshot, owner);
+    return is_outside ? target_link_mutex(look->target, look->snapshot, mapping, owner) : NULL;
+}
+
 static struct link *link_of(struct look_context *look, const struct thread *thread)
 {
     const struct wait *wait = &thread->wait;
+    if (thread->kind == THREAD_OF_KERNEL && wait->kind == WAIT_LOCK)
+        return link_shared_mutex(look, thread);
     if (thread->kind == THREAD_OF_KERNEL && wait->kind == WAIT_SYSTEM)
         return link_system_call(look, thread);
     if (thread->kind == THREAD_OF_KERNEL && wait->kind == WAIT_POLL)
@@ -170,6 +182,8 @@ static void tie(struct look_context *look, struct thread *thread)
         (thread->pool && !may_be_blocked(thread)))
         return;
     const struct link *link = wait->link = link_of(look, thread);
+    if (link && wait->kind == WAIT_LOCK) /* until now, anybody outside could have ended the wait */
+        wait->need = NULL;
     if (!link || wait->detail)
         return;
     bool is_call = link->kind == LINK_SOCKET && strcmp(link->label, "socket") != 0;

@@ -153,6 +153,7 @@ static const struct shape step_shape = {LISTED, OBJECT(
     IF_SET(clients, INT),
     IF_SET(waiters, OF(LIST, waiters_shape)),
     IF_SET(links, INT),
+    IF_SET(links_are_quiet, FLAG),
     ALWAYS(link, ENUM(link_names)),
     IF_SET(address, TEXT),
     IF_SET(from, TEXT),

@@ -67,6 +67,10 @@ static const char *say_link(struct arena *arena, const struct step *step)
 const char *say_step(struct arena *arena, const struct step *step)
 {
     const struct waiters *waiters = step->waiters;
+    if (step->links_are_quiet)
+        return arena_printf(arena, "%s wait for its few connections to %s",
+                            say_count(arena, step->clients, "client"),
+                            say_name(arena, step->address));
     if (!waiters && step->links)
         return arena_printf(arena, "%s passed on, which wait%s %s",
                             say_count(arena, step->links, "request"), step->links == 1 ? "s" : "",
@@ -135,7 +139,7 @@ const char *say_chain_headline(struct arena *arena, const struct finding *findin
 bool chain_ends_in_lock(const struct finding *finding)
 {
     return finding->neighbours || step_in_the_way(finding) ||
-           (finding->chain && finding->cause == CAUSE_PILE_UP);
+           (finding->chain && finding->cause == CAUSE_PILE_UP && !finding->chain->links);
 }
 
 static const char *advise_on_holder(struct arena *arena, const struct step *holder)
@@ -183,7 +187,7 @@ const char *say_chain_fix(struct arena *arena, const struct finding *finding)
                         say_lock_timeout(arena, last->program));
     if (guilty && guilty == finding->chain)
         return "";
-    if (guilty == last && !last->links)
+    if (guilty == last && !last->links && blamed_frame(guilty->waiters->stack)->line > 0)
         return arena_printf(arena, "%smake this faster, since all before it wait for it", place);
     if (last->links)
         return arena_printf(arena,

@@ -23,7 +23,7 @@ static const struct server {
     {"@(redis|valkey)-*", "", "maxclients", ""},
     {"memcached", "-t", "-c", ""},
     {"squid", "workers", "max_filedescriptors", ""},
-    {"varnishd", "thread_pool_max", "thread_queue_limit", ""},
+    {"varnishd", "thread_pool_max", "thread_pool_max", ""},
 };
 
 static struct server find_server(const char *program, const char *script)

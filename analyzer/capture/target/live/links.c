@@ -227,13 +227,29 @@ struct link *target_link_fifo(struct target *target, struct snapshot *snapshot, 
     return link;
 }
 
-static pid_t inner_pid_of(pid_t pid)
+static char *status_of(pid_t id)
 {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    snprintf(path, sizeof path, "/proc/%d/status", id);
     SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    SCOPED_FREE char *status = read_whole(fd);
-    return status ? status_inner_id(status, pid) : pid;
+    return read_whole(fd);
+}
+
+/* An id may have been given out again, so the owner counts only if it has the lock's file open. */
+struct link *target_link_mutex(struct target *target, struct snapshot *snapshot,
+                               const struct mapping *mapping, pid_t owner)
+{
+    struct sought_file file = {FILE_NAMED, mapping->inode, .device = mapping->device};
+    struct link *link = find_link(snapshot, LINK_FILE_LOCK, owner);
+    SCOPED_FREE char *status = link || live_of(target)->nested ? NULL : status_of(owner);
+    pid_t pid = status ? (pid_t)strtol(status_field(status, "Tgid"), NULL, 10) : 0;
+    if (!pid || !process_holds(pid, &file, sockets_view(live_of(target)).since_us))
+        return link;
+    SCOPED_PIDS(peers);
+    utarray_push_back(&peers, &pid);
+    link = add_link(snapshot, LINK_FILE_LOCK, owner, -1, &peers);
+    link->label = arena_strdup(&snapshot->arena, mapping->path);
+    return link;
 }
 
 struct link *target_link_children(struct target *target, struct snapshot *snapshot, pid_t inner_pid)
@@ -242,9 +258,11 @@ struct link *target_link_children(struct target *target, struct snapshot *snapsh
     SCOPED_PIDS(children);
     SCOPED_PIDS(awaited);
     family_children(target->pid, sockets_view(live).since_us, &children);
-    for (const pid_t *child = NULL; (child = utarray_next(&children, child));)
-        if (inner_pid == (live->nested ? inner_pid_of(*child) : *child))
+    for (const pid_t *child = NULL; (child = utarray_next(&children, child));) {
+        SCOPED_FREE char *status = live->nested ? status_of(*child) : NULL;
+        if (inner_pid == (status ? status_inner_id(status, *child) : *child))
             utarray_push_back(&awaited, child);
+    }
     UT_array *peers = utarray_len(&awaited) ? &awaited : &children;
     const pid_t *first = utarray_front(peers);
     if (!first)
@@ -387,6 +405,20 @@ static void note_arrivals(const struct socket_view *view, struct snapshot *snaps
     }
 }
 
+/* Where clients wait, a connection with no request in sight may still be why. It may be one of a
+ * pool that is all lent out, or a socket pair to a helper that has read its request. */
+static bool may_keep_clients(const struct socket_view *view, const struct snapshot *snapshot,
+                             const struct socket_row *row)
+{
+    for (const struct waiting_clients *each = snapshot->clients; each; each = each->next)
+        if (row->open && each->unanswered + each->unsure > 1 &&
+            (each->set_aside ||
+             (row->family == AF_UNIX &&
+              !network_far_end(view->network, row, true, view->since_us).listener)))
+            return !find_link(snapshot, LINK_SOCKET, row->inode);
+    return false;
+}
+
 void target_link_connections(struct target *target, struct snapshot *snapshot)
 {
     struct socket_view view = sockets_view(live_of(target));
@@ -394,10 +426,11 @@ void target_link_connections(struct target *target, struct snapshot *snapshot)
     int added = 0;
     FOR_EACH(file, held.files, held.count) {
         const struct socket_row *row = find_row(&view, file->inode);
-        if (row && !target_served_socket(target, file->fd) && awaits_answer(&view, row) &&
+        if (row && !target_served_socket(target, file->fd) &&
+            (awaits_answer(&view, row) || may_keep_clients(&view, snapshot, row)) &&
             !table_listener_of(view_table(&view, row->family), row, held) &&
             added++ < MOST_CONNECTIONS)
-            link_socket(&view, snapshot, row, file->fd);
+            link_socket(&view, snapshot, row, file->fd)->is_quiet = !awaits_answer(&view, row);
     }
     for (struct waiting_clients *each = snapshot->clients; each; each = each->next) {
         find_servers(&view, snapshot, each);

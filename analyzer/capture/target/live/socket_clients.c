@@ -145,6 +145,7 @@ static void count_connection(struct census *census, const struct socket_row *row
             clients->longest_unread_ms =
                 MAX(clients->longest_unread_ms, now_ms - last->oldest_unread_at_ms);
     } else if (debt == OWES_ANSWER) {
+        served->is_unanswered = true;
         clients->unanswered++;
         clients->longest_unanswered_ms = MAX(clients->longest_unanswered_ms, row->heard_ms);
     } else if (debt == MAY_OWE) {
