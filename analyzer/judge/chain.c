@@ -36,7 +36,7 @@ static struct host *host_of(struct node *node)
 {
     if (as_queue(node))
         return as_queue(node)->host;
-    return as_waiter(node) ? as_waiter(node)->host : as_host(node);
+    return as_waiter(node) ? as_waiter(node)->host : (struct host *)node;
 }
 
 static const struct link *link_of(const struct node *node)

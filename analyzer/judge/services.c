@@ -207,7 +207,7 @@ void services_resolve(struct scene *scene)
         service->total = NO_CLIENTS;
         for (const struct waiting_clients *each = service->clients; each; each = each->next)
             clients_add(&service->total, each);
-        if (has_front(service))
+        if (service->clients && has_front(service))
             add_front(scene, service);
         struct pool *figures = ARENA_NEW(scene->arena, struct pool);
         figures->name = (*service->hosts)->facts->program;
