@@ -81,6 +81,9 @@ static void time_pile(struct queue *crowd, const struct service *service)
 {
     qsort(crowd->members, crowd->count, sizeof(struct waiter *), longest_stay_first);
     int64_t stayed_ms = crowd->members[MAX(crowd->count / 2, LEAST_PILE - 1)]->stayed_ms;
+    /* One that is seen at the same place again may be serving its next request. */
+    if (service->total.longest_unanswered_ms >= 0)
+        stayed_ms = MIN(stayed_ms, service->total.longest_unanswered_ms);
     crowd->timing = (struct timing){
         .backlog = service->total.unanswered + service->total.unread,
         .backlog_is_clients = true,

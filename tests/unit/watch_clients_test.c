@@ -85,6 +85,19 @@ Test(watch_clients, a_thread_for_each_at_one_lock_is_a_pile_up)
     cr_assert(replay.last->cause == CAUSE_PILE_UP && replay.last->parties->workers == 10);
 }
 
+Test(watch_clients, threads_that_are_at_one_lock_for_ever_new_requests_are_not)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = 4,
+                                                        .answers = at_ms / 300,
+                                                        .longest_unanswered_ms = 1200});
+        for (int i = 0; i < 4; i++)
+            add_thread(&snapshot, WAIT_LOCK, 1);
+    }
+    cr_assert_str_eq(replay.story, "");
+}
+
 Test(watch_clients, a_thread_for_each_in_a_timed_wait_is_a_long_poll)
 {
     serve_a_thread_each(WAIT_CONDVAR, true);
