@@ -207,13 +207,24 @@ static void blame_if_cause(struct scene *scene, struct queue *queue)
         blame_queue(scene, stand_in_for(queue), stand_in_for(queue)->diagnosis);
 }
 
-static void blame_kind(struct scene *scene, enum finding_kind kind)
+static bool waits_abroad(struct scene *scene, struct queue *queue)
+{
+    for (struct node *node = graph_walk(scene, &queue->node, (struct walk){0}); node;
+         node = node->next)
+        if (as_waiter(node) && !is_near(as_waiter(node)->host, queue->host))
+            return true;
+    return false;
+}
+
+static void blame_kind(struct scene *scene, enum finding_kind kind, bool only_at_home)
 {
     for (int on_cycle = true; on_cycle >= false; on_cycle--)
         for (struct queue *queue = scene->queues; queue; queue = queue->next) {
             const struct diagnosis *diagnosis = &queue->diagnosis;
-            if (diagnosis->is_sick && diagnosis->kind == kind && diagnosis->on_cycle == on_cycle &&
-                (kind != FINDING_SUSPECT || suspect_is_worth_telling(scene, queue)))
+            if (!diagnosis->is_sick || diagnosis->kind != kind || diagnosis->on_cycle != on_cycle ||
+                (only_at_home && !on_cycle && waits_abroad(scene, queue)))
+                continue;
+            if (kind != FINDING_SUSPECT || suspect_is_worth_telling(scene, queue))
                 blame_if_cause(scene, queue);
         }
 }
@@ -279,8 +290,9 @@ static void blame_cycle(struct scene *scene, struct waiter *first, enum trust tr
         host_note_finding(next->host, finding);
         next = stuck_behind(next, trust);
     }
-    struct party *party = party_of_waiters(scene, cycle, length, ROLE_CAUSE);
-    DL_APPEND(finding->parties, party);
+    struct party *party = party_of_waiters(scene, cycle, length, ROLE_CAUSE), *list = NULL;
+    DL_APPEND(list, party);
+    add_parties(scene, finding, list, first->host);
     involve(scene, finding, first->host,
             graph_walk(scene, &first->node, (struct walk){.backward = true}), ROLE_VICTIM);
     chain_describe(scene, &first->node, finding);
@@ -318,13 +330,15 @@ static int compare_strength(const struct finding *a, const struct finding *b)
 
 void blame_causes(struct scene *scene)
 {
-    blame_kind(scene, FINDING_DEADLOCK);
+    /* A pool that is stuck behind another process may be the victim of a cycle there. */
+    blame_kind(scene, FINDING_DEADLOCK, true);
     blame_cycles(scene, TRUST_PROOF);
     blame_cycles(scene, TRUST_INFERENCE);
-    blame_kind(scene, FINDING_STARVATION);
-    blame_kind(scene, FINDING_SATURATION);
+    blame_kind(scene, FINDING_DEADLOCK, false);
+    blame_kind(scene, FINDING_STARVATION, false);
+    blame_kind(scene, FINDING_SATURATION, false);
     suspect_unserved_clients(scene);
-    blame_kind(scene, FINDING_SUSPECT);
+    blame_kind(scene, FINDING_SUSPECT, false);
     suspect_standstills(scene);
     suspect_held_locks(scene);
     FOR_EACH(host, scene->hosts, scene->host_count)

@@ -59,7 +59,17 @@ static uint64_t ending_of(const struct node *node, const struct node *start)
     return is_held(waiter) && !leads_on ? stack_hash(waiter->thread->stack) : 0;
 }
 
-static struct leg leg_from(struct scene *scene, struct node *start)
+/* Waits that go round in a cycle end nowhere. Then those that are to blame stand for the end. */
+static uint64_t blame_of(const struct node *node, const struct node *start)
+{
+    const struct waiter *waiter = as_waiter(node);
+    (void)start;
+    return waiter && waiter->is_cause && is_held(waiter) ? stack_hash(waiter->thread->stack) : 0;
+}
+
+typedef uint64_t node_sorter(const struct node *node, const struct node *start);
+
+static struct leg commonest_leg(struct scene *scene, struct node *start, node_sorter *sort_of)
 {
     struct node *nodes = graph_walk(scene, start, (struct walk){.stays_home = true});
     if (as_waiter(start) && !was_reached(scene, start))
@@ -68,7 +78,7 @@ static struct leg leg_from(struct scene *scene, struct node *start)
     uint64_t commonest = 0;
     size_t most = 0;
     for (const struct node *node = nodes; node; node = node->next) {
-        uint64_t ending = ending_of(node, start);
+        uint64_t ending = sort_of(node, start);
         size_t count = ending ? ++*ID_TABLE_GET(&counts, ending, size_t) : 0;
         commonest = count > most ? ending : commonest;
         most = MAX(most, count);
@@ -78,7 +88,7 @@ static struct leg leg_from(struct scene *scene, struct node *start)
     struct leg leg = {start, host_of(start),
                       .waiters = ARENA_ARRAY(scene->arena, struct waiter *, most)};
     for (struct node *node = most ? nodes : NULL; node; node = node->next) {
-        if (ending_of(node, start) != commonest)
+        if (sort_of(node, start) != commonest)
             continue;
         if (as_waiter(node))
             leg.waiters[leg.waiter_count++] = as_waiter(node);
@@ -86,6 +96,12 @@ static struct leg leg_from(struct scene *scene, struct node *start)
         leg.links += leg.link != NULL;
     }
     return leg;
+}
+
+static struct leg leg_from(struct scene *scene, struct node *start)
+{
+    struct leg leg = commonest_leg(scene, start, ending_of);
+    return leg.waiter_count || leg.link ? leg : commonest_leg(scene, start, blame_of);
 }
 
 /* Threads that wait for some other thread, in a server that has about as many requests out, wait
@@ -141,24 +157,25 @@ static bool is_troubled(const struct queue *queue)
 {
     if (queue->kind == QUEUE_RELAY)
         return clients_waiting_at(queue->host->service) > 1;
-    return queue->diagnosis.is_sick;
+    /* A proof downstream comes before the stall time is over. */
+    return queue->diagnosis.is_sick || (queue->timing.stalled && queue->timing.backlog > 0);
 }
 
 /* The longest that begins at a server in trouble, and leads through the cause. */
-static struct way way_through(struct scene *scene, struct queue *cause)
+static struct way way_through(struct scene *scene, struct node *cause)
 {
+    const struct host *home = host_of(cause);
     struct queue *heads[MOST_HEADS];
     size_t count = 0;
-    for (struct node *node = graph_walk(scene, &cause->node, (struct walk){.backward = true});
+    for (struct node *node = graph_walk(scene, cause, (struct walk){.backward = true});
          node && count < MOST_HEADS; node = node->next)
-        if (as_queue(node) && as_queue(node)->host != cause->host && is_troubled(as_queue(node)))
+        if (as_queue(node) && !is_near(as_queue(node)->host, home) && is_troubled(as_queue(node)))
             heads[count++] = as_queue(node);
-    struct way onward = way_from(scene, &cause->node), best = onward;
+    struct way onward = way_from(scene, cause), best = onward;
     FOR_EACH(head, heads, count) {
         struct way way = way_from(scene, &(*head)->node);
-        bool is_longest = way.count > best.count || best.legs->start == &cause->node;
-        if (is_longest && is_on(&way, cause->host) &&
-            !(onward.is_cycle && is_on(&onward, (*head)->host)))
+        bool is_longest = way.count > best.count || best.legs->start == cause;
+        if (is_longest && is_on(&way, home) && !(onward.is_cycle && is_on(&onward, (*head)->host)))
             best = way;
     }
     return best;
@@ -288,7 +305,7 @@ static void add_neighbours(struct scene *scene, struct finding *finding, const s
 
 void chain_describe(struct scene *scene, struct node *cause, struct finding *finding)
 {
-    struct way way = as_queue(cause) ? way_through(scene, as_queue(cause)) : way_from(scene, cause);
+    struct way way = way_through(scene, cause);
     const struct service *service = meeting_place(&way);
     /* A call to one's own port is told by the finding itself. */
     if (way.count == 1 && !service && (way.is_cycle || !way.legs->link))

@@ -121,6 +121,15 @@ Test(services, the_cause_is_found_two_processes_away)
     assert_culprit_at(finding, CHAIN, "the slow tail");
 }
 
+Test(services, so_is_a_deadlock_there)
+{
+    struct process *attach = attach_to_chain("stuck-tail", ARGS("stall=400ms", "follow"));
+    json_t *finding = await_finding(attach, "deadlock");
+    cr_assert_eq(json_array_size(json_at(finding, "chain")), 3, "%s", json_describe(finding));
+    assert_culprit_at(finding, CHAIN, "takes its lock again");
+    assert_contains(json_string_value(json_at(finding, "fix")), "the lock is taken again");
+}
+
 Test(services, two_servers_that_call_each_other_deadlock)
 {
     struct process *attach = attach_to_chain("mutual", ARGS("stall=400ms", "follow"));

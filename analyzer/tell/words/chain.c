@@ -185,7 +185,8 @@ const char *say_chain_fix(struct arena *arena, const struct finding *finding)
         (finding->cause == CAUSE_PILE_UP && last == finding->chain && !last->links))
         return say_both(arena, advise_on_neighbours(arena, finding->neighbours), "; ",
                         say_lock_timeout(arena, last->program));
-    if (guilty && guilty == finding->chain)
+    /* A deadlock within the last process has a fix of its own. */
+    if ((guilty && guilty == finding->chain) || (finding->kind == FINDING_DEADLOCK && !last->links))
         return "";
     if (guilty == last && !last->links && blamed_frame(guilty->waiters->stack)->line > 0)
         return arena_printf(arena, "%smake this faster, since all before it wait for it", place);

@@ -1,6 +1,6 @@
 """Servers that wait for one another. The first process is the front, and starts the others.
 
-Usage: chain.py slow-tail | mutual | file-lock | quick
+Usage: chain.py slow-tail | stuck-tail | mutual | file-lock | quick
 """
 
 import fcntl
@@ -15,6 +15,7 @@ from typing import Callable
 
 WORKERS = 3
 CLIENTS = 12
+table = threading.Lock()
 
 
 def listen() -> socket.socket:
@@ -52,6 +53,10 @@ def start(work: Callable[[], None], *others: socket.socket) -> None:
 
 
 def look_up() -> None:
+    if sys.argv[1] == "stuck-tail":
+        with table:
+            with table:  # takes its lock again
+                return
     time.sleep(60 if sys.argv[1] == "slow-tail" else 0.001)  # the slow tail
 
 
