@@ -62,7 +62,7 @@ from_core() {
 }
 
 check() {
-    timeout 60 "$poolwatch" check --stall 500ms -- "$@"
+    timeout 60 "$poolwatch" check --stall 500ms --confirm 1s -- "$@"
 }
 
 echo /tmp/core >/proc/sys/kernel/core_pattern
@@ -84,4 +84,6 @@ for design in plain stealing semaphore futex pipe; do
 done
 expect 66 'deadlock in .*loads\.cpp:[0-9]+' when_hung attach "$designs" futex nested warm
 expect 0 'starvation in .*loads\.cpp:[0-9]+' preloaded "$designs" plain sleepers
+expect 0 'hazard in .*loads\.cpp:[0-9]+' check "$designs" plain spare warm
+expect 66 'deadlock in .*shapes\.py:[0-9]+' check python3 tests/programs/python/shapes.py result 4
 exit "$failures"

@@ -236,11 +236,12 @@ static bool find_stack_pointer(struct stack_walk *walk, struct site *site,
     struct registers caller;
     registers->sp_is_least = false;
     for (; *sp - least <= LARGEST_SLACK; *sp += STACK_ALIGNMENT) {
-        if (!leads_to_end(walk, site, *registers, &caller))
-            continue;
-        if (caller.return_slot == fp + WORD_BYTES)
-            return true;
-        lowest = lowest ?: *sp;
+        bool holds = leads_to_end(walk, site, *registers, &caller);
+        /* A copy of a stack ends before its outermost frames, so there no chain holds. */
+        if (caller.return_slot == fp + WORD_BYTES && (holds || !lowest))
+            return holds;
+        if (holds && !lowest)
+            lowest = *sp;
     }
     *sp = lowest ?: MAX(fp, least);
     return lowest || leads_to_end(walk, site, *registers, &caller) ||

@@ -115,6 +115,10 @@ static const struct blocking_call *call_of(struct target *target, const struct t
     const struct kernel_state *kernel = &thread->kernel;
     if (kernel->state == RUN_UNKNOWN || kernel->state == RUN_RUNNING)
         return NULL;
+#ifndef SYS_pause /* then libc polls nothing for ever */
+    if (kernel->syscall == SYS_ppoll && !kernel->arguments[1] && !kernel->arguments[2])
+        return find_call(OLD_PAUSE);
+#endif
     bool restarted = kernel->syscall == SYS_restart_syscall;
     return find_call(restarted ? restarted_call(target, kernel->arguments) : kernel->syscall);
 }
