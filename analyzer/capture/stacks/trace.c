@@ -337,6 +337,22 @@ static bool step_without_rules(struct stack_walk *walk, struct site *site, bool 
     return has_stepped;
 }
 
+/* Guesses a register that the rules need and /proc does not tell. */
+static enum step step_with_rules(struct stack_walk *walk, struct site *site,
+                                 struct registers *registers, struct trace *trace)
+{
+    enum step step = step_by_rules(walk, site, registers);
+    if (step == STEP_NEEDS_FP && guess_frame_pointer(walk, site, registers)) {
+        if (!site_is_hook(site)) /* whose frame is known to be of a fixed size */
+            trace->first_guessed = MIN(trace->first_guessed, trace->depth);
+        step = step_by_rules(walk, site, registers);
+    }
+    if (step == STEP_NEEDS_RETURN && trace->depth == 1 &&
+        step_by_first_link(walk, site, registers, trace))
+        return STEP_DONE;
+    return step;
+}
+
 static enum trace_end walk_frames(struct stack_walk *walk, struct registers registers,
                                   struct trace *trace)
 {
@@ -352,15 +368,7 @@ static enum trace_end walk_frames(struct stack_walk *walk, struct registers regi
             continue;
         }
         met_rules = true;
-        enum step step = step_by_rules(walk, site, &registers);
-        if (step == STEP_NEEDS_FP && guess_frame_pointer(walk, site, &registers)) {
-            if (!site_is_hook(site)) /* whose frame is known to be of a fixed size */
-                trace->first_guessed = MIN(trace->first_guessed, trace->depth);
-            step = step_by_rules(walk, site, &registers);
-        }
-        if (step == STEP_NEEDS_RETURN && trace->depth == 1 &&
-            step_by_first_link(walk, site, &registers, trace))
-            continue;
+        enum step step = step_with_rules(walk, site, &registers, trace);
         if (step != STEP_DONE)
             return step == STEP_OUTERMOST ? TRACE_COMPLETE : TRACE_BROKEN;
     }
