@@ -203,7 +203,8 @@ static void renew_patience(const struct look_context *look)
     target_set_patience(look->target, is_awaited ? THOROUGH_PATIENCE_US : ROUTINE_PATIENCE_US);
 }
 
-static void note_unread_runtime(struct snapshot *snapshot)
+/* A user may expect it to be read as on another processor, so finding nothing is not OK. */
+static void note_unported_runtime(struct snapshot *snapshot)
 {
     if (snapshot->unread_runtime && !READS_EVERY_RUNTIME)
         snapshot_add_caveat(snapshot,
@@ -212,7 +213,11 @@ static void note_unread_runtime(struct snapshot *snapshot)
                                          "and its waiting clients are watched",
                                          snapshot->unread_runtime),
                             true);
-    else if (snapshot->clients && snapshot->unread_runtime)
+}
+
+static void note_unread_runtime(struct snapshot *snapshot)
+{
+    if (snapshot->clients && snapshot->unread_runtime && READS_EVERY_RUNTIME)
         snapshot_add_caveat(snapshot,
                             arena_printf(&snapshot->arena,
                                          "%s's own stacks and queues cannot be read; only its "
@@ -247,6 +252,7 @@ void evidence_look(struct evidence *evidence, struct look_context *look, int64_t
     children_credit_parents(&evidence->childless, look);
     note_unread_runtime(snapshot);
     soften_caveats(snapshot);
+    note_unported_runtime(snapshot);
     renew_patience(look);
     if (look->goes_deep)
         describe_waits(evidence, look);
