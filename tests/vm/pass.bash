@@ -72,7 +72,7 @@ echo "Linux $(uname -r), with pages of $(awk '/KernelPageSize/ { print $2; exit 
 demo='deadlock in .*sync_over_async\.c:[0-9]+'
 expect 0 "$demo" preloaded "$samples/sync_over_async"
 expect 66 "$demo" when_hung attach "$samples/sync_over_async"
-expect 66 ' in enter sync_over_async\.c:[0-9]+' when_hung from_core "$samples/sync_over_async"
+expect 66 "$demo" when_hung from_core "$samples/sync_over_async"
 for sample in sync_over_async fan_out ui_context pool_cycle own_pool; do
     expect 66 "deadlock in .*$sample\\.c:[0-9]+" check "$samples/$sample"
     expect 0 OK check "$samples/$sample" --fixed
