@@ -231,7 +231,7 @@ static bool has_progressed(const struct queue *queue, struct queue_clock *clock,
     bool grows = queue->count > clock->workers, grew = clock->grew;
     clock->grew = grows;
     /* A holder that ends its task may borrow again for the next, before anybody else can. */
-    if (queue->resource)
+    if (!queue->pool)
         return reading->progressed || reading->pool_moved ||
                (reading->members != clock->members && !grows);
     bool takes_clients = queue->kind == QUEUE_FRONT || queue->pool->is_event_loop;

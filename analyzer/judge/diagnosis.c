@@ -101,7 +101,7 @@ static bool has_work_waiting(const struct queue *queue)
 /* Why it can be no more than a suspect; NULL if it can. */
 static const char *doubt_about(const struct queue *queue, enum trust trust)
 {
-    if (queue->resource) {
+    if (!queue->pool) {
         bool keeps_clients = clients_of(queue).unanswered > 0;
         return queue->count || queue_has_leaked(queue) || keeps_clients
                    ? NULL

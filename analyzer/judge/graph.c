@@ -66,9 +66,12 @@ static bool may_go_on(const struct solver *solver, const struct waiter *waiter)
         return true;
     if (is_followed)
         return false;
-    /* A question that is still open may be the one that shows how this wait ends. */
-    return solver->trust == TRUST_PROOF || waiter->host->facts->doubt || wait->kind == WAIT_SLEEP ||
-           wakes_by_itself(waiter);
+    /* A question that is still open may be the one that shows how this wait ends. But that every
+     * native thread waits with no timeout is the kernel's word. */
+    const struct standstill *standstill = &waiter->host->standstill;
+    bool is_sure = standstill->holds && !standstill->but_for_retries && !waiter->thread->managed;
+    return solver->trust == TRUST_PROOF || (waiter->host->facts->doubt && !is_sure) ||
+           wait->kind == WAIT_SLEEP || wakes_by_itself(waiter);
 }
 
 static bool may_grow(const struct solver *solver, const struct queue *queue)

@@ -17,7 +17,7 @@ FAULT(node, reads, deadlock, 16)
 FAULT(node, silent_pipes, starvation, 3, .fix = "off this pool")
 
 HEALTHY(node, idle, 4, .via = VIA_PRELOAD)
-HEALTHY(node, busy, 2)
+HEALTHY(node, busy, 2, .only_computes = true)
 HEALTHY(node, short_calls, 4)
 HEALTHY(node, nothing_queued, 4)
 HEALTHY(node, one_free, 3)

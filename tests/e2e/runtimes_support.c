@@ -87,10 +87,16 @@ void assert_diagnosed(const struct shape *shape)
     assert_reports(watched, shape);
 }
 
-static bool saw_a_pool(const char *output)
+/* By the recordings of the test's watchers, since the library prints no summary. */
+static bool saw_a_pool(const struct process *process)
 {
-    const char *summary = strstr(output, "poolwatch: watched");
-    return summary && strstr(summary, " pool") && !strstr(summary, " 0 pools");
+    glob_t files = {0};
+    glob(textf("%s/*", process->recordings), 0, NULL, &files);
+    bool saw = false;
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        saw = saw || strstr(read_file(files.gl_pathv[i], NULL), "\"pools\": [{");
+    globfree(&files);
+    return saw;
 }
 
 void assert_left_alone(const struct shape *shape)
@@ -101,6 +107,5 @@ void assert_left_alone(const struct shape *shape)
     assert_status(plain, 0);
     assert_no_finding(attach);
     assert_healthy(watched);
-    cr_assert(saw_a_pool(process_stdout(attach)) || saw_a_pool(process_stderr(watched)), "%s",
-              process_describe(attach));
+    cr_assert(shape->only_computes || saw_a_pool(attach), "%s", process_describe(attach));
 }

@@ -21,6 +21,7 @@ struct shape {
     const char *fix;             /* a part of it */
     const char *cause;
     bool proven;
+    bool only_computes; /* a native pool shows itself only where a worker waits */
 };
 
 void assert_diagnosed(const struct shape *shape);

@@ -24,7 +24,7 @@ FAULT(rust, threadpool_recv, deadlock, 3, .culprit = "receive_from_pool")
 FAULT(rust, threadpool_sleep, starvation, 2, .culprit = "nap")
 
 HEALTHY(rust, rayon_idle, 4)
-HEALTHY(rust, rayon_join, 2, .via = VIA_PRELOAD)
+HEALTHY(rust, rayon_join, 2, .via = VIA_PRELOAD, .only_computes = true)
 HEALTHY(rust, rayon_scope, 2)
 HEALTHY(rust, rayon_install, 2)
 HEALTHY(rust, rayon_short_sleeps, 3)

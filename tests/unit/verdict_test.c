@@ -208,6 +208,15 @@ Test(verdict, an_unknown_limit_stands_in_the_way_of_a_proof_only_once_the_pool_h
     cr_assert_null(judge(false));
 }
 
+Test(verdict, a_failed_proof_does_not_hide_that_no_thread_can_go_on)
+{
+    add_pool(4, WAIT_CONDVAR, LONG_MS);
+    snapshot_add_doubt(&snapshot, "a waiting thread could not be followed");
+    cr_assert_not_null(assert_only(FINDING_DEADLOCK, CAUSE_THREAD, false)->inferred_from);
+    add_thread(WAIT_READ);
+    assert_only(FINDING_STARVATION, CAUSE_BLOCKED, false);
+}
+
 Test(verdict, a_lock_cycle_needs_no_pool)
 {
     struct thread *one = add_thread(WAIT_LOCK), *other = add_thread(WAIT_LOCK);
