@@ -120,7 +120,7 @@ static void add_crowd(struct scene *scene, struct service *service, struct gathe
         .name = arena_printf(scene->arena, "requests on %s", service->clients->address),
         .of_processes = of_processes,
         /* With a member for every client, a new one would serve none of these. */
-        .can_grow = crowd->count < (size_t)(service->total.unanswered + service->total.unread),
+        .can_grow = (int)crowd->count < service->total.unanswered + service->total.unread,
     };
     crowd->pool = figures;
     crowd->is_kept_waiting = is_pile;
