@@ -199,9 +199,10 @@ enum complaint clients_complain(struct client_history *history, const struct sce
     bool answers = now.answers != first->answers;
     if (is_merely_busy(service, answers))
         return COMPLAINT_NONE;
+    /* Those that a full listener has turned away wait too, and try again ever more seldom. */
+    bool are_several = total->unread >= LEAST_CLIENTS || (total->unaccepted && total->turned_away);
     /* A short queue that moves keeps nobody waiting for long, though it is never empty. */
-    if (total->unread >= LEAST_CLIENTS &&
-        are_unread_for(total, answers ? stall_ms : clients_notable_ms(stall_ms))) {
+    if (are_several && are_unread_for(total, answers ? stall_ms : clients_notable_ms(stall_ms))) {
         *held_ms = MIN(total->longest_unread_ms, stall_ms) / 2;
         return COMPLAINT_UNREAD;
     }

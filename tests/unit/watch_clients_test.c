@@ -54,6 +54,18 @@ Test(watch_clients, so_are_those_that_give_up)
     assert_clients_suspect("give up");
 }
 
+Test(watch_clients, and_one_that_is_not_accepted_once_others_were_turned_away)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_listening_loop(&snapshot);
+        add_clients(&snapshot, (struct waiting_clients){.unread = 1,
+                                                        .unaccepted = 1,
+                                                        .turned_away = 3,
+                                                        .longest_unread_ms = at_ms});
+    }
+    assert_clients_suspect("not been accepted");
+}
+
 Test(watch_clients, but_not_if_more_are_answered)
 {
     FOR_EACH_LOOK(snapshot, at_ms) {
