@@ -58,3 +58,13 @@ bool pid_has_exited(pid_t pid, int pidfd)
     struct task_stat stat;
     return !task_stat_read(pid, &stat) || task_stat_process_ended(&stat);
 }
+
+bool pid_is_within(pid_t pid, pid_t ancestor)
+{
+    enum { DEEPEST_ANCESTRY = 256 };
+    struct task_stat stat = {.parent = pid};
+    for (int depth = 0; depth < DEEPEST_ANCESTRY && stat.parent != ancestor; depth++)
+        if (!task_stat_read(stat.parent, &stat))
+            break;
+    return stat.parent == ancestor;
+}

@@ -29,3 +29,5 @@ bool task_stat_process_ended(const struct task_stat *stat);
 
 /* `pidfd` is -1 where the system has none to give, as before Linux 5.3; then /proc is asked. */
 bool pid_has_exited(pid_t pid, int pidfd);
+/* Whether it is `ancestor`, or descends from it. */
+bool pid_is_within(pid_t pid, pid_t ancestor);

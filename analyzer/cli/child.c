@@ -15,8 +15,6 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 
-enum { DEEPEST_ANCESTRY = 256 };
-
 /* All but those that are this process's own business. */
 static sigset_t relayed_signals(void)
 {
@@ -73,15 +71,6 @@ int child_start(struct child *child, char **argv, bool tied)
     return child_complain_of_exec(argv[0], cause);
 }
 
-static bool is_within(pid_t pid, pid_t ancestor)
-{
-    struct task_stat stat = {.parent = pid};
-    for (int depth = 0; depth < DEEPEST_ANCESTRY && stat.parent != ancestor; depth++)
-        if (!task_stat_read(stat.parent, &stat))
-            break;
-    return stat.parent == ancestor;
-}
-
 static bool is_for_child(const struct child *child, const struct signalfd_siginfo *signal)
 {
     pid_t sender = (pid_t)signal->ssi_pid;
@@ -92,7 +81,7 @@ static bool is_for_child(const struct child *child, const struct signalfd_siginf
         return getpgid(child->pid) != getpgrp() || signal->ssi_signo == SIGALRM ||
                (signal->ssi_signo == SIGHUP && getsid(0) == getpid());
     /* CMD has signalled its group or its parent, or a write here has failed. */
-    return sender != getpid() && !is_within(sender, child->pid);
+    return sender != getpid() && !pid_is_within(sender, child->pid);
 }
 
 /* Lets the signal have its default effect on this process. */

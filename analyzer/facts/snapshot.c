@@ -163,10 +163,3 @@ void snapshot_add_caveat(struct snapshot *snapshot, const char *text, bool blind
     caveat->blind = blind;
     DL_APPEND(snapshot->caveats, caveat);
 }
-
-bool snapshot_is_blind(const struct snapshot *snapshot)
-{
-    const struct caveat *caveat;
-    DL_SEARCH_SCALAR(snapshot->caveats, caveat, blind, true);
-    return caveat != NULL;
-}

@@ -228,4 +228,3 @@ void need_add_part(struct need *whole, struct need *part);
 void snapshot_add_doubt(struct snapshot *snapshot, const char *text);
 /* Says that something cannot be seen in this process at all. */
 void snapshot_add_caveat(struct snapshot *snapshot, const char *text, bool blind);
-bool snapshot_is_blind(const struct snapshot *snapshot);

@@ -5,6 +5,7 @@
 #include "judge/diagnosis.h"
 #include "judge/graph.h"
 #include "judge/parties.h"
+#include "judge/services.h"
 #include "judge/suspects.h"
 
 #include <utlist.h>
@@ -109,10 +110,9 @@ static struct host *subject_of(struct scene *scene, struct node *cause, struct h
 {
     if (!host->facts->is_witness)
         return host;
-    FOR_EACH(sibling, host->service ? host->service->hosts : NULL,
-             host->service ? host->service->count : 0)
-        if (!(*sibling)->facts->is_witness)
-            return *sibling;
+    struct host *sibling = host->service ? service_subject(host->service) : NULL;
+    if (sibling)
+        return sibling;
     for (struct node *node = graph_walk(scene, cause, (struct walk){.backward = true}); node;
          node = node->next) {
         struct host *other = as_queue(node) ? as_queue(node)->host : as_host(node);
@@ -124,8 +124,9 @@ static struct host *subject_of(struct scene *scene, struct node *cause, struct h
     return NULL;
 }
 
-static void blame_queue(struct scene *scene, struct queue *queue, struct diagnosis diagnosis)
+static void blame_queue(struct scene *scene, struct queue *queue)
 {
+    struct diagnosis diagnosis = queue->diagnosis;
     struct host *home = queue->host, *subject = subject_of(scene, &queue->node, home);
     if (!subject)
         return;
@@ -160,10 +161,7 @@ static bool is_part_of_front(const struct scene *scene, const struct queue *queu
     if (!front || queue->diagnosis.kind == FINDING_DEADLOCK || front->timing.backlog <= 0 ||
         !is_strained(&front->timing, scene->stall_ms))
         return false;
-    for (const struct edge *edge = queue->members[0]->node.needed_by; edge; edge = edge->next)
-        if (edge->node == &front->node)
-            return true;
-    return false;
+    return is_member(queue->members[0], front);
 }
 
 /* A resource that only the workers of one pool use, and that has stopped that whole pool, is
@@ -204,7 +202,7 @@ static void blame_if_cause(struct scene *scene, struct queue *queue)
     if (earlier)
         involve_queue(scene, earlier, queue, ROLE_VICTIM);
     else
-        blame_queue(scene, stand_in_for(queue), stand_in_for(queue)->diagnosis);
+        blame_queue(scene, stand_in_for(queue));
 }
 
 static bool waits_abroad(struct scene *scene, struct queue *queue)

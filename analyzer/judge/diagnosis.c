@@ -20,29 +20,13 @@ struct trail {
     const char *inferred_from;
 };
 
-static bool holds_what_it_wants(const struct waiter *waiter)
-{
-    for (const struct edge *edge = waiter->node.needed_by; edge; edge = edge->next)
-        if (waiter->resource && edge->node == &waiter->resource->node)
-            return true;
-    return false;
-}
-
-static bool is_member(const struct waiter *waiter, const struct queue *queue)
-{
-    for (const struct edge *edge = waiter->node.needed_by; edge; edge = edge->next)
-        if (edge->node == &queue->node)
-            return true;
-    return false;
-}
-
 static void note_waiter(struct trail *trail, const struct waiter *waiter, const struct queue *start)
 {
     bool is_own = start->pool && is_member(waiter, start);
     trail->other_pool |= waiter->pool && !is_own;
     trail->other_thread |= !waiter->pool && !is_own;
     trail->lock |= want_of(waiter) && waiter->thread->wait.kind == WAIT_LOCK;
-    trail->holder_wants_more |= holds_what_it_wants(waiter);
+    trail->holder_wants_more |= waiter->resource && is_member(waiter, waiter->resource);
 }
 
 static struct trail follow(struct scene *scene, struct queue *start, struct walk how)

@@ -32,6 +32,15 @@ static inline struct waiter *blocker_of(const struct waiter *waiter)
     return needs && !needs->next ? as_waiter(needs->node) : NULL;
 }
 
+/* Once the graph is solved. A waiter may be a member of several queues. */
+static inline bool is_member(const struct waiter *waiter, const struct queue *queue)
+{
+    for (const struct edge *edge = waiter->node.needed_by; edge; edge = edge->next)
+        if (edge->node == &queue->node)
+            return true;
+    return false;
+}
+
 static inline bool writes_to_stdout(const struct waiter *waiter)
 {
     return waiter->thread->wait.kind == WAIT_WRITE && waiter->thread->wait.fd == STDOUT_FILENO;

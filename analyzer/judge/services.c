@@ -19,6 +19,14 @@ struct service *service_on(const struct scene *scene, uint64_t listener)
     return NULL;
 }
 
+struct host *service_subject(const struct service *service)
+{
+    FOR_EACH(host, service->hosts, service->count)
+        if (!(*host)->facts->is_witness)
+            return *host;
+    return NULL;
+}
+
 void clients_add(struct waiting_clients *sum, const struct waiting_clients *part)
 {
     sum->unread += part->unread;

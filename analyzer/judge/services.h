@@ -15,3 +15,6 @@ struct waiting_clients *clients_on(struct waiting_clients *list, uint64_t listen
 /* Adds the counts of `part`, and keeps the longest waits. */
 void clients_add(struct waiting_clients *sum, const struct waiting_clients *part);
 #define NO_CLIENTS ((struct waiting_clients){.longest_unread_ms = -1, .longest_unanswered_ms = -1})
+
+/* The first of its processes that somebody has asked about, or NULL. */
+struct host *service_subject(const struct service *service);

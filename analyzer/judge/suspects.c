@@ -6,6 +6,7 @@
 #include "judge/diagnosis.h"
 #include "judge/graph.h"
 #include "judge/parties.h"
+#include "judge/services.h"
 #include "judge/standstill.h"
 
 #include <utlist.h>
@@ -109,14 +110,6 @@ static const char *evidence_of(const struct service *service)
     return texts[service->complaint];
 }
 
-static struct host *subject_in(const struct service *service)
-{
-    FOR_EACH(host, service->hosts, service->count)
-        if (!(*host)->facts->is_witness)
-            return *host;
-    return NULL;
-}
-
 static void suspect_service(struct scene *scene, struct service *service, struct host *subject)
 {
     struct finding *finding =
@@ -142,7 +135,7 @@ static void suspect_service(struct scene *scene, struct service *service, struct
 void suspect_unserved_clients(struct scene *scene)
 {
     for (struct service *service = scene->services; service; service = service->next) {
-        struct host *subject = subject_in(service);
+        struct host *subject = service_subject(service);
         if (subject && service->complaint && service->complaint_ms >= scene->stall_ms &&
             !finding_near(subject) && !is_explained_soon(scene, service))
             suspect_service(scene, service, subject);

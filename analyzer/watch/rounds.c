@@ -16,7 +16,6 @@ enum {
     MOST_UNREADABLE = 1024,
     MOST_LISTENERS = 1 << 16, /* then they are forgotten, and the next rounds show them again */
     NEWCOMERS = 0,            /* a circle */
-    DEEPEST_TREE = 256,
 };
 
 /* One circle's turn, which may take several passes. */
@@ -115,21 +114,12 @@ static bool unite_by_listeners(struct round_task *task, struct process *member,
     return lacks;
 }
 
-static bool descends_from_us(pid_t pid)
-{
-    struct task_stat stat;
-    for (int depth = 0; depth < DEEPEST_TREE && task_stat_read(pid, &stat); depth++)
-        if ((pid = stat.parent) == getpid())
-            return true;
-    return false;
-}
-
 static struct process *call_witness(struct rounds *rounds, pid_t pid)
 {
     const struct watch_settings *settings = rounds->settings;
     if (pid == getpid() || id_table_find(&rounds->unreadable, pid))
         return NULL;
-    struct process *witness = !settings->keeps_to_tree || descends_from_us(pid)
+    struct process *witness = !settings->keeps_to_tree || pid_is_within(pid, getpid())
                                   ? process_open(pid, settings, rounds->listener, NULL)
                                   : NULL;
     if (witness) {

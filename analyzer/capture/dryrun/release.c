@@ -104,7 +104,7 @@ static const char *why_unfinished(const struct run_result *result, const struct 
     return meets_lock(result) ? "the queue's lock was held" : "the queued tasks could not be run";
 }
 
-static bool needs_explaining(const struct waiter *waiter, const struct pool *pool)
+static bool needs_explaining(const struct tried_waiter *waiter, const struct pool *pool)
 {
     return waiter->thread->pool == pool && !waiter->is_explained &&
            (waiter->polls || !waiter->thread->wait.expires);
@@ -189,7 +189,7 @@ static void try_pool(struct experiment *experiment, struct pool *pool)
     const char *doubt = run_queue(experiment, pool->workers);
     for (size_t i = experiment->count; i-- && helpers < MOST_RESUMED;) {
         size_t left = count_unexplained(experiment, pool);
-        struct waiter *waiter = &experiment->waiters[i];
+        struct tried_waiter *waiter = &experiment->waiters[i];
         if (!left || (left == before && helpers > 1) || (doubt && !may_go_on(experiment)))
             break;
         bool is_last = waiter->thread == pool->workers->prev && helpers == 1;

@@ -28,7 +28,7 @@ static struct site_tally *tally_of(struct experiment *experiment, const struct t
 }
 
 /* A wait that has only just begun is not worth a run, unless a task would end it. */
-static bool may_be_poller(const struct look_context *look, const struct waiter *waiter)
+static bool may_be_poller(const struct look_context *look, const struct tried_waiter *waiter)
 {
     const struct thread *thread = waiter->thread;
     return is_blocked_worker(thread) && thread->wait.expires && !waiter->was_timed_out &&
@@ -84,7 +84,7 @@ static void find_restless(struct experiment *experiment)
     }
 }
 
-static bool request_for(struct dry_run *dry, const struct waiter *waiter, struct guest *guest,
+static bool request_for(struct dry_run *dry, const struct tried_waiter *waiter, struct guest *guest,
                         struct run_request *request)
 {
     if (guest && waiter->is_restless)
@@ -96,13 +96,13 @@ void waiters_list(struct experiment *experiment)
 {
     struct look_context *look = experiment->dry->look;
     size_t threads = look->snapshot->thread_count;
-    experiment->waiters = ARENA_ARRAY(arena_of(experiment), struct waiter, threads);
+    experiment->waiters = ARENA_ARRAY(arena_of(experiment), struct tried_waiter, threads);
     experiment->found.outlooks = ARENA_ARRAY(arena_of(experiment), enum wait_outlook, threads);
     FOR_EACH(thread, look->snapshot->threads, threads)
         if (thread->wait.kind != WAIT_NONE && !thread->wait.need && !thread->managed &&
             !(thread->pool && thread->activity != ACTIVITY_BLOCKED))
             experiment->waiters[experiment->count++] =
-                (struct waiter){thread, .waited = waited_on_by(look->target, thread)};
+                (struct tried_waiter){thread, .waited = waited_on_by(look->target, thread)};
     FOR_EACH(waiter, experiment->waiters, experiment->count)
         if (waiter->thread->wait.object)
             copier_expect(&experiment->dry->sandbox.copier, waiter->thread->wait.object);
@@ -110,7 +110,7 @@ void waiters_list(struct experiment *experiment)
     waiters_find_pollers(experiment);
 }
 
-void waiters_add_release(struct experiment *experiment, struct waiter *waiter, bool is_proven)
+void waiters_add_release(struct experiment *experiment, struct tried_waiter *waiter, bool is_proven)
 {
     struct release *release = ARENA_NEW(arena_of(experiment), struct release);
     *release = waiter->cause;
@@ -121,7 +121,7 @@ void waiters_add_release(struct experiment *experiment, struct waiter *waiter, b
 }
 
 /* On its way to its first task, the helper both ends its own task and takes from the queue. */
-static struct release cause_of(const struct effect *effect, const struct waiter *waiter,
+static struct release cause_of(const struct effect *effect, const struct tried_waiter *waiter,
                                struct release run)
 {
     if (!run.queue || !run.by)
@@ -130,7 +130,7 @@ static struct release cause_of(const struct effect *effect, const struct waiter 
     return by_ending ? (struct release){.by = run.by} : (struct release){.queue = run.queue};
 }
 
-static void wake(struct waiter *waiter, enum touch touch, const struct effect *effect,
+static void wake(struct tried_waiter *waiter, enum touch touch, const struct effect *effect,
                  struct release cause)
 {
     if (waiter->has_run || waiter->touch >= touch)
@@ -197,14 +197,15 @@ static void finish_task(struct experiment *experiment, struct thread *worker,
 }
 
 static const struct run_result *run_waiter(struct experiment *experiment,
-                                           const struct waiter *waiter, struct run_request *request)
+                                           const struct tried_waiter *waiter,
+                                           struct run_request *request)
 {
     request->spurious_wake = !waiter->is_restless;
     request->most_expiries = !waiter->thread->wait.expires || waiter->polls ? FEW_EXPIRIES : 0;
     return sandbox_run(&experiment->dry->sandbox, request);
 }
 
-static enum departure resume(struct experiment *experiment, struct waiter *waiter,
+static enum departure resume(struct experiment *experiment, struct tried_waiter *waiter,
                              struct guest *guest, struct run_request *request)
 {
     struct thread *thread = waiter->thread;
@@ -234,7 +235,7 @@ static enum departure resume(struct experiment *experiment, struct waiter *waite
 }
 
 /* Then a wake of that futex was meant for it, and was no broadcast. */
-static bool waits_alone(const struct experiment *experiment, const struct waiter *waiter)
+static bool waits_alone(const struct experiment *experiment, const struct tried_waiter *waiter)
 {
     uint64_t object = futex_object(waiter->thread->wait.object);
     FOR_EACH(other, experiment->waiters, experiment->count)
@@ -243,7 +244,7 @@ static bool waits_alone(const struct experiment *experiment, const struct waiter
     return object;
 }
 
-static void try_waiter(struct experiment *experiment, struct waiter *waiter)
+static void try_waiter(struct experiment *experiment, struct tried_waiter *waiter)
 {
     const struct waited_on *waited = &waiter->waited;
     bool is_woken = waiter->touch == TOUCH_WAKES;
@@ -329,7 +330,7 @@ void waiters_extrapolate(struct experiment *experiment, struct release cause)
 
 /* A thread may leave a futex whenever it is woken, and the kernel would have woken it. But if it
  * leaves any other wait unasked, the sandbox has given it an answer that the kernel does not. */
-static void withdraw_releases(struct experiment *experiment, const struct waiter *waiter,
+static void withdraw_releases(struct experiment *experiment, const struct tried_waiter *waiter,
                               bool may_be_inferred)
 {
     struct release *release, *next;

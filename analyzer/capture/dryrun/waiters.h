@@ -7,7 +7,7 @@
 
 enum { MOST_TASKS = 1 << 20, MOST_RESUMED = 64 };
 
-struct waiter {
+struct tried_waiter {
     struct thread *thread;
     struct waited_on waited;
     bool polls;         /* so it may get out though nothing wakes it */
@@ -27,7 +27,7 @@ struct waiter {
 
 struct experiment {
     struct dry_run *dry;
-    struct waiter *waiters;
+    struct tried_waiter *waiters;
     size_t count, resumed;
     unsigned copies; /* of the host's memory that were given up, as they were torn */
     struct releases found;
@@ -43,7 +43,8 @@ void waiters_find_pollers(struct experiment *experiment);
 /* Puts the sandbox's memory, and the waiters, back as they were. */
 void waiters_reset(struct experiment *experiment);
 
-void waiters_add_release(struct experiment *experiment, struct waiter *waiter, bool is_proven);
+void waiters_add_release(struct experiment *experiment, struct tried_waiter *waiter,
+                         bool is_proven);
 
 /* Marks whoever the run has woken. */
 void waiters_note_effects(struct experiment *experiment, const struct run_result *result,

@@ -1,23 +1,10 @@
 #include "capture/threads/memory.h"
 
 #include "base/macros.h"
-#include "processor.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-
-uint64_t memory_word(struct target *target, uint64_t address)
-{
-    uint64_t word;
-    return target_read(target, address, &word, sizeof word) ? word : 0;
-}
-
-bool memory_may_be_pointer(uint64_t word)
-{
-    enum { LOWEST_BIT = 16 };
-    return word >> LOWEST_BIT && !(word >> USER_ADDRESS_BITS) && word % sizeof word == 0;
-}
 
 static int compare_address(const void *key, const void *element)
 {

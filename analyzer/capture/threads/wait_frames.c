@@ -104,8 +104,3 @@ enum wait_kind frames_wait_kind(const struct stack *stack, enum wait_kind coarse
     }
     return kind;
 }
-
-bool frames_is_wait(const struct frame *frame)
-{
-    return kind_of(frame->function) != WAIT_NONE;
-}

@@ -5,6 +5,3 @@
 
 /* The kind of wait that the innermost frames make of a `coarse` one, or `coarse` itself. */
 enum wait_kind frames_wait_kind(const struct stack *stack, enum wait_kind coarse);
-
-/* Whether the frame is that of a function known to do nothing but wait. */
-bool frames_is_wait(const struct frame *frame);
