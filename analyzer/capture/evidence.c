@@ -53,6 +53,16 @@ struct evidence *evidence_create(struct reader *reader)
     return evidence;
 }
 
+static void close_sources(struct evidence *evidence)
+{
+    for (size_t i = 0; i < pool_source_count; i++) {
+        if (evidence->states[i] && pool_sources[i]->close)
+            pool_sources[i]->close(evidence->states[i]);
+        evidence->states[i] = NULL;
+    }
+    evidence->sources_tried = false;
+}
+
 void evidence_destroy(struct evidence *evidence)
 {
     hazards_deinit(&evidence->hazards);
@@ -62,9 +72,7 @@ void evidence_destroy(struct evidence *evidence)
     listener_loop_deinit(&evidence->listener_loop);
     first_signs_deinit(&evidence->signs);
     native_pools_destroy(evidence->native);
-    for (size_t i = 0; i < pool_source_count; i++)
-        if (evidence->states[i] && pool_sources[i]->close)
-            pool_sources[i]->close(evidence->states[i]);
+    close_sources(evidence);
     free(evidence->states);
     described_deinit(&evidence->described);
     dry_run_deinit(&evidence->dry);
@@ -106,18 +114,27 @@ static void soften_caveats(struct snapshot *snapshot)
         caveat->threads_seen = true;
 }
 
+static bool has_source(const struct evidence *evidence)
+{
+    for (size_t i = 0; i < pool_source_count; i++)
+        if (evidence->states[i])
+            return true;
+    return false;
+}
+
 bool evidence_open_sources(struct evidence *evidence, struct look_context *look)
 {
-    bool changed = target_refresh_mappings(look->target) || !evidence->sources_tried;
-    bool any = false;
+    bool changed = target_refresh_mappings(look->target);
+    /* A source keeps what it has learned, such as the types of an assembly that was just loaded. */
+    if (target_take_misreading(look->target))
+        close_sources(evidence);
+    changed |= !evidence->sources_tried;
     evidence->sources_tried = true;
-    for (size_t i = 0; i < pool_source_count; i++) {
+    for (size_t i = 0; i < pool_source_count; i++)
         if (changed && !evidence->states[i])
             evidence->states[i] = pool_sources[i]->open(look);
-        any |= evidence->states[i] != NULL;
-    }
     soften_caveats(look->snapshot);
-    return any;
+    return has_source(evidence);
 }
 
 uint64_t evidence_headway(const struct evidence *evidence, pid_t inner_tid)
@@ -235,6 +252,8 @@ void evidence_look_at_remains(struct evidence *evidence, struct look_context *lo
 void evidence_look(struct evidence *evidence, struct look_context *look, int64_t elapsed_ms)
 {
     struct snapshot *snapshot = look->snapshot;
+    if (look->goes_deep && has_source(evidence) && target_may_have_misread(look->target))
+        evidence_open_sources(evidence, look);
     renew_patience(look);
     thread_table_update(&evidence->threads, look, &evidence->records, elapsed_ms);
     /* Nothing moves in a stopped process, and that is no fault of its pools. */

@@ -1,6 +1,10 @@
 /* Memory that a target must refuse to read. */
+#include "base/scoped.h"
 #include "capture/target/target.h"
 #include "support/harness.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
 
 static struct process *start_host(const char *company)
 {
@@ -30,6 +34,32 @@ Test(memory, of_a_device_is_not_read)
         device++;
     cr_assert_str_eq(device->path, "/dev/zero");
     cr_assert_not(target_read(target, device->start, &byte, 1));
+    target_close(target);
+}
+
+/* As .NET does with an assembly: it reserves the addresses, and then maps the file over them. */
+Test(memory, of_a_file_that_is_newer_than_the_map_is_known_to_be_misread)
+{
+    static const char TEXT[] = "in the file";
+    size_t size = (size_t)getpagesize();
+    char *place = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *copy = (char *)textf("%*s", (int)size, "");
+    struct target *target = target_open_live(getpid(), (struct live_access){-1, -1, 0}, NULL);
+    target_refresh_mappings(target);
+    target_read(target, (uintptr_t)place, copy, size);
+    target_refresh_mappings(target);
+    cr_assert_not(target_take_misreading(target), "there was indeed nothing");
+
+    SCOPED_FD int fd = open(scratch_file("late", TEXT), O_RDONLY | O_CLOEXEC);
+    cr_assert_eq(mmap(place, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0), place);
+    target_read(target, (uintptr_t)place, copy, size);
+    cr_assert(target_may_have_misread(target));
+    target_refresh_mappings(target);
+    cr_assert(target_take_misreading(target));
+
+    cr_assert(target_read(target, (uintptr_t)place, copy, size));
+    cr_assert_str_eq(copy, TEXT);
+    cr_assert_not(target_may_have_misread(target));
     target_close(target);
 }
 

@@ -1,6 +1,7 @@
 /* What each kind of target provides. It embeds `struct target` as its first member. */
 #pragma once
 
+#include "base/id_table.h"
 #include "capture/target/raw.h"
 
 /* Only `close` is required. */
@@ -39,10 +40,16 @@ struct target {
     struct memory_map *newest, *published;
     bool refreshed; /* ever */
     int64_t reread_after_us;
+    struct id_table absences; /* of target_note_absence(), since the map was read */
+    bool has_misread;
     int64_t patience_us;
     file_reader *read_file;
     void *read_file_context;
 };
+
+/* The host has no page at `address`, and the map shows no file there, so a read gave zeroes or
+ * nothing. That was wrong if a file has been mapped there since the map was read. */
+void target_note_absence(struct target *target, uint64_t address);
 
 /* Takes over `text`, which is as in /proc/PID/maps. Lines that make no sense are left out. */
 struct memory_map *memory_map_parse(char *text);

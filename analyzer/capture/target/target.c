@@ -17,6 +17,7 @@ void target_close(struct target *target)
     if (target->newest != target->published)
         memory_map_free(target->newest);
     memory_map_free(target->published);
+    id_table_clear(&target->absences, NULL);
     target->backend->close(target);
 }
 
@@ -158,6 +159,32 @@ bool target_catches_signals(struct target *target)
     return target->backend->catches_signals && target->backend->catches_signals(target);
 }
 
+void target_note_absence(struct target *target, uint64_t address)
+{
+    *ID_TABLE_GET(&target->absences, address / PAGE_BYTES, uint64_t) = address;
+}
+
+static void check_absences(struct target *target)
+{
+    ID_TABLE_FOR_EACH(uint64_t, address, &target->absences) {
+        const struct mapping *mapping = memory_map_find(target->newest, *address);
+        target->has_misread |= mapping && *mapping->path;
+    }
+    id_table_clear(&target->absences, NULL);
+}
+
+bool target_may_have_misread(const struct target *target)
+{
+    return target->has_misread || id_table_count(&target->absences);
+}
+
+bool target_take_misreading(struct target *target)
+{
+    bool has_misread = target->has_misread;
+    target->has_misread = false;
+    return has_misread;
+}
+
 /* A process that has ended keeps the last map that it had. */
 static void read_map(struct target *target)
 {
@@ -171,6 +198,7 @@ static void read_map(struct target *target)
     target->newest = map ? map : memory_map_parse(xstrdup(""));
     if (!target->published)
         target->published = target->newest;
+    check_absences(target);
 }
 
 const struct memory_map *target_memory_map(struct target *target, bool reread)

@@ -66,6 +66,11 @@ struct mapping {
 const struct mapping *target_mappings(struct target *target, size_t *count);
 /* Reads the map again. True the first time, and if the set of mapped files changed. */
 bool target_refresh_mappings(struct target *target);
+/* A page that the host has not touched is read from its file. If that file is newer than the map,
+ * the read fails or gives zeroes, which shows only when the map is read again. */
+bool target_may_have_misread(const struct target *target);
+/* Whether that has shown since the last call. What was learned from memory may then be wrong. */
+bool target_take_misreading(struct target *target);
 /* The first mapping of a file whose base name matches the glob, or NULL. */
 const struct mapping *target_find_mapping(struct target *target, const char *glob);
 

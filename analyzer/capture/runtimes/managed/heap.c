@@ -28,11 +28,13 @@ static void forget_types(struct heap *heap)
 void heap_deinit(struct heap *heap)
 {
     forget_types(heap);
+    id_table_clear(&heap->non_types, NULL);
     free(heap->cache);
 }
 
 bool heap_trim(struct heap *heap)
 {
+    id_table_clear(&heap->non_types, NULL);
     if (HASH_COUNT(heap->types) <= MAX_KEPT_TYPES)
         return false;
     forget_types(heap);
@@ -99,18 +101,22 @@ static const struct type *learn_type(struct heap *heap, uint64_t address, int ba
 {
     struct type *type;
     HASH_FIND(hh, heap->types, &address, sizeof address, type);
-    if (!type && address && bases_left) {
-        if (heap->cache)
-            heap_refresh(heap);
-        type = ARENA_NEW(&heap->arena, struct type);
-        type->address = address;
-        type->recent = ARENA_ARRAY(&heap->arena, const struct field *, RECENT_FIELDS);
-        uint64_t super = heap->describe(heap, type);
-        if (type->name)
-            type->super = learn_type(heap, super, bases_left - 1);
-        HASH_ADD(hh, heap->types, address, sizeof address, type);
+    if (type || !address || !bases_left || id_table_find(&heap->non_types, address))
+        return type;
+    if (heap->cache)
+        heap_refresh(heap);
+    struct type described = {.address = address};
+    uint64_t super = heap->describe(heap, &described);
+    if (!described.name) {
+        ID_TABLE_GET(&heap->non_types, address, bool);
+        return NULL;
     }
-    return type && type->name ? type : NULL;
+    described.super = learn_type(heap, super, bases_left - 1);
+    described.recent = ARENA_ARRAY(&heap->arena, const struct field *, RECENT_FIELDS);
+    type = ARENA_NEW(&heap->arena, struct type);
+    *type = described;
+    HASH_ADD(hh, heap->types, address, sizeof address, type);
+    return type;
 }
 
 const struct type *heap_type(struct heap *heap, uint64_t address)

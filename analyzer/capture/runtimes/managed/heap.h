@@ -2,6 +2,7 @@
  * may move one at any moment, so whatever makes no sense reads as null or 0. */
 #pragma once
 
+#include "base/id_table.h"
 #include "capture/runtimes/pattern.h"
 #include "capture/target/target.h"
 
@@ -16,7 +17,7 @@ struct field {
 
 struct type {
     uint64_t address;
-    const char *name; /* NULL if there is no type at `address` */
+    const char *name;
     const struct type *super;
     struct field *fields;
     size_t field_count;
@@ -30,9 +31,10 @@ struct heap {
     struct target *target;
     struct arena arena; /* for types */
     struct type *types;
+    struct id_table non_types; /* for one look only: the runtime may be loading a type there */
 
     uint64_t (*type_address)(struct heap *heap, uint64_t object);
-    /* Fills in all but `super`, whose address it returns. */
+    /* Fills in all but `super`, whose address it returns. Gives no name if there is no type. */
     uint64_t (*describe)(struct heap *heap, struct type *type);
     uint8_t reference_size, reference_shift;
     uint64_t reference_base;
@@ -52,7 +54,7 @@ struct object {
 
 void heap_init(struct heap *heap, struct target *target);
 void heap_deinit(struct heap *heap);
-/* Forgets the types if they have become many, and says whether it did. */
+/* Once in each look. Forgets the types if they have become many, and says whether it did. */
 bool heap_trim(struct heap *heap);
 /* From the first call on, memory is read in blocks, which are kept until the next call. Call
  * it before learning anything for good: a block may be older than what has since been put in it. */

@@ -122,8 +122,11 @@ size_t live_read(struct target *target, uint64_t address, void *buffer, size_t s
      * tables. That is not worth a second system call for a variable or a few frames. */
     if ((is_anonymous(mapping) && size < PAGE_BYTES) || has_page(live, mapping, address, &size))
         return read_at(live->mem_fd, address, buffer, size);
-    if (!is_anonymous(mapping))
-        return mapping ? read_from_file(live, mapping, address, buffer, size) : 0;
+    if (mapping && !is_anonymous(mapping))
+        return read_from_file(live, mapping, address, buffer, size);
+    target_note_absence(target, address);
+    if (!mapping)
+        return 0;
     memset(buffer, 0, size);
     return size;
 }
