@@ -53,6 +53,21 @@ bool suspect_is_worth_telling(const struct scene *scene, const struct queue *que
            (standstill_is_a_hang(host) && !host->standstill.but_for_outsiders);
 }
 
+/* Clients that came all at once, and are being worked off, are a batch. A worker that waits shows
+ * its progress to the clocks. One that computes shows it only by answering, and then its service
+ * would have no complaint. */
+static bool works_off_a_batch(const struct queue *queue, int64_t stall_ms)
+{
+    const struct timing *timing = &queue->timing;
+    const struct service *service = queue->host->service;
+    bool only_computes = service && service->complaint;
+    FOR_EACH(member, queue->members, queue->count)
+        only_computes &= (*member)->thread->computes;
+    return queue->pool && !queue->pool->tentative && !only_computes && timing->behind_ms &&
+           !timing->backlog_persists && timing->stalled_ms < stall_ms &&
+           (timing->backlog_is_clients || clients_wait_for(queue, stall_ms));
+}
+
 static bool is_explained_soon(struct scene *scene, const struct service *service)
 {
     int64_t stall_ms = scene->stall_ms;
@@ -61,11 +76,8 @@ static bool is_explained_soon(struct scene *scene, const struct service *service
     for (const struct queue *queue = scene->queues; queue; queue = queue->next) {
         if (queue->host->service != service && !was_reached(scene, &queue->node))
             continue;
-        /* Clients that came all at once, and are being worked off, are a batch. */
-        bool is_batch = queue->pool && !queue->pool->tentative && queue->timing.behind_ms &&
-                        !queue->timing.backlog_persists && queue->timing.stalled_ms < stall_ms &&
-                        (queue->timing.backlog_is_clients || clients_wait_for(queue, stall_ms));
-        if (is_batch || (may_become_finding(queue, stall_ms) && !is_overdue))
+        if (works_off_a_batch(queue, stall_ms) ||
+            (may_become_finding(queue, stall_ms) && !is_overdue))
             return true;
     }
     return false;

@@ -66,6 +66,20 @@ Test(watch_clients, and_one_that_is_not_accepted_once_others_were_turned_away)
     assert_clients_suspect("not been accepted");
 }
 
+/* With a core to itself it is never preempted, so its count of wakeups stands still. */
+Test(watch_clients, and_those_that_a_loop_leaves_unread_while_it_computes)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        struct pool *loop = snapshot_add_pool(&snapshot, 1, "port 80");
+        loop->is_event_loop = true;
+        loop->queued = 0;
+        pool_add_worker(loop, add_thread(&snapshot, WAIT_NONE, 1), ACTIVITY_RUNNING);
+        loop->workers->computes = true;
+        add_clients(&snapshot, (struct waiting_clients){.unread = 6, .longest_unread_ms = at_ms});
+    }
+    assert_clients_suspect("unread");
+}
+
 Test(watch_clients, but_not_if_more_are_answered)
 {
     FOR_EACH_LOOK(snapshot, at_ms) {
