@@ -1,21 +1,14 @@
-/* The layout of frames here is that of x86-64. */
 #include "capture/runtimes/jvm/frames.h"
 
 #include "base/macros.h"
+#include "capture/runtimes/jvm/machine.h"
 
 #include <libiberty/libiberty.h>
 
 enum { WORD = sizeof(uint64_t), MAX_FRAMES = 1 << 20, MAX_CHUNKS = 1024 };
 
-/* In words from the frame pointer. JDK 8 has no slot for the mirror, so its last two are one up. */
-enum {
-    RETURN_ADDRESS = 1,
-    CALLER_SP = -1,
-    METHOD = -3,
-    LOCALS = -7,
-    BYTECODE_POINTER = -8,
-    CALL_WRAPPER = -6, /* in the frame by which the JVM called Java */
-};
+/* In words from the frame pointer of an interpreted frame, on every processor. */
+enum { RETURN_ADDRESS = 1, CALLER_SP = -1, METHOD = -3, LOCALS_OF_JDK_8 = -6 };
 
 struct java_registers {
     uint64_t sp, fp, pc;
@@ -25,6 +18,11 @@ struct java_registers {
 static uint64_t word_at(struct hotspot *vm, uint64_t base, int64_t index)
 {
     return heap_pointer(&vm->heap, base + index * WORD);
+}
+
+static uint64_t return_address_at(struct hotspot *vm, uint64_t base, int64_t index)
+{
+    return plain_code_address(word_at(vm, base, index));
 }
 
 /* Not through the heap's cache: it is read twice, to tell whether the thread has moved. */
@@ -70,18 +68,18 @@ static struct java_registers step_interpreted(struct hotspot *vm, struct java_re
     const struct java_method *method = java_method_at(vm, word_at(vm, fp, METHOD));
     if (!method)
         return (struct java_registers){0};
-    int shift = vm->version == OLDEST_JDK;
-    uint64_t place = word_at(vm, fp, BYTECODE_POINTER + shift), index = place - method->code;
+    int locals_at = vm->version == OLDEST_JDK ? LOCALS_OF_JDK_8 : JAVA_LOCALS;
+    uint64_t place = word_at(vm, fp, locals_at - 1), index = place - method->code;
     /* From JDK 21 it is a distance, so that a virtual thread's frames can be moved. */
-    uint64_t locals = word_at(vm, fp, LOCALS + shift);
+    uint64_t locals = word_at(vm, fp, locals_at);
     uint64_t end = (locals < fp ? fp + locals * WORD : locals) + WORD;
     add_frame(frames, (struct java_frame){method, index < method->code_size ? (int)index : 0,
                                           end - (uint64_t)method->local_count * WORD, end, place,
                                           at.is_saved, true});
     uint64_t caller_sp = word_at(vm, fp, CALLER_SP);
     return (struct java_registers){at.is_saved ? fp + caller_sp * WORD : caller_sp,
-                                   link_at(vm, fp, at.is_saved), word_at(vm, fp, RETURN_ADDRESS),
-                                   at.is_saved};
+                                   link_at(vm, fp, at.is_saved),
+                                   return_address_at(vm, fp, RETURN_ADDRESS), at.is_saved};
 }
 
 static struct java_registers step_compiled(struct hotspot *vm, struct java_registers at,
@@ -95,32 +93,43 @@ static struct java_registers step_compiled(struct hotspot *vm, struct java_regis
     if (!site)
         return (struct java_registers){0};
     uint64_t caller_sp = at.sp + site->frame_bytes;
-    /* A value that is kept in rbp has been saved by the callee, just below the return address. */
+    /* A value that is kept in the frame pointer has been saved below the callee's return address.
+     */
     FOR_EACH(scope, site->scopes, site->scope_count)
         add_frame(frames, (struct java_frame){scope->method, scope->index, at.sp - 2ull * WORD,
                                               caller_sp - 2ull * WORD, at.pc, at.is_saved, false});
     return (struct java_registers){caller_sp, link_at(vm, caller_sp - 2ull * WORD, at.is_saved),
-                                   word_at(vm, caller_sp, -1), at.is_saved};
+                                   return_address_at(vm, caller_sp, -1), at.is_saved};
 }
 
-static struct java_registers step(struct hotspot *vm, struct java_registers at,
-                                  struct java_frames *frames)
+/* Adds the frames from `at` outwards, while their stack pointers are below `end`. Each must lie
+ * above the last, or the stack makes no sense. On aarch64 the interpreter lays a frame into room
+ * that its caller has reserved, so only the frame pointer tells where such a frame lies. */
+static void walk(struct hotspot *vm, struct java_registers at, uint64_t end,
+                 struct java_frames *frames)
 {
-    if (!at.pc)
-        at.pc = word_at(vm, at.sp, -1);
-    if (at.pc == heap_pointer(&vm->heap, vm->structs.call_stub_return))
-        return read_anchor(vm, word_at(vm, at.fp, CALL_WRAPPER) + vm->structs.wrapper_anchor);
-    return is_interpreted(vm, at.pc) ? step_interpreted(vm, at, frames)
-                                     : step_compiled(vm, at, frames);
+    uint64_t entry = heap_pointer(&vm->heap, vm->structs.call_stub_return);
+    for (uint64_t below = 0; at.sp && at.sp < end && frames->count < MAX_FRAMES;) {
+        at.pc = at.pc ?: return_address_at(vm, at.sp, -1);
+        bool is_compiled = at.pc != entry && !is_interpreted(vm, at.pc);
+        uint64_t height = is_compiled ? at.sp : at.fp;
+        if (height <= below)
+            break;
+        below = height;
+        if (at.pc == entry)
+            at =
+                read_anchor(vm, word_at(vm, at.fp, JAVA_CALL_WRAPPER) + vm->structs.wrapper_anchor);
+        else
+            at = is_compiled ? step_compiled(vm, at, frames) : step_interpreted(vm, at, frames);
+    }
 }
 
 bool frames_walk(struct hotspot *vm, uint64_t thread, struct java_frames *frames)
 {
     uint64_t anchor = thread + vm->structs.thread_anchor;
-    struct java_registers first = read_anchor(vm, anchor), at = first;
+    struct java_registers first = read_anchor(vm, anchor);
     struct java_frames found = {0};
-    for (uint64_t below = 0; at.sp > below && found.count < MAX_FRAMES; at = step(vm, at, &found))
-        below = at.sp;
+    walk(vm, first, UINT64_MAX, &found);
     if (!found.count || read_anchor(vm, anchor).sp != first.sp) {
         free(found.frames);
         return false;
@@ -167,9 +176,7 @@ void frames_add_saved(struct hotspot *vm, struct object thread, struct java_fram
     struct chunk chunk = first_chunk(vm, thread);
     for (int i = 0; chunk.object.type && i < MAX_CHUNKS; i++, chunk = next_chunk(vm, chunk)) {
         struct java_registers at = {chunk.sp, link_at(vm, chunk.sp - 2ull * WORD, true), 0, true};
-        for (uint64_t below = 0; at.sp > below && at.sp < chunk.end && frames->count < MAX_FRAMES;
-             at = step(vm, at, frames))
-            below = at.sp;
+        walk(vm, at, chunk.end, frames);
     }
 }
 

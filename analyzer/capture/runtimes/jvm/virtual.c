@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/scoped.h"
 #include "capture/runtimes/jvm/calls.h"
+#include "processor.h"
 
 #include <libiberty/libiberty.h>
 #include <utlist.h>
@@ -192,7 +193,7 @@ static struct shape *new_shape(struct census *census, const struct java_frames *
         *ID_TABLE_GET(&places, frame->place, bool) |= !frame->method->is_library;
     shape->marks = ARENA_ARRAY(arena, struct mark, 2 * frames->count);
     for (size_t at = 0; at < census->depth && shape->mark_count < 2 * frames->count; at++) {
-        const bool *is_own = id_table_find(&places, census->words[at]);
+        const bool *is_own = id_table_find(&places, plain_code_address(census->words[at]));
         if (is_own)
             shape->marks[shape->mark_count++] = (struct mark){at, census->words[at]};
         if (is_own && *is_own && !shape->program_at)

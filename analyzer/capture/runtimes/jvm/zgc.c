@@ -1,7 +1,7 @@
-/* The place of a reference's colour is that of x86-64. */
 #include "capture/runtimes/jvm/zgc.h"
 
 #include "base/macros.h"
+#include "capture/runtimes/jvm/machine.h"
 
 enum { WORD = sizeof(uint64_t), YOUNG = 0, OLD = 1 };
 
@@ -54,12 +54,12 @@ static uint32_t hash_index(uint32_t key)
 /* Where a generation has moved the object at `address`; 0 if it has not. */
 static uint64_t moved_to(const struct zgc *zgc, struct heap *heap, int generation, uint64_t address)
 {
-    enum { PAGE_SHIFT = 21, OFFSET_BITS = 45, MAX_SHIFT = 31, MAX_PROBES = 1024 };
+    enum { GRANULE_SHIFT = 21, OFFSET_BITS = 45, MAX_SHIFT = 31, MAX_PROBES = 1024 };
     const struct zgc_structs *structs = zgc->structs;
     uint64_t offset = address - zgc->base;
     uint64_t page =
         offset < zgc->base
-            ? heap_pointer(heap, zgc->tables[generation] + (offset >> PAGE_SHIFT) * WORD)
+            ? heap_pointer(heap, zgc->tables[generation] + (offset >> GRANULE_SHIFT) * WORD)
             : 0;
     if (!page)
         return 0;
@@ -91,18 +91,25 @@ static uint64_t follow_in_one_generation(const struct zgc *zgc, struct heap *hea
     return (is_stale ? moved_to(zgc, heap, YOUNG, address) : 0) ?: address;
 }
 
-/* One of four bits is set, and the address lies above it. The number of that bit has a digit for
- * each generation, which flips whenever that generation starts to move its objects. */
+/* The one bit of four that stands out. */
+static uint64_t colour_of(uint64_t reference)
+{
+    enum { COLOUR_BITS = 0xf000 };
+    return (ZGC_COLOUR_IS_CLEAR ? ~reference : reference) & COLOUR_BITS;
+}
+
+/* The number of the colour's bit has a digit for each generation, which flips whenever that
+ * generation starts to move its objects. */
 uint64_t zgc_follow(const struct zgc *zgc, struct heap *heap, uint64_t reference)
 {
-    enum { COLOUR_BITS = 0xf000, FROM_OLD_TO_OLD = 0x30, YOUNG_FLIP = 1, OLD_FLIP = 2 };
+    enum { ABOVE_COLOUR = 16, FROM_OLD_TO_OLD = 0x30, YOUNG_FLIP = 1, OLD_FLIP = 2 };
     if (!is_generational(zgc))
         return follow_in_one_generation(zgc, heap, reference);
-    uint64_t good = heap_pointer(heap, zgc->colours_at) & COLOUR_BITS;
-    if (!(reference & COLOUR_BITS) || !good)
+    uint64_t good = colour_of(heap_pointer(heap, zgc->colours_at)), colour = colour_of(reference);
+    if (!colour || !good)
         return 0;
-    int bit = __builtin_ctzll(reference & COLOUR_BITS), flips = bit ^ __builtin_ctzll(good);
-    uint64_t address = reference >> (bit + 1), moved = 0;
+    int bit = __builtin_ctzll(colour), flips = bit ^ __builtin_ctzll(good);
+    uint64_t address = reference >> (ZGC_COLOUR_IS_CLEAR ? ABOVE_COLOUR : bit + 1), moved = 0;
     bool is_old = flips & OLD_FLIP && (reference & FROM_OLD_TO_OLD) == FROM_OLD_TO_OLD;
     if (flips & YOUNG_FLIP && !is_old)
         moved = moved_to(zgc, heap, YOUNG, address);
