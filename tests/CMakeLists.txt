@@ -83,5 +83,9 @@ add_suites(e2e 400)
 
 # What the short pass in a guest runs. See vm/pass.bash.
 add_custom_target(vm_programs)
-add_dependencies(vm_programs designs_pools)
+foreach(fixture designs_pools go_oldest jvm_shapes)
+  if(TARGET ${fixture})
+    add_dependencies(vm_programs ${fixture})
+  endif()
+endforeach()
 depend_on_folder(vm_programs ${PROJECT_SOURCE_DIR}/samples)

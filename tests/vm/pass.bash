@@ -6,9 +6,19 @@ set -uo pipefail
 build=$1 installed=${INSTALLED:-$1} failures=0
 poolwatch=$installed/bin/poolwatch samples=$build/samples designs=$build/fixtures/designs_pools
 
+# No package's scripts have run, so Java is not on PATH yet. Tests know a release as in java21.
+for home in /usr/lib/jvm/java-*-openjdk-arm64; do
+    ln -sf "$home/bin/java" "/usr/bin/java$(cut -d- -f2 <<<"$home")"
+done
+ln -s /usr/lib/jvm/default-java/bin/java /usr/bin
+
 if (($# > 1)); then
+    if [[ ${INSTALLED-} ]]; then # the suites know only the build, of which this is a copy
+        ln -sfr "$poolwatch" "$build/bin" && ln -sfr "$installed/lib/libpoolwatch.so" "$build/lib" || exit
+    fi
     for suite in "${@:2}"; do
-        "$build/tests/$suite" --verbose --jobs 2 || failures=$((failures + 1))
+        "$build/tests/$suite" --verbose --jobs 1 2>&1 | sed -u '/Test is disabled/d' ||
+            failures=$((failures + 1))
     done
     exit "$failures"
 fi
@@ -86,4 +96,8 @@ expect 66 'deadlock in .*loads\.cpp:[0-9]+' when_hung attach "$designs" futex ne
 expect 0 'starvation in .*loads\.cpp:[0-9]+' preloaded "$designs" plain sleepers
 expect 0 'hazard in .*loads\.cpp:[0-9]+' check "$designs" plain spare warm
 expect 66 'deadlock in .*shapes\.py:[0-9]+' check python3 tests/programs/python/shapes.py result 4
+expect 66 'deadlock in .*shapes\.go:[0-9]+' check "$build/fixtures/go_oldest" nested-jobs 4
+for shape in get compiled; do
+    expect 66 'deadlock in .*Shapes\.java:[0-9]+' check java -cp "$build/fixtures/jvm_shapes" Shapes "$shape" 2 50000
+done
 exit "$failures"

@@ -21,7 +21,7 @@ set(class_path ${FIXTURE_DIR}/jvm_frameworks.classes)
 foreach(name HikariCP h2 slf4j-api slf4j-nop commons-pool2 jetty9-io jetty9-util jctools-core
     netty-buffer netty-common netty-resolver netty-transport jboss-threads jboss-logging
     wildfly-common)
-  find_file(JAR_${name} ${name}.jar PATHS /usr/share/java)
+  find_file(JAR_${name} ${name}.jar PATHS /usr/share/java NO_CMAKE_FIND_ROOT_PATH)
   if(NOT JAR_${name})
     skip_fixture(jvm_frameworks ${name}.jar)
     return()
