@@ -76,6 +76,7 @@ struct wait {
     struct link *link;         /* that it waits on, or NULL; one of the snapshot's `links` */
     bool hears_clients; /* it is in accept, or polls or reads a listener or a client's connection */
     bool is_inward;     /* it polls only descriptors that no other process can make ready */
-    const char *detail; /* for people: "open /run/jobs.fifo", "socket to 127.0.0.1:8080" */
-    const char *advice; /* the fix in the runtime's own words, to follow "at FILE:LINE, " */
+    bool is_signals_only; /* its NEED_OUTSIDE stands only for a signal's handler */
+    const char *detail;   /* for people: "open /run/jobs.fifo", "socket to 127.0.0.1:8080" */
+    const char *advice;   /* the fix in the runtime's own words, to follow "at FILE:LINE, " */
 };

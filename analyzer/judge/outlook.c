@@ -191,11 +191,13 @@ static void note_host(struct outlook *outlook, struct scene *scene, const struct
         computes |= thread->computes;
     outlook->lacks_coroutines |= facts->has_unread_coroutines;
     outlook->is_curious |= facts->has_unread_coroutines && !computes;
+    bool turns_on_polls = standstill_turns_on_polls(host);
+    outlook->is_curious |= turns_on_polls;
     if (standstill_is_a_hang(host)) {
         bool is_young = host->standstill.ms < scene->stall_ms;
         outlook->is_undecided |= is_young;
         outlook->has_standstill |= !is_young;
-        outlook->is_troubled |= facts->coroutine_count > 0 || !is_young;
+        outlook->is_troubled |= facts->coroutine_count > 0 || turns_on_polls || !is_young;
         /* Only a runtime's stacks can show why all of its threads have stopped. */
         outlook->wants_stacks |= host->standstill.ms >= scene->stall_ms / 2;
     }

@@ -113,9 +113,10 @@ struct want {
 
 /* Whether anything in a process will run again without help from one of its other threads. */
 struct standstill {
-    bool holds;             /* nothing will, but for the two exceptions below */
+    bool holds;             /* nothing will, but for the exceptions below */
     bool but_for_retries;   /* some wait times out, only to start over */
     bool but_for_outsiders; /* a signal or another process could end some wait */
+    bool but_for_signals;   /* nothing from outside could but a signal */
     int64_t ms;
 };
 

@@ -19,7 +19,7 @@ static struct standstill assess(const struct host *host)
     const struct snapshot *facts = host->facts;
     if (facts->is_paused || facts->has_unread_coroutines || facts->unread_runtime)
         return (struct standstill){0};
-    struct standstill standstill = {.ms = INT64_MAX};
+    struct standstill standstill = {.but_for_signals = true, .ms = INT64_MAX};
     FOR_EACH(waiter, host->waiters, host->count) {
         const struct wait *wait = &waiter->thread->wait;
         if (waiter->thread->is_housekeeping)
@@ -30,7 +30,10 @@ static struct standstill assess(const struct host *host)
         if (waiter->activity == ACTIVITY_IDLE && waiter->thread->managed)
             continue;
         standstill.but_for_retries |= wait->expires;
-        standstill.but_for_outsiders |= wait->need && wait->need->kind == NEED_OUTSIDE;
+        if (wait->need && wait->need->kind == NEED_OUTSIDE) {
+            standstill.but_for_outsiders = true;
+            standstill.but_for_signals &= wait->is_signals_only;
+        }
         standstill.ms = MIN(standstill.ms, wait->expires ? waiter->stayed_ms : waiter->still_ms);
     }
     return standstill.ms == INT64_MAX ? (struct standstill){0} : standstill;
@@ -40,6 +43,23 @@ void standstill_assess(struct scene *scene)
 {
     FOR_EACH(host, scene->hosts, scene->host_count)
         host->standstill = assess(host);
+}
+
+bool standstill_turns_on_polls(const struct host *host)
+{
+    bool has_poll = false, has_task = false;
+    FOR_EACH(waiter, host->waiters, host->count) {
+        const struct wait *wait = &waiter->thread->wait;
+        if (waiter->thread->is_housekeeping)
+            continue;
+        if (wait->kind == WAIT_POLL && !wait->expires && !wait->hears_clients)
+            has_poll = true;
+        else if (wakes_by_itself(waiter))
+            return false;
+        else
+            has_task |= waiter->pool && waiter->activity == ACTIVITY_BLOCKED;
+    }
+    return has_poll && has_task;
 }
 
 bool standstill_is_a_hang(const struct host *host)

@@ -50,7 +50,7 @@ bool suspect_is_worth_telling(const struct scene *scene, const struct queue *que
         return false;
     return scene->round->is_asked || queue->timing.backlog_is_clients ||
            (service && service->complaint) ||
-           (standstill_is_a_hang(host) && !host->standstill.but_for_outsiders);
+           (standstill_is_a_hang(host) && host->standstill.but_for_signals);
 }
 
 /* Clients that came all at once, and are being worked off, are a batch. A worker that waits shows
@@ -169,21 +169,28 @@ static struct party *suspect_waiters(struct scene *scene, struct waiter **waiter
     return party;
 }
 
+/* An event loop that only the other threads can wake is their victim. */
+static int pollers_last(const struct waiters *a, const struct waiters *b)
+{
+    return (a->wait == WAIT_POLL) - (b->wait == WAIT_POLL);
+}
+
 void suspect_standstills(struct scene *scene)
 {
     FOR_EACH(host, scene->hosts, scene->host_count) {
         if (host->facts->is_witness || finding_near(host) || !standstill_is_a_hang(host) ||
             host->standstill.ms < scene->stall_ms || has_work_queued(scene, host) ||
-            (host->standstill.but_for_outsiders && !scene->round->is_asked))
+            !(host->standstill.but_for_signals || scene->round->is_asked))
             continue;
         struct waiter **waiters = ARENA_ARRAY(scene->arena, struct waiter *, host->count);
         size_t count = 0;
         FOR_EACH(waiter, host->waiters, host->count)
             if (is_held(waiter) && !waiter->thread->is_housekeeping)
                 waiters[count++] = waiter;
-        suspect_waiters(scene, waiters, count, CAUSE_STANDSTILL,
-                        "every thread waits for another, with no timeout")
-            ->stalled_ms = host->standstill.ms;
+        struct party *party = suspect_waiters(scene, waiters, count, CAUSE_STANDSTILL,
+                                              "every thread waits for another, with no timeout");
+        party->stalled_ms = host->standstill.ms;
+        DL_SORT(party->waiters, pollers_last);
     }
 }
 

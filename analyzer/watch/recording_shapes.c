@@ -28,7 +28,7 @@ const struct shape recorded_thread = {OBJECT(
     FIELD("wait", wait.kind, ENUM(wait_names), PRESENT_IF_SET), IN(wait, expires, FLAG),
     IN(wait, repeats, FLAG), IN(wait, pinned, FLAG), IN(wait, may_pace, FLAG),
     IN(wait, hears_clients, FLAG),
-    IN(wait, is_inward, FLAG), IN(wait, detail, TEXT), IN(wait, advice, TEXT))};
+    IN(wait, is_inward, FLAG), IN(wait, is_signals_only, FLAG), IN(wait, detail, TEXT), IN(wait, advice, TEXT))};
 #undef OWNER
 
 #define OWNER struct task

@@ -341,6 +341,36 @@ Test(verdict, a_locks_owner_is_blamed_before_its_waiters)
     assert_blamed(assert_only(FINDING_STARVATION, CAUSE_BLOCKED, false), "refresh", 1);
 }
 
+/* Its main loop, and one task that waits. A signal could end that wait, and so may a process. */
+static struct wait *add_stopped_pipeline(void)
+{
+    add_thread(WAIT_POLL)->wait.is_inward = true;
+    struct pool *pool = add_pool(1, WAIT_CONDVAR, LONG_MS);
+    pool->queued = TIMING(pool).backlog = 0;
+    pool->workers->wait.need = need_new(&snapshot, NEED_OUTSIDE);
+    return &pool->workers->wait;
+}
+
+Test(verdict, a_task_that_only_a_signal_could_end_is_a_suspect_though_nobody_asks)
+{
+    struct wait *wait = add_stopped_pipeline();
+    cr_assert_null(judge(false));
+    wait->is_signals_only = true;
+    struct finding *finding = assert_only(FINDING_SUSPECT, CAUSE_STANDSTILL, false);
+    cr_assert_eq(finding->parties->waiters->wait, WAIT_CONDVAR);
+}
+
+Test(verdict, a_poll_beside_such_a_task_is_worth_a_deep_look)
+{
+    add_stopped_pipeline()->is_signals_only = true;
+    snapshot.threads->wait.is_inward = false;
+    cr_assert_null(judge(false));
+    cr_assert(outlook_of(&scene).is_curious);
+    snapshot.threads->wait.expires = true;
+    cr_assert_null(judge(false));
+    cr_assert_not(outlook_of(&scene).is_curious);
+}
+
 static struct need *random_need(struct random *random, int depth)
 {
     enum need_kind kind = random_below(random, depth ? NEED_OUTSIDE : NEED_ALL);

@@ -42,7 +42,9 @@ void follow_outside_waits(struct look_context *look)
         if (catches_signals < 0)
             catches_signals = target_catches_signals(look->target);
         const struct mapping *mapping = memory_map_find(map, wait->object);
-        if ((mapping && mapping->shared) || (catches_signals && wait->kind != WAIT_LOCK))
+        bool is_shared = mapping && mapping->shared;
+        wait->is_signals_only = !is_shared && catches_signals && wait->kind != WAIT_LOCK;
+        if (is_shared || wait->is_signals_only)
             wait->need = need_new(look->snapshot, NEED_OUTSIDE);
     }
 }
