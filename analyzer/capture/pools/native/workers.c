@@ -131,6 +131,18 @@ const char *why_no_dry_run(struct dry_run *dry)
     return "its dry run was cut short";
 }
 
+/* Under Yama's scopes 2 and 3, or if the host is not dumpable, only the record tells of a wait. */
+static const char *why_no_guest(struct dry_run *dry, const struct thread *thread)
+{
+    if (thread->kernel.syscall != SYSCALL_UNKNOWN || !thread->hook_frame)
+        return why_no_dry_run(dry);
+    snapshot_add_caveat(dry->look->snapshot,
+                        "native queues cannot be counted, as the kernel hides its system calls; "
+                        "that takes CAP_SYS_PTRACE, and a kernel.yama.ptrace_scope below 3",
+                        true);
+    return "the kernel hides its system calls";
+}
+
 /* Threads that used to pass through a wait now stay in it, so tasks may have begun to back up. */
 static bool has_come_to_rest(const struct worker *worker)
 {
@@ -153,7 +165,7 @@ struct queue_sample workers_search(struct workers *workers, struct dry_run *dry,
     if (guest)
         sample = search(workers, dry, worker, guest);
     else if (!site->was_searched)
-        site->doubt = why_no_dry_run(dry);
+        site->doubt = why_no_guest(dry, worker->thread);
     site->is_opaque |= !guest && !site->doubt && !site->first_search_ms;
     return sample;
 }
