@@ -193,14 +193,16 @@ static void find_pools(struct evidence *evidence, struct look_context *look)
 /* Names the threads' stacks and descriptors. */
 static void describe_waits(struct evidence *evidence, struct look_context *look)
 {
+    struct id_table stacks = {0};
     FOR_EACH(thread, look->snapshot->threads, look->snapshot->thread_count) {
         const struct thread_record *recorded =
             record_cache_find(&evidence->records, thread->inner_tid);
         if (recorded && thread->activity == ACTIVITY_BLOCKED && !thread->managed)
             thread_record_catch_poller(&evidence->records, recorded, look, thread);
         if (look->thorough || !thread->pool || thread->activity != ACTIVITY_IDLE)
-            look_stack(look, thread);
+            look_stack_among(look, thread, &stacks);
     }
+    id_table_clear(&stacks, NULL);
     links_read(look);
     if (look->thorough)
         note_hidden_waits(look);

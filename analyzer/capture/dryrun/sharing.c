@@ -44,6 +44,17 @@ static enum sharing test_heads(const struct drainer *worker, const struct draine
                               : SHARING_SAME_QUEUE;
 }
 
+/* Tasks that differ tell the same with one take in place of hundreds, each of which is a trap. */
+static bool shares_first_task(const struct drainer *worker, const struct drainer *other,
+                              const struct queue_sample *sample)
+{
+    if (drain_afresh(other, 1).first_task != sample->first_task)
+        return false;
+    drain_afresh(worker, 1);
+    struct drain after = drain_queue(other, 1, 1);
+    return after.takes && after.first_task != sample->first_task;
+}
+
 static enum sharing test_depletion(const struct drainer *worker, const struct drainer *other,
                                    const struct queue_sample *sample, const struct drain *alone)
 {
@@ -62,6 +73,8 @@ static enum sharing test_depletion(const struct drainer *worker, const struct dr
 static enum sharing test(const struct drainer *worker, const struct drainer *other,
                          const struct queue_sample *sample)
 {
+    if (sample->more && shares_first_task(worker, other, sample))
+        return SHARING_SAME_QUEUE;
     struct drain alone =
         drain_afresh(other, sample->more || sample->queued < FEW_TAKES ? FEW_TAKES : MOST_TAKES);
     if (!takes_of(alone) && alone.end != RUN_WAITS)

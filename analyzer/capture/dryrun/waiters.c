@@ -92,6 +92,22 @@ static bool request_for(struct dry_run *dry, const struct tried_waiter *waiter, 
     return guest && (waiter->is_restless || resume_request(dry, guest, request));
 }
 
+static void note_futexes(struct experiment *experiment)
+{
+    struct id_table first_waiters = {0}; /* by futex */
+    FOR_EACH(waiter, experiment->waiters, experiment->count) {
+        uint64_t futex = waiter->thread->wait.object;
+        if (!futex)
+            continue;
+        copier_expect(&experiment->dry->sandbox.copier, futex);
+        struct tried_waiter **first =
+            ID_TABLE_GET(&first_waiters, futex_object(futex), struct tried_waiter *);
+        *first = *first ?: waiter;
+        (*first)->is_alone = *first == waiter;
+    }
+    id_table_clear(&first_waiters, NULL);
+}
+
 void waiters_list(struct experiment *experiment)
 {
     struct look_context *look = experiment->dry->look;
@@ -103,9 +119,7 @@ void waiters_list(struct experiment *experiment)
             !(thread->pool && thread->activity != ACTIVITY_BLOCKED))
             experiment->waiters[experiment->count++] =
                 (struct tried_waiter){thread, .waited = waited_on_by(look->target, thread)};
-    FOR_EACH(waiter, experiment->waiters, experiment->count)
-        if (waiter->thread->wait.object)
-            copier_expect(&experiment->dry->sandbox.copier, waiter->thread->wait.object);
+    note_futexes(experiment);
     find_restless(experiment);
     waiters_find_pollers(experiment);
 }
@@ -158,6 +172,8 @@ void waiters_note_effects(struct experiment *experiment, const struct run_result
         FOR_EACH(waiter, experiment->waiters, experiment->count)
             wake(waiter, touch_of(waiter->thread, &waiter->waited, effect, &used), effect, cause);
     }
+    if (!id_table_count(&first_wakes))
+        return;
     FOR_EACH(waiter, experiment->waiters, experiment->count) {
         const struct effect *effect = id_table_find(&first_wakes, waiter->thread->wait.object);
         if (!effect && waiter->latest.tid)
@@ -234,16 +250,6 @@ static enum departure resume(struct experiment *experiment, struct tried_waiter 
     return lost_race || waiter->cause.for_room ? DEPARTURE_LEAVES : departure;
 }
 
-/* Then a wake of that futex was meant for it, and was no broadcast. */
-static bool waits_alone(const struct experiment *experiment, const struct tried_waiter *waiter)
-{
-    uint64_t object = futex_object(waiter->thread->wait.object);
-    FOR_EACH(other, experiment->waiters, experiment->count)
-        if (other != waiter && futex_object(other->thread->wait.object) == object)
-            return false;
-    return object;
-}
-
 static void try_waiter(struct experiment *experiment, struct tried_waiter *waiter)
 {
     const struct waited_on *waited = &waiter->waited;
@@ -256,7 +262,7 @@ static void try_waiter(struct experiment *experiment, struct tried_waiter *waite
     struct site_tally *tally = tally_of(experiment, waiter->thread);
     bool is_sample = experiment->resumed < MOST_RESUMED || tally->resumed < SAMPLES_PER_SITE;
     if (!is_sample && tally->released == tally->resumed) {
-        waiters_add_release(experiment, waiter, is_woken && waits_alone(experiment, waiter));
+        waiters_add_release(experiment, waiter, is_woken && waiter->is_alone);
         return;
     }
     struct run_request request;

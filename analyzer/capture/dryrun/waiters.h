@@ -13,6 +13,7 @@ struct tried_waiter {
     bool polls;         /* so it may get out though nothing wakes it */
     bool was_timed_out; /* to see whether it does */
     bool is_restless;   /* see find_restless() */
+    bool is_alone;      /* on its futex, so a wake of that is meant for it, and is no broadcast */
     bool is_explained;
     bool was_resumed; /* and got out */
 

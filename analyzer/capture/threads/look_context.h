@@ -1,6 +1,7 @@
 /* What every stage of the analysis is given for one look at one process. */
 #pragma once
 
+#include "base/id_table.h"
 #include "capture/stacks/stacks.h"
 
 /* Threads come inspected, with `still_ms` set and `wait` as far as the system call tells. They have
@@ -29,3 +30,6 @@ static inline bool may_be_blocked(const struct thread *thread)
 
 /* The thread's native stack, unwound on first use; that also sharpens its `wait`. May be NULL. */
 const struct stack *look_stack(struct look_context *look, struct thread *thread);
+/* The same, for many threads in turn. Of those that wait at one site, only the first is read, and
+ * its stack is kept in `stacks`, which is empty at first. */
+void look_stack_among(struct look_context *look, struct thread *thread, struct id_table *stacks);

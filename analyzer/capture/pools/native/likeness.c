@@ -5,10 +5,10 @@
 /* Pools of up to this size are cheap enough to sort by dry runs alone. */
 enum { LEAST_WORKERS = 16 };
 
-static void read_stack(struct target *target, const struct worker *worker,
-                       uint64_t words[static LIKENESS_WORDS])
+static void read_stack(struct target *target, const struct worker *worker, uint64_t *words,
+                       size_t count)
 {
-    size_t size = LIKENESS_WORDS * sizeof *words;
+    size_t size = count * sizeof *words;
     size_t got = target_read_some(target, worker->thread->kernel.sp, words, size);
     memset((char *)words + got, 0, size - got);
 }
@@ -18,13 +18,15 @@ void likeness_add(struct likeness *likeness, struct target *target, const struct
     if (likeness->workers && likeness->site_id != worker->site_id)
         return;
     uint64_t words[LIKENESS_WORDS];
-    read_stack(target, worker, words);
+    read_stack(target, worker, words, LIKENESS_WORDS);
     const struct memory_map *map = target_memory_map(target, false);
+    likeness->length = 0;
     for (size_t i = 0; i < LIKENESS_WORDS; i++) {
-        const struct mapping *mapping = memory_map_find(map, words[i]);
+        const struct mapping *mapping = likeness->workers ? NULL : memory_map_find(map, words[i]);
         bool is_kept =
             likeness->workers ? likeness->pointers[i] == words[i] : mapping && !mapping->read_only;
         likeness->pointers[i] = is_kept ? words[i] : 0;
+        likeness->length = likeness->pointers[i] ? i + 1 : likeness->length;
     }
     likeness->site_id = worker->site_id;
     likeness->workers++;
@@ -36,12 +38,9 @@ bool likeness_fits(const struct likeness *likeness, struct target *target,
     if (likeness->workers < LEAST_WORKERS || likeness->site_id != worker->site_id)
         return false;
     uint64_t words[LIKENESS_WORDS];
-    read_stack(target, worker, words);
-    bool has_any = false;
-    for (size_t i = 0; i < LIKENESS_WORDS; i++) {
+    read_stack(target, worker, words, likeness->length);
+    for (size_t i = 0; i < likeness->length; i++)
         if (likeness->pointers[i] && likeness->pointers[i] != words[i])
             return false;
-        has_any |= likeness->pointers[i] != 0;
-    }
-    return has_any;
+    return likeness->length;
 }

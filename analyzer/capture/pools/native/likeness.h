@@ -12,6 +12,7 @@ struct likeness {
     uint64_t site_id;
     size_t workers;
     uint64_t pointers[LIKENESS_WORDS]; /* from the stack pointer on; 0 where they differ */
+    size_t length;                     /* up to the last that is not 0 */
 };
 
 void likeness_add(struct likeness *likeness, struct target *target, const struct worker *worker);
