@@ -1,5 +1,6 @@
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/target/files.h"
 #include "capture/target/live/live.h"
 #include "capture/target/live/task_iterator.h"
 
@@ -52,17 +53,25 @@ static bool is_stopped(const struct task_stat *stat)
     return stat->state == 'T' || stat->state == 't';
 }
 
-static bool file_has(const char *path, const char *line)
+/* From inside a container, other groups are out of sight. But each container has its own group at
+ * the top of its mount. */
+static int open_group_file(struct live *live, const char *mount, const char *group,
+                           const char *name)
 {
-    char text[256] = "";
-    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && read(fd, text, sizeof text - 1) > 0 && strstr(text, line);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%s/%s", mount, group, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        return fd;
+    snprintf(path, sizeof path, "%s/%s", mount, name);
+    SCOPED_FD int root = proc_open(live, "root", O_PATH);
+    return open_for_unknown_user(locate_in_root(root, path), 0);
 }
 
 /* Frozen threads, as in a paused container, look just like waiting ones. */
-static bool is_frozen(const struct live *live)
+static bool is_frozen(struct live *live)
 {
-    char groups[STATUS_BYTES], path[PATH_MAX];
+    char groups[STATUS_BYTES];
     proc_read(live, live->delegate, "cgroup", groups, sizeof groups);
     for (char *rest = groups; rest;) {
         const char *line = strsep(&rest, "\n");
@@ -72,9 +81,12 @@ static bool is_frozen(const struct live *live)
         bool unified = strncmp(line, "0::", strlen("0::")) == 0;
         if (!unified && !strstr(line, ":freezer:"))
             continue;
-        snprintf(path, sizeof path, "/sys/fs/cgroup%s%s/%s", unified ? "" : "/freezer", group,
-                 unified ? "cgroup.events" : "freezer.state");
-        if (file_has(path, unified ? "frozen 1" : "FROZEN"))
+        SCOPED_FD int fd =
+            unified ? open_group_file(live, "/sys/fs/cgroup", group, "cgroup.events")
+                    : open_group_file(live, "/sys/fs/cgroup/freezer", group, "freezer.state");
+        char text[256] = "";
+        if (fd >= 0 && read(fd, text, sizeof text - 1) > 0 &&
+            strstr(text, unified ? "frozen 1" : "FROZEN"))
             return true;
     }
     return false;
