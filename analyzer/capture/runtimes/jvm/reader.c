@@ -41,6 +41,10 @@ static void close_jvm(void *state)
 /* What is not HotSpot counts as started, so that the report says that it cannot be read. */
 static bool has_started(struct hotspot *vm, struct look_context *look)
 {
+    /* A JVM may start while its library is being read, but this look would lack its threads. */
+    enum { THREADS_OF_A_LAUNCHER = 2 };
+    if (look->snapshot->thread_count <= THREADS_OF_A_LAUNCHER)
+        return false;
     const struct mapping *library = target_find_mapping(look->target, "libjvm.so");
     bool is_hotspot = vm->structs.thread_os ||
                       (library && vm_structs_read(&vm->structs, &vm->heap, look->stacks, library));
