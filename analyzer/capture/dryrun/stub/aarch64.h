@@ -152,6 +152,8 @@ static inline bool forgive_signature(ucontext_t *context, int signal)
 
 /* CAN_STEP and CAN_LEAVE_UNTRAPPED rule these out. */
 #define start_stepping(context) __builtin_trap()
+#define stop_stepping(context) __builtin_trap()
+#define hash_registers(context) 0
 #define start_counter() __builtin_trap()
 #define counting_code(offset, size) 0
 #define read_counter(context) 0
