@@ -31,7 +31,7 @@ printf 'cd %q && %s\n' "$source" "$(printf '%q ' "${@:3}")" >"$scratch/own/comma
 # The guest's clock counts instructions, and skips the time in which it idles. So poolwatch's budgets
 # of CPU time last as on a slow real processor, however loaded this machine is.
 # The real cipher for signed pointers is too slow to emulate.
-timeout "${POOLWATCH_VM_SECONDS:-1800}" qemu-system-aarch64 -M virt -accel tcg -m 4G \
+timeout "${POOLWATCH_VM_SECONDS:-1800}" qemu-system-aarch64 -M virt -accel tcg -m "${POOLWATCH_VM_MEMORY:-3G}" \
     -smp "${POOLWATCH_VM_CPUS:-1}" -cpu "${POOLWATCH_VM_CPU:-max,pauth-impdef=on,sve=off}" \
     -nic none -display none -monitor none -icount shift=0,sleep=off \
     -serial stdio -no-reboot -kernel "${POOLWATCH_VM_KERNEL:-${kernels[-1]}}" \

@@ -6,19 +6,19 @@ set -uo pipefail
 build=$1 installed=${INSTALLED:-$1} failures=0
 poolwatch=$installed/bin/poolwatch samples=$build/samples designs=$build/fixtures/designs_pools
 
-# No package's scripts have run, so Java is not on PATH yet. Tests know a release as in java21.
+# No package's scripts have run, so Java and PHP are not on PATH yet. Tests know a release as in java21.
 for home in /usr/lib/jvm/java-*-openjdk-arm64; do
     ln -sf "$home/bin/java" "/usr/bin/java$(cut -d- -f2 <<<"$home")"
 done
 ln -s /usr/lib/jvm/default-java/bin/java /usr/bin
+ln -s php.default /usr/bin/php
 
 if (($# > 1)); then
     if [[ ${INSTALLED-} ]]; then # the suites know only the build, of which this is a copy
         ln -sfr "$poolwatch" "$build/bin" && ln -sfr "$installed/lib/libpoolwatch.so" "$build/lib" || exit
     fi
     for suite in "${@:2}"; do
-        "$build/tests/$suite" --verbose --jobs 1 2>&1 | sed -u '/Test is disabled/d' ||
-            failures=$((failures + 1))
+        "$build/tests/$suite" --verbose --jobs 1 || failures=$((failures + 1))
     done
     exit "$failures"
 fi
