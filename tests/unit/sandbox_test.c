@@ -102,6 +102,33 @@ Test(sandbox, ends_with_the_budget_of_the_look)
     cr_assert(result->is_cut_short && result->end == RUN_CRASHED);
 }
 
+GUEST_CODE static uint64_t count_in_memory(uint64_t step)
+{
+    for (;;)
+        __atomic_fetch_add(&counter, step, __ATOMIC_RELAXED);
+    return 0;
+}
+
+/* With too little time to find a spin by waiting. The first run only fetches the memory. */
+static enum run_end end_of_short_run(uint64_t (*function)(uint64_t), uint64_t argument)
+{
+    struct guest_thread thread = {.registers[REGISTER_SP] = SANDBOX_STACKS + SANDBOX_STACK_BYTES};
+    struct run_request request = request_call(thread, (uintptr_t)function, &argument, 1);
+    request.is_call = false;
+    request.cpu_ms = 20;
+    sandbox_run(&sandbox, &request);
+    return sandbox_run(&sandbox, &request)->end;
+}
+
+Test(sandbox, only_a_loop_that_changes_nothing_is_ended_early)
+{
+#ifdef __x86_64__ /* which can be stepped */
+    cr_assert_eq(end_of_short_run(count_in_memory, 0), RUN_SPINS);
+#endif
+    cr_assert_eq(end_of_short_run(count_in_memory, 1), RUN_OVER_BUDGET);
+    cr_assert_eq(end_of_short_run(count_for_ever, 1), RUN_OVER_BUDGET);
+}
+
 Test(sandbox, copies_only_so_much)
 {
     void *plenty = mmap(NULL, 4L * SANDBOX_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

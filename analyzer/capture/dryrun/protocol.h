@@ -155,7 +155,7 @@ struct run_result {
     uint32_t takes, expiries, cpu_ms;
     int64_t elapsed_ns;     /* by its own clock */
     uint64_t first_task;    /* a hash of what the first task was given */
-    uint64_t changed_words; /* that held data of the host's; only if over budget */
+    uint64_t changed_words; /* that held data of the host's; if over budget on skipped tasks */
     uint64_t watched_words[WATCHED_SLOTS];
     struct task_target targets[MOST_TARGETS];
     uint32_t effect_count;

@@ -1,7 +1,7 @@
 # Linked at SANDBOX_BASE in protocol.h. The flags undo what distributions add by default, since
 # there is no libc and the thread pointer is the guest's.
-add_executable(sandbox_stub main.c memory.c run.c locks.c syscalls.c clock.c descriptors.c
-  polling.c)
+add_executable(sandbox_stub main.c memory.c run.c locks.c spins.c syscalls.c clock.c
+  descriptors.c polling.c)
 target_include_directories(sandbox_stub PRIVATE ../../.. ${PROJECT_SOURCE_DIR}/preload)
 target_compile_options(sandbox_stub PRIVATE -O2 -ffreestanding -fPIE -fno-stack-protector
   -fno-sanitize=all -fno-lto -fcf-protection=none -fno-asynchronous-unwind-tables

@@ -178,10 +178,22 @@ long memory_reserve(uint64_t size)
 uint64_t memory_changed_words(void)
 {
     uint64_t changed = 0;
-    FOR_EACH(piece, pieces, piece_count)
-        for (size_t i = 0; piece->backup && i < (piece->end - piece->start) / sizeof changed; i++)
-            changed += piece->backup[i] && ((const uint64_t *)piece->start)[i] != piece->backup[i];
+    FOR_EACH(piece, pieces, piece_count) {
+        const uint64_t *before = piece->backup, *now = (const uint64_t *)piece->start;
+        for (; before && now < (const uint64_t *)piece->end; before++, now++)
+            changed += (*before != 0) & (*before != *now); /* a branch would be mispredicted */
+    }
     return changed;
+}
+
+uint64_t memory_hash(void)
+{
+    uint64_t hash = 0;
+    FOR_EACH(piece, pieces, piece_count)
+        for (uint64_t at = piece->start; piece->protection & PROT_WRITE && at < piece->end;
+             at += sizeof at)
+            hash = hash * 33 + *(const uint64_t *)at; /* hash_bytes() is far slower */
+    return hash;
 }
 
 void memory_forbid_writes(void)

@@ -1,5 +1,4 @@
 /* One run of one thread: its start, the tasks that it takes, and its end. */
-#include "base/hash.h"
 #include "capture/dryrun/stub/stub.h"
 #include "facts/wait.h"
 
@@ -8,6 +7,7 @@ enum {
     SPIN_TICKS = 5,
     SPIN_SYSCALLS = 4096,
     SPIN_LOOP_BYTES = 256,
+    SPIN_PROBE_STEPS = 128, /* for two laps of a spin; see spins.c */
     /* A task gets this far before it is taken to have blocked. */
     TASK_TICKS = 6,
     TASK_EXPIRIES = 32,
@@ -33,7 +33,7 @@ static struct {
     uint32_t fruitless[MOST_TARGETS];
     uint32_t *in_hand; /* the one of those that the latest task counts in; or NULL */
     struct {
-        unsigned ticks, syscalls, expiries, steps, refusals;
+        unsigned ticks, syscalls, expiries, steps, refusals, probe_steps_left;
     } since_take;
 } run;
 
@@ -119,7 +119,7 @@ static _Noreturn void end_run(enum run_end end)
     result->thread = request.thread;
     if (run.trapped)
         save_guest(result->thread.registers);
-    if (end == RUN_OVER_BUDGET)
+    if (end == RUN_OVER_BUDGET && request.mode == DISPATCH_SKIP && result->takes > 1)
         result->changed_words = memory_changed_words();
     undo_traps();
     for (int i = 0; i < WATCHED_SLOTS && request.watched_sps[i]; i++)
@@ -298,9 +298,13 @@ static void take_task(const struct call_instruction *call)
 
 static void step(void)
 {
-    if (*guest(GUEST_SP) >= run.loop[GUEST_SP] || run.since_take.steps++ == STEPS_PER_TASK)
+    unsigned *left = &run.since_take.probe_steps_left;
+    if (request.mode != DISPATCH_STEP || !run.loop[GUEST_SP])
+        spins_note_step(run.trapped, !*left || !--*left);
+    else if (*guest(GUEST_SP) >= run.loop[GUEST_SP] || run.since_take.steps++ == STEPS_PER_TASK)
         skip_task();
-    run_note(EFFECT_STEPPED, *guest(GUEST_PC));
+    else
+        run_note(EFFECT_STEPPED, *guest(GUEST_PC));
 }
 
 static void catch_up_with_counter(void)
@@ -327,8 +331,16 @@ static void tick(void)
     }
     if (is_over_budget)
         end_run(run.runs_freely && spins ? RUN_LOST : RUN_OVER_BUDGET);
-    if (spins && !run.runs_freely && !request.is_call)
+    if (run.runs_freely || request.is_call)
+        return;
+    if (spins)
         run_give_up(RUN_SPINS);
+    /* Stepping is slow, and in a long queue a first tick as a rule only falls between two tasks. */
+    unsigned probe_tick = result->takes > TRAPPED_TAKES ? 2 : 1;
+    if (CAN_STEP && run.since_take.ticks == probe_tick && !run_is_in_task()) {
+        run.since_take.probe_steps_left = SPIN_PROBE_STEPS;
+        spins_begin_probe(run.trapped);
+    }
 }
 
 static void answer_syscall(long number)
@@ -341,6 +353,7 @@ static void answer_syscall(long number)
     else if (++run.since_take.syscalls > SPIN_SYSCALLS)
         run_give_up(RUN_SPINS);
     run.syscall = number;
+    run.since_take.probe_steps_left = 0; /* the answer may be another next time */
     get_syscall_arguments(run.trapped, arguments);
     *guest(GUEST_RESULT) = syscalls_answer(number, arguments);
 }
@@ -405,7 +418,7 @@ void run_handle_signal(int signal, siginfo_t *info, void *context)
             run.ticks++;
     } else if (signal == SIGSYS && from_guest) {
         answer_syscall(info->si_syscall);
-    } else if (signal == SIGTRAP && info->si_code == TRAP_TRACE && run.loop[GUEST_SP]) {
+    } else if (signal == SIGTRAP && info->si_code == TRAP_TRACE && from_guest) {
         step();
     } else if (signal == SIGTRAP && dispatch_at(pc - BREAKPOINT_ADVANCE)) {
         take_task(dispatch_at(pc - BREAKPOINT_ADVANCE));

@@ -5,6 +5,7 @@
  * and a timer ends what takes too long. Handlers nest, and often leave by a jump, not a return. */
 #pragma once
 
+#include "base/hash.h"
 #include "base/macros.h"
 
 #ifdef __aarch64__
@@ -38,6 +39,7 @@ void memory_restore_frames(uint64_t start, uint64_t end, uint64_t shift);
 void memory_patch(uint64_t address, uint8_t *bytes, size_t size);
 long memory_reserve(uint64_t size);
 uint64_t memory_changed_words(void);
+uint64_t memory_hash(void); /* of all that the guest can change */
 /* Makes every write fault, until memory_roll_back() undoes those that were then let through. */
 void memory_forbid_writes(void);
 /* Saves the page first. False if too many are saved already, or if the guest may not write there.
@@ -53,6 +55,11 @@ bool locks_are_probing(void);
 bool locks_probe_goes_on(int signal, uint64_t address);
 /* Sets `wait_is_lock`, if there was a probe. */
 void locks_end_probe(void);
+
+/* spins.c */
+
+void spins_begin_probe(ucontext_t *context);
+void spins_note_step(ucontext_t *context, bool is_last); /* which may end the run */
 
 /* run.c */
 

@@ -1,6 +1,7 @@
 /* All that the sandbox knows of x86-64. */
 #pragma once
 
+#include "base/hash.h"
 #include "capture/dryrun/protocol.h"
 #include "processor.h"
 
@@ -121,6 +122,18 @@ static inline bool forgive_signature(ucontext_t *context, int signal)
 static inline void start_stepping(ucontext_t *context)
 {
     context->uc_mcontext.gregs[REG_EFL] |= STEP_FLAG;
+}
+
+static inline void stop_stepping(ucontext_t *context)
+{
+    context->uc_mcontext.gregs[REG_EFL] &= ~STEP_FLAG;
+}
+
+static inline uint64_t hash_registers(const ucontext_t *context)
+{
+    const mcontext_t *saved = &context->uc_mcontext;
+    uint64_t hash = hash_bytes(HASH_SEED, saved->gregs, GUEST_REGISTERS * sizeof *saved->gregs);
+    return hash_bytes(hash, saved->fpregs->_xmm, sizeof saved->fpregs->_xmm);
 }
 
 /* Overwrites the dispatch, to count tasks with no trap. A call may be as short as two bytes, and
