@@ -61,6 +61,25 @@ static void nested()
     });
 }
 
+// The same deadlock, while a producer goes on submitting and short threads come and go.
+static void nested_in_company()
+{
+    std::atomic<int> arrived = 0;
+    std::thread producer([&] {
+        for (;; std::this_thread::sleep_for(5ms))
+            if (arrived >= WORKERS)
+                pool->submit([] {});
+    });
+    std::thread starter([] {
+        for (;;)
+            std::thread([] { std::this_thread::sleep_for(10ms); }).join();
+    });
+    run_all(WORKERS, [&] {
+        meet(arrived);
+        await_child([] {});
+    });
+}
+
 // Each parent's child goes to a second pool that has long been idle, and calls back from there.
 static void cycle()
 {
@@ -168,6 +187,7 @@ int main(int argc, char **argv)
 {
     const std::map<std::string, void (*)()> loads = {
         {"nested", nested},
+        {"nested_in_company", nested_in_company},
         {"cycle", cycle},
         {"sleepers", sleepers},
         {"trickle", trickle},
