@@ -20,6 +20,7 @@ struct member {
     const struct waiter *waiter;
     struct aim aim;
     uint64_t likeness;
+    pid_t tid; /* here too, since sorting 100,000 by their threads' is slow */
 };
 
 static struct aim aim_at_pool(const struct waiter *waiter, const struct queue *pool)
@@ -72,7 +73,7 @@ static struct member member_of(const struct waiter *waiter, struct aim aim, uint
         awaited = other->tid;
     const uint64_t traits[] = {thread->kind, thread->wait.kind, waiter->activity,
                                aim.awaits,   awaited,           waiter->holds};
-    return (struct member){waiter, aim, hash_bytes(hash, traits, sizeof traits)};
+    return (struct member){waiter, aim, hash_bytes(hash, traits, sizeof traits), thread->tid};
 }
 
 static struct aim aim_of(const struct waiter *waiter)
@@ -88,8 +89,7 @@ static int compare_likeness(const void *left, const void *right)
     const struct member *a = left, *b = right;
     if (a->likeness != b->likeness)
         return a->likeness < b->likeness ? -1 : 1;
-    pid_t first = a->waiter->thread->tid, second = b->waiter->thread->tid;
-    return (first > second) - (first < second);
+    return (a->tid > b->tid) - (a->tid < b->tid);
 }
 
 static void add_task(struct arena *arena, struct waiters *group, pid_t waiter, pid_t runner,
