@@ -98,6 +98,7 @@ struct runtime_thread {
     enum thread_role role;
     const char *name; /* the runtime's, if it has one */
     bool is_runnable; /* though the kernel has it asleep: it wants the GIL, or a collection's end */
+    bool polls_for_lock;      /* it keeps waking to try a lock, and will not give up */
     struct work_queue *queue; /* of a pool that the runtime lists */
     enum managed_task_state task_state;
     /* Changes whenever this worker goes on to another task: a count, or the task's address. 0 if

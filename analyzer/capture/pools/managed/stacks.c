@@ -113,7 +113,7 @@ static bool want_free_stacks(struct managed_look *look)
             continue;
         const struct thread_history *history = history_of(look, facts->thread);
         const struct pool_history *pool = pool_history_of(look, facts->thread);
-        if (shows_stacks(look))
+        if (shows_stacks(look) || facts->polls_for_lock)
             facts->wants_stack = true;
         else if (!is_waiting(facts) || facts->task_state == TASK_NONE)
             continue;
