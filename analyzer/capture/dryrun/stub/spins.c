@@ -10,6 +10,7 @@ static uint64_t first_registers, lap, last_lap; /* hashes */
 
 void spins_begin_probe(ucontext_t *context)
 {
+    (void)context; /* on a processor that cannot step */
     first_registers = hash_registers(context);
     lap = last_lap = 0;
     start_stepping(context);
@@ -17,6 +18,7 @@ void spins_begin_probe(ucontext_t *context)
 
 void spins_note_step(ucontext_t *context, bool is_last)
 {
+    (void)context;
     uint64_t registers = hash_registers(context);
     lap = hash_number(lap, registers);
     if (!is_last && registers == first_registers) {
