@@ -153,10 +153,22 @@ Test(jvm, other_layouts_of_the_heap_are_read)
     cr_assert(json_is_true(json_at(diagnose_unharmed("-XX:+UseSerialGC"), "proven")));
 }
 
+static bool is_past_its_first_looks(struct process *attach, void *unused)
+{
+    (void)unused;
+    const char *path = textf("%s/%d.jsonl", attach->recordings, attach->pid);
+    return access(path, F_OK) == 0 && count_of_text(read_file(path, NULL), "\"now_ms\"") > 2;
+}
+
+/* The first looks read every stack. Later ones pass over threads that keep waking, as these do. */
 Test(jvm, attach_finds_a_lock_cycle_outside_any_pool)
 {
     struct process *host = START(.argv = command_for("crossed_locks", 2, false));
-    json_t *finding = await_finding(follow_until(host, "deadlock"), "deadlock");
+    await_output(host, "ready");
+    struct process *attach = start_attach(host->pid, ARGS(STALL, "follow"));
+    await_condition(attach, is_past_its_first_looks, NULL, "three looks");
+    process_send(host, "\n");
+    json_t *finding = await_finding(attach, "deadlock");
     assert_json_text(finding, "cause", "lock_cycle");
     assert_json_text(finding, "culprit.function", "Shapes.lockInTurn");
 }

@@ -456,7 +456,7 @@ public class Shapes {
                 fill(Shapes::getOther); break;
             case "own-server": serveBySelf(); break;
             case "standstill": fill(Shapes::awaitGate); break;
-            case "crossed-locks": crossLocks(); break;
+            case "crossed-locks": System.out.println("ready"); System.in.read(); crossLocks(); break;
             // Starvation.
             case "timer": overfillTimer(); nap(); break;
             case "timeouts": start(1000, Shapes::giveUp); break;

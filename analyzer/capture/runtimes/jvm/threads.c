@@ -184,6 +184,7 @@ static void read_thread(struct jvm *jvm, struct runtime_view *view, struct runti
                                 object_get(task, "this$0").address);
     thread->role = role_of(vm, java, task);
     thread->is_runnable = is_runnable(jvm, view, java);
+    thread->polls_for_lock = thread->thread->wait.expires && thread_entered_monitor(jvm, java);
 }
 
 void java_thread_release(void *entry)
