@@ -14,8 +14,6 @@
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 
-enum { DEEPEST_TREE = 256 };
-
 static int listen_on(const struct sockaddr_un *address, socklen_t length)
 {
     static const long calls[] = {SYS_bind, SYS_listen, SYS_accept4, SYS_recvmsg, SYS_getsockopt};
@@ -122,13 +120,9 @@ static int accept_next(struct host_listener *listener)
 /* Once the root has ended, its pid may be anybody's. */
 static bool descends_from_root(const struct host_listener *listener, pid_t pid)
 {
-    struct task_stat stat;
-    for (int depth = 0; depth < DEEPEST_TREE && task_stat_read(pid, &stat); depth++) {
-        if (pid == listener->root)
-            return stat.started == listener->root_began;
-        pid = stat.parent;
-    }
-    return false;
+    struct task_stat root;
+    return pid_is_within(pid, listener->root) && task_stat_read(listener->root, &root) &&
+           root.started == listener->root_began;
 }
 
 static void collect_fds(struct msghdr *header, struct host_message *received)

@@ -3,27 +3,14 @@
 #include "base/clock.h"
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "watch/host_stderr.h"
-#include "watch/registration.h"
-#include "watch/rounds.h"
+#include "watch/watcher_state.h"
 
-#include <fcntl.h>
 #include <libiberty/libiberty.h>
 #include <poll.h>
 #include <utlist.h>
 
 /* For which a witness is kept when no wait leads to it, in case one does again. */
 enum { WITNESS_KEPT_MS = 5000 };
-
-struct watcher {
-    struct watch_settings settings;
-    struct watch_listener listener;
-    struct host_listener hosts;
-    struct rounds rounds;
-    size_t process_count; /* without the witnesses */
-    struct watch_totals departed;
-    const struct host_message *exiting; /* while its host waits for the report */
-};
 
 #define FOR_EACH_WATCHED(process, watcher)                                                        \
     for (struct process *process = (watcher)->rounds.processes; process; process = process->next) \
@@ -38,7 +25,7 @@ struct watcher *watcher_create(const struct watch_settings *settings,
     return watcher;
 }
 
-static struct process *find(const struct watcher *watcher, pid_t pid)
+struct process *watcher_find(const struct watcher *watcher, pid_t pid)
 {
     struct process *process = rounds_find(&watcher->rounds, pid);
     return process && !process->is_witness ? process : NULL;
@@ -58,13 +45,13 @@ static void add_totals(struct watch_totals *totals, const struct process *proces
     totals->tasks += own.tasks;
 }
 
-static void admit(struct watcher *watcher, struct process *process)
+void watcher_admit(struct watcher *watcher, struct process *process)
 {
     rounds_admit(&watcher->rounds, process);
     watcher->process_count++;
 }
 
-static void conclude(struct watcher *watcher, struct process *process)
+void watcher_conclude(struct watcher *watcher, struct process *process)
 {
     rounds_drop(&watcher->rounds, process);
     if (!process->is_witness) {
@@ -88,108 +75,6 @@ void watcher_destroy(struct watcher *watcher)
     free(watcher);
 }
 
-static void refuse(struct watcher *watcher, pid_t pid, const char *reason)
-{
-    struct caveat caveat = {.text = reason, .blind = true};
-    if (watcher->listener.caveat)
-        watcher->listener.caveat(watcher->listener.context, pid, "process", &caveat);
-}
-
-static void note_facts(struct watcher *watcher, const struct host_message *received)
-{
-    struct process *process = find(watcher, received->pid);
-    if (process)
-        process->stderr_file = received->facts.stderr_file;
-    if (watcher->listener.host_facts)
-        watcher->listener.host_facts(watcher->listener.context, received->pid,
-                                     received->facts.squeezed);
-}
-
-static void register_host(struct watcher *watcher, struct host_message *received)
-{
-    struct error error = {"its libpoolwatch.so is of another version"};
-    struct reader *reader = received->compatible ? reader_map(received->fds[0], &error) : NULL;
-    if (!reader) {
-        refuse(watcher, received->pid, error.message);
-        return;
-    }
-    struct process *earlier = rounds_find(&watcher->rounds, received->pid);
-    if (earlier) {
-        watcher->departed.processes -= !earlier->is_witness; /* it is the same process */
-        conclude(watcher, earlier);
-    }
-    struct live_access access = {.maps_fd = take_fd(&received->fds[1]),
-                                 .mem_fd = take_fd(&received->fds[2])};
-    struct process *process = process_register(received->pid, open_pidfd(received->pid), reader,
-                                               access, &watcher->settings, &watcher->listener);
-    admit(watcher, process);
-    note_facts(watcher, received);
-    if (process->pidfd < 0 && pid_has_exited(process->pid, -1))
-        conclude(watcher, process);
-}
-
-static void report_before_exit(struct watcher *watcher, const struct host_message *received,
-                               int connection)
-{
-    struct process *process = find(watcher, received->pid);
-    if (!process)
-        return;
-    watcher->exiting = received;
-    round_finish(process);
-    if (received->kind == MESSAGE_EXITING)
-        round_take(&watcher->rounds, process, (struct look_plan){0});
-    if (received->facts.owns_watcher)
-        conclude(watcher, process);
-    watcher->exiting = NULL;
-    /* The byte says that this watcher is about to end. */
-    if (!watcher->process_count && !listener_awaits_daemon(&watcher->hosts))
-        send(connection, "", 1, MSG_NOSIGNAL);
-}
-
-static void handle_message(void *watcher, struct host_message *received, int connection)
-{
-    if (received->kind == MESSAGE_REGISTER)
-        register_host(watcher, received);
-    else if (received->kind == MESSAGE_UPDATE)
-        note_facts(watcher, received);
-    else
-        report_before_exit(watcher, received, connection);
-}
-
-static void take_registrations(struct watcher *watcher)
-{
-    listener_serve(&watcher->hosts, handle_message, watcher);
-}
-
-const char *watcher_invite(struct watcher *watcher, bool from_any_network, struct error *error)
-{
-    if (!listener_open(&watcher->hosts, error))
-        return NULL;
-    if (from_any_network)
-        listener_open_file(&watcher->hosts);
-    return watcher->hosts.variable;
-}
-
-bool watcher_take_over(struct watcher *watcher, struct error *error)
-{
-    if (!listener_inherit(&watcher->hosts, error))
-        return false;
-    take_registrations(watcher);
-    return true;
-}
-
-bool watcher_retire(struct watcher *watcher)
-{
-    take_registrations(watcher);
-    if (watcher->process_count || listener_awaits_daemon(&watcher->hosts))
-        return false;
-
-    listener_shut(&watcher->hosts);
-    take_registrations(watcher);
-    listener_close(&watcher->hosts);
-    return !watcher->process_count;
-}
-
 bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error)
 {
     struct process *process = rounds_find(&watcher->rounds, pid);
@@ -205,13 +90,13 @@ bool watcher_adopt(struct watcher *watcher, pid_t pid, struct error *error)
     if (rounds_find(&watcher->rounds, process->pid))
         process_destroy(process);
     else
-        admit(watcher, process);
+        watcher_admit(watcher, process);
     return true;
 }
 
 void watcher_hurry(struct watcher *watcher, pid_t pid)
 {
-    struct process *process = find(watcher, pid);
+    struct process *process = watcher_find(watcher, pid);
     if (process)
         process->pace.is_hurried = true;
 }
@@ -219,10 +104,10 @@ void watcher_hurry(struct watcher *watcher, pid_t pid)
 struct watch_totals watcher_release(struct watcher *watcher, pid_t pid)
 {
     struct watch_totals part = {0};
-    struct process *process = find(watcher, pid);
+    struct process *process = watcher_find(watcher, pid);
     if (process) {
         add_totals(&part, process);
-        conclude(watcher, process);
+        watcher_conclude(watcher, process);
     }
     return part;
 }
@@ -265,7 +150,7 @@ static void conclude_the_gone(struct watcher *watcher)
     struct process *process, *next;
     DL_FOREACH_SAFE(watcher->rounds.processes, process, next)
         if (is_done_with(watcher, process))
-            conclude(watcher, process);
+            watcher_conclude(watcher, process);
 }
 
 /* Sleeps, and then notes which processes have ended. True if a host may have something to say. */
@@ -301,7 +186,7 @@ static bool sleep_for(struct watcher *watcher, int wake_fd, int64_t milliseconds
 
 void watcher_drain(struct watcher *watcher)
 {
-    take_registrations(watcher);
+    watcher_take_registrations(watcher);
     sleep_for(watcher, -1, 0);
     conclude_the_gone(watcher);
 }
@@ -344,7 +229,7 @@ void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms)
         until_ms = process->pace.looks != looks || process->gone ? now_ms : MIN(until_ms, due_ms);
     }
     if (sleep_for(watcher, wake_fd, MAX(until_ms - monotonic_ms(), 0)))
-        take_registrations(watcher);
+        watcher_take_registrations(watcher);
     conclude_the_gone(watcher);
 }
 
@@ -384,7 +269,7 @@ void watcher_list_hosts(const struct watcher *watcher, UT_array *pids)
 
 bool watcher_watches(const struct watcher *watcher, pid_t pid)
 {
-    return find(watcher, pid) != NULL;
+    return watcher_find(watcher, pid) != NULL;
 }
 
 bool watcher_undecided(const struct watcher *watcher)
@@ -405,7 +290,7 @@ const char *watcher_unsure(const struct watcher *watcher)
 
 bool watcher_is_calm(const struct watcher *watcher, pid_t pid)
 {
-    const struct process *process = find(watcher, pid);
+    const struct process *process = watcher_find(watcher, pid);
     if (!process || process->round || !process->pace.looks)
         return false;
     const struct pace *pace = &process->pace;
@@ -422,14 +307,6 @@ bool watcher_sees_standstill(const struct watcher *watcher)
         if (process->pace.outlook.has_standstill && process->pace.episodes.any)
             return true;
     return false;
-}
-
-int watcher_borrow_stderr(const struct watcher *watcher, pid_t pid)
-{
-    if (watcher->exiting && watcher->exiting->pid == pid)
-        return fcntl(watcher->exiting->fds[0], F_DUPFD_CLOEXEC, 0);
-    const struct process *process = find(watcher, pid);
-    return process ? borrow_stderr(pid, process->pidfd, process->stderr_file) : -1;
 }
 
 struct watch_totals watcher_totals(const struct watcher *watcher)
