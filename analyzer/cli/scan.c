@@ -36,6 +36,9 @@ static void account_for_the_rest(struct reporter *reporter, const struct survey 
     if (survey->hidden_listeners)
         reporter_note_blindness(reporter, "clients wait at a socket whose process may not be read; "
                                           "run poolwatch with sudo");
+    if (rest.refused && !watcher_totals(reporter->watcher).processes)
+        reporter_note_blindness(reporter, "no process that may have a pool could be read; "
+                                          "run poolwatch with sudo");
     if (!survey->repeats && interrupted() && (rest.pending || watcher_undecided(reporter->watcher)))
         reporter_note_blindness(reporter, "interrupted before every process had been judged");
     const char *text = arena_printf(arena, "%s with no waiting client and no sign of a stuck pool",

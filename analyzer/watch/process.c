@@ -1,9 +1,11 @@
 #include "watch/process.h"
 
 #include "base/clock.h"
+#include "base/fiber.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "base/syscall_probe.h"
+#include "capture/target/machine.h"
 
 #include <libiberty/libiberty.h>
 #include <string.h>
@@ -59,9 +61,22 @@ struct process *process_adopt(struct target *target, int pidfd,
     return process;
 }
 
+/* Only where somebody has asked, as it takes a thread, which a side process may be denied. */
+static int64_t locked_ms(pid_t pid, const struct watch_settings *settings)
+{
+    return settings->asked ? machine_memory_locked_ms(pid) : 0;
+}
+
 struct process *process_open(pid_t pid, const struct watch_settings *settings,
                              const struct watch_listener *listener, struct error *error)
 {
+    if (locked_ms(pid, settings)) { /* then the first look that can opens it */
+        struct process *process = create(pid, open_pidfd(pid), settings, listener);
+        task_stat_read(pid, &process->stat);
+        process->evidence = evidence_create(NULL);
+        pace_init(&process->pace, false, false);
+        return process;
+    }
     struct live_access access = {.mem_fd = -1, .maps_fd = -1, .ptrace = settings->ptrace};
     struct target *target = target_open_live(pid, access, error);
     return target ? process_adopt(target, open_pidfd(target_pid(target)), settings, listener)
@@ -93,7 +108,7 @@ static const char *program_of(const struct process *process)
 {
     if (process->reader && !(process->target && target_is_live(process->target)))
         return reader_header(process->reader)->program;
-    return target_program(process->target);
+    return process->target ? target_program(process->target) : process->stat.name;
 }
 
 /* Passes on a caveat, unless it has been before. */
@@ -122,6 +137,8 @@ static void tell_blindness(struct process *process, const char *text)
 
 struct glance process_glance(struct process *process)
 {
+    if (process->is_locked)
+        return (struct glance){0};
     struct glance glance = evidence_glance(process->evidence, monotonic_ms());
     if (glance.damaged && process->registered)
         tell_blindness(process, "its record is damaged");
@@ -155,9 +172,29 @@ static bool has_executed(struct process *process)
     return was_mapped && !process->record_mapped;
 }
 
+void process_await_memory(struct process *process, bool may_wait)
+{
+    /* Enough for a fork or an unmapping of many gigabytes. */
+    enum { RETRY_MS = 50, LONGEST_WAIT_MS = 2000 };
+    bool is_live = !process->gone && (!process->target || target_is_live(process->target));
+    for (int64_t waited_ms = 0;; waited_ms += RETRY_MS) {
+        int64_t so_far_ms = is_live ? locked_ms(process->pid, process->settings) : 0;
+        process->is_locked = so_far_ms;
+        if (!process->is_locked || !may_wait)
+            return;
+        if (MAX(so_far_ms, waited_ms) >= LONGEST_WAIT_MS)
+            break;
+        fiber_wait(-1, RETRY_MS);
+    }
+    tell_blindness(process, "the kernel keeps its memory locked, as when a page of it waits for a "
+                            "disk or a file server");
+}
+
 /* Most processes end before they are worth opening. */
 static bool is_there(struct process *process)
 {
+    if (process->is_locked)
+        return false;
     if (!process->target && !process->gone)
         open_target(process);
     process->gone = process->gone || has_executed(process);
@@ -212,12 +249,12 @@ void process_look(struct process *process, struct snapshot *snapshot, struct loo
                   int64_t elapsed_ms)
 {
     bool is_alive = is_there(process);
-    if (!process->target && process->registered)
+    if (!process->target && process->registered && process->gone)
         open_remains(process);
     snapshot_init(snapshot, process->pid, program_of(process));
     snapshot->is_witness = process->is_witness;
     snapshot->is_paused = true; /* until its threads are seen */
-    if (!process->target)
+    if (!process->target || process->is_locked)
         return;
     snapshot->user = target_user(process->target);
     stacks_trim(process->stacks);

@@ -13,6 +13,7 @@ struct process {
     const struct watch_listener *listener;
 
     struct live_access access; /* until the target is opened */
+    struct task_stat stat;     /* for its name until then, if it has no record */
     struct target *target;
     struct stacks *stacks;
     struct reader *reader; /* or NULL */
@@ -20,6 +21,7 @@ struct process {
     bool registered;    /* by itself, rather than adopted */
     bool record_mapped; /* as seen in its memory; an exec ends that */
     bool gone;
+    bool is_locked; /* a read of its memory would not return */
     bool had_front; /* it has spoken for a pool of processes */
     struct file_id stderr_file;
     struct arena memory;
@@ -49,6 +51,8 @@ void process_destroy(struct process *process);
 /* -1 where the kernel or a seccomp filter has none to give. */
 int open_pidfd(pid_t pid);
 
+/* Sets `is_locked`, under which the next three read nothing. To wait sets a fiber aside. */
+void process_await_memory(struct process *process, bool may_wait);
 /* Reads its record, if it has one. */
 struct glance process_glance(struct process *process);
 /* Lets the sources see the process as it is now, and sets `pace.has_sources`. */

@@ -66,7 +66,8 @@ struct process *rounds_find(const struct rounds *rounds, pid_t pid)
 void rounds_admit(struct rounds *rounds, struct process *process)
 {
     /* Those that are adopted before the next round may be the workers of one server. */
-    process->circle = process->registered || process->is_witness ? ++rounds->circles : NEWCOMERS;
+    bool is_newcomer = process->target && !process->registered && !process->is_witness;
+    process->circle = is_newcomer ? NEWCOMERS : ++rounds->circles;
     DL_APPEND(rounds->processes, process);
     *ID_TABLE_GET(&rounds->by_pid, process->pid, struct process *) = process;
     process->pace.looked_at_ms = schedule_tick(&rounds->schedule);
@@ -160,6 +161,7 @@ static void capture(struct round_task *task, struct snapshot *snapshots, struct 
     for (size_t i = 0; i < task->count; i++) {
         struct process *process = task->members[i];
         struct pace *pace = &process->pace;
+        process_await_memory(process, true);
         if (pace->has_record && !pace->has_fresh_glance && !process->gone)
             pace_note_glance(schedule, pace, process_glance(process), pace->glance_us);
         pace->has_fresh_glance = false;

@@ -273,6 +273,7 @@ struct survey_totals survey_totals(const struct survey *survey)
 {
     struct survey_totals totals = {0};
     ID_TABLE_FOR_EACH(const struct surveyed, each, &survey->processes) {
+        totals.refused += each->is_held && watcher_is_locked_out(survey->watcher, each->pid);
         if (each->adopted_ms || watcher_watches(survey->watcher, each->pid))
             continue;
         totals.pending += each->is_pending;

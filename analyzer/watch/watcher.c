@@ -194,9 +194,10 @@ void watcher_drain(struct watcher *watcher)
 static void glance_at(struct watcher *watcher, struct process *process)
 {
     int64_t began_us = monotonic_us();
+    process_await_memory(process, false);
     struct glance glance = process_glance(process);
     pace_note_glance(&watcher->rounds.schedule, &process->pace, glance, monotonic_us() - began_us);
-    process->pace.has_fresh_glance = true;
+    process->pace.has_fresh_glance = !process->is_locked;
     if (pace_take_source_search(&process->pace, false))
         process_seek_sources(process);
 }
@@ -291,7 +292,7 @@ const char *watcher_unsure(const struct watcher *watcher)
 bool watcher_is_calm(const struct watcher *watcher, pid_t pid)
 {
     const struct process *process = watcher_find(watcher, pid);
-    if (!process || process->round || !process->pace.looks)
+    if (!process || process->round || !process->pace.looks || process->is_locked)
         return false;
     const struct pace *pace = &process->pace;
     const struct outlook *outlook = &pace->outlook;
@@ -299,6 +300,12 @@ bool watcher_is_calm(const struct watcher *watcher, pid_t pid)
     bool is_plain = !outlook->is_undecided && !outlook->has_doubt && !outlook->is_curious &&
                     outlook->youngest_stall_ms < 0 && !pace->wants_report && !pace->lacks_company;
     return (is_plain || !pace_is_undecided(pace)) && !outlook->is_troubled && !pace->episodes.any;
+}
+
+bool watcher_is_locked_out(const struct watcher *watcher, pid_t pid)
+{
+    const struct process *process = watcher_find(watcher, pid);
+    return process && process->is_locked;
 }
 
 bool watcher_sees_standstill(const struct watcher *watcher)

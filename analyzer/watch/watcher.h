@@ -60,6 +60,8 @@ bool watcher_undecided(const struct watcher *watcher);
 const char *watcher_unsure(const struct watcher *watcher);
 /* It has been looked at enough, and shows no sign of trouble. */
 bool watcher_is_calm(const struct watcher *watcher, pid_t pid);
+/* It cannot be looked at, since the kernel keeps its memory locked. */
+bool watcher_is_locked_out(const struct watcher *watcher, pid_t pid);
 /* Whether all the threads of some process have waited for one another for the stall time. */
 bool watcher_sees_standstill(const struct watcher *watcher);
 /* A new descriptor for the process's own stderr, to close at once; or -1. */

@@ -46,6 +46,10 @@ int machine_waited_for(struct client_search *search, UT_array *pids);
 /* Of all its threads together, for the price of one system call. 0 if it has ended. */
 uint64_t machine_cpu_ns(pid_t pid);
 
+/* For how long a read of its memory, its map or its arguments would have had to wait by now, as the
+ * kernel has locked them. 0 if they can be read. */
+int64_t machine_memory_locked_ms(pid_t pid);
+
 enum { SIGNATURE_ONE_THREAD, SIGNATURE_REFUSED, SIGNATURE_FIRST };
 
 /* A hash of the program and of the set of places at which its threads wait, which is the same for

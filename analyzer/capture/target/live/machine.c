@@ -246,6 +246,8 @@ static uint64_t hash_of_program(pid_t pid)
     snprintf(path, sizeof path, "/proc/%d/exe", pid);
     if (readlink(path, program, sizeof program - 1) < 0)
         return errno == ENOENT ? HASH_SEED : SIGNATURE_REFUSED;
+    if (machine_memory_locked_ms(pid))
+        return hash_number(HASH_SEED, pid); /* like no other, so that it gets a look */
     snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
     SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = read(fd, command, sizeof command - 1);

@@ -1,0 +1,2 @@
+add_fixture(agent_jobs jobs.c)
+add_fixture(agent_locked locked.c)

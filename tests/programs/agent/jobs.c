@@ -1,0 +1,78 @@
+/* jobs [busy]: a pool that gets a short job ten times a second, and has no client. From SIGUSR1 to
+ * SIGUSR2 its jobs wait for a lock. With `busy`, another thread computes for 2% of the time. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { WORKERS = 4, JOB_PERIOD_US = 100000, BURST_PERIOD_US = 50000, BURST_NS = 1000000 };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, ledger = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t posted = PTHREAD_COND_INITIALIZER;
+static int jobs;
+static volatile int entries;
+
+__attribute__((noinline)) static void write_entry(void)
+{
+    pthread_mutex_lock(&ledger);
+    pthread_mutex_unlock(&ledger);
+    entries++;
+}
+
+static void *work(void *unused)
+{
+    for (;;) {
+        pthread_mutex_lock(&lock);
+        while (!jobs)
+            pthread_cond_wait(&posted, &lock);
+        jobs--;
+        pthread_mutex_unlock(&lock);
+        write_entry();
+    }
+    return unused;
+}
+
+static void *post(void *unused)
+{
+    while (usleep(JOB_PERIOD_US) == 0) {
+        pthread_mutex_lock(&lock);
+        jobs++;
+        pthread_cond_signal(&posted);
+        pthread_mutex_unlock(&lock);
+    }
+    return unused;
+}
+
+static long long own_cpu_ns(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static void *compute(void *unused)
+{
+    while (usleep(BURST_PERIOD_US) == 0)
+        for (long long end = own_cpu_ns() + BURST_NS; own_cpu_ns() < end;)
+            continue;
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    (void)argv;
+    sigset_t orders;
+    sigemptyset(&orders);
+    sigaddset(&orders, SIGUSR1);
+    sigaddset(&orders, SIGUSR2);
+    pthread_sigmask(SIG_BLOCK, &orders, NULL);
+    for (int i = 0; i < WORKERS; i++)
+        pthread_create(&(pthread_t){0}, NULL, work, NULL);
+    pthread_create(&(pthread_t){0}, NULL, post, NULL);
+    if (argc > 1)
+        pthread_create(&(pthread_t){0}, NULL, compute, NULL);
+    dprintf(STDOUT_FILENO, "ready\n");
+    for (int order; sigwait(&orders, &order) == 0;)
+        (order == SIGUSR1 ? pthread_mutex_lock : pthread_mutex_unlock)(&ledger);
+}
