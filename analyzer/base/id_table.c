@@ -2,8 +2,14 @@
 
 #include <libiberty/libiberty.h>
 
-/* An id is one word, so one multiplication mixes it. */
-#define HASH_FUNCTION(key, size, hash) ((hash) = *(const uint64_t *)(key)*0x9e3779b97f4a7c15u >> 32)
+/* Ids often count up, and are used in that order. Their lowest bits are left unmixed, so that they
+ * go to buckets and chains that lie side by side in memory. */
+static unsigned hash_id(uint64_t id)
+{
+    return ((id >> 8) * 0x9e3779b97f4a7c15U >> 32) + (id & 0xff);
+}
+
+#define HASH_FUNCTION(key, size, hash) ((hash) = hash_id(*(const uint64_t *)(key)))
 #include <uthash.h>
 /* In a table of 100,000, each link of a chain is a miss in the processor's cache. */
 #undef HASH_BKT_CAPACITY_THRESH
