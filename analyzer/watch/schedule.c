@@ -303,6 +303,8 @@ void pace_plan(const struct schedule *schedule, const struct pace *pace, struct 
     /* A watcher that stays has other processes to see to, and can ask again. */
     bool may_linger = plan->is_thorough && !settings->stays;
     plan->budget_us = MAX(plan->budget_us, may_linger ? THOROUGH_BUDGET_US : pace->budget_us);
-    if (pace_wants_report_now(pace) || (settings->asked && !settings->stall_ms))
+    /* A look that finds a proof would otherwise be followed by one more, for its report. */
+    if (pace_wants_report_now(pace) || (settings->asked && !settings->stall_ms) ||
+        (may_linger && pace->expects_proof))
         *plan = plan_for_report(*plan);
 }
