@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/fiber.h"
+#include "base/hash.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "base/syscall_probe.h"
@@ -111,6 +112,21 @@ static const char *program_of(const struct process *process)
     return process->target ? target_program(process->target) : process->stat.name;
 }
 
+/* An agent takes a process up again and again, and meets many copies of one program. What does not
+ * leave it blind is told once for them all. */
+static bool is_known_of_program(const struct process *process, struct caveat caveat)
+{
+    enum { MOST_KNOWN = 4096 };
+    static struct id_table known;
+    if (!process->settings->asked || !process->settings->stays ||
+        (caveat.blind && !caveat.threads_seen))
+        return false;
+    if (id_table_count(&known) == MOST_KNOWN)
+        id_table_clear(&known, NULL);
+    uint64_t id = hash_text(hash_text(HASH_SEED, program_of(process)), caveat.text);
+    return (*ID_TABLE_GET(&known, id, uint64_t))++;
+}
+
 /* Passes on a caveat, unless it has been before. */
 static void tell(struct process *process, struct caveat caveat)
 {
@@ -125,7 +141,7 @@ static void tell(struct process *process, struct caveat caveat)
     *told = caveat;
     told->text = arena_strdup(&process->memory, caveat.text);
     DL_APPEND(process->told, told);
-    if (process->listener->caveat)
+    if (process->listener->caveat && !is_known_of_program(process, caveat))
         process->listener->caveat(process->listener->context, process->pid, program_of(process),
                                   told);
 }
