@@ -62,11 +62,11 @@ int socket_diag_open(int space)
     return is_ours ? open_here() : open_in(space);
 }
 
-bool socket_diag_dump(int kernel, const void *request, size_t size, diag_reader *read,
+bool socket_diag_dump(int kernel, int type, const void *request, size_t size, diag_reader *read,
                       void *context)
 {
     struct nlmsghdr header = {.nlmsg_len = NLMSG_LENGTH(size),
-                              .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                              .nlmsg_type = type,
                               .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP};
     struct iovec parts[] = {{&header, sizeof header}, {(void *)request, size}};
     if (kernel < 0 || sendmsg(kernel, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, 0) < 0)
@@ -76,7 +76,7 @@ bool socket_diag_dump(int kernel, const void *request, size_t size, diag_reader 
     for (ssize_t left; (left = recv(kernel, reply, sizeof reply, MSG_DONTWAIT)) > 0;)
         for (struct nlmsghdr *message = reply; NLMSG_OK(message, left);
              message = NLMSG_NEXT(message, left)) {
-            if (message->nlmsg_type != SOCK_DIAG_BY_FAMILY) /* the end, or an error: its errno */
+            if (message->nlmsg_type != type) /* the end, or an error: its errno */
                 return *(const int *)NLMSG_DATA(message) == 0;
             read(message, context);
         }

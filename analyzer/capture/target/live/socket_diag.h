@@ -11,7 +11,7 @@ int socket_diag_open(int space);
 
 typedef void diag_reader(const struct nlmsghdr *message, void *context);
 
-/* Sends a dump request, and gives `read` each socket of the answer. False if the kernel cannot be
- * asked, or refuses. */
-bool socket_diag_dump(int kernel, const void *request, size_t size, diag_reader *read,
+/* Sends a dump request of that `type`, and gives `read` each socket of the answer. False if the
+ * kernel cannot be asked, or refuses. */
+bool socket_diag_dump(int kernel, int type, const void *request, size_t size, diag_reader *read,
                       void *context);

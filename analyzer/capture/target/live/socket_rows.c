@@ -246,23 +246,30 @@ static void take_multipath_message(const struct nlmsghdr *message, void *rows)
         row->pending += MIN(socket->idiag_rqueue, row->received ?: UINT32_MAX);
 }
 
-static bool dump_inet(int diag, int family, int protocol, UT_array *rows)
+/* The kernel walks one table of the whole machine's connections for each dump, which takes 0.1 ms.
+ * The older form of the request gets IPv4 and IPv6 in one walk. */
+static bool dump_tcp(int diag, UT_array *rows)
+{
+    struct inet_diag_req request = {.idiag_ext =
+                                        1 << (INET_DIAG_INFO - 1) | 1 << (INET_DIAG_SKMEMINFO - 1),
+                                    .idiag_states = wanted_states};
+    return socket_diag_dump(diag, TCPDIAG_GETSOCK, &request, sizeof request, take_tcp_message,
+                            rows);
+}
+
+static void dump_multipath(int diag, int family, UT_array *rows)
 {
     struct {
         struct inet_diag_req_v2 body;
         struct rtattr wide; /* the body has only a byte for the protocol */
         uint32_t protocol;
     } request = {
-        {.sdiag_family = family,
-         .sdiag_protocol = (uint8_t)protocol,
-         .idiag_ext = 1 << (INET_DIAG_INFO - 1) | 1 << (INET_DIAG_SKMEMINFO - 1),
-         .idiag_states = wanted_states},
+        {family, (uint8_t)PROTOCOL_MULTIPATH, .idiag_states = wanted_states},
         {RTA_LENGTH(sizeof request.protocol), REQUEST_PROTOCOL},
-        protocol,
+        PROTOCOL_MULTIPATH,
     };
-    if (protocol == IPPROTO_TCP)
-        return socket_diag_dump(diag, &request.body, sizeof request.body, take_tcp_message, rows);
-    return socket_diag_dump(diag, &request, sizeof request, take_multipath_message, rows);
+    socket_diag_dump(diag, SOCK_DIAG_BY_FAMILY, &request, sizeof request, take_multipath_message,
+                     rows);
 }
 
 static char *read_net_file(pid_t pid, const char *name)
@@ -276,15 +283,14 @@ static char *read_net_file(pid_t pid, const char *name)
 void tcp_rows_read(int diag, pid_t pid, bool multipath, UT_array *rows)
 {
     static const int families[] = {AF_INET, AF_INET6};
-    FOR_EACH(family, families, COUNT_OF(families)) {
-        if (dump_inet(diag, *family, IPPROTO_TCP, rows))
-            continue;
+    bool is_dumped = dump_tcp(diag, rows);
+    FOR_EACH(family, families, is_dumped ? 0 : COUNT_OF(families)) {
         SCOPED_FREE char *text = read_net_file(pid, *family == AF_INET ? "tcp" : "tcp6");
         tcp_rows_parse(text, rows);
     }
     sort_rows(rows);
     FOR_EACH(family, families, multipath ? COUNT_OF(families) : 0)
-        dump_inet(diag, *family, PROTOCOL_MULTIPATH, rows);
+        dump_multipath(diag, *family, rows);
 }
 
 struct unix_dump {
@@ -336,7 +342,8 @@ void unix_rows_read(int diag, pid_t pid, struct arena *names, UT_array *rows)
                                     .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER |
                                                   UDIAG_SHOW_ICONS | UDIAG_SHOW_RQLEN};
     struct unix_dump dump = {rows, names};
-    if (!socket_diag_dump(diag, &request, sizeof request, take_unix_message, &dump)) {
+    if (!socket_diag_dump(diag, SOCK_DIAG_BY_FAMILY, &request, sizeof request, take_unix_message,
+                          &dump)) {
         SCOPED_FREE char *text = read_net_file(pid, "unix");
         unix_rows_parse(text, names, rows);
     }

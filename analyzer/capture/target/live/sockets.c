@@ -43,6 +43,11 @@ struct socket_view sockets_view(struct live *live)
                                 network_of(live->delegate)};
 }
 
+void sockets_keep(void)
+{
+    users++;
+}
+
 void sockets_free(struct sockets *sockets)
 {
     if (!sockets)

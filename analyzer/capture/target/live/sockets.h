@@ -29,6 +29,8 @@ struct socket_view {
 int64_t sockets_recent_us(void); /* a `since_us` for a question about no process in particular */
 struct socket_view sockets_view(struct live *live);
 void sockets_free(struct sockets *sockets);
+/* Lets what is known of the machine outlast the last process that is freed. */
+void sockets_keep(void);
 
 static inline struct open_files view_sockets(const struct socket_view *view)
 {
