@@ -19,6 +19,7 @@ enum {
     LOOK_LIFE_MS = 300000,
     /* To keep a server whose clients often wait costs less than to get to know it again. */
     SERVER_KEPT_MS = 30000,
+    TURNS_US = 1000, /* in a pass, for signing processes in turn: enough for some thirty */
     MOST_SIGNATURES = 1 << 16,
     /* poolwatch as a whole earns 0.4% of a core, and can save up a minute's worth. It can owe only
      * a few seconds' worth, so that the cost of one incident does not hide the next. */
@@ -30,12 +31,15 @@ enum {
 struct surveyed {
     pid_t pid;
     uint64_t cpu_ns, signed_cpu_ns;
-    uint64_t usual_ns;  /* between two passes, of late */
-    uint64_t change_ns; /* the most by which it has changed since it was signed */
+    uint64_t usual_ns;    /* between two passes, of late */
+    uint64_t change_ns;   /* the most by which it has changed since it was signed */
+    uint64_t unsigned_ns; /* that it has run since it was signed, up to QUIET_NS in a pass */
     uint64_t signature;
-    int64_t signed_ms, adopted_ms, awaited_ms; /* the last is when a client was seen to wait */
-    struct watch_totals counted;               /* when it was last released */
-    size_t seen_in_pass;                       /* the first */
+    struct wait_history history;
+    int64_t pause_ms, turn_ms;      /* it is not signed in turn before the latter */
+    int64_t adopted_ms, awaited_ms; /* the last is when a client was seen to wait */
+    struct watch_totals counted;    /* when it was last released */
+    size_t seen_in_pass;            /* the first */
     bool has_changed_pace, is_pending, is_held, is_refused;
 };
 
@@ -44,10 +48,15 @@ struct signature {
     bool is_calm;
 };
 
+static void forget(void *process)
+{
+    id_table_clear(&((struct surveyed *)process)->history.threads, NULL);
+}
+
 void survey_deinit(struct survey *survey)
 {
     id_table_clear(&survey->clients.unread, NULL);
-    id_table_clear(&survey->processes, NULL);
+    id_table_clear(&survey->processes, forget);
     id_table_clear(&survey->signatures, NULL);
 }
 
@@ -75,6 +84,7 @@ static bool note_pace(struct surveyed *process)
         change_ns = MAX(change_ns, NEWCOMER_NS);
     process->change_ns = MAX(process->change_ns, has_changed ? change_ns : 0);
     process->usual_ns = has_changed ? used_ns : MAX(used_ns, usual_ns / 2);
+    process->unsigned_ns += MIN(used_ns, QUIET_NS);
     process->cpu_ns = cpu_ns;
     return true;
 }
@@ -99,47 +109,53 @@ static void list_processes(struct survey *survey)
         if (!each->cpu_ns) /* most have ended by the next pass, and need never be signed */
             each->seen_in_pass = survey->passes;
         if (!is_skipped && !note_pace(each))
-            id_table_remove(&survey->processes, each->pid, NULL);
+            id_table_remove(&survey->processes, each->pid, forget);
     }
 }
 
-static void sign(struct surveyed *process, int64_t now_ms)
+static void sign(struct surveyed *process)
 {
-    process->signature = machine_wait_signature(process->pid);
-    process->signed_cpu_ns = process->cpu_ns;
-    process->signed_ms = now_ms;
+    /* After a change every thread counts, since a process that has hung is not signed again. */
+    if (process->change_ns) {
+        forget(process);
+        process->signed_cpu_ns = process->cpu_ns;
+    }
+    process->signature = machine_wait_signature(process->pid, &process->history);
     process->has_changed_pace = process->change_ns;
-    process->change_ns = 0;
+    process->change_ns = process->unsigned_ns = 0;
     process->is_refused |= process->signature == SIGNATURE_REFUSED;
     process->is_pending = process->signature >= SIGNATURE_FIRST && !process->is_refused;
 }
 
-/* The greatest change, or else the one that has run and has gone unsigned for longest. */
-static struct surveyed *next_to_sign(const struct survey *survey, int64_t now_ms)
+/* The one whose pace has changed most, or for a turn the one that has been busy for longest. */
+static struct surveyed *next_to_sign(const struct survey *survey, bool is_turn, int64_t now_ms)
 {
     struct surveyed *best = NULL;
+    uint64_t best_ns = 0;
     ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes) {
-        if (each->is_held || each->is_refused || each->signed_ms == now_ms ||
-            each->signed_cpu_ns == each->cpu_ns || each->seen_in_pass == survey->passes)
-            continue;
-        if (!best || each->change_ns > best->change_ns ||
-            (each->change_ns == best->change_ns && each->signed_ms < best->signed_ms))
+        uint64_t rank_ns = is_turn ? each->unsigned_ns : each->change_ns;
+        bool is_paused = is_turn && now_ms < each->turn_ms;
+        if (rank_ns > best_ns && !is_paused && !each->is_held && !each->is_refused &&
+            each->seen_in_pass != survey->passes) {
             best = each;
+            best_ns = rank_ns;
+        }
     }
     return best;
 }
 
-/* Half of the credit is kept for changes, and the greatest is seen to even with none. */
+/* The greatest change is seen to even with no credit, and the turns have a share of their own. */
 static void sign_some(struct survey *survey, int64_t now_ms)
 {
     struct surveyed *process;
-    for (int count = 0; count < BATCH && (process = next_to_sign(survey, now_ms));) {
-        int64_t credit = credit_us(survey);
-        if (process->change_ns ? count && credit <= 0 : credit < MOST_CREDIT_US / 2)
-            break;
-        sign(process, now_ms);
+    for (int count = 0; count < BATCH && (!count || credit_us(survey) > 0) &&
+                        (process = next_to_sign(survey, false, now_ms));) {
+        sign(process);
         count += process->signature != SIGNATURE_ONE_THREAD;
     }
+    int64_t until_us = spent_cpu_us() + TURNS_US;
+    while (spent_cpu_us() < until_us && (process = next_to_sign(survey, true, now_ms)))
+        sign(process);
 }
 
 static bool adopt(struct survey *survey, struct surveyed *process, int64_t now_ms)
@@ -191,7 +207,7 @@ static bool make_pass(struct survey *survey, int64_t now_ms)
     } else {
         ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes)
             if (!each->is_held)
-                sign(each, now_ms);
+                sign(each);
     }
     if (id_table_count(&survey->signatures) > MOST_SIGNATURES)
         id_table_clear(&survey->signatures, NULL);
@@ -218,9 +234,8 @@ static int release_the_calm(struct survey *survey, int64_t now_ms)
         if (!each->is_held || (each->awaited_ms && now_ms - each->awaited_ms < SERVER_KEPT_MS))
             continue;
         if (watcher_is_calm(survey->watcher, each->pid)) {
-            /* If it has run, its signature may be that of a stall which the look has missed. */
-            if (each->signed_cpu_ns != machine_cpu_ns(each->pid))
-                each->signature = machine_wait_signature(each->pid);
+            /* Its last signature may be that of a stall which the look has missed. */
+            each->signature = machine_wait_signature(each->pid, &each->history);
             signature_of(survey, each)->is_calm = true;
             each->counted = watcher_release(survey->watcher, each->pid);
             each->is_held = false;
@@ -249,6 +264,11 @@ static bool adopt_the_unfamiliar(struct survey *survey, int room, int64_t now_ms
             !adopt(survey, each, now_ms))
             continue;
         signature->tried_ms = signature->tried_ms ?: now_ms;
+        /* Some programs wait in ever new places, and would otherwise be looked at without end. */
+        if (!is_due) {
+            each->pause_ms = MIN(2 * each->pause_ms + PASS_PERIOD_MS, LOOK_LIFE_MS);
+            each->turn_ms = now_ms + each->pause_ms;
+        }
         any = true;
         room--;
     }

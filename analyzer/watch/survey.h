@@ -5,8 +5,8 @@
  * - those at whose sockets a client waits, which the kernel's tables tell for all at once;
  * - those whose threads wait in places in which no calm copy of the program has been seen.
  *
- * To see where threads wait takes a read for each. So after the first pass it is done for a process
- * whose use of the CPU has just changed, as when it hangs, and for the others in turn. */
+ * To *sign* a process is to hash those places. After the first pass that is done for one whose use
+ * of the CPU has just changed, as when it hangs, and for the others in turn, the busy ones most. */
 #pragma once
 
 #include "capture/target/machine.h"

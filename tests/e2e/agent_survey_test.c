@@ -54,7 +54,7 @@ Test(locked_memory, does_not_hold_up_the_agent)
     await_condition(agent, has_unreadable, &(int){1}, "one unreadable process");
 
     kill(jobs->pid, SIGUSR1);
-    assert_culprit(await_finding(agent, "starvation"), "write_entry");
+    assert_culprit(await_finding(agent, "starvation"), "audit");
 
     kill((pid_t)strtol(children_of(locked->pid), NULL, 10), SIGKILL);
     await_condition(agent, has_unreadable, &(int){0}, "no unreadable process");

@@ -52,7 +52,14 @@ int64_t machine_memory_locked_ms(pid_t pid);
 
 enum { SIGNATURE_ONE_THREAD, SIGNATURE_REFUSED, SIGNATURE_FIRST };
 
+/* What the last signature of a process saw. All zeroes to begin with. */
+struct wait_history {
+    uint64_t program;
+    struct id_table threads; /* each together with its place */
+};
+
 /* A hash of the program and of the set of places at which its threads wait, which is the same for
- * two copies of it in the same state. It reads one short file for each thread, and no memory. A
- * process that is stopped or gone counts as having one thread. */
-uint64_t machine_wait_signature(pid_t pid);
+ * two copies of it in the same state. Unless `history->threads` is empty, a thread counts only if
+ * it was in the same place last time, which leaves out the passing waits of a busy process. It
+ * reads no stack. A process that is stopped or gone counts as having one thread. */
+uint64_t machine_wait_signature(pid_t pid, struct wait_history *history);

@@ -1,5 +1,5 @@
-/* jobs [busy]: a pool that gets a short job ten times a second, and has no client. From SIGUSR1 to
- * SIGUSR2 its jobs wait for a lock. With `busy`, another thread computes for 2% of the time. */
+/* jobs [busy]: a pool that gets a short job ten times a second, and has no client. From one SIGUSR1
+ * to the next its jobs wait for a lock. With `busy`, another thread computes for 2% of the time. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -59,13 +59,20 @@ static void *compute(void *unused)
     return unused;
 }
 
+__attribute__((noinline)) static void audit(const sigset_t *orders)
+{
+    pthread_mutex_lock(&ledger);
+    sigwait(orders, &(int){0});
+    pthread_mutex_unlock(&ledger);
+    entries = 0;
+}
+
 int main(int argc, char **argv)
 {
     (void)argv;
     sigset_t orders;
     sigemptyset(&orders);
     sigaddset(&orders, SIGUSR1);
-    sigaddset(&orders, SIGUSR2);
     pthread_sigmask(SIG_BLOCK, &orders, NULL);
     for (int i = 0; i < WORKERS; i++)
         pthread_create(&(pthread_t){0}, NULL, work, NULL);
@@ -73,6 +80,6 @@ int main(int argc, char **argv)
     if (argc > 1)
         pthread_create(&(pthread_t){0}, NULL, compute, NULL);
     dprintf(STDOUT_FILENO, "ready\n");
-    for (int order; sigwait(&orders, &order) == 0;)
-        (order == SIGUSR1 ? pthread_mutex_lock : pthread_mutex_unlock)(&ledger);
+    while (sigwait(&orders, &(int){0}) == 0)
+        audit(&orders);
 }

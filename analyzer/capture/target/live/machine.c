@@ -7,6 +7,7 @@
 #include "capture/target/files.h"
 #include "capture/target/live/identity.h"
 #include "capture/target/live/sockets.h"
+#include "capture/target/live/task_iterator.h"
 #include "processor.h"
 
 #include <dirent.h>
@@ -210,6 +211,8 @@ int machine_waited_for(struct client_search *search, UT_array *pids)
 {
     int64_t since_us = sockets_recent_us();
     int hidden = 0;
+    if (!search->searched_ms)
+        sockets_keep();
     for (struct network *each = NULL; (each = networks_next(each, since_us - LIST_LIFE_US));)
         FOR_EACH(family, families, COUNT_OF(families))
             hidden +=
@@ -228,18 +231,63 @@ uint64_t machine_cpu_ns(pid_t pid)
     return MAX(spent.tv_sec * UINT64_C(1000000000) + spent.tv_nsec, 1); /* it may be yet to run */
 }
 
+struct signing {
+    pid_t pid;
+    struct id_table *threads, places;
+    bool has_history;
+    uint64_t sum;
+};
+
 /* Code and the stacks of threads are placed by whole pages, so the low bits of an address in them
  * are the same in each copy of a program. Those of the first thread's stack are not. */
-static uint64_t hash_of_wait(const char *text, bool is_first_thread)
+static void sign_thread(struct signing *signing, pid_t tid, struct kernel_state kernel)
 {
-    struct kernel_state kernel = {0};
-    if (!kernel_state_parse(text, &kernel))
-        return HASH_SEED;
-    uint64_t hash = hash_number(hash_number(HASH_SEED, kernel.syscall), kernel.pc % PAGE_BYTES);
-    return hash_number(hash, is_first_thread ? 0 : kernel.sp % PAGE_BYTES);
+    if (!kernel.pc) /* it runs */
+        return;
+    uint64_t place = hash_number(hash_number(HASH_SEED, kernel.syscall), kernel.pc % PAGE_BYTES);
+    place = hash_number(place, tid == signing->pid ? 0 : kernel.sp % PAGE_BYTES);
+    bool *was_there = ID_TABLE_GET(signing->threads, hash_number(place, tid), bool);
+    if ((*was_there || !signing->has_history) && !id_table_find(&signing->places, place)) {
+        id_table_get(&signing->places, place, 0);
+        signing->sum += place; /* in any order */
+    }
+    *was_there = true;
 }
 
-/* What an interpreter runs is the program, as much as the interpreter is. */
+static bool sign_by_iterator(struct signing *signing)
+{
+    SCOPED_FREE struct task_row *rows = NULL;
+    size_t count = task_iterator_read_process(signing->pid, &rows);
+    FOR_EACH(row, rows, count)
+        sign_thread(signing, row->tid, task_row_state(row));
+    return count;
+}
+
+/* False if that is refused. */
+static bool sign_by_proc(struct signing *signing)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", signing->pid);
+    DIR *tasks = opendir(path);
+    if (!tasks)
+        return false;
+    bool is_refused = false;
+    for (const struct dirent *entry; !is_refused && (entry = readdir(tasks));) {
+        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
+        char text[256] = "";
+        struct kernel_state kernel = {0};
+        snprintf(path, sizeof path, "%d/syscall", tid);
+        SCOPED_FD int fd = tid ? openat(dirfd(tasks), path, O_RDONLY | O_CLOEXEC) : -1;
+        if (fd < 0 || read(fd, text, sizeof text - 1) < 0)
+            is_refused = tid && (errno == EPERM || errno == EACCES);
+        else if (kernel_state_parse(text, &kernel))
+            sign_thread(signing, tid, kernel);
+    }
+    closedir(tasks);
+    return !is_refused;
+}
+
+/* What an interpreter runs is the program, as much as the interpreter is. 0 if unknown. */
 static uint64_t hash_of_program(pid_t pid)
 {
     char path[32], program[PATH_MAX] = "", command[PATH_MAX] = "";
@@ -247,7 +295,7 @@ static uint64_t hash_of_program(pid_t pid)
     if (readlink(path, program, sizeof program - 1) < 0)
         return errno == ENOENT ? HASH_SEED : SIGNATURE_REFUSED;
     if (machine_memory_locked_ms(pid))
-        return hash_number(HASH_SEED, pid); /* like no other, so that it gets a look */
+        return 0;
     snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
     SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = read(fd, command, sizeof command - 1);
@@ -257,33 +305,19 @@ static uint64_t hash_of_program(pid_t pid)
     return hash_text(hash_text(HASH_SEED, program), script ?: "");
 }
 
-uint64_t machine_wait_signature(pid_t pid)
+uint64_t machine_wait_signature(pid_t pid, struct wait_history *history)
 {
+    enum { FEW_THREADS = 8 }; /* whose files cost as much to read as the iterator does to open */
     struct task_stat stat;
     if (!task_stat_read(pid, &stat) || stat.threads < 2 || stat.state == 'T' || stat.state == 't')
         return SIGNATURE_ONE_THREAD;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/task", pid);
-    uint64_t signature = hash_of_program(pid);
-    DIR *tasks = signature == SIGNATURE_REFUSED ? NULL : opendir(path);
-    if (!tasks)
-        return SIGNATURE_REFUSED;
-    struct id_table places = {0};
-    bool is_refused = false;
-    for (const struct dirent *entry; !is_refused && (entry = readdir(tasks));) {
-        pid_t tid = (pid_t)strtol(entry->d_name, NULL, 10);
-        char text[256] = "";
-        snprintf(path, sizeof path, "%d/syscall", tid);
-        SCOPED_FD int fd = tid ? openat(dirfd(tasks), path, O_RDONLY | O_CLOEXEC) : -1;
-        if (fd < 0 || read(fd, text, sizeof text - 1) < 0) {
-            is_refused = tid && (errno == EPERM || errno == EACCES);
-            continue;
-        }
-        uint64_t place = hash_of_wait(text, tid == pid);
-        signature += id_table_find(&places, place) ? 0 : place; /* in any order */
-        id_table_get(&places, place, 0);
-    }
-    closedir(tasks);
-    id_table_clear(&places, NULL);
-    return is_refused ? SIGNATURE_REFUSED : MAX(signature, SIGNATURE_FIRST);
+    history->program = history->program ?: hash_of_program(pid);
+    struct signing signing = {pid, &history->threads, .sum = history->program ?: (uint64_t)pid,
+                              .has_history = id_table_count(&history->threads)};
+    bool is_read =
+        history->program != SIGNATURE_REFUSED &&
+        ((stat.threads > FEW_THREADS && sign_by_iterator(&signing)) || sign_by_proc(&signing));
+    id_table_sweep(&history->threads, NULL);
+    id_table_clear(&signing.places, NULL);
+    return is_read ? MAX(signing.sum, SIGNATURE_FIRST) : SIGNATURE_REFUSED;
 }
