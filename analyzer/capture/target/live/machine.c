@@ -144,9 +144,9 @@ static bool stays_unread(struct client_search *search, const struct socket_row *
                                    : 0;
     uint64_t key =
         row->inode ? hash_number(row->inode, oldest) : endpoint_hash(HASH_SEED, &row->tcp.remote);
-    int64_t *first_seen_ms = ID_TABLE_GET(&search->unread, key, int64_t);
-    *first_seen_ms = *first_seen_ms ?: monotonic_ms();
-    return !search->searched_ms || *first_seen_ms <= search->searched_ms;
+    int64_t *seen_after_ms = ID_TABLE_GET(&search->unread, key, int64_t);
+    *seen_after_ms = *seen_after_ms ?: search->searched_ms + 1;
+    return !search->searched_ms || *seen_after_ms <= search->searched_ms;
 }
 
 static bool may_wait(struct client_search *search, const struct socket_row *row, int64_t gap_ms)
@@ -165,6 +165,14 @@ static bool may_wait(struct client_search *search, const struct socket_row *row,
         return !row->timed || row->heard_ms >= LEAST_FIRST_WAIT_MS;
     return row->spoke_last == SPOKE_PEER && row->heard_ms >= LEAST_WAIT_MS &&
            row->heard_ms <= LEAST_WAIT_MS + 2 * gap_ms;
+}
+
+/* Most requests are answered within a tenth of the time that counts as a wait. */
+static bool may_come_to_wait(const struct socket_row *row)
+{
+    return row->pending || !row->inode ||
+           (row->spoke_last == SPOKE_PEER && row->heard_ms >= LEAST_WAIT_MS / 10 &&
+            row->heard_ms < LEAST_WAIT_MS);
 }
 
 /* Whoever is handed a connection descends from a holder of the listener, as a rule. */
@@ -187,17 +195,21 @@ static bool find_servers(const struct socket_table *table, const struct socket_r
     return true;
 }
 
-static int find_waited_for(struct client_search *search, const struct socket_table *table,
+static int find_waited_for(struct client_search *search, struct network *network, int family,
                            int64_t since_us, UT_array *pids)
 {
+    const struct socket_table *table = network_table(network, family, since_us);
     struct id_table asked = {0};
-    int64_t gap_ms = monotonic_ms() - search->searched_ms;
+    int64_t gap_ms = monotonic_ms() - network->searched_ms;
     int hidden = 0;
     for (const struct socket_row *row = NULL; (row = utarray_next(&table->rows, row));) {
-        if (!may_wait(search, row, gap_ms))
+        bool waits = may_wait(search, row, gap_ms);
+        if (!waits && !may_come_to_wait(row))
             continue;
         for (const struct socket_row *at = NULL; (at = utarray_next(&table->listeners, at));) {
-            if (!socket_arrived_at(at, row) || id_table_find(&asked, at->inode))
+            bool is_client = socket_arrived_at(at, row);
+            network->had_requests |= is_client;
+            if (!is_client || !waits || id_table_find(&asked, at->inode))
                 continue;
             id_table_get(&asked, at->inode, 0);
             hidden += !find_servers(table, at, since_us, pids) && at->pending;
@@ -209,16 +221,22 @@ static int find_waited_for(struct client_search *search, const struct socket_tab
 
 int machine_waited_for(struct client_search *search, UT_array *pids)
 {
-    int64_t since_us = sockets_recent_us();
+    int64_t since_us = sockets_recent_us(), now_ms = monotonic_ms();
     int hidden = 0;
     if (!search->searched_ms)
         sockets_keep();
-    for (struct network *each = NULL; (each = networks_next(each, since_us - LIST_LIFE_US));)
+    for (struct network *each = NULL; (each = networks_next(each, since_us - LIST_LIFE_US));) {
+        /* Where none waited, a search can be left out: the next finds a request two seconds old at
+         * most, as a search each second would. */
+        if (search->searched_ms && each->searched_ms == search->searched_ms && !each->had_requests)
+            continue;
+        each->had_requests = false;
         FOR_EACH(family, families, COUNT_OF(families))
-            hidden +=
-                find_waited_for(search, network_table(each, *family, since_us), since_us, pids);
+            hidden += find_waited_for(search, each, *family, since_us, pids);
+        each->searched_ms = now_ms;
+    }
     id_table_sweep(&search->unread, NULL);
-    search->searched_ms = monotonic_ms();
+    search->searched_ms = now_ms;
     return hidden;
 }
 

@@ -20,6 +20,8 @@ struct network {
     int diag;           /* or -1 */
     bool has_multipath; /* set by whoever finds such a listener */
     struct socket_table tcp, local;
+    int64_t searched_ms; /* by machine_waited_for(), */
+    bool had_requests;   /* which then found some that waited, or might come to */
 };
 
 /* Never NULL. Valid until networks_sweep(). */
