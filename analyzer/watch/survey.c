@@ -266,7 +266,7 @@ static bool adopt_the_unfamiliar(struct survey *survey, int room, int64_t now_ms
         signature->tried_ms = signature->tried_ms ?: now_ms;
         /* Some programs wait in ever new places, and would otherwise be looked at without end. */
         if (!is_due) {
-            each->pause_ms = MIN(2 * each->pause_ms + PASS_PERIOD_MS, LOOK_LIFE_MS);
+            each->pause_ms = MIN(4 * each->pause_ms + PASS_PERIOD_MS, LOOK_LIFE_MS);
             each->turn_ms = now_ms + each->pause_ms;
         }
         any = true;
