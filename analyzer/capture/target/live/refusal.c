@@ -39,7 +39,7 @@ bool explain_refusal(const struct live *live, struct error *error)
     if (scope == YAMA_NOBODY)
         return fail(error,
                     "%s %d: kernel.yama.ptrace_scope is 3, which lasts until reboot; use a core "
-                    "file, or start the program with `poolwatch run`",
+                    "file",
                     denied, pid);
     if (geteuid() == 0)
         return fail(error,
