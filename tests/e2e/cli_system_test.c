@@ -102,6 +102,34 @@ Test(namespaces, a_hazard_in_another_network_counts)
     assert_status(RUN(.argv = SHELL("ls $(cat socket)")), 2);
 }
 
+/* Each has a /sys/fs/cgroup of its own, in which only the host's group is said to be frozen. */
+Test(namespaces, a_paused_container_is_known_from_inside_another)
+{
+    const char *contained = "exec unshare --mount sh -c 'mount -t tmpfs none /sys/fs/cgroup && ";
+    struct process *host =
+        START(.argv = SHELL("%s cd /sys/fs/cgroup && echo frozen 1 >cgroup.events && mkdir freezer "
+                            "&& echo FROZEN >freezer/freezer.state && exec %s hung'",
+                            contained, fixture("cli_service")));
+    await_output(host, "ready");
+    struct process *attach =
+        RUN(.argv = SHELL("%s exec %s %d'", contained, prefix("attach"), host->pid));
+    assert_status(attach, 125);
+    assert_contains(process_stdout(attach), "it is stopped");
+}
+
+/* A host that is not dumpable hides from a watcher without CAP_SYS_PTRACE what Yama's scope 2 does.
+ */
+Test(hidden_calls, are_not_passed_over_in_silence)
+{
+    const char *source = SOURCE_DIR "/tests/vm/orders.c";
+    assert_status(
+        RUN(.argv = ARGS(program("cc"), "-D_GNU_SOURCE", "-pthread", source, "-o", "orders")), 0);
+    struct process *run =
+        START(.argv = SHELL("exec setpriv --bounding-set=-sys_ptrace %s ./orders private",
+                            prefix("run --stall=300ms")));
+    await_output(run, "the kernel hides its system calls");
+}
+
 Test(limits, the_command_outlives_a_watcher_that_runs_out_of_memory)
 {
     struct process *check =
