@@ -5,6 +5,8 @@
 #include "base/macros.h"
 
 #include <errno.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
 
 static const uint32_t SVC = 0xd4000001, RET = 0xd65f03c0, MOV_TO_X8 = 0xd2800008;
 
@@ -40,10 +42,21 @@ void recover_syscall(saved_registers *saved, struct code around)
     saved->first_argument = saved->user.regs[0];
 }
 
+static bool read_register_set(pid_t tid, long note, void *registers, size_t size)
+{
+    return ptrace(PTRACE_GETREGSET, tid, note, &(struct iovec){registers, size}) == 0;
+}
+
 bool read_stopped_thread(pid_t tid, bool restarts, saved_registers *saved)
 {
-    (void)tid, (void)restarts, (void)saved;
-    return false; /* see STOPS_ARE_HARMLESS */
+    (void)restarts; /* see STOPS_ARE_HARMLESS */
+    if (!read_register_set(tid, NT_PRSTATUS, &saved->user, sizeof saved->user) ||
+        !read_register_set(tid, NT_ARM_TLS, &saved->thread_pointer, sizeof saved->thread_pointer))
+        return false;
+    uint64_t start = saved->user.pc - SYSCALL_BYTES;
+    long around = ptrace(PTRACE_PEEKTEXT, tid, start, 0);
+    recover_syscall(saved, (struct code){(const uint8_t *)&around, sizeof around, start});
+    return true;
 }
 
 uint64_t set_up_call(uint64_t registers[static REGISTER_COUNT], uint64_t function,

@@ -103,7 +103,8 @@ struct registers registers_from_kernel(const saved_registers *saved);
 struct kernel_state kernel_state_from_registers(const saved_registers *saved);
 /* Completes what a core file says of a thread, from the code around its pc. */
 void recover_syscall(saved_registers *saved, struct code around);
-/* For its tracer. With `restarts`, a call that the stop has failed with EINTR starts over. */
+/* For its tracer. With `restarts` and STOPS_ARE_HARMLESS, a call that the stop has failed with
+ * EINTR starts over. */
 bool read_stopped_thread(pid_t tid, bool restarts, saved_registers *saved);
 
 /* The code of a function of up to three arguments that only makes that system call. */

@@ -107,11 +107,30 @@ static bool may_trace(struct target *target)
     return live_of(target)->ptrace && syscall_probe(SYS_ptrace, PTRACE_SEIZE) == SYSCALL_ALLOWED;
 }
 
+/* Where a call that a stop has failed cannot be made again, a thread is stopped only in a wait that
+ * the kernel restarts by itself. That leaves out epoll_wait, sockets, and a thread that is running
+ * and may be about to enter either. */
+static bool survives_a_stop(const struct capture_request *request)
+{
+    struct thread now = {.tid = request->tid};
+    if (STOPS_ARE_HARMLESS)
+        return true;
+    if (!target_inspect_thread(request->target, NULL, &now) || now.kernel.state != RUN_WAITING)
+        return false;
+    static const long RESTARTED[] = {SYS_futex,  SYS_nanosleep,      SYS_clock_nanosleep,
+                                     SYS_ppoll,  SYS_pselect6,       SYS_wait4,
+                                     SYS_waitid, SYS_restart_syscall};
+    FOR_EACH(call, RESTARTED, COUNT_OF(RESTARTED))
+        if (now.kernel.syscall == *call)
+            return true;
+    return false;
+}
+
 /* The tracer shares our memory, but is a process in a group of its own. So it goes on, and lets the
  * thread go, whatever stops or kills us. */
 static void stop_and_read(struct capture_request *request)
 {
-    if (!may_trace(request->target) || !is_as_expected(request))
+    if (!may_trace(request->target) || !is_as_expected(request) || !survives_a_stop(request))
         return;
     pid_t tracer = vfork_call(be_tracer, request, CLONE_FILES);
     if (tracer > 0)
