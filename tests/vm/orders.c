@@ -58,7 +58,7 @@ static void find_price(void *found)
 
 static void take_order(void *all_busy)
 {
-    sem_t found;
+    static _Thread_local sem_t found;
     sem_init(&found, 0, 0);
     pthread_barrier_wait(all_busy);
     submit(find_price, &found);
