@@ -101,8 +101,10 @@ void managed_read_stacks(struct managed_look *look);
 void managed_find_loops(struct managed_look *look);
 /* Adds a pool for each queue. */
 void managed_add_pools(struct managed_look *look);
-/* Sets each pool's `progress` and `tasks_started`, and each worker's `step`. It follows the
- * reader's read_waits. */
+/* Forgets the need of each thread that has gone on since the look began. It follows the reader's
+ * read_waits. */
+void managed_drop_later_waits(struct managed_look *look);
+/* Sets each pool's `progress` and `tasks_started`, and each worker's `step`. */
 void managed_track_progress(struct managed_look *look);
 
 /* The index of the frame that made the `call` of a thread that has one. */

@@ -214,3 +214,19 @@ void managed_read_stacks(struct managed_look *look)
     FOR_EACH_RUNTIME_THREAD(facts, &look->view)
         give_stack(look, facts);
 }
+
+/* A worker that leaves a barrier during the look shows its next wait, but with the stack and the
+ * age of the last. That would be a proof, and at the wrong line. Only a report pays for the check.
+ */
+void managed_drop_later_waits(struct managed_look *look)
+{
+    if (!look->snapshot->for_report)
+        return;
+    FOR_EACH_RUNTIME_THREAD(facts, &look->view) {
+        struct thread *thread = facts->thread, now = {.tid = thread->tid};
+        if (facts->wants_wait && thread->wait.need && thread->still_ms && !thread->wait.expires &&
+            target_time_thread(look->view.look->target, &now) &&
+            now.kernel.wakeups != thread->kernel.wakeups)
+            thread->wait.need = NULL;
+    }
+}
