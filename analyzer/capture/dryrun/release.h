@@ -27,7 +27,7 @@ struct releases {
     bool may_grow; /* some thread's timer is about to start another thread */
     /* Why a wait with no release here may have one all the same; NULL if every try was finished. */
     const char *doubt;
-    bool is_too_long; /* some queue is, for any look, so another try would do no better */
+    bool is_too_long; /* some queue seems to be, whatever the budget of the look */
 };
 
 /* The pools are all blocked, with work queued. Only threads with no `need` yet are tried. The

@@ -10,6 +10,8 @@ enum {
     FIRST_PAUSE_MS = 100,
     LONGEST_MOVING_PAUSE_MS = 1000,
     LONGEST_PAUSE_MS = 16000,
+    /* A try at a queue that is too long is dear, so those are made ever more seldom. */
+    LONGEST_VAIN_PAUSE_MS = 3600000,
 };
 
 struct way_out {
@@ -32,7 +34,9 @@ struct stalled_pool {
     uint64_t dispatch; /* of one that its source has not given any */
     uint64_t progress;
     int64_t tried_ms, pause_ms, budget_us;
-    bool was_seen, may_grow, is_too_long;
+    bool was_seen, may_grow;
+    /* In a row. One may come of a copy that a producer has torn, in which the queue has no end. */
+    unsigned overlong_tries;
     const char *doubt; /* that the latest try left */
 };
 
@@ -126,16 +130,20 @@ static void find_dispatch(struct dry_run *dry, struct pool *pool, struct stalled
         worker->dispatch = stalled->dispatch;
 }
 
+static bool is_too_long(const struct stalled_pool *stalled)
+{
+    return stalled->overlong_tries > 1;
+}
+
 /* A look with a larger budget may succeed where the last try failed. */
 static bool is_due(const struct stalled_pool *stalled, const struct pool *pool,
                    const struct dry_run *dry)
 {
     bool has_moved = stalled->progress != pool->progress;
-    if (stalled->is_too_long && !has_moved)
-        return false;
-    return dry->look->budget_us > 2 * stalled->budget_us ||
-           dry->threads->now_ms - stalled->tried_ms >=
-               MIN(stalled->pause_ms, has_moved ? LONGEST_MOVING_PAUSE_MS : LONGEST_PAUSE_MS);
+    int64_t pause_ms =
+        has_moved ? MIN(stalled->pause_ms, LONGEST_MOVING_PAUSE_MS) : stalled->pause_ms;
+    return (dry->look->budget_us > 2 * stalled->budget_us && !is_too_long(stalled)) ||
+           dry->threads->now_ms - stalled->tried_ms >= pause_ms;
 }
 
 static void try_for_proof(struct queued_waits *waits, struct dry_run *dry, struct pool **pools,
@@ -155,11 +163,13 @@ static void try_for_proof(struct queued_waits *waits, struct dry_run *dry, struc
         struct stalled_pool *stalled = id_table_find(&waits->by_pool, (*pool)->id);
         stalled->may_grow = releases.may_grow;
         stalled->doubt = releases.doubt;
-        stalled->is_too_long = releases.is_too_long;
+        stalled->overlong_tries = releases.is_too_long ? stalled->overlong_tries + 1 : 0;
         stalled->progress = (*pool)->progress;
         stalled->budget_us = dry->look->budget_us;
         stalled->tried_ms = dry->threads->now_ms;
-        stalled->pause_ms = MIN(MAX(2 * stalled->pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
+        stalled->pause_ms = is_too_long(stalled)
+                                ? MIN(4 * stalled->pause_ms, LONGEST_VAIN_PAUSE_MS)
+                                : MIN(MAX(2 * stalled->pause_ms, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
     }
 }
 
@@ -192,7 +202,7 @@ static void update(struct queued_waits *waits, struct dry_run *dry)
         pool->can_grow |= stalled && stalled->may_grow;
         if (!stalled || !stalled->doubt || !readiness_of(waits, pool).has_unexplained)
             continue;
-        if (stalled->is_too_long)
+        if (is_too_long(stalled))
             snapshot_add_caveat(
                 snapshot,
                 "a queue is too long for a dry run, so a deadlock behind it shows as starvation",
