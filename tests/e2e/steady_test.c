@@ -4,6 +4,9 @@
 
 #include "base/macros.h"
 
+#include <string.h>
+#include <unistd.h>
+
 #define STALL "stall=300ms"
 
 enum { FINDING = 66, SUSPECT = 67, WORKERS = 3, BACKLOG = 5 };
@@ -103,6 +106,25 @@ Test(steady, threads_that_start_elsewhere_are_neither_workers_nor_growth)
 Test(steady, workers_belong_to_their_queue_in_whatever_order_they_started)
 {
     assert_starves(start_resting("interleaved"), "fetch_slowly");
+}
+
+static bool last_look_has_pools(struct process *attach, void *count)
+{
+    const char *path = textf("%s/%d.jsonl", attach->recordings, attach->pid);
+    const char *looks = access(path, F_OK) == 0 ? read_file(path, NULL) : "";
+    const char *end = strrchr(looks, '\n');
+    const char *start = end ? memrchr(looks, '\n', end - looks) : NULL;
+    return start && count_of_text(textf("%.*s", (int)(end - start), start), "\"queued\"") ==
+                        *(size_t *)count;
+}
+
+Test(steady, workers_that_were_seen_in_line_for_their_lock_do_not_stay_apart)
+{
+    struct process *host = start_resting("lined_up");
+    struct process *attach = start_attach(host->pid, ARGS(STALL, "follow"));
+    await_condition(attach, last_look_has_pools, &(size_t){3}, "idlers on two objects");
+    process_send(host, "\n");
+    await_condition(attach, last_look_has_pools, &(size_t){2}, "one idle pool");
 }
 
 Test(steady, a_worker_that_computes_is_no_spare_for_another_pool)

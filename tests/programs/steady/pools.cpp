@@ -13,6 +13,7 @@
 // In the rest,
 //   stirred      tasks wait on a condition variable that is signalled in vain, with more queued
 //   served       the same, but each signal lets one of these identical tasks end
+//   lined_up     half of another pool's idle workers wait for its lock, until a line is read
 //   limited      threads with no queue call one function at the pace of a rate limiter
 #include "../native/fixture.h"
 
@@ -38,7 +39,7 @@ struct Pool {
     std::mutex mutex;
     std::condition_variable filled;
     std::deque<Task> tasks;
-    int workers = 0, limit = MANY_WORKERS;
+    int workers = 0, idle = 0, limit = MANY_WORKERS;
 
     void add_workers(int count, void (Pool::*loop)() = &Pool::work)
     {
@@ -72,7 +73,9 @@ struct Pool {
     void work()
     {
         for (Lock lock(mutex); workers <= limit; lock.lock()) {
+            idle++;
             filled.wait(lock, [this] { return !tasks.empty(); });
+            idle--;
             Task task = std::move(tasks.front());
             tasks.pop_front();
             lock.unlock();
@@ -211,6 +214,21 @@ static void compute_beside()
     serve_forever();
 }
 
+static void line_up()
+{
+    other.add_workers(WORKERS);
+    starve(other); // which makes their loop known
+    pool.add_workers(WORKERS + 1);
+    pool.occupy([] {});
+    while (Lock(pool.mutex), pool.idle <= WORKERS)
+        std::this_thread::yield();
+    Lock lock(pool.mutex);
+    pool.filled.notify_one();
+    pool.filled.notify_one();
+    say_ready();
+    getchar();
+}
+
 int main(int argc, char **argv)
 {
     select_mode(argc, argv);
@@ -221,6 +239,8 @@ int main(int argc, char **argv)
     } else if (mode_is("batch")) {
         pool.post(fetch_slowly, WORKERS * (BACKLOG + 1));
         pool.add_workers(WORKERS, &Pool::work_in_batches);
+    } else if (mode_is("lined_up")) {
+        line_up();
     } else if (mode_is("limited")) {
         for (int i = 0; i < WORKERS; i++)
             std::thread(load_store).detach();

@@ -23,7 +23,8 @@ static int by_loop_and_group(const void *left, const void *right)
                ?: compare(a->thread->tid, b->thread->tid);
 }
 
-/* Threads that idle on the same object are one pool, and each event loop is a pool of its own. */
+/* Threads that idle on the same object are one pool, and each event loop is a pool of its own. Some
+ * may have been caught in line for the queue's lock, so a later object overrules an earlier one. */
 static void tell_by_objects(struct task_loop *loop, struct worker **workers, size_t count)
 {
     struct id_table sharers = {0};
@@ -32,11 +33,13 @@ static void tell_by_objects(struct task_loop *loop, struct worker **workers, siz
     FOR_EACH(worker, workers, count) {
         struct membership *member = &(*worker)->member;
         uint64_t object = member->idle_object;
-        if (member->queue || !object ||
+        bool has_moved = member->told_by && member->told_by != object && !member->was_tested;
+        if ((member->queue && !has_moved) || !object ||
             (*ID_TABLE_GET(&sharers, object, size_t) < 2 && loop->idles_on_futex))
             continue;
         loop->first_idle_object = loop->first_idle_object ?: object;
         member->queue = object == loop->first_idle_object ? FIRST_QUEUE : object;
+        member->told_by = object;
     }
     id_table_clear(&sharers, NULL);
 }
@@ -200,7 +203,8 @@ static enum sharing test(struct dry_run *dry, const struct worker *worker,
 static void join(struct workers *workers, struct worker *worker, struct worker *other)
 {
     uint64_t ours = worker->member.queue, theirs = other->member.queue;
-    FOR_EACH(each, workers->all, other->member.was_tested && theirs != ours ? workers->count : 0)
+    bool speaks_for_all = other->member.was_tested || other->member.told_by;
+    FOR_EACH(each, workers->all, speaks_for_all && theirs != ours ? workers->count : 0)
         if ((*each)->placement.loop == worker->placement.loop &&
             (*each)->member.queue == MAX(ours, theirs))
             (*each)->member.queue = MIN(ours, theirs);
@@ -230,6 +234,7 @@ struct sorting members_sort(struct workers *workers, struct dry_run *dry, struct
         } else if (answer == SHARING_NONE && is_member) {
             elsewhere = elsewhere ?: hash_number(ours->queue, (*each)->thread->tid);
             theirs->queue = elsewhere;
+            theirs->told_by = 0;
         }
         sorting.is_unfinished |= answer == SHARING_LATER && is_member;
         sorting.has_changed |= theirs->queue && theirs->queue != theirs->group;

@@ -267,7 +267,10 @@ void workers_place(struct workers *workers, struct dry_run *dry)
         }
         move_to(worker, placement);
         if (placement.loop && !placement.dispatch) {
-            worker->member.idle_object = wait_object(&worker->thread->wait);
+            /* A worker that has been woken is in line for a CPU or for the queue's lock. */
+            if (worker->thread->kernel.state == RUN_WAITING &&
+                !thread_table_progress(dry->threads, worker->thread)->passes_lock)
+                worker->member.idle_object = wait_object(&worker->thread->wait);
             placement.loop->idles_on_futex |= worker->thread->wait.object != 0;
         }
         if (placement.loop && placement.dispatch && placement.loop->has_had_queue)

@@ -7,6 +7,7 @@
 struct membership {
     uint64_t queue;        /* 0 until a dry run or its idle wait has shown that */
     uint64_t idle_object;  /* on which it waits for work, or would */
+    uint64_t told_by;      /* the idle object that `queue` comes from; or 0 */
     bool was_counted;      /* its own copy has been run through the queue */
     bool was_tested;       /* and has been seen to share that with another */
     bool was_compared;     /* with the loop's other pools */
