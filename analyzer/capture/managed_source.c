@@ -118,6 +118,7 @@ void managed_source_look(void *state, struct look_context *context, int64_t now_
     if (context->goes_deep && runtime->reader->read_coroutines)
         runtime->reader->read_coroutines(runtime->state, &look.view);
     managed_read_waits(&look);
+    managed_drop_later_waits(&look);
     managed_track_progress(&look);
     managed_infer_waits(&look);
     managed_find_hazards(&look);
