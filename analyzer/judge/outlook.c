@@ -169,7 +169,9 @@ static void note_waiter(struct outlook *outlook, struct scene *scene, const stru
     if (want->link && blocker_of(waiter) && blocker_of(blocker_of(waiter)))
         tie_add(scene, &outlook->ties, waiter->host->facts->pid,
                 blocker_of(waiter)->host->facts->pid);
-    bool may_cycle = is_on_cycle(waiter) && !waiter->thread->wait.expires;
+    const struct wait *wait = &waiter->thread->wait;
+    bool lasts = !wait->expires || (wait->repeats && !want->inferred_from);
+    bool may_cycle = is_on_cycle(waiter) && lasts;
     if (may_cycle && waiter->still_ms < scene->stall_ms)
         outlook->is_undecided = outlook->is_troubled = true;
     const struct timing *pool = waiter->pool ? &waiter->pool->timing : NULL;
