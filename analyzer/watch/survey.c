@@ -20,6 +20,9 @@ enum {
     /* To keep a server whose clients often wait costs less than to get to know it again. */
     SERVER_KEPT_MS = 30000,
     TURNS_US = 1000, /* in a pass, for signing processes in turn: enough for some thirty */
+    /* Some programs wait in ever new places. After a few looks, their turns earn one a minute. */
+    TURN_LOOK_MS = 60000,
+    TURNS_ADVANCE_MS = 3 * TURN_LOOK_MS,
     MOST_SIGNATURES = 1 << 16,
     /* poolwatch as a whole earns 0.4% of a core, and can save up a minute's worth. It can owe only
      * a few seconds' worth, so that the cost of one incident does not hide the next. */
@@ -36,7 +39,7 @@ struct surveyed {
     uint64_t unsigned_ns; /* that it has run since it was signed, up to QUIET_NS in a pass */
     uint64_t signature;
     struct wait_history history;
-    int64_t pause_ms, turn_ms;      /* it is not signed in turn before the latter */
+    int64_t paid_ms; /* by when the looks that its turns have led to will have been earned */
     int64_t adopted_ms, awaited_ms; /* the last is when a client was seen to wait */
     struct watch_totals counted;    /* when it was last released */
     size_t seen_in_pass;            /* the first */
@@ -134,7 +137,7 @@ static struct surveyed *next_to_sign(const struct survey *survey, bool is_turn, 
     uint64_t best_ns = 0;
     ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes) {
         uint64_t rank_ns = is_turn ? each->unsigned_ns : each->change_ns;
-        bool is_paused = is_turn && now_ms < each->turn_ms;
+        bool is_paused = is_turn && each->paid_ms - now_ms > TURNS_ADVANCE_MS;
         if (rank_ns > best_ns && !is_paused && !each->is_held && !each->is_refused &&
             each->seen_in_pass != survey->passes) {
             best = each;
@@ -234,9 +237,9 @@ static int release_the_calm(struct survey *survey, int64_t now_ms)
         if (!each->is_held || (each->awaited_ms && now_ms - each->awaited_ms < SERVER_KEPT_MS))
             continue;
         if (watcher_is_calm(survey->watcher, each->pid)) {
-            /* Its last signature may be that of a stall which the look has missed. */
-            each->signature = machine_wait_signature(each->pid, &each->history);
-            signature_of(survey, each)->is_calm = true;
+            /* A stall may have ended just before the look, or have begun just after it. */
+            if (machine_wait_signature(each->pid, &each->history) == each->signature)
+                signature_of(survey, each)->is_calm = true;
             each->counted = watcher_release(survey->watcher, each->pid);
             each->is_held = false;
         }
@@ -264,11 +267,8 @@ static bool adopt_the_unfamiliar(struct survey *survey, int room, int64_t now_ms
             !adopt(survey, each, now_ms))
             continue;
         signature->tried_ms = signature->tried_ms ?: now_ms;
-        /* Some programs wait in ever new places, and would otherwise be looked at without end. */
-        if (!is_due) {
-            each->pause_ms = MIN(4 * each->pause_ms + PASS_PERIOD_MS, LOOK_LIFE_MS);
-            each->turn_ms = now_ms + each->pause_ms;
-        }
+        if (!each->has_changed_pace)
+            each->paid_ms = MAX(each->paid_ms, now_ms) + TURN_LOOK_MS;
         any = true;
         room--;
     }

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define LOCKED "the kernel keeps its memory locked"
 
@@ -31,7 +32,8 @@ static void lock_memory(struct process *host)
 static struct process *start_agent(void)
 {
     struct process *agent = START(.argv = ARGS(POOLWATCH_PATH, "scan", "--follow", "--stall=300ms",
-                                               "--json=found.json", "--metrics=agent.prom"));
+                                               "--json=found.json", "--metrics=agent.prom"),
+                                  .env = ARGS("POOLWATCH_RECORDING=rounds"));
     agent->json_path = scratch("found.json");
     return agent;
 }
@@ -42,6 +44,24 @@ static bool has_unreadable(struct process *agent, void *count)
     const char *metrics = read_file(scratch("agent.prom"), NULL);
     const char *series = strstr(metrics, "\npoolwatch_unreadable_processes{");
     return series && strtol(strstr(series, "} ") + 2, NULL, 10) == *(int *)count;
+}
+
+static bool has_been_judged(struct process *agent, void *unused)
+{
+    (void)agent, (void)unused;
+    return access(scratch("rounds"), F_OK) == 0 && strchr(read_file(scratch("rounds"), NULL), '\n');
+}
+
+/* Its workers get stuck one by one, so the first look may come while one is still free. */
+Test(no_client, a_pool_hangs_beside_a_busy_thread)
+{
+    struct process *jobs = start_ready(ARGS(fixture("agent_jobs"), "busy"));
+    struct process *agent = start_agent();
+    await_condition(agent, has_been_judged, NULL, "a look");
+    kill(jobs->pid, SIGUSR1);
+    assert_culprit(await_finding(agent, "starvation"), "audit");
+    kill(jobs->pid, SIGUSR1);
+    await_finding(agent, "recovery");
 }
 
 Test(locked_memory, does_not_hold_up_the_agent)
