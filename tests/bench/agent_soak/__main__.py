@@ -29,7 +29,9 @@ LIFE_S = (60, 240)  # of a service, from its start to its stop
 ANSWER_S = [0] * 10 + [0.02] * 20 + [0.05] * 10 + [0.3] * 9 + [1.5]
 INCIDENT_S = 15
 RECOVERY_S = 15  # allowed for the line that says so
-MOST_GROWTH_KB = 2048  # from the second quarter of the run to the last, by their medians
+# From the second quarter of the run to the last. Memory swings with the number of processes that
+# the agent looks at, so the least of each quarter is compared, which a leak would raise.
+MOST_GROWTH_KB = 2048
 NGINX = """
 daemon off; pid nginx.pid; worker_processes 2; events {}
 http {
@@ -127,13 +129,14 @@ def stay_healthy(agent: int, services: list[Service], seconds: float) -> list[bo
             print(f"{now - began:.0f} s {memory[-1]} KB {files} files {cpu:.2f} s", file=samples)
             time.sleep(5)
     quarter = len(memory) // 4
-    early, late = (statistics.median(memory[n * quarter : (n + 1) * quarter]) for n in (1, 3))
+    early, late = (min(memory[n * quarter : (n + 1) * quarter]) for n in (1, 3))
     print(f"{seconds / 60:.0f} minutes, {restarts} restarts, {100 * cpu / seconds:.2f}% of a core")
     return [
         verdict(not reports() and not Path("agent.txt").read_text(), f"{len(reports())} reports"),
         verdict(
             late - early <= MOST_GROWTH_KB,
-            f"{early:.0f} KB in the second quarter, {late:.0f} in the last, {max(memory)} at most",
+            f"{early} KB at least in the second quarter, and {late} in the last; "
+            f"in all {statistics.median(memory):.0f} as a rule, and {max(memory)} at most",
         ),
     ]
 
@@ -163,7 +166,7 @@ def stage_incident(service: Service) -> bool:
     passed = (
         kinds == ["starvation", "recovery"]
         and lines[0]["fingerprint"] == lines[1]["fingerprint"]
-        and service.culprit in lines[0].get("culprit", {}).get("function", "")
+        and service.culprit in (lines[0].get("culprit") or {}).get("function", "")
     )
     return verdict(passed, f"{service.name}: {' and '.join(kinds) or 'nothing'} after {delay:.1f} s")
 
