@@ -61,6 +61,7 @@ void survey_deinit(struct survey *survey)
     id_table_clear(&survey->clients.unread, NULL);
     id_table_clear(&survey->processes, forget);
     id_table_clear(&survey->signatures, NULL);
+    id_table_clear(&survey->calm_places, NULL);
 }
 
 static int64_t credit_us(struct survey *survey)
@@ -116,14 +117,15 @@ static void list_processes(struct survey *survey)
     }
 }
 
-static void sign(struct surveyed *process)
+static void sign(struct survey *survey, struct surveyed *process)
 {
     /* After a change every thread counts, since a process that has hung is not signed again. */
     if (process->change_ns) {
         forget(process);
         process->signed_cpu_ns = process->cpu_ns;
     }
-    process->signature = machine_wait_signature(process->pid, &process->history);
+    process->signature =
+        machine_wait_signature(process->pid, &process->history, &survey->calm_places, false);
     process->has_changed_pace = process->change_ns;
     process->change_ns = process->unsigned_ns = 0;
     process->is_refused |= process->signature == SIGNATURE_REFUSED;
@@ -153,12 +155,12 @@ static void sign_some(struct survey *survey, int64_t now_ms)
     struct surveyed *process;
     for (int count = 0; count < BATCH && (!count || credit_us(survey) > 0) &&
                         (process = next_to_sign(survey, false, now_ms));) {
-        sign(process);
+        sign(survey, process);
         count += process->signature != SIGNATURE_ONE_THREAD;
     }
     int64_t until_us = spent_cpu_us() + TURNS_US;
     while (spent_cpu_us() < until_us && (process = next_to_sign(survey, true, now_ms)))
-        sign(process);
+        sign(survey, process);
 }
 
 static bool adopt(struct survey *survey, struct surveyed *process, int64_t now_ms)
@@ -210,10 +212,12 @@ static bool make_pass(struct survey *survey, int64_t now_ms)
     } else {
         ID_TABLE_FOR_EACH(struct surveyed, each, &survey->processes)
             if (!each->is_held)
-                sign(each);
+                sign(survey, each);
     }
     if (id_table_count(&survey->signatures) > MOST_SIGNATURES)
         id_table_clear(&survey->signatures, NULL);
+    if (id_table_count(&survey->calm_places) > MOST_SIGNATURES)
+        id_table_clear(&survey->calm_places, NULL);
     survey->passed_ms = now_ms;
     survey->passes++;
     return any;
@@ -237,8 +241,10 @@ static int release_the_calm(struct survey *survey, int64_t now_ms)
         if (!each->is_held || (each->awaited_ms && now_ms - each->awaited_ms < SERVER_KEPT_MS))
             continue;
         if (watcher_is_calm(survey->watcher, each->pid)) {
-            /* A stall may have ended just before the look, or have begun just after it. */
-            if (machine_wait_signature(each->pid, &each->history) == each->signature)
+            /* Only threads that have stayed put since before the look teach anything: a stall may
+             * have ended just before it, or have begun just after. */
+            if (machine_wait_signature(each->pid, &each->history, &survey->calm_places, true) ==
+                each->signature)
                 signature_of(survey, each)->is_calm = true;
             each->counted = watcher_release(survey->watcher, each->pid);
             each->is_held = false;
@@ -259,7 +265,7 @@ static bool adopt_the_unfamiliar(struct survey *survey, int room, int64_t now_ms
         /* Work can queue up, and a coroutine can hang, with no thread changing its place. */
         bool is_stale = now_ms - (each->adopted_ms ?: signature->tried_ms) > LOOK_LIFE_MS;
         is_due |= (is_stale || each->has_changed_pace) && credit_us(survey) > MOST_CREDIT_US / 2;
-        if (!is_due && signature->is_calm)
+        if (!is_due && (signature->is_calm || each->signature == each->history.program))
             each->is_pending = false;
         /* Until the first that had this signature has its verdict, the others wait. */
         if (!each->is_pending ||

@@ -3,7 +3,7 @@
  * calm:
  *
  * - those at whose sockets a client waits, which the kernel's tables tell for all at once;
- * - those whose threads wait in places in which no calm copy of the program has been seen.
+ * - those that have more threads waiting in some place than any calm copy of the program had.
  *
  * To *sign* a process is to hash those places. After the first pass that is done for one whose use
  * of the CPU has just changed, as when it hangs, and for the others in turn, the busy ones most. */
@@ -18,7 +18,7 @@ struct survey {
     struct watch_listener listener; /* is told of a server that has clients and cannot be read */
     bool repeats;
 
-    struct id_table processes, signatures;
+    struct id_table processes, signatures, calm_places;
     struct client_search clients;
     pid_t newest_ids[2];
     size_t passes, looked_at;

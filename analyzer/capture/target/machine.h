@@ -58,8 +58,10 @@ struct wait_history {
     struct id_table threads; /* each together with its place */
 };
 
-/* A hash of the program and of the set of places at which its threads wait, which is the same for
- * two copies of it in the same state. Unless `history->threads` is empty, a thread counts only if
+/* A hash of the program and of what is new in where its threads wait: more of them are in some
+ * place than `known` has for any copy of it. If nothing is, that is `history->program`. With
+ * `learns`, `known` then takes it in. Unless `history->threads` is empty, a thread counts only if
  * it was in the same place last time, which leaves out the passing waits of a busy process. It
  * reads no stack. A process that is stopped or gone counts as having one thread. */
-uint64_t machine_wait_signature(pid_t pid, struct wait_history *history);
+uint64_t machine_wait_signature(pid_t pid, struct wait_history *history, struct id_table *known,
+                                bool learns);

@@ -249,11 +249,15 @@ uint64_t machine_cpu_ns(pid_t pid)
     return MAX(spent.tv_sec * UINT64_C(1000000000) + spent.tv_nsec, 1); /* it may be yet to run */
 }
 
+struct place_count {
+    uint64_t place, threads;
+};
+
 struct signing {
     pid_t pid;
-    struct id_table *threads, places;
+    uint64_t program;
+    struct id_table *threads, counts; /* the latter by place */
     bool has_history;
-    uint64_t sum;
 };
 
 /* Code and the stacks of threads are placed by whole pages, so the low bits of an address in them
@@ -262,12 +266,13 @@ static void sign_thread(struct signing *signing, pid_t tid, struct kernel_state 
 {
     if (!kernel.pc) /* it runs */
         return;
-    uint64_t place = hash_number(hash_number(HASH_SEED, kernel.syscall), kernel.pc % PAGE_BYTES);
+    uint64_t place =
+        hash_number(hash_number(signing->program, kernel.syscall), kernel.pc % PAGE_BYTES);
     place = hash_number(place, tid == signing->pid ? 0 : kernel.sp % PAGE_BYTES);
     bool *was_there = ID_TABLE_GET(signing->threads, hash_number(place, tid), bool);
-    if ((*was_there || !signing->has_history) && !id_table_find(&signing->places, place)) {
-        id_table_get(&signing->places, place, 0);
-        signing->sum += place; /* in any order */
+    if (*was_there || !signing->has_history) {
+        struct place_count *count = ID_TABLE_GET(&signing->counts, place, struct place_count);
+        *count = (struct place_count){place, count->threads + 1};
     }
     *was_there = true;
 }
@@ -323,19 +328,30 @@ static uint64_t hash_of_program(pid_t pid)
     return hash_text(hash_text(HASH_SEED, program), script ?: "");
 }
 
-uint64_t machine_wait_signature(pid_t pid, struct wait_history *history)
+uint64_t machine_wait_signature(pid_t pid, struct wait_history *history, struct id_table *known,
+                                bool learns)
 {
     enum { FEW_THREADS = 8 }; /* whose files cost as much to read as the iterator does to open */
     struct task_stat stat;
     if (!task_stat_read(pid, &stat) || stat.threads < 2 || stat.state == 'T' || stat.state == 't')
         return SIGNATURE_ONE_THREAD;
     history->program = history->program ?: hash_of_program(pid);
-    struct signing signing = {pid, &history->threads, .sum = history->program ?: (uint64_t)pid,
+    /* One whose program is unknown is like no other, so that it gets a look. */
+    uint64_t signature = history->program ?: hash_number(HASH_SEED, pid);
+    struct signing signing = {pid, signature, &history->threads,
                               .has_history = id_table_count(&history->threads)};
     bool is_read =
         history->program != SIGNATURE_REFUSED &&
         ((stat.threads > FEW_THREADS && sign_by_iterator(&signing)) || sign_by_proc(&signing));
+    ID_TABLE_FOR_EACH(const struct place_count, count, &signing.counts) {
+        const uint64_t *most = id_table_find(known, count->place);
+        if (most && count->threads <= *most)
+            continue;
+        signature += hash_number(count->place, count->threads); /* in any order */
+        if (learns && signing.has_history)
+            *ID_TABLE_GET(known, count->place, uint64_t) = count->threads;
+    }
     id_table_sweep(&history->threads, NULL);
-    id_table_clear(&signing.places, NULL);
-    return is_read ? MAX(signing.sum, SIGNATURE_FIRST) : SIGNATURE_REFUSED;
+    id_table_clear(&signing.counts, NULL);
+    return is_read ? MAX(signature, SIGNATURE_FIRST) : SIGNATURE_REFUSED;
 }
