@@ -298,8 +298,9 @@ void pace_plan(const struct schedule *schedule, const struct pace *pace, struct 
     bool is_new_trouble = outlook->is_troubled && !pace->episodes.any_finding;
     plan->is_thorough |=
         settings->asked && (!settings->stays || pace->looks < FIRST_LOOKS || is_new_trouble);
-    plan->goes_deep |= plan->is_thorough || outlook->is_troubled || pace->episodes.any ||
-                       (outlook->is_curious && monotonic_ms() >= pace->depth_due_ms);
+    plan->goes_deep |=
+        plan->is_thorough || outlook->is_troubled || pace->episodes.any ||
+        (outlook->is_curious && (pace->is_hurried || monotonic_ms() >= pace->depth_due_ms));
     /* A watcher that stays has other processes to see to, and can ask again. */
     bool may_linger = plan->is_thorough && !settings->stays;
     plan->budget_us = MAX(plan->budget_us, may_linger ? THOROUGH_BUDGET_US : pace->budget_us);
