@@ -81,7 +81,7 @@ def prepare() -> list[Service]:
         Service("Python behind nginx", [sys.executable, f"{HERE}/shop.py", "7001"], 7000, "answer"),
         Service("Node", ["node", f"{HERE}/shop.js", "7002"], 7002, "answer"),
         Service("Go", ["./shop", "7003"], 7003, "answer"),
-        Service("Java", ["java", "-Xmx64m", "-XX:TieredStopAtLevel=1", "Shop", "7004"], 7004, "answer"),
+        Service("Java", ["java", "-XX:TieredStopAtLevel=1", "Shop", "7004"], 7004, "answer"),
         Service("C, no client", ["./jobs"], 0, "audit"),
         Service("C, no client, busy", ["./jobs", "busy"], 0, "audit"),
         Service("a shell's loop", ["sh", "-c", CRON]),
@@ -168,7 +168,7 @@ def stage_incident(service: Service) -> bool:
         and lines[0]["fingerprint"] == lines[1]["fingerprint"]
         and service.culprit in (lines[0].get("culprit") or {}).get("function", "")
     )
-    return verdict(passed, f"{service.name}: {' and '.join(kinds) or 'nothing'} after {delay:.1f} s")
+    return verdict(passed, f"{service.name}: {kinds}, the first after {delay:.1f} s")
 
 
 def soak(minutes: float) -> bool:
@@ -176,7 +176,7 @@ def soak(minutes: float) -> bool:
     services = prepare()
     Path("findings.json").write_text("")
     with open("agent.txt", "w") as text:
-        command = ["./poolwatch", "scan", "--follow", "--json=findings.json", "--metrics=agent.prom"]
+        command = "./poolwatch scan --follow --json=findings.json --metrics=agent.prom".split()
         agent = subprocess.Popen(command, stdout=text, stderr=text)
     await_true(Path("agent.prom").exists, "the agent")
     for service in services:
@@ -187,7 +187,7 @@ def soak(minutes: float) -> bool:
     time.sleep(10)  # for the last that was restarted
     results += [stage_incident(service) for service in services if service.culprit]
     is_open = "\npoolwatch_finding{" in Path("agent.prom").read_text()
-    results.append(verdict(agent.poll() is None and not is_open, "it runs on, with no finding open"))
+    results.append(verdict(agent.poll() is None and not is_open, "it runs, with no finding open"))
     return verdict(all(results), "in all")
 
 
