@@ -26,6 +26,7 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
         .parent = (pid_t)values[PARENT],
         .of_kernel = values[FLAGS] & TASK_FLAGS_OF_KERNEL,
         .cpu_ticks = values[USER_TIME] + values[SYSTEM_TIME],
+        .system_ticks = values[SYSTEM_TIME],
         .threads = (int)values[THREADS],
         .started = values[STARTED],
     };

@@ -14,9 +14,9 @@ struct task_stat {
     char state;
     pid_t parent;
     bool of_kernel;
-    uint64_t cpu_ticks;
-    int threads;      /* of its process */
-    uint64_t started; /* tells it from an earlier task with its id */
+    uint64_t cpu_ticks, system_ticks; /* the second are the part in the kernel */
+    int threads;                      /* of its process */
+    uint64_t started;                 /* tells it from an earlier task with its id */
 };
 
 bool task_stat_parse(const char *text, struct task_stat *stat);

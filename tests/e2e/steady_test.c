@@ -98,6 +98,21 @@ Test(steady, identical_tasks_that_a_broadcast_serves_are_progress)
     assert_contains(process_stdout(attach), " and 1 pool in ");
 }
 
+Test(steady, workers_that_yield_in_a_loop_are_waiting)
+{
+    if (geteuid() != 0)
+        cr_skip_test("only root can read the registers of a thread that runs");
+    struct process *attach = start_attach(start_host("yielding")->pid, ARGS(STALL, "follow"));
+    json_t *finding = await_finding(attach, "deadlock");
+    assert_json_int(finding, "pool.workers", WORKERS);
+    assert_culprit(finding, "yield_for_child");
+}
+
+Test(steady, workers_that_compute_between_yields_are_not)
+{
+    assert_status(start_attach(start_host("courteous")->pid, ARGS(STALL)), 0);
+}
+
 Test(steady, threads_that_start_elsewhere_are_neither_workers_nor_growth)
 {
     assert_deadlock_every_time("strangers");

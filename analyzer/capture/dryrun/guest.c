@@ -6,6 +6,8 @@
 #include "capture/threads/recorded_waits.h"
 #include "capture/threads/syscalls.h"
 
+#include <sys/syscall.h>
+
 enum { LARGEST_FRAMES = 1 << 20, DEFAULT_CPU_MS = 40 };
 
 _Static_assert((int)GUEST_REGISTERS == REGISTER_COUNT, "both number the registers as DWARF does");
@@ -245,6 +247,7 @@ bool guest_in_wait(struct dry_run *dry, struct guest *guest, struct run_request 
     registers.values[REGISTER_PC] = guest->thread->kernel.pc;
     rewind_to_syscall(&registers, number);
     *request = request_with(guest, &registers);
+    request->waits_by_yielding = number == SYS_sched_yield;
     return true;
 }
 

@@ -84,9 +84,10 @@ struct run_request {
     uint32_t most_expiries; /* of timed waits, which otherwise end the run like any wait */
     int64_t horizon_ns;     /* nor do they expire once so much time has passed; 0 for no limit */
     uint32_t cpu_ms;
-    bool spurious_wake;   /* of its first wait on a futex */
-    bool skips_fruitless; /* tasks of a function whose last few have had no effect */
-    bool frozen_clock;    /* expiries take no time */
+    bool spurious_wake;     /* of its first wait on a futex */
+    bool skips_fruitless;   /* tasks of a function whose last few have had no effect */
+    bool waits_by_yielding; /* so a yield is a short sleep, and no step on the way to a wait */
+    bool frozen_clock;      /* expiries take no time */
     /* Of a function. It may compute for all of `cpu_ms`, and a system call that cannot be made up
      * gives it an error. */
     bool is_call;

@@ -14,6 +14,7 @@ enum { US_PER_MS = 1000, NS_PER_MS = 1000000, NS_PER_S = 1000000000 };
 
 enum timeout_form {
     TIMEOUT_NONE,
+    TIMEOUT_AT_ONCE,
     TIMEOUT_MS,       /* an int; negative for none */
     TIMEOUT_INTERVAL, /* a pointer to a timespec or timeval; NULL for none */
     TIMEOUT_FUTEX,    /* an interval or a deadline, by the command */
@@ -33,6 +34,7 @@ static const struct blocking_call {
     {SYS_futex, WAIT_FUTEX, ON_ADDRESS, TIMEOUT_FUTEX, .timeout_argument = 3},
     {SYS_clock_nanosleep, WAIT_SLEEP, ON_NOTHING, TIMEOUT_CLOCK, .timeout_argument = 2},
     {SYS_nanosleep, WAIT_SLEEP, ON_NOTHING, TIMEOUT_INTERVAL, .timeout_argument = 0},
+    {SYS_sched_yield, WAIT_SLEEP, .timeout = TIMEOUT_AT_ONCE},
     {OLD_POLL, WAIT_POLL, ON_POLLFDS, TIMEOUT_MS, .timeout_argument = 2},
     {SYS_ppoll, WAIT_POLL, ON_POLLFDS, TIMEOUT_INTERVAL, .timeout_argument = 2},
     {OLD_SELECT, WAIT_POLL, ON_FD_SETS, TIMEOUT_INTERVAL, .timeout_argument = 4},
@@ -243,6 +245,8 @@ static int64_t timeout_ms(struct target *target, const struct blocking_call *cal
 {
     uint64_t timeout = arguments[call->timeout_argument];
     switch (call->timeout) {
+    case TIMEOUT_AT_ONCE:
+        return 0;
     case TIMEOUT_MS:
         return (int)timeout < 0 ? NO_TIMEOUT : (int)timeout;
     case TIMEOUT_INTERVAL:

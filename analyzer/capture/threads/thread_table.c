@@ -7,6 +7,7 @@
 
 #include <libiberty/libiberty.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 
 /* CPU time fills a bucket that leaks at a quarter of real time, so that a burst does not fill it.
  */
@@ -136,7 +137,9 @@ static void compare(struct thread_entry *entry, struct look_context *look,
     const struct kernel_state *before = &entry->kernel, *now = &thread->kernel;
     bool is_still = now->state == RUN_WAITING && before->state == RUN_WAITING &&
                     (has_not_run(before, now) || is_only_restarted(entry, now));
-    if (entry->looks) {
+    if (now->syscall == SYS_sched_yield) { /* it uses a CPU only to wait */
+        entry->wanted_us = entry->used_us = 0;
+    } else if (entry->looks) {
         entry->wanted_us = fill(entry->wanted_us, before->cpu_ns, now->cpu_ns, elapsed_ms);
         entry->used_us = fill(entry->used_us, before->run_ns, now->run_ns, elapsed_ms);
     }

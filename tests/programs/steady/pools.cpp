@@ -5,6 +5,7 @@
 //   locked       another thread holds it for good
 //   broadcast    their condition variable is signalled for somebody else, again and again
 //   strangers    threads that are no workers start and end
+//   yielding     they never sleep, but yield in a loop
 // Or else tasks sleep, with more queued, in
 //   interleaved  the smaller of two pools that have started their threads in turn
 //   computing    one of two pools, while the other's workers compute
@@ -13,6 +14,7 @@
 // In the rest,
 //   stirred      tasks wait on a condition variable that is signalled in vain, with more queued
 //   served       the same, but each signal lets one of these identical tasks end
+//   courteous    tasks compute, and yield between steps, with more queued
 //   lined_up     half of another pool's idle workers wait for its lock, until a line is read
 //   limited      threads with no queue call one function at the pace of a rate limiter
 #include "../native/fixture.h"
@@ -121,6 +123,22 @@ static OWN_FRAME void await_child()
     changed.wait(lock, [&] { return is_done; });
 }
 
+static OWN_FRAME void yield_for_child()
+{
+    std::atomic<bool> is_done = false;
+    pool.post([&] { is_done = true; });
+    while (!is_done)
+        std::this_thread::yield();
+}
+
+static OWN_FRAME void compute_and_yield()
+{
+    constexpr int STEP = 100000;
+    for (volatile double sum = 0;; std::this_thread::yield())
+        for (int i = 0; i < STEP; i++)
+            sum = sum + i;
+}
+
 static OWN_FRAME void await_token()
 {
     Lock lock(results);
@@ -166,7 +184,7 @@ static void load_store()
 
 static void disturb_deadlock()
 {
-    pool.occupy(await_child);
+    pool.occupy(mode_is("yielding") ? yield_for_child : await_child);
     if (mode_is("long"))
         pool.post([body = std::array<char, 4096>{1}] { sleep(body[0] * SLOW_S); }, 20000);
     while (Lock(pool.mutex), pool.tasks.size() < WORKERS)
@@ -247,6 +265,9 @@ int main(int argc, char **argv)
     } else if (pool.add_workers(WORKERS); mode_is("shrunk")) {
         starve(pool);
         pool.limit = 1;
+    } else if (mode_is("courteous")) {
+        pool.occupy(compute_and_yield);
+        pool.post(compute_and_yield, BACKLOG);
     } else if (mode_is("stirred") || mode_is("served")) {
         pool.occupy(await_token);
         pool.post(await_token, mode_is("served") ? 100 * SLOW_S * WORKERS : BACKLOG);

@@ -94,6 +94,15 @@ static long model_getcpu(const uint64_t *arguments)
     return 0;
 }
 
+static long model_yield(const uint64_t *arguments)
+{
+    enum { YIELD_NS = 1000 };
+    (void)arguments;
+    if (request.waits_by_yielding)
+        run_wait(GUEST_SLEEP, 0, YIELD_NS);
+    return 0;
+}
+
 /* Succeeds, but leaves out an answer or a step that the caller may depend on. */
 static long model_unchecked(const uint64_t *arguments)
 {
@@ -108,7 +117,7 @@ static const struct modelled_call {
 } CALLS[] = {
     {SYS_futex, model_futex},
     {SYS_clock_gettime, model_clock_gettime},
-    {SYS_sched_yield, NULL},
+    {SYS_sched_yield, model_yield},
     {SYS_gettimeofday, model_gettimeofday},
     {OLD_TIME, model_time},
     {SYS_nanosleep, model_nanosleep},

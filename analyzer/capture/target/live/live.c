@@ -96,6 +96,7 @@ static void live_close(struct target *target)
     scoped_close(&live->maps_fd);
     scoped_close(&live->pagemap_fd);
     id_table_clear(&live->remote_devices, NULL);
+    id_table_clear(&live->runners, NULL);
     utarray_done(&live->known_threads);
     sockets_free(live->sockets);
     free(live);

@@ -20,6 +20,7 @@ struct live {
     bool stopped;   /* or frozen, when its threads were last listed */
     pid_t delegate; /* a living thread, through which the process's files are reached */
     UT_array known_threads;
+    struct id_table runners; /* the threads that were running in this look or the last */
     struct sockets *sockets;
 };
 
@@ -61,6 +62,14 @@ bool live_inspect_thread(struct target *target, struct arena *arena, struct thre
 bool live_time_thread(struct target *target, struct thread *thread);
 /* From the text of /proc/PID/syscall. False if it is not of a thread that is off the CPU. */
 bool kernel_state_parse(const char *text, struct kernel_state *kernel);
+
+/* yielders.c */
+
+struct task_row;
+/* Whether the thread is caught inside sched_yield. The row then has its registers. */
+bool live_catch_yielder(pid_t tid, struct task_row *row);
+/* Makes a thread that was inspected as running wait in sched_yield, if that is all that it does. */
+void live_note_yielder(struct live *live, struct thread *thread);
 
 /* host_files.c */
 

@@ -62,7 +62,14 @@ static void read_sleeper(struct capture_request *request)
     enum { TRIES = 8 };
     struct task_row row;
     for (int try = 0; try < TRIES && !request->done; try++) {
-        if (!is_as_expected(request) || !task_iterator_read_thread(request->tid, &row))
+        if (!is_as_expected(request))
+            return;
+        if (request->wait->syscall == SYS_sched_yield) { /* it never keeps still */
+            if (live_catch_yielder(request->tid, &row))
+                copy_thread(request, &row.saved, row.thread_pointer);
+            continue;
+        }
+        if (!task_iterator_read_thread(request->tid, &row))
             return;
         if (task_row_state(&row).state != RUN_WAITING)
             continue;

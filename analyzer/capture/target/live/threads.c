@@ -142,7 +142,8 @@ static bool list_by_iterator(struct live *live, struct snapshot *snapshot)
         thread->tid = row->tid;
         thread->inner_tid = row->inner_tid;
         thread->name = arena_printf(&snapshot->arena, "%.*s", (int)sizeof row->name, row->name);
-        thread++->kernel = task_row_state(row);
+        thread->kernel = task_row_state(row);
+        live_note_yielder(live, thread++);
     }
     /* Unlike a pid, the directory never comes to mean a later process. */
     struct task_stat stat;
@@ -160,6 +161,7 @@ static bool iterator_pays(const struct live *live)
 bool live_list_threads(struct target *target, struct snapshot *snapshot, struct error *error)
 {
     struct live *live = live_of(target);
+    id_table_sweep(&live->runners, NULL);
     bool is_inspected = iterator_pays(live) && list_by_iterator(live, snapshot);
     if (!is_inspected && !list_by_proc(live, snapshot, error))
         return false;
@@ -247,6 +249,7 @@ bool live_inspect_thread(struct target *target, struct arena *arena, struct thre
         return false;
     if (live->stopped)
         kernel->state = RUN_STOPPED;
+    live_note_yielder(live, thread);
     if (!arena)
         return true;
     if (!proc_read_name(live, thread->tid, text, sizeof text))
