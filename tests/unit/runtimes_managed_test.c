@@ -25,6 +25,7 @@ static struct made_up {
     const struct stack *stack;
     const char *name;
     bool hides_task;
+    pid_t tid; /* of a real thread, or 0 */
     uint64_t wakeups, task_mark, attempt, seen_wakeups;
     int64_t still_ms;
     struct timespec timeout;
@@ -81,8 +82,11 @@ static enum reading read_stacks(void *state, struct runtime_view *view, struct e
 static void read_waits(void *state, struct runtime_view *view)
 {
     const struct made_up *made = state;
-    FOR_EACH_RUNTIME_THREAD(thread, view)
+    FOR_EACH_RUNTIME_THREAD(thread, view) {
+        if (made->tid)
+            thread->thread->wait.need = need_new(&snapshot, NEED_OUTSIDE);
         thread->attempt = made++->attempt;
+    }
 }
 
 static const struct blocking_call CALLS[] = {{"Queue.take", WAIT_CONDVAR, NULL, true},
@@ -122,7 +126,7 @@ static struct thread thread_of(struct made_up *made)
     bool timed = made->timeout.tv_sec || made->timeout.tv_nsec;
     made->still_ms = made->wakeups == made->seen_wakeups ? made->still_ms + LOOK_MS : 0;
     made->seen_wakeups = made->wakeups;
-    pid_t tid = (pid_t)(made - threads) + 2;
+    pid_t tid = made->tid ?: (pid_t)(made - threads) + 2;
     return (struct thread){
         .tid = tid,
         .inner_tid = tid,
@@ -236,6 +240,15 @@ Test(managed, a_sleeper_gets_on_only_if_its_variables_change)
     threads->wakeups++;
     threads->attempt++;
     cr_assert_neq(look()->progress, before);
+}
+
+Test(managed, a_wait_that_began_during_the_look_is_not_reported)
+{
+    threads->tid = gettid();
+    threads->wakeups = UINT32_MAX; /* which the real thread will not match */
+    look();
+    cr_assert_not_null(look()->workers->wait.need);
+    cr_assert_null(look_for(true)->workers->wait.need);
 }
 
 Test(managed, a_busy_runtime_that_must_pause_is_asked_only_for_a_report)
