@@ -7,7 +7,7 @@ enum { MACHINE_ELF = EM_AARCH64, RED_ZONE_BYTES = 0, LONGEST_CALL = 4 };
 enum { SYSCALL_FUNCTION_BYTES = 12 };
 
 enum { READS_DOTNET = false, READS_GO = true, READS_JVM = true, READS_PYTHON = true };
-enum { READS_SCRIPTS = false };
+enum { READS_SCRIPTS = true };
 
 /* x0 to x30, and then these. */
 enum {
