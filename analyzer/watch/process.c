@@ -50,14 +50,22 @@ struct process *process_register(pid_t pid, int pidfd, struct reader *reader,
     return process;
 }
 
+static void adopt_target(struct process *process, struct target *target)
+{
+    set_target(process, target);
+    process->reader = reader_find(target);
+    if (process->evidence)
+        evidence_destroy(process->evidence);
+    process->evidence = evidence_create(process->reader);
+    process->pace.has_record = process->reader;
+}
+
 struct process *process_adopt(struct target *target, int pidfd,
                               const struct watch_settings *settings,
                               const struct watch_listener *listener)
 {
     struct process *process = create(target_pid(target), pidfd, settings, listener);
-    set_target(process, target);
-    process->reader = reader_find(target);
-    process->evidence = evidence_create(process->reader);
+    adopt_target(process, target);
     pace_init(&process->pace, false, process->reader != NULL);
     return process;
 }
@@ -71,7 +79,7 @@ static int64_t locked_ms(pid_t pid, const struct watch_settings *settings)
 struct process *process_open(pid_t pid, const struct watch_settings *settings,
                              const struct watch_listener *listener, struct error *error)
 {
-    if (locked_ms(pid, settings)) { /* then the first look that can opens it */
+    if (locked_ms(pid, settings)) { /* it is opened once the lock is free */
         struct process *process = create(pid, open_pidfd(pid), settings, listener);
         task_stat_read(pid, &process->stat);
         process->evidence = evidence_create(NULL);
@@ -171,7 +179,7 @@ static void open_target(struct process *process)
     struct error error;
     struct target *target = target_open_live(process->pid, access, &error);
     if (target)
-        set_target(process, target);
+        (process->registered ? set_target : adopt_target)(process, target);
     else if (!has_exited(process))
         tell_blindness(process, error.message);
     process->gone = !target;
@@ -196,6 +204,8 @@ void process_await_memory(struct process *process, bool may_wait)
     for (int64_t waited_ms = 0;; waited_ms += RETRY_MS) {
         int64_t so_far_ms = is_live ? locked_ms(process->pid, process->settings) : 0;
         process->is_locked = so_far_ms;
+        if (is_live && !process->is_locked && !process->target && !process->registered)
+            open_target(process);
         if (!process->is_locked || !may_wait)
             return;
         if (MAX(so_far_ms, waited_ms) >= LONGEST_WAIT_MS)

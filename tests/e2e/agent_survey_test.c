@@ -80,6 +80,16 @@ Test(locked_memory, does_not_hold_up_the_agent)
     await_condition(agent, has_unreadable, &(int){0}, "no unreadable process");
 }
 
+Test(locked_memory, is_read_once_it_is_free)
+{
+    struct process *locked = start_ready(ARGS(fixture("agent_locked")));
+    lock_memory(locked);
+    struct process *attach = start_attach(locked->pid, ARGS("follow", "metrics=attach.prom"));
+    await_output(attach, LOCKED);
+    kill((pid_t)strtol(children_of(locked->pid), NULL, 10), SIGKILL);
+    await_in_file(attach, scratch("attach.prom"), "program=\"agent_locked\"", 1);
+}
+
 Test(locked_memory, is_not_called_healthy)
 {
     struct process *locked = start_ready(ARGS(fixture("agent_locked")));

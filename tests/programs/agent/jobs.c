@@ -1,6 +1,7 @@
 /* jobs [busy]: a pool that gets a short job ten times a second, and has no client. From one SIGUSR1
  * to the next its jobs wait for a lock. With `busy`, another thread computes for 2% of the time. */
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <time.h>
@@ -8,9 +9,8 @@
 
 enum { WORKERS = 4, JOB_PERIOD_US = 100000, BURST_PERIOD_US = 50000, BURST_NS = 1000000 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, ledger = PTHREAD_MUTEX_INITIALIZER;
-static pthread_cond_t posted = PTHREAD_COND_INITIALIZER;
-static int jobs;
+static pthread_mutex_t ledger = PTHREAD_MUTEX_INITIALIZER;
+static sem_t jobs;
 static volatile int entries;
 
 __attribute__((noinline)) static void write_entry(void)
@@ -22,25 +22,15 @@ __attribute__((noinline)) static void write_entry(void)
 
 static void *work(void *unused)
 {
-    for (;;) {
-        pthread_mutex_lock(&lock);
-        while (!jobs)
-            pthread_cond_wait(&posted, &lock);
-        jobs--;
-        pthread_mutex_unlock(&lock);
+    while (sem_wait(&jobs) == 0)
         write_entry();
-    }
     return unused;
 }
 
 static void *post(void *unused)
 {
-    while (usleep(JOB_PERIOD_US) == 0) {
-        pthread_mutex_lock(&lock);
-        jobs++;
-        pthread_cond_signal(&posted);
-        pthread_mutex_unlock(&lock);
-    }
+    while (usleep(JOB_PERIOD_US) == 0)
+        sem_post(&jobs);
     return unused;
 }
 
@@ -74,6 +64,7 @@ int main(int argc, char **argv)
     sigemptyset(&orders);
     sigaddset(&orders, SIGUSR1);
     pthread_sigmask(SIG_BLOCK, &orders, NULL);
+    sem_init(&jobs, 0, 0);
     for (int i = 0; i < WORKERS; i++)
         pthread_create(&(pthread_t){0}, NULL, work, NULL);
     pthread_create(&(pthread_t){0}, NULL, post, NULL);

@@ -170,7 +170,7 @@ static bool may_wait(struct client_search *search, const struct socket_row *row,
 /* Most requests are answered within a tenth of the time that counts as a wait. */
 static bool may_come_to_wait(const struct socket_row *row)
 {
-    return row->pending || !row->inode ||
+    return row->pending || (row->open && !row->inode) ||
            (row->spoke_last == SPOKE_PEER && row->heard_ms >= LEAST_WAIT_MS / 10 &&
             row->heard_ms < LEAST_WAIT_MS);
 }
