@@ -1,6 +1,7 @@
 /* Java's executors, and the loops that programs write themselves. */
 #include "runtimes_support.h"
 
+#include <glob.h>
 #include <unistd.h>
 
 #define SHAPES "tests/programs/jvm/Shapes.java"
@@ -62,7 +63,7 @@ FAULT(jvm, race, starvation, 2, .culprit = "joinRace")
 FAULT(jvm, socket, starvation, 2, .culprit = "receive")
 
 HEALTHY(jvm, idle, 4)
-HEALTHY(jvm, busy, 2, .via = VIA_PRELOAD)
+HEALTHY(jvm, busy, 2)
 HEALTHY(jvm, naps, 4)
 HEALTHY(jvm, consumers, 4)
 HEALTHY(jvm, fed_consumers, 2)
@@ -153,11 +154,25 @@ Test(jvm, other_layouts_of_the_heap_are_read)
     cr_assert(json_is_true(json_at(diagnose_unharmed("-XX:+UseSerialGC"), "proven")));
 }
 
-static bool is_past_its_first_looks(struct process *attach, void *unused)
+/* Whether the test's one watcher has recorded this text in more rounds than its first two. */
+static bool has_kept_seeing(struct process *process, void *text)
 {
-    (void)unused;
-    const char *path = textf("%s/%d.jsonl", attach->recordings, attach->pid);
-    return access(path, F_OK) == 0 && count_of_text(read_file(path, NULL), "\"now_ms\"") > 2;
+    glob_t files = {0};
+    bool has = glob(textf("%s/*", process->recordings), 0, NULL, &files) == 0 &&
+               count_of_text(read_file(*files.gl_pathv, NULL), text) > 2;
+    globfree(&files);
+    return has;
+}
+
+/* The library's watcher leaves a process alone for its first second, so this one runs until seen.
+ */
+Test(jvm, a_busy_pool_is_left_alone_by_the_library)
+{
+    struct process *host =
+        START(.via = VIA_PRELOAD, .argv = command_for("busy", 2, false), .options = ARGS(STALL));
+    await_condition(host, has_kept_seeing, "\"pools\": [{", "three looks at its pool");
+    process_kill(host);
+    assert_no_finding(host);
 }
 
 /* The first looks read every stack. Later ones pass over threads that keep waking, as these do. */
@@ -166,7 +181,7 @@ Test(jvm, attach_finds_a_lock_cycle_outside_any_pool)
     struct process *host = START(.argv = command_for("crossed_locks", 2, false));
     await_output(host, "ready");
     struct process *attach = start_attach(host->pid, ARGS(STALL, "follow"));
-    await_condition(attach, is_past_its_first_looks, NULL, "three looks");
+    await_condition(attach, has_kept_seeing, "\"now_ms\"", "three looks");
     process_send(host, "\n");
     json_t *finding = await_finding(attach, "deadlock");
     assert_json_text(finding, "cause", "lock_cycle");
