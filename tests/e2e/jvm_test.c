@@ -170,7 +170,7 @@ Test(jvm, a_busy_pool_is_left_alone_by_the_library)
 {
     struct process *host =
         START(.via = VIA_PRELOAD, .argv = command_for("busy", 2, false), .options = ARGS(STALL));
-    await_condition(host, has_kept_seeing, "\"pools\": [{", "three looks at its pool");
+    await_condition(host, has_kept_seeing, (void *)"\"pools\": [{", "three looks at its pool");
     process_kill(host);
     assert_no_finding(host);
 }
@@ -181,7 +181,7 @@ Test(jvm, attach_finds_a_lock_cycle_outside_any_pool)
     struct process *host = START(.argv = command_for("crossed_locks", 2, false));
     await_output(host, "ready");
     struct process *attach = start_attach(host->pid, ARGS(STALL, "follow"));
-    await_condition(attach, has_kept_seeing, "\"now_ms\"", "three looks");
+    await_condition(attach, has_kept_seeing, (void *)"\"now_ms\"", "three looks");
     process_send(host, "\n");
     json_t *finding = await_finding(attach, "deadlock");
     assert_json_text(finding, "cause", "lock_cycle");
