@@ -82,6 +82,12 @@ VERSION(the_oldest, "node12")
 VERSION(the_installed, "node")
 VERSION(the_newest, "node26")
 
+/* Up to Node 18, V8 makes its code writable only while it compiles. */
+Test(node, one_that_protects_its_code_is_read)
+{
+    assert_starves("node18", "silent-backend", "the silent backend");
+}
+
 Test(node, a_heap_that_keeps_changing_is_read)
 {
     assert_starves("node", "busy-server", "the silent backend");

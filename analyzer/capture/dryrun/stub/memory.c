@@ -23,7 +23,7 @@ static struct saved_page {
     uint8_t bytes[LARGEST_PAGE_BYTES];
 } saved_pages[MOST_SAVED_PAGES];
 
-static const struct mapped_piece *piece_at(uint64_t address)
+static struct mapped_piece *piece_at(uint64_t address)
 {
     FOR_EACH(piece, pieces, piece_count)
         if (address >= piece->start && address < piece->end)
@@ -163,6 +163,17 @@ void memory_patch(uint64_t address, uint8_t *bytes, size_t size)
     }
     protect(page, address + size - page, protection);
     publish_instruction(address);
+}
+
+bool memory_open_code(uint64_t address, uint64_t pc)
+{
+    struct mapped_piece *piece = piece_at(address);
+    if (!piece || piece->protection == (READ_WRITE | PROT_EXEC) ||
+        !(piece->protection & PROT_EXEC || address == pc))
+        return false;
+    piece->protection = READ_WRITE | PROT_EXEC;
+    protect(piece->start, piece->end - piece->start, piece->protection);
+    return true;
 }
 
 /* Aligned as strictly as glibc's malloc wants its heaps to be. */

@@ -364,7 +364,8 @@ static void fault(uint64_t address)
         *guest(GUEST_PC) = plain_code_address(run.stop_return);
         end_run(RUN_RETURNED);
     }
-    if (!memory_fetch(address))
+    bool may_compile = request.is_call && run.trapped;
+    if (!memory_fetch(address) && !(may_compile && memory_open_code(address, *guest(GUEST_PC))))
         run_give_up(RUN_CRASHED);
     run.since_take.ticks = 0; /* the time went to copying */
 }

@@ -37,6 +37,9 @@ void memory_reset(void);
 void memory_restore_frames(uint64_t start, uint64_t end, uint64_t shift);
 /* Swaps these bytes with the guest's code. */
 void memory_patch(uint64_t address, uint8_t *bytes, size_t size);
+/* Lets the guest write to its code, or run what it has written, after a fault at this address. The
+ * V8 of Node 18 changes its pages with mprotect(), which does nothing here. No reset undoes it. */
+bool memory_open_code(uint64_t address, uint64_t pc);
 long memory_reserve(uint64_t size);
 uint64_t memory_changed_words(void);
 uint64_t memory_hash(void); /* of all that the guest can change */
