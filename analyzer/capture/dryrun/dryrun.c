@@ -25,10 +25,8 @@ void dry_run_end(struct dry_run *dry)
     sandbox_close(&dry->replays);
     if (dry->lacked_registers && (dry->look->thorough || snapshot->for_report))
         snapshot_add_caveat(snapshot,
-                            arena_printf(&snapshot->arena,
-                                         "some waits cannot be proven without their threads' "
-                                         "registers; run poolwatch as root on Linux 6.1 or later%s",
-                                         STOPS_ARE_HARMLESS ? ", or give --ptrace" : ""),
+                            "some waits cannot be proven without their threads' registers; run "
+                            "poolwatch as root on Linux 6.1 or later, or give --ptrace",
                             false);
     if (dry_run_is_forbidden(dry))
         snapshot_add_caveat(snapshot,

@@ -176,11 +176,6 @@ static bool gain_access(struct live *live, struct error *error)
 
 struct target *target_open_live(pid_t pid, struct live_access access, struct error *error)
 {
-    if (access.ptrace && !STOPS_ARE_HARMLESS) {
-        fail(error, "--ptrace is not supported on " MACHINE_NAME
-                    ", where a stop can fail a thread's system call; run as root without it");
-        return NULL;
-    }
     struct live *live = XNEW(struct live);
     *live = (struct live){
         .target = {.backend = &live_backend, .live = true, .pid = pid},
