@@ -3,22 +3,11 @@
 set -uo pipefail
 export PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin HOME=/root LC_ALL=C.UTF-8 SYSTEMD_PAGER=
 exec </dev/null > >(cat) 2>&1 # or the console would be taken for a terminal
-failures=0
+# shellcheck source=tests/vm/expect.bash
+. /mnt/expect.bash
 deadlock='deadlock in take_order orders\.c:[0-9]+'
 # Root gets the registers of a process without the library from Linux 6.1 on.
 evidence=$(uname -r | awk -F. '{ print $1 * 100 + $2 < 601 ? "inferred" : "proven" }')
-
-# expect STATUS PATTERN COMMAND...
-expect() {
-    local output status=0
-    output=$("${@:3}" 2>&1) || status=$?
-    if [[ $status == "$1" && $output =~ $2 ]]; then
-        echo "passed at $SECONDS s: ${*:3}"
-    else
-        printf 'FAILED with status %s, wanting %s and "%s": %s\n%s\n' "$status" "$1" "$2" "${*:3}" "$output"
-        failures=$((failures + 1))
-    fi
-}
 
 # eventually PATTERN COMMAND...: repeats the command until it prints that, for half a minute.
 eventually() {

@@ -33,7 +33,7 @@ need_base_image() {
 }
 
 mkdir "$scratch/files"
-cp "$here"/{common,"trials/$name"}.bash "$packages"/*.{deb,tar.gz} "$scratch/files"
+cp "$here"/{common,expect,"trials/$name"}.bash "$packages"/*.{deb,tar.gz} "$scratch/files"
 sysroot=$(echo "$cache"/glibc*/x86_64-conda-linux-gnu/sysroot)
 for source in "$here"/{orders,../programs/cli/service}; do
     cc --sysroot="$sysroot" -B"$sysroot/usr/lib64" -L"$sysroot/usr/lib64" -g -D_GNU_SOURCE -pthread \

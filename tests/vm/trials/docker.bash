@@ -66,5 +66,9 @@ expect 125 'it is stopped' poolwatch attach "$(docker inspect -f '{{.State.Pid}}
 expect 125 'it is stopped' docker run --rm --pid container:paused --cap-add SYS_PTRACE tools poolwatch attach 1
 sleep 30
 expect 0 'poolwatch_unreadable_processes\{[^}]*\} 0' cat "$metrics/poolwatch.prom"
-expect 0 '^2$' grep -c '' /var/log/poolwatch/findings.json
+# Without their registers, the busy workers cannot be seen to get on, which may make them a suspect.
+filter='.identity.container'
+[[ $evidence == proven ]] || filter="select(.kind != \"suspect\") | $filter"
+expect 0 "^$(id_of web).$(id_of backend)\$" jq -r "$filter" /var/log/poolwatch/findings.json
+((failures == 0)) || docker logs agent
 finish
