@@ -43,7 +43,7 @@ struct surveyed {
     int64_t adopted_ms, awaited_ms; /* the last is when a client was seen to wait */
     struct watch_totals counted;    /* when it was last released */
     size_t seen_in_pass;            /* the first */
-    bool has_changed_pace, is_pending, is_held, is_refused;
+    bool is_first_sight, has_changed_pace, is_pending, is_held, is_refused;
 };
 
 struct signature {
@@ -124,6 +124,7 @@ static void sign(struct survey *survey, struct surveyed *process)
         forget(process);
         process->signed_cpu_ns = process->cpu_ns;
     }
+    process->is_first_sight = process->signature < SIGNATURE_FIRST;
     process->signature =
         machine_wait_signature(process->pid, &process->history, &survey->calm_places, false);
     process->has_changed_pace = process->change_ns;
@@ -228,6 +229,18 @@ static struct signature *signature_of(struct survey *survey, const struct survey
     return ID_TABLE_GET(&survey->signatures, process->signature, struct signature);
 }
 
+/* Only threads that have stayed put since before the look teach anything: a stall may have ended
+ * just before it, or have begun just after. And a change takes two looks in separate passes,
+ * because a pool that has just hung is calm until work queues up. */
+static void learn_from(struct survey *survey, struct surveyed *process)
+{
+    struct signature *signature = signature_of(survey, process);
+    if (process->is_first_sight || process->adopted_ms - signature->tried_ms > PASS_PERIOD_MS / 2)
+        signature->is_calm |=
+            machine_wait_signature(process->pid, &process->history, &survey->calm_places, true) ==
+            process->signature;
+}
+
 /* Returns how many still await their first verdict. */
 static int release_the_calm(struct survey *survey, int64_t now_ms)
 {
@@ -241,11 +254,7 @@ static int release_the_calm(struct survey *survey, int64_t now_ms)
         if (!each->is_held || (each->awaited_ms && now_ms - each->awaited_ms < SERVER_KEPT_MS))
             continue;
         if (watcher_is_calm(survey->watcher, each->pid)) {
-            /* Only threads that have stayed put since before the look teach anything: a stall may
-             * have ended just before it, or have begun just after. */
-            if (machine_wait_signature(each->pid, &each->history, &survey->calm_places, true) ==
-                each->signature)
-                signature_of(survey, each)->is_calm = true;
+            learn_from(survey, each);
             each->counted = watcher_release(survey->watcher, each->pid);
             each->is_held = false;
         }
