@@ -3,7 +3,9 @@
 # on the samples and on pools that only a dry run can read. INSTALLED may name an unpacked package.
 # shellcheck disable=SC2317 # expect() calls the functions
 set -uo pipefail
-build=$1 installed=${INSTALLED:-$1} failures=0
+# shellcheck source=tests/vm/expect.bash
+. tests/vm/expect.bash
+build=$1 installed=${INSTALLED:-$1}
 poolwatch=$installed/bin/poolwatch samples=$build/samples designs=$build/fixtures/designs_pools
 
 # No package's scripts have run, so Java and PHP are not on PATH yet. Tests know a release as in java21.
@@ -22,18 +24,6 @@ if (($# > 1)); then
     done
     exit "$failures"
 fi
-
-# expect STATUS PATTERN COMMAND...
-expect() {
-    local output status=0
-    output=$("${@:3}" 2>&1) || status=$?
-    if [[ $status == "$1" && $output =~ $2 ]]; then
-        echo "passed at $SECONDS s: ${*:3}"
-    else
-        printf 'FAILED with status %s: %s\n%s\n' "$status" "${*:3}" "$output"
-        failures=$((failures + 1))
-    fi
-}
 
 # await PATTERN FILE
 await() {
