@@ -48,12 +48,13 @@ struct surveyed {
 
 struct signature {
     int64_t tried_ms; /* when the first process that had it was adopted */
+    int64_t calm_ms;  /* the same for the first that was let go with it */
     bool is_calm;
 };
 
 static void forget(void *process)
 {
-    id_table_clear(&((struct surveyed *)process)->history.threads, NULL);
+    wait_history_clear(&((struct surveyed *)process)->history);
 }
 
 void survey_deinit(struct survey *survey)
@@ -126,7 +127,7 @@ static void sign(struct survey *survey, struct surveyed *process)
     }
     process->is_first_sight = process->signature < SIGNATURE_FIRST;
     process->signature =
-        machine_wait_signature(process->pid, &process->history, &survey->calm_places, false);
+        machine_wait_signature(process->pid, &process->history, &survey->calm_places);
     process->has_changed_pace = process->change_ns;
     process->change_ns = process->unsigned_ns = 0;
     process->is_refused |= process->signature == SIGNATURE_REFUSED;
@@ -234,11 +235,14 @@ static struct signature *signature_of(struct survey *survey, const struct survey
  * because a pool that has just hung is calm until work queues up. */
 static void learn_from(struct survey *survey, struct surveyed *process)
 {
+    process->signature =
+        machine_wait_signature(process->pid, &process->history, &survey->calm_places);
     struct signature *signature = signature_of(survey, process);
-    if (process->is_first_sight || process->adopted_ms - signature->tried_ms > PASS_PERIOD_MS / 2)
-        signature->is_calm |=
-            machine_wait_signature(process->pid, &process->history, &survey->calm_places, true) ==
-            process->signature;
+    signature->calm_ms = signature->calm_ms ?: process->adopted_ms;
+    if (process->is_first_sight || process->adopted_ms - signature->calm_ms > PASS_PERIOD_MS / 2) {
+        signature->is_calm = true;
+        wait_history_teach(&process->history, &survey->calm_places);
+    }
 }
 
 /* Returns how many still await their first verdict. */

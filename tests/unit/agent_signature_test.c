@@ -26,17 +26,18 @@ static void assert_only_more_waiters_that_stay_are_news(const char *bytes)
     process_send(host, bytes);
     await_condition(host, all_read, &(size_t){strlen(bytes) + 1}, "its threads");
 
-    uint64_t first = machine_wait_signature(host->pid, &history, &known, true);
+    uint64_t first = machine_wait_signature(host->pid, &history, &known);
     cr_assert_neq(first, history.program);
-    cr_assert_eq(id_table_count(&known), 0, "one sight does not show that a thread stays");
-    cr_assert_eq(machine_wait_signature(host->pid, &history, &known, true), first);
-    cr_assert_eq(machine_wait_signature(host->pid, &history, &known, false), history.program);
+    wait_history_teach(&history, &known); /* one sight does not show that a thread stays */
+    cr_assert_eq(machine_wait_signature(host->pid, &history, &known), first);
+    wait_history_teach(&history, &known);
+    cr_assert_eq(machine_wait_signature(host->pid, &history, &known), history.program);
 
     process_send(host, "+");
     await_condition(host, all_read, &(size_t){strlen(bytes) + 2}, "one more thread");
-    cr_assert_eq(machine_wait_signature(host->pid, &history, &known, false), history.program);
-    cr_assert_neq(machine_wait_signature(host->pid, &history, &known, false), history.program);
-    id_table_clear(&history.threads, NULL);
+    cr_assert_eq(machine_wait_signature(host->pid, &history, &known), history.program);
+    cr_assert_neq(machine_wait_signature(host->pid, &history, &known), history.program);
+    wait_history_clear(&history);
     id_table_clear(&known, NULL);
 }
 

@@ -56,12 +56,18 @@ enum { SIGNATURE_ONE_THREAD, SIGNATURE_REFUSED, SIGNATURE_FIRST };
 struct wait_history {
     uint64_t program;
     struct id_table threads; /* each together with its place */
+    struct id_table counts;  /* of the threads that counted, by place */
+    bool has_past;           /* then only those counted that had been in their place before */
 };
 
 /* A hash of the program and of what is new in where its threads wait: more of them are in some
- * place than `known` has for any copy of it. If nothing is, that is `history->program`. With
- * `learns`, `known` then takes it in. Unless `history->threads` is empty, a thread counts only if
- * it was in the same place last time, which leaves out the passing waits of a busy process. It
- * reads no stack. A process that is stopped or gone counts as having one thread. */
-uint64_t machine_wait_signature(pid_t pid, struct wait_history *history, struct id_table *known,
-                                bool learns);
+ * place than `known` has for any copy of it. If nothing is, that is `history->program`. From the
+ * second time on, a thread counts only if it was in the same place last time, which leaves out the
+ * passing waits of a busy process. It reads no stack. A process that is stopped or gone counts as
+ * having one thread. */
+uint64_t machine_wait_signature(pid_t pid, struct wait_history *history,
+                                const struct id_table *known);
+/* Adds the threads that have been seen to stay to `known`. */
+void wait_history_teach(const struct wait_history *history, struct id_table *known);
+/* The next signature is like a first. */
+void wait_history_clear(struct wait_history *history);

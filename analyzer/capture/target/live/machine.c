@@ -253,44 +253,38 @@ struct place_count {
     uint64_t place, threads;
 };
 
-struct signing {
-    pid_t pid;
-    uint64_t program;
-    struct id_table *threads, counts; /* the latter by place */
-    bool has_history;
-};
-
 /* Code and the stacks of threads are placed by whole pages, so the low bits of an address in them
  * are the same in each copy of a program. Those of the first thread's stack are not. */
-static void sign_thread(struct signing *signing, pid_t tid, struct kernel_state kernel)
+static void sign_thread(struct wait_history *history, pid_t pid, pid_t tid,
+                        struct kernel_state kernel)
 {
     if (!kernel.pc) /* it runs */
         return;
     uint64_t place =
-        hash_number(hash_number(signing->program, kernel.syscall), kernel.pc % PAGE_BYTES);
-    place = hash_number(place, tid == signing->pid ? 0 : kernel.sp % PAGE_BYTES);
-    bool *was_there = ID_TABLE_GET(signing->threads, hash_number(place, tid), bool);
-    if (*was_there || !signing->has_history) {
-        struct place_count *count = ID_TABLE_GET(&signing->counts, place, struct place_count);
+        hash_number(hash_number(history->program, kernel.syscall), kernel.pc % PAGE_BYTES);
+    place = hash_number(place, tid == pid ? 0 : kernel.sp % PAGE_BYTES);
+    bool *was_there = ID_TABLE_GET(&history->threads, hash_number(place, tid), bool);
+    if (*was_there || !history->has_past) {
+        struct place_count *count = ID_TABLE_GET(&history->counts, place, struct place_count);
         *count = (struct place_count){place, count->threads + 1};
     }
     *was_there = true;
 }
 
-static bool sign_by_iterator(struct signing *signing)
+static bool sign_by_iterator(struct wait_history *history, pid_t pid)
 {
     SCOPED_FREE struct task_row *rows = NULL;
-    size_t count = task_iterator_read_process(signing->pid, &rows);
+    size_t count = task_iterator_read_process(pid, &rows);
     FOR_EACH(row, rows, count)
-        sign_thread(signing, row->tid, task_row_state(row));
+        sign_thread(history, pid, row->tid, task_row_state(row));
     return count;
 }
 
 /* False if that is refused. */
-static bool sign_by_proc(struct signing *signing)
+static bool sign_by_proc(struct wait_history *history, pid_t pid)
 {
     char path[32];
-    snprintf(path, sizeof path, "/proc/%d/task", signing->pid);
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
     DIR *tasks = opendir(path);
     if (!tasks)
         return false;
@@ -304,7 +298,7 @@ static bool sign_by_proc(struct signing *signing)
         if (fd < 0 || read(fd, text, sizeof text - 1) < 0)
             is_refused = tid && (errno == EPERM || errno == EACCES);
         else if (kernel_state_parse(text, &kernel))
-            sign_thread(signing, tid, kernel);
+            sign_thread(history, pid, tid, kernel);
     }
     closedir(tasks);
     return !is_refused;
@@ -328,30 +322,41 @@ static uint64_t hash_of_program(pid_t pid)
     return hash_text(hash_text(HASH_SEED, program), script ?: "");
 }
 
-uint64_t machine_wait_signature(pid_t pid, struct wait_history *history, struct id_table *known,
-                                bool learns)
+uint64_t machine_wait_signature(pid_t pid, struct wait_history *history,
+                                const struct id_table *known)
 {
     enum { FEW_THREADS = 8 }; /* whose files cost as much to read as the iterator does to open */
     struct task_stat stat;
+    id_table_clear(&history->counts, NULL);
     if (!task_stat_read(pid, &stat) || stat.threads < 2 || stat.state == 'T' || stat.state == 't')
         return SIGNATURE_ONE_THREAD;
     history->program = history->program ?: hash_of_program(pid);
+    history->has_past = id_table_count(&history->threads);
+    if (history->program == SIGNATURE_REFUSED ||
+        !((stat.threads > FEW_THREADS && sign_by_iterator(history, pid)) ||
+          sign_by_proc(history, pid)))
+        return SIGNATURE_REFUSED;
+    id_table_sweep(&history->threads, NULL);
     /* One whose program is unknown is like no other, so that it gets a look. */
     uint64_t signature = history->program ?: hash_number(HASH_SEED, pid);
-    struct signing signing = {pid, signature, &history->threads,
-                              .has_history = id_table_count(&history->threads)};
-    bool is_read =
-        history->program != SIGNATURE_REFUSED &&
-        ((stat.threads > FEW_THREADS && sign_by_iterator(&signing)) || sign_by_proc(&signing));
-    ID_TABLE_FOR_EACH(const struct place_count, count, &signing.counts) {
+    ID_TABLE_FOR_EACH(const struct place_count, count, &history->counts) {
         const uint64_t *most = id_table_find(known, count->place);
-        if (most && count->threads <= *most)
-            continue;
-        signature += hash_number(count->place, count->threads); /* in any order */
-        if (learns && signing.has_history)
-            *ID_TABLE_GET(known, count->place, uint64_t) = count->threads;
+        if (!most || count->threads > *most)
+            signature += hash_number(count->place, count->threads); /* in any order */
     }
-    id_table_sweep(&history->threads, NULL);
-    id_table_clear(&signing.counts, NULL);
-    return is_read ? MAX(signature, SIGNATURE_FIRST) : SIGNATURE_REFUSED;
+    return MAX(signature, SIGNATURE_FIRST);
+}
+
+void wait_history_teach(const struct wait_history *history, struct id_table *known)
+{
+    ID_TABLE_FOR_EACH(const struct place_count, count, &history->counts) {
+        uint64_t *most = ID_TABLE_GET(known, count->place, uint64_t);
+        *most = MAX(*most, history->has_past ? count->threads : 0);
+    }
+}
+
+void wait_history_clear(struct wait_history *history)
+{
+    id_table_clear(&history->threads, NULL);
+    id_table_clear(&history->counts, NULL);
 }
