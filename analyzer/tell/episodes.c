@@ -17,6 +17,7 @@ struct episode {
      * finding's process, or 0. */
     struct id_table waiters;
     uint64_t progress; /* of those threads, when it was reported */
+    bool has_coroutines;
     struct episode *prev, *next;
 };
 
@@ -133,10 +134,14 @@ static void report(struct episodes *episodes, const struct scene *scene, struct 
 
     arena_init(&episode->arena);
     episode->finding = keep_finding(&episode->arena, finding);
-    FOR_EACH_WAITER(waiter, scene)
-        if (waiter->is_cause && waiter->finding == finding)
+    FOR_EACH_WAITER(waiter, scene) {
+        if (waiter->finding != finding)
+            continue;
+        episode->has_coroutines |= waiter->thread->kind != THREAD_OF_KERNEL;
+        if (waiter->is_cause)
             *ID_TABLE_GET(&episode->waiters, waiter_id(waiter), pid_t) =
                 waiter->host->facts->pid == finding->pid ? waiter->thread->inner_tid : 0;
+    }
     episode->progress = progress_of(episodes, episode);
     DL_APPEND(episodes->open, episode);
 }
@@ -213,14 +218,20 @@ static void review(struct episodes *episodes, struct episode *episode, const str
     }
 }
 
+/* A look that did not see the waiters cannot say that they have recovered. */
+static bool is_in_view(const struct episode *episode, const struct scene *scene)
+{
+    const struct host *host = scene_host(scene, episode->finding->pid);
+    return host && !host->facts->is_paused &&
+           !(episode->has_coroutines && host->facts->has_unread_coroutines);
+}
+
 enum news episodes_update(struct episodes *episodes, struct scene *scene)
 {
     struct episode *episode, *next;
-    DL_FOREACH_SAFE(episodes->open, episode, next) {
-        const struct host *host = scene_host(scene, episode->finding->pid);
-        if (host && !host->facts->is_paused)
+    DL_FOREACH_SAFE(episodes->open, episode, next)
+        if (is_in_view(episode, scene))
             review(episodes, episode, scene);
-    }
 
     enum news news = NEWS_NONE;
     for (struct finding *finding = scene->findings; finding; finding = finding->next) {

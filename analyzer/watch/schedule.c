@@ -198,6 +198,17 @@ static void note_depth(const struct schedule *schedule, struct pace *pace,
                                            pace->depth_pause_ms, 4 * SLOWEST_MS);
 }
 
+/* An experiment that is dearer than the budget would otherwise be cut short for ever. */
+static void note_budget(struct pace *pace, const struct round_result *result)
+{
+    const struct outlook *outlook = &result->outlook;
+    bool has_failed = outlook->has_doubt || (outlook->lacks_coroutines && result->plan.goes_deep);
+    if (has_failed && result->cost_us >= result->plan.budget_us / 2)
+        pace->budget_us = MIN(2 * pace->budget_us, THOROUGH_BUDGET_US);
+    else if (result->plan.goes_deep || !outlook->lacks_coroutines)
+        pace->budget_us = MIN(pace->budget_us, MAX(2 * result->cost_us, ROUTINE_BUDGET_US));
+}
+
 void pace_note_round(struct schedule *schedule, struct pace *pace,
                      const struct round_result *result)
 {
@@ -205,10 +216,7 @@ void pace_note_round(struct schedule *schedule, struct pace *pace,
     note_depth(schedule, pace, result, now_ms);
     /* Once only, or a contended lock would set the pace. */
     pace->expects_proof = result->outlook.expects_proof && !pace->outlook.expects_proof;
-    /* An experiment that is dearer than the budget would otherwise be cut short for ever. */
-    pace->budget_us = result->outlook.has_doubt && result->cost_us >= result->plan.budget_us / 2
-                          ? MIN(2 * pace->budget_us, THOROUGH_BUDGET_US)
-                          : ROUTINE_BUDGET_US;
+    note_budget(pace, result);
     if (!pace->outlook.has_doubt)
         pace->doubted_ms = now_ms;
     pace->outlook = result->outlook;

@@ -221,3 +221,39 @@ Test(watch, a_batch_that_drains_through_a_resource_is_no_finding)
     }
     cr_assert_str_eq(replay.story, "");
 }
+
+static void add_exhausted_permit(struct snapshot *snapshot)
+{
+    struct resource *resource = snapshot_add_resource(snapshot, 1, "permits");
+    for (pid_t number = 1; number <= 3; number++) {
+        struct thread *task = snapshot_add_coroutine(snapshot, THREAD_ASYNC_TASK, number, number);
+        bool holds = number == 1;
+        task->wait = (struct wait){holds ? WAIT_READ : WAIT_SEMAPHORE, .fd = -1,
+                                   .resource = holds ? NULL : resource};
+        if (holds)
+            resource_add_holder(snapshot, resource, task);
+    }
+}
+
+static void lose_sight_of_coroutines(bool are_unread)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        add_thread(&snapshot, WAIT_POLL, at_ms);
+        if (at_ms < RUN_MS / 2)
+            add_exhausted_permit(&snapshot);
+        else
+            snapshot.has_unread_coroutines = are_unread;
+    }
+}
+
+Test(watch, coroutines_that_are_gone_have_recovered)
+{
+    lose_sight_of_coroutines(false);
+    cr_assert_str_eq(replay.story, "starvation recovery");
+}
+
+Test(watch, coroutines_that_could_not_be_read_have_not)
+{
+    lose_sight_of_coroutines(true);
+    cr_assert_str_eq(replay.story, "starvation");
+}

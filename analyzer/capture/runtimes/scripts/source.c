@@ -176,13 +176,21 @@ static bool hides_work(const struct language *language, const struct script_thre
     return kept->said->queue.id && pool && pool->queued == QUEUE_UNKNOWN;
 }
 
-/* A thread that keeps moving needs no answer, unless clients may be waiting for it. */
+static bool had_waiting_coroutines(const struct script_thread *kept)
+{
+    for (const struct script_waiter *said = kept->said; said; said = said->next)
+        if (said != kept->said && said->wait == WAIT_SEMAPHORE)
+            return true;
+    return false;
+}
+
+/* A thread that keeps moving needs no answer, unless clients or its coroutines may be waiting. */
 static bool lacks_answer(const struct script_thread *kept, const struct look_context *look)
 {
-    bool clients_wait = false;
+    bool any_wait = had_waiting_coroutines(kept);
     for (const struct waiting_clients *each = look->snapshot->clients; each; each = each->next)
-        clients_wait |= each->unanswered > 1 && each->longest_unanswered_ms >= look->stall_ms / 2;
-    return look->goes_deep && (kept->thread->still_ms || (kept->failures && clients_wait));
+        any_wait |= each->unanswered > 1 && each->longest_unanswered_ms >= look->stall_ms / 2;
+    return look->goes_deep && (kept->thread->still_ms || (kept->failures && any_wait));
 }
 
 static void note_unknowns(const struct scripts *scripts, struct look_context *look)
