@@ -53,13 +53,20 @@ struct evidence *evidence_create(struct reader *reader)
     return evidence;
 }
 
-static void close_sources(struct evidence *evidence)
+static void close_source(struct evidence *evidence, size_t index)
 {
-    for (size_t i = 0; i < pool_source_count; i++) {
-        if (evidence->states[i] && pool_sources[i]->close)
-            pool_sources[i]->close(evidence->states[i]);
-        evidence->states[i] = NULL;
-    }
+    if (evidence->states[index] && pool_sources[index]->close)
+        pool_sources[index]->close(evidence->states[index]);
+    evidence->states[index] = NULL;
+}
+
+static void relearn_sources(struct evidence *evidence, struct look_context *look)
+{
+    for (size_t i = 0; i < pool_source_count; i++)
+        if (evidence->states[i] && pool_sources[i]->relearn)
+            pool_sources[i]->relearn(evidence->states[i], look);
+        else
+            close_source(evidence, i);
     evidence->sources_tried = false;
 }
 
@@ -72,7 +79,8 @@ void evidence_destroy(struct evidence *evidence)
     listener_loop_deinit(&evidence->listener_loop);
     first_signs_deinit(&evidence->signs);
     native_pools_destroy(evidence->native);
-    close_sources(evidence);
+    for (size_t i = 0; i < pool_source_count; i++)
+        close_source(evidence, i);
     free(evidence->states);
     described_deinit(&evidence->described);
     dry_run_deinit(&evidence->dry);
@@ -127,7 +135,7 @@ bool evidence_open_sources(struct evidence *evidence, struct look_context *look)
     bool changed = target_refresh_mappings(look->target);
     /* A source keeps what it has learned, such as the types of an assembly that was just loaded. */
     if (target_take_misreading(look->target))
-        close_sources(evidence);
+        relearn_sources(evidence, look);
     changed |= !evidence->sources_tried;
     evidence->sources_tried = true;
     for (size_t i = 0; i < pool_source_count; i++)

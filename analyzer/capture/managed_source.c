@@ -19,6 +19,21 @@ void *managed_source_open(const struct runtime_reader *reader, struct look_conte
     return runtime;
 }
 
+void managed_source_relearn(void *state, struct look_context *context)
+{
+    struct managed_runtime *runtime = state;
+    void *fresh = runtime->reader->open(context);
+    if (!fresh)
+        return;
+    runtime->reader->close(runtime->state);
+    runtime->state = fresh;
+    runtime->ask_interval_ms = 0;
+    ID_TABLE_FOR_EACH(struct thread_history, history, &runtime->threads) {
+        history->stack_hash = 0;
+        history->was_asked = false;
+    }
+}
+
 void managed_source_close(void *state)
 {
     struct managed_runtime *runtime = state;
@@ -140,13 +155,14 @@ static void leave_unread(void *state, struct look_context *context)
     context->snapshot->unread_runtime = runtime->reader->name;
 }
 
-#define MANAGED_SOURCE(runtime, is_read)                        \
-    static void *open_##runtime(struct look_context *context)   \
-    {                                                           \
-        return managed_source_open(&runtime##_reader, context); \
-    }                                                           \
-    const struct pool_source runtime##_source = {               \
-        open_##runtime, (is_read) ? look_now : leave_unread, managed_source_close}
+#define MANAGED_SOURCE(runtime, is_read)                                              \
+    static void *open_##runtime(struct look_context *context)                         \
+    {                                                                                 \
+        return managed_source_open(&runtime##_reader, context);                       \
+    }                                                                                 \
+    const struct pool_source runtime##_source = {open_##runtime,                      \
+                                                 (is_read) ? look_now : leave_unread, \
+                                                 managed_source_close, managed_source_relearn}
 
 MANAGED_SOURCE(jvm, READS_JVM);
 MANAGED_SOURCE(dotnet, READS_DOTNET);

@@ -179,6 +179,15 @@ Test(managed, threads_that_idle_in_one_loop_are_a_pool_when_they_block_in_it)
     cr_assert_str_eq(snapshot.pools->name, "Server.loop");
 }
 
+Test(managed, a_pool_stays_the_same_when_its_runtime_is_learned_anew)
+{
+    uint64_t id = look_for(true)->id;
+    threads->stack = &NAPPING;
+    managed_source_relearn(source, NULL);
+    cr_assert_eq(look_for(true)->id, id);
+    cr_assert(stack_equal(snapshot.threads->stack, &NAPPING));
+}
+
 Test(managed, the_names_of_threads_do_not_divide_a_pool)
 {
     is_listed = false;

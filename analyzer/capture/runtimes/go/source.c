@@ -52,4 +52,4 @@ static void look_at_go(void *state, struct look_context *look)
         look->snapshot->unread_runtime = "Go";
 }
 
-const struct pool_source go_source = {go_program_open, look_at_go, go_program_close};
+const struct pool_source go_source = {go_program_open, look_at_go, .close = go_program_close};

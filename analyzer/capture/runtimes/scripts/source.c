@@ -247,4 +247,4 @@ static void look_at_scripts(void *state, struct look_context *look)
     note_unknowns(scripts, look);
 }
 
-const struct pool_source script_source = {open_scripts, look_at_scripts, close_scripts};
+const struct pool_source script_source = {open_scripts, look_at_scripts, .close = close_scripts};
