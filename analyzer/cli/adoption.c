@@ -129,8 +129,10 @@ static bool is_wanted(const struct adoption *adoption, const struct known_proces
         return !is_watcher(process) && (adoption->descendants.scans == 1 ||
                                         process->stat.threads > 1 || is_server(process));
     bool obstructed = process->pid == adoption->command && adoption->obstacle;
+    /* It may hand out the jobs of a queue. Under `check` it is far likelier to be a shell. */
+    bool may_dispatch = process->keeps_forks && adoption->options->command == COMMAND_RUN;
     return !is_watcher(process) && !is_under_another_check(adoption, process) &&
-           (obstructed || process->stat.threads > 1 || is_server(process));
+           (obstructed || may_dispatch || process->stat.threads > 1 || is_server(process));
 }
 
 static void scan(struct adoption *adoption, bool takes_all)

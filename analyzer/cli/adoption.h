@@ -1,6 +1,6 @@
 /* Which processes of a tree must be watched from outside? The library registers a process at its
- * first thread. That leaves out one that does not load it, and a server that has no second thread,
- * such as a worker of a pre-fork master. Regular scans find both. */
+ * first thread. That leaves out one that does not load it, and a service that has no second thread,
+ * such as a pre-fork master or its worker. Regular scans find both. */
 #pragma once
 
 #include "cli/descendants.h"

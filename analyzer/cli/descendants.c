@@ -79,6 +79,10 @@ static struct known_process *refresh(struct descendants *descendants, pid_t pid)
     }
     if (!process)
         return add(descendants, pid);
+    bool lasts = process->stat.is_fork && process->first_scan != descendants->scans;
+    struct known_process *parent = lasts ? find(descendants, process->stat.parent) : NULL;
+    if (parent)
+        parent->keeps_forks = true;
     process->last_scan = descendants->scans;
     return process;
 }

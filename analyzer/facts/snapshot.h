@@ -113,7 +113,10 @@ struct pool {
     bool tentative;     /* threads that only look alike: never more than a suspect */
     bool is_event_loop; /* a pool of one, whose idle siblings cannot take its work */
     bool wakes_itself;  /* a timer or a descriptor may give an idle worker a task */
-    bool of_processes;  /* each worker is a process, and their queue is a listening socket */
+    bool of_processes;  /* each worker is a process */
+    /* Those that this process hands its tasks to. They take the place of `workers`. */
+    pid_t *processes;
+    size_t process_count;
 
     int64_t queued;    /* never more than the truth; 0 only if it is empty; or QUEUE_UNKNOWN */
     bool more_queued;  /* counting stopped at `queued`, which so says nothing of a trend */

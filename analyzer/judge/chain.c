@@ -269,9 +269,12 @@ static void add_callers(struct scene *scene, struct finding *finding, const stru
             struct waiter *waiter = caller && !is_on(way, caller)
                                         ? waiter_to_show(scene, caller, server->service)
                                         : NULL;
-            struct step *step = waiter ? step_in(scene, caller, &waiter, 1) : NULL;
-            if (step)
-                DL_APPEND(finding->neighbours, step);
+            if (!waiter || (waiter->pool && is_on(way, waiter->pool->host)))
+                continue;
+            struct step *step = step_in(scene, caller, &waiter, 1);
+            if (caller->service && waiter->thread->wait.link)
+                step->clients = clients_waiting_at(caller->service);
+            DL_APPEND(finding->neighbours, step);
         }
 }
 
@@ -322,7 +325,7 @@ void chain_describe(struct scene *scene, struct node *cause, struct finding *fin
 void tie_add(struct scene *scene, struct tie **ties, pid_t from, pid_t to)
 {
     struct tie *tie = ARENA_NEW(scene->arena, struct tie);
-    *tie = (struct tie){from, to, *ties};
+    *tie = (struct tie){from, to, .next = *ties};
     *ties = tie;
 }
 

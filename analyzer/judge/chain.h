@@ -8,6 +8,7 @@
 /* Says that a process must be looked at together with another. */
 struct tie {
     pid_t from, to;
+    bool is_worker; /* `to` works for a pool of `from`, and so is part of the same program */
     struct tie *next;
 };
 

@@ -237,8 +237,8 @@ static bool has_progressed(const struct queue *queue, struct queue_clock *clock,
     bool takes_clients = queue->kind == QUEUE_FRONT || queue->pool->is_event_loop;
     if (takes_clients && reading->any_ran && queue->host->service && queue->host->service->answered)
         return true;
-    if (reading->progressed &&
-        (queue->kind == QUEUE_FRONT || queue->members[0]->thread->kind != THREAD_OF_KERNEL))
+    if (reading->progressed && (queue->kind == QUEUE_FRONT || queue->pool->processes ||
+                                queue->members[0]->thread->kind != THREAD_OF_KERNEL))
         return true;
     /* A pool that adds a worker lets it run whatever is due, such as a timer, before it blocks like
      * the others. That is no progress, since none of the blocked tasks has moved. */

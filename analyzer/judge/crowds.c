@@ -5,9 +5,6 @@
 
 #include <stdlib.h>
 
-/* Two threads that wait alike beside two waiting clients may well be chance. */
-enum { LEAST_PILE = 3 };
-
 static int unanswered_by(const struct host *host)
 {
     int count = 0;

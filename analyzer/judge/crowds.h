@@ -8,5 +8,8 @@
 
 #include "judge/scene.h"
 
+/* Two threads that wait alike beside two waiting clients may well be chance. */
+enum { LEAST_PILE = 3 };
+
 /* After the clocks. Only a pile-up gets a backlog. */
 void crowds_find(struct scene *scene);

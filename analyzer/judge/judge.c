@@ -5,6 +5,7 @@
 #include "judge/diagnosis.h"
 #include "judge/graph.h"
 #include "judge/holders.h"
+#include "judge/process_pools.h"
 #include "judge/services.h"
 #include "judge/standstill.h"
 #include "judge/wants.h"
@@ -26,6 +27,7 @@ void judge_round(struct verdict *verdict, struct arena *arena, struct clocks *cl
     struct scene *scene = &verdict->scene;
     scene_init(scene, arena, round);
     services_resolve(scene);
+    process_pools_resolve(scene);
     holders_infer(scene);
     clocks_advance(clocks, scene);
     judge_scene(scene);

@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "judge/clients.h"
+#include "judge/crowds.h"
 #include "judge/diagnosis.h"
 #include "judge/graph.h"
 #include "judge/standstill.h"
@@ -96,6 +97,14 @@ static bool is_sign(const struct scene *scene, const struct queue *queue)
             (needs_depth || timing->behind_ms >= stall_ms / 2));
 }
 
+static void tie_workers(struct outlook *outlook, struct scene *scene, const struct queue *queue)
+{
+    FOR_EACH(worker, queue->pool->processes, queue->pool->process_count) {
+        tie_add(scene, &outlook->ties, queue->host->facts->pid, *worker);
+        outlook->ties->is_worker = true;
+    }
+}
+
 static void note_queue(struct outlook *outlook, struct scene *scene, struct queue *queue)
 {
     const struct timing *timing = &queue->timing;
@@ -109,6 +118,8 @@ static void note_queue(struct outlook *outlook, struct scene *scene, struct queu
     if (queue->kind == QUEUE_RELAY || timing->backlog == 0 ||
         (is_witness && !queue->node.needed_by))
         return;
+    if (queue->pool)
+        tie_workers(outlook, scene, queue);
     note_backlog(outlook, scene, queue);
     note_stall(outlook, scene, queue);
     /* With no queue to see, only the stacks can show that the workers wait for their own pool. */
@@ -130,6 +141,8 @@ static void note_service(struct outlook *outlook, struct scene *scene,
     outlook->is_curious |= total->unsure > 1 && scene->round->is_asked;
     outlook->is_curious |= total->unanswered > 1 && (total->longest_unanswered_ms < 0 ||
                                                      total->longest_unanswered_ms >= stall_ms / 2);
+    outlook->has_crowd |= service->crowd && service->crowd->count >= LEAST_PILE &&
+                          total->longest_unanswered_ms >= stall_ms / 2;
     /* It takes the stall time to tell long polls from clients that pile up or give up. */
     outlook->is_undecided |= (are_waiting || total->unread || total->unsure > 1 || total->gave_up ||
                               total->turned_away) &&

@@ -9,6 +9,7 @@ struct outlook {
     bool is_strained;          /* somewhere, work waits behind mostly blocked workers */
     bool is_troubled;          /* there is a sign of trouble, so its waits should be followed */
     bool is_curious;           /* a deep look now and then may show one */
+    bool has_crowd;            /* it may be a pile-up, once its timed waits are seen to repeat */
     bool lacks_coroutines;     /* some were not read */
     bool expects_proof;        /* waits have just begun that may close a cycle */
     bool wants_stacks;         /* of a stall that nothing else could explain */

@@ -47,6 +47,7 @@ const struct shape recorded_pool = {OBJECT(
     ALWAYS(id, HEX), ALWAYS(name, TEXT), IF_SET(library, TEXT), IF_SET(stopgap, TEXT),
     IF_SET(created_at, STACK), IF_SET(max_workers, INT), IF_SET(can_grow, FLAG),
     IF_SET(tentative, FLAG), IF_SET(is_event_loop, FLAG), IF_SET(wakes_itself, FLAG),
+    IF_SET(of_processes, FLAG), IF_SET(processes, ARRAY(processes, process_count, INT)),
     IF_SET(queued, MEASURE), IF_SET(more_queued, FLAG), IF_SET(doubt, TEXT),
     IF_SET(origins, OF(LIST, origin_shape)), IF_SET(progress, HEX), IF_SET(tasks_started, LONG))};
 #undef OWNER

@@ -144,7 +144,7 @@ static bool follow_ties(struct round_task *task, const struct verdict *verdict)
     bool lacks = false;
     for (const struct tie *tie = verdict->outlook.ties; tie; tie = tie->next) {
         struct process *other = rounds_find(rounds, tie->to);
-        if (!other && follows)
+        if (!other && (follows || (tie->is_worker && pid_is_within(tie->to, tie->from))))
             other = call_witness(rounds, tie->to);
         if (!other)
             continue;

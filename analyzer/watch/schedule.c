@@ -119,6 +119,12 @@ static bool is_urgent(const struct schedule *schedule, const struct pace *pace)
             pace->outlook.youngest_stall_ms < LAZY_LOOK_MS);
 }
 
+/* Long polls gather too, and last. So a crowd is followed once, for the stall time. */
+static bool has_new_crowd(const struct schedule *schedule, const struct pace *pace)
+{
+    return pace->crowded_ms && pace->looked_ms - pace->crowded_ms < schedule->settings->stall_ms;
+}
+
 /* A clock is running that the next looks must follow closely. */
 static bool is_pressing(const struct schedule *schedule, const struct pace *pace)
 {
@@ -130,7 +136,7 @@ static bool is_pressing(const struct schedule *schedule, const struct pace *pace
         outlook->has_doubt && pace->looked_ms - pace->doubted_ms < settings->stall_ms;
     /* Looks at a costly process are seconds apart, and two of them must not make a recovery. */
     return pace->glance.hazards || (settings->asked && !settings->stays) || pace->wants_report ||
-           pace->episodes.may_be_ending || has_new_doubt ||
+           pace->episodes.may_be_ending || has_new_doubt || has_new_crowd(schedule, pace) ||
            (outlook->is_undecided && !pace->episodes.any_finding) ||
            (!is_settled && (pace->glance.stalling || stalled_ms >= 0));
 }
@@ -188,6 +194,7 @@ static void note_depth(const struct schedule *schedule, struct pace *pace,
 
     if (!result->plan.goes_deep)
         return;
+    pace->crowded_ms = result->outlook.has_crowd ? pace->crowded_ms ?: result->began_ms : 0;
     int64_t least_ms = MAX(settings->stall_ms / 2, STALL_LOOK_MS);
     pace->depth_pause_ms = settings->stays && !result->outlook.is_troubled
                                ? MIN(MAX(2 * pace->depth_pause_ms, least_ms), SLOWEST_MS)
@@ -308,6 +315,7 @@ void pace_plan(const struct schedule *schedule, const struct pace *pace, struct 
         settings->asked && (!settings->stays || pace->looks < FIRST_LOOKS || is_new_trouble);
     plan->goes_deep |=
         plan->is_thorough || outlook->is_troubled || pace->episodes.any ||
+        has_new_crowd(schedule, pace) ||
         (outlook->is_curious && (pace->is_hurried || monotonic_ms() >= pace->depth_due_ms));
     /* A watcher that stays has other processes to see to, and can ask again. */
     bool may_linger = plan->is_thorough && !settings->stays;

@@ -41,6 +41,7 @@ struct pace {
     bool wants_report, expects_proof, lacks_company;
     bool is_hurried; /* somebody has seen a reason for the next look */
     int64_t report_pause_ms, report_due_ms, depth_pause_ms, depth_due_ms, doubted_ms;
+    int64_t crowded_ms; /* since when every deep look has shown a crowd; or 0 */
 };
 
 struct look_plan {

@@ -64,6 +64,9 @@ FAULT(python, shared_semaphore, starvation, 2, .culprit = "await_other_process")
 FAULT(python, other_port, starvation, 2, .culprit = "forward")
 FAULT(python, deque_workers, starvation, 3, .culprit = "nap")
 FAULT(python, blocked_loop, starvation, 1, .culprit = "load_settings", .fix = "asyncio.sleep")
+FAULT(python, process_map, starvation, 3, .culprit = "await_reply", .via = VIA_RUN)
+FAULT(python, process_imap, starvation, 2, .culprit = "await_reply", .via = VIA_PRELOAD)
+FAULT(python, process_executor, starvation, 2, .culprit = "await_reply")
 
 HEALTHY(python, idle, 4)
 HEALTHY(python, busy, 3, .via = VIA_PRELOAD)
@@ -85,6 +88,10 @@ HEALTHY(python, steps_in_an_object, 2)
 HEALTHY(python, awaits_a_signal, 2)
 HEALTHY(python, first_result_only, 3)
 HEALTHY(python, lone_coroutine, 1)
+HEALTHY(python, computing_processes, 2)
+HEALTHY(python, computing_grandchildren, 2)
+HEALTHY(python, napping_processes, 2)
+HEALTHY(python, lost_jobs, 2)
 
 Test(python, permits_run_out_with_threads_to_spare)
 {
@@ -157,6 +164,26 @@ Test(python_libraries, a_lock_that_sleeps_and_retries_is_a_lock)
                                      .kind = "deadlock",
                                      .source = LIBRARIES,
                                      .marker = "holds the file"});
+}
+
+/* Its one thread listens on no socket, so nothing but its forks makes it worth watching. */
+Test(python_libraries, run_finds_the_queue_of_celery_in_the_parent_of_its_workers)
+{
+    assert_diagnosed(&(struct shape){.argv = command_on("celery", "celery_worker"),
+                                     .via = VIA_RUN,
+                                     .kind = "starvation",
+                                     .workers = 3,
+                                     .culprit = "build_report"});
+}
+
+Test(python, worker_processes_are_found_in_another_pid_namespace)
+{
+    const char *const *pool = command_for("process_executor", 2, false);
+    struct process *host = START(.argv = ARGS("unshare", "--map-root-user", "--pid", "--fork",
+                                              "--kill-child", pool[0], pool[1], pool[2], pool[3]));
+    json_t *finding = await_finding(follow_until(host, "starvation"), "starvation");
+    assert_culprit(finding, "await_reply");
+    assert_json_int(finding, "pool.queued", 5);
 }
 
 Test(python, attach_finds_running_tasks_that_wait_for_each_other)

@@ -55,7 +55,7 @@ static struct thread *absent_poller(struct look_context *look)
 {
     struct snapshot *snapshot = look->snapshot;
     for (const struct pool *pool = snapshot->pools; pool; pool = pool->next)
-        if (!pool->tentative && !pool_count(pool, ACTIVITY_IDLE))
+        if (!pool->tentative && !pool->processes && !pool_count(pool, ACTIVITY_IDLE))
             return NULL; /* it may be one of those, and their verdict will do */
     struct thread *left = NULL, *busy = NULL;
     int remaining = 0, computing = 0;

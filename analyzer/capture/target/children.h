@@ -10,3 +10,7 @@ enum children {
 };
 
 enum children target_children(struct target *target, pid_t tid);
+
+/* Turns the ids by which the target knows some of its descendants into the analyzer's.
+ * False if one is not found, or the target is not live. */
+bool target_find_descendants(struct target *target, pid_t *ids, size_t count);

@@ -12,7 +12,10 @@ static bool matters(const struct snapshot *snapshot, const struct thread *thread
         return true;
     if (thread->pool)
         return thread->pool->queued != 0 || snapshot->clients;
-    return snapshot->clients && thread == snapshot->threads;
+    /* The first thread stands for a worker process, of a server's or of a runtime's pool. */
+    bool may_await_child = thread->managed && !thread->is_housekeeping &&
+                           (wait_is_io(thread->wait.kind) || thread->wait.kind == WAIT_SLEEP);
+    return (snapshot->clients || may_await_child) && thread == snapshot->threads;
 }
 
 void children_credit_parents(struct id_table *childless, struct look_context *look)

@@ -153,14 +153,21 @@ static const char *advise_on_holder(struct arena *arena, const struct step *hold
                         before->address ? address : "its pipe");
 }
 
-static const char *advise_on_neighbours(struct arena *arena, const struct step *neighbours)
+/* One that waits there too, and keeps clients of its own waiting, is another victim. */
+static const struct step *likeliest_holder(const struct step *neighbours)
 {
-    if (!neighbours)
+    const struct step *likeliest = NULL;
+    for (const struct step *each = neighbours; each; each = each->next)
+        if (!each->clients && (!likeliest || (each->waiters && !likeliest->waiters)))
+            likeliest = each;
+    return likeliest;
+}
+
+static const char *advise_on_neighbour(struct arena *arena, const struct step *likeliest)
+{
+    if (!likeliest)
         return "find what holds the lock that these wait for, such as an open transaction, and "
                "end it";
-    const struct step *likeliest = neighbours;
-    for (const struct step *each = neighbours; each; each = each->next)
-        likeliest = each->waiters && !likeliest->waiters ? each : likeliest;
     return arena_printf(arena, "look at %s, which may hold what these wait for",
                         say_owner(arena, likeliest));
 }
@@ -181,9 +188,9 @@ const char *say_chain_fix(struct arena *arena, const struct finding *finding)
                             place);
     if (step_in_the_way(finding))
         return advise_on_holder(arena, step_in_the_way(finding));
-    if (finding->neighbours ||
-        (finding->cause == CAUSE_PILE_UP && last == finding->chain && !last->links))
-        return say_both(arena, advise_on_neighbours(arena, finding->neighbours), "; ",
+    const struct step *holder = likeliest_holder(finding->neighbours);
+    if (holder || (finding->cause == CAUSE_PILE_UP && last == finding->chain && !last->links))
+        return say_both(arena, advise_on_neighbour(arena, holder), "; ",
                         say_lock_timeout(arena, last->program));
     /* A deadlock within the last process has a fix of its own. */
     if ((guilty && guilty == finding->chain) || (finding->kind == FINDING_DEADLOCK && !last->links))

@@ -1,5 +1,7 @@
 """Faults on real libraries, each of which hangs. Usage: libraries.py SHAPE FOLDER"""
 
+import contextlib
+import queue
 import sys
 import threading
 import time
@@ -102,6 +104,31 @@ def file_lock():
 
     for _ in range(WORKERS):
         workers.submit(fill_cache)
+
+
+def celery_worker():
+    import celery
+    from kombu.transport.memory import Transport
+
+    def poll(transport, connection, loop):
+        def deliver():
+            with contextlib.suppress(queue.Empty):
+                transport.cycle.get(transport._deliver)
+
+        loop.call_repeatedly(0.02, deliver)
+
+    # The broker in memory is given an event loop, as Redis and RabbitMQ have.
+    Transport.implements = Transport.implements.extend(asynchronous=True)
+    Transport.register_with_event_loop = poll
+    app = celery.Celery(broker="memory://")
+
+    @app.task(name="build_report")
+    def build_report():
+        time.sleep(50)
+
+    for _ in range(2 * WORKERS):
+        build_report.delay()
+    app.worker_main(["worker", f"--concurrency={WORKERS}"])
 
 
 globals()[sys.argv[1]]()

@@ -713,6 +713,58 @@ def lone_coroutine():
     asyncio.run(main())
 
 
+def await_reply(_):
+    ours, theirs = socket.socketpair()
+    ours.settimeout(FOREVER)
+    return ours.recv(1), theirs
+
+
+@shape
+def process_map():
+    multiprocessing.Pool(WORKERS).map(await_reply, range(WORKERS + 5), chunksize=1)
+
+
+@shape
+def process_imap():
+    list(multiprocessing.Pool(WORKERS).imap_unordered(await_reply, range(WORKERS + 5)))
+
+
+@shape
+def process_executor():
+    list(futures.ProcessPoolExecutor(WORKERS).map(await_reply, range(WORKERS + 5)))
+
+
+def compute_for(seconds):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        pass
+
+
+def compute_in_a_child(seconds):
+    if not os.fork():
+        compute_for(seconds)
+        os._exit(0)
+    os.wait()
+
+
+def map_in_processes(task, seconds):
+    with multiprocessing.Pool(WORKERS) as processes:
+        processes.map(task, [seconds] * int(WORKERS * HOLD / seconds), chunksize=1)
+
+
+@shape
+def lost_jobs():
+    """A job whose worker dies is never taken out of the pool's table."""
+    with multiprocessing.Pool(WORKERS) as processes:
+        for _ in range(3 * WORKERS):
+            processes.apply_async(os._exit, [1])
+        processes.apply(leaf)
+        time.sleep(HOLD)
+
+
+SHAPES["computing-processes"] = lambda: map_in_processes(compute_for, HOLD / 2)
+SHAPES["computing-grandchildren"] = lambda: map_in_processes(compute_in_a_child, HOLD / 2)
+SHAPES["napping-processes"] = lambda: map_in_processes(time.sleep, 0.05)
 SHAPES["async-timer"] = lambda: through_the_loop(lambda: asyncio.sleep(HOLD))
 
 print("started", flush=True)

@@ -57,6 +57,7 @@ static enum reading read_threads(void *state, struct runtime_view *view, struct 
     py_find_schedulers(process);
     ID_TABLE_FOR_EACH(struct py_thread, thread, &process->threads) {
         struct runtime_thread *facts = thread->facts;
+        py_add_process_pool(&process->reader.heap, view->look, &thread->fed);
         facts->name = *thread->name ? arena_strdup(process->reader.arena, thread->name) : NULL;
         facts->is_runnable = !py_is_waiting(process, facts->thread);
         if (facts->is_runnable)

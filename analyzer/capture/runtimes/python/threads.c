@@ -109,6 +109,7 @@ static void read_loop(struct py_process *process, struct py_thread *thread)
     thread->cpu_ns = kernel->cpu_ns;
     struct py_loop loop = py_find_loop(&process->reader.heap, py_thread_frames(process, thread),
                                        native->wait.kind == WAIT_SLEEP);
+    py_find_process_pool(&process->reader.heap, thread->frames, &thread->fed);
     if (!*thread->name)
         read_name(process, thread);
     /* Frames that change while they are read may hide the loop, so a second look must agree. One

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture/runtimes/python/loops.h"
+#include "capture/runtimes/python/process_pools.h"
 #include "capture/runtimes/runtime.h"
 
 struct py_thread {
@@ -10,8 +11,9 @@ struct py_thread {
     uint64_t ident;
     uint64_t wakeups, cpu_ns; /* when `loop` was read */
     struct py_loop loop;
-    bool loop_was_lost; /* in the last look that read it */
-    char name[64];      /* as the threading module has it; empty if it has none */
+    struct py_process_pool fed; /* that it hands out jobs for */
+    bool loop_was_lost;         /* in the last look that read it */
+    char name[64];              /* as the threading module has it; empty if it has none */
 
     /* Of this look. */
     struct runtime_thread *facts;

@@ -1,7 +1,9 @@
 #include "capture/target/links.h"
 
+#include "base/id_table.h"
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/target/children.h"
 #include "capture/target/clients.h"
 #include "capture/target/files.h"
 #include "capture/target/live/sockets.h"
@@ -250,6 +252,28 @@ struct link *target_link_mutex(struct target *target, struct snapshot *snapshot,
     link = add_link(snapshot, LINK_FILE_LOCK, owner, -1, &peers);
     link->label = arena_strdup(&snapshot->arena, mapping->path);
     return link;
+}
+
+bool target_find_descendants(struct target *target, pid_t *ids, size_t count)
+{
+    if (!target_is_live(target) || !live_of(target)->nested)
+        return target_is_live(target);
+    SCOPED_PIDS(family);
+    family_of(target->pid, sockets_view(live_of(target)).since_us, &family);
+    struct id_table outer_ids = {0};
+    /* The nearest come last, and so win over any with the same id in a namespace further in. */
+    for (const pid_t *each = NULL; (each = utarray_prev(&family, each));) {
+        SCOPED_FREE char *status = status_of(*each);
+        if (status)
+            *ID_TABLE_GET(&outer_ids, status_inner_id(status, *each), pid_t) = *each;
+    }
+    bool all_found = true;
+    FOR_EACH(id, ids, count) {
+        *id = *ID_TABLE_GET(&outer_ids, *id, pid_t);
+        all_found &= *id != 0;
+    }
+    id_table_clear(&outer_ids, NULL);
+    return all_found;
 }
 
 struct link *target_link_children(struct target *target, struct snapshot *snapshot, pid_t inner_pid)

@@ -1,0 +1,38 @@
+/* When, and how deep, a watcher that stays beside a service looks. */
+#include "base/clock.h"
+#include "support/harness.h"
+#include "watch/schedule.h"
+
+enum { STALL_MS = 2000, DEAR_LOOK_US = 100000 };
+
+static const struct watch_settings SETTINGS = {.stall_ms = STALL_MS, .stays = true};
+static struct schedule schedule;
+static struct pace pace;
+
+/* Whether the look after a deep one at `at_ms` is to be deep too. */
+static bool stays_deep(int64_t at_ms, bool has_crowd)
+{
+    struct round_result result = {.plan.goes_deep = true,
+                                  .outlook = CALM_OUTLOOK,
+                                  .began_ms = at_ms,
+                                  .cost_us = DEAR_LOOK_US,
+                                  .processes = 1};
+    result.outlook.has_crowd = has_crowd;
+    pace_note_round(&schedule, &pace, &result);
+    struct look_plan next = {0};
+    pace_plan(&schedule, &pace, &next);
+    return next.goes_deep;
+}
+
+Test(schedule, a_crowd_is_followed_for_the_stall_time_and_then_left_alone)
+{
+    schedule_init(&schedule, &SETTINGS);
+    pace_init(&pace, true, true);
+    int64_t now_ms = monotonic_ms();
+    cr_assert_not(stays_deep(now_ms, false));
+    cr_assert(stays_deep(now_ms, true));
+    cr_assert(stays_deep(now_ms + STALL_MS / 2, true));
+    cr_assert_not(stays_deep(now_ms + STALL_MS, true), "long polls must stay cheap to watch");
+    cr_assert_not(stays_deep(now_ms + STALL_MS, false));
+    cr_assert(stays_deep(now_ms + STALL_MS, true), "another crowd is news again");
+}
