@@ -46,6 +46,16 @@ Test(advice, saturation_tells_the_delay_the_rates_and_where_the_time_goes)
     assert_lacks(stopgap_of(throttled), "needs");
 }
 
+Test(advice, the_setting_of_a_server_is_not_that_of_a_pool_behind_it)
+{
+    struct finding *finding = example_finding();
+    finding->program = "gunicorn";
+    finding->clients = example_saturation()->clients;
+    assert_lacks(text_of(finding), "--threads");
+    finding->parties->next = NULL;
+    assert_contains(text_of(finding), "limited by: --workers or --threads");
+}
+
 Test(advice, a_mute_peer_needs_a_timeout_and_no_more_workers)
 {
     struct finding *finding = example_saturation();

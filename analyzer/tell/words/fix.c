@@ -263,10 +263,22 @@ static const char *say_how_much(struct arena *arena, const struct finding *findi
                         load->estimated ? "at least" : "about", say_rate(arena, needed));
 }
 
+/* Another pool of its process waits for it. Then that one is the server's, and this one the
+ * application's own. */
+static bool is_inner_pool(const struct party *pool)
+{
+    for (const struct party *other = pool->next; other; other = other->next)
+        for (const struct waiters *each = other->waiters; each; each = each->next)
+            if (other->is_pool && other->pid == pool->pid && each->awaited_id == pool->id)
+                return true;
+    return false;
+}
+
 const char *say_setting(const struct finding *finding)
 {
     const struct party *cause = finding->parties;
-    bool serves = cause->is_pool && finding->clients && finding->cause != CAUSE_PILE_UP;
+    bool serves = cause->is_pool && finding->clients && finding->cause != CAUSE_PILE_UP &&
+                  !is_inner_pool(cause);
     if (!serves || (cause->is_event_loop && !cause->of_processes))
         return "";
     return cause->pid ? workers_setting(cause->program, NULL)
