@@ -110,8 +110,9 @@ static bool is_young(const struct schedule *schedule, const struct pace *pace)
 static bool is_urgent(const struct schedule *schedule, const struct pace *pace)
 {
     const struct glance *glance = &pace->glance;
-    bool can_afford =
-        !schedule->settings->stays || (schedule->credit_us > 0 && !is_young(schedule, pace));
+    /* A stall time that fits between two lazy looks can be kept to only by following hunches. */
+    bool has_credit = schedule->credit_us > 0 || schedule->settings->stall_ms < LAZY_LOOK_MS;
+    bool can_afford = !schedule->settings->stays || (has_credit && !is_young(schedule, pace));
     return (pace->wants_report && pace->looked_ms >= pace->report_due_ms) || pace->expects_proof ||
            pace->lacks_company ||
            (glance->worth_a_look && !pace->outlook.is_strained && can_afford) ||

@@ -48,6 +48,10 @@ Test(soak, short_threads_and_stalls_leave_nothing_behind)
                                  .argv = ARGS(fixture("soak_soak"), "10000", "20", "600"));
     size_t readies = 1;
     soak(host, &readies, 2);
+    /* The first report loads symbols, which is no leak. A stall may end before a look gets a core.
+     */
+    while (!json_array_size(findings(host)))
+        soak(host, &readies, 1);
     await_finding(host, "starvation");
     pid_t watcher = watcher_pid(host->pid);
     struct usage of_host = usage_of(host->pid), of_watcher = usage_of(watcher);

@@ -24,6 +24,25 @@ static bool stays_deep(int64_t at_ms, bool has_crowd)
     return next.goes_deep;
 }
 
+static bool follows_a_hunch_with_no_credit(int64_t stall_ms)
+{
+    enum { AGE_MS = 60000, SOON_MS = 100 };
+    const struct watch_settings settings = {.stall_ms = stall_ms, .stays = true};
+    schedule_init(&schedule, &settings);
+    schedule.credit_us = 0;
+    pace_init(&pace, true, true);
+    pace.looked_ms = pace.began_ms;
+    pace.began_ms -= AGE_MS;
+    pace.has_fresh_glance = pace.glance.worth_a_look = true;
+    return pace_is_due(&schedule, &pace, pace.looked_ms + SOON_MS);
+}
+
+Test(schedule, a_short_stall_time_is_worth_more_than_the_credit)
+{
+    cr_assert_not(follows_a_hunch_with_no_credit(STALL_MS));
+    cr_assert(follows_a_hunch_with_no_credit(STALL_MS / 4));
+}
+
 Test(schedule, a_crowd_is_followed_for_the_stall_time_and_then_left_alone)
 {
     schedule_init(&schedule, &SETTINGS);
