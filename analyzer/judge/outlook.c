@@ -118,7 +118,7 @@ static void note_queue(struct outlook *outlook, struct scene *scene, struct queu
     if (queue->kind == QUEUE_RELAY || timing->backlog == 0 ||
         (is_witness && !queue->node.needed_by))
         return;
-    if (queue->pool)
+    if (queue->kind == QUEUE_POOL)
         tie_workers(outlook, scene, queue);
     note_backlog(outlook, scene, queue);
     note_stall(outlook, scene, queue);
