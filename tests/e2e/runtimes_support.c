@@ -1,6 +1,7 @@
 #include "runtimes_support.h"
 
 #include "base/scoped.h"
+#include "base/task_stat.h"
 
 #include <glob.h>
 #include <string.h>
@@ -104,6 +105,9 @@ void assert_left_alone(const struct shape *shape)
     struct process *plain = START(.argv = shape->argv, .env = shape->env);
     struct process *attach = start_attach(plain->pid, ARGS(STALL, "follow"));
     struct process *watched = start_with_library(shape);
+    /* Watchers that stay go deep only on a sign of trouble, and may have come before the pool. */
+    while (!shape->only_computes && !saw_a_pool(attach) && !pid_has_exited(plain->pid, -1))
+        process_finish(start_attach(plain->pid, ARGS("stall=0")));
     assert_status(plain, 0);
     assert_no_finding(attach);
     assert_healthy(watched);
