@@ -8,7 +8,7 @@
 
 /* As proc_pid_stat(5) numbers the fields. */
 enum { PARENT = 4, FLAGS = 9, USER_TIME = 14, SYSTEM_TIME = 15, THREADS = 20, STARTED = 22 };
-enum { FLAG_FORKNOEXEC = 0x40 };
+enum { FLAG_EXITING = 0x4, FLAG_FORKNOEXEC = 0x40 };
 
 bool task_stat_parse(const char *text, struct task_stat *stat)
 {
@@ -26,6 +26,7 @@ bool task_stat_parse(const char *text, struct task_stat *stat)
         .state = closing[2],
         .parent = (pid_t)values[PARENT],
         .of_kernel = values[FLAGS] & TASK_FLAGS_OF_KERNEL,
+        .is_exiting = values[FLAGS] & FLAG_EXITING,
         .is_fork = values[FLAGS] & FLAG_FORKNOEXEC,
         .cpu_ticks = values[USER_TIME] + values[SYSTEM_TIME],
         .system_ticks = values[SYSTEM_TIME],

@@ -14,6 +14,7 @@ struct task_stat {
     char state;
     pid_t parent;
     bool of_kernel;
+    bool is_exiting;
     bool is_fork;                     /* it has executed no program of its own */
     uint64_t cpu_ticks, system_ticks; /* the second are the part in the kernel */
     int threads;                      /* of its process */

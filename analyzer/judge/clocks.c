@@ -358,6 +358,8 @@ void clocks_advance(struct clocks *clocks, struct scene *scene)
 {
     struct id_table lines = {0};
     FOR_EACH(host, scene->hosts, scene->host_count) {
+        if (host->facts->is_paused)
+            clocks_forget(clocks, host->facts->pid);
         struct host_clocks *own = clocks_of(clocks, host);
         FOR_EACH(waiter, host->waiters, host->count)
             time_waiter(own, waiter, scene->round->now_ms, &lines);

@@ -271,6 +271,19 @@ static void open_remains(struct process *process)
         set_target(process, remains);
 }
 
+/* Then some of what the look failed to read was just gone. A process gives up its memory before its
+ * pidfd tells of the end, so its threads are asked. */
+static bool has_ended_meanwhile(const struct process *process, const struct snapshot *snapshot)
+{
+    struct task_stat stat;
+    if (!target_is_live(process->target))
+        return false;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count)
+        if (task_stat_read(thread->tid, &stat) && !stat.is_exiting)
+            return false;
+    return true;
+}
+
 void process_look(struct process *process, struct snapshot *snapshot, struct look_plan plan,
                   int64_t elapsed_ms)
 {
@@ -294,5 +307,6 @@ void process_look(struct process *process, struct snapshot *snapshot, struct loo
         evidence_look(process->evidence, &look, elapsed_ms);
     else if (!has_exited(process))
         snapshot_add_caveat(snapshot, error.message, true);
+    snapshot->is_paused |= snapshot->for_report && has_ended_meanwhile(process, snapshot);
     tell_caveats(process, snapshot);
 }

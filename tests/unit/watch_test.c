@@ -257,3 +257,12 @@ Test(watch, coroutines_that_could_not_be_read_have_not)
     lose_sight_of_coroutines(true);
     cr_assert_str_eq(replay.story, "starvation");
 }
+
+Test(watch, a_look_during_which_the_process_ends_makes_no_suspect)
+{
+    FOR_EACH_LOOK(snapshot, at_ms) {
+        snapshot.is_paused = at_ms == 2 * REPLAY_STALL_MS;
+        add_blocked_pool(&snapshot, 2, snapshot.is_paused ? QUEUE_UNKNOWN : 0);
+    }
+    cr_assert_str_eq(replay.story, "");
+}
