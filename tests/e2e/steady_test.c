@@ -78,6 +78,11 @@ Test(steady, a_lock_that_stays_held_leaves_the_queue_unknown)
     cr_assert_not(json_is_integer(json_at(finding, "pool.queued")), "%s", json_describe(finding));
 }
 
+Test(steady, copies_that_crash_within_the_queue_leave_it_unknown)
+{
+    assert_suspect("torn", "await_child", "could not go on");
+}
+
 Test(steady, a_broadcast_is_no_progress)
 {
     assert_deadlock_every_time("broadcast");

@@ -240,6 +240,21 @@ static const char *why_runs_fail(const struct dry_run *dry)
     return dry_run_was_cut_short(dry) ? "its dry run was cut short" : NULL;
 }
 
+static bool calls_from_loop(const struct candidate *candidate)
+{
+    uint64_t address = call_of(candidate)->return_address - 1;
+    struct stacks *stacks = candidate->drainer.dry->look->stacks;
+    return calls_through_pointer(candidate) &&
+           may_jump_back(stacks_function_code(stacks, address), address);
+}
+
+/* It took tasks and then crashed, as at the end of a queue that grew while it was being copied. */
+static bool seems_torn(const struct candidate *candidate, const struct queue_sample *sample)
+{
+    return !candidate->is_known && sample->queued && sample->doubt && !sample->met_lock &&
+           calls_from_loop(candidate);
+}
+
 static struct queue_sample try_frame(struct candidate candidate)
 {
     struct dry_run *dry = candidate.drainer.dry;
@@ -250,8 +265,9 @@ static struct queue_sample try_frame(struct candidate candidate)
     if (sample.met_lock && siblings_end_apart(candidate.drainer, &sample))
         sample.doubt = NULL;
     /* A lock that was held as memory was copied stays held in that copy, so another is made. */
-    for (int copies = 1; queue_is_locked(&sample) && !sample.queued && copies < MOST_COPIES;
-         copies++) {
+    for (int copies = 1; copies < MOST_COPIES; copies++) {
+        if (!(queue_is_locked(&sample) && !sample.queued) && !seems_torn(&candidate, &sample))
+            break;
         sandbox_renew(&dry->sandbox);
         sample = try_dispatch(candidate, dispatch);
     }
@@ -295,17 +311,9 @@ static bool is_empty_queue(const struct candidate *candidate, const struct queue
            (sample->idle_wait != GUEST_SLEEP || call_of(candidate)->is_computed);
 }
 
-static bool calls_from_loop(const struct candidate *candidate)
-{
-    uint64_t address = call_of(candidate)->return_address - 1;
-    struct stacks *stacks = candidate->drainer.dry->look->stacks;
-    return calls_through_pointer(candidate) &&
-           may_jump_back(stacks_function_code(stacks, address), address);
-}
-
 struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct thread *sibling)
 {
-    struct queue_sample sample, empty = {0}, unsure = {0};
+    struct queue_sample sample, empty = {0}, unsure = {0}, torn = {.is_torn = true};
     struct candidate candidate = {.drainer = {dry, guest}}, likeliest = {0};
     size_t last = MAX(guest->startup - MIN(guest->startup, MOST_FRAMES_TRIED), guest->first_own);
     for (candidate.drainer.frame = guest->startup; candidate.drainer.frame-- > last;) {
@@ -313,6 +321,8 @@ struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct 
             return sample;
         if (why_runs_fail(dry))
             return (struct queue_sample){.doubt = why_runs_fail(dry)};
+        if (sibling && !empty.dispatch && seems_torn(&candidate, &sample))
+            torn.doubt = sample.doubt;
         if (!empty.dispatch && is_empty_queue(&candidate, &sample)) {
             empty = sample;
             candidate.drainer.outer = candidate.drainer.frame;
@@ -325,6 +335,8 @@ struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct 
             (queue_is_locked(&sample) || sample.batched || is_long))
             unsure = sample;
     }
+    if (torn.doubt)
+        return torn;
     if (empty.dispatch && !queue_is_locked(&unsure))
         return empty;
     if (likeliest.drainer.frame && !unsure.dispatch) {

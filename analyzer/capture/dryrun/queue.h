@@ -19,6 +19,7 @@ struct queue_sample {
     /* Why there may be more tasks than `queued`, or a loop although none was found; or NULL. */
     const char *doubt;
     bool met_lock; /* the run ended in a wait for a lock, or for what is built like one */
+    bool is_torn;  /* no loop is given, since each copy took some tasks and then crashed */
     bool more;     /* counting stopped there */
     bool is_brief; /* and a longer run may get to the end */
     /* The run left the loop instead of idling in it, as an interpreter does when its script ends.

@@ -5,7 +5,8 @@
 //   locked       another thread holds it for good
 //   broadcast    their condition variable is signalled for somebody else, again and again
 //   strangers    threads that are no workers start and end
-//   yielding     they never sleep, but yield in a loop
+//   torn         a worker's copy crashes after a few tasks, as when the queue grew while being
+//   copied yielding     they never sleep, but yield in a loop
 // Or else tasks sleep, with more queued, in
 //   interleaved  the smaller of two pools that have started their threads in turn
 //   computing    one of two pools, while the other's workers compute
@@ -42,6 +43,7 @@ struct Pool {
     std::condition_variable filled;
     std::deque<Task> tasks;
     int workers = 0, idle = 0, limit = MANY_WORKERS;
+    bool is_torn = false;
 
     void add_workers(int count, void (Pool::*loop)() = &Pool::work)
     {
@@ -74,7 +76,10 @@ struct Pool {
 
     void work()
     {
+        int taken = 0;
         for (Lock lock(mutex); workers <= limit; lock.lock()) {
+            if (++taken > BACKLOG && is_torn)
+                __builtin_trap();
             idle++;
             filled.wait(lock, [this] { return !tasks.empty(); });
             idle--;
@@ -191,6 +196,10 @@ static void disturb_deadlock()
         std::this_thread::yield();
     if (mode_is("held"))
         keep_doing([] { Lock(pool.mutex), sleep_for(10ms); });
+    if (mode_is("torn")) {
+        pool.post([] {}, BACKLOG);
+        pool.is_torn = true;
+    }
     if (mode_is("locked"))
         pool.mutex.lock();
     if (mode_is("broadcast"))

@@ -110,6 +110,8 @@ static struct queue_sample search(struct workers *workers, struct dry_run *dry,
     if (doubt) {
         if (sample.met_lock && age_ms <= stall_ms / 2)
             snapshot_add_doubt(dry->look->snapshot, "a lock was held while its memory was copied");
+        if (sample.is_torn && age_ms <= stall_ms / 2)
+            snapshot_add_doubt(dry->look->snapshot, "a queue changed while its memory was copied");
         return (struct queue_sample){0};
     }
     site->was_searched = true;
