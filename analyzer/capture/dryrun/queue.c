@@ -311,6 +311,28 @@ static bool is_empty_queue(const struct candidate *candidate, const struct queue
            (sample->idle_wait != GUEST_SLEEP || call_of(candidate)->is_computed);
 }
 
+/* Most frames are no dispatch, and it is no wonder if their runs crash. */
+static bool may_be_queue(const struct candidate *candidate, const struct queue_sample *sample)
+{
+    return queue_is_locked(sample) || sample->batched ||
+           (sample->more && calls_through_pointer(candidate));
+}
+
+static struct queue_sample answer_with_no_tasks(struct queue_sample empty,
+                                                struct queue_sample unsure,
+                                                struct candidate likeliest)
+{
+    struct drainer *drainer = &likeliest.drainer;
+    if (empty.dispatch && !queue_is_locked(&unsure))
+        return empty;
+    if (drainer->frame && !unsure.dispatch) {
+        drainer_init(drainer, drainer->dry, drainer->guest, call_of(&likeliest)->return_address);
+        return try_over_limit(likeliest);
+    }
+    unsure.queued = 0;
+    return unsure;
+}
+
 struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct thread *sibling)
 {
     struct queue_sample sample, empty = {0}, unsure = {0}, torn = {.is_torn = true};
@@ -329,22 +351,10 @@ struct queue_sample queue_find(struct dry_run *dry, struct guest *guest, struct 
         }
         if (!likeliest.drainer.frame && calls_from_loop(&candidate))
             likeliest = candidate;
-        /* Most frames are no dispatch, and it is no wonder if their runs crash. */
-        bool is_long = sample.more && calls_through_pointer(&candidate);
-        if (!unsure.dispatch && !empty.dispatch &&
-            (queue_is_locked(&sample) || sample.batched || is_long))
+        if (!unsure.dispatch && !empty.dispatch && may_be_queue(&candidate, &sample))
             unsure = sample;
     }
-    if (torn.doubt)
-        return torn;
-    if (empty.dispatch && !queue_is_locked(&unsure))
-        return empty;
-    if (likeliest.drainer.frame && !unsure.dispatch) {
-        drainer_init(&likeliest.drainer, dry, guest, call_of(&likeliest)->return_address);
-        return try_over_limit(likeliest);
-    }
-    unsure.queued = 0;
-    return unsure;
+    return torn.doubt ? torn : answer_with_no_tasks(empty, unsure, likeliest);
 }
 
 struct queue_sample queue_count(struct dry_run *dry, struct thread *worker, enum count_kind kind)
