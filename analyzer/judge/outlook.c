@@ -127,6 +127,17 @@ static void note_queue(struct outlook *outlook, struct scene *scene, struct queu
                              timing->stalled && timing->stalled_ms >= scene->stall_ms;
 }
 
+/* Most of them have lately woken only to wait again, and it takes more than one such try to tell a
+ * loop from one long poll after another. */
+static bool seems_to_retry(const struct queue *crowd, int64_t stall_ms)
+{
+    size_t retrying = 0;
+    FOR_EACH(member, crowd->members, crowd->is_kept_waiting ? 0 : crowd->count)
+        retrying += (*member)->still_ms + stall_ms / 4 < (*member)->stayed_ms &&
+                    (*member)->stayed_ms < TREND_STALLS * stall_ms;
+    return 2 * retrying > crowd->count;
+}
+
 static void note_service(struct outlook *outlook, struct scene *scene,
                          const struct service *service)
 {
@@ -141,8 +152,10 @@ static void note_service(struct outlook *outlook, struct scene *scene,
     outlook->is_curious |= total->unsure > 1 && scene->round->is_asked;
     outlook->is_curious |= total->unanswered > 1 && (total->longest_unanswered_ms < 0 ||
                                                      total->longest_unanswered_ms >= stall_ms / 2);
-    outlook->has_crowd |= service->crowd && service->crowd->count >= LEAST_PILE &&
-                          total->longest_unanswered_ms >= stall_ms / 2;
+    if (service->crowd && service->crowd->count >= LEAST_PILE) {
+        outlook->has_crowd |= total->longest_unanswered_ms >= stall_ms / 2;
+        outlook->is_undecided |= scene->round->is_asked && seems_to_retry(service->crowd, stall_ms);
+    }
     /* It takes the stall time to tell long polls from clients that pile up or give up. */
     outlook->is_undecided |= (are_waiting || total->unread || total->unsure > 1 || total->gave_up ||
                               total->turned_away) &&

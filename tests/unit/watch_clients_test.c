@@ -124,6 +124,34 @@ Test(watch_clients, threads_that_are_at_one_lock_for_ever_new_requests_are_not)
     cr_assert_str_eq(replay.story, "");
 }
 
+/* Just after the stall time, when each has been in its present wait for `still_ms` at most. */
+static bool leaves_timed_waits_undecided(int64_t still_ms)
+{
+    struct snapshot snapshot;
+    for (int64_t at_ms = 0; at_ms <= REPLAY_STALL_MS + LOOK_MS; at_ms += LOOK_MS) {
+        add_listening_loop(new_snapshot(&snapshot));
+        add_clients(&snapshot, (struct waiting_clients){.unanswered = 4,
+                                                        .longest_unanswered_ms = 5000 + at_ms});
+        for (int i = 0; i < 4; i++) {
+            struct thread *thread = add_thread(&snapshot, WAIT_CONDVAR, 1);
+            thread->wait.expires = true;
+            thread->still_ms = MIN(at_ms, still_ms);
+        }
+        replay_look(&replay, &snapshot, at_ms);
+    }
+    return replay.is_undecided;
+}
+
+Test(watch_clients, timed_waits_that_have_begun_again_once_are_watched_on)
+{
+    cr_assert(leaves_timed_waits_undecided(REPLAY_STALL_MS / 2));
+}
+
+Test(watch_clients, but_not_those_that_have_yet_to_expire)
+{
+    cr_assert_not(leaves_timed_waits_undecided(RUN_MS));
+}
+
 Test(watch_clients, a_thread_for_each_in_a_timed_wait_is_a_long_poll)
 {
     serve_a_thread_each(WAIT_CONDVAR, true);
