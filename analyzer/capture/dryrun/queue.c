@@ -248,11 +248,16 @@ static bool calls_from_loop(const struct candidate *candidate)
            may_jump_back(stacks_function_code(stacks, address), address);
 }
 
-/* It took tasks and then crashed, as at the end of a queue that grew while it was being copied. */
+/* It looks like a dispatch, and its run failed, as on a queue that changed while it was copied. */
+static bool may_be_torn(const struct candidate *candidate, const struct queue_sample *sample)
+{
+    return !candidate->is_known && sample->doubt && !sample->met_lock && calls_from_loop(candidate);
+}
+
+/* Many loops fail in every copy, but few of those take tasks first. */
 static bool seems_torn(const struct candidate *candidate, const struct queue_sample *sample)
 {
-    return !candidate->is_known && sample->queued && sample->doubt && !sample->met_lock &&
-           calls_from_loop(candidate);
+    return sample->queued && may_be_torn(candidate, sample);
 }
 
 static struct queue_sample try_frame(struct candidate candidate)
@@ -266,7 +271,7 @@ static struct queue_sample try_frame(struct candidate candidate)
         sample.doubt = NULL;
     /* A lock that was held as memory was copied stays held in that copy, so another is made. */
     for (int copies = 1; copies < MOST_COPIES; copies++) {
-        if (!(queue_is_locked(&sample) && !sample.queued) && !seems_torn(&candidate, &sample))
+        if (!(queue_is_locked(&sample) && !sample.queued) && !may_be_torn(&candidate, &sample))
             break;
         sandbox_renew(&dry->sandbox);
         sample = try_dispatch(candidate, dispatch);
