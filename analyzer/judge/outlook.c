@@ -152,10 +152,13 @@ static void note_service(struct outlook *outlook, struct scene *scene,
     outlook->is_curious |= total->unsure > 1 && scene->round->is_asked;
     outlook->is_curious |= total->unanswered > 1 && (total->longest_unanswered_ms < 0 ||
                                                      total->longest_unanswered_ms >= stall_ms / 2);
-    if (service->crowd && service->crowd->count >= LEAST_PILE) {
-        outlook->has_crowd |= total->longest_unanswered_ms >= stall_ms / 2;
-        outlook->is_undecided |= scene->round->is_asked && seems_to_retry(service->crowd, stall_ms);
-    }
+    bool is_crowded = service->crowd && service->crowd->count >= LEAST_PILE;
+    /* Threads that this look could not place may turn out to be a crowd. */
+    bool may_be_crowded = host->facts->doubt && total->unanswered >= LEAST_PILE;
+    outlook->has_crowd |=
+        (is_crowded || may_be_crowded) && total->longest_unanswered_ms >= stall_ms / 2;
+    outlook->is_undecided |=
+        is_crowded && scene->round->is_asked && seems_to_retry(service->crowd, stall_ms);
     /* It takes the stall time to tell long polls from clients that pile up or give up. */
     outlook->is_undecided |= (are_waiting || total->unread || total->unsure > 1 || total->gave_up ||
                               total->turned_away) &&
