@@ -48,8 +48,7 @@ Test(soak, short_threads_and_stalls_leave_nothing_behind)
                                  .argv = ARGS(fixture("soak_soak"), "10000", "20", "600"));
     size_t readies = 1;
     soak(host, &readies, 2);
-    /* The first report loads symbols, which is no leak. A stall may end before a look gets a core.
-     */
+    /* The first report loads symbols, which is no leak. Under load a stall may end unseen. */
     while (!json_array_size(findings(host)))
         soak(host, &readies, 1);
     await_finding(host, "starvation");

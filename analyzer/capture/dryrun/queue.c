@@ -269,7 +269,7 @@ static struct queue_sample try_frame(struct candidate candidate)
     struct queue_sample sample = try_dispatch(candidate, dispatch);
     if (sample.met_lock && siblings_end_apart(candidate.drainer, &sample))
         sample.doubt = NULL;
-    /* A lock that was held as memory was copied stays held in that copy, so another is made. */
+    /* A lock that was held, or a queue that changed, stays so in that copy, so another is made. */
     for (int copies = 1; copies < MOST_COPIES; copies++) {
         if (!(queue_is_locked(&sample) && !sample.queued) && !may_be_torn(&candidate, &sample))
             break;

@@ -12,8 +12,8 @@ struct pool_source {
      * shows it with the same id and progress, so a source that saves itself the cost of asking
      * again repeats its last answer. What it cannot see, it says in a caveat. */
     void (*look)(void *state, struct look_context *look);
-    void (*close)(void *state);
+    void (*close)(void *state); /* may be NULL */
     /* Forgets what it has read of the runtime, but not which pool is which. If NULL, the source is
      * closed and opened instead. */
-    void (*relearn)(void *state, struct look_context *look); /* may be NULL */
+    void (*relearn)(void *state, struct look_context *look);
 };

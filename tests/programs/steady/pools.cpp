@@ -5,8 +5,8 @@
 //   locked       another thread holds it for good
 //   broadcast    their condition variable is signalled for somebody else, again and again
 //   strangers    threads that are no workers start and end
-//   torn         a worker's copy crashes after a few tasks, as when the queue grew while being
-//   copied yielding     they never sleep, but yield in a loop
+//   torn         a worker's copy crashes after a few tasks, as if the queue had grown meanwhile
+//   yielding     they never sleep, but yield in a loop
 // Or else tasks sleep, with more queued, in
 //   interleaved  the smaller of two pools that have started their threads in turn
 //   computing    one of two pools, while the other's workers compute

@@ -89,6 +89,11 @@ struct py_items py_dict_values(struct py_heap *heap, py_ref dict)
                   : run_of(keys.first + WORD, keys.count, keys.stride);
 }
 
+int32_t py_dict_length(struct py_heap *heap, py_ref dict)
+{
+    return (int32_t)py_field(heap, dict, PY_SIZE_FIELD);
+}
+
 struct py_items py_items(struct py_heap *heap, py_ref container)
 {
     uint64_t size = py_field(heap, container, PY_SIZE_FIELD);

@@ -12,6 +12,8 @@ struct py_items {
 /* The keys, for a dict. Empty for any other type. */
 struct py_items py_items(struct py_heap *heap, py_ref container);
 struct py_items py_dict_values(struct py_heap *heap, py_ref dict);
+/* Without its deleted entries, which py_items() includes. */
+int32_t py_dict_length(struct py_heap *heap, py_ref dict);
 py_ref py_item(struct py_heap *heap, struct py_items items, size_t index);
 /* The position of a string, or -1. */
 int py_find_string(struct py_heap *heap, struct py_items items, const char *ascii);

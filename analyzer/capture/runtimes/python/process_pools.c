@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { PATH_STEPS = 4, MOST_WORKERS = 1024, DICT_LENGTH = 16 };
+enum { PATH_STEPS = 4, MOST_WORKERS = 1024 };
 
 struct py_pool_kind {
     const char *library, *stopgap;
@@ -77,7 +77,7 @@ static int64_t tasks_left(struct py_heap *heap, py_ref job)
     int64_t in_map = py_count(heap, py_attribute(heap, job, "_number_left"));
     int64_t in_imap = py_count(heap, py_attribute(heap, job, "_length")) -
                       py_count(heap, py_attribute(heap, job, "_index")) -
-                      (int32_t)py_field(heap, py_attribute(heap, job, "_unsorted"), DICT_LENGTH);
+                      py_dict_length(heap, py_attribute(heap, job, "_unsorted"));
     return in_map ?: MAX(in_imap, 1);
 }
 
@@ -86,7 +86,7 @@ static int64_t tasks_left(struct py_heap *heap, py_ref job)
 static int64_t count_tasks(struct py_heap *heap, py_ref jobs, size_t workers, uint64_t *progress)
 {
     struct py_items ids = py_items(heap, jobs), values = py_dict_values(heap, jobs);
-    int64_t tasks = 0, unread = (int32_t)py_field(heap, jobs, DICT_LENGTH);
+    int64_t tasks = 0, unread = py_dict_length(heap, jobs);
     for (size_t i = 0, read = 0; i < values.count && read < workers && heap->reads_left > 0; i++) {
         py_ref job = py_item(heap, values, i);
         if (!job)

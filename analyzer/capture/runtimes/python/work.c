@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { TIMERS_LIMIT = 1024, DICT_LENGTH = 16 };
+enum { TIMERS_LIMIT = 1024 };
 
 static void describe_executor(struct py_reader *reader, py_ref executor, struct work_queue *queue)
 {
@@ -54,7 +54,7 @@ static void describe_event_loop(struct py_reader *reader, const struct py_thread
     if (target_is_live(heap->target))
         queue->length += count_due(heap, timers, 0, (double)monotonic_us() / 1e6);
     py_ref watched = py_attribute(heap, py_attribute(heap, loop->owner, "_selector"), "_fd_to_key");
-    if (!queue->length && py_field(heap, watched, DICT_LENGTH) != 1)
+    if (!queue->length && py_dict_length(heap, watched) != 1)
         queue->length = QUEUE_UNKNOWN;
 }
 
@@ -88,7 +88,7 @@ static py_ref limiter_of(struct py_reader *reader, const struct py_loop *helper)
 
 static int64_t count_at_limiter(struct py_heap *heap, py_ref limiter)
 {
-    return (int32_t)py_field(heap, py_attribute(heap, limiter, "_wait_queue"), DICT_LENGTH);
+    return py_dict_length(heap, py_attribute(heap, limiter, "_wait_queue"));
 }
 
 /* Nearly all of the threads serve the one default limiter, so the first few are sure to show it. */
