@@ -144,6 +144,21 @@ Test(target, the_map_follows_an_exec)
     cr_assert_str_eq(target_program(target), "stacks_oddities");
 }
 
+Test(target, a_child_of_vfork_is_no_longer_read_as_its_parent_after_an_exec)
+{
+    struct process *host = START(.argv = ARGS(fixture("stacks_oddities"), "spawn"));
+    pid_t child = (pid_t)strtol(await_output(host, "child ") + strlen("child "), NULL, 10);
+    struct target *target = open_live(child, OWN_ACCESS);
+    target_refresh_mappings(target);
+    cr_assert_not_null(target_find_mapping(target, "stacks_oddities"));
+    process_send(host, "\n");
+    await_output(host, "spawned");
+    cr_assert(target_refresh_mappings(target) && target_take_misreading(target));
+    cr_assert_null(target_find_mapping(target, "stacks_oddities"));
+    cr_assert_str_eq(target_program(target), "sh");
+    target_close(target);
+}
+
 Test(target, another_users_process_is_refused_with_the_remedy)
 {
     require_root();

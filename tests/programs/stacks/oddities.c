@@ -40,6 +40,21 @@ FRAME static void *awaits_child(void *unused)
     return unused;
 }
 
+/* The child shares our memory until there is input, and is then another program. */
+static void *spawns(void *unused)
+{
+    // NOLINTBEGIN(clang-analyzer-*)
+    char byte;
+    if (vfork() == 0) {
+        dprintf(STDOUT_FILENO, "child %d\n", getpid());
+        if (read(STDIN_FILENO, &byte, 1) == 1)
+            execlp("sh", "sh", "-c", "echo spawned; read line", NULL);
+        _exit(1);
+    }
+    // NOLINTEND(clang-analyzer-*)
+    return waits(unused);
+}
+
 /* Two chains of calls that take turns on the same stack, and end in the same wait. */
 #define CALLS(name, next)        \
     FRAME static void name(void) \
@@ -67,6 +82,8 @@ static void *(*routine_for(const char *mode))(void *)
         return asks_the_time;
     if (strcmp(mode, "vfork") == 0)
         return awaits_child;
+    if (strcmp(mode, "spawn") == 0)
+        return spawns;
     return strcmp(mode, "restless") == 0 ? alternates : waits;
 }
 

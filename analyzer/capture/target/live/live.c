@@ -1,5 +1,6 @@
 #include "capture/target/live/live.h"
 
+#include "base/hash.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "capture/target/files.h"
@@ -11,14 +12,24 @@
 #include <limits.h>
 #include <signal.h>
 
-static void find_program(struct live *live)
+/* What the kernel told the program at its start. It tells one exec from the next. */
+struct start {
+    uint64_t hash; /* 0 if it cannot be read */
+    uint64_t entry;
+};
+
+static struct start read_start(struct live *live)
 {
     Elf64_auxv_t entries[64];
     SCOPED_FD int fd = proc_open(live, "auxv", O_RDONLY);
     ssize_t size = fd < 0 ? 0 : read(fd, entries, sizeof entries);
-    FOR_EACH(entry, entries, MAX(size, 0) / sizeof *entries)
+    if (size <= 0)
+        return (struct start){0};
+    struct start start = {.hash = hash_bytes(HASH_SEED, entries, size)};
+    FOR_EACH(entry, entries, size / sizeof *entries)
         if (entry->a_type == AT_ENTRY)
-            live->target.program_address = entry->a_un.a_val;
+            start.entry = entry->a_un.a_val;
+    return start;
 }
 
 /* The kernel cuts the name short; the command line usually has the rest. */
@@ -35,11 +46,20 @@ static void name_program(struct live *live)
         snprintf(program, sizeof live->target.program, "%s", lbasename(command));
 }
 
-/* Both descriptors belong to one program image: they die at exec. */
+static void note_start(struct live *live, struct start start)
+{
+    live->start_hash = start.hash;
+    live->target.program_address = start.entry ?: live->target.program_address;
+    name_program(live);
+}
+
+/* Both descriptors belong to one program image. Its start is read first, so that an exec between
+ * the two shows at the next reading of the map. */
 static bool open_image(struct live *live)
 {
     /* Of a main thread that has exited, "root" is sure to fail, which finds us a living one. */
     SCOPED_FD int root = proc_open(live, "root", O_PATH);
+    struct start start = read_start(live);
     SCOPED_FD int mem_fd = proc_open(live, "mem", O_RDONLY);
     SCOPED_FD int maps_fd = mem_fd < 0 ? -1 : proc_open(live, "maps", O_RDONLY);
     if (maps_fd < 0)
@@ -50,6 +70,7 @@ static bool open_image(struct live *live)
     live->pagemap_fd = -1;
     live->mem_fd = take_fd(&mem_fd);
     live->maps_fd = take_fd(&maps_fd);
+    note_start(live, start);
     return true;
 }
 
@@ -62,15 +83,22 @@ static struct memory_map *read_map_once(const struct live *live)
     return NULL;
 }
 
+/* As a rule the descriptors die at an exec. After a vfork they live on, and show the parent. */
+static bool has_new_image(struct live *live)
+{
+    uint64_t hash = live->handed_over ? 0 : read_start(live).hash;
+    return hash && hash != live->start_hash;
+}
+
 static struct memory_map *live_read_map(struct target *target)
 {
     struct live *live = live_of(target);
-    struct memory_map *map = read_map_once(live);
+    struct memory_map *map = has_new_image(live) ? NULL : read_map_once(live);
     if (map || live->handed_over || !open_image(live))
         return map;
-    find_program(live);
-    name_program(live);
-    return read_map_once(live);
+    map = read_map_once(live);
+    target->has_misread |= map != NULL;
+    return map;
 }
 
 /* Not those that report the process's own faults, nor the two that glibc keeps for itself. */
@@ -193,9 +221,9 @@ struct target *target_open_live(pid_t pid, struct live_access access, struct err
         live_close(&live->target);
         return NULL;
     }
-    find_program(live);
-    name_program(live);
-    if (live->handed_over) /* its hazards may have to be named after it has gone */
-        target_memory_map(&live->target, false);
+    if (live->handed_over) {
+        note_start(live, read_start(live));
+        target_memory_map(&live->target, false); /* to name its hazards after it has gone */
+    }
     return &live->target;
 }

@@ -11,8 +11,9 @@ struct live {
     struct target target;
     int tasks; /* /proc/PID/task, which never comes to mean a later process with that number */
     int mem_fd, maps_fd;
-    bool handed_over; /* the host opened those two */
-    int pagemap_fd;   /* -1 until it is needed */
+    bool handed_over;    /* the host opened those two */
+    uint64_t start_hash; /* tells the image that they belong to from the next */
+    int pagemap_fd;      /* -1 until it is needed */
     struct id_table remote_devices;
     uid_t user; /* the last that it was seen to have */
     bool ptrace;
