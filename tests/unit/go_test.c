@@ -40,6 +40,8 @@ static bool has_come_to_rest(struct process *host, void *context)
     (void)host;
     struct subject *subject = context;
     target_refresh_mappings(subject->target);
+    if (target_take_misreading(subject->target)) /* as every caller of a source does */
+        forget(subject);
     look(subject, true);
     return subject->is_ready(&subject->snapshot);
 }
@@ -83,21 +85,28 @@ static bool has_worker_that_runs(const struct snapshot *snapshot)
     return pool && pool->queued == 1 && pool_count(pool, ACTIVITY_BLOCKED) == 1;
 }
 
+/* Until a new thread has run, it has neither taken its name nor told the runtime its id. */
+static bool claims_all_but_the_native_thread(const struct snapshot *snapshot)
+{
+    size_t native = 0;
+    FOR_EACH(thread, snapshot->threads, snapshot->thread_count) {
+        cr_assert_eq(thread->managed, thread->is_housekeeping);
+        if (thread->managed == (strcmp(thread->name, "native") == 0))
+            return false;
+        native += !thread->managed;
+    }
+    return native == 1 && has_full_pool(snapshot);
+}
+
 Test(go, only_its_own_threads_are_claimed_and_goroutines_wait_for_a_deep_look)
 {
     struct subject subject;
-    start(&subject, "go_newest_cgo", "nested-jobs", has_full_pool);
+    start(&subject, "go_newest_cgo", "nested-jobs", claims_all_but_the_native_thread);
     cr_assert(!subject.snapshot.has_unread_coroutines);
     look(&subject, false);
     cr_assert(subject.snapshot.has_unread_coroutines && !subject.snapshot.coroutines);
     cr_assert_null(subject.snapshot.unread_runtime);
-    size_t native = 0;
-    FOR_EACH(thread, subject.snapshot.threads, subject.snapshot.thread_count) {
-        cr_assert_eq(thread->managed, thread->is_housekeeping);
-        cr_assert_eq(thread->managed, strcmp(thread->name, "native") != 0, "%s", thread->name);
-        native += !thread->managed;
-    }
-    cr_assert_eq(native, 1);
+    cr_assert(snapshot_thread(&subject.snapshot, subject.host->pid)->managed);
     finish(&subject);
 }
 

@@ -45,7 +45,9 @@ static void look_at_go(void *state, struct look_context *look)
     go_refresh(go);
     if (!go_program_is_there(go))
         return;
-    bool is_readable = READS_GO && go_program_learn(go);
+    /* What is learned is kept, and the loader may not have relocated it yet. That is long done
+     * when the runtime starts its monitor, the second thread. */
+    bool is_readable = READS_GO && look->snapshot->thread_count > 1 && go_program_learn(go);
     claim_threads(go, look->snapshot);
     look->snapshot->has_unread_coroutines = is_readable && !look->goes_deep;
     if (!is_readable || (look->goes_deep && !read_goroutines(go, look->snapshot)))
