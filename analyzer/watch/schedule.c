@@ -206,14 +206,15 @@ static void note_depth(const struct schedule *schedule, struct pace *pace,
                                            pace->depth_pause_ms, 4 * SLOWEST_MS);
 }
 
-/* An experiment that is dearer than the budget would otherwise be cut short for ever. */
+/* An experiment that is dearer than the budget would otherwise be cut short for ever. The cheap
+ * looks between two tries at it do not take the larger budget back. */
 static void note_budget(struct pace *pace, const struct round_result *result)
 {
     const struct outlook *outlook = &result->outlook;
     bool has_failed = outlook->has_doubt || (outlook->lacks_coroutines && result->plan.goes_deep);
     if (has_failed && result->cost_us >= result->plan.budget_us / 2)
         pace->budget_us = MIN(2 * pace->budget_us, THOROUGH_BUDGET_US);
-    else if (result->plan.goes_deep || !outlook->lacks_coroutines)
+    else if (!outlook->has_doubt && (result->plan.goes_deep || !outlook->lacks_coroutines))
         pace->budget_us = MIN(pace->budget_us, MAX(2 * result->cost_us, ROUTINE_BUDGET_US));
 }
 

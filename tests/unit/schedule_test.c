@@ -55,3 +55,23 @@ Test(schedule, a_crowd_is_followed_for_the_stall_time_and_then_left_alone)
     cr_assert_not(stays_deep(now_ms + STALL_MS, false));
     cr_assert(stays_deep(now_ms + STALL_MS, true), "another crowd is news again");
 }
+
+static int64_t budget_after(int64_t cost_us, bool has_doubt)
+{
+    struct round_result result = {.outlook = CALM_OUTLOOK, .cost_us = cost_us, .processes = 1};
+    pace_plan(&schedule, &pace, &result.plan);
+    result.outlook.has_doubt = has_doubt;
+    pace_note_round(&schedule, &pace, &result);
+    return pace.budget_us;
+}
+
+Test(schedule, a_budget_that_was_too_small_stays_larger_until_the_question_is_answered)
+{
+    schedule_init(&schedule, &SETTINGS);
+    pace_init(&pace, true, true);
+    int64_t routine_us = pace.budget_us;
+    cr_assert_eq(budget_after(routine_us, true), 2 * routine_us);
+    cr_assert_eq(budget_after(1, true), 2 * routine_us, "the next try was not yet due");
+    cr_assert_eq(budget_after(2 * routine_us, true), 4 * routine_us);
+    cr_assert_eq(budget_after(1, false), routine_us);
+}

@@ -163,7 +163,11 @@ static void try_for_proof(struct queued_waits *waits, struct dry_run *dry, struc
         struct stalled_pool *stalled = id_table_find(&waits->by_pool, (*pool)->id);
         stalled->may_grow = releases.may_grow;
         stalled->doubt = releases.doubt;
-        stalled->overlong_tries = releases.is_too_long ? stalled->overlong_tries + 1 : 0;
+        /* A try that comes to no end does not show that such a queue has become shorter. */
+        if (releases.is_too_long)
+            stalled->overlong_tries++;
+        else if (!releases.doubt || !is_too_long(stalled))
+            stalled->overlong_tries = 0;
         stalled->progress = (*pool)->progress;
         stalled->budget_us = dry->look->budget_us;
         stalled->tried_ms = dry->threads->now_ms;
