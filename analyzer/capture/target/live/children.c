@@ -1,7 +1,8 @@
 #include "capture/target/children.h"
 
+#include "base/macros.h"
 #include "base/scoped.h"
-#include "capture/target/live/live.h"
+#include "capture/target/live/sockets.h"
 
 #include <dirent.h>
 
@@ -59,4 +60,26 @@ enum children target_children(struct target *target, pid_t tid)
         return CHILDREN_NONE;
     int tasks_left = MOST_TASKS;
     return any_runs(children, &tasks_left) ? CHILDREN_RUNNING : CHILDREN_WAITING;
+}
+
+bool target_find_descendants(struct target *target, pid_t *ids, size_t count)
+{
+    if (!target_is_live(target) || !live_of(target)->nested)
+        return target_is_live(target);
+    SCOPED_PIDS(family);
+    family_of(target->pid, sockets_view(live_of(target)).since_us, &family);
+    struct id_table outer_ids = {0};
+    /* The nearest come last, and so win over any with the same id in a namespace further in. */
+    for (const pid_t *each = NULL; (each = utarray_prev(&family, each));) {
+        SCOPED_FREE char *status = proc_read_status(*each);
+        if (status)
+            *ID_TABLE_GET(&outer_ids, status_inner_id(status, *each), pid_t) = *each;
+    }
+    bool all_found = true;
+    FOR_EACH(id, ids, count) {
+        *id = *ID_TABLE_GET(&outer_ids, *id, pid_t);
+        all_found &= *id != 0;
+    }
+    id_table_clear(&outer_ids, NULL);
+    return all_found;
 }

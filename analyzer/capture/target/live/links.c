@@ -1,39 +1,16 @@
 #include "capture/target/links.h"
 
-#include "base/id_table.h"
 #include "base/macros.h"
 #include "base/scoped.h"
-#include "capture/target/children.h"
 #include "capture/target/clients.h"
 #include "capture/target/files.h"
-#include "capture/target/live/sockets.h"
+#include "capture/target/live/callers.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <utlist.h>
-
-/* Beyond so many, further connections of one process tell nothing new. */
-enum { MOST_CONNECTIONS = 512 };
-
-static int ascending(const void *left, const void *right)
-{
-    return *(const pid_t *)left - *(const pid_t *)right;
-}
-
-/* Each pid once. */
-static pid_t *keep_pids(struct snapshot *snapshot, UT_array *pids, size_t *count)
-{
-    pid_t *kept = ARENA_ARRAY(&snapshot->arena, pid_t, utarray_len(pids));
-    if (utarray_len(pids))
-        utarray_sort(pids, ascending);
-    *count = 0;
-    for (const pid_t *pid = NULL; (pid = utarray_next(pids, pid));)
-        if (!*count || kept[*count - 1] != *pid)
-            kept[(*count)++] = *pid;
-    return kept;
-}
 
 static struct link *find_link(const struct snapshot *snapshot, enum link_kind kind, uint64_t id)
 {
@@ -49,16 +26,10 @@ static struct link *add_link(struct snapshot *snapshot, enum link_kind kind, uin
 {
     struct link *link = ARENA_NEW(&snapshot->arena, struct link);
     *link = (struct link){.kind = kind, .id = id, .fd = fd, .waited_ms = -1};
-    link->peers = keep_pids(snapshot, peers, &link->peer_count);
+    link->peers = pids_keep(&snapshot->arena, peers, &link->peer_count);
     link->end = link->peer_count ? END_LOCAL : END_UNKNOWN;
     DL_APPEND(snapshot->links, link);
     return link;
-}
-
-static void find_socket(const struct socket_view *view, uint64_t inode, pid_t near, UT_array *pids)
-{
-    open_files_holders(&(struct sought_file){FILE_SOCKET, .inode = inode}, near, view->since_us,
-                       pids);
 }
 
 /* A listener lasts, so its holders are remembered, and whoever accepted from it is near them. */
@@ -70,11 +41,11 @@ static void find_peers(const struct socket_view *view, struct far_end end, UT_ar
         return;
     }
     if (end.listener)
-        find_socket(view, end.listener->inode, view->pid, peers);
+        view_find_holders(view, end.listener->inode, view->pid, peers);
     if (is_accepted) {
         pid_t near = utarray_len(peers) ? *(const pid_t *)peers->d : view->pid;
         utarray_clear(peers);
-        find_socket(view, end.row->inode, near, peers);
+        view_find_holders(view, end.row->inode, near, peers);
     }
 }
 
@@ -229,21 +200,13 @@ struct link *target_link_fifo(struct target *target, struct snapshot *snapshot, 
     return link;
 }
 
-static char *status_of(pid_t id)
-{
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/status", id);
-    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return read_whole(fd);
-}
-
 /* An id may have been given out again, so the owner counts only if it has the lock's file open. */
 struct link *target_link_mutex(struct target *target, struct snapshot *snapshot,
                                const struct mapping *mapping, pid_t owner)
 {
     struct sought_file file = {FILE_NAMED, mapping->inode, .device = mapping->device};
     struct link *link = find_link(snapshot, LINK_FILE_LOCK, owner);
-    SCOPED_FREE char *status = link || live_of(target)->nested ? NULL : status_of(owner);
+    SCOPED_FREE char *status = link || live_of(target)->nested ? NULL : proc_read_status(owner);
     pid_t pid = status ? (pid_t)strtol(status_field(status, "Tgid"), NULL, 10) : 0;
     if (!pid || !process_holds(pid, &file, sockets_view(live_of(target)).since_us))
         return link;
@@ -254,28 +217,6 @@ struct link *target_link_mutex(struct target *target, struct snapshot *snapshot,
     return link;
 }
 
-bool target_find_descendants(struct target *target, pid_t *ids, size_t count)
-{
-    if (!target_is_live(target) || !live_of(target)->nested)
-        return target_is_live(target);
-    SCOPED_PIDS(family);
-    family_of(target->pid, sockets_view(live_of(target)).since_us, &family);
-    struct id_table outer_ids = {0};
-    /* The nearest come last, and so win over any with the same id in a namespace further in. */
-    for (const pid_t *each = NULL; (each = utarray_prev(&family, each));) {
-        SCOPED_FREE char *status = status_of(*each);
-        if (status)
-            *ID_TABLE_GET(&outer_ids, status_inner_id(status, *each), pid_t) = *each;
-    }
-    bool all_found = true;
-    FOR_EACH(id, ids, count) {
-        *id = *ID_TABLE_GET(&outer_ids, *id, pid_t);
-        all_found &= *id != 0;
-    }
-    id_table_clear(&outer_ids, NULL);
-    return all_found;
-}
-
 struct link *target_link_children(struct target *target, struct snapshot *snapshot, pid_t inner_pid)
 {
     struct live *live = live_of(target);
@@ -283,7 +224,7 @@ struct link *target_link_children(struct target *target, struct snapshot *snapsh
     SCOPED_PIDS(awaited);
     family_children(target->pid, sockets_view(live).since_us, &children);
     for (const pid_t *child = NULL; (child = utarray_next(&children, child));) {
-        SCOPED_FREE char *status = live->nested ? status_of(*child) : NULL;
+        SCOPED_FREE char *status = live->nested ? proc_read_status(*child) : NULL;
         if (inner_pid == (status ? status_inner_id(status, *child) : *child))
             utarray_push_back(&awaited, child);
     }
@@ -343,92 +284,6 @@ static bool awaits_answer(const struct socket_view *view, const struct socket_ro
     return end.listener ? is_unread(end) : is_queued;
 }
 
-static const struct socket_row *find_row(const struct socket_view *view, uint64_t inode)
-{
-    return socket_rows_find(&view_table(view, AF_INET)->rows, inode)
-               ?: socket_rows_find(&view_table(view, AF_UNIX)->rows, inode);
-}
-
-static bool serves(const struct socket_view *view, const struct socket_row *listener, pid_t pid)
-{
-    const struct socket_table *table = view_table(view, listener->family);
-    struct open_files held = open_files_of(pid, FILE_SOCKET, view->since_us);
-    FOR_EACH(file, held.files, held.count) {
-        const struct socket_row *row = socket_rows_find(&table->rows, file->inode);
-        const struct socket_row *origin = row ? table_listener_of(table, row, held) : NULL;
-        if (origin && table_listener_id(table, origin, held) == listener->inode)
-            return true;
-    }
-    return false;
-}
-
-/* Whoever is handed a connection descends from a holder of the listener, as a rule. */
-static void find_servers(const struct socket_view *view, struct snapshot *snapshot,
-                         struct waiting_clients *clients)
-{
-    const struct socket_row *listener = find_row(view, clients->inode);
-    SCOPED_PIDS(servers);
-    SCOPED_PIDS(family);
-    if (listener)
-        find_socket(view, listener->inode, view->pid, &servers);
-    if (utarray_len(&servers))
-        family_of(*(const pid_t *)servers.d, view->since_us, &family);
-    for (const pid_t *pid = NULL; (pid = utarray_next(&family, pid));)
-        if (serves(view, listener, *pid))
-            utarray_push_back(&servers, pid);
-    utarray_push_back(&servers, &view->pid);
-    clients->servers = keep_pids(snapshot, &servers, &clients->server_count);
-}
-
-static bool any_holds(const struct socket_view *view, const UT_array *pids, uint64_t inode)
-{
-    for (const pid_t *pid = NULL; (pid = utarray_next(pids, pid));)
-        if (process_holds(*pid, &(struct sought_file){FILE_SOCKET, .inode = inode}, view->since_us))
-            return true;
-    return false;
-}
-
-static void find_callers(const struct socket_view *view, struct target *target,
-                         struct snapshot *snapshot, struct waiting_clients *clients)
-{
-    SCOPED_PIDS(callers);
-    struct open_files held = view_sockets(view);
-    int asked = 0;
-    FOR_EACH(file, held.files, held.count) {
-        const struct served_socket *served = target_served_socket(target, file->fd);
-        const struct socket_row *row =
-            served && served->clients == clients ? find_row(view, file->inode) : NULL;
-        if (!row || !row->open || asked++ >= MOST_CONNECTIONS)
-            continue;
-        const struct socket_row *far = networks_far_end(view->network, row, view->since_us).row;
-        if (far && far->inode && !any_holds(view, &callers, far->inode))
-            find_socket(view, far->inode, view->pid, &callers);
-    }
-    clients->callers = keep_pids(snapshot, &callers, &clients->caller_count);
-}
-
-/* Whichever process holds them, since a master stands for its workers. */
-static void note_arrivals(const struct socket_view *view, struct snapshot *snapshot,
-                          const struct socket_row *listener)
-{
-    enum { MOST_ARRIVALS = 16 };
-    const UT_array *rows = &view_table(view, AF_INET)->rows;
-    char text[ENDPOINT_TEXT_BYTES];
-    int count = 0;
-    for (const struct socket_row *row = NULL;
-         count < MOST_ARRIVALS && (row = utarray_next(rows, row));) {
-        bool waits = row->open && (row->pending || row->spoke_last != SPOKE_SELF);
-        if (!waits || row->tcp.local.port != listener->tcp.local.port ||
-            endpoint_is_loopback(&row->tcp.remote))
-            continue;
-        struct arrival *arrival = ARENA_NEW(&snapshot->arena, struct arrival);
-        arrival->at = arena_strdup(&snapshot->arena, endpoint_text(&row->tcp.local, text));
-        arrival->from = arena_strdup(&snapshot->arena, endpoint_text(&row->tcp.remote, text));
-        DL_APPEND(snapshot->identity.arrivals, arrival);
-        count++;
-    }
-}
-
 /* Where clients wait, a connection with no request in sight may still be why. It may be one of a
  * pool that is all lent out, or a socket pair to a helper that has read its request. */
 static bool may_keep_clients(const struct socket_view *view, const struct snapshot *snapshot,
@@ -449,18 +304,12 @@ void target_link_connections(struct target *target, struct snapshot *snapshot)
     struct open_files held = view_sockets(&view);
     int added = 0;
     FOR_EACH(file, held.files, held.count) {
-        const struct socket_row *row = find_row(&view, file->inode);
+        const struct socket_row *row = view_find_row(&view, file->inode);
         if (row && !target_served_socket(target, file->fd) &&
             (awaits_answer(&view, row) || may_keep_clients(&view, snapshot, row)) &&
             !table_listener_of(view_table(&view, row->family), row, held) &&
             added++ < MOST_CONNECTIONS)
             link_socket(&view, snapshot, row, file->fd)->is_quiet = !awaits_answer(&view, row);
     }
-    for (struct waiting_clients *each = snapshot->clients; each; each = each->next) {
-        find_servers(&view, snapshot, each);
-        find_callers(&view, target, snapshot, each);
-        const struct socket_row *listener = find_row(&view, each->inode);
-        if (listener && listener->family != AF_UNIX)
-            note_arrivals(&view, snapshot, listener);
-    }
+    callers_find(&view, target, snapshot);
 }

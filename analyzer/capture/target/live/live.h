@@ -39,6 +39,8 @@ bool proc_read(const struct live *live, pid_t tid, const char *name, char *buffe
 bool proc_read_name(const struct live *live, pid_t tid, char *buffer, size_t size);
 /* Opens a file that all threads share, which a main thread that has exited no longer shows. */
 int proc_open(struct live *live, const char *name, int flags);
+/* The status file of any process or thread, for the caller to free; or NULL. */
+char *proc_read_status(pid_t id);
 /* What follows "`key`:" in a status file; "" if it is not there. */
 const char *status_field(const char *status, const char *key);
 /* The id that a thread has in its own PID namespace. */

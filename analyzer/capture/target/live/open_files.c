@@ -267,3 +267,20 @@ void open_files_holders(const struct sought_file *file, pid_t near, int64_t sinc
         !(parent > 1 && open_files_holders_among(parent, file, since_us, pids)))
         open_files_holders_among(0, file, since_us - MACHINE_GRACE_US, pids);
 }
+
+static int ascending(const void *left, const void *right)
+{
+    return *(const pid_t *)left - *(const pid_t *)right;
+}
+
+pid_t *pids_keep(struct arena *arena, UT_array *pids, size_t *count)
+{
+    pid_t *kept = ARENA_ARRAY(arena, pid_t, utarray_len(pids));
+    if (utarray_len(pids))
+        utarray_sort(pids, ascending);
+    *count = 0;
+    for (const pid_t *pid = NULL; (pid = utarray_next(pids, pid));)
+        if (!*count || kept[*count - 1] != *pid)
+            kept[(*count)++] = *pid;
+    return kept;
+}

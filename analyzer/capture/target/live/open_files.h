@@ -5,6 +5,7 @@
  * returned stays valid for as long as no call is given a later time. */
 #pragma once
 
+#include "base/arena.h"
 #include "capture/target/machine.h"
 
 enum file_type { FILE_SOCKET, FILE_PIPE, FILE_EPOLL, FILE_NAMED };
@@ -32,6 +33,9 @@ const struct open_file *open_files_find(struct open_files files, uint64_t inode)
 /* Each appends pids. A family is a process and its descendants. */
 void family_children(pid_t pid, int64_t since_us, UT_array *pids);
 void family_of(pid_t pid, int64_t since_us, UT_array *pids);
+
+/* Copies them to the arena in order, and each once. */
+pid_t *pids_keep(struct arena *arena, UT_array *pids, size_t *count);
 
 struct sought_file {
     enum file_type type;

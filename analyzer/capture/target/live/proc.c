@@ -1,5 +1,6 @@
 #include "base/macros.h"
 #include "base/scoped.h"
+#include "capture/target/files.h"
 #include "capture/target/live/live.h"
 
 #include <dirent.h>
@@ -84,4 +85,12 @@ bool proc_read_stat(const struct live *live, pid_t tid, struct task_stat *stat)
 {
     char text[512];
     return proc_read(live, tid, "stat", text, sizeof text) && task_stat_parse(text, stat);
+}
+
+char *proc_read_status(pid_t id)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/status", id);
+    SCOPED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return read_whole(fd);
 }

@@ -42,6 +42,19 @@ static inline struct socket_table *view_table(const struct socket_view *view, in
     return network_table(view->network, family, view->since_us);
 }
 
+static inline const struct socket_row *view_find_row(const struct socket_view *view, uint64_t inode)
+{
+    return socket_rows_find(&view_table(view, AF_INET)->rows, inode)
+               ?: socket_rows_find(&view_table(view, AF_UNIX)->rows, inode);
+}
+
+static inline void view_find_holders(const struct socket_view *view, uint64_t inode, pid_t near,
+                                     UT_array *pids)
+{
+    open_files_holders(&(struct sought_file){FILE_SOCKET, .inode = inode}, near, view->since_us,
+                       pids);
+}
+
 enum protocol { PROTOCOL_OTHER, PROTOCOL_TCP, PROTOCOL_MPTCP, PROTOCOL_UNIX };
 
 enum protocol view_protocol(const struct socket_view *view, int fd);
