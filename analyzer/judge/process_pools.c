@@ -13,19 +13,14 @@ static bool listens_to(const struct waiter *waiter, pid_t dispatcher)
     return false;
 }
 
-/* Its first thread stands for it. A job that was lost with its worker stays queued for ever, so
- * only its wait can show that a worker is idle. Where they take turns at one pipe, one shows it. */
-static struct waiter *add_worker(struct queue *queue, struct host *host)
+/* A job that was lost with its worker stays queued for ever, so only its wait can show that a
+ * worker is idle. Where they take turns at one pipe, one shows it. */
+static void add_worker(struct queue *queue, struct host *host)
 {
-    struct waiter *first = host->waiters;
-    if (first->pool)
-        return first;
-    first->pool = queue;
-    if (listens_to(first, queue->host->facts->pid))
-        first->activity = ACTIVITY_IDLE;
-    FOR_EACH(thread, host->facts->threads, host->facts->thread_count)
-        first->activity = thread->computes ? ACTIVITY_RUNNING : first->activity;
-    return first;
+    if (host->waiters->pool)
+        queue->members[queue->count++] = host->waiters;
+    else
+        queue_add_process(queue, host, listens_to(host->waiters, queue->host->facts->pid));
 }
 
 static bool are_all_seen(const struct scene *scene, const struct pool *pool)
@@ -47,6 +42,6 @@ void process_pools_resolve(struct scene *scene)
         queue->members = ARENA_ARRAY(scene->arena, struct waiter *, pool->process_count);
         queue->count = 0;
         FOR_EACH(pid, pool->processes, pool->process_count)
-            queue->members[queue->count++] = add_worker(queue, scene_host(scene, *pid));
+            add_worker(queue, scene_host(scene, *pid));
     }
 }

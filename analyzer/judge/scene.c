@@ -57,6 +57,15 @@ struct queue *scene_add_queue(struct scene *scene, struct host *host, enum queue
     return queue;
 }
 
+void queue_add_process(struct queue *queue, struct host *host, bool is_idle)
+{
+    struct waiter *first = queue->members[queue->count++] = host->waiters;
+    first->pool = queue;
+    FOR_EACH(thread, host->facts->threads, host->facts->thread_count)
+        first->activity = thread->computes ? ACTIVITY_RUNNING : first->activity;
+    first->activity = is_idle ? ACTIVITY_IDLE : first->activity;
+}
+
 size_t queue_members_that_are(const struct queue *queue, enum activity activity)
 {
     size_t count = 0;

@@ -204,6 +204,8 @@ uint64_t waiter_id(const struct waiter *waiter);
 /* With room for so many members. `id` need only be unique in its host. */
 struct queue *scene_add_queue(struct scene *scene, struct host *host, enum queue_kind kind,
                               uint64_t id, size_t room);
+/* Makes a whole process a worker, for which its first thread stands. */
+void queue_add_process(struct queue *queue, struct host *host, bool is_idle);
 size_t queue_members_that_are(const struct queue *queue, enum activity activity);
 
 /* It waits, and is not known to wait for work. */

@@ -115,28 +115,25 @@ static struct queue *serving_pool(const struct host *host)
     return loop_serves ? NULL : best;
 }
 
-/* A process with no such pool is one worker, for which its first thread stands. It is idle if any
- * of its threads would hear a new client. */
+/* A process with no such pool is one worker. It is idle if any thread would hear a new client. */
 static void add_process(struct scene *scene, struct queue *front, struct host *host)
 {
-    struct waiter *first = front->members[front->count++] = host->waiters;
-    struct queue *own = first->pool;
-    if (own && own->pool->is_event_loop)
+    struct queue *own = host->waiters->pool;
+    if (own && own->pool->is_event_loop) {
+        front->members[front->count++] = host->waiters;
         return;
-    bool hears = own && first->activity == ACTIVITY_IDLE, computes = false;
-    FOR_EACH(waiter, host->waiters, host->facts->thread_count) {
-        const struct wait *wait = &waiter->thread->wait;
-        hears |= wait->kind == WAIT_ACCEPT || (wait->hears_clients && wait->kind == WAIT_POLL);
-        computes |= waiter->thread->computes;
     }
-    if (hears || computes)
-        first->activity = hears ? ACTIVITY_IDLE : ACTIVITY_RUNNING;
+    bool hears = own && host->waiters->activity == ACTIVITY_IDLE;
+    FOR_EACH(thread, host->facts->threads, host->facts->thread_count) {
+        const struct wait *wait = &thread->wait;
+        hears |= wait->kind == WAIT_ACCEPT || (wait->hears_clients && wait->kind == WAIT_POLL);
+    }
     /* A dry run takes its accept loop for a pool of one, whose queue is really everybody's. */
     if (own && own->count == 1) {
         DL_DELETE(scene->queues, own);
         own->count = 0;
     }
-    first->pool = front;
+    queue_add_process(front, host, hears);
 }
 
 static void add_threads(struct queue *front, struct pool *figures, const struct queue *part)
