@@ -11,14 +11,22 @@
 
 #include <utlist.h>
 
-/* Of the host, or of another that serves the same clients; or NULL. */
+/* The pool in which the process as a whole, or its first thread, works; or NULL. */
+static const struct queue *pool_of(const struct host *host)
+{
+    return host->count ? host->waiters->pool : NULL;
+}
+
+/* Of the host, of another that serves the same clients, or of the one that it works for; or NULL.
+ */
 static const struct finding *finding_near(const struct host *host)
 {
     const struct service *service = host->service;
     FOR_EACH(sibling, service ? service->hosts : NULL, service ? service->count : 0)
         if ((*sibling)->finding)
             return (*sibling)->finding;
-    return host->finding;
+    const struct host *owner = pool_of(host) ? pool_of(host)->host : host;
+    return host->finding ?: owner->finding;
 }
 
 /* Whether its clock runs, so that it may yet explain why clients wait. */
@@ -33,7 +41,8 @@ static bool may_become_finding(const struct queue *queue, int64_t stall_ms)
 static bool has_work_queued(const struct scene *scene, const struct host *host)
 {
     for (const struct queue *queue = scene->queues; queue; queue = queue->next)
-        if (queue->host == host && may_become_finding(queue, scene->stall_ms))
+        if ((queue->host == host || queue == pool_of(host)) &&
+            may_become_finding(queue, scene->stall_ms))
             return true;
     return false;
 }

@@ -186,6 +186,15 @@ Test(python, worker_processes_are_found_in_another_pid_namespace)
     assert_json_int(finding, "pool.queued", 5);
 }
 
+Test(python, a_stalled_worker_process_is_no_finding_beside_that_of_its_pool)
+{
+    struct process *host = START(.argv = command_for("process_sleepers", 2, false));
+    process_kill(follow_until(host, "starvation"));
+    struct process *attach = start_attach(host->pid, ARGS(STALL));
+    assert_status(attach, 66);
+    cr_assert_eq(json_array_size(findings(attach)), 1, "%s", json_describe(findings(attach)));
+}
+
 Test(python, attach_finds_running_tasks_that_wait_for_each_other)
 {
     struct process *host = START(.argv = command_for("ring", 3, false));

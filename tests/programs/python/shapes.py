@@ -734,6 +734,12 @@ def process_executor():
     list(futures.ProcessPoolExecutor(WORKERS).map(await_reply, range(WORKERS + 5)))
 
 
+@shape
+def process_sleepers():
+    pool = multiprocessing.Pool(WORKERS)
+    pool.map(time.sleep, [3600] * (WORKERS + 5), chunksize=1)
+
+
 def compute_for(seconds):
     end = time.monotonic() + seconds
     while time.monotonic() < end:
