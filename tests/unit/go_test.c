@@ -138,6 +138,24 @@ Test(go, a_worker_that_computes_has_no_stack_and_still_counts)
     finish(&subject);
 }
 
+static bool both_wait_for_the_database(const struct snapshot *snapshot)
+{
+    size_t waiting = 0;
+    for (const struct thread *each = snapshot->coroutines; each; each = each->next_coroutine)
+        waiting += each->wait.resource && strcmp(each->wait.resource->name, "sql.DB") == 0;
+    return waiting == 2;
+}
+
+/* What a stack has left from earlier calls differs from run to run. */
+Test(go, nothing_else_on_a_stack_passes_for_a_database)
+{
+    for (int run = 0; run < 50; run++) {
+        struct subject subject;
+        start(&subject, "go_oldest", "nested-queries", both_wait_for_the_database);
+        finish(&subject);
+    }
+}
+
 static const struct target_backend *true_backend;
 static struct random randomness = {.state = 22};
 static size_t one_word_in;

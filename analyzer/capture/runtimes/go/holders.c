@@ -60,11 +60,15 @@ static void find_holdings(struct go_look *look, struct goroutine *goroutine)
     }
 }
 
+/* The stack points into itself too, at numbers and channels. A database's channel is the one that
+ * has room for many values of no size. */
 static bool is_full_database(struct go_program *go, uint64_t word, uint64_t g)
 {
     (void)g;
     uint64_t most = go_get(go, word, DB_MOST_OPEN), open = go_get(go, word, DB_OPEN);
-    return most && most <= open && go_is_channel(go, go_get(go, word, DB_OPENER));
+    uint64_t opener = go_get(go, word, DB_OPENER);
+    return most && most <= open && open <= INT32_MAX && go_is_channel(go, opener) &&
+           go_get(go, opener, CHANNEL_CAPACITY) > 1 && !go_element_size(go, opener);
 }
 
 static bool awaits_connection(const struct go_trace *trace)
