@@ -86,6 +86,9 @@ void assert_diagnosed(const struct shape *shape)
     struct process *watched = start_with_library(shape);
     assert_reports(attach, shape);
     assert_reports(watched, shape);
+    /* One look alone takes other ways. It cannot show every fault, but must come to a verdict. */
+    struct process *once = start_attach(plain->pid, ARGS("stall=0"));
+    cr_assert_lt(await_exit(once), 128, "%s", process_describe(once));
 }
 
 /* By the recordings of the test's watchers, since the library prints no summary. */

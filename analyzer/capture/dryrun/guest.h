@@ -19,7 +19,7 @@ struct guest {
     bool has_lacked_registers; /* in some run */
 };
 
-/* NULL if it cannot be unwound. It lasts for the look. */
+/* Of one of the snapshot's `threads`. NULL if it cannot be unwound. It lasts for the look. */
 struct guest *guest_of(struct dry_run *dry, struct thread *thread);
 
 /* Of any thread, even one that cannot be unwound; 0 if unknown. */

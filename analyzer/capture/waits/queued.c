@@ -95,7 +95,8 @@ static void remember(struct queued_waits *waits, const struct release *release)
 
 static bool is_native_and_backed_up(const struct pool *pool)
 {
-    return pool->queued > 0 && pool_is_all_blocked(pool) && !pool->workers->managed;
+    return pool->queued > 0 && pool_is_all_blocked(pool) &&
+           pool->workers->kind == THREAD_OF_KERNEL && !pool->workers->managed;
 }
 
 struct proof_readiness {
