@@ -118,9 +118,9 @@ static int64_t rise(uint64_t from, uint64_t to)
 
 /* A service that answers more requests than it fails is busy, or keeps some long polls. */
 static enum complaint trend_between(const struct client_sample *from,
-                                    const struct client_sample *to)
+                                    const struct client_sample *to, int64_t least)
 {
-    int64_t least = MAX(LEAST_CLIENTS, rise(from->answers, to->answers) + 1);
+    least = MAX(least, rise(from->answers, to->answers) + 1);
     if (rise(from->turned_away, to->turned_away) >= least)
         return COMPLAINT_TURNED_AWAY;
     if (rise(from->gave_up, to->gave_up) >= least)
@@ -183,13 +183,29 @@ static enum complaint complaint_of_links(const struct scene *scene, const struct
     return are_in_line ? COMPLAINT_BEHIND_CONNECTIONS : COMPLAINT_NONE;
 }
 
+static struct client_sample sample_of(const struct scene *scene, const struct service *service)
+{
+    const struct waiting_clients *total = &service->total;
+    return (struct client_sample){scene->round->now_ms, total->unanswered, total->answers,
+                                  total->gave_up, total->turned_away};
+}
+
+bool clients_may_have_trend(const struct client_history *history, const struct scene *scene,
+                            const struct service *service)
+{
+    struct client_sample now = sample_of(scene, service);
+    const struct client_sample *first = sample_before(history, now.at_ms - scene->stall_ms);
+    int64_t halves = 2 * (now.at_ms - first->at_ms) / MAX(scene->stall_ms, 1);
+    return halves > 1 && sample_before(history, (first->at_ms + now.at_ms) / 2) == first &&
+           trend_between(first, &now, halves * LEAST_CLIENTS);
+}
+
 enum complaint clients_complain(struct client_history *history, const struct scene *scene,
                                 const struct service *service, int64_t *held_ms)
 {
     const struct waiting_clients *total = &service->total;
     int64_t stall_ms = scene->stall_ms;
-    struct client_sample now = {scene->round->now_ms, total->unanswered, total->answers,
-                                total->gave_up, total->turned_away};
+    struct client_sample now = sample_of(scene, service);
     if (!history->count ||
         now.at_ms - sample_before(history, now.at_ms)->at_ms >= stall_ms / SAMPLES_A_STALL)
         history->ring[history->count++ % CLIENT_SAMPLES] = now;
@@ -213,7 +229,9 @@ enum complaint clients_complain(struct client_history *history, const struct sce
         return of_links;
 
     /* In both halves of the time, since clients also come, and leave, in bursts. */
-    enum complaint trend = trend_between(first, middle) ? trend_between(middle, &now) : 0;
+    enum complaint trend = trend_between(first, middle, LEAST_CLIENTS)
+                               ? trend_between(middle, &now, LEAST_CLIENTS)
+                               : 0;
     if (trend == COMPLAINT_GROWING && total->longest_unanswered_ms >= 0 &&
         total->longest_unanswered_ms < stall_ms / 2)
         return COMPLAINT_NONE;

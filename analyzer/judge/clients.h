@@ -42,3 +42,7 @@ struct client_history {
  * is known from the history alone. */
 enum complaint clients_complain(struct client_history *history, const struct scene *scene,
                                 const struct service *service, int64_t *held_ms);
+/* After that: whether looks were too far apart to show a trend, and the counts have moved as fast
+ * as in one. */
+bool clients_may_have_trend(const struct client_history *history, const struct scene *scene,
+                            const struct service *service);

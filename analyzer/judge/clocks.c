@@ -338,6 +338,7 @@ static void time_service(struct host_clocks *host, struct service *service,
     run_stopwatch(&host->complaint, service->complaint, now_ms - host->seen_ms, scene->stall_ms);
     service->complaint_ms = host->complaint.ms = MAX(host->complaint.ms, held_ms);
     service->has_trend = now_ms - host->first_ms > scene->stall_ms && host->clients.count > 2;
+    service->may_have_trend = clients_may_have_trend(&host->clients, scene, service);
     host->answers = service->total.answers;
     host->seen_ms = now_ms;
 }

@@ -163,6 +163,7 @@ static void note_service(struct outlook *outlook, struct scene *scene,
     outlook->is_undecided |= (are_waiting || total->unread || total->unsure > 1 || total->gave_up ||
                               total->turned_away) &&
                              scene->round->is_asked && !service->has_trend;
+    outlook->is_undecided |= service->may_have_trend;
     /* Only a helper itself can show whether it is at work on a request. */
     for (const struct link *link = host->facts->links; link; link = link->next)
         if (link->is_quiet && !link->listener && link->peer_count && !service->answered)

@@ -158,7 +158,8 @@ struct service {
     bool answered; /* some request, since the last round */
     enum complaint complaint;
     int64_t complaint_ms;
-    bool has_trend; /* it has been seen often enough, and for long enough, to show one */
+    bool has_trend;      /* it has been seen often enough, and for long enough, to show one */
+    bool may_have_trend; /* that only closer looks can show */
     struct service *prev, *next;
 };
 

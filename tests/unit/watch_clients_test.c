@@ -92,6 +92,34 @@ Test(watch_clients, but_not_if_more_are_answered)
     cr_assert_str_eq(replay.story, "");
 }
 
+/* Between two looks that are several stall times apart, as those of a calm watcher are. */
+static bool calls_for_closer_looks(struct waiting_clients later)
+{
+    struct snapshot snapshot;
+    for (int64_t look = 0; look < 4; look++) {
+        add_listening_loop(new_snapshot(&snapshot));
+        add_clients(&snapshot, look < 3 ? (struct waiting_clients){.unanswered = 1} : later);
+        replay_look(&replay, &snapshot, look * 4 * REPLAY_STALL_MS);
+    }
+    return replay.is_undecided;
+}
+
+Test(watch_clients, many_more_after_a_long_pause_call_for_closer_looks)
+{
+    cr_assert(calls_for_closer_looks((struct waiting_clients){.unanswered = 100}));
+}
+
+Test(watch_clients, a_few_more_do_not)
+{
+    cr_assert_not(calls_for_closer_looks((struct waiting_clients){.unanswered = 8}));
+}
+
+Test(watch_clients, nor_do_many_if_more_were_answered)
+{
+    cr_assert_not(
+        calls_for_closer_looks((struct waiting_clients){.unanswered = 100, .answers = 500}));
+}
+
 static void serve_a_thread_each(enum wait_kind kind, bool expires)
 {
     enum { CLIENTS = 10 };
