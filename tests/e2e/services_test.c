@@ -60,9 +60,18 @@ Test(services, worker_processes_that_keep_up_are_seen_and_healthy)
 
 Test(services, long_polls_are_healthy)
 {
-    struct process *attach = start_attach(start_prefork(VIA_PLAIN, "0", "long-poll")->pid, NULL);
+    struct process *server = start_prefork(VIA_PLAIN, "0", "few-polls");
+    await_output(server, "all are sent");
+    struct process *attach = start_attach(server->pid, SHORT_STALL);
     assert_status(attach, 0);
     assert_json_int(await_finding(attach, "summary"), "pools", 1);
+}
+
+Test(services, but_not_if_ever_more_come_and_none_is_answered)
+{
+    struct process *server = start_prefork(VIA_PLAIN, "0", "ever-more-polls");
+    struct process *attach = start_attach(server->pid, ARGS("stall=400ms", "follow"));
+    assert_json_text(await_finding(attach, "suspect"), "cause", "clients");
 }
 
 Test(services, nodes_own_loop_is_a_pool_of_one)

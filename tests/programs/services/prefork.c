@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { ARRIVAL_MS = 20, SLOW_MS = 100, MOST_REQUESTS = 900 };
+enum { ARRIVAL_MS = 20, SLOW_MS = 100, FEW_REQUESTS = 50, MOST_REQUESTS = 900 };
 
 static struct sockaddr_in address = {.sin_family = AF_INET};
 
@@ -49,19 +49,20 @@ static void serve(int listener, const char *mode)
         int connection = accept(listener, NULL, NULL);
         if (read(connection, &request, 1) == 1)
             handle(mode);
-        if (strcmp(mode, "long-poll") == 0)
+        if (strstr(mode, "-polls"))
             continue;
         send(connection, "!", 1, MSG_NOSIGNAL);
         close(connection);
     }
 }
 
-static void send_requests(void)
+static void send_requests(int count)
 {
-    for (int i = 0; i < MOST_REQUESTS; i++) {
+    for (int i = 0; i < count; i++) {
         send_request();
         usleep(ARRIVAL_MS * 1000);
     }
+    dprintf(STDOUT_FILENO, "all are sent\n");
     pause();
 }
 
@@ -79,7 +80,7 @@ int main(int argc, char **argv)
             serve(listener, argv[2]);
     if (fork() == 0) {
         close(listener);
-        send_requests();
+        send_requests(strcmp(argv[2], "few-polls") == 0 ? FEW_REQUESTS : MOST_REQUESTS);
     }
     dprintf(STDOUT_FILENO, "ready\n");
     if (!workers)
