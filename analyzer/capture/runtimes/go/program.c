@@ -72,7 +72,7 @@ void go_refresh(struct go_program *go)
 }
 
 /* Stacks and the runtime's records lie side by side, so the second block that is wanted of a group
- * brings the others with it, in one system call. */
+ * brings the others with it, in one system call. So does one that follows a block that is here. */
 static const uint8_t *block_at(struct go_program *go, uint64_t start)
 {
     enum { GROUP = 8 };
@@ -81,7 +81,9 @@ static const uint8_t *block_at(struct go_program *go, uint64_t start)
     if (go->block_addresses[slot] == start)
         return go->blocks[slot];
     uint64_t group = start - slot % GROUP * GO_BLOCK_BYTES;
-    size_t wanted = go->last_group == group ? GROUP * GO_BLOCK_BYTES : 0;
+    bool follows =
+        go->block_addresses[(first + GO_BLOCKS - 1) % GO_BLOCKS] == group - GO_BLOCK_BYTES;
+    size_t wanted = go->last_group == group || follows ? GROUP * GO_BLOCK_BYTES : 0;
     size_t got = target_read_some(go->target, group, go->blocks[first], wanted);
     for (size_t at = 0; at < wanted; at += GO_BLOCK_BYTES)
         go->block_addresses[first++] = at + GO_BLOCK_BYTES <= got ? group + at : UINT64_MAX;
