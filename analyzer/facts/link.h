@@ -16,6 +16,7 @@ struct arrival {
  * text is NULL if there is none. */
 struct process_identity {
     pid_t parent;
+    bool is_fork;          /* of that parent: it has executed no program of its own */
     const char *script;    /* that an interpreter runs: "backend.py" */
     const char *title;     /* that it wrote for itself: "postgres: shop idle in transaction" */
     const char *unit;      /* of systemd */

@@ -69,6 +69,24 @@ static bool listens(const struct host *host)
     return listener != NULL;
 }
 
+/* A program that a worker runs for a request often inherits its sockets, and never uses them. */
+static bool is_run_by_a_worker(const struct scene *scene, const struct host *host)
+{
+    uint64_t listener = host->facts->clients->inode;
+    bool is_another_program = false;
+    for (size_t depth = 0; depth < scene->host_count && listens(host); depth++) {
+        is_another_program |= !host->facts->identity.is_fork;
+        host = scene_host(scene, host->facts->identity.parent);
+        const struct waiting_clients *its =
+            host ? clients_on(host->facts->clients, listener) : NULL;
+        if (!its)
+            return false;
+        if (is_another_program && its->listens && its->connections)
+            return true;
+    }
+    return false;
+}
+
 static void join_service(struct scene *scene, struct host *host)
 {
     struct service *service = NULL;
@@ -204,7 +222,7 @@ static void put_speaker_first(struct service *service)
 void services_resolve(struct scene *scene)
 {
     FOR_EACH(host, scene->hosts, scene->host_count)
-        if (host->facts->clients && host->facts->thread_count)
+        if (host->facts->clients && host->facts->thread_count && !is_run_by_a_worker(scene, host))
             join_service(scene, host);
     for (struct service *service = scene->services; service; service = service->next) {
         put_speaker_first(service);

@@ -85,7 +85,8 @@ static const struct shape clients_shape = {LISTED, OBJECT(
 #define OWNER struct snapshot
 const struct shape recorded_snapshot = {OBJECT(
     ALWAYS(pid, INT), ALWAYS(program, TEXT), IN(identity, parent, INT), IN(identity, script, TEXT),
-    IN(identity, title, TEXT), IF_SET(is_witness, FLAG), IF_SET(is_paused, FLAG),
+    IN(identity, title, TEXT), IN(identity, is_fork, FLAG),
+    IF_SET(is_witness, FLAG), IF_SET(is_paused, FLAG),
     IF_SET(doubt, TEXT), IF_SET(has_unread_coroutines, FLAG), IF_SET(unread_runtime, TEXT),
     IF_SET(clients, OF(LIST, clients_shape)), IF_SET(links, OF(LIST, recorded_link)),
     IF_SET(caveats, OF(LIST, caveat_shape)))};

@@ -38,6 +38,8 @@ static void handle(const char *mode)
         sleep(3600); /* the mute backend */
     else if (strcmp(mode, "self") == 0)
         call_own_port();
+    else if (strcmp(mode, "helper") == 0)
+        (void)!system("sleep 3600"); /* runs a helper */ // NOLINT(cert-env33-c)
     else
         usleep(1000);
 }

@@ -124,6 +124,7 @@ void target_read_identity(struct target *target, struct snapshot *snapshot)
         !task_stat_parse(text, &stat))
         return;
     identity->parent = stat.parent;
+    identity->is_fork = stat.is_fork;
     size_t room = room_for_arguments(text);
     identity->machine = machine;
     if (proc_read(live, live->delegate, "cgroup", text, sizeof text) &&
