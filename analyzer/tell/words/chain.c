@@ -127,8 +127,12 @@ const char *say_chain_headline(struct arena *arena, const struct finding *findin
     const struct step *first = finding->chain, *last = last_step(finding);
     if (first == last)
         return "";
+    /* In a longer chain, the cycle may take in more than its last two. */
     if (finding->chain_is_cycle)
-        return arena_printf(arena, "%s and %s are waiting on each other",
+        return arena_printf(arena,
+                            last->prev == first
+                                ? "%s and %s are waiting on each other"
+                                : "the waits go round in a cycle, through %s and %s",
                             say_owner(arena, last->prev), say_owner(arena, last));
     const char *plight = finding->kind == FINDING_SATURATION ? "cannot keep up" : "is held up";
     return arena_printf(arena, "%s %s, and the waits lead to %s",
