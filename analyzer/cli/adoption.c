@@ -1,6 +1,7 @@
 #include "cli/adoption.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/macros.h"
 #include "base/scoped.h"
 #include "capture/target/machine.h"
@@ -135,9 +136,21 @@ static bool is_wanted(const struct adoption *adoption, const struct known_proces
            (obstructed || may_dispatch || process->stat.threads > 1 || is_server(process));
 }
 
+static void note_activity(struct adoption *adoption)
+{
+    uint64_t activity = HASH_SEED;
+    for (const struct known_process *each = NULL;
+         (each = descendants_next(&adoption->descendants, each));)
+        activity = hash_number(hash_number(activity, each->pid), each->stat.cpu_ticks);
+    if (activity != adoption->activity)
+        adoption->active_ms = monotonic_ms();
+    adoption->activity = activity;
+}
+
 static void scan(struct adoption *adoption, bool takes_all)
 {
     descendants_scan(&adoption->descendants);
+    note_activity(adoption);
     /* A process registers before its first thread starts, so it is known by now if it ever is. */
     watcher_drain(adoption->watcher);
     for (struct known_process *each = NULL;
@@ -166,6 +179,23 @@ int64_t adoption_tend(struct adoption *adoption)
 void adoption_take_all(struct adoption *adoption)
 {
     scan(adoption, true);
+}
+
+bool adoption_take_resting(struct adoption *adoption)
+{
+    int64_t scanned_ms = adoption->due_ms - adoption->period_ms;
+    if (scanned_ms - adoption->active_ms <= adoption->options->stall_ms)
+        return false;
+    bool has_added = false;
+    for (struct known_process *each = NULL;
+         (each = descendants_next(&adoption->descendants, each));) {
+        if (each->was_found_at_rest || is_watcher(each) || is_under_another_check(adoption, each))
+            continue;
+        each->was_found_at_rest = true;
+        has_added |= !watcher_watches(adoption->watcher, each->pid) &&
+                     watcher_adopt(adoption->watcher, each->pid, NULL);
+    }
+    return has_added;
 }
 
 void adoption_finish(struct adoption *adoption)

@@ -13,6 +13,8 @@ struct adoption {
     struct watch_listener listener;
     struct descendants descendants;
     int64_t due_ms, period_ms; /* of the next scan */
+    uint64_t activity;         /* changes whenever the tree is seen to do anything, */
+    int64_t active_ms;         /* as it last did at this time */
 
     pid_t command;
     const char *obstacle; /* to its loading the library; NULL once that is accounted for */
@@ -30,5 +32,8 @@ void adoption_set_command(struct adoption *adoption, pid_t command);
 int64_t adoption_tend(struct adoption *adoption);
 /* Watches every process of the tree, whatever it is. */
 void adoption_take_all(struct adoption *adoption);
+/* Once the whole tree has done nothing for the stall time, watches the rest of it too, as far as it
+ * may be read. True if that has added a process. */
+bool adoption_take_resting(struct adoption *adoption);
 /* Says so if the command could not load the library, and ended before it was adopted. */
 void adoption_finish(struct adoption *adoption);

@@ -56,7 +56,7 @@ static bool has_stopped_for_good(struct launch *launch, int64_t *stuck_since_ms,
     } else if (now_ms - *asked_ms >= STANDSTILL_PERIOD_MS) {
         *asked_ms = now_ms;
         adoption_take_all(&launch->adoption);
-        if (!watcher_finds_all_stuck(reporter->watcher))
+        if (!watcher_follow_waits(reporter->watcher).nothing_can_move)
             *stuck_since_ms = -1;
         else if (*stuck_since_ms < 0)
             *stuck_since_ms = now_ms;
@@ -90,6 +90,9 @@ static void watch_to_the_end(struct launch *launch, const struct options *option
             take_last_look(launch);
             return;
         }
+        /* Processes with one thread each can wait for one another too, as over a full pipe. */
+        if (adoption_take_resting(&launch->adoption))
+            watcher_follow_waits(reporter->watcher);
         launch_step(launch, MIN(MIN(until_certain_ms, until_hang_ms), until_timeout_ms));
     }
 }

@@ -12,8 +12,9 @@ struct known_process {
     struct task_stat stat;
     bool descends;
     unsigned first_scan, last_scan;
-    int refusals;     /* for the caller: how often it could not be adopted */
-    bool keeps_forks; /* a fork of it has lasted from one scan to the next */
+    bool was_found_at_rest; /* for the caller */
+    int refusals;           /* for the caller: how often it could not be adopted */
+    bool keeps_forks;       /* a fork of it has lasted from one scan to the next */
     UT_hash_handle hh;
 };
 

@@ -251,9 +251,9 @@ void watcher_ask(struct watcher *watcher)
     look_at_all(watcher, ASKED);
 }
 
-bool watcher_finds_all_stuck(struct watcher *watcher)
+struct outlook watcher_follow_waits(struct watcher *watcher)
 {
-    return look_at_all(watcher, (struct look_plan){.goes_deep = true}).nothing_can_move;
+    return look_at_all(watcher, (struct look_plan){.goes_deep = true});
 }
 
 size_t watcher_process_count(const struct watcher *watcher)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "judge/outlook.h"
 #include "watch/settings.h"
 
 #include <utarray.h>
@@ -45,8 +46,8 @@ void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms);
 void watcher_finish_looks(struct watcher *watcher);
 /* Looks in depth at every process now, as if `asked`. */
 void watcher_ask(struct watcher *watcher);
-/* Looks at all processes together. True if no thread of any can go on. */
-bool watcher_finds_all_stuck(struct watcher *watcher);
+/* Looks deep at all processes together. The outlook's pointers are no longer valid. */
+struct outlook watcher_follow_waits(struct watcher *watcher);
 /* Takes in waiting registrations and the last words of processes that have ended. */
 void watcher_drain(struct watcher *watcher);
 
