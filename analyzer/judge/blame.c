@@ -231,13 +231,17 @@ static void blame_kind(struct scene *scene, enum finding_kind kind, bool only_at
 static struct waiter *stuck_behind(const struct waiter *waiter, enum trust trust)
 {
     const struct node *node = &waiter->node;
+    bool is_link = false;
     do {
         const struct edge *edge = is_stuck(node, trust) ? node->needs : NULL;
-        while (edge && !is_stuck(edge->node, trust))
+        is_link = as_want(node) && as_want(node)->link;
+        /* A child holds what its parent has opened, so it may be at the end of its own link. */
+        while (edge && (!is_stuck(edge->node, trust) ||
+                        (is_link && edge->next && waiter_at(edge->node) == waiter)))
             edge = edge->next;
         node = edge ? edge->node : NULL;
     } while (as_want(node));
-    return as_waiter(node);
+    return is_link ? waiter_at(node) : as_waiter(node);
 }
 
 /* NULL if every step from the waiter to the next is proven. */
@@ -251,46 +255,87 @@ static const char *inferred_step(const struct waiter *waiter, enum trust trust)
     return want->inferred_from;
 }
 
-/* Coroutines that wait for each other's messages for good, and keep nobody else waiting, have
- * leaked. That costs memory, and is no hang. */
-static bool holds_up_nobody(struct scene *scene, struct waiter *first, size_t length)
+struct cycle {
+    struct waiter **waiters; /* each waits for the next */
+    size_t length;
+};
+
+/* It begins in the process that was watched first, which is the likeliest to be the user's own. */
+static struct cycle cycle_through(struct scene *scene, struct waiter *member, enum trust trust)
 {
-    size_t waiters = 0;
-    for (struct node *node = graph_walk(scene, &first->node, (struct walk){.backward = true}); node;
-         node = node->next) {
-        const struct waiter *waiter = as_waiter(node);
-        if (waiter && (waiter->thread->kind == THREAD_OF_KERNEL || waiter->thread->is_awaited ||
-                       waiter->holds))
-            return false;
-        waiters += waiter != NULL;
+    struct cycle cycle = {0};
+    struct waiter *next = member;
+    for (struct waiter *each = member; !cycle.length || each != member;
+         each = stuck_behind(each, trust), cycle.length++)
+        next = each->host < next->host ? each : next;
+    cycle.waiters = ARENA_ARRAY(scene->arena, struct waiter *, cycle.length);
+    FOR_EACH(each, cycle.waiters, cycle.length) {
+        *each = next;
+        next = stuck_behind(next, trust);
     }
-    return waiters <= length;
+    return cycle;
 }
 
-static void blame_cycle(struct scene *scene, struct waiter *first, enum trust trust)
+static bool is_missed(const struct waiter *waiter)
+{
+    return waiter->thread->kind == THREAD_OF_KERNEL || waiter->thread->is_awaited || waiter->holds;
+}
+
+/* Coroutines that wait for each other's messages for good, and keep nobody else waiting, have
+ * leaked. That costs memory, and is no hang. */
+static bool holds_up_nobody(struct scene *scene, struct cycle cycle)
+{
+    FOR_EACH(each, cycle.waiters, cycle.length)
+        if (is_missed(*each))
+            return false;
+    size_t waiters = 0;
+    for (struct node *node =
+             graph_walk(scene, &(*cycle.waiters)->node, (struct walk){.backward = true});
+         node; node = node->next) {
+        if (as_waiter(node) && is_missed(as_waiter(node)))
+            return false;
+        waiters += as_waiter(node) != NULL;
+    }
+    return waiters <= cycle.length;
+}
+
+/* A process may keep a thread waiting for an idle helper, which waits for its orders in turn, while
+ * its other threads await a signal. Only what was written and not taken shows that to be a hang. */
+static bool may_be_idle_helper(struct cycle cycle)
+{
+    bool has_threads = false, writes = false;
+    FOR_EACH(each, cycle.waiters, cycle.length) {
+        const struct want *want = want_of(*each);
+        for (const struct edge *end = want->link ? want->node.needs : NULL; end; end = end->next)
+            has_threads |= as_host(end->node) != NULL;
+        writes |= (*each)->thread->wait.kind == WAIT_WRITE;
+    }
+    return has_threads && !writes;
+}
+
+static void blame_cycle(struct scene *scene, struct cycle cycle, enum trust trust)
 {
     struct diagnosis diagnosis = {.kind = FINDING_DEADLOCK, .cause = CAUSE_LOCK_CYCLE};
-    size_t length = 0;
-    for (struct waiter *each = first; !length || each != first; each = stuck_behind(each, trust)) {
-        diagnosis.inferred_from = diagnosis.inferred_from ?: inferred_step(each, trust);
-        length++;
-    }
+    struct waiter *first = *cycle.waiters;
+    FOR_EACH(each, cycle.waiters, cycle.length)
+        diagnosis.inferred_from = diagnosis.inferred_from ?: inferred_step(*each, trust);
     struct host *subject = subject_of(scene, &first->node, first->host);
-    if (!subject || holds_up_nobody(scene, first, length) ||
+    if (!subject || holds_up_nobody(scene, cycle) || may_be_idle_helper(cycle) ||
         (trust == TRUST_PROOF && diagnosis.inferred_from))
         return;
     struct finding *finding = finding_begin(scene, subject, diagnosis);
-    struct waiter **cycle = ARENA_ARRAY(scene->arena, struct waiter *, length), *next = first;
-    FOR_EACH(each, cycle, length) {
-        *each = next;
-        next->finding = finding;
-        next->is_cause = true;
-        host_note_finding(next->host, finding);
-        next = stuck_behind(next, trust);
+    FOR_EACH(each, cycle.waiters, cycle.length) {
+        (*each)->finding = finding;
+        (*each)->is_cause = true;
+        host_note_finding((*each)->host, finding);
     }
-    struct party *party = party_of_waiters(scene, cycle, length, ROLE_CAUSE), *list = NULL;
+    struct party *party = party_of_waiters(scene, cycle.waiters, cycle.length, ROLE_CAUSE),
+                 *list = NULL;
     DL_APPEND(list, party);
     add_parties(scene, finding, list, first->host);
+    /* A runtime may wait for a child on a thread of its own, and the program on that one. */
+    if (first == first->host->way_out && is_stuck(&first->host->node, trust))
+        involve(scene, finding, first->host, everyone_in(first->host), ROLE_PARTNER);
     involve(scene, finding, first->host,
             graph_walk(scene, &first->node, (struct walk){.backward = true}), ROLE_VICTIM);
     chain_describe(scene, &first->node, finding);
@@ -306,7 +351,7 @@ static void blame_cycles(struct scene *scene, enum trust trust)
         for (; waiter && !waiter->chain_start; waiter = stuck_behind(waiter, trust))
             waiter->chain_start = start;
         if (waiter && waiter->chain_start == start && !waiter->finding)
-            blame_cycle(scene, waiter, trust);
+            blame_cycle(scene, cycle_through(scene, waiter, trust), trust);
     }
 }
 

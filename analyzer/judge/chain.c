@@ -137,7 +137,9 @@ static struct way way_from(struct scene *scene, struct node *start)
         struct leg *leg = &way.legs[way.count];
         way.legs[way.count++] = leg_from(scene, node);
         lead_on_by_relay(scene, leg);
-        node = leg->link ? link_target(scene, leg->link) : NULL;
+        node = leg->link ? link_target(scene, leg->link, leg->host) : NULL;
+        if (node && is_stuck(node, TRUST_INFERENCE) && waiter_at(node) && waiter_at(node)->is_cause)
+            node = &waiter_at(node)->node;
         /* Any of that process's threads may be meant, so this closes no cycle, and adds nothing. */
         if (as_host(node) && is_on(&way, as_host(node))) {
             leg->link = NULL;
@@ -251,7 +253,7 @@ static struct waiter *waiter_to_show(const struct scene *scene, const struct hos
     FOR_EACH(waiter, caller->waiters, caller->count) {
         const struct frame *culprit = stack_culprit(waiter->thread->stack);
         const struct link *link = waiter->thread->wait.link;
-        struct node *target = link ? link_target(scene, link) : NULL;
+        struct node *target = link ? link_target(scene, link, caller) : NULL;
         bool calls = target && host_of(target)->service == service;
         if (waiter->activity == ACTIVITY_BLOCKED && culprit && !culprit->library &&
             (calls || (waiter == caller->waiters && service->count > 1)))

@@ -32,6 +32,12 @@ static inline struct waiter *blocker_of(const struct waiter *waiter)
     return needs && !needs->next ? as_waiter(needs->node) : NULL;
 }
 
+/* Who stands for the far end of a link, which is a waiter or a whole process; or NULL. */
+static inline struct waiter *waiter_at(const struct node *end)
+{
+    return as_host(end) ? as_host(end)->way_out : as_waiter(end);
+}
+
 /* Once the graph is solved. A waiter may be a member of several queues. */
 static inline bool is_member(const struct waiter *waiter, const struct queue *queue)
 {

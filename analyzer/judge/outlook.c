@@ -175,12 +175,29 @@ static void note_service(struct outlook *outlook, struct scene *scene,
         be_unsure(outlook, scene, host, "clients have begun to go unserved", "");
 }
 
+/* A link may have several processes at its end, its own among them. If every one of those waits for
+ * something in turn, the first stands for them. */
+static const struct waiter *next_in_line(const struct waiter *waiter)
+{
+    const struct want *want = want_of(waiter);
+    if (!want || !want->link || want->may_be_met)
+        return blocker_of(waiter);
+    const struct waiter *next = NULL;
+    for (const struct edge *edge = want->node.needs; edge; edge = edge->next) {
+        const struct waiter *other = waiter_at(edge->node);
+        if (!other || !want_of(other))
+            return NULL;
+        next = other->host != waiter->host ? other : next;
+    }
+    return next;
+}
+
 static bool is_on_cycle(const struct waiter *waiter)
 {
     enum { LONGEST_CYCLE = 64 };
-    const struct waiter *other = blocker_of(waiter);
+    const struct waiter *other = next_in_line(waiter);
     for (int length = 0; other && other != waiter && length < LONGEST_CYCLE; length++)
-        other = blocker_of(other);
+        other = next_in_line(other);
     return other == waiter;
 }
 
@@ -196,9 +213,11 @@ static void note_waiter(struct outlook *outlook, struct scene *scene, const stru
     if (!want || !want->node.needs)
         return;
     /* Those that are watched anyway stay together, to see whether their waits close a cycle. */
-    if (want->link && blocker_of(waiter) && blocker_of(blocker_of(waiter)))
+    const struct waiter *next = want->link ? next_in_line(waiter) : NULL;
+    for (const struct edge *edge = next && next_in_line(next) ? want->node.needs : NULL; edge;
+         edge = edge->next)
         tie_add(scene, &outlook->ties, waiter->host->facts->pid,
-                blocker_of(waiter)->host->facts->pid);
+                waiter_at(edge->node)->host->facts->pid);
     const struct wait *wait = &waiter->thread->wait;
     bool lasts = !wait->expires || (wait->repeats && !want->inferred_from);
     bool may_cycle = is_on_cycle(waiter) && lasts;
@@ -210,6 +229,15 @@ static void note_waiter(struct outlook *outlook, struct scene *scene, const stru
                               (blocker_of(waiter) ? may_cycle : has_just_stalled);
 }
 
+/* A process that can do nothing until its output is read may be waited for by the reader. */
+static void tie_readers(struct outlook *outlook, struct scene *scene, const struct host *host)
+{
+    const struct wait *wait = host->way_out ? &host->way_out->thread->wait : NULL;
+    if (wait && wait->kind == WAIT_WRITE && scene->round->is_asked)
+        FOR_EACH(reader, wait->link->peers, wait->link->peer_count)
+            tie_add(scene, &outlook->ties, host->facts->pid, *reader);
+}
+
 static void note_host(struct outlook *outlook, struct scene *scene, const struct host *host)
 {
     const struct snapshot *facts = host->facts;
@@ -218,6 +246,7 @@ static void note_host(struct outlook *outlook, struct scene *scene, const struct
         note_waiter(outlook, scene, waiter);
     if (facts->is_witness)
         return;
+    tie_readers(outlook, scene, host);
     bool computes = false;
     FOR_EACH(thread, facts->threads, facts->thread_count)
         computes |= thread->computes;

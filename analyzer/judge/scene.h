@@ -129,6 +129,8 @@ struct host {
     struct queue **pools;    /* in the snapshot's order */
     struct service *service; /* NULL if it has no clients */
     struct standstill standstill;
+    /* The one that waits for another process, if none of the others wakes by itself; or NULL. */
+    struct waiter *way_out;
     const struct finding *finding; /* the first that shows it, and so the strongest */
 };
 

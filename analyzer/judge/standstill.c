@@ -79,9 +79,10 @@ bool standstill_is_a_hang(const struct host *host)
             return true;
         /* A signal's handler wakes an event loop from within. */
         may_await_signal |= thread->wait.is_inward;
-        is_managed |= thread->managed;
+        is_managed |= thread->managed && thread->wait.kind != WAIT_LOCK;
         held++;
     }
-    /* A runtime always handles signals, and its main thread often has nothing else to wait for. */
+    /* A runtime always handles signals, and its main thread often has nothing else to wait for. It
+     * does not wait for those at a lock. */
     return !may_await_signal && held > (size_t)is_managed;
 }

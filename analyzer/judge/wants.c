@@ -4,6 +4,7 @@
 #include "judge/clients.h"
 #include "judge/graph.h"
 #include "judge/services.h"
+#include "judge/standstill.h"
 
 static struct want *add_want(struct scene *scene, struct node *parent, const char *inferred_from)
 {
@@ -77,7 +78,8 @@ static struct node *process_node(struct host *host)
     return host->count == 1 ? &host->waiters->node : &host->node;
 }
 
-struct node *link_target(const struct scene *scene, const struct link *link)
+struct node *link_target(const struct scene *scene, const struct link *link,
+                         const struct host *from)
 {
     const struct service *service = link->listener ? service_on(scene, link->listener) : NULL;
     if (service)
@@ -85,6 +87,8 @@ struct node *link_target(const struct scene *scene, const struct link *link)
     struct host *youngest = NULL; /* a parent holds what it has handed to its child */
     FOR_EACH(pid, link->peers, link->peer_count) {
         struct host *peer = scene_host(scene, *pid);
+        if (peer == from && link->peer_count > 1)
+            continue;
         if (peer && (!youngest || peer->facts->identity.parent == youngest->facts->pid))
             youngest = peer;
     }
@@ -94,7 +98,7 @@ struct node *link_target(const struct scene *scene, const struct link *link)
 static void aim_at_peers(struct scene *scene, struct want *want)
 {
     const struct link *link = want->link;
-    struct node *target = link_target(scene, link);
+    struct node *target = link_target(scene, link, NULL);
     if (as_queue(target)) {
         graph_add_edge(scene, &want->node, target);
         return;
@@ -206,6 +210,24 @@ static void mark_holders(struct scene *scene)
             (*holder)->holds |= queue->resource && queue->timing.backlog > 0;
 }
 
+/* Of several, a writer: it has something that the other process has not taken. */
+static struct waiter *find_way_out(struct host *host)
+{
+    struct waiter *found = NULL;
+    FOR_EACH(waiter, host->waiters, host->count) {
+        const struct wait *wait = &waiter->thread->wait;
+        const struct want *want = want_of(waiter);
+        bool leaves = want && want->link && !wait->expires;
+        if (waiter->thread->is_housekeeping)
+            continue;
+        if (!leaves && wakes_by_itself(waiter))
+            return NULL;
+        if (leaves && (!found || wait->kind == WAIT_WRITE))
+            found = waiter;
+    }
+    return found;
+}
+
 void wants_connect(struct scene *scene)
 {
     FOR_EACH_WAITER(waiter, scene)
@@ -217,5 +239,7 @@ void wants_connect(struct scene *scene)
         aim_links(scene, &waiter->node);
     for (struct service *service = scene->services; service; service = service->next)
         aim_links(scene, &service->relay->node);
+    FOR_EACH(host, scene->hosts, scene->host_count)
+        host->way_out = find_way_out(host);
     mark_holders(scene);
 }

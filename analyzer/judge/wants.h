@@ -8,5 +8,7 @@
 /* After the clocks, the crowds and the standstills. */
 void wants_connect(struct scene *scene);
 
-/* What serves the far end: a queue, a waiter or a host. NULL if that is not in the round. */
-struct node *link_target(const struct scene *scene, const struct link *link);
+/* What serves the far end: a queue, a waiter or a host. NULL if that is not in the round.
+ * The process that waits, `from`, counts only if no other has that end. */
+struct node *link_target(const struct scene *scene, const struct link *link,
+                         const struct host *from);

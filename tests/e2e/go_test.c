@@ -76,3 +76,10 @@ Test(go, among_many_goroutines)
     await_output(host, "ready");
     assert_json_int(await_finding(start_attach(host->pid, NULL), "deadlock"), "pool.workers", 4);
 }
+
+Test(go, a_goroutine_may_be_deadlocked_with_a_child)
+{
+    FOR_EACH(build, VERSIONS, COUNT_OF(VERSIONS))
+        assert_culprit_at(find_cycle(command_with(*build, "unread_child", 1, false)), SHAPES,
+                          "does not read the pipe");
+}

@@ -194,3 +194,9 @@ Test(jvm, attach_does_not_call_a_program_healthy_whose_threads_all_wait)
     json_t *finding = await_finding(follow_until(host, "suspect"), "suspect");
     assert_json_text(finding, "culprit.function", "Shapes.awaitGate");
 }
+
+Test(jvm, a_deadlock_with_a_child_is_not_blamed_on_the_thread_that_reaps_it)
+{
+    assert_culprit_at(find_cycle(command_for("unread_child", 1, false)), SHAPES,
+                      "does not read the pipe");
+}

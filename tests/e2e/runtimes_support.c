@@ -30,6 +30,20 @@ struct process *follow_until(struct process *host, const char *kind)
     return attach;
 }
 
+json_t *find_cycle(const char *const *argv)
+{
+    struct process *check =
+        START(.via = VIA_CHECK, .argv = argv, .options = ARGS(STALL, "confirm=1h"));
+    json_t *first = await_finding(check, "deadlock");
+    struct process *attach =
+        start_attach((pid_t)json_integer_value(json_at(first, "pid")), ARGS(STALL));
+    assert_status(attach, 66);
+    json_t *finding = await_finding(attach, "deadlock");
+    cr_assert(json_is_true(json_at(finding, "chain_is_cycle")), "%s", json_describe(finding));
+    cr_assert(json_equal(json_at(finding, "culprit"), json_at(first, "culprit")));
+    return finding;
+}
+
 json_t *diagnose_core_of(struct process *host)
 {
     const char *gcore = program("gcore"), *json = scratch("core.json");

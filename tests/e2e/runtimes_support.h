@@ -50,6 +50,8 @@ const char *const *keep_args(const char *const *args);
 
 /* Starts `attach --follow`, and returns it once it has reported `kind`. */
 struct process *follow_until(struct process *host, const char *kind);
+/* A deadlock between processes, which `check` must find and then `attach`, given only one. */
+json_t *find_cycle(const char *const *argv);
 /* What `poolwatch report` finds in a core of the host, once `attach` has seen it deadlock. */
 json_t *diagnose_core_of(struct process *host);
 /* The names of its threads, one to a line. */

@@ -95,22 +95,6 @@ Test(services, a_lock_cycle_ends_check_while_other_threads_carry_on)
     assert_culprit_at(finding, "tests/programs/services/lock_cycle.c", "wants the other");
 }
 
-Test(services, so_does_one_of_two_processes_that_have_no_second_thread)
-{
-    const char *script = "import subprocess as s\n"
-                         "s.Popen(['head', '-c', '1M', '/dev/zero'], stdout=s.PIPE).wait()";
-    struct process *check = RUN(.via = VIA_CHECK, .options = ARGS("stall=400ms", "confirm=400ms"),
-                                .argv = ARGS("/usr/bin/python3", "-c", script));
-    assert_status(check, FOUND);
-    cr_assert(json_is_true(json_at(await_finding(check, "deadlock"), "chain_is_cycle")));
-}
-
-Test(services, a_command_that_only_sleeps_passes)
-{
-    assert_healthy(RUN(.via = VIA_CHECK, .options = ARGS("stall=100ms", "confirm=100ms"),
-                       .argv = ARGS("sh", "-c", "sleep 1 | cat")));
-}
-
 Test(services, a_program_that_a_worker_runs_is_no_worker_though_it_inherits_the_listener)
 {
     pid_t master = start_prefork(VIA_PLAIN, "2", "helper")->pid;

@@ -168,7 +168,8 @@ static struct link *link_of(struct look_context *look, const struct thread *thre
     const struct wait *wait = &thread->wait;
     if (thread->kind == THREAD_OF_KERNEL && wait->kind == WAIT_LOCK)
         return link_shared_mutex(look, thread);
-    if (thread->kind == THREAD_OF_KERNEL && wait->kind == WAIT_SYSTEM)
+    /* A coroutine in a system call has the state of the thread that carries it. */
+    if ((thread->kind == THREAD_OF_KERNEL || thread->kernel.pc) && wait->kind == WAIT_SYSTEM)
         return link_system_call(look, thread);
     if (thread->kind == THREAD_OF_KERNEL && wait->kind == WAIT_POLL)
         return link_poll(look, thread);

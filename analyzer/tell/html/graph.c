@@ -57,7 +57,7 @@ static void emit_row(const struct sheet *sheet, const struct vertex *row, bool p
     emit(sheet, "<rect class=\"row %s\" x=%d y=%d width=%d height=%d rx=6 />", look_of(row),
          BOX_LEFT + 5, row->y, BOX_RIGHT - BOX_LEFT - 10, ROW_HEIGHT - 5);
     emit_text(sheet, "", BOX_LEFT + PADDING, row->y + 18,
-              say_both(arena, say_members(arena, row->box->party, waiters->count), " ",
+              say_both(arena, say_group(arena, row->box->party, waiters), " ",
                        say_wait(arena, row->box->party, waiters, past)),
               ROW_ROOM);
     emit_text(sheet, "code", BOX_LEFT + PADDING, row->y + 36, say_site(arena, waiters->stack),

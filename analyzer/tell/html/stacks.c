@@ -53,7 +53,7 @@ static void emit_group(const struct sheet *sheet, const struct party *party,
 {
     struct arena *arena = sheet->arena;
     emit(sheet, "<div class=group><h4>%s %s <small>%s</small></h4><div class=split><div>",
-         say_members(arena, party, waiters->count), say_wait(arena, party, waiters, past),
+         say_group(arena, party, waiters), say_wait(arena, party, waiters, past),
          say_tids(arena, waiters->tids, waiters->count));
     const struct frame *culprit = blamed_frame(waiters->stack);
     struct folded folded = fold_stack(arena, waiters->stack);
@@ -87,7 +87,7 @@ static void emit_briefs(const struct sheet *sheet, const struct party *party,
          say_members(arena, party, threads), say_count(arena, stacks, "other stack"));
     DL_FOREACH(rest, waiters)
         if (count++ < MOST_IN_BRIEF)
-            emit(sheet, "<li>%s %s in <code>%s</code>", say_members(arena, party, waiters->count),
+            emit(sheet, "<li>%s %s in <code>%s</code>", say_group(arena, party, waiters),
                  say_wait(arena, party, waiters, false),
                  say_call_chain(arena, waiters->stack, CALLERS_IN_BRIEF));
     if (count > MOST_IN_BRIEF)

@@ -83,7 +83,7 @@ const char *say_party_briefly(const struct text_page *page, const struct party *
         if (each->awaits == AWAITS_RESOURCE && waiters->awaits != AWAITS_RESOURCE)
             waiters = each;
     if (party_has_queue(party))
-        who = say_both(arena, who, ", ", say_members(arena, party, waiters->count));
+        who = say_both(arena, who, ", ", say_group(arena, party, waiters));
     else if (party->workers > 1)
         who = say_both(arena, say_number(arena, waiters->count), " ", who);
     return say_briefly(arena, who, party, waiters);
@@ -93,7 +93,7 @@ static void print_group(const struct text_page *page, const struct party *party,
                         const struct waiters *waiters, bool past)
 {
     struct arena *arena = page->arena;
-    fprintf(page->out, "  %s (%s) %s\n", say_members(arena, party, waiters->count),
+    fprintf(page->out, "  %s (%s) %s\n", say_group(arena, party, waiters),
             say_tids(arena, waiters->tids, waiters->count), say_wait(arena, party, waiters, past));
     if (page->style.all && waiters->why)
         print_aside(page, arena_printf(arena, "%s, since %s", activity_names[waiters->activity],
@@ -113,7 +113,7 @@ void print_waiters(const struct text_page *page, const struct party *party, size
         if (index < stacks) {
             print_group(page, party, waiters, past);
         } else if (index - stacks < page->detail.briefs || (!other_stacks && !waiters->next)) {
-            const char *who = say_members(page->arena, party, waiters->count);
+            const char *who = say_group(page->arena, party, waiters);
             fprintf(page->out, "  %s\n", say_briefly(page->arena, who, party, waiters));
         } else {
             other_threads += waiters->count;

@@ -155,13 +155,25 @@ static const struct waiters *borrowers(const struct finding *finding)
     return NULL;
 }
 
+/* A cycle through several processes may run only through a runtime's threads, which act for it. */
+static const struct waiters *program_behind_cycle(const struct finding *finding)
+{
+    const struct party *party;
+    const struct waiters *waiters;
+    DL_FOREACH(finding->chain_is_cycle && !guilty_step(finding) ? finding->parties : NULL, party)
+        DL_FOREACH(party->role == ROLE_PARTNER ? party->waiters : NULL, waiters)
+            if (blamed_frame(waiters->stack) && !blamed_frame(waiters->stack)->library)
+                return waiters;
+    return NULL;
+}
+
 const struct waiters *guilty_waiters(const struct finding *finding)
 {
     const struct waiters *waiters, *first = finding->parties->waiters;
     DL_FOREACH(first, waiters)
         if (reentering_frame(waiters))
             return waiters;
-    const struct waiters *owner = lock_owner(finding);
+    const struct waiters *owner = lock_owner(finding) ?: program_behind_cycle(finding);
     if (owner)
         return owner;
     DL_FOREACH(first, waiters)

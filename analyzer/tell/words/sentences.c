@@ -188,6 +188,13 @@ const char *say_members(struct arena *arena, const struct party *party, size_t c
     return say_count(arena, count, thread_noun(party));
 }
 
+const char *say_group(struct arena *arena, const struct party *party, const struct waiters *waiters)
+{
+    return party->is_pool || party->of_processes
+               ? say_members(arena, party, waiters->count)
+               : say_count(arena, waiters->count, thread_kind_names[waiters->thread_kind]);
+}
+
 const char *say_backlog(struct arena *arena, const struct party *party)
 {
     if (party->queued < 0)

@@ -35,6 +35,9 @@ const char *say_origins(struct arena *arena, const struct party *party, size_t l
 
 /* "8 workers" */
 const char *say_members(struct arena *arena, const struct party *party, size_t count);
+/* The same for some of them. A cycle may have both threads and coroutines. */
+const char *say_group(struct arena *arena, const struct party *party,
+                      const struct waiters *waiters);
 /* "wait for tasks queued to this pool" */
 const char *say_wait(struct arena *arena, const struct party *party, const struct waiters *waiters,
                      bool past);

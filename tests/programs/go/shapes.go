@@ -6,6 +6,7 @@ import (
 	"context"
 	"net"
 	"os"
+	"os/exec"
 	"os/signal"
 	"strconv"
 	"sync"
@@ -289,6 +290,12 @@ func manyGoroutines() {
 	os.Stdout.WriteString("ready\n")
 }
 
+func unreadChild() {
+	child := exec.Command("head", "-c", "1M", "/dev/zero")
+	child.StdoutPipe()
+	child.Run() // does not read the pipe
+}
+
 var shapes = map[string]func(){
 	"nested-jobs": nestedJobs, "deadline": jobsWithDeadline, "sleep": jobsThatSleep,
 	"silent-peer": silentPeer, "own-queue": workersThatSend, "permits": nestedPermits,
@@ -297,6 +304,7 @@ var shapes = map[string]func(){
 	"condition": jobsAwaitCondition, "busy": busyPool, "one-computes": oneComputes,
 	"parked": parked, "many": manyGoroutines, "nested-queries": nestedQueries,
 	"open-rows": openRows, "busy-database": busyDatabase, "unread-log": unreadLog,
+	"unread-child": unreadChild,
 }
 
 func main() {

@@ -457,6 +457,9 @@ public class Shapes {
             case "own-server": serveBySelf(); break;
             case "standstill": fill(Shapes::awaitGate); break;
             case "crossed-locks": System.out.println("ready"); System.in.read(); crossLocks(); break;
+            case "unread-child":
+                new ProcessBuilder("head", "-c", "1M", "/dev/zero").start().waitFor(); // does not read the pipe
+                break;
             // Starvation.
             case "timer": overfillTimer(); nap(); break;
             case "timeouts": start(1000, Shapes::giveUp); break;
