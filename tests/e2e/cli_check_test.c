@@ -147,8 +147,16 @@ Test(check, a_nested_check_keeps_its_own_options)
                             "--suppressions=known %s starve",
                             POOLWATCH_PATH, fixture("cli_pool")));
     assert_healthy(outer);
-    assert_contains(process_stderr(outer), "watched 1 process");
-    assert_contains(process_stderr(outer), "watched 0 processes");
+    assert_contains(process_stderr(outer), "watched 1 process, 1 pool");
+    assert_json_int(await_finding(outer, "summary"), "pools", 0);
+}
+
+Test(check, a_process_that_was_watched_at_rest_still_shows_its_hazards_later)
+{
+    struct process *check = CHECK(.options = ARGS("stall=100ms", "fail-on=hazard"),
+                                  .argv = SHELL("sleep 1.5; exec %s hazard", fixture("cli_pool")));
+    assert_status(check, 66);
+    await_finding(check, "hazard");
 }
 
 Test(check, its_outcome_is_repeated_by_report)
