@@ -276,7 +276,7 @@ static struct cycle cycle_through(struct scene *scene, struct waiter *member, en
     return cycle;
 }
 
-static bool is_missed(const struct waiter *waiter)
+static bool matters(const struct waiter *waiter)
 {
     return waiter->thread->kind == THREAD_OF_KERNEL || waiter->thread->is_awaited || waiter->holds;
 }
@@ -286,13 +286,13 @@ static bool is_missed(const struct waiter *waiter)
 static bool holds_up_nobody(struct scene *scene, struct cycle cycle)
 {
     FOR_EACH(each, cycle.waiters, cycle.length)
-        if (is_missed(*each))
+        if (matters(*each))
             return false;
     size_t waiters = 0;
     for (struct node *node =
              graph_walk(scene, &(*cycle.waiters)->node, (struct walk){.backward = true});
          node; node = node->next) {
-        if (as_waiter(node) && is_missed(as_waiter(node)))
+        if (as_waiter(node) && matters(as_waiter(node)))
             return false;
         waiters += as_waiter(node) != NULL;
     }

@@ -17,8 +17,7 @@ static const struct queue *pool_of(const struct host *host)
     return host->count ? host->waiters->pool : NULL;
 }
 
-/* Of the host, of another that serves the same clients, or of the one that it works for; or NULL.
- */
+/* Of the host, another that serves the same clients, or the one that it works for; or NULL. */
 static const struct finding *finding_near(const struct host *host)
 {
     const struct service *service = host->service;

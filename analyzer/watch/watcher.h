@@ -46,7 +46,7 @@ void watcher_step(struct watcher *watcher, int wake_fd, int64_t limit_ms);
 void watcher_finish_looks(struct watcher *watcher);
 /* Looks in depth at every process now, as if `asked`. */
 void watcher_ask(struct watcher *watcher);
-/* Looks deep at all processes together. The outlook's pointers are no longer valid. */
+/* Looks deep at all processes together. The outlook comes without its pointers. */
 struct outlook watcher_follow_waits(struct watcher *watcher);
 /* Takes in waiting registrations and the last words of processes that have ended. */
 void watcher_drain(struct watcher *watcher);
