@@ -1,4 +1,5 @@
 #include "base/scoped.h"
+#include "capture/runtimes/python/caches.h"
 #include "capture/runtimes/python/tables.h"
 #include "capture/sources.h"
 #include "runtimes_damage.h"
@@ -41,6 +42,18 @@ Test(python, open_blocks_keep_their_values)
     cr_assert_eq(py_kept_depth_at(table, 17), 2);
     cr_assert_eq(py_kept_depth_at(table, 18), 0);
     cr_assert_eq(py_kept_depth_at(table, 30), 4);
+}
+
+Test(python, a_pointer_in_a_cache_is_not_left_to_pass_for_a_jump)
+{
+    enum { MINOR = 13, LOAD_ATTR = 0x52, JUMP_BACKWARD = 0x4d, INSTRUMENTED_LINE = 0xfe };
+    struct py_unit units[] = {
+        {LOAD_ATTR, 3},         [7] = {JUMP_BACKWARD, 8}, [10] = {JUMP_BACKWARD, 12}, {0, 1},
+        {INSTRUMENTED_LINE, 0}, {LOAD_ATTR, 0},           {JUMP_BACKWARD, 1}};
+    py_clear_caches(MINOR, units, sizeof units / sizeof *units);
+    cr_assert(units[0].opcode == LOAD_ATTR && !units[7].opcode);
+    cr_assert(units[10].argument == 12 && !units[11].argument);
+    cr_assert_eq(units[14].opcode, JUMP_BACKWARD, "what follows a stand-in is left as it is");
 }
 
 Test(python, damaged_tables_are_read_within_their_bounds)

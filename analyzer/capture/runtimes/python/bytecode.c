@@ -1,12 +1,12 @@
 #include "capture/runtimes/python/bytecode.h"
 
 #include "base/macros.h"
+#include "capture/runtimes/python/caches.h"
 
 #include <string.h>
 
-/* Code is made of two-byte units. An instruction is one, followed by some that cache what the
- * interpreter has learned, and it may have been replaced by a specialised form. So each kind of
- * instruction is a set of opcodes, and its size is in units. */
+/* An instruction may have been replaced by a specialised form. So each kind is a set of opcodes.
+ * Its size is in units, with its cache. */
 struct instruction_kind {
     const char *opcodes;
     uint8_t size;
@@ -64,9 +64,7 @@ struct bytecode_reader {
     const struct py_frame *frame;
     const struct instruction_set *set;
     struct py_items names, local_names;
-    struct {
-        uint8_t opcode, argument;
-    } units[UNITS_LIMIT];
+    struct py_unit units[UNITS_LIMIT];
     long count;
 };
 
@@ -89,8 +87,8 @@ static long local_at(const struct bytecode_reader *code, long at)
     return both < 0 ? index_at(code, at, code->set->local) : both & SECOND_MASK;
 }
 
-/* The value of the dotted name whose instructions end just before `end`. A cache may look like an
- * instruction, but hardly like one that leads to an object, so the longer kinds are tried first. */
+/* The value of the dotted name whose instructions end just before `end`. A cache that could not be
+ * cleared hardly looks like an instruction that leads to an object, so longer kinds come first. */
 static py_ref evaluate(const struct bytecode_reader *code, long end, int attributes_left)
 {
     struct py_heap *heap = code->heap;
@@ -156,6 +154,7 @@ size_t py_queue_calls(struct py_heap *heap, const struct py_frame *frame, enum p
         !py_read(heap, py_field_address(heap, object, heap->layout.code_bytecode), code.units,
                  code.count * sizeof *code.units))
         return 0;
+    py_clear_caches(heap->layout.minor, code.units, code.count);
 
     long position = (long)frame->position, first = in_loop ? code.count : position,
          last = in_loop ? 0 : code.count;

@@ -1,0 +1,13 @@
+/* Code is made of two-byte units. An instruction is one, followed by some that cache what the
+ * interpreter has learned. Those hold counters and pointers, which may look like instructions. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+struct py_unit {
+    uint8_t opcode, argument;
+};
+
+/* Sets the caches to zero. `units` begin where the code does. */
+void py_clear_caches(int minor, struct py_unit *units, size_t count);
