@@ -21,8 +21,9 @@ struct process {
     bool registered;    /* by itself, rather than adopted */
     bool record_mapped; /* as seen in its memory; an exec ends that */
     bool gone;
-    bool is_locked; /* a read of its memory would not return */
-    bool had_front; /* it has spoken for a pool of processes */
+    bool is_locked;         /* a read of its memory would not return */
+    bool had_front;         /* it has spoken for a pool of processes */
+    bool had_loop_in_front; /* what passed for a pool of its own was a worker of such a one */
     struct file_id stderr_file;
     struct arena memory;
     struct caveat *told; /* in `memory` */

@@ -179,6 +179,8 @@ static void tell_overviews(struct round_task *task, struct scene *scene)
         const struct host *host = &scene->hosts[i];
         const struct queue *front = host->service ? host->service->front : NULL;
         task->members[i]->had_front |= front && front->host == host;
+        task->members[i]->had_loop_in_front |=
+            front && host->waiters->pool == front && host->waiters->thread->pool;
         if (listener->overview && !host->facts->is_witness && !host->facts->is_paused)
             listener->overview(listener->context, overview_of(scene, host));
     }

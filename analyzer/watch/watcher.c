@@ -41,7 +41,7 @@ static void add_totals(struct watch_totals *totals, const struct process *proces
 {
     struct evidence_totals own = evidence_totals(process->evidence);
     totals->processes++;
-    totals->pools += own.pools + process->had_front;
+    totals->pools += own.pools + process->had_front - process->had_loop_in_front;
     totals->tasks += own.tasks;
 }
 

@@ -1,6 +1,8 @@
 /* Servers with clients, and what is judged outside pools of threads. */
 #include "support/harness.h"
 
+#include <signal.h>
+
 #define SHORT_STALL ARGS("stall=400ms")
 #define PREFORK "tests/programs/services/prefork.c"
 #define PARENTS "tests/programs/services/parents.c"
@@ -56,6 +58,15 @@ Test(services, worker_processes_that_keep_up_are_seen_and_healthy)
     assert_status(attach, 0);
     assert_json_int(await_finding(attach, "summary"), "pools", 1);
     assert_contains(process_stdout(attach), "workers on port");
+}
+
+Test(services, and_are_one_pool_also_when_they_are_caught_at_work)
+{
+    struct process *attach =
+        start_attach(start_prefork(VIA_PLAIN, "3", "slow")->pid, ARGS("stall=400ms", "follow"));
+    await_finding(attach, "saturation");
+    kill(attach->pid, SIGINT);
+    assert_json_int(await_finding(attach, "summary"), "pools", 1);
 }
 
 Test(services, long_polls_are_healthy)
