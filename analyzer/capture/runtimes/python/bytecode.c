@@ -3,8 +3,6 @@
 #include "base/macros.h"
 #include "capture/runtimes/python/caches.h"
 
-#include <string.h>
-
 /* An instruction may have been replaced by a specialised form. So each kind is a set of opcodes.
  * Its size is in units, with its cache. */
 struct instruction_kind {
@@ -71,11 +69,10 @@ struct bytecode_reader {
 /* The index in the argument of the instruction at `at`, or -1 if that is of another kind. */
 static long index_at(const struct bytecode_reader *code, long at, struct instruction_kind kind)
 {
-    if (at < 0 || !code->units[at].opcode || !strchr(kind.opcodes, code->units[at].opcode))
+    if (at < 0 || !py_is_among(kind.opcodes, code->units[at].opcode))
         return -1;
     long argument = code->units[at].argument;
-    if (at > 0 && code->units[at - 1].opcode &&
-        strchr(code->set->extension.opcodes, code->units[at - 1].opcode))
+    if (at > 0 && py_is_among(code->set->extension.opcodes, code->units[at - 1].opcode))
         argument |= code->units[at - 1].argument << NBBY;
     return argument >> kind.flag_bits;
 }

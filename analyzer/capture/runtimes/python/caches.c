@@ -1,8 +1,5 @@
 #include "capture/runtimes/python/caches.h"
 
-#include <stdbool.h>
-#include <string.h>
-
 enum { LONGEST_CACHE = 10 };
 
 /* From each version's `dis._all_opmap`, `opcode._specializations` and `_inline_cache_entries`. */
@@ -55,17 +52,13 @@ static const struct {
             "\xfe\xed\xfd"},
 };
 
-static bool is_among(const char *opcodes, uint8_t opcode)
-{
-    return opcodes && opcode && strchr(opcodes, opcode);
-}
-
 void py_clear_caches(int minor, struct py_unit *units, size_t count)
 {
     /* After a stand-in, it is not known where the next instruction begins. */
-    for (size_t at = 0; at < count && !is_among(OPCODES[minor].stand_ins, units[at].opcode); at++) {
+    for (size_t at = 0; at < count && !py_is_among(OPCODES[minor].stand_ins, units[at].opcode);
+         at++) {
         size_t length = LONGEST_CACHE;
-        while (length && !is_among(OPCODES[minor].by_length[length], units[at].opcode))
+        while (length && !py_is_among(OPCODES[minor].by_length[length], units[at].opcode))
             length--;
         for (; length && at + 1 < count; length--)
             units[++at] = (struct py_unit){0};
